@@ -1,0 +1,30 @@
+exports_files([".clang-tidy"])
+
+# A layer's targets are visible to that layer and to those after it in this list:
+# ir, runtime, frontend, hlir, passes, backends, and then the shells around the library.
+
+package_group(
+    name = "shells",
+    packages = [
+        "//benchmarks/...",
+        "//docs/...",
+        "//tests/...",
+        "//tools/...",
+    ],
+)
+
+[
+    package_group(
+        name = "from_" + layer,
+        includes = [above],
+        packages = ["//%s/..." % layer],
+    )
+    for layer, above in [
+        ("backends", ":shells"),
+        ("passes", ":from_backends"),
+        ("hlir", ":from_passes"),
+        ("frontend", ":from_hlir"),
+        ("runtime", ":from_frontend"),
+        ("ir", ":from_runtime"),
+    ]
+]

@@ -1,0 +1,5 @@
+workspace(name = "frit")
+
+load("//third_party:repositories.bzl", "frit_repositories")
+
+frit_repositories()

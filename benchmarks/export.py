@@ -1,5 +1,7 @@
-"""Writes a workload to the files that the contenders read."""
+"""Writes a workload to the files that the contenders read. A file that exists is kept."""
 
+import json
+import warnings
 from pathlib import Path
 
 import torch
@@ -7,11 +9,15 @@ from safetensors.torch import save_file
 from torch.utils._pytree import tree_leaves
 
 from benchmarks import files
+from benchmarks.floor import count_bytes, count_flops
 from benchmarks.workloads import Workload
 
 
 def export_workload(workload: Workload, directory: Path) -> None:
     """Writes the model, its inputs and eager's outputs, keyed by the graph signature's names."""
+    # The expected outputs are written last, so they mark a finished export.
+    if (directory / files.EXPECTED).exists():
+        return
     model, inputs = workload.build()
     program = torch.export.export(model, inputs)
     with torch.no_grad():
@@ -21,3 +27,25 @@ def export_workload(workload: Workload, directory: Path) -> None:
     torch.export.save(program, directory / files.MODEL)
     save_file(dict(zip(signature.user_inputs, inputs, strict=True)), directory / files.INPUTS)
     save_file(dict(zip(signature.user_outputs, outputs, strict=True)), directory / files.EXPECTED)
+
+
+def export_manifest(directory: Path) -> None:
+    """Records the order of the outputs, which safetensors loses, and the work of one run."""
+    if (directory / files.MANIFEST).exists():
+        return
+    program = torch.export.load(directory / files.MODEL)
+    manifest = {
+        "outputs": program.graph_signature.user_outputs,
+        "flops": count_flops(program),
+        "bytes": count_bytes(program),
+    }
+    (directory / files.MANIFEST).write_text(json.dumps(manifest))
+
+
+def export_onnx(directory: Path) -> None:
+    if (directory / files.ONNX_MODEL).exists():
+        return
+    program = torch.export.load(directory / files.MODEL)
+    # The exporter trips PyTorch's own deprecation warnings, which would land amid the table.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        torch.onnx.export(program, f=directory / files.ONNX_MODEL, verbose=False)

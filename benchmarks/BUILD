@@ -1,0 +1,17 @@
+load("//build_defs:rules.bzl", "frit_py_test")
+
+frit_py_test(
+    name = "benchmarks_test",
+    size = "small",
+    srcs = [
+        "accuracy_test.py",
+        "report_test.py",
+        "schedule_test.py",
+    ],
+    data = [
+        "accuracy.py",
+        "report.py",
+        "results.py",
+        "schedule.py",
+    ],
+)

@@ -1,0 +1,108 @@
+"""How each peer compiles and runs a workload.
+
+Each function imports its own framework, so that a process holds one peer's thread pool.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.numpy import load_file
+
+from benchmarks import files
+
+
+@dataclass(frozen=True)
+class Compiled:
+    run: Callable[[], Sequence[object]]
+    compile_ms: float
+
+
+def warmed_up(run: Callable[[], Sequence[object]], compile_start: float) -> Compiled:
+    """Compile time includes the first run, where most peers do some or all of their compiling."""
+    run()
+    return Compiled(run, 1e3 * (time.perf_counter() - compile_start))
+
+
+def pytorch(name: str, threads: int, use_inductor: bool) -> Compiled:
+    import torch
+
+    from benchmarks.workloads import WORKLOADS
+
+    torch.set_num_threads(threads)
+    model, inputs = WORKLOADS[name].build()
+    torch.set_grad_enabled(False)
+    start = time.perf_counter()
+    if use_inductor:
+        model = torch.compile(model, fullgraph=True, dynamic=False)
+
+    def run() -> Sequence[object]:
+        outputs = model(*inputs)
+        return outputs if isinstance(outputs, tuple) else (outputs,)
+
+    return warmed_up(run, start)
+
+
+def eager(name: str, directory: Path, threads: int) -> Compiled:
+    return pytorch(name, threads, use_inductor=False)
+
+
+def inductor(name: str, directory: Path, threads: int) -> Compiled:
+    from torch._inductor import config, cpu_vec_isa
+
+    config.freezing = True
+    compiled = pytorch(name, threads, use_inductor=True)
+    if not cpu_vec_isa.pick_vec_isa():
+        raise RuntimeError("Inductor found no vector instruction set and emitted scalar code")
+    return compiled
+
+
+def onnxruntime(name: str, directory: Path, threads: int) -> Compiled:
+    import onnxruntime as ort
+
+    inputs = load_file(directory / files.INPUTS)
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    start = time.perf_counter()
+    session = ort.InferenceSession(directory / files.ONNX_MODEL, options, ["CPUExecutionProvider"])
+    return warmed_up(lambda: session.run(None, inputs), start)
+
+
+def openvino(name: str, directory: Path, threads: int) -> Compiled:
+    # Importing OpenVINO reports home, unless its telemetry package cannot be imported.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino as ov
+
+    inputs = load_file(directory / files.INPUTS)
+    # Left alone, OpenVINO computes in bf16 where the processor has it.
+    config = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,
+    }
+    start = time.perf_counter()
+    model = ov.Core().compile_model(directory / files.ONNX_MODEL, "CPU", config)
+    request = model.create_infer_request()
+    return warmed_up(
+        lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple(), start
+    )
+
+
+def xla(name: str, directory: Path, threads: int) -> Compiled:
+    """XLA has no thread setting: it sizes its pool by the processor affinity it inherits."""
+    import jax
+
+    from benchmarks.workloads import WORKLOADS
+    from benchmarks.xla_workloads import XLA_WORKLOADS
+
+    model, inputs = WORKLOADS[name].build()
+    arrays = jax.device_put([tensor.detach().numpy() for tensor in [*model.parameters(), *inputs]])
+    start = time.perf_counter()
+    function = jax.jit(XLA_WORKLOADS[name])
+    return warmed_up(lambda: jax.block_until_ready(jax.tree.leaves(function(*arrays))), start)
+
+
+PEERS = {peer.__name__: peer for peer in [eager, inductor, onnxruntime, openvino, xla]}

@@ -1,0 +1,55 @@
+from benchmarks import report
+from benchmarks.results import Measurement, Memory, WorkloadResult
+
+
+def timed(*slices_ms, **fields):
+    return Measurement(error=0.0, slice_medians_ms=list(slices_ms), **fields)
+
+
+def result(kind="fusion", **measurements):
+    return WorkloadResult("w", kind, floor_ms=0.5, measurements=measurements)
+
+
+def test_ratios_use_medians_and_frit_is_not_its_own_peer():
+    workload = result(frit=timed(1, 2, 90), inductor=timed(8), xla=timed(3))
+    assert report.ratios(workload) == [4, 1.5, 4]
+
+
+def test_a_wrong_or_failed_peer_is_shown_and_does_not_count():
+    workload = result(
+        frit=timed(2),
+        eager=timed(6),
+        inductor=timed(1, failure="crashed"),
+        openvino=Measurement(error=2e-4),
+    )
+    row = report.time_row(workload, ["frit", "eager", "inductor", "openvino", "xla"])
+    assert row == "| w | 0.50 | 2.00 | 6.00 | failed | wrong | - | - | 3.00 | 4.00 |"
+    assert report.problems_list([workload]).splitlines() == [
+        "- Inductor on w: crashed",
+        "- OpenVINO on w: wrong, with an error of 2.0e-04",
+    ]
+
+
+def test_means_are_geometric_by_set_and_admit_missing_workloads():
+    table = report.means_table(
+        [
+            result(frit=timed(1), inductor=timed(2)),
+            result(frit=timed(1), inductor=timed(8)),
+            result("inference", frit=timed(1), inductor=timed(3)),
+            result("inference", frit=Measurement(failure="crashed"), inductor=timed(3)),
+        ]
+    )
+    assert table.splitlines()[2:] == [
+        "| fusion | 2 | 4.00 | 4.00 | 2.00 |",
+        "| inference | 2 | 3.00 (1 of 2) | 3.00 (1 of 2) | 2.00 (1 of 2) |",
+    ]
+
+
+def test_compile_time_and_memory_are_set_against_their_bounds():
+    def row(peak_bytes):
+        memory = Memory(peak_bytes, weight_bytes=100e6, arena_bytes=30e6)
+        frit = timed(1, compile_ms=500, memory=memory)
+        return report.cost_row(result(frit=frit, inductor=timed(1, compile_ms=20000)))
+
+    assert row(549e6) == "| w | 0.50 | 20.00 | 0.025 | 0.0e+00 | 549 | 550 |"
+    assert row(551e6).endswith("| 551 (over) | 550 |")

@@ -1,0 +1,55 @@
+"""What a run of the suite measures."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from benchmarks.accuracy import TOLERANCE
+
+FRIT = "frit"
+INDUCTOR = "inductor"
+
+
+@dataclass(frozen=True)
+class Memory:
+    peak_rss_bytes: int
+    weight_bytes: int
+    arena_bytes: int
+
+    @property
+    def bound_bytes(self) -> float:
+        return 2.2 * self.weight_bytes + self.arena_bytes + 300e6
+
+
+@dataclass
+class Measurement:
+    """One contender on one workload. Only Frit reports its memory and kernels."""
+
+    compile_ms: float | None = None
+    error: float | None = None
+    failure: str | None = None
+    slice_medians_ms: list[float] = field(default_factory=list)
+    memory: Memory | None = None
+    kernels: list[dict[str, object]] = field(default_factory=list)
+
+    @property
+    def is_correct(self) -> bool:
+        return self.failure is None and self.error is not None and self.error <= TOLERANCE
+
+    @property
+    def median_ms(self) -> float | None:
+        return statistics.median(self.slice_medians_ms) if self.is_correct else None
+
+
+@dataclass(frozen=True)
+class WorkloadResult:
+    name: str
+    kind: str
+    floor_ms: float
+    measurements: dict[str, Measurement]
+
+    def median_ms(self, contender: str) -> float | None:
+        return self.measurements.get(contender, Measurement()).median_ms
+
+    def fastest_peer_ms(self) -> float | None:
+        peers = [self.median_ms(name) for name in self.measurements if name != FRIT]
+        return min((median for median in peers if median is not None), default=None)

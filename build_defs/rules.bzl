@@ -1,6 +1,7 @@
 """The rules that Frit's own targets are written with."""
 
-_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
+# g++ 13 takes every reference that is reached through a handle, such as a Value, for dangling.
+_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-dangling-reference"]
 _ABSL = Label("@com_google_absl//:absl")
 _PYTHON = Label("@frit_python_env//:python")
 

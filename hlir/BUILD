@@ -1,0 +1,26 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//:from_hlir"])
+
+frit_cc_library(
+    name = "graph",
+    srcs = ["graph.cc"],
+    hdrs = ["graph.h"],
+    deps = ["//ir"],
+)
+
+frit_cc_library(
+    name = "backend",
+    srcs = [
+        "backend.cc",
+        "external_api_registry.cc",
+    ],
+    hdrs = [
+        "backend.h",
+        "external_api_registry.h",
+    ],
+    deps = [
+        ":graph",
+        "//runtime:kernel",
+    ],
+)

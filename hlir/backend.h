@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frit/hlir/graph.h"
+#include "frit/ir/target.h"
+#include "frit/runtime/kernel.h"
+
+namespace frit::hlir {
+
+// What a backend and its external APIs build kernels for.
+struct BuildOptions {
+  Target target;
+  // Compiles the kernels, and is the pool that they are tuned for and later run on.
+  std::shared_ptr<runtime::ThreadPool> pool;
+  // If not empty, each generated kernel's source is written to this folder.
+  std::string dump_dir;
+};
+
+// A kernel, and the values to pass it.
+struct BuiltKernel {
+  std::shared_ptr<const runtime::Kernel> kernel;
+  Values reads;
+  // Host data of the kernel's own, such as packed weights. It is passed after `reads`.
+  Tensors constants;
+  Values writes;
+  // The message for each check that the kernel makes at run time.
+  std::vector<std::string> checks;
+};
+
+// The places in a default pipeline where a backend may add passes.
+enum class PipelinePoint {
+  // Program passes that match composites.
+  kBeforeDecomposer,
+  // Program passes that turn matmuls into library calls. Dropped when those are disabled.
+  kGemmRewriting,
+  // Program passes, after GEMM rewriting and before AutoBroadcast.
+  kBeforeAutoBroadcast,
+  // Graph passes, after ConstantFolding and DenseMergePass.
+  kBeforeCustomCalls,
+  // Graph passes, just before fusion.
+  kBeforeFusion,
+};
+
+// A target's plug into the compiler. Its methods throw on failure.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Registered pass names.
+  virtual std::vector<std::string> PassesAt(PipelinePoint /*point*/, bool /*inference*/) const {
+    return {};
+  }
+  // Whether Decomposer leaves this composite for the backend's passes and APIs. One that none of
+  // them takes is decomposed before fusion.
+  virtual bool KeepsWhole(const Op& /*composite*/) const { return false; }
+
+  // Whether `Build` can make one good kernel of these ops. Fusion forms no other group.
+  virtual bool Accepts(const Group& group, const Target& target) const = 0;
+  // One kernel for each group. A group is one that `Accepts`, or any lone primitive other than
+  // data and control flow. Custom calls go to the `ExternalApiRegistry` instead.
+  virtual std::vector<BuiltKernel> Build(const std::vector<Group>& groups,
+                                         const BuildOptions& options) const = 0;
+  virtual std::shared_ptr<runtime::Device> device() const { return runtime::HostDevice(); }
+};
+
+// Returns true, so that it can initialise a static in a target with `alwayslink`.
+bool RegisterBackend(std::string target_key, std::unique_ptr<Backend> backend);
+// Throws, listing the targets that this binary has, if `target_key` is not one.
+const Backend& GetBackend(std::string_view target_key);
+std::vector<std::string> TargetKeys();
+
+}  // namespace frit::hlir

@@ -1,0 +1,76 @@
+#include "frit/ir/primitives/support.h"
+
+namespace frit {
+namespace {
+
+using namespace primitives;
+
+Shape BatchOf(const Shape& shape) { return Shape(shape.begin(), shape.end() - 2); }
+
+Types InferMatmul(const Op& op) {
+  const Value x = op.operand(0);
+  const Value y = op.operand(1);
+  CheckSameDType(x, y);
+  Require(x.dtype() != DType::kBool, "is not defined on bool");
+  Require(IsFloat(x.dtype()) || op["alpha"].real() == 1, "alpha must be 1 for integers");
+  Require(x.rank() >= 2 && y.rank() >= 2, "operands must have at least two axes");
+  const bool transpose_x = op["transpose_x"].boolean();
+  const bool transpose_y = op["transpose_y"].boolean();
+  Require(x.size(transpose_x ? -2 : -1) == y.size(transpose_y ? -1 : -2), "cannot multiply ",
+          x.type(), transpose_x ? " transposed" : "", " by ", y.type(),
+          transpose_y ? " transposed" : "");
+  return {{x.dtype(), Joined(BroadcastShapes(BatchOf(x.shape()), BatchOf(y.shape())),
+                             {x.size(transpose_x ? -1 : -2), y.size(transpose_y ? -2 : -1)})}};
+}
+
+// The operand as a dense stack of matrices, one for each of the result's.
+Tensor Stacked(const Tensor& operand, const Shape& batch, bool transpose) {
+  Shape shape = Joined(batch, Shape(operand.shape().end() - 2, operand.shape().end()));
+  if (!transpose) return Broadcast(operand, shape);
+  Ints strides = BroadcastStrides(operand.shape(), shape);
+  std::swap(shape.end()[-1], shape.end()[-2]);
+  std::swap(strides.end()[-1], strides.end()[-2]);
+  return operand.CopyOfView(shape, strides);
+}
+
+Tensors EvaluateMatmul(const Op& op, const Tensors& operands, EvaluationState&) {
+  const TensorType& type = op.result().type();
+  const Shape batch = BatchOf(type.shape);
+  const Tensor x = Stacked(operands[0], batch, op["transpose_x"].boolean());
+  const Tensor y = Stacked(operands[1], batch, op["transpose_y"].boolean());
+  const int64_t rows = op.result().size(-2);
+  const int64_t columns = op.result().size(-1);
+  const int64_t depth = x.shape().back();
+  return InWideType(type.dtype, [&]<typename Wide>(Wide) {
+    // Unsigned, so that integers wrap.
+    using Sum = std::conditional_t<std::is_same_v<Wide, double>, double, uint64_t>;
+    const std::vector<Wide> a = Widen<Wide>(x);
+    const std::vector<Wide> b = Widen<Wide>(y);
+    std::vector<Wide> result(type.num_elements());
+    for (int64_t row = 0; row * columns < std::ssize(result); ++row) {
+      Wide* out = result.data() + row * columns;
+      for (int64_t k = 0; k < depth; ++k) {
+        const Sum factor = a[row * depth + k];
+        const Wide* in = b.data() + (row / rows * depth + k) * columns;
+        for (int64_t column = 0; column < columns; ++column) out[column] += factor * in[column];
+      }
+    }
+    const auto alpha = static_cast<Wide>(op["alpha"].real());
+    for (Wide& element : result) element *= alpha;
+    return Tensors{Narrow(type, result)};
+  });
+}
+
+const bool kRegistered = RegisterOp({.schema = "matmul(Tensor x, Tensor y, bool transpose_x=False, "
+                                               "bool transpose_y=False, float alpha=1)",
+                                     .fusion_kind = FusionKind::kContraction,
+                                     .infer = InferMatmul,
+                                     .evaluate = EvaluateMatmul});
+
+}  // namespace
+
+Value Matmul(Value x, Value y, bool transpose_x, bool transpose_y, double alpha) {
+  return Call(x.module(), kMatmul, {x, y, transpose_x, transpose_y, alpha});
+}
+
+}  // namespace frit

@@ -1,0 +1,211 @@
+// Primitives that move elements by a rule known at compile time.
+
+#include "frit/ir/primitives/support.h"
+#include "frit/ir/strided_copy.h"
+
+namespace frit {
+namespace {
+
+using primitives::CheckAxes;
+using primitives::CheckSameDType;
+
+void CheckOneForEachAxis(const Op& op, std::initializer_list<std::string_view> parameters) {
+  for (std::string_view name : parameters) {
+    Require(std::ssize(op[name].ints()) == op.operand(0).rank(), "'", name,
+            "' needs one entry for each axis of ", op.operand(0).type());
+  }
+}
+
+Shape ReshapeShape(const Op& op) {
+  const Shape& shape = op["shape"].ints();
+  CheckShape(shape);
+  if (NumElements(shape) != op.operand(0).num_elements()) {
+    Fail("cannot reshape ", op.operand(0).type(), " to ", ToString(shape));
+  }
+  return shape;
+}
+
+Shape TransposeShape(const Op& op) {
+  CheckOneForEachAxis(op, {"axes"});
+  CheckAxes(op["axes"].ints(), op.operand(0).rank());
+  return Permute(op.operand(0).shape(), op["axes"].ints());
+}
+
+Shape BroadcastShape(const Op& op) {
+  const Shape& shape = op["shape"].ints();
+  if (BroadcastShapes(op.operand(0).shape(), shape) != shape) {
+    Fail("cannot broadcast ", op.operand(0).type(), " to ", ToString(shape));
+  }
+  return shape;
+}
+
+Shape SliceShape(const Op& op) {
+  CheckOneForEachAxis(op, {"starts", "sizes", "steps"});
+  const Shape& sizes = op["sizes"].ints();
+  CheckShape(sizes);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const __int128 limit = op.operand(0).shape()[axis];
+    const __int128 first = op["starts"].ints()[axis];
+    const __int128 last =
+        first + static_cast<__int128>(op["steps"].ints()[axis]) * (sizes[axis] - 1);
+    Require(sizes[axis] == 0 || (first >= 0 && first < limit && last >= 0 && last < limit),
+            "reaches outside axis ", axis, " of ", op.operand(0).type());
+  }
+  return sizes;
+}
+
+Tensors EvaluateView(const Op& op, const Tensors& operands, EvaluationState&) {
+  const Shape& shape = op.result().shape();
+  const auto [strides, offset] = ViewOfOperand(op);
+  if (op.def().name() == kReshape) return {operands[0].Reshaped(shape)};
+  return {operands[0].CopyOfView(shape, strides, offset)};
+}
+
+bool RegisterView(Schema schema, FusionKind kind, Shape (*shape)(const Op&)) {
+  return RegisterOp(
+      {.schema = std::move(schema),
+       .traits = kMovesElements,
+       .fusion_kind = kind,
+       .infer = [shape](const Op& op) { return Types{{op.operand(0).dtype(), shape(op)}}; },
+       .evaluate = EvaluateView});
+}
+
+void PlaceAt(const Tensor& piece, const Tensor& whole, int64_t offset) {
+  if (piece.num_elements() == 0) return;
+  const int64_t width = ByteWidth(piece.dtype());
+  StridedCopy(piece.shape(), width, piece.data(), RowMajorStrides(piece.shape()),
+              whole.data() + offset * width, RowMajorStrides(whole.shape()));
+}
+
+Types InferConcat(const Op& op) {
+  Require(op.num_operands() > 0, "needs an operand");
+  const Value first = op.operand(0);
+  const int64_t axis = op["axis"].integer();
+  CheckAxes({axis}, first.rank());
+  Shape shape = first.shape();
+  int64_t total = 0;
+  for (Value piece : op.operands()) {
+    CheckSameDType(first, piece);
+    if (piece.rank() == first.rank()) shape[axis] = piece.size(axis);
+    Require(piece.shape() == shape, "cannot join ", first.type(), " and ", piece.type(),
+            " along axis ", axis);
+    total = std::min(total + shape[axis], kMaxElements + 1);
+  }
+  shape[axis] = total;
+  return {{first.dtype(), shape}};
+}
+
+Tensors EvaluateConcat(const Op& op, const Tensors& operands, EvaluationState&) {
+  const Tensor result(op.result().type());
+  const int64_t axis = op["axis"].integer();
+  int64_t start = 0;
+  for (const Tensor& piece : operands) {
+    PlaceAt(piece, result, start * RowMajorStrides(result.shape())[axis]);
+    start += piece.shape()[axis];
+  }
+  return {result};
+}
+
+Types InferPad(const Op& op) {
+  CheckOneForEachAxis(op, {"before", "after"});
+  TensorType type = op.operand(0).type();
+  for (int64_t axis = 0; axis < type.rank(); ++axis) {
+    for (int64_t amount : {op["before"].ints()[axis], op["after"].ints()[axis]}) {
+      Require(amount >= 0 && amount <= kMaxElements, "cannot pad by ", amount);
+      type.shape[axis] += amount;
+    }
+  }
+  return {type};
+}
+
+Tensors EvaluatePad(const Op& op, const Tensors& operands, EvaluationState&) {
+  const Tensor result = Tensor::Full(op.result().type(), op["value"].scalar());
+  const Ints strides = RowMajorStrides(result.shape());
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    offset += op["before"].ints()[axis] * strides[axis];
+  }
+  PlaceAt(operands[0], result, offset);
+  return {result};
+}
+
+const bool kRegistered[] = {
+    RegisterView("reshape(Tensor x, int[] shape)", FusionKind::kInjective, ReshapeShape),
+    RegisterView("transpose(Tensor x, int[] axes)", FusionKind::kInjective, TransposeShape),
+    RegisterView("broadcast_to(Tensor x, int[] shape)", FusionKind::kBroadcast, BroadcastShape),
+    RegisterView("slice(Tensor x, int[] starts, int[] sizes, int[] steps)", FusionKind::kInjective,
+                 SliceShape),
+    RegisterOp({.schema = "concat(Tensor[] xs, int axis)",
+                .fusion_kind = FusionKind::kInjective,
+                .infer = InferConcat,
+                .evaluate = EvaluateConcat}),
+    RegisterOp({.schema = "pad(Tensor x, int[] before, int[] after, Scalar value=0)",
+                .fusion_kind = FusionKind::kInjective,
+                .infer = InferPad,
+                .evaluate = EvaluatePad}),
+};
+
+}  // namespace
+
+StridedView ViewOfOperand(const Op& op) {
+  const std::string_view name = op.def().name();
+  const Shape& from = op.operand(0).shape();
+  const Shape& to = op.result().shape();
+  if (name == kBroadcastTo) return {BroadcastStrides(from, to)};
+  if (name == kTranspose) return {Permute(RowMajorStrides(from), op["axes"].ints())};
+  if (name == kReshape || name == kIdentity) return {RowMajorStrides(to)};
+  Require(name == kSlice, name, " is not a view");
+  StridedView view{RowMajorStrides(from)};
+  if (NumElements(to) == 0) return view;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    view.offset += op["starts"].ints()[axis] * view.strides[axis];
+    // The step along an axis of one element may be huge.
+    if (to[axis] > 1) view.strides[axis] *= op["steps"].ints()[axis];
+  }
+  return view;
+}
+
+Value Reshape(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : Call(x.module(), kReshape, {x, shape});
+}
+
+Value BroadcastTo(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : Call(x.module(), kBroadcastTo, {x, shape});
+}
+
+Value Transpose(Value x, Ints axes) {
+  return Call(x.module(), kTranspose, {x, primitives::Normalized(std::move(axes), x.rank())});
+}
+
+Value SwapAxes(Value x, int64_t first, int64_t second) {
+  Ints axes = Iota(x.rank());
+  std::swap(axes[NormalizeAxis(first, x.rank())], axes[NormalizeAxis(second, x.rank())]);
+  return Transpose(x, std::move(axes));
+}
+
+Value Slice(Value x, Ints starts, Shape sizes, Ints steps) {
+  return Call(x.module(), kSlice, {x, std::move(starts), std::move(sizes), std::move(steps)});
+}
+
+Value SliceAxis(Value x, int64_t axis, int64_t start, int64_t size, int64_t step) {
+  axis = NormalizeAxis(axis, x.rank());
+  Ints starts(x.rank(), 0);
+  Shape sizes = x.shape();
+  Ints steps(x.rank(), 1);
+  starts[axis] = start;
+  sizes[axis] = size;
+  steps[axis] = step;
+  return Slice(x, std::move(starts), std::move(sizes), std::move(steps));
+}
+
+Value Concat(Values xs, int64_t axis) {
+  Require(!xs.empty(), "concat needs an operand");
+  const Value first = xs[0];
+  return Call(first.module(), kConcat, {std::move(xs), NormalizeAxis(axis, first.rank())});
+}
+
+Value Pad(Value x, Ints before, Ints after, Scalar value) {
+  return Call(x.module(), kPad, {x, std::move(before), std::move(after), value});
+}
+
+}  // namespace frit

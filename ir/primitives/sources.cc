@@ -1,0 +1,137 @@
+// Primitives that have no operands, and those that have effects.
+
+#include <algorithm>
+
+#include "frit/ir/primitives/support.h"
+#include "frit/ir/random.h"
+
+namespace frit {
+namespace {
+
+Types TypeOfData(const Op& op) { return {op["value"].tensor().type()}; }
+Types NoResults(const Op&) { return {}; }
+
+const bool kRegistered[] = {
+    RegisterOp({.schema = "constant(Data value)",
+                .infer = TypeOfData,
+                .evaluate = [](const Op& op, const Tensors&,
+                               EvaluationState&) { return Tensors{op["value"].tensor()}; }}),
+    RegisterOp({.schema = "parameter(str[] names, Data value, bool trainable=True)",
+                .infer =
+                    [](const Op& op) {
+                      Require(!op["names"].strings().empty(), "needs a name");
+                      Require(&op.parent() == &op.module().body(), "cannot be in a nested block");
+                      return TypeOfData(op);
+                    },
+                .evaluate =
+                    [](const Op& op, const Tensors&, EvaluationState& state) {
+                      const auto assigned = state.parameters.find(op["names"].strings()[0]);
+                      return Tensors{assigned == state.parameters.end() ? op["value"].tensor()
+                                                                        : assigned->second};
+                    }}),
+    RegisterOp(
+        {.schema = "fill_constant(int[] shape, Scalar value, DType dtype=f32)",
+         .fusion_kind = FusionKind::kBroadcast,
+         .infer = [](const Op& op) { return Types{{op["dtype"].dtype(), op["shape"].ints()}}; },
+         .evaluate =
+             [](const Op& op, const Tensors&, EvaluationState&) {
+               return Tensors{Tensor::Full(op.result().type(), op["value"].scalar())};
+             }}),
+    RegisterOp({.schema = "arange(int size)",
+                .fusion_kind = FusionKind::kBroadcast,
+                .infer = [](const Op& op) { return Types{{DType::kI64, {op["size"].integer()}}}; },
+                .evaluate =
+                    [](const Op& op, const Tensors&, EvaluationState&) {
+                      return Tensors{
+                          Tensor::FromInts(op.result().type(), Iota(op["size"].integer()))};
+                    }}),
+    RegisterOp({.schema = "uniform_random(int[] shape, int? stream=None)",
+                .traits = kRandom,
+                .fusion_kind = FusionKind::kElementwise,
+                .infer = [](const Op& op) { return Types{{DType::kF32, op["shape"].ints()}}; },
+                .evaluate =
+                    [](const Op& op, const Tensors&, EvaluationState& state) {
+                      const Tensor result(op.result().type());
+                      const int64_t stream = op["stream"].integer();
+                      for (int64_t i = 0, count = result.num_elements(); i < count; ++i) {
+                        result.data<float>()[i] = UniformRandomAt(state.random_counter, stream, i);
+                      }
+                      return Tensors{result};
+                    }}),
+    RegisterOp({.schema = "assign(Tensor parameter, Tensor value)",
+                .traits = kHasEffects,
+                .infer =
+                    [](const Op& op) {
+                      Require(op.operand(0).ProducerIf(kParameter) != nullptr,
+                              "only a parameter can be assigned");
+                      Require(op.operand(0).type() == op.operand(1).type(), "cannot assign ",
+                              op.operand(1).type(), " to ", op.operand(0).type());
+                      return NoResults(op);
+                    },
+                .evaluate =
+                    [](const Op& op, const Tensors& operands, EvaluationState& state) {
+                      const Op& parameter = *op.operand(0).producer();
+                      state.assignments[parameter["names"].strings()[0]] = operands[1].Clone();
+                      return Tensors();
+                    }}),
+    RegisterOp({.schema = "assert(Tensor condition, str message='failed')",
+                .traits = kHasEffects,
+                .fusion_kind = FusionKind::kElementwise,
+                .infer =
+                    [](const Op& op) {
+                      Require(op.operand(0).dtype() == DType::kBool, "the condition must be bool");
+                      return NoResults(op);
+                    },
+                .evaluate =
+                    [](const Op& op, const Tensors& operands, EvaluationState&) {
+                      Require(!Contains(operands[0].ToInts(), 0), op["message"].string());
+                      return Tensors();
+                    }}),
+};
+
+}  // namespace
+
+Value Call(Module& module, std::string_view op_name, Arguments leading) {
+  const Op& op = module.Create(GetOp(op_name), std::move(leading));
+  Require(!op.results().empty(), op_name, " has no result");
+  return op.result();
+}
+
+Value Constant(Module& module, Tensor value) { return Call(module, kConstant, {std::move(value)}); }
+
+Value Parameter(Module& module, Strings names, Tensor value, bool trainable) {
+  return Call(module, kParameter, {std::move(names), std::move(value), trainable});
+}
+
+Value Fill(Module& module, const Shape& shape, Scalar value, DType dtype) {
+  return Call(module, kFillConstant, {shape, value, dtype});
+}
+
+Value ScalarLike(Value like, Scalar value) { return Fill(like.module(), {}, value, like.dtype()); }
+
+Value Arange(Module& module, int64_t size) { return Call(module, kArange, {size}); }
+
+Value UniformRandom(Module& module, const Shape& shape, Argument stream) {
+  return Call(module, kUniformRandom, {shape, std::move(stream)});
+}
+
+void Assign(Value parameter, Value value) {
+  value.module().Create(GetOp(kAssign), {parameter, value});
+}
+
+void Assert(Value condition, std::string message) {
+  condition.module().Create(GetOp(kAssert), {condition, std::move(message)});
+}
+
+std::optional<Scalar> FillValueOf(Value value) {
+  // Bounded, so that asking about each value of a long chain of views stays linear.
+  constexpr int kMaxViews = 8;
+  const Op* op = value.producer();
+  for (int views = 0; op != nullptr && op->Has(kMovesElements) && views < kMaxViews; ++views) {
+    op = op->operand(0).producer();
+  }
+  if (op == nullptr || op->def().name() != kFillConstant) return std::nullopt;
+  return (*op)["value"].scalar().CastTo(value.dtype());
+}
+
+}  // namespace frit

@@ -1,0 +1,174 @@
+// Convolution and pooling.
+
+#include "frit/ir/primitives/support.h"
+
+namespace frit {
+namespace {
+
+using namespace primitives;
+
+constexpr std::string_view kWindowParameters =
+    "int[] stride=[1,1], int[] pad_before=[0,0], int[] pad_after=[0,0], int[] dilation=[1,1], "
+    "bool channels_last=False";
+
+Ints ToChannelsFirst(const Window& window) {
+  return window.channels_last ? Ints{0, 3, 1, 2} : Iota(4);
+}
+
+// The NCHW shape of the windows' positions over an image.
+Shape SlidShape(Value x, const Window& window) {
+  Require(x.rank() == 4, "the image must have four axes, not ", x.type());
+  const auto check = [](std::string_view name, const Ints& values, int64_t least) {
+    constexpr int64_t kMost = int64_t{1} << 30;
+    Require(values.size() == 2 && std::min(values[0], values[1]) >= least &&
+                std::max(values[0], values[1]) <= kMost,
+            name, " needs two entries from ", least, " to 2^30");
+  };
+  check("the window's size", window.size, 1);
+  check("stride", window.stride, 1);
+  check("pad_before", window.pad_before, 0);
+  check("pad_after", window.pad_after, 0);
+  check("dilation", window.dilation, 1);
+  Shape shape = Permute(x.shape(), ToChannelsFirst(window));
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t padded = shape[2 + axis] + window.pad_before[axis] + window.pad_after[axis];
+    const int64_t span = (window.size[axis] - 1) * window.dilation[axis] + 1;
+    Require(span <= padded, "the window is larger than the padded image ", x.type());
+    shape[2 + axis] = (padded - span) / window.stride[axis] + 1;
+  }
+  return shape;
+}
+
+Types InLayout(DType dtype, const Shape& channels_first, const Window& window) {
+  return {{dtype, Permute(channels_first, InversePermutation(ToChannelsFirst(window)))}};
+}
+
+Types InferConv(const Op& op) {
+  const Value x = op.operand(0);
+  const Value weight = op.operand(1);
+  CheckSameDType(x, weight);
+  Require(IsFloat(x.dtype()), "is not defined on ", x.dtype());
+  Require(weight.rank() == 4, "the weight must have four axes, not ", weight.type());
+  const Window window = WindowOf(op);
+  Shape shape = SlidShape(x, window);
+  const int64_t groups = op["groups"].integer();
+  Require(groups >= 1 && shape[1] % groups == 0 && shape[1] / groups == weight.size(1) &&
+              weight.size(0) % groups == 0,
+          "weight ", weight.type(), " does not fit ", shape[1], " channels in ", groups, " groups");
+  shape[1] = weight.size(0);
+  return InLayout(x.dtype(), shape, window);
+}
+
+Types InferPool(const Op& op) {
+  const std::string& combine = op["combine"].string();
+  Require(combine == "max" || combine == "add", "'combine' must be max or add");
+  const DType dtype = op.operand(0).dtype();
+  Require(dtype != DType::kBool, "is not defined on bool");
+  return InLayout(dtype, SlidShape(op.operand(0), WindowOf(op)), WindowOf(op));
+}
+
+// Calls visit(tap, position in the result's plane, position in the image's plane or -1).
+template <typename Visit>
+void ForEachTap(const Window& window, const Shape& image, const Shape& result, Visit visit) {
+  for (int64_t tap = 0; tap < NumElements(window.size); ++tap) {
+    const int64_t top = tap / window.size[1] * window.dilation[0] - window.pad_before[0];
+    const int64_t left = tap % window.size[1] * window.dilation[1] - window.pad_before[1];
+    for (int64_t row = 0; row < result[2]; ++row) {
+      const int64_t y = top + row * window.stride[0];
+      for (int64_t column = 0; column < result[3]; ++column) {
+        const int64_t x = left + column * window.stride[1];
+        const bool inside = y >= 0 && y < image[2] && x >= 0 && x < image[3];
+        visit(tap, row * result[3] + column, inside ? y * image[3] + x : -1);
+      }
+    }
+  }
+}
+
+Tensors EvaluateConv(const Op& op, const Tensors& operands, EvaluationState&) {
+  const Window window = WindowOf(op);
+  const Ints order = ToChannelsFirst(window);
+  const Tensor x = Permuted(operands[0], order);
+  const Shape shape = Permute(op.result().shape(), order);
+  const std::vector<double> image = x.ToDoubles();
+  const std::vector<double> weight = operands[1].ToDoubles();
+  const int64_t group_inputs = operands[1].shape()[1];
+  const int64_t group_outputs = shape[1] / op["groups"].integer();
+  std::vector<double> result(NumElements(shape));
+  for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
+    const int64_t output = plane % shape[1];
+    double* sums = result.data() + plane * shape[2] * shape[3];
+    for (int64_t input = 0; input < group_inputs; ++input) {
+      const int64_t channel = output / group_outputs * group_inputs + input;
+      const double* pixels =
+          image.data() + (plane / shape[1] * x.shape()[1] + channel) * x.shape()[2] * x.shape()[3];
+      const double* taps =
+          weight.data() + (output * group_inputs + input) * NumElements(window.size);
+      ForEachTap(window, x.shape(), shape, [&](int64_t tap, int64_t to, int64_t from) {
+        sums[to] += taps[tap] * (from < 0 ? 0 : pixels[from]);
+      });
+    }
+  }
+  return {Permuted(Narrow({x.dtype(), shape}, result), InversePermutation(order))};
+}
+
+Tensors EvaluatePool(const Op& op, const Tensors& operands, EvaluationState&) {
+  const Window window = WindowOf(op);
+  const Ints order = ToChannelsFirst(window);
+  const Tensor x = Permuted(operands[0], order);
+  const TensorType type{x.dtype(), Permute(op.result().shape(), order)};
+  const ScalarOp combine = op["combine"].string() == "max" ? ScalarOp::kMax : ScalarOp::kAdd;
+  return InWideType(x.dtype(), [&]<typename Wide>(Wide) {
+    const std::vector<Wide> image = Widen<Wide>(x);
+    std::vector<Wide> result =
+        Widen<Wide>(Tensor::Full(type, ReductionIdentity(combine, x.dtype())));
+    for (int64_t plane = 0; plane < type.shape[0] * type.shape[1]; ++plane) {
+      const Wide* pixels = image.data() + plane * x.shape()[2] * x.shape()[3];
+      Wide* pooled = result.data() + plane * type.shape[2] * type.shape[3];
+      ForEachTap(window, x.shape(), type.shape, [&](int64_t, int64_t to, int64_t from) {
+        if (from >= 0) ApplyScalarOp(combine, pooled + to, pixels + from, 1, pooled + to);
+      });
+    }
+    return Tensors{Permuted(Narrow(type, result), InversePermutation(order))};
+  });
+}
+
+const bool kRegistered[] = {
+    RegisterOp({.schema = absl::StrCat("conv2d(Tensor x, Tensor weight, int groups=1, ",
+                                       kWindowParameters, ")"),
+                .fusion_kind = FusionKind::kContraction,
+                .infer = InferConv,
+                .evaluate = EvaluateConv}),
+    RegisterOp({.schema = absl::StrCat("pool2d(Tensor x, str combine, int[] size, ",
+                                       kWindowParameters, ")"),
+                .fusion_kind = FusionKind::kContraction,
+                .infer = InferPool,
+                .evaluate = EvaluatePool}),
+};
+
+}  // namespace
+
+Window WindowOf(const Op& op) {
+  const bool has_size = op.def().schema.Find("size") >= 0;
+  return {.size = has_size ? op["size"].ints()
+                           : Ints{op["weight"].value().size(2), op["weight"].value().size(3)},
+          .stride = op["stride"].ints(),
+          .pad_before = op["pad_before"].ints(),
+          .pad_after = op["pad_after"].ints(),
+          .dilation = op["dilation"].ints(),
+          .channels_last = op["channels_last"].boolean()};
+}
+
+Value Conv2d(Value x, Value weight, const Window& window, int64_t groups) {
+  return Call(x.module(), kConv2d,
+              {x, weight, groups, window.stride, window.pad_before, window.pad_after,
+               window.dilation, window.channels_last});
+}
+
+Value Pool2d(ScalarOp combine, Value x, const Window& window) {
+  Require(combine == ScalarOp::kMax || combine == ScalarOp::kAdd, "pool2d combines by max or add");
+  return Call(x.module(), kPool2d,
+              {x, combine == ScalarOp::kMax ? "max" : "add", window.size, window.stride,
+               window.pad_before, window.pad_after, window.dilation, window.channels_last});
+}
+
+}  // namespace frit

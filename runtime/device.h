@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+namespace frit::runtime {
+
+using DeviceMemory = std::shared_ptr<std::byte>;
+
+// What kernels read and write besides their buffers. Each context has one, in device memory.
+struct RunState {
+  uint64_t random_counter = 0;
+  // Zero, or one more than the index in `Plan::error_messages` of a check that failed.
+  uint32_t error = 0;
+};
+
+// One context's ordered queue of work on a device. Errors are thrown.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  virtual void CopyToDevice(std::byte* to, const std::byte* from, int64_t bytes) = 0;
+  // Also waits for the copy.
+  virtual void CopyToHost(std::byte* to, const std::byte* from, int64_t bytes) = 0;
+  virtual void Copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
+  virtual void Fill(std::byte* to, uint8_t value, int64_t bytes) = 0;
+  virtual void Wait() = 0;
+
+  // `launch` enqueues the same work, on the same addresses, whenever it is passed with this `key`.
+  // So a device may record it once and replay the recording.
+  virtual void Repeat(const void* /*key*/, const std::function<void()>& launch) { launch(); }
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // If so, kernels read and write the caller's tensors in place.
+  virtual bool uses_host_memory() const = 0;
+  // Aligned to 256 bytes. Throws when there is no room.
+  virtual DeviceMemory Allocate(int64_t bytes) = 0;
+  virtual std::unique_ptr<Stream> NewStream() = 0;
+};
+
+std::shared_ptr<Device> HostDevice();
+
+}  // namespace frit::runtime

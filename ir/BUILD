@@ -65,9 +65,25 @@ frit_cc_library(
     deps = [":ir"],
 )
 
+frit_cc_library(
+    name = "compare",
+    srcs = [
+        "compare.cc",
+        "seeded_inputs.cc",
+    ],
+    hdrs = ["compare.h"],
+    deps = [":ir"],
+)
+
 frit_cc_test(
     name = "ir_test",
     size = "small",
-    srcs = ["ir_test.cc"],
-    deps = [":ir"],
+    srcs = [
+        "compare_test.cc",
+        "ir_test.cc",
+    ],
+    deps = [
+        ":compare",
+        ":ir",
+    ],
 )

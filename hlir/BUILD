@@ -24,3 +24,10 @@ frit_cc_library(
         "//runtime:kernel",
     ],
 )
+
+frit_cc_library(
+    name = "builtin_apis",
+    srcs = ["builtin_apis.cc"],
+    hdrs = ["builtin_apis.h"],
+    deps = ["//ir"],
+)

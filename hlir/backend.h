@@ -20,7 +20,8 @@ struct BuildOptions {
   std::string dump_dir;
 };
 
-// A kernel, and the values to pass it.
+// A kernel, and the values to pass it. Each is dense, is aligned only to its elements' size, and
+// has no spare bytes around it. A write overlaps no other buffer; reads may overlap one another.
 struct BuiltKernel {
   std::shared_ptr<const runtime::Kernel> kernel;
   Values reads;
@@ -57,6 +58,10 @@ class Backend {
   // Whether Decomposer leaves this composite for the backend's passes and APIs. One that none of
   // them takes is decomposed before fusion.
   virtual bool KeepsWhole(const Op& /*composite*/) const { return false; }
+
+  // True for an oracle. `Compile` then runs no pass unless asked to, and `Build` gets every op as
+  // it stands: composites, implicit broadcasts and other targets' custom calls too.
+  virtual bool RunsProgramsAsGiven() const { return false; }
 
   // Whether `Build` can make one good kernel of these ops. Fusion forms no other group.
   virtual bool Accepts(const Group& group, const Target& target) const = 0;

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_runtime"])
 
@@ -14,4 +14,29 @@ frit_cc_library(
         "thread_pool.h",
     ],
     deps = ["//ir:tensor"],
+)
+
+frit_cc_library(
+    name = "runtime",
+    srcs = [
+        "context.cc",
+        "executable.cc",
+        "memory_plan.cc",
+        "profiler.cc",
+    ],
+    hdrs = [
+        "context.h",
+        "executable.h",
+        "memory_plan.h",
+        "plan.h",
+        "profiler.h",
+    ],
+    deps = [":kernel"],
+)
+
+frit_cc_test(
+    name = "runtime_test",
+    size = "small",
+    srcs = ["memory_plan_test.cc"],
+    deps = [":runtime"],
 )

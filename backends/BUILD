@@ -1,0 +1,42 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//:from_backends"])
+
+frit_cc_library(
+    name = "reference_kernel",
+    srcs = ["reference_kernel.cc"],
+    hdrs = ["reference_kernel.h"],
+    deps = ["//hlir:backend"],
+)
+
+frit_cc_library(
+    name = "lowering",
+    srcs = [
+        "kernels.cc",
+        "lowering.cc",
+        "memory_kernels.cc",
+    ],
+    hdrs = [
+        "kernels.h",
+        "lowering.h",
+        "memory_kernels.h",
+    ],
+    deps = [
+        ":reference_kernel",
+        "//hlir:backend",
+        "//hlir:builtin_apis",
+        "//runtime",
+    ],
+)
+
+frit_cc_library(
+    name = "compile",
+    srcs = ["compile.cc"],
+    hdrs = ["compile.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":lowering",
+        "//hlir:graph",
+        "//runtime",
+    ],
+)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "frit/backends/kernels.h"
+#include "frit/runtime/plan.h"
+
+namespace frit::backends {
+
+// Gives each value a place in memory, and puts the kernels into steps with the control flow and the
+// copies around them. The plan refers to nothing in the graph.
+runtime::Plan LowerToPlan(const hlir::Graph& graph, const GroupKernels& kernels,
+                          const runtime::Device& device);
+
+}  // namespace frit::backends

@@ -1,0 +1,277 @@
+#include "frit/runtime/context.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "frit/ir/error.h"
+#include "frit/ir/random.h"
+
+namespace frit::runtime {
+
+absl::StatusOr<std::unique_ptr<Context>> Context::Create(
+    std::shared_ptr<const Executable> executable) {
+  return Guard([&] {
+    Require(executable != nullptr, "a context needs an executable");
+    return std::unique_ptr<Context>(new Context(std::move(executable)));
+  });
+}
+
+Context::Context(std::shared_ptr<const Executable> executable)
+    : executable_(std::move(executable)), is_host_(executable_->device_->uses_host_memory()) {
+  Device& device = *executable_->device_;
+  const Plan& plan = executable_->plan();
+  arena_ = device.Allocate(executable_->arena_bytes());
+  run_state_ = device.Allocate(sizeof(RunState));
+  stream_ = device.NewStream();
+  for (const State& state : plan.states) {
+    const int64_t bytes = state.initial_value.num_bytes();
+    states_.push_back({device.Allocate(bytes), device.Allocate(bytes)});
+    stream_->CopyToDevice(states_.back()[0].get(), state.initial_value.data(), bytes);
+  }
+  stream_->Wait();
+
+  for (const Range& range : executable_->ranges_) {
+    const Buffer::Kind kind =
+        range.bytes == 0 ? Buffer::kTemporary : plan.buffers[range.buffer].kind;
+    const bool is_fixed = kind == Buffer::kTemporary || kind == Buffer::kConstant;
+    if (!is_fixed) changing_addresses_.push_back(std::ssize(addresses_));
+    addresses_.push_back(is_fixed ? AddressOf(range, {}, {}) : nullptr);
+  }
+  extents_.reserve(plan.inputs.size() + plan.outputs.size());
+}
+
+std::byte* Context::AddressOf(const Range& range, std::span<const Tensor> inputs,
+                              std::span<const Tensor> outputs) const {
+  if (range.bytes == 0) return arena_.get();
+  const auto [kind, bytes, index] = executable_->plan().buffers[range.buffer];
+  std::byte* start = nullptr;
+  switch (kind) {
+    case Buffer::kTemporary:
+      start = arena_.get() + executable_->memory_.offsets[range.buffer];
+      break;
+    case Buffer::kInput:
+      start = is_host_ ? inputs[index].data() : arena_.get() + executable_->input_offsets_[index];
+      break;
+    case Buffer::kOutput:
+      start = is_host_ ? outputs[index].data() : arena_.get() + executable_->output_offsets_[index];
+      break;
+    case Buffer::kConstant:
+      start = executable_->constants_[index].get();
+      break;
+    case Buffer::kState:
+      start = states_[index][current_copy_].get();
+      break;
+    case Buffer::kNextState:
+      start = states_[index][1 - current_copy_].get();
+      break;
+  }
+  return start + range.offset;
+}
+
+void Context::CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const auto check = [&](std::span<const Tensor> tensors, const std::vector<Port>& ports,
+                         bool is_output) {
+    const char* kind = is_output ? "output" : "input";
+    Require(tensors.size() == ports.size(), "expected ", ports.size(), " ", kind, "s, not ",
+            tensors.size());
+    for (size_t index = 0; index < ports.size(); ++index) {
+      const Tensor& tensor = tensors[index];
+      const Port& port = ports[index];
+      Require(static_cast<bool>(tensor), kind, " '", port.name, "' is null");
+      Require(tensor.type() == port.type, kind, " '", port.name, "' must be ", port.type, ", not ",
+              tensor.type());
+      Require(reinterpret_cast<uintptr_t>(tensor.data()) % ByteWidth(tensor.dtype()) == 0, kind,
+              " '", port.name, "' is not aligned to the size of its elements");
+      if (const int64_t bytes = tensor.num_bytes(); bytes > 0) {
+        extents_.push_back({tensor.data(), tensor.data() + bytes, &port, is_output});
+      }
+    }
+  };
+  extents_.clear();
+  check(inputs, executable_->inputs(), false);
+  check(outputs, executable_->outputs(), true);
+  CheckOverlap();
+}
+
+// Inputs may overlap one another, since nothing writes them.
+void Context::CheckOverlap() {
+  std::ranges::sort(extents_, {}, &Extent::begin);
+  const Extent* furthest = nullptr;
+  for (const Extent& extent : extents_) {
+    if (furthest != nullptr && furthest->end > extent.begin &&
+        (furthest->is_output || extent.is_output)) {
+      const Extent& other = extent.is_output ? *furthest : extent;
+      Fail("output '", (extent.is_output ? extent : *furthest).port->name, "' overlaps ",
+           other.is_output ? "output '" : "input '", other.port->name, "'");
+    }
+    Require(!extent.is_output || !executable_->OverlapsConstant(extent.begin, extent.end),
+            "output '", extent.port->name, "' overlaps a weight");
+    if (furthest == nullptr || extent.end > furthest->end) furthest = &extent;
+  }
+}
+
+absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                          Profiler* profiler) {
+  if (is_running_.exchange(true, std::memory_order_acquire)) {
+    return absl::FailedPreconditionError("the context is running; give each thread its own");
+  }
+  absl::Status status = Guard([&] {
+    CheckArguments(inputs, outputs);
+    profiler_ = profiler;
+    if (profiler != nullptr) {
+      Require(&profiler->executable_ == executable_.get(), "the profiler is another executable's");
+      profiler->StartRun();
+    }
+    Execute(inputs, outputs);
+  });
+  is_running_.store(false, std::memory_order_release);
+  return status;
+}
+
+absl::StatusOr<NamedTensors> Context::Run(const NamedTensors& inputs) {
+  return Guard([&] {
+    const std::vector<Tensor> ordered = OrThrow(executable_->OrderInputs(inputs));
+    const std::vector<Tensor> outputs = OrThrow(executable_->AllocateOutputs());
+    OrThrow(Run(ordered, outputs));
+    NamedTensors named;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      named[executable_->outputs()[index].name] = outputs[index];
+    }
+    return named;
+  });
+}
+
+void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  for (int64_t index : changing_addresses_) {
+    addresses_[index] = AddressOf(executable_->ranges_[index], inputs, outputs);
+  }
+  for (size_t index = 0; index < executable_->input_offsets_.size(); ++index) {
+    stream_->CopyToDevice(arena_.get() + executable_->input_offsets_[index], inputs[index].data(),
+                          inputs[index].num_bytes());
+  }
+  random_counter_ = NextRandomCounter(random_counter_);
+  SendRunState(random_counter_);
+  RunSteps(executable_->plan().steps);
+  ThrowIfFailed();
+  for (size_t index = 0; index < executable_->output_offsets_.size(); ++index) {
+    stream_->CopyToHost(outputs[index].data(), arena_.get() + executable_->output_offsets_[index],
+                        outputs[index].num_bytes());
+  }
+  if (!states_.empty()) current_copy_ = 1 - current_copy_;
+}
+
+void Context::RunSteps(std::span<const Step> steps) {
+  const bool replays = !is_host_ && profiler_ == nullptr;
+  const auto is_replayable = [](const Step& step) {
+    return step.kind == Step::kKernel && step.is_replayable;
+  };
+  for (auto step = steps.begin(); step != steps.end();) {
+    if (replays && is_replayable(*step)) {
+      const auto end = std::find_if_not(step, steps.end(), is_replayable);
+      RunReplayable({step, end});
+      step = end;
+      continue;
+    }
+    if (step->kind == Step::kIf) RunSteps(step->blocks[ReadCondition(*step) ? 0 : 1]);
+    if (step->kind == Step::kLoop) RunLoop(*step);
+    if (step->kind == Step::kKernel) RunKernel(*step);
+    ++step;
+  }
+}
+
+void Context::RunLoop(const Step& loop) {
+  const uint64_t outer_counter = sent_state_.random_counter;
+  for (uint64_t iteration = 0;; ++iteration) {
+    RunSteps(loop.blocks[0]);
+    if (!ReadCondition(loop)) break;
+    SendRunState(IterationRandomCounter(outer_counter, iteration));
+    RunSteps(loop.blocks[1]);
+  }
+  SendRunState(outer_counter);
+}
+
+void Context::RunReplayable(std::span<const Step> steps) {
+  // Each copy of the states has its own addresses, and so its own recording.
+  const void* key = reinterpret_cast<const std::byte*>(steps.data()) + current_copy_;
+  // Two pointers, so that the function holds them without allocating.
+  stream_->Repeat(key, [this, &steps] {
+    for (const Step& step : steps) Enqueue(step);
+  });
+}
+
+void Context::RunKernel(const Step& step) {
+  if (profiler_ == nullptr) {
+    Enqueue(step);
+  } else {
+    stream_->Wait();
+    const auto start = std::chrono::steady_clock::now();
+    Enqueue(step);
+    stream_->Wait();
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    profiler_->Add(step, time.count());
+  }
+  // Looking is free here, and the first failure explains the most.
+  if (is_host_ && device_state()->error != 0) ThrowIfFailed();
+}
+
+void Context::Enqueue(const Step& step) {
+  std::byte* const* buffers = &addresses_[step.first_address];
+  step.kernel->Run({.buffers = buffers,
+                    .scratch = buffers[step.reads.size() + step.writes.size()],
+                    .state = device_state(),
+                    .first_error = step.first_error,
+                    .stream = *stream_,
+                    .pool = *executable_->pool_});
+}
+
+// After a failure the condition may be anything, and a loop might never end.
+bool Context::ReadCondition(const Step& step) {
+  ThrowIfFailed();
+  std::byte condition;
+  stream_->CopyToHost(&condition, addresses_[step.first_address], 1);
+  return condition != std::byte{0};
+}
+
+// Also clears the error word, so no kernel may have run since that was checked.
+void Context::SendRunState(uint64_t random_counter) {
+  sent_state_.random_counter = random_counter;
+  stream_->CopyToDevice(run_state_.get(), reinterpret_cast<const std::byte*>(&sent_state_),
+                        sizeof(RunState));
+}
+
+void Context::ThrowIfFailed() {
+  RunState state;
+  stream_->CopyToHost(reinterpret_cast<std::byte*>(&state), run_state_.get(), sizeof(state));
+  if (state.error != 0) Fail(executable_->plan().error_messages.at(state.error - 1));
+}
+
+int64_t Context::FindState(std::string_view name) const {
+  const std::vector<State>& states = executable_->plan().states;
+  const auto found = std::ranges::find_if(states, [&](const State& state) {
+    return std::ranges::find(state.names, name) != state.names.end();
+  });
+  Require(found != states.end(), "the program assigns no parameter named '", name, "'");
+  return found - states.begin();
+}
+
+absl::StatusOr<Tensor> Context::GetParameter(std::string_view name) {
+  return Guard([&] {
+    const int64_t index = FindState(name);
+    Tensor value(executable_->plan().states[index].initial_value.type());
+    stream_->CopyToHost(value.data(), states_[index][current_copy_].get(), value.num_bytes());
+    return value;
+  });
+}
+
+absl::Status Context::SetParameter(std::string_view name, const Tensor& value) {
+  return Guard([&] {
+    const int64_t index = FindState(name);
+    const TensorType& type = executable_->plan().states[index].initial_value.type();
+    Require(value && value.type() == type, "parameter '", name, "' must be ", type, ", not ",
+            value ? ToString(value.type()) : "null");
+    stream_->CopyToDevice(states_[index][current_copy_].get(), value.data(), value.num_bytes());
+    stream_->Wait();
+  });
+}
+
+}  // namespace frit::runtime

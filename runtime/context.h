@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "frit/runtime/executable.h"
+#include "frit/runtime/profiler.h"
+
+namespace frit::runtime {
+
+// One caller's share of an executable: the arena, the assigned parameters and the random counter.
+// One thread uses it at a time.
+class Context {
+ public:
+  static absl::StatusOr<std::unique_ptr<Context>> Create(
+      std::shared_ptr<const Executable> executable);
+
+  const Executable& executable() const { return *executable_; }
+
+  // Writes the caller's `outputs`, and allocates nothing. The tensors are in the executable's order
+  // and have its types. No output may overlap an input, a weight or another output. After a failed
+  // run the outputs hold anything, and the parameters are as they were.
+  absl::Status Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                   Profiler* profiler = nullptr);
+  // The same by name, into new tensors.
+  absl::StatusOr<NamedTensors> Run(const NamedTensors& inputs);
+
+  // Each copies the value of a parameter that the program assigns.
+  absl::StatusOr<Tensor> GetParameter(std::string_view name);
+  absl::Status SetParameter(std::string_view name, const Tensor& value);
+
+  // It starts at zero, and advances before each run. Setting it seeds the context.
+  uint64_t random_counter() const { return random_counter_; }
+  void set_random_counter(uint64_t counter) { random_counter_ = counter; }
+
+ private:
+  // The bytes of one of the caller's tensors.
+  struct Extent {
+    const std::byte* begin;
+    const std::byte* end;
+    const Port* port;
+    bool is_output;
+  };
+
+  explicit Context(std::shared_ptr<const Executable> executable);
+
+  void CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  void CheckOverlap();
+  std::byte* AddressOf(const Range& range, std::span<const Tensor> inputs,
+                       std::span<const Tensor> outputs) const;
+  int64_t FindState(std::string_view name) const;
+
+  void Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  void RunSteps(std::span<const Step> steps);
+  void RunLoop(const Step& loop);
+  void RunReplayable(std::span<const Step> steps);
+  void RunKernel(const Step& step);
+  void Enqueue(const Step& step);
+  bool ReadCondition(const Step& step);
+  void SendRunState(uint64_t random_counter);
+  void ThrowIfFailed();
+  RunState* device_state() const { return reinterpret_cast<RunState*>(run_state_.get()); }
+
+  std::shared_ptr<const Executable> executable_;
+  bool is_host_;
+  DeviceMemory arena_;
+  DeviceMemory run_state_;
+  // A run reads one copy of each state and writes the other. If it succeeds they change places.
+  std::vector<std::array<DeviceMemory, 2>> states_;
+  int current_copy_ = 0;
+  std::unique_ptr<Stream> stream_;
+
+  // One for each of the executable's ranges, and those of them that may change from run to run.
+  std::vector<std::byte*> addresses_;
+  Ints changing_addresses_;
+  std::vector<Extent> extents_;
+
+  uint64_t random_counter_ = 0;
+  // As last sent to the device.
+  RunState sent_state_;
+  Profiler* profiler_ = nullptr;
+  std::atomic<bool> is_running_ = false;
+};
+
+}  // namespace frit::runtime

@@ -1,0 +1,112 @@
+#include "frit/runtime/executable.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "frit/ir/error.h"
+
+namespace frit::runtime {
+
+Executable::Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool)
+    : device_(std::move(device)),
+      pool_(std::move(pool)),
+      plan_(std::move(plan)),
+      memory_(PlanMemory(plan_)) {
+  NumberSteps(plan_.steps);
+  PlaceConstants();
+  if (!device_->uses_host_memory()) PlacePortsInArena();
+}
+
+void Executable::NumberSteps(Steps& steps) {
+  for (Step& step : steps) {
+    step.index = std::ssize(steps_);
+    steps_.push_back(&step);
+    step.first_address = std::ssize(ranges_);
+    ranges_.insert(ranges_.end(), step.reads.begin(), step.reads.end());
+    ranges_.insert(ranges_.end(), step.writes.begin(), step.writes.end());
+    ranges_.push_back(step.scratch);
+    for (Steps& block : step.blocks) NumberSteps(block);
+  }
+}
+
+void Executable::PlaceConstants() {
+  const std::vector<Tensor> tensors = std::exchange(plan_.constants, {});
+  const std::unique_ptr<Stream> stream = device_->NewStream();
+  constants_.resize(tensors.size());
+  for (const Range& range : ranges_) {
+    if (range.bytes == 0) continue;
+    const auto [kind, bytes, index] = plan_.buffers[range.buffer];
+    if (kind != Buffer::kConstant || constants_[index] != nullptr) continue;
+    const Tensor& tensor = tensors[index];
+    constant_bytes_ += bytes;
+    if (device_->uses_host_memory()) {
+      constants_[index] = tensor.storage();
+      const std::byte*& end = host_constants_[tensor.data()];
+      end = std::max<const std::byte*>(end, tensor.data() + bytes);
+    } else {
+      constants_[index] = device_->Allocate(bytes);
+      stream->CopyToDevice(constants_[index].get(), tensor.data(), bytes);
+    }
+  }
+  stream->Wait();
+  const std::byte* furthest = nullptr;
+  for (auto& [start, end] : host_constants_) end = furthest = std::max(furthest, end);
+}
+
+// A recording of the steps is valid only while they see the same addresses.
+void Executable::PlacePortsInArena() {
+  const auto place = [&](const Port& port) {
+    const int64_t bytes = RoundUp(port.type.num_bytes(), kArenaAlignment);
+    return std::exchange(memory_.arena_bytes, memory_.arena_bytes + bytes);
+  };
+  for (const Port& input : inputs()) input_offsets_.push_back(place(input));
+  for (const Port& output : outputs()) output_offsets_.push_back(place(output));
+}
+
+bool Executable::OverlapsConstant(const std::byte* begin, const std::byte* end) const {
+  const auto later = host_constants_.lower_bound(end);
+  return later != host_constants_.begin() && std::prev(later)->second > begin;
+}
+
+absl::StatusOr<std::vector<Tensor>> Executable::OrderInputs(const NamedTensors& inputs) const {
+  return Guard([&] {
+    const auto listed = [&] {
+      return absl::StrJoin(plan_.inputs, ", ", [](std::string* out, const Port& port) {
+        absl::StrAppend(out, port.name, ": ", port.type);
+      });
+    };
+    std::vector<Tensor> ordered;
+    absl::flat_hash_set<std::string_view> known;
+    for (const Port& port : plan_.inputs) {
+      const auto found = inputs.find(port.name);
+      if (found == inputs.end()) {
+        Fail("input '", port.name, "' is missing; the inputs are (", listed(), ")");
+      }
+      ordered.push_back(found->second);
+      known.insert(port.name);
+    }
+    for (const auto& [name, tensor] : inputs) {
+      if (!known.contains(name)) {
+        Fail("no input is named '", name, "'; the inputs are (", listed(), ")");
+      }
+    }
+    return ordered;
+  });
+}
+
+absl::StatusOr<std::vector<Tensor>> Executable::AllocateOutputs() const {
+  return Guard([&] {
+    std::vector<Tensor> tensors;
+    for (const Port& port : outputs()) tensors.push_back(AllocateHostTensor(port.type));
+    return tensors;
+  });
+}
+
+Tensor AllocateHostTensor(const TensorType& type) {
+  const DeviceMemory memory = HostDevice()->Allocate(type.num_bytes());
+  return Tensor(type, memory.get(), memory);
+}
+
+}  // namespace frit::runtime

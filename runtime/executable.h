@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "frit/runtime/memory_plan.h"
+
+namespace frit::runtime {
+
+// A compiled program. It never changes, so threads share one, each with its own `Context`.
+class Executable {
+ public:
+  // Plans the memory and hands the constants to the device. Throws on failure.
+  Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  const std::vector<Port>& inputs() const { return plan_.inputs; }
+  const std::vector<Port>& outputs() const { return plan_.outputs; }
+
+  // The tensors in the order of `inputs()`. A missing or unknown name is an error.
+  absl::StatusOr<std::vector<Tensor>> OrderInputs(const NamedTensors& inputs) const;
+  // Uninitialised tensors for `Context::Run` to write.
+  absl::StatusOr<std::vector<Tensor>> AllocateOutputs() const;
+
+  // What each context needs besides its assigned parameters.
+  int64_t arena_bytes() const { return memory_.arena_bytes; }
+  // The weights and other constants that steps read, as they are held after packing.
+  int64_t constant_bytes() const { return constant_bytes_; }
+
+  // Its constants have been moved out.
+  const Plan& plan() const { return plan_; }
+  // Nested ones too, by their index.
+  const std::vector<const Step*>& steps() const { return steps_; }
+  const MemoryPlan& memory_plan() const { return memory_; }
+
+ private:
+  friend class Context;
+
+  void NumberSteps(Steps& steps);
+  void PlaceConstants();
+  void PlacePortsInArena();
+  bool OverlapsConstant(const std::byte* begin, const std::byte* end) const;
+
+  // Declared first, to outlive the kernels and the memory.
+  std::shared_ptr<Device> device_;
+  std::shared_ptr<ThreadPool> pool_;
+  Plan plan_;
+  MemoryPlan memory_;
+  std::vector<const Step*> steps_;
+  // Each step's reads, writes and scratch, in the order of a context's table of addresses.
+  std::vector<Range> ranges_;
+  // Null for one that no step reads.
+  std::vector<DeviceMemory> constants_;
+  int64_t constant_bytes_ = 0;
+  // From the start of each constant in host memory to the furthest end of any that starts no later.
+  std::map<const std::byte*, const std::byte*> host_constants_;
+  // Where the inputs and the outputs are in the arena, on a device with memory of its own.
+  Ints input_offsets_;
+  Ints output_offsets_;
+};
+
+// Uninitialised, and laid out as an arena is: aligned, and on huge pages if large. Throws when
+// there is no room.
+Tensor AllocateHostTensor(const TensorType& type);
+
+}  // namespace frit::runtime

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "frit/runtime/executable.h"
+
+namespace frit::runtime {
+
+struct KernelTime {
+  std::string name;
+  // Over the runs, of the kernel's total time in a run. A loop may call it many times.
+  double median_ms = 0;
+};
+
+// Times each kernel in the runs that it is passed to. It waits for the device after every kernel,
+// so such a run is slower than a plain one.
+class Profiler {
+ public:
+  // It must not outlive `executable`.
+  explicit Profiler(const Executable& executable)
+      : executable_(executable), samples_(executable.steps().size()) {}
+
+  // In the order of the steps.
+  std::vector<KernelTime> Report() const;
+
+ private:
+  friend class Context;
+
+  void StartRun();
+  void Add(const Step& step, double milliseconds) { samples_[step.index].back() += milliseconds; }
+
+  const Executable& executable_;
+  // By step, and then by run.
+  std::vector<std::vector<double>> samples_;
+};
+
+// Zero if there are no values.
+double Median(std::vector<double> values);
+
+}  // namespace frit::runtime

@@ -1,0 +1,94 @@
+#include "frit/ir/text/scanner.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
+
+namespace frit::text {
+
+bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.'; }
+
+Scanner::Scanner(std::string_view text, std::string_view file_name)
+    : rest_(absl::StripPrefix(text, "\xEF\xBB\xBF")),
+      file_name_(file_name),
+      line_start_(rest_.data()) {
+  if (text.substr(0, 4).find('\0') != std::string_view::npos) {
+    FailAt(position(), "this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+  }
+  Advance(0);
+}
+
+void Scanner::Advance(size_t count) {
+  rest_.remove_prefix(count);
+  while (!AtEnd()) {
+    if (At('#') || rest_.starts_with("//")) {
+      rest_.remove_prefix(std::min(rest_.find_first_of("\r\n"), rest_.size()));
+    } else if (absl::ConsumePrefix(&rest_, "\r\n") || absl::ConsumePrefix(&rest_, "\n") ||
+               absl::ConsumePrefix(&rest_, "\r")) {
+      ++line_;
+      line_start_ = rest_.data();
+    } else if (absl::ascii_isspace(rest_[0])) {
+      rest_.remove_prefix(1);
+    } else {
+      return;
+    }
+  }
+}
+
+std::string_view Scanner::PeekWord() const {
+  const auto continues = [&](size_t index) {
+    if (rest_[index] != '-' && rest_[index] != '+') return IsNameCharacter(rest_[index]);
+    return index == 0 || absl::ascii_tolower(rest_[index - 1]) == 'e';
+  };
+  size_t length = 0;
+  while (length < rest_.size() && continues(length)) ++length;
+  return rest_.substr(0, length);
+}
+
+bool Scanner::Consume(std::string_view token) {
+  if (!rest_.starts_with(token) || (IsNameCharacter(token.back()) && PeekWord() != token)) {
+    return false;
+  }
+  Advance(token.size());
+  return true;
+}
+
+void Scanner::Expect(std::string_view token) {
+  if (!Consume(token)) Expected(absl::StrCat("'", token, "'"));
+}
+
+std::string Scanner::TakeString() {
+  if (!AtString()) Expected("a string");
+  size_t end = 1;
+  while (end < rest_.size() && rest_[end] != rest_[0] && rest_[end] != '\n' && rest_[end] != '\r') {
+    end += rest_[end] == '\\' ? 2 : 1;
+  }
+  if (end >= rest_.size() || rest_[end] != rest_[0]) {
+    FailAt(position(), "this string does not end on its line");
+  }
+  std::string value;
+  std::string error;
+  if (!absl::CUnescape(rest_.substr(1, end - 1), &value, &error)) FailAt(position(), error);
+  Advance(end + 1);
+  return value;
+}
+
+std::string Scanner::TakeName(std::string_view what) {
+  if (AtString()) return TakeString();
+  const std::string_view word = PeekWord();
+  if (word.empty()) Expected(what);
+  Advance(word.size());
+  return std::string(word);
+}
+
+void Scanner::Expected(std::string_view what) const {
+  if (AtEnd()) FailAt(position(), "expected ", what, ", not the end of the text");
+  constexpr size_t kLongestQuote = 40;
+  const std::string_view found =
+      rest_.substr(0, std::clamp<size_t>(PeekWord().size(), 1, kLongestQuote));
+  FailAt(position(), "expected ", what, ", not '", absl::CHexEscape(found), "'");
+}
+
+}  // namespace frit::text

@@ -1,0 +1,253 @@
+#include "frit/ir/text/syntax.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "frit/ir/verifier.h"
+
+namespace frit::text {
+namespace {
+
+template <typename Integer>
+Integer TakeInteger(Scanner& in, std::string_view what) {
+  Integer value = 0;
+  if (!absl::SimpleAtoi(in.PeekWord(), &value) || value < 0) in.Expected(what);
+  in.Expect(in.PeekWord());
+  return value;
+}
+
+// The `(0x...)` after `nan`.
+double TakeNanBits(Scanner& in) {
+  uint64_t bits = 0;
+  if (!absl::SimpleHexAtoi(in.PeekWord(), &bits) || !std::isnan(std::bit_cast<double>(bits))) {
+    in.Expected("the 16 hex digits of a NaN");
+  }
+  in.Expect(in.PeekWord());
+  in.Expect(")");
+  return std::bit_cast<double>(bits);
+}
+
+Scalar TakeNumber(Scanner& in, std::string_view what) {
+  if (in.Consume("True") || in.Consume("true")) return true;
+  if (in.Consume("False") || in.Consume("false")) return false;
+  const std::string_view word = in.PeekWord();
+  double real = 0;
+  if (!absl::SimpleAtod(word, &real)) in.Expected(what);
+  int64_t integer = 0;
+  const bool is_integer = word.find_first_not_of("+-0123456789") == std::string_view::npos;
+  if (is_integer && !absl::SimpleAtoi(word, &integer)) in.Expected("an int that fits in 64 bits");
+  in.Expect(word);
+  if (word == "nan" && in.Consume("(")) return TakeNanBits(in);
+  return is_integer ? Scalar(integer) : Scalar(real);
+}
+
+TensorType TakeShape(Scanner& in, DType dtype) {
+  const Position position = in.position();
+  TensorType type{dtype};
+  in.Expect("[");
+  in.TakeListUntil("]", [&] { type.shape.push_back(TakeInteger<int64_t>(in, "a size")); });
+  const absl::Status status = Guard([&] { CheckShape(type.shape); });
+  if (!status.ok()) FailAt(position, status.message());
+  return type;
+}
+
+std::optional<DType> TakeDTypeIfAny(Scanner& in) {
+  const std::optional<DType> dtype = ParseDType(in.PeekWord());
+  if (dtype) in.Expect(in.PeekWord());
+  return dtype;
+}
+
+Tensor TakeEncodedElements(Scanner& in, const TensorType& type) {
+  const Position position = in.position();
+  std::string bytes;
+  if (!absl::Base64Unescape(in.TakeString(), &bytes)) FailAt(position, "this is not base64");
+  if (std::ssize(bytes) != type.num_bytes()) {
+    FailAt(position, type, " needs ", type.num_bytes(), " bytes, not ", bytes.size());
+  }
+  if (type.dtype == DType::kBool && bytes.find_first_not_of({'\0', '\1'}) != std::string::npos) {
+    FailAt(position, "a bool must be the byte 0 or 1");
+  }
+  in.Expect("}");
+  Tensor tensor(type);
+  std::memcpy(tensor.data(), bytes.data(), bytes.size());
+  return tensor;
+}
+
+Tensor TakeElements(Scanner& in, const TensorType& type) {
+  const Position position = in.position();
+  in.Expect("{");
+  if (in.Consume("...")) FailAt(position, "this constant's elements were left out in printing");
+  if (in.AtString()) return TakeEncodedElements(in, type);
+  std::vector<Scalar> elements;
+  in.TakeListUntil("}", [&] {
+    const Position at = in.position();
+    const std::string_view word = in.PeekWord();
+    const Scalar number = elements.emplace_back(TakeNumber(in, "a number"));
+    if (!IsFloat(type.dtype) && number.CastTo(type.dtype).AsDouble() != number.AsDouble()) {
+      FailAt(at, type.dtype, " cannot hold ", word);
+    }
+  });
+  if (std::ssize(elements) != type.num_elements()) {
+    FailAt(position, type, " needs ", type.num_elements(), " elements, not ", elements.size());
+  }
+  Tensor tensor(type);
+  for (int64_t index = 0; index < std::ssize(elements); ++index) tensor.Set(index, elements[index]);
+  return tensor;
+}
+
+ValueSyntax TakeUse(Scanner& in) {
+  ValueSyntax value{in.position()};
+  if (!in.Consume("%")) in.Expected("a value such as %x");
+  value.name = in.TakeName("a name");
+  if (value.name.empty()) FailAt(value.position, "a name cannot be empty");
+  return value;
+}
+
+ValueSyntax TakeDefinition(Scanner& in) {
+  ValueSyntax value = TakeUse(in);
+  if (!in.Consume(":")) return value;
+  const std::optional<DType> dtype = TakeDTypeIfAny(in);
+  if (!dtype) in.Expected("a type such as f32[2,3]");
+  value.type = TakeShape(in, *dtype);
+  return value;
+}
+
+void TakeList(Scanner& in, ArgumentSyntax& argument) {
+  argument.is_list = true;
+  Strings strings;
+  Ints ints;
+  Floats floats;
+  in.TakeListUntil("]", [&] {
+    const Position position = in.position();
+    if (in.At('%')) {
+      argument.values.push_back(TakeUse(in));
+    } else if (in.Consume("None")) {
+      argument.values.push_back({position});
+    } else if (in.AtString()) {
+      strings.push_back(in.TakeString());
+    } else {
+      const Scalar number = TakeNumber(in, "a value, a number or a string");
+      floats.push_back(number.AsDouble());
+      if (!number.is_float()) ints.push_back(number.AsInt());
+    }
+    if (!argument.values.empty() + !strings.empty() + !floats.empty() > 1) {
+      FailAt(position, "a list holds values, numbers or strings, and not a mix");
+    }
+  });
+  argument.literal = ints.size() == floats.size() ? Argument(ints) : Argument(floats);
+  if (!strings.empty()) argument.literal = std::move(strings);
+}
+
+ArgumentSyntax TakeArgument(Scanner& in) {
+  ArgumentSyntax argument{in.position(), in.TakeName("a named argument such as x=%x")};
+  in.Expect("=");
+  if (in.At('%')) {
+    argument.values.push_back(TakeUse(in));
+  } else if (in.Consume("[")) {
+    TakeList(in, argument);
+  } else if (in.AtString()) {
+    argument.literal = in.TakeString();
+  } else if (const std::optional<DType> dtype = TakeDTypeIfAny(in)) {
+    argument.literal = in.At('[') ? Argument(TakeElements(in, TakeShape(in, *dtype))) : *dtype;
+  } else if (!in.Consume("None")) {
+    argument.literal = TakeNumber(in, "a value or a literal");
+  }
+  return argument;
+}
+
+std::string ExtractCallArgument(OpSyntax& op, std::string_view name) {
+  const auto found = std::ranges::find(op.arguments, name, &ArgumentSyntax::name);
+  if (found == op.arguments.end() || !found->literal.Is<std::string>() ||
+      found->literal.string().empty()) {
+    FailAt(op.position, "custom_call needs ", name, "=\"...\"");
+  }
+  std::string value = found->literal.string();
+  op.arguments.erase(found);
+  return value;
+}
+
+void TakeAttribute(Scanner& in, OpSyntax& op) {
+  if (in.Consume("group")) {
+    in.Expect("(");
+    op.group = TakeInteger<int>(in, "a group's number");
+  } else if (in.Consume("loc")) {
+    in.Expect("(");
+    op.location = in.TakeString();
+  } else {
+    in.Expected("'group' or 'loc'");
+  }
+  in.Expect(")");
+}
+
+BlockSyntax TakeBlock(Scanner& in, int depth);
+
+OpSyntax TakeOp(Scanner& in, int depth) {
+  OpSyntax op;
+  if (in.At('%')) in.TakeListUntil("=", [&] { op.results.push_back(TakeDefinition(in)); });
+  op.position = in.position();
+  op.name = in.TakeName(op.results.empty() ? "an op or 'return'" : "an op's name");
+  in.Expect("(");
+  in.TakeListUntil(")", [&] { op.arguments.push_back(TakeArgument(in)); });
+  if (op.name == kCustomCall) {
+    op.api = ExtractCallArgument(op, "api");
+    op.name = ExtractCallArgument(op, "original_op");
+  }
+  op.name = std::string(absl::StripPrefix(op.name, "torch.ops."));
+  while (in.Consume("@")) TakeAttribute(in, op);
+  while (in.PeekWord() == "block") op.blocks.push_back(TakeBlock(in, depth + 1));
+  return op;
+}
+
+BlockSyntax TakeBlock(Scanner& in, int depth) {
+  BlockSyntax block{in.position()};
+  if (depth > kMaxBlockDepth) {
+    FailAt(block.position, "blocks nest deeper than the limit of ", kMaxBlockDepth);
+  }
+  in.Expect(depth == 0 ? "graph" : "block");
+  in.Expect("(");
+  in.TakeListUntil(")", [&] { block.inputs.push_back(TakeDefinition(in)); });
+  in.Expect(":");
+  while (!in.Consume(kReturn)) block.ops.push_back(TakeOp(in, depth));
+  in.Expect("(");
+  in.TakeListUntil(")", [&] {
+    block.results.push_back(TakeUse(in));
+    OutputName& output = block.output_names.emplace_back();
+    if (depth == 0 && in.Consume("as")) output.name = in.TakeName("the output's name");
+    if (depth == 0 && in.Consume("key")) output.key = in.TakeName("the output's key");
+  });
+  return block;
+}
+
+}  // namespace
+
+ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name) {
+  Scanner in(text, file_name);
+  ModuleSyntax module;
+  if (in.Consume("frit")) {
+    const Position position = in.position();
+    if (const int version = TakeInteger<int>(in, "the format's version");
+        version != kFormatVersion) {
+      FailAt(position, "this is format version ", version, ", and Frit reads ", kFormatVersion);
+    }
+  }
+  if (in.Consume("op_versions")) {
+    auto& versions = module.op_versions.emplace();
+    in.Expect("(");
+    in.TakeListUntil(")", [&] {
+      const std::string name = in.TakeName("an op's name");
+      in.Expect("=");
+      versions[std::string(absl::StripPrefix(name, "torch.ops."))] =
+          TakeInteger<int>(in, "a version");
+    });
+  }
+  module.body = TakeBlock(in, 0);
+  if (!in.AtEnd()) in.Expected("nothing after the graph's 'return'");
+  return module;
+}
+
+}  // namespace frit::text

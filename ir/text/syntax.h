@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "frit/ir/module.h"
+#include "frit/ir/text/scanner.h"
+
+// Text as it is written, before names and types are resolved. A pattern has only this form.
+namespace frit::text {
+
+inline constexpr int kFormatVersion = 1;
+
+// A value's definition or use. The name is empty for a `None` in a list.
+struct ValueSyntax {
+  Position position;
+  std::string name;
+  std::optional<TensorType> type;
+};
+
+// A literal, unless it has `values`.
+struct ArgumentSyntax {
+  Position position;
+  std::string name;
+  Argument literal;
+  std::vector<ValueSyntax> values;
+  bool is_list = false;
+};
+
+struct BlockSyntax;
+
+struct OpSyntax {
+  Position position;
+  // For a custom call, the original op's.
+  std::string name;
+  std::string api;
+  std::vector<ValueSyntax> results;
+  std::vector<ArgumentSyntax> arguments;
+  int group = kNoGroup;
+  std::optional<std::string> location;
+  std::vector<BlockSyntax> blocks;
+};
+
+struct BlockSyntax {
+  Position position;
+  std::vector<ValueSyntax> inputs;
+  std::vector<OpSyntax> ops;
+  std::vector<ValueSyntax> results;
+  // One for each result, with an empty name where none is written.
+  std::vector<OutputName> output_names;
+};
+
+struct ModuleSyntax {
+  std::optional<std::map<std::string, int, std::less<>>> op_versions;
+  BlockSyntax body;
+};
+
+// `file_name` must outlive the result.
+ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name);
+
+// What each name stands for. Only a pattern's inputs are ever literals.
+using Bindings = absl::flat_hash_map<std::string, Argument>;
+
+// Adds the block's ops before `before`, and gives the values that it returns. With `inherited`
+// the ops get that location and their results no names, as suits a rewrite.
+Values Instantiate(const BlockSyntax& block, Bindings bindings, Op& before,
+                   const Location* inherited = nullptr);
+
+}  // namespace frit::text

@@ -23,10 +23,7 @@ std::vector<Op*> Value::users() const {
 Op* Value::SoleUser() const { return num_uses() == 1 ? storage_->first_use->user : nullptr; }
 
 bool Value::IsReturned() const {
-  // Whichever list is shorter, because both can be long.
-  const Values& results = block().results();
-  if (std::ssize(results) < num_uses()) return std::ranges::count(results, *this) > 0;
-  return std::ranges::count(users(), &block().return_op()) > 0;
+  return num_uses() > 0 && storage_->first_use->user == &block().return_op();
 }
 
 void Value::ReplaceAllUsesWith(Value replacement) const {
@@ -147,19 +144,25 @@ void Op::UnlinkUses() {
   uses_.clear();
 }
 
+// Uses by `return` come first, so that `IsReturned` takes constant time. The first use's
+// `previous` is the last use.
 void Op::Link(internal::Use& use) {
   internal::ValueStorage& value = *use.slot->storage_;
-  use.previous = nullptr;
-  use.next = value.first_use;
-  if (use.next != nullptr) use.next->previous = &use;
-  value.first_use = &use;
+  internal::Use* first = value.first_use;
+  use.previous = first != nullptr ? std::exchange(first->previous, &use) : &use;
+  if (first == nullptr || use.user == &use.user->parent().return_op()) {
+    use.next = std::exchange(value.first_use, &use);
+  } else {
+    use.next = nullptr;
+    use.previous->next = &use;
+  }
   ++value.num_uses;
 }
 
 void Op::Unlink(internal::Use& use) {
   internal::ValueStorage& value = *use.slot->storage_;
-  (use.previous != nullptr ? use.previous->next : value.first_use) = use.next;
-  if (use.next != nullptr) use.next->previous = use.previous;
+  (use.next != nullptr ? use.next : value.first_use)->previous = use.previous;
+  (&use == value.first_use ? value.first_use : use.previous->next) = use.next;
   --value.num_uses;
 }
 

@@ -1,10 +1,86 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_passes"])
 
+# What a pass is written with.
 frit_cc_library(
     name = "pass",
-    srcs = ["pass.cc"],
-    hdrs = ["pass.h"],
-    deps = ["//ir"],
+    srcs = [
+        "merge_equal_ops.cc",
+        "pass.cc",
+        "support.cc",
+    ],
+    hdrs = [
+        "pass.h",
+        "support.h",
+    ],
+    deps = [
+        "//hlir:backend",
+        "//ir",
+        "//ir:rewriter",
+    ],
+)
+
+frit_cc_library(
+    name = "manager",
+    srcs = [
+        "hooks.cc",
+        "manager.cc",
+    ],
+    hdrs = ["manager.h"],
+    deps = [
+        ":pass",
+        "//ir/io",
+        "//ir/text",
+    ],
+)
+
+# Optimize, the default pipelines, and every built-in pass.
+frit_cc_library(
+    name = "passes",
+    srcs = [
+        "optimize.cc",
+        "pipelines.cc",
+    ] + glob(
+        [
+            "graph/*.cc",
+            "program/*.cc",
+        ],
+        exclude = ["**/*_test.cc"],
+    ),
+    hdrs = ["optimize.h"] + glob([
+        "graph/*.h",
+        "program/*.h",
+    ]),
+    deps = [
+        ":manager",
+        ":pass",
+        "//frontend:program",
+        "//hlir:backend",
+        "//hlir:graph",
+        "//ir/text",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_library(
+    name = "flags",
+    srcs = ["flags.cc"],
+    hdrs = ["flags.h"],
+    deps = [
+        ":passes",
+        "@com_github_gflags_gflags//:gflags",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_test(
+    name = "passes_test",
+    size = "small",
+    srcs = glob(["**/*_test.cc"]),
+    deps = [
+        ":flags",
+        ":passes",
+        "//passes/testing",
+    ],
 )

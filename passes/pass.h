@@ -18,6 +18,8 @@ struct PassContext {
   std::vector<std::string> custom_call_deny_ops;
   // How CheckFusionAccuracyPass compares, in the form of its flag.
   std::string check_fusion_accuracy;
+  // Whether TransToCustomCallPass is among the passes. If not, no composite may outlast them.
+  bool use_custom_call = true;
 };
 
 // A version of an op that a pass accepts, such as {"fc_xpu", kEqual, 0}.

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "frit/frontend/program.h"
+#include "frit/hlir/graph.h"
+#include "frit/passes/manager.h"
+
+namespace frit::passes {
+
+// What shapes a default pipeline. Each field stands for the flag of its name, some with `cinn_`
+// before it, and has that flag's syntax. docs/passes.md describes them.
+struct PipelineOptions {
+  bool use_op_fusion = true;
+  bool use_custom_call = true;
+  std::string custom_call_deny_ops;
+  bool use_fill_constant_folding = true;
+  bool use_common_subexpression_elimination = true;
+  bool use_dense_merge_pass = true;
+  bool use_reduce_split_pass = true;
+  std::string check_fusion_accuracy_pass;
+  std::string enable_passes;
+  std::string disable_passes;
+  std::string pass_visualize_dir;
+  bool time_passes = false;
+};
+
+struct OptimizeOptions {
+  Strings program_passes;
+  Strings graph_passes;
+  // As in `PassContext`.
+  Strings custom_call_deny_ops;
+  std::string check_fusion_accuracy;
+  std::vector<PassHook> hooks;
+  // What was wrong with the target or the names that these options were made from. `Optimize`
+  // returns it.
+  absl::Status status;
+};
+
+OptimizeOptions DefaultTrainingOptimizeOptions(const Target& target,
+                                               const PipelineOptions& options = {});
+// Also takes each parameter that is never assigned for a constant.
+OptimizeOptions DefaultInferenceOptimizeOptions(const Target& target,
+                                                const PipelineOptions& options = {});
+// The named passes, sorted into the two kinds. No names mean the default training pipeline.
+// Otherwise `options` only gives the passes their settings and hooks.
+OptimizeOptions NamedPassesOptimizeOptions(const Strings& names, const Target& target,
+                                           const PipelineOptions& options = {});
+Strings DefaultOpFusionPasses();
+
+// Makes `fetch_ids` the outputs (none keeps them), and runs the program passes and then the graph
+// passes. Where those leave ops in no group, BuildNonFusedGroupsPass follows.
+absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,
+                                     const Target& target, const OptimizeOptions& options);
+absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,
+                                     const Target& target, const Strings& names);
+absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,
+                                     const Target& target,
+                                     std::initializer_list<std::string> names);
+
+// The first half of `Optimize`: only the program passes.
+absl::StatusOr<frontend::Program> OptimizeProgram(frontend::Program program,
+                                                  const Strings& fetch_ids, const Target& target,
+                                                  const OptimizeOptions& options);
+
+}  // namespace frit::passes

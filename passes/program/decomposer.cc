@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "frit/hlir/backend.h"
+#include "frit/passes/support.h"
+
+namespace frit::passes {
+namespace {
+
+bool DecomposeAllBut(Module& module, const std::function<bool(const Op&)>& stays) {
+  return ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
+    if (!op.def().is_composite() || op.is_custom_call() || stays(op)) return false;
+    try {
+      Forward(op, op.def().decompose(op), rewriter);
+    } catch (const Error& error) {
+      throw error.Within(op.Describe());
+    }
+    return true;
+  });
+}
+
+bool Decompose(Module& module, const PassContext& context) {
+  // A pass may be run alone, in a binary that has no backend.
+  const bool has_backend = std::ranges::count(hlir::TargetKeys(), context.target.key) > 0;
+  const hlir::Backend* backend = has_backend ? &hlir::GetBackend(context.target.key) : nullptr;
+  return DecomposeAllBut(module, [&](const Op& op) {
+    return (backend && backend->KeepsWhole(op)) || ChooseExternalApi(op, context);
+  });
+}
+
+bool DecomposeUnclaimed(Module& module, const PassContext& context) {
+  return DecomposeAllBut(module,
+                         [&](const Op& op) { return ChooseExternalApi(op, context).has_value(); });
+}
+
+const bool kRegistered[] = {
+    RegisterPass({"Decomposer", PassKind::kProgram,
+                  "Turns composites into primitives, unless the target keeps them whole.",
+                  Decompose}),
+    RegisterPass({"DecomposeUnclaimed", PassKind::kProgram,
+                  "Decomposes the remaining composites that no external API will take.",
+                  DecomposeUnclaimed}),
+};
+
+}  // namespace
+}  // namespace frit::passes

@@ -1,0 +1,17 @@
+#include "frit/passes/support.h"
+
+namespace frit::passes {
+namespace {
+
+bool RemoveDetach(Op& op, Rewriter& rewriter) {
+  if (!op.Is("aten.detach.default")) return false;
+  Forward(op, op.operands(), rewriter);
+  return true;
+}
+
+const bool kRegistered = RegisterRule(
+    "RemoveDetach", PassKind::kProgram,
+    "Forwards aten.detach. Not for a program whose gradients are still to be taken.", RemoveDetach);
+
+}  // namespace
+}  // namespace frit::passes

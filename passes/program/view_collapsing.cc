@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "frit/passes/support.h"
+
+namespace frit::passes {
+namespace {
+
+Value SliceOfSlice(const Op& outer, const Op& inner) {
+  const Shape& sizes = outer.result().shape();
+  Ints starts(sizes.size(), 0);
+  Ints steps(sizes.size(), 1);
+  // An axis of no elements may have any start, and one of a single element any step.
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] == 0) continue;
+    const int64_t inner_step = inner.result().shape()[axis] > 1 ? inner["steps"].ints()[axis] : 0;
+    starts[axis] = inner["starts"].ints()[axis] + outer["starts"].ints()[axis] * inner_step;
+    if (sizes[axis] > 1) steps[axis] = outer["steps"].ints()[axis] * inner_step;
+  }
+  return Slice(inner.operand(0), starts, sizes, steps);
+}
+
+// Whether the op only moves or adds axes of one element, which costs no copy as a reshape.
+bool IsReshapeInDisguise(const Op& op) {
+  if (op.Is(kBroadcastTo))
+    return op.result().num_elements() == op.operand(0).num_elements() &&
+           op.result().num_elements() > 0;
+  if (!op.Is(kTranspose)) return false;
+  Ints axes = op["axes"].ints();
+  std::erase_if(axes, [&](int64_t axis) { return op.operand(0).size(axis) == 1; });
+  return std::ranges::is_sorted(axes);
+}
+
+// Null if the op stays.
+Value Collapsed(const Op& op) {
+  if (!op.Has(kMovesElements) || op.num_operands() != 1) return {};
+  if (const Op* inner = op.operand(0).ProducerIf(op.name())) {
+    if (op.Is(kReshape)) return Reshape(inner->operand(0), op.result().shape());
+    if (op.Is(kBroadcastTo)) return BroadcastTo(inner->operand(0), op.result().shape());
+    if (op.Is(kSlice)) return SliceOfSlice(op, *inner);
+  }
+  return IsReshapeInDisguise(op) ? Reshape(op.operand(0), op.result().shape()) : Value();
+}
+
+bool CollapseViews(Op& op, Rewriter& rewriter) {
+  const Value collapsed = Collapsed(op);
+  if (collapsed) Forward(op, {collapsed}, rewriter);
+  return static_cast<bool>(collapsed);
+}
+
+const bool kRegistered =
+    RegisterRule("ViewCollapsing", PassKind::kProgram,
+                 "Composes chains of reshapes, of slices and of broadcasts.", CollapseViews);
+
+}  // namespace
+}  // namespace frit::passes

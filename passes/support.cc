@@ -1,0 +1,77 @@
+#include "frit/passes/support.h"
+
+#include <algorithm>
+
+#include "frit/hlir/external_api_registry.h"
+#include "frit/ir/evaluate.h"
+
+namespace frit::passes {
+
+bool RegisterRule(std::string name, PassKind kind, std::string description,
+                  std::function<bool(Op&, Rewriter&)> rule) {
+  return RegisterPass({.name = std::move(name),
+                       .kind = kind,
+                       .description = std::move(description),
+                       .run = [rule = std::move(rule)](Module& module, const PassContext&) {
+                         return ApplyRule(module, rule);
+                       }});
+}
+
+bool WouldAliasOutput(Value result, Value value) {
+  return result.IsReturned() && result.block().parent() == nullptr &&
+         (value.producer() == nullptr || value.IsReturned());
+}
+
+void Forward(Op& op, Values values, Rewriter& rewriter) {
+  for (size_t index = 0; index < std::min(values.size(), op.results().size()); ++index) {
+    Value& value = values[index];
+    if (WouldAliasOutput(op.results()[index], value)) value = Identity(value);
+  }
+  rewriter.Replace(op, values);
+}
+
+Op& Recreate(const Op& op, const Values& operands, Module& module) {
+  auto operand = operands.begin();
+  const auto replaced = [&](Value value) { return value ? *operand++ : value; };
+  Arguments arguments = op.arguments();
+  for (Argument& argument : arguments) {
+    if (argument.Is<Value>()) argument = replaced(argument.value());
+    if (!argument.Is<Values>()) continue;
+    Values list = argument.values();
+    for (Value& value : list) value = replaced(value);
+    argument = std::move(list);
+  }
+  return module.Create(op.def(), std::move(arguments));
+}
+
+Tensors EvaluateOn(const Op& op, const Tensors& operands) {
+  Module scratch;
+  for (const Tensor& operand : operands) scratch.body().AddInput(operand.type());
+  EvaluationState state;
+  return EvaluateOp(Recreate(op, scratch.body().inputs(), scratch), operands, state);
+}
+
+bool IsElementwisePrimitive(const Op& op) {
+  return op.Has(kElementwise) && !op.def().is_composite() && !op.is_custom_call();
+}
+
+bool IsFused(const Op& op) {
+  return op.group() != kNoGroup && (op.next()->group() == op.group() ||
+                                    (op.previous() && op.previous()->group() == op.group()));
+}
+
+bool IsDenied(const Op& op, const PassContext& context) {
+  const auto denies = [&](std::string_view name) {
+    return std::ranges::count(context.custom_call_deny_ops, name) > 0;
+  };
+  if (!context.use_custom_call || denies(op.def().name())) return true;
+  return op.def().name() == kConv2d && denies("depthwise_conv2d") && op["groups"].integer() > 1 &&
+         op["weight"].value().size(1) == 1;
+}
+
+std::optional<std::string> ChooseExternalApi(const Op& op, const PassContext& context) {
+  if (IsDenied(op, context)) return std::nullopt;
+  return hlir::ExternalApiRegistry::Choose(op, context.target.key);
+}
+
+}  // namespace frit::passes

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "frit/ir/error.h"
+#include "frit/ir/primitives.h"
+#include "frit/ir/rewriter.h"
+#include "frit/passes/pass.h"
+
+// What several passes share.
+namespace frit::passes {
+
+// Registers a pass that is `ApplyRule` with one rule.
+bool RegisterRule(std::string name, PassKind kind, std::string description,
+                  std::function<bool(Op&, Rewriter&)> rule);
+
+// Whether forwarding `result` to `value` would make an output alias an input or another output.
+bool WouldAliasOutput(Value result, Value value);
+// Replaces `op` by values that may exist already, through a copy where an output would alias.
+void Forward(Op& op, Values values, Rewriter& rewriter);
+
+// Adds an op like `op`, which has no blocks, that reads `operands`. Its types are inferred anew.
+Op& Recreate(const Op& op, const Values& operands, Module& module);
+// What `op` gives for operands whose shapes may differ from its own operands'.
+Tensors EvaluateOn(const Op& op, const Tensors& operands);
+
+// Whether the op is an elementwise primitive, and not a custom call.
+bool IsElementwisePrimitive(const Op& op);
+// Whether the op shares its group with another.
+bool IsFused(const Op& op);
+
+// Whether the context keeps this op off custom calls.
+bool IsDenied(const Op& op, const PassContext& context);
+// The API that TransToCustomCallPass gives the op, if any.
+std::optional<std::string> ChooseExternalApi(const Op& op, const PassContext& context);
+
+// Replaces each op that `may_merge` accepts by an earlier one that computes the same. It asks in
+// order, and only about ops that have no effects and draw no random numbers.
+bool MergeEqualOps(Module& module, const std::function<bool(const Op&)>& may_merge);
+
+}  // namespace frit::passes

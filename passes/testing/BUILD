@@ -1,0 +1,16 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//:from_passes"])
+
+frit_cc_library(
+    name = "testing",
+    testonly = True,
+    srcs = ["testing.cc"],
+    hdrs = ["testing.h"],
+    deps = [
+        "//ir:compare",
+        "//ir/text",
+        "//passes:manager",
+        "@com_google_googletest//:gtest",
+    ],
+)

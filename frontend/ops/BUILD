@@ -1,0 +1,26 @@
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
+
+# The ATen-level composites and their aliases.
+frit_cc_library(
+    name = "ops",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    # A decomposition spends its time in //ir, so more optimisation would only slow the build.
+    copts = ["-O1"],
+    visibility = ["//visibility:public"],
+    deps = ["//ir"],
+    alwayslink = True,
+)
+
+frit_cc_test(
+    name = "ops_test",
+    size = "small",
+    srcs = ["ops_test.cc"],
+    deps = [
+        ":ops",
+        "//ir/text",
+    ],
+)

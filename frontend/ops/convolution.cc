@@ -1,0 +1,164 @@
+// Convolutions of one to three spatial axes, plain and transposed, all by way of conv2d.
+
+#include <array>
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+// Here a window's lists have one entry for each spatial axis, and its `size` is unused.
+Window WithAxes(Window window, int64_t dropped, int64_t added) {
+  for (Ints* list : {&window.stride, &window.dilation}) {
+    *list = Spliced(*list, 0, dropped, Ints(added, 1));
+  }
+  for (Ints* list : {&window.pad_before, &window.pad_after}) {
+    *list = Spliced(*list, 0, dropped, Ints(added, 0));
+  }
+  return window;
+}
+
+Value Convolve(Value x, Value weight, Value bias, const Window& window, int64_t groups) {
+  if (x.rank() == 3) {
+    const Value y =
+        Convolve(Unsqueeze(x, 2), Unsqueeze(weight, 2), bias, WithAxes(window, 0, 1), groups);
+    return Reshape(y, Spliced(y.shape(), 2, 3, {}));
+  }
+  if (x.rank() == 5) {
+    // Positions in depth join the batch, and the taps in depth join the channels.
+    const int64_t taps = weight.size(2);
+    x = PadOrCrop(x, {window.pad_before[0], 0, 0}, {window.pad_after[0], 0, 0});
+    const Value positions =
+        WindowPositions(x.module(), x.size(2), taps, window.stride[0], window.dilation[0]);
+    const int64_t depth = positions.size(0);
+    const Value slabs = Reshape(MoveAxes(IndexSelect(x, 2, positions), 2, 1),
+                                Spliced(x.shape(), 0, 3, {x.size(0) * depth, x.size(1) * taps}));
+    weight = Reshape(weight, Spliced(weight.shape(), 1, 3, {weight.size(1) * taps}));
+    const Value y = Convolve(slabs, weight, bias, WithAxes(window, 1, 0), groups);
+    return MoveAxes(Reshape(y, Spliced(y.shape(), 0, 1, {x.size(0), depth})), 1, 2);
+  }
+  const Value y = Conv2d(x, weight, window, groups);
+  if (!bias) return y;
+  Require(bias.shape() == Shape{y.size(1)}, "bias ", bias.type(), " does not fit ", y.size(1),
+          " channels");
+  return y + Along(bias, 1, 4);
+}
+
+// Puts `stride` - 1 zeros after each element.
+Value SpreadOut(Value x, int64_t axis, int64_t stride) {
+  if (stride == 1) return x;
+  const Ints none(x.rank() + 1, 0);
+  const Value padded =
+      Pad(Unsqueeze(x, axis + 1), none, Spliced(none, axis + 1, axis + 2, {stride - 1}), 0);
+  return Reshape(padded, Spliced(x.shape(), axis, axis + 1, {x.size(axis) * stride}));
+}
+
+// A plain convolution of the spread-out image, by the flipped weight with its channels exchanged.
+Value ConvolveTransposed(Value x, Value weight, Value bias, Window window,
+                         const Ints& output_padding, int64_t groups) {
+  Require(groups >= 1 && weight.size(0) % groups == 0, "weight ", weight.type(), " does not fit ",
+          groups, " groups");
+  for (int64_t i = 0; i < x.rank() - 2; ++i) {
+    x = SpreadOut(x, 2 + i, window.stride[i]);
+    window.pad_before[i] = window.dilation[i] * (weight.size(2 + i) - 1) - window.pad_before[i];
+    window.pad_after[i] = window.pad_before[i] + output_padding[i] - (window.stride[i] - 1);
+  }
+  x = PadOrCrop(x, window.pad_before, window.pad_after);
+  const int64_t inputs = weight.size(0) / groups;
+  const Value grouped = Reshape(Flip(weight, Range(2, weight.rank())),
+                                Spliced(weight.shape(), 0, 1, {groups, inputs}));
+  weight = Reshape(SwapAxes(grouped, 1, 2),
+                   Spliced(weight.shape(), 0, 2, {groups * weight.size(1), inputs}));
+  const Ints none(x.rank() - 2, 0);
+  return Convolve(x, weight, bias,
+                  {.stride = Ints(none.size(), 1),
+                   .pad_before = none,
+                   .pad_after = none,
+                   .dilation = window.dilation},
+                  groups);
+}
+
+Window WindowFor(const Op& op, Value weight) {
+  const int64_t count = weight.rank() - 2;
+  Window window{.stride = PerAxis(op, "stride", count, 1),
+                .dilation = PerAxis(op, "dilation", count, 1)};
+  const Argument& padding = op["padding"];
+  window.pad_before = padding.Is<Ints>() ? PerAxis(op, "padding", count, 0) : Ints(count, 0);
+  window.pad_after = window.pad_before;
+  if (padding.Is<Ints>() || padding.string() == "valid") return window;
+  Require(padding.string() == "same" && window.stride == Ints(count, 1),
+          "'padding' must be valid, or same with a stride of 1");
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t total = window.dilation[i] * (weight.size(2 + i) - 1);
+    window.pad_before[i] = total / 2;
+    window.pad_after[i] = total - total / 2;
+  }
+  return window;
+}
+
+Value Convolution(const Op& op, bool transposed) {
+  const Value input = op["input"].value();
+  const Value weight = op["weight"].value();
+  const Value bias = op["bias"].value();
+  const bool is_batched = input.rank() == weight.rank();
+  Require(
+      weight.rank() >= 3 && weight.rank() <= 5 && (is_batched || input.rank() + 1 == weight.rank()),
+      "cannot convolve ", input.type(), " by ", weight.type());
+  const Value x = is_batched ? input : Unsqueeze(input, 0);
+  const Window window = WindowFor(op, weight);
+  const int64_t groups = op["groups"].integer();
+  const Value y = transposed
+                      ? ConvolveTransposed(x, weight, bias, window,
+                                           PerAxis(op, "output_padding", x.rank() - 2, 0), groups)
+                      : Convolve(x, weight, bias, window, groups);
+  return is_batched ? y : Reshape(y, Spliced(y.shape(), 0, 1, {}));
+}
+
+// The image's windows as columns: [batch, channels * taps, positions].
+Value Im2col(const Op& op) {
+  Value x = op["self"].value();
+  Require(x.rank() == 3 || x.rank() == 4, "needs three or four axes, not ", x.type());
+  const Ints size = PerAxis(op, "kernel_size", 2, 1);
+  const Ints padding = PerAxis(op, "padding", 2, 0);
+  const int64_t height = x.rank() - 2;
+  const Shape channels = Spliced(x.shape(), height - 1, x.rank(), {x.size(-3) * NumElements(size)});
+  x = PadOrCrop(x, padding, padding);
+  for (int64_t i : {1, 0}) {
+    x = IndexSelect(
+        x, height + i,
+        WindowPositions(op.module(), x.size(height + i), size[i], PerAxis(op, "stride", 2, 1)[i],
+                        PerAxis(op, "dilation", 2, 1)[i]));
+  }
+  x = Transpose(x, Joined(Iota(height), {height + 1, height + 3, height, height + 2}));
+  return Reshape(x, Joined(channels, {x.size(-2) * x.size(-1)}));
+}
+
+const bool kRegistered = [] {
+  const auto plain = [](const Op& op) { return Convolution(op, false); };
+  const auto transposed = [](const Op& op) { return Convolution(op, true); };
+  for (const auto& [name, transposed_name, ones, zeros] :
+       {std::array<std::string_view, 4>{"conv1d", "conv_transpose1d.default", "[1]", "[0]"},
+        {"conv2d", "conv_transpose2d.input", "[1,1]", "[0,0]"},
+        {"conv3d", "conv_transpose3d.input", "[1,1,1]", "[0,0,0]"}}) {
+    const std::string start =
+        absl::StrCat("(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=", ones);
+    const std::string end = absl::StrCat(", int[] dilation=", ones, ", int groups=1)");
+    Define(absl::StrCat(name, ".default", start, ", int[] padding=", zeros, end), plain);
+    Define(absl::StrCat(name, ".padding", start, ", str padding='valid'", end), plain);
+    Define(absl::StrCat(transposed_name, start, ", int[] padding=", zeros,
+                        ", int[] output_padding=", zeros, ", int groups=1, int[] dilation=", ones,
+                        ")"),
+           transposed);
+  }
+  Define(
+      "convolution.default(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, "
+      "int[] dilation, bool transposed, int[] output_padding, int groups)",
+      [](const Op& op) { return Convolution(op, Flag(op, "transposed")); });
+  Define(
+      "im2col.default(Tensor self, int[] kernel_size, int[] dilation, int[] padding, int[] stride)",
+      Im2col);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

@@ -1,0 +1,198 @@
+// Ops that make a tensor, random ones too, or convert one. Uninitialised memory is zeros.
+
+#include <cmath>
+#include <numbers>
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+// `size` and `dtype` if the op has them, and otherwise those of `self`.
+TensorType RequestedType(const Op& op, DType usual = DType::kF32) {
+  const Value like = Optional(op, "self").value();
+  const Argument& size = Optional(op, "size");
+  return {DTypeOr(op, like ? like.dtype() : usual),
+          size.is_none() ? (like ? like.shape() : Shape()) : size.ints()};
+}
+
+template <int kValue>
+Value Filled(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op);
+  return Fill(op.module(), shape, kValue, dtype);
+}
+
+Value Full(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op, ResultType({op["fill_value"]}));
+  return Fill(op.module(), shape, op["fill_value"].scalar(), dtype);
+}
+
+// The second argument, with the type of `self`.
+Value Overwrite(const Op& op) {
+  const auto& [dtype, shape] = op["self"].value().type();
+  const Argument& source = op.arguments()[1];
+  if (source.Is<Scalar>()) return Fill(op.module(), shape, source.scalar(), dtype);
+  return BroadcastTo(Cast(source.value(), dtype), shape);
+}
+
+Value EvenlySpaced(const Op& op) {
+  const Scalar start = Optional(op, "start").is_none() ? Scalar(0) : op["start"].scalar();
+  const Scalar step = Optional(op, "step").is_none() ? Scalar(1) : op["step"].scalar();
+  const Scalar end = op["end"].scalar();
+  const bool has_floats = start.is_float() || step.is_float() || end.is_float();
+  const DType dtype = DTypeOr(op, has_floats ? DType::kF32 : DType::kI64);
+  const double extent =
+      has_floats ? end.AsDouble() - start.AsDouble()
+                 : static_cast<double>(static_cast<__int128>(end.AsInt()) - start.AsInt());
+  const double count = std::ceil(extent / step.AsDouble());
+  Require(extent / step.AsDouble() >= 0 && count <= kMaxElements, "cannot go from ",
+          start.AsDouble(), " to ", end.AsDouble(), " in steps of ", step.AsDouble());
+  const auto size = static_cast<int64_t>(count);
+  if (!IsFloat(dtype) || (!start.is_float() && !step.is_float())) {
+    return Cast(Steps(op.module(), size, start.AsInt(), step.AsInt()), dtype);
+  }
+  return Cast(Scaled(Cast(Arange(op.module(), size), DType::kF64), step) + start, dtype);
+}
+
+// From the nearer end, so that both ends are exact.
+Value Linspace(const Op& op) {
+  const DType dtype = DTypeOr(op, DType::kF32);
+  const int64_t count = op["steps"].integer();
+  const double start = op["start"].scalar().CastTo(dtype).AsDouble();
+  const double end = op["end"].scalar().CastTo(dtype).AsDouble();
+  if (count <= 1) return Fill(op.module(), {count}, start, dtype);
+  const double step = (end - start) / static_cast<double>(count - 1);
+  const Value i = Cast(Arange(op.module(), count), DType::kF64);
+  return Cast(Select(Less(i, count / 2), start + i * step, end - (count - 1 - i) * step), dtype);
+}
+
+Value Eye(const Op& op) {
+  const Value rows = Arange(op.module(), op["n"].integer());
+  const Value columns = Optional(op, "m").is_none() ? rows : Arange(op.module(), op["m"].integer());
+  return Cast(Equal(Unsqueeze(rows, 1), columns), DTypeOr(op, DType::kF32));
+}
+
+Value Convert(const Op& op) {
+  const Value x = op["self"].value();
+  const Value like = Optional(op, "other").value();
+  return Cast(x, DTypeOr(op, (like ? like : x).dtype()));
+}
+
+Value Draw(const Op& op, const Shape& shape) {
+  return UniformRandom(op.module(), shape, op["stream"]);
+}
+
+Value Uniform(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op);
+  const Value draws = RequireFloat(Cast(Draw(op, shape), dtype));
+  // Rounding to a half must not reach 1.
+  return IsHalf(dtype) ? Select(Less(draws, 1), draws, 0) : draws;
+}
+
+// By the Box-Muller transform.
+Value Normal(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op);
+  const Value draws = Draw(op, Joined({2}, shape));
+  const Value radius = Sqrt(-2 * Log(1 - Narrow(draws, 0, 0, 1)));
+  const Value cosine = Unary(ScalarOp::kCos, 2 * std::numbers::pi * Narrow(draws, 0, 1, 1));
+  return RequireFloat(Cast(Reshape(radius * cosine, shape), dtype));
+}
+
+Value Bernoulli(const Op& op) {
+  const Value x = op["self"].value();
+  const Argument& p = Optional(op, "p").is_none() ? op["self"] : op["p"];
+  return Cast(Less(Draw(op, x.shape()), AsTensor(op.module(), p, DType::kF32)), x.dtype());
+}
+
+// A mask of `shape` is drawn only in training.
+Value Dropout(const Op& op, const Shape& shape) {
+  const Value x = op["input"].value();
+  const double p = op["p"].real();
+  return Flag(op, "train") && p != 0 ? ApplyDropout(x, DropoutMask(op, shape, p), p) : x;
+}
+
+Value ChannelDropout(const Op& op) {
+  const Value x = op["input"].value();
+  return Dropout(op, Joined({x.size(0), x.size(1)}, Shape(x.rank() - 2, 1)));
+}
+
+Values DropoutWithMask(const Op& op) {
+  const Value x = op["input"].value();
+  if (op["train"] == Argument(false)) return {x, Fill(op.module(), x.shape(), true, DType::kBool)};
+  const Value mask = DropoutMask(op, x.shape(), op["p"].real());
+  return {ApplyDropout(x, mask, op["p"].real()), mask};
+}
+
+const bool kRegistered = [] {
+  Define("zeros.default(int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<0>);
+  Define("ones.default(int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
+  Define("full.default(int[] size, Scalar fill_value, " FRIT_TENSOR_OPTIONS ")", Full);
+  Define("empty.memory_format(int[] size, " FRIT_TENSOR_OPTIONS ", Any memory_format=None)",
+         Filled<0>);
+  Define("empty_strided.default(int[] size, int[] stride, " FRIT_TENSOR_OPTIONS ")", Filled<0>);
+  Define("empty_permuted.default(int[] size, int[] physical_layout, " FRIT_TENSOR_OPTIONS ")",
+         Filled<0>);
+  Define("zeros_like.default|empty_like.default(Tensor self, " FRIT_TENSOR_OPTIONS
+         ", Any memory_format=None)",
+         Filled<0>);
+  Define("ones_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None)",
+         Filled<1>);
+  Define("full_like.default(Tensor self, Scalar fill_value, " FRIT_TENSOR_OPTIONS
+         ", Any memory_format=None)",
+         Full);
+  Define("new_zeros.default|new_empty.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")",
+         Filled<0>);
+  Define("new_ones.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
+  Define("new_full.default(Tensor self, int[] size, Scalar fill_value, " FRIT_TENSOR_OPTIONS ")",
+         Full);
+  Define("scalar_tensor.default(Scalar s, " FRIT_TENSOR_OPTIONS ")",
+         [](const Op& op) { return AsTensor(op.module(), op["s"], DTypeOr(op, DType::kF32)); });
+  Define("zero.default(Tensor self)", Filled<0>);
+  Define("fill.Scalar|fill.Tensor(Tensor self, Operand value)", Overwrite);
+  Define("copy.default(Tensor self, Operand src, bool non_blocking=False)", Overwrite);
+  Define("arange.default(Scalar end, " FRIT_TENSOR_OPTIONS ")", EvenlySpaced);
+  Define("arange.start(Scalar start, Scalar end, " FRIT_TENSOR_OPTIONS ")", EvenlySpaced);
+  Define("arange.start_step(Scalar start, Scalar end, Scalar step=1, " FRIT_TENSOR_OPTIONS ")",
+         EvenlySpaced);
+  Define("linspace.default(Scalar start, Scalar end, int steps, " FRIT_TENSOR_OPTIONS ")",
+         Linspace);
+  Define("eye.default(int n, " FRIT_TENSOR_OPTIONS ")", Eye);
+  Define("eye.m(int n, int m, " FRIT_TENSOR_OPTIONS ")", Eye);
+
+  for (std::string_view start :
+       {"to.dtype(Tensor self, DType dtype", "to.device(Tensor self, Any device, DType dtype",
+        "to.dtype_layout(Tensor self, " FRIT_TENSOR_OPTIONS}) {
+    Define(
+        absl::StrCat(start, ", bool non_blocking=False, bool copy=False, Any memory_format=None)"),
+        Convert, kElementwise);
+  }
+  Define("_to_copy.default(Tensor self, " FRIT_TENSOR_OPTIONS
+         ", bool non_blocking=False, Any memory_format=None)",
+         Convert, kElementwise);
+  Define(
+      "to.other(Tensor self, Tensor other, bool non_blocking=False, bool copy=False, Any "
+      "memory_format=None)",
+      Convert);
+  Define("type_as.default(Tensor self, Tensor other)", Convert);
+
+  const auto define_random = [](std::string_view start, const Decomposition& decomposition) {
+    Define(absl::StrCat(start, ", int? stream=None)"), decomposition, kRandom);
+  };
+  define_random("rand.default(int[] size, " FRIT_TENSOR_OPTIONS, Uniform);
+  define_random("randn.default(int[] size, " FRIT_TENSOR_OPTIONS, Normal);
+  define_random("rand_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None",
+                Uniform);
+  define_random("randn_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None",
+                Normal);
+  define_random("bernoulli.default(Tensor self, Any generator=None", Bernoulli);
+  define_random("bernoulli.p|bernoulli.float(Tensor self, float p=0.5, Any generator=None",
+                Bernoulli);
+  define_random("dropout.default(Tensor input, float p, bool train",
+                [](const Op& op) { return Dropout(op, op["input"].value().shape()); });
+  define_random("feature_dropout.default(Tensor input, float p, bool train", ChannelDropout);
+  define_random("native_dropout.default(Tensor input, float p, bool? train", DropoutWithMask);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

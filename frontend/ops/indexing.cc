@@ -1,0 +1,306 @@
+// Gathers and scatters.
+
+#include <algorithm>
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+bool IsMask(Value index) {
+  return index && (index.dtype() == DType::kBool || index.dtype() == DType::kU8);
+}
+
+// A negative index counts from the end.
+Value Wrapped(Value index, int64_t length) {
+  Require(IsInteger(index.dtype()), "an index must be an integer, not ", index.type());
+  index = Cast(index, DType::kI64);
+  return Select(Less(index, 0), index + length, index);
+}
+
+// The list in x[:, i, j], as the primitives take it.
+struct AdvancedIndex {
+  AdvancedIndex(Value x, const Values& given) {
+    Require(std::ssize(given) <= x.rank(), "too many indices for ", x.type());
+    for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
+      if (!given[axis]) continue;
+      if (IsMask(given[axis])) {
+        Unsupported("the number of elements that a mask picks depends on data; use torch.where");
+      }
+      indices.push_back(Wrapped(given[axis], x.size(axis)));
+      axes.push_back(axis);
+      shape = BroadcastShapes(shape, given[axis].shape());
+    }
+    Require(!axes.empty(), "needs an index");
+    if (axes.back() - axes[0] + 1 == std::ssize(axes)) place = axes[0];
+  }
+
+  Values indices;
+  Ints axes;
+  Shape shape;
+  // Where the indices' axes are in the result: in place if they are adjacent, else in front.
+  int64_t place = 0;
+};
+
+Value Index(const Op& op) {
+  const Value x = op["self"].value();
+  const AdvancedIndex index(x, op["indices"].values());
+  return MoveAxes(Gather(x, index.indices, index.axes), 0, index.place, std::ssize(index.shape));
+}
+
+std::string_view AddOrAssign(bool adds) { return adds ? "add" : "assign"; }
+
+Value IndexPut(const Op& op) {
+  const Value x = op["self"].value();
+  const Values& given = op["indices"].values();
+  Value values = Cast(op["values"].value(), x.dtype());
+  const auto mask = std::ranges::find_if(given, IsMask);
+  // One value under one mask needs no count of the elements picked.
+  if (mask != given.end() && op.num_operands() == 3 && values.num_elements() == 1) {
+    const int64_t later_axes = x.rank() - (mask - given.begin()) - mask->rank();
+    Require(later_axes >= 0, "too many indices for ", x.type());
+    const Value picks =
+        Reshape(Cast(*mask, DType::kBool), Joined(mask->shape(), Shape(later_axes, 1)));
+    values = Reshape(values, {});
+    if (Flag(op, "accumulate")) values = Cast(Widen(x) + Widen(values), x.dtype());
+    return Select(BroadcastTo(picks, x.shape()), values, x);
+  }
+  const AdvancedIndex index(x, given);
+  const Shape shape = Spliced(Permute(x.shape(), OtherAxes(index.axes, x.rank())), index.place,
+                              index.place, index.shape);
+  while (values.rank() > std::ssize(shape) && values.size(0) == 1) {
+    values = Reshape(values, Spliced(values.shape(), 0, 1, {}));
+  }
+  values = MoveAxes(BroadcastTo(values, shape), index.place, 0, std::ssize(index.shape));
+  return Scatter(x, index.indices, index.axes, values, AddOrAssign(Flag(op, "accumulate")));
+}
+
+Value IndexVector(const Op& op) {
+  Require(op["index"].value().rank() <= 1, "the index must be a vector, not ",
+          op["index"].value().type());
+  return AtLeast1d(op["index"].value());
+}
+
+Value SelectByIndex(const Op& op) {
+  const Value x = op["self"].value();
+  const Value result = IndexSelect(AtLeast1d(x), AxisOf(x, op["dim"].integer()), IndexVector(op));
+  return x.rank() == 0 ? Reshape(result, {}) : result;
+}
+
+// Combines `source` into the slices of `self` that `index` picks along `dim`.
+Value UpdateSlices(const Op& op, Value index, Value source, std::string_view combine) {
+  const Value x = AtLeast1d(op["self"].value());
+  const int64_t axis = AxisOf(x, op["dim"].integer());
+  source = BroadcastTo(source, Spliced(x.shape(), axis, axis + 1, index.shape()));
+  return Reshape(Scatter(x, {index}, {axis}, MoveAxes(source, axis, 0), combine),
+                 op["self"].value().shape());
+}
+
+Value IndexFill(const Op& op) {
+  const Value x = AtLeast1d(op["self"].value());
+  return UpdateSlices(op, Wrapped(IndexVector(op), x.size(op["dim"].integer())),
+                      AsTensor(op.module(), op["value"], x.dtype()), "assign");
+}
+
+Value GatherAlong(const Op& op) {
+  const Value x = AtLeast1d(op["self"].value());
+  const Value index = op["index"].value();
+  Require(AtLeast1d(index).rank() == x.rank(), "the index ", index.type(),
+          " must have the rank of ", x.type());
+  return Reshape(TakeAlong(x, AxisOf(x, op["dim"].integer()), AtLeast1d(index)), index.shape());
+}
+
+Value TakeAlongDim(const Op& op) {
+  Value x = op["self"].value();
+  Value index = op["indices"].value();
+  if (op["dim"].is_none()) return Gather(Flatten(x), {Flatten(index)}, {0});
+  Require(index.rank() == x.rank(), "the index ", index.type(), " must have the rank of ",
+          x.type());
+  const int64_t axis = NormalizeAxis(op["dim"].integer(), x.rank());
+  const Shape shape = BroadcastShapes(Spliced(x.shape(), axis, axis + 1, {1}), index.shape());
+  x = BroadcastTo(x, Spliced(shape, axis, axis + 1, {x.size(axis)}));
+  return TakeAlong(x, axis, BroadcastTo(Wrapped(index, x.size(axis)), shape));
+}
+
+// As torch.scatter, into `x`, by the op's `dim` and `index`.
+Value ScatterAlong(const Op& op, Value x, const Argument& source, std::string_view combine) {
+  const Value index = AtLeast1d(op["index"].value());
+  if (index.num_elements() == 0) return x;
+  Value updates = AsTensor(op.module(), source, x.dtype());
+  if (updates.rank() == index.rank()) {
+    for (int64_t axis = 0; axis < index.rank(); ++axis)
+      updates = Narrow(updates, axis, 0, index.size(axis));
+  }
+  return Reshape(Scatter(AtLeast1d(x), IndicesAlong(AxisOf(x, op["dim"].integer()), index),
+                         Iota(AtLeast1d(x).rank()), BroadcastTo(updates, index.shape()), combine),
+                 x.shape());
+}
+
+Value ScatterSource(const Op& op) {
+  const Argument& reduce = Optional(op, "reduce");
+  const bool multiplies = reduce == Argument("multiply");
+  Require(reduce.is_none() || multiplies || reduce.string() == "add",
+          "'reduce' must be add or multiply");
+  return ScatterAlong(op, op["self"].value(), op.arguments()[3],
+                      multiplies ? "mul" : AddOrAssign(!reduce.is_none()));
+}
+
+Value ScatterReduce(const Op& op) {
+  struct Reduction {
+    std::string_view name;
+    std::string_view combine;
+    ScalarOp scalar_op;
+  };
+  constexpr Reduction kReductions[] = {{"sum", "add", ScalarOp::kAdd},
+                                       {"mean", "add", ScalarOp::kAdd},
+                                       {"prod", "mul", ScalarOp::kMultiply},
+                                       {"amax", "max", ScalarOp::kMax},
+                                       {"amin", "min", ScalarOp::kMin}};
+  const auto* reduction = std::ranges::find(kReductions, op["reduce"].string(), &Reduction::name);
+  Require(reduction != std::end(kReductions), "'reduce' must be sum, mean, prod, amax or amin");
+  const bool includes_self = Flag(op, "include_self");
+  Value x = op["self"].value();
+  if (!includes_self)
+    x = ScatterAlong(op, x, ReductionIdentity(reduction->scalar_op, x.dtype()), "assign");
+  x = ScatterAlong(op, x, op["src"], reduction->combine);
+  if (reduction->name != "mean") return x;
+  const Value counts =
+      Max(ScatterAlong(op, Fill(op.module(), x.shape(), includes_self, x.dtype()), 1, "add"), 1);
+  // Integers round down.
+  return IsFloat(x.dtype()) ? x / counts : x / counts - Cast(Less(x % counts, 0), x.dtype());
+}
+
+Value MaskedScatter(const Op& op) {
+  const Shape shape = BroadcastShapes(op["self"].value().shape(), op["mask"].value().shape());
+  const Value mask = Flatten(BroadcastTo(op["mask"].value(), shape));
+  // The extra first element is what unmasked positions read, even from an empty source.
+  const Value source = PadOrCrop(Flatten(op["source"].value()), {1}, {0});
+  const Value picked = Gather(source, {Cumsum(Cast(mask, DType::kI64), 0)}, {0});
+  return Select(Reshape(mask, shape), Reshape(picked, shape), op["self"].value());
+}
+
+Value OneHot(const Op& op) {
+  const Value x = op["self"].value();
+  const int64_t classes = op["num_classes"].integer();
+  if (classes < 0) Unsupported("the number of classes depends on data; pass num_classes");
+  Assert(GreaterEqual(x, 0) & Less(x, classes), "a class is out of range");
+  return Cast(Equal(Unsqueeze(x, x.rank()), Arange(op.module(), classes)), DType::kI64);
+}
+
+// Where each element of a strided view lies in the dense `self`.
+Value StridedPositions(const Op& op) {
+  const Shape& shape = op["size"].ints();
+  const Ints& strides = op["stride"].ints();
+  CheckShape(shape);
+  Require(strides.size() == shape.size(), "needs one stride for each size");
+  const int64_t offset = op["storage_offset"].is_none() ? 0 : op["storage_offset"].integer();
+  Value positions = Fill(op.module(), {}, offset, DType::kI64);
+  __int128 last = offset;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    Require(strides[axis] >= 0 && offset >= 0, "strides and the offset must not be negative");
+    last += static_cast<__int128>(shape[axis] - 1) * strides[axis];
+    positions = positions +
+                Along(Steps(op.module(), shape[axis], 0, strides[axis]), axis, std::ssize(shape));
+  }
+  Require(NumElements(shape) == 0 || last < op["self"].value().num_elements(),
+          "the view reaches outside ", op["self"].value().type());
+  return positions;
+}
+
+Value AsStrided(const Op& op) {
+  const Value x = op["self"].value();
+  const Shape& shape = op["size"].ints();
+  const Value positions = StridedPositions(op);
+  const Ints dense = RowMajorStrides(shape);
+  const bool is_reshape = NumElements(shape) == x.num_elements() &&
+                          std::ranges::all_of(Iota(std::ssize(shape)), [&](int64_t axis) {
+                            return shape[axis] == 1 || op["stride"].ints()[axis] == dense[axis];
+                          });
+  return is_reshape ? Reshape(x, shape) : Gather(Flatten(x), {positions}, {0});
+}
+
+Value PutAtPositions(const Op& op, Value positions) {
+  const Value x = op["self"].value();
+  return Reshape(
+      Scatter(Flatten(x), {positions}, {0}, Cast(op["src"].value(), x.dtype()), "assign"),
+      x.shape());
+}
+
+Value DiagonalOf(const Op& op, Value x) {
+  return Diagonal(x, op["offset"].integer(), op["dim1"].integer(), op["dim2"].integer());
+}
+
+Value DiagonalScatter(const Op& op) {
+  const Value x = op["self"].value();
+  return PutAtPositions(op,
+                        DiagonalOf(op, Reshape(Arange(op.module(), x.num_elements()), x.shape())));
+}
+
+Value Unfold(const Op& op) {
+  const Value x = AtLeast1d(op["self"].value());
+  const int64_t axis = AxisOf(x, op["dimension"].integer());
+  const Value positions =
+      WindowPositions(op.module(), x.size(axis), op["size"].integer(), op["step"].integer());
+  const Value windows = MoveAxes(IndexSelect(x, axis, positions), axis + 1, x.rank());
+  return op["self"].value().rank() == 0 ? Flatten(windows) : windows;
+}
+
+const bool kRegistered = [] {
+  Define(
+      "embedding.default(Tensor weight, Tensor indices, int padding_idx=-1, "
+      "bool scale_grad_by_freq=False, bool sparse=False)",
+      [](const Op& op) { return Gather(op["weight"].value(), {op["indices"].value()}, {0}); });
+  Define("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", Index);
+  Define("index_select.default(Tensor self, int dim, Tensor index)", SelectByIndex);
+  Define("gather.default(Tensor self, int dim, Tensor index, bool sparse_grad=False)", GatherAlong);
+  Define("take.default(Tensor self, Tensor index)", [](const Op& op) {
+    const Value x = Flatten(op["self"].value());
+    return Gather(x, {Wrapped(op["index"].value(), x.size(0))}, {0});
+  });
+  Define("take_along_dim.default(Tensor self, Tensor indices, int? dim=None)", TakeAlongDim);
+  Define("one_hot.default(Tensor self, int num_classes=-1)", OneHot, kHasEffects);
+
+  Define("index_put.default(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False)",
+         IndexPut);
+  Define("index_add.default(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
+         [](const Op& op) {
+           return UpdateSlices(op, IndexVector(op),
+                               Scaled(op["source"].value(), op["alpha"].scalar()), "add");
+         });
+  Define("index_copy.default(Tensor self, int dim, Tensor index, Tensor source)", [](const Op& op) {
+    return UpdateSlices(op, IndexVector(op), op["source"].value(), "assign");
+  });
+  Define(
+      "index_fill.int_Scalar|index_fill.int_Tensor(Tensor self, int dim, Tensor index, Operand "
+      "value)",
+      IndexFill);
+  Define("scatter.src(Tensor self, int dim, Tensor index, Tensor src)", ScatterSource);
+  Define("scatter.value(Tensor self, int dim, Tensor index, Scalar value)", ScatterSource);
+  Define("scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, str reduce)",
+         ScatterSource);
+  Define("scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, str reduce)",
+         ScatterSource);
+  Define("scatter_add.default(Tensor self, int dim, Tensor index, Tensor src)",
+         [](const Op& op) { return ScatterAlong(op, op["self"].value(), op["src"], "add"); });
+  Define(
+      "scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, "
+      "bool include_self=True)",
+      ScatterReduce);
+  Define("masked_scatter.default(Tensor self, Tensor mask, Tensor source)", MaskedScatter);
+
+  Define("as_strided.default(Tensor self, int[] size, int[] stride, int? storage_offset=None)",
+         AsStrided);
+  Define(
+      "as_strided_scatter.default(Tensor self, Tensor src, int[] size, int[] stride, "
+      "int? storage_offset=None)",
+      [](const Op& op) { return PutAtPositions(op, StridedPositions(op)); });
+  Define("diagonal.default(Tensor self, int offset=0, int dim1=0, int dim2=1)",
+         [](const Op& op) { return DiagonalOf(op, op["self"].value()); });
+  Define("diagonal_scatter.default(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1)",
+         DiagonalScatter);
+  Define("unfold.default(Tensor self, int dimension, int size, int step)", Unfold);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

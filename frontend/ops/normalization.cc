@@ -1,0 +1,208 @@
+// Layer, RMS, group, instance, batch and weight norms.
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+// Statistics keep the reduced axes.
+struct Standardized {
+  Value result;
+  Value mean;
+  Value variance;
+  Value rstd;
+};
+
+// In two passes, because the mean of the squares would cancel.
+Standardized Standardize(Value x, const Ints& axes, double eps) {
+  const Value mean = Mean(x, axes, kKeepDims);
+  const Value centered = x - mean;
+  const Value variance = Mean(centered * centered, axes, kKeepDims);
+  const Value rstd = Rsqrt(variance + eps);
+  return {centered * rstd, mean, variance, rstd};
+}
+
+Value WideInput(const Op& op) { return Widen(RequireFloat(op["input"].value())); }
+Value LikeInput(const Op& op, Value x) { return Cast(x, op["input"].value().dtype()); }
+
+// A weight, bias or statistic in op-math, as `shape`. Null if it is absent.
+Value Coefficient(const Op& op, std::string_view name, const Shape& shape) {
+  const Value value = Optional(op, name).value();
+  if (!value) return value;
+  Require(value.num_elements() == NumElements(shape), "'", name, "' must have ", NumElements(shape),
+          " elements, not be ", value.type());
+  return Reshape(Cast(value, OpMath(op["input"].value().dtype())), shape);
+}
+
+Value Affine(const Op& op, Value x, const Shape& shape) {
+  if (const Value weight = Coefficient(op, "weight", shape)) x = x * weight;
+  if (const Value bias = Coefficient(op, "bias", shape)) x = x + bias;
+  return LikeInput(op, x);
+}
+
+Ints NormalizedAxes(const Op& op) {
+  const Value x = op["input"].value();
+  const Shape& shape = op["normalized_shape"].ints();
+  const int64_t first = x.rank() - std::ssize(shape);
+  Require(!shape.empty() && first >= 0 && Spliced(x.shape(), 0, first, {}) == shape, x.type(),
+          " does not end in the normalized shape ", ToString(shape));
+  return Range(first, x.rank());
+}
+
+Values LayerNorm(const Op& op) {
+  const Standardized x = Standardize(WideInput(op), NormalizedAxes(op), op["eps"].real());
+  return {Affine(op, x.result, op["normalized_shape"].ints()), LikeInput(op, x.mean),
+          LikeInput(op, x.rstd)};
+}
+
+Value RmsNorm(const Op& op) {
+  const Value x = WideInput(op);
+  const double machine_eps = x.dtype() == DType::kF64 ? std::numeric_limits<double>::epsilon()
+                                                      : std::numeric_limits<float>::epsilon();
+  const double eps = op["eps"].is_none() ? machine_eps : op["eps"].real();
+  return Affine(op, x * Rsqrt(Mean(x * x, NormalizedAxes(op), kKeepDims) + eps),
+                op["normalized_shape"].ints());
+}
+
+Values GroupNorm(const Op& op, int64_t groups) {
+  const Value x = WideInput(op);
+  Require(x.rank() >= 2 && groups >= 1 && x.size(1) % groups == 0, "the channels of ", x.type(),
+          " do not form ", groups, " groups");
+  const int64_t channels = x.size(1) / groups;
+  const Value grouped = Reshape(x, {x.size(0), groups, channels, CountOver(x, Range(2, x.rank()))});
+  const Standardized y = Standardize(grouped, {2, 3}, op["eps"].real());
+  return {Reshape(Affine(op, y.result, {1, groups, channels, 1}), x.shape()),
+          LikeInput(op, Reshape(y.mean, {x.size(0), groups})),
+          LikeInput(op, Reshape(y.rstd, {x.size(0), groups}))};
+}
+
+Shape ChannelShape(Value x) {
+  Require(x.rank() >= 2, "needs a batch and channels, not ", x.type());
+  return Spliced(Shape(x.rank(), 1), 1, 2, {x.size(1)});
+}
+
+// One multiplication and one addition for each element.
+Value NormalizeByRunningStatistics(const Op& op) {
+  const Value x = WideInput(op);
+  const Shape shape = ChannelShape(x);
+  const Value mean = Coefficient(op, "running_mean", shape);
+  const Value variance = Coefficient(op, "running_var", shape);
+  Require(mean && variance, "needs the running statistics unless it is training");
+  Value scale = Rsqrt(variance + op["eps"].real());
+  if (const Value weight = Coefficient(op, "weight", shape)) scale = scale * weight;
+  const Value bias = Coefficient(op, "bias", shape);
+  return LikeInput(op, x * scale + (bias ? bias - mean * scale : -(mean * scale)));
+}
+
+// The result, the batch's mean and reciprocal deviation, and the next running statistics.
+Values BatchNorm(const Op& op) {
+  const Value running_mean = Optional(op, "running_mean").value();
+  const Value running_var = Optional(op, "running_var").value();
+  if (!Flag(op, "training")) {
+    const Value unused = Fill(op.module(), {0}, 0, op["input"].value().dtype());
+    return {NormalizeByRunningStatistics(op), unused, unused, running_mean, running_var};
+  }
+  const Value x = WideInput(op);
+  const Shape shape = ChannelShape(x);
+  const Ints axes = OtherAxes({1}, x.rank());
+  const Standardized y = Standardize(x, axes, op["eps"].real());
+  const auto updated = [&](Value running, Value observed, double correction) {
+    if (!running) return running;
+    const double momentum = op["momentum"].real();
+    return Cast(
+        Cast(running, x.dtype()) * (1 - momentum) + Flatten(observed) * (momentum * correction),
+        running.dtype());
+  };
+  const auto count = static_cast<double>(CountOver(x, axes));
+  return {Affine(op, y.result, shape), LikeInput(op, Flatten(y.mean)),
+          LikeInput(op, Flatten(y.rstd)), updated(running_mean, y.mean, 1),
+          updated(running_var, y.variance, count / (count - 1))};
+}
+
+Values NativeBatchNorm(const Op& op) {
+  const Values results = BatchNorm(op);
+  return {results[0], results[1], results[2]};
+}
+
+Value InstanceNorm(const Op& op) {
+  if (!Flag(op, "use_input_stats")) return NormalizeByRunningStatistics(op);
+  if (!op["running_mean"].is_none()) {
+    Unsupported("cannot update running statistics; call run_decompositions() before saving");
+  }
+  const Value x = WideInput(op);
+  const Shape shape = ChannelShape(x);
+  return Affine(op, Standardize(x, Range(2, x.rank()), op["eps"].real()).result, shape);
+}
+
+Value WeightNorm(const Op& op) {
+  const Value v = Widen(RequireFloat(op["v"].value()));
+  // Here -1 means no axis, not the last.
+  const Ints kept = op["dim"].integer() == -1 ? Ints() : AxesOf(v, {op["dim"].integer()});
+  const Value norm = VectorNorm(v, 2, OtherAxes(kept, v.rank()), kKeepDims);
+  return Cast(v * (Widen(op["g"].value()) / norm), op["v"].value().dtype());
+}
+
+Value CosineSimilarity(Value x, Value y, const Op& op) {
+  const Shape shape = BroadcastShapes(x.shape(), y.shape());
+  x = BroadcastTo(x, shape);
+  y = BroadcastTo(y, shape);
+  const Ints axes = ReducedAxes(x, op["dim"]);
+  const auto unit = [&](Value v) {
+    return v * (1 / Max(VectorNorm(v, 2, axes, kKeepDims), op["eps"].real()));
+  };
+  return Sum(unit(x) * unit(y), axes);
+}
+
+void DefineNorm(std::string_view name, std::string_view parameters,
+                const Decomposition& decomposition) {
+  Define(absl::StrCat(name, "(Tensor input, ", parameters, ")"), decomposition, kPrefersF32);
+}
+
+const bool kRegistered = [] {
+  DefineNorm("layer_norm.default",
+             "int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
+             "bool cudnn_enable=True",
+             [](const Op& op) { return LayerNorm(op)[0]; });
+  DefineNorm("native_layer_norm.default",
+             "int[] normalized_shape, Tensor? weight, Tensor? bias, float eps", LayerNorm);
+  DefineNorm("rms_norm.default", "int[] normalized_shape, Tensor? weight=None, float? eps=None",
+             RmsNorm);
+  DefineNorm("group_norm.default",
+             "int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
+             "bool cudnn_enabled=True",
+             [](const Op& op) { return GroupNorm(op, op["num_groups"].integer())[0]; });
+  DefineNorm("native_group_norm.default",
+             "Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps",
+             [](const Op& op) { return GroupNorm(op, op["group"].integer()); });
+  DefineNorm("instance_norm.default",
+             "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
+             "bool use_input_stats, float momentum, float eps, bool cudnn_enabled",
+             InstanceNorm);
+  DefineNorm("batch_norm.default",
+             "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
+             "bool training, float momentum, float eps, bool cudnn_enabled",
+             [](const Op& op) { return BatchNorm(op)[0]; });
+  DefineNorm("native_batch_norm.default",
+             "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
+             "bool training, float momentum, float eps",
+             NativeBatchNorm);
+  DefineNorm("_native_batch_norm_legit.no_stats",
+             "Tensor? weight, Tensor? bias, bool training, float momentum, float eps",
+             NativeBatchNorm);
+  DefineNorm("_native_batch_norm_legit_no_training.default",
+             "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
+             "float momentum, float eps",
+             NativeBatchNorm);
+  DefineNorm("_native_batch_norm_legit_functional.default",
+             "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
+             "bool training, float momentum, float eps",
+             BatchNorm);
+  Define("_weight_norm.default(Tensor v, Tensor g, int dim=0)", WeightNorm, kPrefersF32);
+  Define(
+      "cosine_similarity.default(Tensor x1, Tensor x2, int dim=1, float eps=1e-08)",
+      [](const Op& op) { return ApplyPromoted(op, kFloating, CosineSimilarity); }, kPrefersF32);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

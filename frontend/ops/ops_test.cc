@@ -1,0 +1,109 @@
+// What the comparison with PyTorch in tests/ops cannot see: the form of a decomposition, the values
+// that Frit documents for itself, and refusals.
+
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "absl/strings/str_join.h"
+#include "frit/ir/error.h"
+#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives.h"
+#include "frit/ir/text/text.h"
+
+namespace frit {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Module>> Parse(std::string_view inputs, std::string_view call) {
+  return ParseModule(absl::StrCat("graph(", inputs, "):\n  %y = aten.", call, "\n  return (%y)\n"));
+}
+
+// The names of the primitives, other than fills, that the call decomposes to.
+std::string PrimitivesOf(std::string_view inputs, std::string_view call) {
+  const auto module = OrThrow(Parse(inputs, call));
+  const auto expanded = Expand(module->body().first_op());
+  std::vector<std::string_view> names;
+  for (const Op* op : expanded->body().ops()) {
+    if (!op->Is(kFillConstant)) names.push_back(op->name());
+  }
+  return absl::StrJoin(names, " ");
+}
+
+TEST(Decompositions, HaveTheFormThatGeneratesFastCode) {
+  constexpr std::string_view kMatrices = "%a: f32[4,4], %b: f32[4]";
+  constexpr std::string_view kImage = "%x: f32[2,4,4,4], %w: f32[4,4,1,1], %b: f32[4]";
+  constexpr std::string_view kCases[][3] = {
+      {"%x: f32[2,3,4], %w: f32[5,4], %b: f32[5]", "linear.default(input=%x, weight=%w, bias=%b)",
+       "reshape matmul elementwise_add reshape"},
+      {kMatrices, "addmm.default(self=%b, mat1=%a, mat2=%a)", "matmul elementwise_add"},
+      {kMatrices, "addmm.default(self=%b, mat1=%a, mat2=%a, beta=0)", "matmul"},
+      {kMatrices, "pow.Tensor_Scalar(self=%a, exponent=2)", "elementwise_mul"},
+      {kMatrices, "pow.Tensor_Scalar(self=%a, exponent=0.5)", "sqrt"},
+      {kMatrices, "relu6.default(self=%a)", "max min"},
+      {kMatrices, "detach.default(self=%a)", "identity"},
+      {kMatrices, "slice.Tensor(self=%a, start=0, end=9223372036854775807)", ""},
+      {kMatrices, "permute.default(self=%a, dims=[0, 1])", ""},
+      {kMatrices, "dropout.default(input=%a, p=0.5, train=False)", ""},
+      {kImage, "conv2d.default(input=%x, weight=%w, bias=%b)", "conv2d reshape elementwise_add"},
+      {kImage, "max_pool2d.default(self=%x, kernel_size=[3, 3], ceil_mode=True)", "pool2d"},
+      {kImage, "scaled_dot_product_attention.default(query=%x, key=%x, value=%x)",
+       "matmul reduce_max subtract exp reduce_sum divide elementwise_mul matmul"},
+  };
+  for (const auto& [inputs, call, primitives] : kCases) {
+    EXPECT_EQ(PrimitivesOf(inputs, call), primitives) << call;
+  }
+}
+
+TEST(Composites, DivideIntegersWithoutTrapping) {
+  const TensorType type{DType::kI32, {3}};
+  const Tensors operands = {Tensor::FromInts(type, {INT32_MIN, -7, 7}),
+                            Tensor::FromInts(type, {-1, 0, 0})};
+  const std::pair<std::string_view, Ints> cases[] = {
+      {"floor_divide.default(self=%a, other=%b)", {INT32_MIN, 0, 0}},
+      {"div.Tensor_mode(self=%a, other=%b, rounding_mode=\"trunc\")", {INT32_MIN, 0, 0}},
+      {"remainder.Tensor(self=%a, other=%b)", {0, -7, 7}},
+      {"fmod.Tensor(self=%a, other=%b)", {0, -7, 7}},
+  };
+  for (const auto& [call, expected] : cases) {
+    const auto module = OrThrow(Parse("%a: i32[3], %b: i32[3]", call));
+    EXPECT_EQ(Evaluate(*module, operands)[0].ToInts(), expected) << call;
+  }
+}
+
+TEST(Composites, SliceByAStepThatWouldOverflow) {
+  const auto module =
+      OrThrow(Parse("%x: i64[875]", "slice.Tensor(self=%x, start=449, step=9223372036854775807)"));
+  EXPECT_EQ(Evaluate(*module, {Tensor::FromInts({DType::kI64, {875}}, Iota(875))})[0].ToInts(),
+            Ints{449});
+}
+
+TEST(Composites, RefuseWithTheReason) {
+  constexpr std::string_view kCases[][2] = {
+      {"nonzero.default(self=%x)", "depends on data"},
+      {"masked_select.default(self=%x, mask=%mask)", "depends on data"},
+      {"index.Tensor(self=%x, indices=[%mask])", "depends on data"},
+      {"index_put.default(self=%x, indices=[%mask], values=%x)", "depends on data"},
+      {"view.default(self=%x, size=[4, -1])", "cannot arrange 6 elements as [4,-1]"},
+      {"sum.dim_IntList(self=%x, dim=[1, -1])", "named twice"},
+      {"amax.default(self=%empty, dim=[0])", "empty axis"},
+      {"einsum.default(equation=\"ij,jk\", tensors=[%x, %x])", "do not broadcast"},
+      {"as_strided.default(self=%x, size=[4], stride=[2])", "reaches outside"},
+      {"max_pool1d.default(self=%x, kernel_size=[2], stride=[0])", "'stride' needs"},
+      {"layer_norm.default(input=%x, normalized_shape=[2])", "does not end in"},
+  };
+  for (const auto& [call, reason] : kCases) {
+    const absl::Status status =
+        Parse("%x: f32[2,3], %mask: bool[2,3], %empty: f32[0]", call).status();
+    EXPECT_NE(status.message().find(reason), std::string::npos) << call << ": " << status;
+  }
+}
+
+TEST(Aliases, NameInPlaceFormsAndOpsThatDoNotRun) {
+  EXPECT_EQ(CanonicalOpName("torch.ops.aten.true_divide_.Tensor"), "aten.div_.Tensor");
+  EXPECT_EQ(CanonicalOpName("aten.inverse.default"), "aten.linalg_inv.default");
+  EXPECT_TRUE(IsDeclaredByName("aten.linalg_inv.default"));
+  EXPECT_EQ(FindOp("aten.inverse.default"), nullptr);
+}
+
+}  // namespace
+}  // namespace frit

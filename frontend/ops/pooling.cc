@@ -1,0 +1,253 @@
+// Pooling over the last one to three axes.
+
+#include <algorithm>
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+// The first pooled axis. Before it are the channels, and perhaps the batch.
+int64_t FirstPooledAxis(Value x, int64_t count) {
+  Require(x.rank() == count + 1 || x.rank() == count + 2, "needs ", count + 1, " or ", count + 2,
+          " axes, not ", x.type());
+  Require(CountOver(x, Range(x.rank() - count, x.rank())) > 0, "cannot pool the empty ", x.type());
+  return x.rank() - count;
+}
+
+// How windows slide along one axis.
+struct Slide {
+  int64_t length = 1;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t pad = 0;
+  int64_t dilation = 1;
+  int64_t count = 1;
+
+  int64_t span() const { return (size - 1) * dilation + 1; }
+  // With `ceil_mode` the last window reaches past the padding.
+  int64_t pad_after() const { return std::max(pad, (count - 1) * stride + span() - length - pad); }
+};
+using Slides = std::vector<Slide>;
+
+Slides SlidesOf(const Op& op, int64_t count) {
+  const Value x = op["self"].value();
+  const int64_t first = FirstPooledAxis(x, count);
+  const bool ceil_mode = Flag(op, "ceil_mode");
+  Slides slides;
+  for (int64_t i = 0; i < count; ++i) {
+    Slide slide{.length = x.size(first + i),
+                .size = PerAxis(op, "kernel_size", count, 1)[i],
+                .pad = PerAxis(op, "padding", count, 0)[i]};
+    slide.stride = op["stride"].ints().empty() ? slide.size : PerAxis(op, "stride", count, 1)[i];
+    if (!Optional(op, "dilation").is_none()) slide.dilation = PerAxis(op, "dilation", count, 1)[i];
+    Require(slide.pad <= slide.size / 2, "the padding must be at most half of the window");
+    const int64_t room =
+        slide.length + 2 * slide.pad - slide.span() + (ceil_mode ? slide.stride - 1 : 0);
+    Require(room >= 0, "the window is larger than the padded image ", x.type());
+    slide.count = room / slide.stride + 1;
+    if (ceil_mode && (slide.count - 1) * slide.stride >= slide.length + slide.pad) --slide.count;
+    slides.push_back(slide);
+  }
+  return slides;
+}
+
+// Pools the image as one of `height.length` by `width.length`.
+Value PoolPlanes(ScalarOp combine, Value x, const Ints& leading, const Slide& height,
+                 const Slide& width) {
+  const int64_t batch = leading.size() == 1 ? 1 : leading[0];
+  const int64_t channels = batch == 0 ? 0 : NumElements(leading) / batch;
+  const Shape planes = {batch, channels, height.length, width.length};
+  return Pool2d(combine, Reshape(x, planes),
+                {.size = {height.size, width.size},
+                 .stride = {height.stride, width.stride},
+                 .pad_before = {height.pad, width.pad},
+                 .pad_after = {height.pad_after(), width.pad_after()},
+                 .dilation = {height.dilation, width.dilation}});
+}
+
+Value Pool(ScalarOp combine, Value x, const Slides& slides) {
+  const Ints leading(x.shape().begin(), x.shape().end() - std::ssize(slides));
+  Shape shape = leading;
+  for (const Slide& slide : slides) shape.push_back(slide.count);
+  if (slides.size() < 3) {
+    const Slide height = slides.size() == 2 ? slides[0] : Slide();
+    return Reshape(PoolPlanes(combine, x, leading, height, slides.back()), shape);
+  }
+  x = PoolPlanes(combine, x, Joined(leading, {slides[0].length}), slides[1], slides[2]);
+  const int64_t area = slides[1].count * slides[2].count;
+  return Reshape(PoolPlanes(combine, x, leading, slides[0], {.length = area, .count = area}),
+                 shape);
+}
+
+// Divides by the size of each window, given for each pooled axis.
+Value DivideBySizes(Value sums, const std::vector<Ints>& sizes) {
+  int64_t uniform = 1;
+  Value varying;
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    if (sizes[i] == Ints(sizes[i].size(), sizes[i][0])) {
+      uniform *= sizes[i][0];
+      continue;
+    }
+    const Tensor along = Tensor::FromInts({sums.dtype(), {std::ssize(sizes[i])}}, sizes[i]);
+    const Value factor = Along(Constant(sums.module(), along), i, std::ssize(sizes));
+    varying = varying ? varying * factor : factor;
+  }
+  return varying ? sums / Scaled(varying, uniform) : uniform == 1 ? sums : sums / uniform;
+}
+
+template <int kCount>
+Value AveragePool(const Op& op) {
+  const Value x = op["self"].value();
+  const Slides slides = SlidesOf(op, kCount);
+  const Value sums = Pool(ScalarOp::kAdd, Widen(x), slides);
+  if (const Argument& divisor = Optional(op, "divisor_override"); !divisor.is_none()) {
+    Require(divisor.integer() != 0, "the divisor must not be 0");
+    return Cast(sums / divisor.integer(), x.dtype());
+  }
+  std::vector<Ints> sizes;
+  for (const Slide& slide : slides) {
+    const int64_t margin = Flag(op, "count_include_pad") ? slide.pad : 0;
+    Ints& along = sizes.emplace_back(slide.count);
+    for (int64_t i = 0; i < slide.count; ++i) {
+      const int64_t start = i * slide.stride - slide.pad;
+      along[i] = std::min(start + slide.size, slide.length + margin) - std::max(start, -margin);
+    }
+  }
+  return Cast(DivideBySizes(sums, sizes), x.dtype());
+}
+
+// [windows, taps] positions along one axis. A window that lacks a tap repeats one that it has.
+Value TapsOf(Module& module, const Slide& slide) {
+  const Value starts = Unsqueeze(Steps(module, slide.count, -slide.pad, slide.stride), 1);
+  const Value taps = starts + Steps(module, slide.size, 0, slide.dilation);
+  const Value first =
+      starts + (Max(-starts, 0) + (slide.dilation - 1)) / slide.dilation * slide.dilation;
+  return Select(GreaterEqual(taps, 0) & Less(taps, slide.length), taps,
+                Min(first, slide.length - 1));
+}
+
+// The largest of each window's taps, and its position in the flattened image: the first such, or
+// the last NaN.
+Values MaxAndPosition(Value x, const Values& taps) {
+  const int64_t count = std::ssize(taps);
+  const int64_t first = x.rank() - count;
+  Value positions;
+  for (int64_t i = 0; i < count; ++i) {
+    Shape shape(2 * count, 1);
+    shape[i] = taps[i].size(0);
+    shape[count + i] = taps[i].size(1);
+    positions =
+        i == 0 ? Reshape(taps[i], shape) : positions * x.size(first + i) + Reshape(taps[i], shape);
+  }
+  const int64_t area = CountOver(x, Range(first, x.rank()));
+  const Value windows =
+      IndexSelect(Reshape(x, Spliced(x.shape(), first, x.rank(), {area})), first, positions);
+  const Ints axes = Range(x.rank(), windows.rank());
+  const Value largest = ReduceMax(windows, axes, kKeepDims);
+  const Value keys =
+      Select(IsNan(windows), -positions, Select(Equal(windows, largest), positions, area));
+  const Value position = Abs(ReduceMin(keys, axes));
+  return {Reshape(largest, position.shape()), position};
+}
+
+template <int kCount>
+Value MaxPool(const Op& op) {
+  return Pool(ScalarOp::kMax, op["self"].value(), SlidesOf(op, kCount));
+}
+
+template <int kCount>
+Values MaxPoolWithIndices(const Op& op) {
+  Values taps;
+  for (const Slide& slide : SlidesOf(op, kCount)) taps.push_back(TapsOf(op.module(), slide));
+  return {MaxPool<kCount>(op), MaxAndPosition(op["self"].value(), taps)[1]};
+}
+
+// The windows that cover an axis of `length` in `count` nearly equal parts.
+struct AdaptiveWindows {
+  AdaptiveWindows(Module& module, int64_t length, int64_t count) : sizes(count) {
+    Ints starts(count);
+    for (int64_t i = 0; i < count; ++i) {
+      starts[i] = i * length / count;
+      sizes[i] = CeilDiv((i + 1) * length, count) - starts[i];
+    }
+    const Value offsets = Arange(module, std::ranges::max(sizes));
+    const Value limits = IntsConstant(module, {count, 1}, sizes);
+    is_inside = Less(offsets, limits);
+    taps = IntsConstant(module, {count, 1}, starts) + Select(is_inside, offsets, 0);
+  }
+
+  Ints sizes;
+  // Both are [windows, taps].
+  Value taps;
+  Value is_inside;
+};
+
+template <int kCount>
+Value AdaptiveAveragePool(const Op& op) {
+  const Value self = RequireFloat(op["self"].value());
+  const int64_t first = FirstPooledAxis(self, kCount);
+  const Ints counts = PerAxis(op, "output_size", kCount, 1);
+  if (Spliced(self.shape(), 0, first, {}) == counts) return self;
+  Value x = Widen(self);
+  if (NumElements(counts) == 1)
+    return Cast(Mean(x, Range(first, x.rank()), kKeepDims), self.dtype());
+
+  Slides slides;
+  std::vector<Ints> sizes;
+  bool has_even_axis = false;
+  for (int64_t axis = first; axis < self.rank(); ++axis) {
+    const int64_t count = counts[axis - first];
+    if (x.size(axis) % count == 0) {
+      sizes.push_back({x.size(axis) / count});
+      has_even_axis |= x.size(axis) > count;
+    } else {
+      const AdaptiveWindows windows(op.module(), x.size(axis), count);
+      const Value is_inside = Reshape(
+          windows.is_inside, Joined(windows.is_inside.shape(), Shape(x.rank() - axis - 1, 1)));
+      x = Sum(Select(is_inside, IndexSelect(x, axis, windows.taps), 0), {axis + 1});
+      sizes.push_back(windows.sizes);
+    }
+    const int64_t size = x.size(axis) / count;
+    slides.push_back({.length = x.size(axis), .size = size, .stride = size, .count = count});
+  }
+  if (has_even_axis) x = Pool(ScalarOp::kAdd, x, slides);
+  return Cast(DivideBySizes(x, sizes), self.dtype());
+}
+
+template <int kCount>
+Values AdaptiveMaxPool(const Op& op) {
+  const Value x = op["self"].value();
+  int64_t axis = FirstPooledAxis(x, kCount);
+  Values taps;
+  for (int64_t count : PerAxis(op, "output_size", kCount, 1)) {
+    taps.push_back(AdaptiveWindows(op.module(), x.size(axis++), count).taps);
+  }
+  return MaxAndPosition(x, taps);
+}
+
+template <int kCount>
+void DefinePools() {
+  constexpr std::string_view kWindow =
+      ".default(Tensor self, int[] kernel_size, int[] stride=[], int[] padding=0, ";
+  constexpr std::string_view kOfMax = "int[] dilation=1, bool ceil_mode=False)";
+  constexpr std::string_view kAdaptive = "d.default(Tensor self, int[] output_size)";
+  Define(absl::StrCat("max_pool", kCount, "d", kWindow, kOfMax), MaxPool<kCount>);
+  Define(absl::StrCat("max_pool", kCount, "d_with_indices", kWindow, kOfMax),
+         MaxPoolWithIndices<kCount>);
+  Define(absl::StrCat("avg_pool", kCount, "d", kWindow,
+                      "bool ceil_mode=False, bool count_include_pad=True",
+                      kCount == 1 ? ")" : ", int? divisor_override=None)"),
+         AveragePool<kCount>, kPrefersF32);
+  Define(absl::StrCat("adaptive_max_pool", kCount, kAdaptive), AdaptiveMaxPool<kCount>);
+  Define(absl::StrCat("adaptive_avg_pool", kCount, kAdaptive), AdaptiveAveragePool<kCount>,
+         kPrefersF32);
+  if (kCount == 1) return;
+  Define(absl::StrCat("_adaptive_avg_pool", kCount, kAdaptive), AdaptiveAveragePool<kCount>,
+         kPrefersF32);
+}
+
+const bool kRegistered = (DefinePools<1>(), DefinePools<2>(), DefinePools<3>(), true);
+
+}  // namespace
+}  // namespace frit::aten

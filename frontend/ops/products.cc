@@ -1,0 +1,241 @@
+// Matrix products and einsum.
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+Value AsRows(Value x) { return Reshape(x, {CountOver(x, Iota(x.rank() - 1)), x.size(-1)}); }
+
+Shape WithLast(Value x, const Ints& last) {
+  return Spliced(x.shape(), x.rank() - 1, x.rank(), last);
+}
+
+Value Linear(const Op& op) {
+  const Value x = op["input"].value();
+  const Value weight = op["weight"].value();
+  const Value bias = op["bias"].value();
+  Require(x.rank() >= 1 && (weight.rank() == 1 || weight.rank() == 2), "cannot multiply ", x.type(),
+          " by the weight ", weight.type());
+  const Shape shape = WithLast(x, WithLast(weight, {}));
+  const Value product = Matmul(AsRows(x), AsRows(weight), false, true);
+  if (bias && bias.rank() > 1) return Reshape(product, shape) + bias;
+  return Reshape(bias ? product + bias : product, shape);
+}
+
+Value Product(Value x, Value y) {
+  Require(x.rank() >= 1 && y.rank() >= 1, "cannot multiply ", x.type(), " by ", y.type());
+  if (y.rank() == 1) return Reshape(Matmul(AsRows(x), Unsqueeze(y, 1)), WithLast(x, {}));
+  if (y.rank() == 2) return Reshape(Matmul(AsRows(x), y), WithLast(x, {y.size(1)}));
+  if (x.rank() > 1) return Matmul(x, y);
+  return Reshape(Matmul(AsRows(x), y), Spliced(y.shape(), y.rank() - 2, y.rank() - 1, {}));
+}
+
+// Of the op's last two operands.
+template <int kFirstRank, int kSecondRank>
+Value ProductOfRanks(const Op& op) {
+  const Value x = op.operand(op.num_operands() - 2);
+  const Value y = op.operand(op.num_operands() - 1);
+  Require(x.rank() == kFirstRank && y.rank() == kSecondRank, "needs operands of rank ", kFirstRank,
+          " and ", kSecondRank, ", not ", x.type(), " and ", y.type());
+  return Product(x, y);
+}
+
+template <int kFirstRank, int kSecondRank>
+Value AddProduct(const Op& op) {
+  const Value product = Scaled(ProductOfRanks<kFirstRank, kSecondRank>(op), op["alpha"].scalar());
+  const Value bias = op["self"].value();
+  Require(BroadcastShapes(bias.shape(), product.shape()) == product.shape(), "cannot broadcast ",
+          bias.type(), " to the product ", product.type());
+  // A NaN in the bias must not get through a beta of 0.
+  return op["beta"].real() == 0 ? product : product + Scaled(bias, op["beta"].scalar());
+}
+
+Value Outer(Value x, Value y) {
+  Require(x.rank() == 1 && y.rank() == 1, "needs two vectors, not ", x.type(), " and ", y.type());
+  return Unsqueeze(x, 1) * y;
+}
+
+// A tensor with one label for each axis.
+struct Term {
+  Value value;
+  Ints labels;
+
+  Ints AxesFor(const Ints& wanted) const {
+    Ints axes;
+    for (int64_t label : wanted) axes.push_back(std::ranges::find(labels, label) - labels.begin());
+    return axes;
+  }
+  Shape SizesOf(const Ints& wanted) const { return Permute(value.shape(), AxesFor(wanted)); }
+  Value Arranged(const Ints& order) const { return PermuteAxes(value, AxesFor(order)); }
+  // One matrix for each element of the batch.
+  Value Stacked(const Ints& batch, const Ints& rows, const Ints& columns) const {
+    return Reshape(
+        Arranged(Joined(batch, Joined(rows, columns))),
+        Joined(SizesOf(batch), {NumElements(SizesOf(rows)), NumElements(SizesOf(columns))}));
+  }
+};
+
+Ints Only(Ints labels, const Ints& allowed) {
+  std::erase_if(labels, [&](int64_t label) { return !Contains(allowed, label); });
+  return labels;
+}
+
+Ints Except(Ints labels, const Ints& unwanted) {
+  std::erase_if(labels, [&](int64_t label) { return Contains(unwanted, label); });
+  return labels;
+}
+
+Term SumAllBut(const Term& term, const Ints& kept) {
+  const Ints axes = term.AxesFor(Except(term.labels, kept));
+  if (axes.empty()) return term;
+  return {Cast(Sum(Widen(term.value), axes), term.value.dtype()), Only(term.labels, kept)};
+}
+
+Term Contract(const Term& first, const Term& second, const Ints& kept) {
+  const Term x = SumAllBut(first, Joined(kept, second.labels));
+  const Term y = SumAllBut(second, Joined(kept, first.labels));
+  const Ints batch = Only(Only(x.labels, y.labels), kept);
+  const Ints inner = Except(x.labels, kept);
+  const Ints rows = Except(x.labels, y.labels);
+  const Ints columns = Except(y.labels, x.labels);
+  const bool transpose_y = !inner.empty() && y.labels.back() == inner.back();
+  const Value left = x.Stacked(batch, rows, inner);
+  const Value right =
+      transpose_y ? y.Stacked(batch, columns, inner) : y.Stacked(batch, inner, columns);
+  const Value product = inner.empty() ? left * right : Matmul(left, right, false, transpose_y);
+  return {Reshape(product, Joined(x.SizesOf(Joined(batch, rows)), y.SizesOf(columns))),
+          Joined(batch, Joined(rows, columns))};
+}
+
+// Takes the diagonal of each repeated label, and drops axes of one element, which broadcast.
+Term Simplified(Term term) {
+  for (int64_t axis = 0; axis < term.value.rank(); ++axis) {
+    const int64_t label = term.labels[axis];
+    const int64_t first = term.AxesFor({label})[0];
+    if (first == axis) continue;
+    Require(term.value.size(first) == term.value.size(axis), "a repeated label has two sizes");
+    return Simplified(
+        {Diagonal(term.value, 0, first, axis),
+         Joined(Permute(term.labels, OtherAxes({first, axis}, term.value.rank())), {label})});
+  }
+  Ints labels = term.labels;
+  std::erase_if(labels, [&](int64_t label) { return term.SizesOf({label})[0] == 1; });
+  return {Reshape(term.value, term.SizesOf(labels)), labels};
+}
+
+// Multiplies the terms from left to right, and sums over each label that is not in `output`.
+Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
+  std::map<int64_t, int64_t> sizes;
+  for (Term& term : terms) {
+    for (int64_t label : term.labels) {
+      int64_t& size = sizes.try_emplace(label, 1).first->second;
+      size = BroadcastShapes({size}, term.SizesOf({label}))[0];
+    }
+    term = Simplified(term);
+  }
+  Shape shape;
+  for (int64_t label : output) {
+    Require(sizes.contains(label) && std::ranges::count(output, label) == 1,
+            "each label of the output must be distinct, and be an operand's");
+    shape.push_back(sizes[label]);
+  }
+  Term result = terms[0];
+  for (size_t next = 1; next < terms.size(); ++next) {
+    Ints kept = output;
+    for (size_t later = next + 1; later < terms.size(); ++later) {
+      kept = Joined(kept, terms[later].labels);
+    }
+    result = Contract(result, terms[next], kept);
+  }
+  result = SumAllBut(result, output);
+  return Reshape(result.Arranged(Only(output, result.labels)), shape);
+}
+
+// A letter is its own label. An ellipsis stands for -count, ..., -1, so that ellipses line up.
+Ints ParseLabels(std::string_view text, int64_t ellipsis_count) {
+  Ints labels;
+  for (bool has_ellipsis = false; !text.empty();) {
+    if (!has_ellipsis && absl::ConsumePrefix(&text, "...")) {
+      has_ellipsis = true;
+      for (int64_t label = -ellipsis_count; label < 0; ++label) labels.push_back(label);
+      continue;
+    }
+    Require(absl::ascii_isalpha(text[0]), "the equation has a bad label at '", text, "'");
+    labels.push_back(text[0]);
+    text.remove_prefix(1);
+  }
+  return labels;
+}
+
+Value Einsum(const Op& op) {
+  const std::string equation = absl::StrReplaceAll(op["equation"].string(), {{" ", ""}});
+  const size_t arrow = equation.find("->");
+  std::vector<Term> terms;
+  Ints all_labels;
+  int64_t ellipsis_count = 0;
+  for (std::string_view text : absl::StrSplit(std::string_view(equation).substr(0, arrow), ',')) {
+    Require(std::ssize(terms) < op.num_operands(), "the equation has more terms than operands");
+    const Value value = op.operand(static_cast<int>(terms.size()));
+    const int64_t unlabelled = value.rank() - std::ssize(ParseLabels(text, 0));
+    terms.push_back({value, ParseLabels(text, unlabelled)});
+    Require(std::ssize(terms.back().labels) == value.rank(), "'", text, "' does not fit ",
+            value.type());
+    ellipsis_count = std::max(ellipsis_count, unlabelled);
+    all_labels = Joined(all_labels, terms.back().labels);
+  }
+  Require(std::ssize(terms) == op.num_operands(), "the equation has fewer terms than operands");
+  if (arrow != std::string::npos) {
+    return SumOfProducts(terms, ParseLabels(equation.substr(arrow + 2), ellipsis_count));
+  }
+  Ints output = ParseLabels("...", ellipsis_count);
+  for (int64_t letter = 'A'; letter <= 'z'; ++letter) {
+    if (std::ranges::count(all_labels, letter) == 1) output.push_back(letter);
+  }
+  return SumOfProducts(terms, output);
+}
+
+Value Tensordot(const Op& op) {
+  const Value x = op["self"].value();
+  const Value y = op["other"].value();
+  const Ints x_axes = AxesOf(x, op["dims_self"].ints());
+  const Ints y_axes = AxesOf(y, op["dims_other"].ints());
+  Require(x_axes.size() == y_axes.size(), "needs as many axes of each operand");
+  Ints y_labels = Range(x.rank(), x.rank() + y.rank());
+  for (size_t i = 0; i < y_axes.size(); ++i) y_labels[y_axes[i]] = x_axes[i];
+  return SumOfProducts({{x, Iota(x.rank())}, {y, y_labels}},
+                       Except(Joined(Iota(x.rank()), y_labels), x_axes));
+}
+
+const bool kRegistered = [] {
+  Define("linear.default(Tensor input, Tensor weight, Tensor? bias=None)", Linear);
+  Define("matmul.default(Tensor self, Tensor other)",
+         [](const Op& op) { return Product(op.operand(0), op.operand(1)); });
+  Define("dot.default(Tensor self, Tensor tensor)", ProductOfRanks<1, 1>);
+  Define("mv.default(Tensor self, Tensor vec)", ProductOfRanks<2, 1>);
+  Define("mm.default(Tensor self, Tensor mat2)", ProductOfRanks<2, 2>);
+  Define("bmm.default(Tensor self, Tensor mat2)", ProductOfRanks<3, 3>);
+  Define("addmv.default(Tensor self, Tensor mat, Tensor vec, Scalar beta=1, Scalar alpha=1)",
+         AddProduct<2, 1>);
+  Define("addmm.default(Tensor self, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1)",
+         AddProduct<2, 2>);
+  Define(
+      "baddbmm.default(Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1)",
+      AddProduct<3, 3>);
+  Define("outer.default(Tensor self, Tensor vec2)",
+         [](const Op& op) { return ApplyPromoted(op, kArithmetic, Outer); });
+  Define("einsum.default(str equation, Tensor[] tensors, int[]? path=None)", Einsum);
+  Define("tensordot.default(Tensor self, Tensor other, int[] dims_self, int[] dims_other)",
+         Tensordot);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

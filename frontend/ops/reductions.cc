@@ -1,0 +1,218 @@
+// Reductions, scans and sorting.
+
+#include <algorithm>
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+Ints AxesToReduce(const Op& op) { return ReducedAxes(op.operand(0), Optional(op, "dim")); }
+
+// `self` as the dtype of its sum or product.
+Value Summand(const Op& op) {
+  const Value x = op["self"].value();
+  return Cast(x, DTypeOr(op, IsFloat(x.dtype()) ? x.dtype() : DType::kI64));
+}
+
+template <ScalarOp kCombine>
+Value Accumulate(const Op& op) {
+  const Value x = Summand(op);
+  return Cast(ReduceOver(kCombine, Widen(x), AxesToReduce(op), Flag(op, "keepdim")), x.dtype());
+}
+
+Value Average(const Op& op) {
+  const Value x = RequireFloat(Summand(op));
+  return Cast(Mean(Widen(x), AxesToReduce(op), Flag(op, "keepdim")), x.dtype());
+}
+
+Value ExtremeOver(ScalarOp combine, Value x, const Ints& axes, bool keep_dims) {
+  Require(CountOver(x, axes) > 0, "has no value over an empty axis of ", x.type());
+  return ReduceOver(combine, x, axes, keep_dims);
+}
+
+template <ScalarOp kCombine>
+Value Extreme(const Op& op) {
+  return ExtremeOver(kCombine, op.operand(0), AxesToReduce(op), Flag(op, "keepdim"));
+}
+
+// The first position of the extreme, or of a NaN.
+template <ScalarOp kCombine>
+Value ArgExtreme(const Op& op) {
+  const Value x = op["self"].value();
+  const Ints axes = AxesToReduce(op);
+  const Value extreme = ExtremeOver(kCombine, x, axes, kKeepDims);
+  const Value matches = IsFloat(x.dtype()) ? Equal(x, extreme) | IsNan(x) : Equal(x, extreme);
+  const Value positions = axes.size() == 1
+                              ? Positions(x, axes[0])
+                              : Reshape(Arange(op.module(), x.num_elements()), x.shape());
+  return ReduceOver(ScalarOp::kMin, Select(matches, positions, CountOver(x, axes) - 1), axes,
+                    Flag(op, "keepdim"));
+}
+
+template <ScalarOp kCombine>
+Values ExtremeAndPosition(const Op& op) {
+  return {Extreme<kCombine>(op), ArgExtreme<kCombine>(op)};
+}
+
+template <ScalarOp kCombine>
+Value Quantify(const Op& op) {
+  const Value x = op["self"].value();
+  // Unlike other reductions, these take an empty list to mean no axes.
+  const Ints axes = Optional(op, "dim") == Argument(Ints()) ? Ints() : AxesToReduce(op);
+  const Value holds = ReduceOver(kCombine, Cast(x, DType::kBool), axes, Flag(op, "keepdim"));
+  return x.dtype() == DType::kU8 ? Cast(holds, DType::kU8) : holds;
+}
+
+Value CountNonzero(const Op& op) {
+  return Sum(Cast(Cast(op.operand(0), DType::kBool), DType::kI64), AxesToReduce(op));
+}
+
+// In two passes, because the mean of the squares would cancel.
+template <bool kTakesRoot>
+Value Spread(const Op& op) {
+  const Value x = Widen(RequireFloat(op["self"].value()));
+  const Ints axes = AxesToReduce(op);
+  const Argument& given = op[op.def().schema.Find("unbiased") < 0 ? "correction" : "unbiased"];
+  const double correction = given.is_none() ? 1 : given.real();
+  const Value centered = x - Mean(x, axes, kKeepDims);
+  const Value variance = Sum(centered * centered, axes, Flag(op, "keepdim")) /
+                         std::max(0.0, static_cast<double>(CountOver(x, axes)) - correction);
+  return Cast(kTakesRoot ? Sqrt(variance) : variance, op["self"].value().dtype());
+}
+
+template <bool kTakesRoot>
+Values SpreadAndMean(const Op& op) {
+  return {Spread<kTakesRoot>(op), Average(op)};
+}
+
+void DefineSpread(std::string_view symbol, const Decomposition& decomposition) {
+  for (std::string_view overload :
+       {".default(Tensor self, bool unbiased=True)",
+        ".dim(Tensor self, int[]? dim, bool unbiased=True, bool keepdim=False)",
+        ".correction(Tensor self, int[]? dim=None, Scalar? correction=None, bool keepdim=False)"}) {
+    Define(absl::StrCat(symbol, overload), decomposition, kPrefersF32);
+  }
+}
+
+Value LogSumExp(const Op& op) {
+  const DType dtype = FloatType(op["self"].value().dtype());
+  const Value x = Cast(op["self"].value(), OpMath(dtype));
+  const Ints axes = AxesToReduce(op);
+  const Value largest = ReduceOver(ScalarOp::kMax, x, axes, kKeepDims);
+  const Value shift = Select(Equal(Abs(largest), kInfinity), 0, largest);
+  const Value result = Cast(Log(Sum(Exp(x - shift), axes, kKeepDims)) + shift, dtype);
+  if (Flag(op, "keepdim")) return result;
+  return Reshape(result, Permute(x.shape(), OtherAxes(axes, x.rank())));
+}
+
+Value Norm(const Op& op) {
+  const Value x = RequireFloat(Summand(op));
+  const Argument& order = op.arguments()[1];
+  return Cast(VectorNorm(Widen(x), order.is_none() ? 2 : order.real(), AxesToReduce(op),
+                         Flag(op, "keepdim")),
+              x.dtype());
+}
+
+Value CumulativeSum(const Op& op) {
+  const Value x = Summand(op);
+  const Ints axes = AxesToReduce(op);
+  return CountOver(x, axes) <= 1 ? x : Cast(Cumsum(Widen(x), axes[0]), x.dtype());
+}
+
+// Each step doubles the number of factors that an element has taken in.
+Value CumulativeProduct(const Op& op) {
+  const Value x = Summand(op);
+  const Ints axes = AxesToReduce(op);
+  Value products = Widen(x);
+  for (int64_t reach = 1; reach < CountOver(x, axes); reach *= 2) {
+    const Ints later(x.rank() - axes[0] - 1, 0);
+    products = products * PadOrCrop(products, Joined({reach}, later), Joined({-reach}, later), 1);
+  }
+  return Cast(products, x.dtype());
+}
+
+// The first `count` elements in order along `dim`, and their positions.
+Values SortedPrefix(const Op& op, const Argument& count, bool descending) {
+  const Value x = AtLeast1d(op["self"].value());
+  const int64_t axis = AxisOf(x, op["dim"].integer());
+  const int64_t size = count.is_none() ? x.size(axis) : count.integer();
+  Require(size >= 0 && size <= x.size(axis), "cannot take ", size, " elements from axis ", axis,
+          " of ", x.type());
+  const Value order = Narrow(Argsort(x, axis, descending), axis, 0, size);
+  const Shape shape = op["self"].value().rank() == 0 ? Shape() : order.shape();
+  return {Reshape(TakeAlong(x, axis, order), shape), Reshape(order, shape)};
+}
+
+Values Sort(const Op& op) { return SortedPrefix(op, {}, Flag(op, "descending")); }
+Value SortOrder(const Op& op) { return Sort(op)[1]; }
+
+// Counts the boundaries that lie before each element.
+Value Bucketize(const Op& op) {
+  const DType dtype = ResultType({op["self"], op["boundaries"]});
+  const Value x = Cast(op["self"].value(), dtype);
+  const Value boundaries = Cast(op["boundaries"].value(), dtype);
+  Require(boundaries.rank() == 1, "'boundaries' must have one axis, not ", boundaries.type());
+  const Value lies_before = ~Binary(Flag(op, "right") ? ScalarOp::kLess : ScalarOp::kLessEqual,
+                                    Unsqueeze(x, x.rank()), boundaries);
+  return Sum(Cast(lies_before, Flag(op, "out_int32") ? DType::kI32 : DType::kI64), {x.rank()});
+}
+
+const bool kRegistered = [] {
+  using enum ScalarOp;
+  Define("sum.default(Tensor self, DType? dtype=None)", Accumulate<kAdd>, kPrefersF32);
+  Define("sum.dim_IntList(Tensor self, int[]? dim, bool keepdim=False, DType? dtype=None)",
+         Accumulate<kAdd>, kPrefersF32);
+  Define("prod.default(Tensor self, DType? dtype=None)", Accumulate<kMultiply>, kPrefersF32);
+  Define("prod.dim_int(Tensor self, int dim, bool keepdim=False, DType? dtype=None)",
+         Accumulate<kMultiply>, kPrefersF32);
+  Define("mean.default(Tensor self, DType? dtype=None)", Average, kPrefersF32);
+  Define("mean.dim(Tensor self, int[]? dim, bool keepdim=False, DType? dtype=None)", Average,
+         kPrefersF32);
+  Define("max.default(Tensor self)", Extreme<kMax>);
+  Define("min.default(Tensor self)", Extreme<kMin>);
+  Define("amax.default(Tensor self, int[] dim=[], bool keepdim=False)", Extreme<kMax>);
+  Define("amin.default(Tensor self, int[] dim=[], bool keepdim=False)", Extreme<kMin>);
+  Define("aminmax.default(Tensor self, int? dim=None, bool keepdim=False)",
+         [](const Op& op) { return Values{Extreme<kMin>(op), Extreme<kMax>(op)}; });
+  Define("argmax.default(Tensor self, int? dim=None, bool keepdim=False)", ArgExtreme<kMax>);
+  Define("argmin.default(Tensor self, int? dim=None, bool keepdim=False)", ArgExtreme<kMin>);
+  Define("max.dim(Tensor self, int dim, bool keepdim=False)", ExtremeAndPosition<kMax>);
+  Define("min.dim(Tensor self, int dim, bool keepdim=False)", ExtremeAndPosition<kMin>);
+  for (std::string_view overload :
+       {".default(Tensor self)", ".dim(Tensor self, int dim, bool keepdim=False)",
+        ".dims(Tensor self, int[]? dim=None, bool keepdim=False)"}) {
+    Define(absl::StrCat("any", overload), Quantify<kMax>);
+    Define(absl::StrCat("all", overload), Quantify<kMin>);
+  }
+  Define("count_nonzero.default(Tensor self, int? dim=None)", CountNonzero);
+  Define("count_nonzero.dim_IntList(Tensor self, int[] dim)", CountNonzero);
+  DefineSpread("var", Spread<false>);
+  DefineSpread("std", Spread<true>);
+  DefineSpread("var_mean", SpreadAndMean<false>);
+  DefineSpread("std_mean", SpreadAndMean<true>);
+  Define("logsumexp.default(Tensor self, int[] dim, bool keepdim=False)", LogSumExp, kPrefersF32);
+  Define(
+      "linalg_vector_norm.default(Tensor self, Scalar ord=2, int[]? dim=None, bool keepdim=False, "
+      "DType? dtype=None)",
+      Norm, kPrefersF32);
+  Define("norm.Scalar(Tensor self, Scalar p=2)", Norm, kPrefersF32);
+  Define("norm.ScalarOpt_dim(Tensor self, Scalar? p, int[] dim, bool keepdim=False)", Norm,
+         kPrefersF32);
+  Define("cumsum.default(Tensor self, int dim, DType? dtype=None)", CumulativeSum, kPrefersF32);
+  Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct,
+         kPrefersF32);
+
+  Define("sort.default(Tensor self, int dim=-1, bool descending=False)", Sort);
+  Define("sort.stable(Tensor self, bool? stable, int dim=-1, bool descending=False)", Sort);
+  Define("argsort.default(Tensor self, int dim=-1, bool descending=False)", SortOrder);
+  Define("argsort.stable(Tensor self, bool stable, int dim=-1, bool descending=False)", SortOrder);
+  Define("topk.default(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True)",
+         [](const Op& op) { return SortedPrefix(op, op["k"], Flag(op, "largest")); });
+  Define("bucketize.Tensor(Tensor self, Tensor boundaries, bool out_int32=False, bool right=False)",
+         Bucketize);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <limits>
+
+#include "frit/frontend/ops/define.h"
+#include "frit/ir/primitives/support.h"
+
+// What several families of composites share. None of these adds an op that does nothing.
+namespace frit::aten {
+
+using primitives::Joined;
+using primitives::OtherAxes;
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// ---- Axes ----
+
+// ATen lets a rank-0 tensor be addressed as if it had one axis.
+int64_t AxisOf(Value x, int64_t dim);
+// Distinct and normalised. There are none for a rank-0 tensor.
+Ints AxesOf(Value x, const Ints& dims);
+// The axes that a reduction's `dim` names: an int, a list, or all of them if it is None or empty.
+Ints ReducedAxes(Value x, const Argument& dim);
+// from, from + 1, ..., to - 1.
+Ints Range(int64_t from, int64_t to);
+int64_t CountOver(Value x, const Ints& axes);
+// The shape with the axes from `from` to before `to` replaced by `sizes`.
+Shape Spliced(Shape shape, int64_t from, int64_t to, const Ints& sizes);
+// A window's sizes, of which ATen repeats a lone one. Each is from `least` to 2^30.
+Ints PerAxis(const Op& op, std::string_view parameter, int64_t count, int64_t least);
+
+// ---- Moving elements. Axes are normalised. ----
+
+Value Flatten(Value x);
+inline Value AtLeast1d(Value x) { return x.rank() == 0 ? Flatten(x) : x; }
+Value Unsqueeze(Value x, int64_t axis);
+// The vector as a tensor of `rank` axes that lies along `axis`.
+Value Along(Value vector, int64_t axis, int64_t rank);
+Value PermuteAxes(Value x, const Ints& axes);
+// Moves `count` adjacent axes that start at `from`, so that they start at `to`.
+Value MoveAxes(Value x, int64_t from, int64_t to, int64_t count = 1);
+Value Narrow(Value x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+Value Flip(Value x, const Ints& axes);
+// Leaves out the pieces that are empty along `axis`.
+Value Join(Values pieces, int64_t axis);
+// Pads the last axes, one for each entry. A negative amount crops.
+Value PadOrCrop(Value x, const Ints& before, const Ints& after, Scalar value = 0);
+// Each element `times` times in a row.
+Value RepeatEach(Value x, int64_t axis, int64_t times);
+
+// ---- Indexing ----
+
+// The i64 values start, start + step, and so on.
+Value Steps(Module& module, int64_t count, int64_t start, int64_t step = 1);
+// Each element's position along `axis`, shaped to broadcast against x.
+Value Positions(Value x, int64_t axis);
+Value IntsConstant(Module& module, const Shape& shape, const Ints& values);
+// x with `axis` replaced by the axes of `index`.
+Value IndexSelect(Value x, int64_t axis, Value index);
+// Indices for every axis, that pair `index` along `axis` with its own position along the others.
+Values IndicesAlong(int64_t axis, Value index);
+// As torch.gather.
+Value TakeAlong(Value x, int64_t axis, Value index);
+// The diagonal becomes the last axis.
+Value Diagonal(Value x, int64_t offset, int64_t first, int64_t second);
+// [count, size] positions of a sliding window's taps on an axis of `length`.
+Value WindowPositions(Module& module, int64_t length, int64_t size, int64_t stride,
+                      int64_t dilation = 1);
+
+// ---- Arithmetic ----
+
+inline Value IsNan(Value x) { return NotEqual(x, x); }
+inline Value Log1p(Value x) { return Unary(ScalarOp::kLog1p, x); }
+inline Value Rsqrt(Value x) { return 1 / Sqrt(x); }
+inline Value Sigmoid(Value x) { return 1 / (1 + Exp(-x)); }
+inline Value LogSigmoid(Value x) { return Min(x, 0) - Log1p(Exp(-Abs(x))); }
+// x * log(y), and 0 where x is 0.
+inline Value XLogY(Value x, Value y) { return Select(Equal(x, 0) & ~IsNan(y), 0, x * Log(y)); }
+double LargestFinite(DType dtype);
+Value Scaled(Value x, Scalar factor);
+Value Power(Value x, Scalar exponent);
+// x itself, once it is known to be of a float dtype.
+Value RequireFloat(Value x);
+
+Value ReduceOver(ScalarOp combine, Value x, const Ints& axes, bool keep_dims);
+Value Sum(Value x, const Ints& axes, bool keep_dims = false);
+Value Mean(Value x, const Ints& axes, bool keep_dims = false);
+Value VectorNorm(Value x, double order, const Ints& axes, bool keep_dims);
+Value LogSoftmax(Value x, const Ints& axes);
+// Whether each element survives a dropout of probability `p`, by the op's random stream.
+Value DropoutMask(const Op& op, const Shape& shape, double p);
+Value ApplyDropout(Value x, Value mask, double p);
+
+}  // namespace frit::aten

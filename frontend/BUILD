@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_frontend"])
 
@@ -7,4 +7,22 @@ frit_cc_library(
     srcs = ["program.cc"],
     hdrs = ["program.h"],
     deps = ["//ir"],
+)
+
+frit_cc_library(
+    name = "builder",
+    srcs = ["builder.cc"],
+    hdrs = ["builder.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":program",
+        "//frontend/ops",
+    ],
+)
+
+frit_cc_test(
+    name = "builder_test",
+    size = "small",
+    srcs = ["builder_test.cc"],
+    deps = [":builder"],
 )

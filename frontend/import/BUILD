@@ -12,3 +12,15 @@ frit_cc_library(
         "//ir/io",
     ],
 )
+
+# Registers the importer for .frit files.
+frit_cc_library(
+    name = "text",
+    srcs = ["text.cc"],
+    deps = [
+        ":load",
+        "//frontend/ops",
+        "//ir/text",
+    ],
+    alwayslink = True,
+)

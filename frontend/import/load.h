@@ -15,6 +15,9 @@ struct LoadOptions {
   // By input name. They bind a model's symbolic dimensions; those that none of them binds keep the
   // sizes that the model was exported with.
   std::map<std::string, TensorType> input_types;
+  // By input name. Only inputs that may decide a shape are read, such as a dynamic Python int. A
+  // run then fails if such an input has another value.
+  NamedTensors input_values;
   // If set, receives each warning.
   std::function<void(std::string_view)> warn;
 };

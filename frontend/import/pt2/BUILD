@@ -1,0 +1,49 @@
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
+
+# Registers the importer for .pt2 files. tests/models holds it to PyTorch.
+frit_cc_library(
+    name = "pt2",
+    srcs = [
+        "aten_nodes.cc",
+        "higher_order_nodes.cc",
+        "importer.cc",
+        "nodes.cc",
+        "number_nodes.cc",
+    ],
+    visibility = ["//:from_frontend"],
+    deps = [
+        ":support",
+        "//frontend/ops",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_library(
+    name = "support",
+    srcs = [
+        "alias.cc",
+        "archive.cc",
+        "aten_rules.cc",
+        "binding.cc",
+        "expression.cc",
+        "layout.cc",
+        "metadata.cc",
+        "scope.cc",
+        "weights.cc",
+    ],
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//frontend/import:load",
+        "//ir",
+        "//ir/io",
+        "//ir/io:json",
+        "@libzip",
+    ],
+)
+
+frit_cc_test(
+    name = "pt2_test",
+    size = "small",
+    srcs = ["expression_test.cc"],
+    deps = [":support"],
+)

@@ -1,0 +1,134 @@
+#include "frit/frontend/import/pt2/alias.h"
+
+#include <algorithm>
+
+#include "frit/ir/error.h"
+
+namespace frit::pt2 {
+namespace {
+
+// The slice's operand with `updated` in place of the slice. Null unless it cuts one axis, forwards.
+Value ReplaceSlice(const Op& slice, Value updated) {
+  const Value whole = slice.operand(0);
+  int64_t cut = -1;
+  for (int64_t axis = 0; axis < whole.rank(); ++axis) {
+    if (slice["steps"].ints()[axis] <= 0) return {};
+    if (updated.size(axis) == whole.size(axis)) continue;
+    if (cut >= 0) return {};
+    cut = axis;
+  }
+  if (cut < 0) return updated;
+  const int64_t start = slice["starts"].ints()[cut];
+  const int64_t step = updated.size(cut) > 1 ? slice["steps"].ints()[cut] : 1;
+  const int64_t end = start + (updated.size(cut) - 1) * step + 1;
+  return Call(whole.module(), "aten.slice_scatter.default",
+              {whole, updated, cut, start, end, step});
+}
+
+// What `source` becomes when `view`, which is derived from it, becomes `updated`. Undoing each
+// primitive of the decompositions serves every view op. Null if one of them has no inverse.
+Value Invert(Value source, Value view, Value updated) {
+  while (updated && view != source) {
+    const Op* op = view.producer();
+    if (op == nullptr) return {};
+    if (op->def().is_composite()) {
+      view = op->def().decompose(*op)[view.index()];
+      continue;
+    }
+    if (op->Is(kTranspose)) {
+      updated = Transpose(updated, InversePermutation((*op)["axes"].ints()));
+    } else if (op->Is(kSlice)) {
+      updated = ReplaceSlice(*op, updated);
+    } else if (op->Has(kMovesElements) && op->operand(0).num_elements() == view.num_elements()) {
+      updated = Reshape(updated, op->operand(0).shape());
+    } else {
+      return {};
+    }
+    view = op->operand(0);
+  }
+  return updated;
+}
+
+void EraseScaffolding(int64_t first_op, Value keep) {
+  Module& module = keep.module();
+  for (int64_t index = module.num_ops_created() - 1; index >= first_op; --index) {
+    Op& op = module.created_op(index);
+    if (!op.is_erased() && op.IsUnused() && &op != keep.producer()) op.Erase();
+  }
+}
+
+}  // namespace
+
+Alias::Alias(Alias& parent, Value view, StridedView layout)
+    : value_(view),
+      layout_(std::move(layout)),
+      owner_(parent.owner_),
+      parent_(&parent),
+      first_view_(view),
+      version_(owner_->version_) {}
+
+Value Alias::Read() {
+  std::vector<Alias*> stale;
+  for (Alias* alias = this; alias->version_ != owner_->version_; alias = alias->parent_) {
+    stale.push_back(alias);
+  }
+  for (; !stale.empty(); stale.pop_back()) {
+    Alias& alias = *stale.back();
+    alias.value_ = alias.Reapply(alias.parent_->value_);
+    alias.version_ = owner_->version_;
+  }
+  return value_;
+}
+
+void Alias::Write(Value updated) {
+  Require(updated.type() == type(), "cannot write ", updated.type(), " into ", type());
+  if (updated.num_elements() > 0) {
+    owner_->value_ = OwnerAfterWriting(updated);
+    ++owner_->version_;
+  }
+  value_ = updated;
+  version_ = owner_->version_;
+}
+
+Value Alias::Reapply(Value source) const {
+  const Op& op = *first_view_.producer();
+  Arguments arguments = op.arguments();
+  Argument& viewed = *std::ranges::find_if(arguments, [](const Argument& argument) {
+    return argument.Is<Value>() || argument.Is<Values>();
+  });
+  if (viewed.Is<Value>()) {
+    viewed = source;
+  } else {
+    Values list = viewed.values();
+    list[first_view_.index()] = source;
+    viewed = std::move(list);
+  }
+  return source.module().Create(op.def(), std::move(arguments)).result(first_view_.index());
+}
+
+Value Alias::ReapplyFromOwner(Value source) const {
+  std::vector<const Alias*> path;
+  for (const Alias* alias = this; alias != owner_; alias = alias->parent_) path.push_back(alias);
+  for (; !path.empty(); path.pop_back()) source = path.back()->Reapply(source);
+  return source;
+}
+
+Value Alias::OwnerAfterWriting(Value updated) const {
+  if (owner_ == this) return updated;
+  const Value whole = owner_->value_;
+  if (whole.dtype() != updated.dtype()) Unsupported("it writes through a view of another dtype");
+  Module& module = whole.module();
+  const int64_t first_op = module.num_ops_created();
+  Value result = Invert(whole, ReapplyFromOwner(whole), updated);
+  if (!result) {
+    // Viewing the storage's own positions tells where each element goes.
+    const int64_t size = whole.num_elements();
+    const Value positions = ReapplyFromOwner(Reshape(Arange(module, size), whole.shape()));
+    result = Reshape(Scatter(Reshape(whole, {size}), {positions}, {0}, updated, "assign"),
+                     whole.shape());
+  }
+  EraseScaffolding(first_op, result);
+  return result;
+}
+
+}  // namespace frit::pt2

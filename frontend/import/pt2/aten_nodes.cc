@@ -1,0 +1,295 @@
+// ATen nodes become the composites of the same names, with mutation and aliasing made explicit.
+
+#include <algorithm>
+
+#include "frit/frontend/import/pt2/aten_rules.h"
+#include "frit/frontend/import/pt2/layout.h"
+#include "frit/frontend/import/pt2/nodes.h"
+
+namespace frit::pt2 {
+namespace {
+
+struct Input {
+  std::string name;
+  Argument argument;
+  // The tensors in `argument`.
+  std::vector<Alias*> aliases;
+  bool is_positional = false;
+  bool is_run_time_number = false;
+};
+
+Argument ListOf(std::string_view kind, const Items& items, Input& input) {
+  if (kind.ends_with("tensors")) {
+    Values values;
+    for (const Item& item : items) {
+      values.push_back(item.alias ? item.alias->Read() : Value());
+      if (item.alias != nullptr) input.aliases.push_back(item.alias);
+    }
+    return values;
+  }
+  Ints ints;
+  Floats floats;
+  for (const Item& item : items) {
+    if (item.alias != nullptr) Unsupported("'", input.name, "' depends on a tensor's data");
+    ints.push_back(item.number.AsInt());
+    floats.push_back(item.number.AsDouble());
+  }
+  return kind.ends_with("floats") ? Argument(floats) : Argument(ints);
+}
+
+Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
+  const auto [kind, content] = CaseOf(json);
+  const auto is = [kind = kind](std::initializer_list<std::string_view> kinds) {
+    return std::ranges::count(kinds, kind) > 0;
+  };
+  if (is({"as_none", "as_tensor", "as_optional_tensor", "as_int", "as_float", "as_bool",
+          "as_sym_int", "as_sym_float", "as_sym_bool"})) {
+    const Item item = scope.Resolve(json);
+    if (item.alias == nullptr) return item.is_number ? Argument(item.number) : Argument();
+    input.aliases = {item.alias};
+    input.is_run_time_number = item.is_number;
+    return item.alias->Read();
+  }
+  if (is({"as_tensors", "as_optional_tensors", "as_ints", "as_floats", "as_bools", "as_sym_ints",
+          "as_sym_floats", "as_sym_bools"})) {
+    return ListOf(kind, scope.ResolveAll(json), input);
+  }
+  if (kind == "as_string") return AsString(content);
+  if (kind == "as_scalar_type") return DTypeOf(content);
+  // A value has no place and no arrangement in memory: the backend decides both.
+  if (is({"as_device", "as_layout", "as_memory_format"})) return {};
+  Unsupported("'", input.name, "' is a kind of argument (", kind, ") that is not supported");
+}
+
+class AtenImporter {
+ public:
+  AtenImporter(Scope& scope, const Node& node)
+      : scope_(scope), node_(node), outputs_(OutputsOf(node.json)), name_(node.target) {}
+
+  void Import() {
+    const std::optional<std::string> functional = FunctionalFormOf(name_);
+    if (functional) name_ = *functional;
+    const std::string_view overload = std::string_view(name_).substr(name_.rfind('.') + 1);
+    const bool has_out = overload == "out" || overload.ends_with("_out");
+    if (has_out) name_ = FunctionalFormOfOut(name_).value_or(name_);
+
+    const std::string symbol(AtenSymbolOf(name_));
+    const bool is_strided = symbol.starts_with("as_strided");
+    if (FindOp(name_) == nullptr && !is_strided && !IsDeclaredByName(name_)) Unsupported("");
+    ReadInputs();
+    if (is_strided) return ImportAsStrided(symbol);
+    if (has_out) return WriteResult(Take("out"));
+    // The likes of `t_` change one tensor's shape, and later nodes read the result.
+    if (functional && !AlwaysReturnsViews(name_)) return WriteResult(Self());
+    if (scope_.is_autocast()) Autocast();
+    if (UpdatesRunningStatistics(symbol)) return ImportTrainingBatchNorm();
+    DefineResults(Create());
+  }
+
+ private:
+  void ReadInputs() {
+    constexpr int64_t kPositional = 1;
+    for (const Json& json : AsArray(Field(node_.json, "inputs"))) {
+      Input& input = inputs_.emplace_back(Input{AsString(Field(json, "name"))});
+      const Json* kind = OptionalField(json, "kind");
+      input.is_positional = kind != nullptr && AsInt(*kind) == kPositional;
+      input.argument = ReadArgument(scope_, Field(json, "arg"), input);
+    }
+  }
+
+  Input* Find(std::string_view name) {
+    const auto found = std::ranges::find(inputs_, name, &Input::name);
+    return found == inputs_.end() ? nullptr : &*found;
+  }
+
+  const Argument& Get(std::string_view name) {
+    const Input* input = Find(name);
+    Require(input != nullptr, "argument '", name, "' is missing");
+    if (input->is_run_time_number) Unsupported("'", name, "' depends on a tensor's data");
+    return input->argument;
+  }
+
+  Alias& TensorNamed(std::string_view name) {
+    Require(Get(name).Is<Value>(), "argument '", name, "' must be a tensor");
+    return *Find(name)->aliases[0];
+  }
+
+  Alias& Take(std::string_view name) {
+    if (Find(name) == nullptr) Unsupported("");
+    Alias& alias = TensorNamed(name);
+    std::erase_if(inputs_, [&](const Input& input) { return input.name == name; });
+    return alias;
+  }
+
+  Alias& Self() {
+    Require(!inputs_.empty(), "it needs an argument");
+    return TensorNamed(inputs_[0].name);
+  }
+
+  std::string_view OutputName() const {
+    Require(outputs_.size() == 1, "it must have one output, not ", outputs_.size());
+    return NameOf(*outputs_[0]);
+  }
+
+  bool HasRunTimeNumber() const { return std::ranges::any_of(inputs_, &Input::is_run_time_number); }
+
+  Op& Create() {
+    if (HasRunTimeNumber() && name_.ends_with(".Scalar")) {
+      std::string on_tensors = absl::StrCat("aten.", AtenSymbolOf(name_), ".Tensor");
+      if (FindOp(on_tensors) != nullptr) name_ = std::move(on_tensors);
+    }
+    const OpDef* def = FindOp(name_);
+    NamedArguments arguments;
+    for (const Input& input : inputs_) {
+      arguments.emplace_back(def ? ParameterName(def->schema, input) : input.name, input.argument);
+    }
+    if (def == nullptr) return CreateKnownByName(std::move(arguments));
+    return scope_.module().CreateByName(name_, std::move(arguments));
+  }
+
+  // An alias or an in-place form may name a parameter differently, as `dropout_` does.
+  std::string ParameterName(const Schema& schema, const Input& input) const {
+    int64_t index = schema.Find(input.name);
+    if (index < 0 && input.is_positional) index = &input - inputs_.data();
+    if (index < 0 || index >= std::ssize(schema.parameters())) return input.name;
+    const Schema::Parameter& parameter = schema.parameters()[index];
+    if (input.is_run_time_number && parameter.type != "Operand" && parameter.type != "Tensor") {
+      Unsupported("'", input.name, "' depends on a tensor's data");
+    }
+    return parameter.name;
+  }
+
+  Op& CreateKnownByName(NamedArguments arguments) {
+    Types types;
+    for (const Json* output : outputs_) {
+      const RecordedTensor recorded = scope_.Recorded(NameOf(*output));
+      if (!recorded.is_static) Unsupported("its result's shape depends on data");
+      types.push_back(recorded.type);
+    }
+    scope_.state().unsupported.Add(node_.target, "", node_.location, /*is_known_by_name=*/true);
+    return scope_.module().CreateUnimplemented(name_, std::move(arguments), types);
+  }
+
+  void DefineResults(const Op& op) {
+    std::vector<Alias*> operands;
+    for (const Input& input : inputs_)
+      std::ranges::copy(input.aliases, std::back_inserter(operands));
+    const bool views_each = op.num_operands() > 1 && inputs_[0].argument.Is<Values>();
+    for (size_t index = 0; index < outputs_.size(); ++index) {
+      const std::string_view name = NameOf(*outputs_[index]);
+      if (name.empty() || (index >= op.results().size() && IsUnusedResult(name))) continue;
+      Require(index < op.results().size(), "Frit gives it ", op.results().size(),
+              " results, but the file records ", outputs_.size());
+      Value result = op.results()[index];
+      // As a rank-0 tensor, a number may have widened the result.
+      if (HasRunTimeNumber()) result = Cast(result, scope_.Recorded(name).type.dtype);
+      Alias* parent =
+          operands.empty() ? nullptr : operands[views_each ? index % operands.size() : 0];
+      if (parent != nullptr && op.def().is_implemented() &&
+          ReturnsView(op, parent->layout().strides, scope_.Recorded(name).layout.strides)) {
+        scope_.DefineView(name, result, *parent);
+      } else {
+        scope_.DefineTensor(name, result);
+      }
+    }
+  }
+
+  void WriteResult(Alias& target) {
+    const Op& op = Create();
+    Require(!op.results().empty(), "it has no result");
+    const Value updated = Cast(op.result(), target.type().dtype);
+    if (updated.shape() != target.type().shape) Unsupported("it resizes a tensor in place");
+    scope_.Adopt(OutputName(), updated);
+    target.Write(updated);
+    scope_.Define(OutputName(), {&target});
+  }
+
+  // Autocast leaves no node, but the recorded dtype shows which way it went.
+  void Autocast() {
+    if (outputs_.empty() || NameOf(*outputs_[0]).empty()) return;
+    const DType dtype = scope_.Recorded(NameOf(*outputs_[0])).type.dtype;
+    const bool lowers = IsHalf(dtype) && IsLoweredByAutocast(name_);
+    if (!lowers && dtype != DType::kF32) return;
+    // A cast to f32 would otherwise have nothing to do, and so be taken for a view.
+    if (AtenSymbolOf(name_) == "to" || AtenSymbolOf(name_) == "type_as") return;
+    const auto cast = [&](Value value) {
+      const bool is_eligible = value && IsFloat(value.dtype()) && value.dtype() != DType::kF64;
+      return is_eligible ? Cast(value, dtype) : value;
+    };
+    for (Input& input : inputs_) {
+      if (input.argument.Is<Value>()) input.argument = cast(input.argument.value());
+      if (!input.argument.Is<Values>()) continue;
+      Values list = input.argument.values();
+      std::ranges::transform(list, list.begin(), cast);
+      input.argument = std::move(list);
+    }
+  }
+
+  bool UpdatesRunningStatistics(std::string_view symbol) {
+    if (Find("running_mean") == nullptr || Get("running_mean").is_none()) return false;
+    if (symbol == "instance_norm" && Get("use_input_stats").boolean()) {
+      Unsupported("it updates running statistics");
+    }
+    if (symbol == "_batch_norm_with_update") return true;
+    return (symbol == "batch_norm" || symbol == "native_batch_norm" ||
+            symbol == "_native_batch_norm_legit") &&
+           Get("training").boolean();
+  }
+
+  void ImportTrainingBatchNorm() {
+    const Op& op =
+        scope_.module().Create(GetOp("aten._native_batch_norm_legit_functional.default"),
+                               {Get("input"), Get("weight"), Get("bias"), Get("running_mean"),
+                                Get("running_var"), true, Get("momentum"), Get("eps")});
+    DefineResults(op);
+    TensorNamed("running_mean").Write(op.result(3));
+    TensorNamed("running_var").Write(op.result(4));
+  }
+
+  // Strides and offsets count in the storage, whatever view of it `self` is.
+  Alias& StridedViewOf(Alias& owner, const Shape& shape, const StridedView& layout) {
+    const std::optional<Ints> order = StorageOrder(owner.type().shape, owner.layout().strides);
+    if (!order) Unsupported("its operand's storage has gaps");
+    const auto view = [&](Alias& parent, std::string_view op_name, Arguments rest) -> Alias& {
+      rest.insert(rest.begin(), parent.Read());
+      return scope_.state().aliases.emplace_back(
+          parent, Call(scope_.module(), op_name, std::move(rest)), layout);
+    };
+    Alias& flat = view(view(owner, kTranspose, {*order}), kReshape, {owner.type().num_elements()});
+    return view(flat, "aten.as_strided.default",
+                {shape, layout.strides, layout.offset - owner.layout().offset});
+  }
+
+  void ImportAsStrided(std::string_view symbol) {
+    Alias& self = Self();
+    const bool has_offset = Find("storage_offset") != nullptr && !Get("storage_offset").is_none();
+    const Shape& shape = Get("size").ints();
+    const StridedView layout{Get("stride").ints(),
+                             has_offset ? Get("storage_offset").integer() : self.layout().offset};
+    Require(layout.offset >= 0, "the storage offset is negative");
+    if (symbol == "as_strided_scatter") {
+      Alias& copy = scope_.state().aliases.emplace_back(self.owner().Read(), self.owner().layout());
+      StridedViewOf(copy, shape, layout).Write(Cast(Get("src").value(), self.type().dtype));
+      Alias& result = StridedViewOf(copy, self.type().shape, self.layout());
+      scope_.DefineView(OutputName(), Identity(result.Read()), result);
+    } else if (symbol == "as_strided_copy") {
+      scope_.DefineTensor(OutputName(), StridedViewOf(self.owner(), shape, layout).Read());
+    } else {
+      Alias& result = StridedViewOf(self.owner(), shape, layout);
+      scope_.DefineView(OutputName(), Identity(result.Read()), result);
+    }
+  }
+
+  Scope& scope_;
+  const Node& node_;
+  std::vector<const Json*> outputs_;
+  // The op to create.
+  std::string name_;
+  std::vector<Input> inputs_;
+};
+
+}  // namespace
+
+void ImportAtenNode(Scope& scope, const Node& node) { AtenImporter(scope, node).Import(); }
+
+}  // namespace frit::pt2

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "frit/ir/primitives.h"
+
+// What ATen's ops do besides computing their results. Names have their aliases resolved.
+namespace frit::pt2 {
+
+// "add_" for "aten.add_.Tensor". Empty outside ATen.
+std::string_view AtenSymbolOf(std::string_view op_name);
+
+// The op that computes what an in-place op writes to its first argument. Nothing for other ops.
+std::optional<std::string> FunctionalFormOf(std::string_view op_name);
+// The op that computes what an `out=` overload writes, or nothing if Frit has none.
+std::optional<std::string> FunctionalFormOfOut(std::string_view op_name);
+
+bool AlwaysReturnsViews(std::string_view op_name);
+// Whether this op's result shares its first operand's storage in PyTorch, given both their strides.
+bool ReturnsView(const Op& op, const Ints& operand_strides, const Ints& result_strides);
+
+// Whether autocast rounds the op's operands to the lower precision.
+bool IsLoweredByAutocast(std::string_view op_name);
+
+}  // namespace frit::pt2

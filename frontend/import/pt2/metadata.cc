@@ -1,0 +1,174 @@
+#include "frit/frontend/import/pt2/metadata.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "frit/frontend/import/pt2/expression.h"
+
+namespace frit::pt2 {
+namespace {
+
+constexpr int64_t kStridedLayout = 7;
+
+// The keys of a dict or a transformers output, or the fields of a dataclass or a named tuple.
+Strings ChildNames(const Json& graph_module, const Json& spec) {
+  const Json* context = OptionalField(spec, "context");
+  if (context == nullptr) return {};
+  Json parsed;
+  if (AsString(Field(spec, "type")) == "collections.namedtuple") {
+    const Json* types = OptionalField(graph_module, "treespec_namedtuple_fields");
+    const Json* type = types ? OptionalField(*types, AsString(*context)) : nullptr;
+    if (type == nullptr) return {};
+    context = &Field(*type, "field_names");
+  } else if (context->is_string()) {
+    // A class that registers its own way of saving may keep any text here.
+    parsed = Guard([&] { return ParseJson(AsString(*context)); }).value_or(Json());
+    context = &parsed;
+  }
+  if (context->is_object()) context = OptionalField(*context, "dict_context");
+  if (context == nullptr || !context->is_array() || context->empty()) return {};
+  // A dataclass lists its present fields and then its absent ones.
+  if (AsArray(*context)[0].is_array()) context = &AsArray(*context)[0];
+  Strings names;
+  for (const Json& key : AsArray(*context)) {
+    if (key.is_string()) names.push_back(AsString(key));
+    if (key.is_number_integer()) names.push_back(absl::StrCat(AsInt(key)));
+  }
+  return names;
+}
+
+void CollectLeaves(const Json& graph_module, const Json& spec, const LeafPath& path,
+                   std::vector<LeafPath>& leaves) {
+  if (OptionalField(spec, "type") == nullptr) return leaves.push_back(path);
+  const Json::array_t& children = AsArray(Field(spec, "children_spec"));
+  const Strings names = ChildNames(graph_module, spec);
+  const bool is_named = names.size() == children.size();
+  for (size_t index = 0; index < children.size(); ++index) {
+    LeafPath child = path;
+    child.steps.push_back(is_named ? names[index] : absl::StrCat(index));
+    child.is_named |= is_named;
+    CollectLeaves(graph_module, children[index], child, leaves);
+  }
+}
+
+}  // namespace
+
+std::pair<std::string_view, const Json&> CaseOf(const Json& json) {
+  const Json::object_t& fields = AsObject(json);
+  Require(fields.size() == 1, "expected an object with one field, but it has ", fields.size());
+  return {fields.begin()->first, fields.begin()->second};
+}
+
+std::string_view NameOf(const Json& argument) {
+  const auto [kind, content] = CaseOf(argument);
+  if (kind == "as_tensor") return AsString(Field(content, "name"));
+  if (kind == "name" || kind == "as_name") return AsString(content);
+  return content.is_object() && kind.starts_with("as_sym_") ? NameOf(content) : "";
+}
+
+Scalar NumberOf(const Json& json) {
+  if (json.is_boolean()) return AsBool(json);
+  if (json.is_number_float()) return json.get<double>();
+  // JSON has no infinity or NaN, so they are strings.
+  if (double real = 0; json.is_string() && absl::SimpleAtod(AsString(json), &real)) return real;
+  return AsInt(json);
+}
+
+DType DTypeOf(const Json& code) {
+  // These differ from c10's codes.
+  static constexpr std::pair<int64_t, std::string_view> kNames[] = {
+      {1, "u8"},          {2, "i8"},    {3, "i16"},   {4, "i32"},       {5, "i64"},
+      {6, "f16"},         {7, "f32"},   {8, "f64"},   {9, "complex32"}, {10, "complex64"},
+      {11, "complex128"}, {12, "bool"}, {13, "bf16"}, {28, "u16"},      {29, "float8"},
+      {30, "float8"},     {34, "u32"},  {35, "u64"}};
+  for (const auto& [known, name] : kNames) {
+    if (known != AsInt(code)) continue;
+    if (const std::optional<DType> dtype = ParseDType(name)) return *dtype;
+    Unsupported("the dtype ", name, " is not supported");
+  }
+  Unsupported("the dtype with code ", AsInt(code), " is not supported");
+}
+
+std::string SourceLocationOf(const Json& node) {
+  const Json* metadata = OptionalField(node, "metadata");
+  const Json* trace = metadata ? OptionalField(*metadata, "stack_trace") : nullptr;
+  if (trace == nullptr) return "";
+  // The innermost frame in the model's own code says more than one inside torch.nn.
+  std::string_view best_file;
+  std::string_view best_line;
+  bool best_is_torch = true;
+  for (std::string_view frame : absl::StrSplit(AsString(*trace), '\n')) {
+    frame = absl::StripLeadingAsciiWhitespace(frame);
+    if (!absl::ConsumePrefix(&frame, "File \"")) continue;
+    const auto [file, rest] =
+        std::pair<std::string_view, std::string_view>(absl::StrSplit(frame, "\", line "));
+    const bool is_torch = file.starts_with("torch/") || file.starts_with("<eval_with_key>") ||
+                          absl::StrContains(file, "-packages/torch/");
+    if (is_torch && !best_is_torch) continue;
+    best_file = file.substr(file.find_last_of("/\\") + 1);
+    best_line = rest.substr(0, rest.find(','));
+    best_is_torch = is_torch;
+  }
+  return best_file.empty() ? "" : absl::StrCat(best_file, ":", best_line);
+}
+
+std::optional<Scalar> Symbols::Find(const std::string& symbol) const {
+  const auto found = values_.find(symbol);
+  return found == values_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<Scalar> Symbols::Evaluate(const Json& number) {
+  const auto [kind, content] = CaseOf(number);
+  if (kind != "as_expr") return NumberOf(content);
+  const std::string& text = AsString(Field(content, "expr_str"));
+  if (const std::optional<Scalar> known = Find(text)) return known;
+  const std::optional<Scalar> value =
+      EvaluateExpression(text, [&](const std::string& symbol) { return Find(symbol); });
+  if (value) Bind(text, *value);
+  return value;
+}
+
+RecordedTensor Symbols::EvaluateTensor(const Json& metadata) {
+  if (AsInt(Field(metadata, "layout")) != kStridedLayout) {
+    Unsupported("sparse and MKL-DNN tensors are not supported");
+  }
+  RecordedTensor tensor{.type = {DTypeOf(Field(metadata, "dtype"))}};
+  for (const Json& size : AsArray(Field(metadata, "sizes"))) {
+    const std::optional<Scalar> value = Evaluate(size);
+    tensor.is_static &= value.has_value();
+    tensor.type.shape.push_back(value.value_or(1).AsInt());
+  }
+  CheckShape(tensor.type.shape);
+  // The strides of a branch's result may be symbols that nothing binds.
+  Ints& strides = tensor.layout.strides = RowMajorStrides(tensor.type.shape);
+  const Json::array_t& recorded = AsArray(Field(metadata, "strides"));
+  Require(recorded.size() == strides.size(), "a tensor needs one stride for each axis");
+  const auto distance = [&](const Json& number, int64_t otherwise) {
+    const int64_t value = Evaluate(number).value_or(otherwise).AsInt();
+    Require(value >= 0, "a stride or a storage offset is negative");
+    return value;
+  };
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    strides[axis] = distance(recorded[axis], strides[axis]);
+  }
+  tensor.layout.offset = distance(Field(metadata, "storage_offset"), 0);
+  return tensor;
+}
+
+const Json* CallSignatureOf(const Json& graph_module) {
+  const Json::array_t& calls = AsArray(Field(graph_module, "module_call_graph"));
+  return calls.empty() ? nullptr : OptionalField(calls[0], "signature");
+}
+
+std::vector<LeafPath> LeafPathsOf(const Json& graph_module, std::string_view spec_name) {
+  const Json* signature = CallSignatureOf(graph_module);
+  if (signature == nullptr) return {};
+  const Json spec = ParseJson(AsString(Field(*signature, spec_name)));
+  Require(AsArray(spec).size() == 2, spec_name, " must be a version and a tree");
+  std::vector<LeafPath> leaves;
+  CollectLeaves(graph_module, AsArray(spec)[1], {}, leaves);
+  return leaves;
+}
+
+}  // namespace frit::pt2

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "frit/ir/io/json.h"
+#include "frit/ir/primitives.h"
+
+// What model.json records about values: numbers, which may be symbolic, and tensors' types.
+namespace frit::pt2 {
+
+// A union is an object with one field, whose name says which case it holds.
+std::pair<std::string_view, const Json&> CaseOf(const Json& json);
+
+// The name in a tensor or symbolic argument; empty for a literal.
+std::string_view NameOf(const Json& argument);
+
+// A literal bool, int or float.
+Scalar NumberOf(const Json& json);
+
+DType DTypeOf(const Json& code);
+
+// Empty for a node that has no stack trace.
+std::string SourceLocationOf(const Json& node);
+
+struct RecordedTensor {
+  TensorType type;
+  // Where PyTorch keeps the elements in their storage.
+  StridedView layout;
+  // False if a size depends on data. Such a size is given as 1.
+  bool is_static = true;
+};
+
+// The values of a model's symbolic sizes.
+class Symbols {
+ public:
+  // Each symbol is bound once.
+  void Bind(const std::string& symbol, Scalar value) { values_.emplace(symbol, value); }
+  std::optional<Scalar> Find(const std::string& symbol) const;
+
+  // Of a SymInt, SymFloat or SymBool. Nothing if it has an unbound symbol.
+  std::optional<Scalar> Evaluate(const Json& number);
+  RecordedTensor EvaluateTensor(const Json& metadata);
+
+ private:
+  // Symbols' names, and whole expressions that were evaluated before.
+  absl::flat_hash_map<std::string, Scalar> values_;
+};
+
+// The path to each leaf of a serialised pytree, such as {"hidden_states", "0"}.
+struct LeafPath {
+  Strings steps;
+  // Whether any step is a key or a field, and not a position.
+  bool is_named = false;
+};
+std::vector<LeafPath> LeafPathsOf(const Json& graph_module, std::string_view spec_name);
+
+// The top module's entry in `module_call_graph`, or null.
+const Json* CallSignatureOf(const Json& graph_module);
+
+}  // namespace frit::pt2

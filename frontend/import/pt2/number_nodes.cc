@@ -1,0 +1,110 @@
+// Python numbers are evaluated while importing, unless they come from a tensor's data.
+
+#include <algorithm>
+
+#include "frit/frontend/import/pt2/expression.h"
+#include "frit/frontend/import/pt2/nodes.h"
+
+namespace frit::pt2 {
+namespace {
+
+Value ApplyAtRunTime(Scope& scope, std::string_view target, const Items& items) {
+  static constexpr std::pair<std::string_view, std::string_view> kOps[] = {
+      {"add", "add.Tensor"},
+      {"sub", "sub.Tensor"},
+      {"mul", "mul.Tensor"},
+      {"truediv", "div.Tensor"},
+      {"neg", "neg.default"},
+      {"floordiv", "floor_divide.default"},
+      {"mod", "remainder.Tensor"},
+      {"pow", "pow.Tensor_Tensor"},
+      {"eq", "eq.Tensor"},
+      {"ne", "ne.Tensor"},
+      {"lt", "lt.Tensor"},
+      {"le", "le.Tensor"},
+      {"gt", "gt.Tensor"},
+      {"ge", "ge.Tensor"},
+      {"and_", "bitwise_and.Tensor"},
+      {"or_", "bitwise_or.Tensor"},
+      {"sym_max", "maximum.default"},
+      {"sym_min", "minimum.default"},
+      {"sym_float", "alias.default"},
+      {"sym_int", "alias.default"},
+      {"trunc", "alias.default"},
+      {"sym_not", "logical_not.default"},
+      {"_sym_sqrt", "sqrt.default"}};
+  const std::string_view function = target.substr(target.rfind('.') + 1);
+  const auto* found =
+      std::ranges::find(kOps, function, [](const auto& entry) { return entry.first; });
+  if (found == std::end(kOps)) Unsupported("its operands depend on a tensor's data");
+  Values operands;
+  DType dtype = function == "truediv" || function == "_sym_sqrt" ? DType::kF64 : DType::kI64;
+  for (const Item& item : items) {
+    dtype = std::max(dtype, operands.emplace_back(scope.ValueOf(item)).dtype());
+  }
+  Arguments arguments;
+  for (Value operand : operands) arguments.emplace_back(Cast(operand, dtype));
+  return Call(scope.module(), absl::StrCat("aten.", found->second), std::move(arguments));
+}
+
+void ImportAssertion(Scope& scope, const Node& node) {
+  const Item condition = scope.Resolve(node.input(0));
+  const std::string& message = AsString(CaseOf(node.input(1)).second);
+  if (condition.alias == nullptr && condition.number.AsDouble() != 0) return;
+  // A nested block might never run.
+  Require(condition.alias != nullptr || &scope.block() != &scope.module().body(), message);
+  Assert(Cast(scope.ValueOf(condition), DType::kBool), message);
+}
+
+const Alias& TensorInput(Scope& scope, const Node& node) {
+  const Alias* alias = scope.Resolve(node.input(0)).alias;
+  Require(alias != nullptr, "its first argument must be a tensor");
+  return *alias;
+}
+
+}  // namespace
+
+bool ImportNumberNode(Scope& scope, const Node& node) {
+  // Each result's type is checked anyway, and export follows each range with assertions.
+  if (node.target == "aten._assert_tensor_metadata.default" ||
+      node.target.starts_with("aten.sym_constrain_range")) {
+    return true;
+  }
+  if (node.target == "aten._assert_scalar.default") {
+    ImportAssertion(scope, node);
+    return true;
+  }
+  const std::vector<const Json*> outputs = OutputsOf(node.json);
+  if (outputs.size() != 1 || !IsSymbolic(*outputs[0])) return false;
+  const Json& output = *outputs[0];
+  const auto define = [&](Scalar number) { scope.Define(NameOf(output), Item::Number(number)); };
+
+  if (node.target == "aten.item.default" || node.target == "aten._local_scalar_dense.default") {
+    scope.DefineRunTimeNumber(output, scope.ValueOf(scope.Resolve(node.input(0))));
+  } else if (node.target == "aten.sym_size.int") {
+    const TensorType& type = TensorInput(scope, node).type();
+    define(type.shape[NormalizeAxis(scope.Resolve(node.input(1)).number.AsInt(), type.rank())]);
+  } else if (node.target == "aten.sym_numel.default") {
+    define(TensorInput(scope, node).type().num_elements());
+  } else if (node.target.starts_with("aten.")) {
+    const std::optional<Scalar> recorded = scope.RecordedNumber(output);
+    if (!recorded) Unsupported("its result depends on a tensor's data");
+    define(*recorded);
+  } else {
+    // The recorded expression would not do: it was simplified as if no size were 0 or 1.
+    Items items;
+    std::vector<Scalar> numbers;
+    for (size_t position = 0; position < node.num_inputs(); ++position) {
+      const Item& item = items.emplace_back(scope.Resolve(node.input(position)));
+      if (item.alias == nullptr) numbers.push_back(item.number);
+    }
+    if (numbers.size() == items.size()) {
+      define(ApplyFunction(node.target, numbers));
+    } else {
+      scope.DefineRunTimeNumber(output, ApplyAtRunTime(scope, node.target, items));
+    }
+  }
+  return true;
+}
+
+}  // namespace frit::pt2

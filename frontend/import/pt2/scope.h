@@ -1,0 +1,107 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "frit/frontend/import/pt2/alias.h"
+#include "frit/frontend/import/pt2/metadata.h"
+
+namespace frit::pt2 {
+
+// What a name in a graph stands for: a tensor or a Python number.
+struct Item {
+  // A tensor, or the rank-0 tensor that holds a number which depends on data.
+  Alias* alias = nullptr;
+  bool is_number = false;
+  // If there is no alias.
+  Scalar number;
+
+  static Item Number(Scalar number) { return {.is_number = true, .number = number}; }
+};
+using Items = std::vector<Item>;
+
+// Gathers the ops that cannot be imported, so that one error lists them all.
+class UnsupportedOps {
+ public:
+  // `reason` may be empty. An op that is known by name can stay in a program until it is compiled,
+  // so it is listed only beside others.
+  void Add(std::string_view op, std::string_view reason, std::string_view location,
+           bool is_known_by_name = false);
+  bool blocks_import() const { return blocks_import_; }
+  [[noreturn]] void Report() const;
+
+ private:
+  std::map<std::pair<std::string, std::string>, Strings> locations_;
+  bool blocks_import_ = false;
+};
+
+// What all the graphs of one model share.
+struct ImportState {
+  Module& module;
+  Symbols symbols;
+  const Json& top_graph;
+  std::deque<Alias> aliases;
+  UnsupportedOps unsupported;
+  absl::flat_hash_set<std::string_view> inlined_names;
+};
+
+// The names of one graph, whose ops go to `block`. The JSON must outlive it.
+class Scope {
+ public:
+  Scope(ImportState& state, const Json& graph, Block& block, bool is_autocast)
+      : state_(state), graph_(graph), block_(block), is_autocast_(is_autocast) {}
+
+  ImportState& state() const { return state_; }
+  Module& module() const { return state_.module; }
+  const Json& graph() const { return graph_; }
+  Block& block() const { return block_; }
+  bool is_autocast() const { return is_autocast_; }
+
+  RecordedTensor Recorded(std::string_view name) const;
+  // Nothing if the number depends on data.
+  std::optional<Scalar> RecordedNumber(const Json& argument) const;
+
+  // Of an argument that is a tensor or a number, or an element of a list of those.
+  Item Resolve(const Json& argument);
+  // Of a list, or of one such argument. None gives an item without an alias.
+  Items ResolveAll(const Json& argument);
+  bool WasResolved(std::string_view name) const { return items_.at(name).was_resolved; }
+  // The tensor's present value, or the number as a rank-0 tensor.
+  Value ValueOf(const Item& item) const;
+
+  void Define(std::string_view name, Item item);
+  // Names the value, and checks it against the recorded type. Returns the recorded layout.
+  StridedView Adopt(std::string_view name, Value value);
+  // Each adopts the value and defines the name: with its own storage, or as a view of `parent`.
+  Alias& DefineTensor(std::string_view name, Value value);
+  Alias& DefineView(std::string_view name, Value value, Alias& parent);
+  // `argument` is the node's symbolic output, which decides the dtype.
+  void DefineRunTimeNumber(const Json& argument, Value value);
+
+ private:
+  struct Entry {
+    Item item;
+    bool was_resolved = false;
+  };
+
+  void Name(Value value, std::string_view name);
+
+  ImportState& state_;
+  const Json& graph_;
+  Block& block_;
+  bool is_autocast_;
+  absl::flat_hash_map<std::string_view, Entry> items_;
+};
+
+// The node's outputs, with lists flattened.
+std::vector<const Json*> OutputsOf(const Json& node);
+// Export makes up a name for each result of a node that nothing reads.
+bool IsUnusedResult(std::string_view name);
+// Whether the argument is a SymInt, SymFloat or SymBool.
+bool IsSymbolic(const Json& argument);
+
+}  // namespace frit::pt2

@@ -1,0 +1,88 @@
+#include "frit/frontend/import/pt2/weights.h"
+
+#include "frit/frontend/import/pt2/layout.h"
+
+namespace frit::pt2 {
+namespace {
+
+// One past the last element that the tensor reaches. Floats, because a damaged file may overflow.
+double EndOf(const RecordedTensor& tensor) {
+  if (tensor.type.num_elements() == 0) return 0;
+  auto end = static_cast<double>(tensor.layout.offset) + 1;
+  for (int64_t axis = 0; axis < tensor.type.rank(); ++axis) {
+    end += static_cast<double>(tensor.layout.strides[axis]) *
+           static_cast<double>(tensor.type.shape[axis] - 1);
+  }
+  return end;
+}
+
+StoredTensor Describe(std::string_view folder, const Json& payload) {
+  if (AsBool(Field(payload, "use_pickle"))) {
+    Unsupported(
+        "it is pickled, and pickles are never loaded: replace tensor subclasses and custom ",
+        "objects with plain tensors, and export again");
+  }
+  const Json& metadata = Field(payload, "tensor_meta");
+  return {absl::StrCat(folder, AsString(Field(payload, "path_name"))),
+          Symbols().EvaluateTensor(metadata), AsBool(Field(metadata, "requires_grad"))};
+}
+
+}  // namespace
+
+std::string StoredTensor::Identity() const {
+  return absl::StrCat(entry, " ", recorded.type, ToString(recorded.layout.strides),
+                      recorded.layout.offset);
+}
+
+bool StoredTensor::MayOverlap(const StoredTensor& other) const {
+  const auto starts_before_end = [](const RecordedTensor& a, const RecordedTensor& b) {
+    return static_cast<double>(a.layout.offset) * ByteWidth(a.type.dtype) <
+           EndOf(b) * ByteWidth(b.type.dtype);
+  };
+  return entry == other.entry && starts_before_end(recorded, other.recorded) &&
+         starts_before_end(other.recorded, recorded);
+}
+
+Tensor StoredTensor::Load(const Archive& archive) const {
+  const auto& [type, layout, is_static] = recorded;
+  if (type.num_elements() == 0) return Tensor(type);
+  const Tensor storage = archive.Map(entry, type.dtype);
+  Require(storage.num_elements() > 0, entry,
+          " is empty, as when the model was exported from the meta device");
+  Require(EndOf(recorded) <= static_cast<double>(storage.num_elements()), entry,
+          " is too short: ", type, " reaches past its ", storage.num_elements(), " elements");
+  if (!IsRowMajor(type.shape, layout.strides)) {
+    return storage.CopyOfView(type.shape, layout.strides, layout.offset);
+  }
+  return Tensor(type, storage.data() + layout.offset * ByteWidth(type.dtype), storage.storage());
+}
+
+std::map<std::string, StoredTensor, std::less<>> ListStoredTensors(const Archive& archive) {
+  std::map<std::string, StoredTensor, std::less<>> tensors;
+  for (const std::string_view kind : {"weights", "constants"}) {
+    const std::string folder = absl::StrCat("data/", kind, "/");
+    const std::string stem = folder + archive.model_name();
+    Require(!archive.Has(stem + ".pt"),
+            "this old archive holds pickled weights, which are never loaded: ", kExportAgain);
+    const Json config = ReadJson(archive, absl::StrCat(stem, "_", kind, "_config.json"));
+    for (const auto& [name, payload] : AsObject(Field(config, "config"))) {
+      try {
+        tensors[name] = Describe(folder, payload);
+      } catch (const Error& error) {
+        throw error.Within(absl::StrCat("weight '", name, "'"));
+      }
+    }
+  }
+  return tensors;
+}
+
+Json ReadJson(const Archive& archive, std::string_view name) {
+  const std::string text = archive.Read(name);
+  try {
+    return ParseJson(text);
+  } catch (const Error& error) {
+    throw error.Within(name);
+  }
+}
+
+}  // namespace frit::pt2

@@ -31,12 +31,21 @@ frit_cc_library(
 
 frit_cc_library(
     name = "compile",
-    srcs = ["compile.cc"],
-    hdrs = ["compile.h"],
+    srcs = [
+        "checker.cc",
+        "compile.cc",
+    ],
+    hdrs = [
+        "check.h",
+        "checker.h",
+        "compile.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":lowering",
-        "//hlir:graph",
+        ":reference_kernel",
+        "//ir:compare",
+        "//passes",
         "//runtime",
     ],
 )

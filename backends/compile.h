@@ -1,11 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "frit/hlir/graph.h"
-#include "frit/ir/target.h"
+#include "frit/backends/check.h"
+#include "frit/passes/optimize.h"
 #include "frit/runtime/context.h"
 
 namespace frit {
@@ -16,9 +17,19 @@ struct CompileOptions {
   std::shared_ptr<runtime::ThreadPool> pool;
   // If not empty, each generated kernel's source is written to this folder.
   std::string dump_dir;
+  // The passes to run on a program. If absent, the target's default inference pipeline, or none on
+  // the interpreter.
+  std::optional<passes::OptimizeOptions> optimize;
+  // If present, compilation is checked against the reference interpreter, and is far slower.
+  std::optional<CheckOptions> check;
 };
 
-// The executable refers to nothing in the graph but the weights that its kernels read.
+// The executable keeps only the weights that its kernels read. Move the program in, so that those
+// that a pass or a kernel replaces are freed.
+absl::StatusOr<std::shared_ptr<const runtime::Executable>> Compile(
+    frontend::Program program, const CompileOptions& options = {});
+
+// For the result of `passes::Optimize`. Runs no pass.
 absl::StatusOr<std::shared_ptr<const runtime::Executable>> Compile(
     const hlir::Graph& graph, const CompileOptions& options = {});
 

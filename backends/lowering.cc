@@ -39,8 +39,8 @@ class Lowering {
     Ranges inputs;
     for (Value input : body.inputs()) {
       inputs.push_back(NewBuffer(Buffer::kInput, BytesOf(input), input.index()));
-      plan_.inputs.push_back({input.name(), input.type()});
     }
+    plan_.inputs = InputPorts(module);
     Values results = body.results();
     Ranges destinations;
     for (int64_t index = 0; index < std::ssize(results); ++index) {
@@ -222,6 +222,12 @@ class Lowering {
 };
 
 }  // namespace
+
+std::vector<runtime::Port> InputPorts(const Module& module) {
+  std::vector<runtime::Port> ports;
+  for (Value input : module.body().inputs()) ports.push_back({input.name(), input.type()});
+  return ports;
+}
 
 runtime::Plan LowerToPlan(const hlir::Graph& graph, const GroupKernels& kernels,
                           const runtime::Device& device) {

@@ -5,6 +5,8 @@
 
 namespace frit::backends {
 
+std::vector<runtime::Port> InputPorts(const Module& module);
+
 // Gives each value a place in memory, and puts the kernels into steps with the control flow and the
 // copies around them. The plan refers to nothing in the graph.
 runtime::Plan LowerToPlan(const hlir::Graph& graph, const GroupKernels& kernels,

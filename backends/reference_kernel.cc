@@ -1,7 +1,6 @@
 #include "frit/backends/reference_kernel.h"
 
 #include "absl/container/flat_hash_map.h"
-#include "frit/ir/evaluate.h"
 
 namespace frit::backends {
 
@@ -19,7 +18,8 @@ ReferenceKernel::ReferenceKernel(const hlir::Group& group) {
   module_.body().SetResults(copied(group.outputs));
 }
 
-std::optional<Tensors> ReferenceKernel::Compute(const runtime::Launch& launch) const {
+std::optional<ReferenceKernel::Arguments> ReferenceKernel::ArgumentsOf(
+    const runtime::Launch& launch) const {
   runtime::RunState run_state;
   launch.stream.CopyToHost(reinterpret_cast<std::byte*>(&run_state),
                            reinterpret_cast<const std::byte*>(launch.state), sizeof(run_state));
@@ -28,12 +28,13 @@ std::optional<Tensors> ReferenceKernel::Compute(const runtime::Launch& launch) c
   for (Value input : module_.body().inputs()) {
     inputs.push_back(CopyToHost(input.type(), launch.buffers[input.index()], launch.stream));
   }
-  EvaluationState state{.random_counter = run_state.random_counter};
-  return EvaluateBlock(module_.body(), inputs, state);
+  return Arguments{std::move(inputs), {.random_counter = run_state.random_counter}};
 }
 
 void ReferenceKernel::Run(const runtime::Launch& launch) const {
-  const Tensors outputs = Compute(launch).value_or(Tensors());
+  std::optional<Arguments> arguments = ArgumentsOf(launch);
+  if (!arguments) return;
+  const Tensors outputs = EvaluateBlock(module_.body(), arguments->inputs, arguments->state);
   std::byte* const* write = launch.buffers + module_.body().inputs().size();
   for (const Tensor& output : outputs) {
     launch.stream.CopyToDevice(*write++, output.data(), output.num_bytes());

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 
 #include "frit/hlir/backend.h"
+#include "frit/ir/evaluate.h"
 
 namespace frit::backends {
 
@@ -14,8 +15,12 @@ class ReferenceKernel : public runtime::Kernel {
 
   void Run(const runtime::Launch& launch) const override;
 
-  // The outputs for the inputs that the launch's first buffers hold. Nothing if the run has failed.
-  std::optional<Tensors> Compute(const runtime::Launch& launch) const;
+  struct Arguments {
+    Tensors inputs;
+    EvaluationState state;
+  };
+  // Copies of the launch's first buffers and its random counter. Nothing if the run has failed.
+  std::optional<Arguments> ArgumentsOf(const runtime::Launch& launch) const;
   const Module& module() const { return module_; }
 
  private:

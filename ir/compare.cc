@@ -153,6 +153,26 @@ std::optional<std::string> FindMismatch(const Tensor& actual, const Tensor& expe
       expected.num_elements());
 }
 
+SummedTerms SummedTermsOf(Value value) {
+  double factor = 1;
+  const Op* op = value.producer();
+  for (const int group = op ? op->group() : kNoGroup; op != nullptr && op->group() == group;) {
+    const ScalarOp scalar_op = op->def().scalar_op;
+    if (scalar_op == ScalarOp::kAdd || scalar_op == ScalarOp::kSubtract) {
+      return {op->operands(), factor};
+    }
+    if (scalar_op == ScalarOp::kMultiply || scalar_op == ScalarOp::kDivide) {
+      const auto scale = op->Has(kElementwise) ? FillValueOf(op->operand(1)) : std::nullopt;
+      if (!scale || !std::isnormal(scale->AsDouble())) break;
+      factor *= std::pow(std::abs(scale->AsDouble()), scalar_op == ScalarOp::kDivide ? -1 : 1);
+    } else if (!op->Has(kMovesElements) && scalar_op != ScalarOp::kCast) {
+      break;
+    }
+    op = op->operand(0).producer();
+  }
+  return {};
+}
+
 double LargestFiniteMagnitude(const Tensor& tensor) {
   double largest = 0;
   for (double value : tensor.ToDoubles()) {

@@ -39,6 +39,14 @@ Tolerance ToleranceFor(const Module& module);
 std::optional<std::string> FindMismatch(const Tensor& actual, const Tensor& expected,
                                         const Tolerance& tolerance = {});
 
+// The terms of the sum that a value is, up to views, casts and a constant factor within its group.
+// They may cancel and leave their rounding errors, so they give the value its `least_scale`.
+struct SummedTerms {
+  Values terms;
+  double factor = 1;
+};
+SummedTerms SummedTermsOf(Value value);
+
 // Zero if no element is finite.
 double LargestFiniteMagnitude(const Tensor& tensor);
 

@@ -88,7 +88,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // After CSE, which would undo fusion's recomputation.
   add(options.use_op_fusion ? DefaultOpFusionPasses() : Strings{"BuildNonFusedGroupsPass"});
   // Only now is it known which fills and copies stand alone.
-  // add({"SingleGroupOptimizePass"});
+  add({"SingleGroupOptimizePass"});
   if (!IsOff(options.check_fusion_accuracy_pass)) {
     // Last, so that nothing fuses the replicas. They may hold ops that a library takes.
     add({"CheckFusionAccuracyPass"});

@@ -60,6 +60,13 @@ bool IsFused(const Op& op) {
                                     (op.previous() && op.previous()->group() == op.group()));
 }
 
+int FirstUnusedGroup(const Module& module) {
+  int last_group = kNoGroup;
+  for (const Op* op : module.body().AllOps()) last_group = std::max(last_group, op->group());
+  Require(last_group < 1 << 30, "a group's number is too large");
+  return last_group + 1;
+}
+
 bool IsDenied(const Op& op, const PassContext& context) {
   const auto denies = [&](std::string_view name) {
     return std::ranges::count(context.custom_call_deny_ops, name) > 0;

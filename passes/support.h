@@ -31,6 +31,9 @@ bool IsElementwisePrimitive(const Op& op);
 // Whether the op shares its group with another.
 bool IsFused(const Op& op);
 
+// This number and those above it belong to no group.
+int FirstUnusedGroup(const Module& module);
+
 // Whether the context keeps this op off custom calls.
 bool IsDenied(const Op& op, const PassContext& context);
 // The API that TransToCustomCallPass gives the op, if any.

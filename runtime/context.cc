@@ -77,11 +77,7 @@ void Context::CheckArguments(std::span<const Tensor> inputs, std::span<const Ten
     for (size_t index = 0; index < ports.size(); ++index) {
       const Tensor& tensor = tensors[index];
       const Port& port = ports[index];
-      Require(static_cast<bool>(tensor), kind, " '", port.name, "' is null");
-      Require(tensor.type() == port.type, kind, " '", port.name, "' must be ", port.type, ", not ",
-              tensor.type());
-      Require(reinterpret_cast<uintptr_t>(tensor.data()) % ByteWidth(tensor.dtype()) == 0, kind,
-              " '", port.name, "' is not aligned to the size of its elements");
+      CheckArgument(kind, port, tensor);
       if (const int64_t bytes = tensor.num_bytes(); bytes > 0) {
         extents_.push_back({tensor.data(), tensor.data() + bytes, &port, is_output});
       }
@@ -130,7 +126,7 @@ absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor
 
 absl::StatusOr<NamedTensors> Context::Run(const NamedTensors& inputs) {
   return Guard([&] {
-    const std::vector<Tensor> ordered = OrThrow(executable_->OrderInputs(inputs));
+    const std::vector<Tensor> ordered = OrderInputs(executable_->inputs(), inputs);
     const std::vector<Tensor> outputs = OrThrow(executable_->AllocateOutputs());
     OrThrow(Run(ordered, outputs));
     NamedTensors named;
@@ -266,9 +262,8 @@ absl::StatusOr<Tensor> Context::GetParameter(std::string_view name) {
 absl::Status Context::SetParameter(std::string_view name, const Tensor& value) {
   return Guard([&] {
     const int64_t index = FindState(name);
-    const TensorType& type = executable_->plan().states[index].initial_value.type();
-    Require(value && value.type() == type, "parameter '", name, "' must be ", type, ", not ",
-            value ? ToString(value.type()) : "null");
+    const Tensor& initial = executable_->plan().states[index].initial_value;
+    CheckArgument("parameter", {std::string(name), initial.type()}, value);
     stream_->CopyToDevice(states_[index][current_copy_].get(), value.data(), value.num_bytes());
     stream_->Wait();
   });

@@ -70,38 +70,43 @@ bool Executable::OverlapsConstant(const std::byte* begin, const std::byte* end) 
   return later != host_constants_.begin() && std::prev(later)->second > begin;
 }
 
-absl::StatusOr<std::vector<Tensor>> Executable::OrderInputs(const NamedTensors& inputs) const {
-  return Guard([&] {
-    const auto listed = [&] {
-      return absl::StrJoin(plan_.inputs, ", ", [](std::string* out, const Port& port) {
-        absl::StrAppend(out, port.name, ": ", port.type);
-      });
-    };
-    std::vector<Tensor> ordered;
-    absl::flat_hash_set<std::string_view> known;
-    for (const Port& port : plan_.inputs) {
-      const auto found = inputs.find(port.name);
-      if (found == inputs.end()) {
-        Fail("input '", port.name, "' is missing; the inputs are (", listed(), ")");
-      }
-      ordered.push_back(found->second);
-      known.insert(port.name);
-    }
-    for (const auto& [name, tensor] : inputs) {
-      if (!known.contains(name)) {
-        Fail("no input is named '", name, "'; the inputs are (", listed(), ")");
-      }
-    }
-    return ordered;
-  });
-}
-
 absl::StatusOr<std::vector<Tensor>> Executable::AllocateOutputs() const {
   return Guard([&] {
     std::vector<Tensor> tensors;
     for (const Port& port : outputs()) tensors.push_back(AllocateHostTensor(port.type));
     return tensors;
   });
+}
+
+std::vector<Tensor> OrderInputs(const std::vector<Port>& ports, const NamedTensors& inputs) {
+  const auto listed = [&] {
+    return absl::StrJoin(ports, ", ", [](std::string* out, const Port& port) {
+      absl::StrAppend(out, port.name, ": ", port.type);
+    });
+  };
+  std::vector<Tensor> ordered;
+  absl::flat_hash_set<std::string_view> known;
+  for (const Port& port : ports) {
+    const auto found = inputs.find(port.name);
+    if (found == inputs.end())
+      Fail("input '", port.name, "' is missing; the inputs are (", listed(), ")");
+    CheckArgument("input", port, found->second);
+    ordered.push_back(found->second);
+    known.insert(port.name);
+  }
+  for (const auto& [name, tensor] : inputs) {
+    if (!known.contains(name))
+      Fail("no input is named '", name, "'; the inputs are (", listed(), ")");
+  }
+  return ordered;
+}
+
+void CheckArgument(std::string_view kind, const Port& port, const Tensor& tensor) {
+  Require(static_cast<bool>(tensor), kind, " '", port.name, "' is null");
+  Require(tensor.type() == port.type, kind, " '", port.name, "' must be ", port.type, ", not ",
+          tensor.type());
+  Require(reinterpret_cast<uintptr_t>(tensor.data()) % ByteWidth(tensor.dtype()) == 0, kind, " '",
+          port.name, "' is not aligned to the size of its elements");
 }
 
 Tensor AllocateHostTensor(const TensorType& type) {

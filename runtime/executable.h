@@ -20,8 +20,6 @@ class Executable {
   const std::vector<Port>& inputs() const { return plan_.inputs; }
   const std::vector<Port>& outputs() const { return plan_.outputs; }
 
-  // The tensors in the order of `inputs()`. A missing or unknown name is an error.
-  absl::StatusOr<std::vector<Tensor>> OrderInputs(const NamedTensors& inputs) const;
   // Uninitialised tensors for `Context::Run` to write.
   absl::StatusOr<std::vector<Tensor>> AllocateOutputs() const;
 
@@ -61,6 +59,12 @@ class Executable {
   Ints input_offsets_;
   Ints output_offsets_;
 };
+
+// The tensors in the order of `ports`. Throws on a missing or unknown name, or a wrong type.
+std::vector<Tensor> OrderInputs(const std::vector<Port>& ports, const NamedTensors& inputs);
+
+// Throws, calling the port a `kind`, unless the tensor suits it.
+void CheckArgument(std::string_view kind, const Port& port, const Tensor& tensor);
 
 // Uninitialised, and laid out as an arena is: aligned, and on huge pages if large. Throws when
 // there is no room.

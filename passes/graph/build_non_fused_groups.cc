@@ -1,20 +1,14 @@
-#include <algorithm>
-#include <limits>
-
 #include "frit/passes/support.h"
 
 namespace frit::passes {
 namespace {
 
 bool GroupEachAlone(Module& module, const PassContext&) {
-  const std::vector<Op*> ops = module.body().AllOps();
-  int last_group = kNoGroup;
-  for (const Op* op : ops) last_group = std::max(last_group, op->group());
+  int next_group = FirstUnusedGroup(module);
   bool changed = false;
-  for (Op* op : ops) {
+  for (Op* op : module.body().AllOps()) {
     if (op->group() != kNoGroup) continue;
-    Require(last_group < std::numeric_limits<int>::max(), "a group's number is too large");
-    op->set_group(++last_group);
+    op->set_group(next_group++);
     changed = true;
   }
   return changed;

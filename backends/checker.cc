@@ -1,0 +1,201 @@
+#include "frit/backends/checker.h"
+
+#include <algorithm>
+
+#include "frit/backends/lowering.h"
+#include "frit/backends/reference_kernel.h"
+#include "frit/ir/error.h"
+#include "frit/ir/evaluate.h"
+#include "frit/runtime/context.h"
+
+namespace frit::backends {
+namespace {
+
+template <typename... Parts>
+[[noreturn]] void Diverge(std::string_view stage, const Parts&... parts) {
+  Throw(absl::StatusCode::kInternal, absl::StrCat(stage, " diverges: ", parts...));
+}
+
+std::string OutputLabel(std::string_view name) { return absl::StrCat("output '", name, "'"); }
+std::string ParameterLabel(std::string_view name) { return absl::StrCat("parameter '", name, "'"); }
+
+// Watches an evaluation, to find the tolerance of each of the body's results.
+class ResultTolerances {
+ public:
+  ResultTolerances(const Module& module, const CheckOptions& options)
+      : base_(ToleranceFor(module)) {
+    base_.rtol = options.rtol;
+    base_.atol = options.atol;
+    for (Value result : module.body().results()) {
+      for (Value term : sums_.emplace_back(SummedTermsOf(result)).terms) magnitudes_[term] = 0;
+    }
+  }
+
+  void Observe(const Values& values, const Tensors& tensors) {
+    for (Value value : values) {
+      const auto found = magnitudes_.find(value);
+      if (found != magnitudes_.end())
+        found->second = LargestFiniteMagnitude(tensors[value.index()]);
+    }
+  }
+  auto Observer() {
+    return [this](const Op& op, const Tensors& results) { Observe(op.results(), results); };
+  }
+
+  const Tolerance& base() const { return base_; }
+  Tolerance Of(size_t result) const {
+    Tolerance tolerance = base_;
+    for (Value term : sums_[result].terms) {
+      tolerance.least_scale =
+          std::max(tolerance.least_scale, sums_[result].factor * magnitudes_.at(term));
+    }
+    return tolerance;
+  }
+
+ private:
+  Tolerance base_;
+  std::vector<SummedTerms> sums_;
+  absl::flat_hash_map<Value, double> magnitudes_;
+};
+
+// Reads the group's inputs, and then what the kernel reads.
+class CheckedKernel : public runtime::Kernel {
+ public:
+  CheckedKernel(const GroupKernel& kernel, const CheckOptions& options)
+      : kernel_(kernel.built.kernel),
+        reference_(kernel.group),
+        tolerances_(reference_.module(), options) {
+    const hlir::BuiltKernel& built = kernel.built;
+    stage_ = absl::StrCat("kernel ", kernel.name);
+    const size_t first_write = built.reads.size() + built.constants.size();
+    for (Value output : kernel.group.outputs) {
+      const size_t write = std::ranges::find(built.writes, output) - built.writes.begin();
+      const std::string name = output.name().empty() ? "the result" : "%" + output.name();
+      outputs_.push_back(
+          {first_write + write, absl::StrCat(name, " of ", output.producer()->Describe())});
+    }
+  }
+
+  int64_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
+
+  void Run(const runtime::Launch& launch) const override {
+    const Block& body = reference_.module().body();
+    std::optional<ReferenceKernel::Arguments> arguments = reference_.ArgumentsOf(launch);
+    if (!arguments) return;
+    ResultTolerances tolerances = tolerances_;
+    tolerances.Observe(body.inputs(), arguments->inputs);
+    arguments->state.observer = tolerances.Observer();
+    const Tensors expected = EvaluateBlock(body, arguments->inputs, arguments->state);
+
+    runtime::Launch inner = launch;
+    inner.buffers += body.inputs().size();
+    kernel_->Run(inner);
+    for (size_t index = 0; index < expected.size(); ++index) {
+      if (expected[index].num_elements() == 0) continue;
+      const auto& [buffer, label] = outputs_[index];
+      const Tensor actual =
+          CopyToHost(expected[index].type(), inner.buffers[buffer], launch.stream);
+      if (const auto mismatch = FindMismatch(actual, expected[index], tolerances.Of(index))) {
+        Diverge(stage_, "in ", label, ", ", *mismatch);
+      }
+    }
+  }
+
+ private:
+  struct Output {
+    size_t buffer;
+    std::string label;
+  };
+
+  std::shared_ptr<const runtime::Kernel> kernel_;
+  ReferenceKernel reference_;
+  ResultTolerances tolerances_;
+  std::string stage_;
+  std::vector<Output> outputs_;
+};
+
+// The same computation may be written with fewer ops, or with a sum that is plainer to see.
+Tolerance Wider(Tolerance a, const Tolerance& b) {
+  if (ByteWidth(b.precision) < ByteWidth(a.precision)) a.precision = b.precision;
+  a.reduction_length = std::max(a.reduction_length, b.reduction_length);
+  a.num_ops = std::max(a.num_ops, b.num_ops);
+  a.least_scale = std::max(a.least_scale, b.least_scale);
+  return a;
+}
+
+}  // namespace
+
+Checker::Checker(const Module& original, CheckOptions options) : options_(std::move(options)) {
+  inputs_ = options_.inputs ? runtime::OrderInputs(InputPorts(original), *options_.inputs)
+                            : SeededInputs(original);
+  expected_ = Evaluate(original);
+}
+
+Checker::Results Checker::Evaluate(const Module& module) const {
+  ResultTolerances tolerances(module, options_);
+  EvaluationState state{.observer = tolerances.Observer()};
+  const Tensors outputs = frit::Evaluate(module, inputs_, state);
+  tolerances.Observe(module.body().inputs(), inputs_);
+  Results results;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    results[OutputLabel(module.output_names()[index].name)] = {outputs[index],
+                                                               tolerances.Of(index)};
+  }
+  for (const auto& [name, value] : state.parameters) {
+    results[ParameterLabel(name)] = {value, tolerances.base()};
+  }
+  return results;
+}
+
+void Checker::Compare(std::string_view stage, const Results& actual) const {
+  for (const auto& [label, expected] : expected_) {
+    const auto found = actual.find(label);
+    if (found == actual.end()) Diverge(stage, label, " is gone");
+    if (const auto mismatch =
+            FindMismatch(found->second.value, expected.value, expected.tolerance)) {
+      Diverge(stage, "in ", label, ", ", *mismatch);
+    }
+  }
+  if (options_.on_agreement) options_.on_agreement(stage);
+}
+
+void Checker::CheckPass(std::string_view pass, const Module& module) {
+  const std::string stage = absl::StrCat("pass ", pass);
+  absl::StatusOr<Results> actual = Guard([&] { return Evaluate(module); });
+  if (!actual.ok()) Diverge(stage, "the program now fails: ", actual.status().message());
+  Compare(stage, *actual);
+  for (auto& [label, expected] : expected_) {
+    const Result& result = actual->at(label);
+    expected = {result.value, Wider(expected.tolerance, result.tolerance)};
+  }
+}
+
+GroupKernels Checker::Instrumented(GroupKernels kernels) const {
+  for (auto& [first_op, kernel] : kernels) {
+    const Values& inputs = kernel.group.inputs;
+    kernel.built.kernel = std::make_shared<CheckedKernel>(kernel, options_);
+    kernel.built.reads.insert(kernel.built.reads.begin(), inputs.begin(), inputs.end());
+    kernel.is_replayable = false;
+  }
+  return kernels;
+}
+
+void Checker::CheckExecutable(std::string_view stage,
+                              const std::shared_ptr<const runtime::Executable>& executable) const {
+  const auto context = OrThrow(runtime::Context::Create(executable));
+  const Tensors outputs = OrThrow(executable->AllocateOutputs());
+  const absl::Status status = context->Run(inputs_, outputs);
+  // An instrumented kernel has named itself.
+  if (absl::IsInternal(status)) OrThrow(status);
+  if (!status.ok()) Diverge(stage, "the run fails: ", status.message());
+  Results actual;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    actual[OutputLabel(executable->outputs()[index].name)] = {outputs[index]};
+  }
+  for (const runtime::State& state : executable->plan().states) {
+    actual[ParameterLabel(state.names[0])] = {OrThrow(context->GetParameter(state.names[0]))};
+  }
+  Compare(stage, actual);
+}
+
+}  // namespace frit::backends

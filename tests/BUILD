@@ -1,0 +1,44 @@
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
+
+package(default_visibility = ["//:shells"])
+
+frit_cc_library(
+    name = "targets",
+    testonly = True,
+    hdrs = ["targets.h"],
+    deps = [
+        "//backends:compile",
+        "//backends/interpreter",
+        "//ir:compare",
+        "//ir/text",
+        "@com_google_googletest//:gtest",
+    ],
+)
+
+frit_cc_test(
+    name = "targets_test",
+    size = "small",
+    srcs = [
+        "compile_test.cc",
+        "miscompiles_test.cc",
+        "recording_target.cc",
+        "runtime_test.cc",
+    ],
+    deps = [
+        ":targets",
+        "//backends:reference_kernel",
+        "//frontend/ops",
+    ],
+)
+
+# Apart from the others, because it registers a target that is wrong.
+frit_cc_test(
+    name = "check_test",
+    size = "small",
+    srcs = ["check_test.cc"],
+    deps = [
+        ":targets",
+        "//backends:reference_kernel",
+        "//passes:pass",
+    ],
+)

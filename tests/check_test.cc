@@ -1,0 +1,140 @@
+// Deliberately wrong passes and kernels, and the checks that must name them.
+
+#include <cmath>
+
+#include "frit/backends/reference_kernel.h"
+#include "frit/passes/support.h"
+#include "frit/tests/targets.h"
+
+namespace frit {
+namespace {
+
+// Right unless it has fused a tanh, and then wrong by 0.01 in one element.
+class FaultyKernel : public backends::ReferenceKernel {
+ public:
+  using ReferenceKernel::ReferenceKernel;
+
+  void Run(const runtime::Launch& launch) const override {
+    ReferenceKernel::Run(launch);
+    const std::vector<Op*> ops = module().body().ops();
+    if (ops.size() > 1 && ops.back()->Is("tanh")) {
+      reinterpret_cast<float*>(launch.buffers[module().body().inputs().size()])[2] += 0.01f;
+    }
+  }
+};
+
+class FaultyBackend : public hlir::Backend {
+ public:
+  bool Accepts(const hlir::Group&, const Target&) const override { return true; }
+  std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
+                                       const hlir::BuildOptions&) const override {
+    std::vector<hlir::BuiltKernel> kernels;
+    for (const hlir::Group& group : groups) {
+      kernels.push_back({.kernel = std::make_shared<FaultyKernel>(group),
+                         .reads = group.inputs,
+                         .writes = group.outputs});
+    }
+    return kernels;
+  }
+};
+
+bool DropExp(Op& op, Rewriter& rewriter) {
+  if (!op.Is("exp")) return false;
+  rewriter.Replace(op, op.operand(0) + 1);
+  return true;
+}
+
+const bool kRegistered[] = {
+    hlir::RegisterBackend("faulty", std::make_unique<FaultyBackend>()),
+    passes::RegisterRule("LineariseExp", passes::PassKind::kProgram, "Wrong.", DropExp),
+};
+
+// The second group's fault is too small to see in the output.
+constexpr std::string_view kFused = R"(
+  graph(%x: f32[4]):
+    %noise = uniform_random(shape=[4]) @group(0)
+    %noisy = elementwise_add(x=%x, y=%noise) @group(0)
+    %e = exp(x=%noisy) @group(0)
+    %n = negative(x=%e) @group(1)
+    %t = tanh(x=%n) @group(1)
+    %y = reduce_max(x=%t, axes=[0]) @group(2)
+    return (%y))";
+
+absl::Status CheckWith(std::string_view text, const std::string& target, const Strings& passes,
+                       const CheckOptions& check = {}) {
+  return Compile(Parse(text), {.target = {target},
+                               .optimize = passes::NamedPassesOptimizeOptions(passes, {target}),
+                               .check = check})
+      .status();
+}
+
+absl::Status RunWithFusionCheck(const std::string& target, const std::string& setting,
+                                const std::vector<double>& x = {-1, 0, 1, 2}) {
+  return Guard([&] {
+    const passes::OptimizeOptions options = passes::NamedPassesOptimizeOptions(
+        {"CheckFusionAccuracyPass"}, {target},
+        {.use_custom_call = false, .check_fusion_accuracy_pass = setting});
+    const auto executable =
+        OrThrow(Compile(Parse(kFused), {.target = {target}, .optimize = options}));
+    const auto context = OrThrow(runtime::Context::Create(executable));
+    OrThrow(context->Run({{"x", Tensor::FromDoubles({DType::kF32, {4}}, x)}}));
+  });
+}
+
+TEST(Check, NamesAWrongPass) {
+  const Strings passes = {"DeadCodeEliminate", "LineariseExp", "AutoBroadcast"};
+  ExpectError(CheckWith(kFused, "interpreter", passes),
+              "pass LineariseExp diverges: in output 'y', element [] is ");
+  ExpectError(CheckWith(R"(
+    graph(%x: f32[4]):
+      %w = parameter(names=["w"], value=f32[4]{0, 0, 0, 0})
+      %e = exp(x=%x)
+      assign(parameter=%w, value=%e)
+      return (%w))",
+                        "interpreter", passes),
+              "pass LineariseExp diverges: in parameter 'w'");
+}
+
+TEST(Check, NamesAWrongKernel) {
+  const Strings passes = {"BuildNonFusedGroupsPass"};
+  ExpectError(CheckWith(kFused, "faulty", passes),
+              "kernel negative+tanh f32[4] diverges: in %t of tanh at <text>:7, element [2] is ");
+  EXPECT_EQ(CheckWith(kFused, "faulty", passes, {.atol = 0.02}), absl::OkStatus());
+}
+
+TEST(Check, ReportsEachStageOfARightCompilation) {
+  Strings stages;
+  const CheckOptions check{
+      .on_agreement = [&](std::string_view stage) { stages.emplace_back(stage); }};
+  EXPECT_EQ(CheckWith(kFused, "faulty", {"EmptyPass", "BuildNonFusedGroupsPass"}, check),
+            absl::OkStatus());
+  EXPECT_EQ(stages, (Strings{"pass BuildNonFusedGroupsPass", "the run kernel by kernel",
+                             "the executable"}));
+}
+
+TEST(CheckFusionAccuracyPass, NamesAWrongFusedKernel) {
+  EXPECT_EQ(RunWithFusionCheck("interpreter", "true"), absl::OkStatus());
+  ExpectError(
+      RunWithFusionCheck("faulty", "Yes"),
+      "fused group 1 (negative, tanh) differs from its unfused ops in output %t: element [2]");
+}
+
+TEST(CheckFusionAccuracyPass, FollowsItsSettings) {
+  EXPECT_EQ(RunWithFusionCheck("faulty", "atol=0.02"), absl::OkStatus());
+  ExpectError(RunWithFusionCheck("faulty", " rtol = 1e-3; atol=0;"), "fused group 1");
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(RunWithFusionCheck("faulty", "only_warning=true"), absl::OkStatus());
+  EXPECT_TRUE(testing::internal::GetCapturedStderr().starts_with("warning: fused group 1"));
+
+  const std::vector<double> with_nan = {NAN, 0, 1, 2};
+  EXPECT_EQ(RunWithFusionCheck("interpreter", "1", with_nan), absl::OkStatus());
+  EXPECT_EQ(RunWithFusionCheck("interpreter", "rtol=1e-3;equal_nan=true", with_nan),
+            absl::OkStatus());
+  ExpectError(RunWithFusionCheck("interpreter", "rtol=1e-3", with_nan), "fused group 0");
+  for (const char* bad : {"maybe", "rtol=x", "rtol=-1", "atol=nan", "equal_nan=2", "tol=1"}) {
+    ExpectError(RunWithFusionCheck("interpreter", bad), "cannot read");
+  }
+}
+
+}  // namespace
+}  // namespace frit

@@ -1,0 +1,183 @@
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "frit/hlir/graph.h"
+#include "frit/ir/error.h"
+#include "frit/tools/command.h"
+#include "frit/tools/model.h"
+#include "gflags/gflags.h"
+#include "nlohmann/json.hpp"
+
+DEFINE_double(seconds, 1, "How long to time whole runs for. There are always at least five.");
+DEFINE_bool(json, false, "Print one JSON object.");
+
+namespace frit::tools {
+namespace {
+
+struct Measurement {
+  double compile_ms = 0;
+  double median_ms = 0;
+  int64_t runs = 0;
+  int threads = 0;
+  int64_t peak_rss_bytes = 0;
+  // The model's own, and then as the executable holds them.
+  int64_t weight_bytes = 0;
+  int64_t constant_bytes = 0;
+  int64_t arena_bytes = 0;
+  std::vector<runtime::KernelTime> kernels;
+};
+
+template <typename Work>
+double Milliseconds(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+// The time of each call, until they add up to `seconds` or are `most`.
+template <typename Work>
+std::vector<double> Repeat(double seconds, size_t least, size_t most, Work work) {
+  std::vector<double> times;
+  for (double total = 0; times.size() < least || (total < seconds * 1000 && times.size() < most);) {
+    total += times.emplace_back(Milliseconds(work));
+  }
+  return times;
+}
+
+// Not getrusage, whose figure includes the process that this one replaced.
+int64_t PeakResidentBytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) continue;
+  int64_t kibibytes = 0;
+  Require(static_cast<bool>(status >> kibibytes), "cannot read the peak memory from /proc");
+  return kibibytes * 1024;
+}
+
+int64_t WeightBytes(const Module& module) {
+  std::set<const std::byte*> seen;
+  int64_t bytes = 0;
+  for (const Op* op : module.body().AllOps()) {
+    if (!hlir::IsData(*op)) continue;
+    const Tensor& tensor = (*op)["value"].tensor();
+    if (seen.insert(tensor.data()).second) bytes += tensor.num_bytes();
+  }
+  return bytes;
+}
+
+// A file's tensors are mapped on small pages, at any alignment.
+Tensors InAlignedMemory(Tensors tensors) {
+  for (Tensor& tensor : tensors) {
+    const Tensor copy = runtime::AllocateHostTensor(tensor.type());
+    std::memcpy(copy.data(), tensor.data(), tensor.num_bytes());
+    tensor = copy;
+  }
+  return tensors;
+}
+
+Measurement Measure(const std::string& model_path) {
+  const CompileOptions options = CompileOptionsFromFlags();
+  Measurement result{.threads = options.pool->num_threads()};
+  Model model;
+  result.compile_ms = Milliseconds([&] { model = LoadModel(model_path); });
+  result.weight_bytes = WeightBytes(model.program.module());
+  const Tensors inputs = InAlignedMemory(InputsFor(model));
+  model.inputs.reset();
+  std::unique_ptr<runtime::Context> context;
+  result.compile_ms += Milliseconds([&] {
+    context =
+        OrThrow(runtime::Context::Create(OrThrow(Compile(std::move(model.program), options))));
+  });
+
+  const runtime::Executable& executable = context->executable();
+  const Tensors outputs = OrThrow(executable.AllocateOutputs());
+  const auto run = [&] { OrThrow(context->Run(inputs, outputs)); };
+  Repeat(FLAGS_seconds / 5, 2, 1'000'000, run);
+  const std::vector<double> times = Repeat(FLAGS_seconds, 5, 1'000'000, run);
+  result.median_ms = runtime::Median(times);
+  result.runs = std::ssize(times);
+  result.peak_rss_bytes = PeakResidentBytes();
+  result.constant_bytes = executable.constant_bytes();
+  result.arena_bytes = executable.arena_bytes();
+
+  runtime::Profiler profiler(executable);
+  Repeat(FLAGS_seconds / 5, 3, 1000, [&] { OrThrow(context->Run(inputs, outputs, &profiler)); });
+  result.kernels = profiler.Report();
+  return result;
+}
+
+std::string AsJson(const Measurement& result) {
+  using Json = nlohmann::ordered_json;
+  Json kernels = Json::array();
+  for (const auto& [name, median_ms] : result.kernels) {
+    kernels.push_back({{"name", name}, {"median_ms", median_ms}});
+  }
+  const Json json = {{"compile_ms", result.compile_ms},
+                     {"median_ms", result.median_ms},
+                     {"runs", result.runs},
+                     {"threads", result.threads},
+                     {"peak_rss_bytes", result.peak_rss_bytes},
+                     {"weight_bytes", result.weight_bytes},
+                     {"constant_bytes", result.constant_bytes},
+                     {"arena_bytes", result.arena_bytes},
+                     {"kernels", kernels}};
+  return json.dump() + "\n";
+}
+
+// Kernels of one name share a row, and the slowest row comes first.
+std::string KernelTable(const std::vector<runtime::KernelTime>& kernels) {
+  struct Row {
+    double milliseconds = 0;
+    int count = 0;
+  };
+  std::map<std::string, Row> by_name;
+  double total = std::numeric_limits<double>::min();
+  for (const auto& [name, median_ms] : kernels) {
+    by_name[name].milliseconds += median_ms;
+    ++by_name[name].count;
+    total += median_ms;
+  }
+  std::vector<std::pair<std::string, Row>> rows(by_name.begin(), by_name.end());
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const auto& row) { return row.second.milliseconds; });
+  std::string text = "        ms   share  count  kernel (fused ops are joined by +)\n";
+  for (const auto& [name, row] : rows) {
+    absl::StrAppendFormat(&text, "%10.4f  %5.1f%%  %5d  %s\n", row.milliseconds,
+                          100 * row.milliseconds / total, row.count, name);
+  }
+  return text;
+}
+
+std::string AsText(const Measurement& result) {
+  return absl::StrFormat(
+      "%s\n"
+      "compile      %.1f ms, to %d kernels\n"
+      "median run   %.4f ms, of %d runs on %d threads\n"
+      "peak memory  %.1f MB, with %.1f MB of weights and an arena of %.1f MB\n",
+      KernelTable(result.kernels), result.compile_ms, result.kernels.size(), result.median_ms,
+      result.runs, result.threads, result.peak_rss_bytes / 1e6, result.weight_bytes / 1e6,
+      result.arena_bytes / 1e6);
+}
+
+std::string Bench(const std::string& model_path) {
+  Require(FLAGS_seconds >= 0, "--seconds must be zero or more");
+  const Measurement result = Measure(model_path);
+  return FLAGS_json ? AsJson(result) : AsText(result);
+}
+
+}  // namespace
+
+Command BenchCommand() {
+  return {.name = "bench",
+          .summary = "Measures a model's compile time, run time, memory and kernels.",
+          .flags = WithModelFlags({"seconds", "json", "threads", "dump_kernels"}),
+          .run = Bench};
+}
+
+}  // namespace frit::tools

@@ -1,0 +1,108 @@
+#include "frit/tools/model.h"
+
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "frit/backends/lowering.h"
+#include "frit/frontend/import/load.h"
+#include "frit/hlir/backend.h"
+#include "frit/ir/compare.h"
+#include "frit/ir/error.h"
+#include "frit/ir/io/safetensors.h"
+#include "frit/passes/flags.h"
+#include "gflags/gflags.h"
+
+DEFINE_string(inputs, "",
+              "A safetensors file with the inputs by name. Their shapes bind the model's symbolic "
+              "dimensions. Without it the inputs are seeded.");
+DEFINE_string(weights, "", "A safetensors file that replaces weights by name.");
+DEFINE_string(fetch, "", "The values to have as outputs, by name, with ',' between them.");
+DEFINE_string(target, "cpu", "What to compile for. `frit --help` lists the targets.");
+DEFINE_string(arch, "", "The target's instruction set, such as avx2. Empty means this machine's.");
+DEFINE_string(pipeline, "inference", "The default pipeline to use: inference or training.");
+DEFINE_string(passes, "", "The passes to run in place of a pipeline, with ',' between them.");
+DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.");
+DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
+
+namespace frit::tools {
+namespace {
+
+Strings SplitList(std::string_view list) {
+  Strings items = absl::StrSplit(list, ',', absl::SkipWhitespace());
+  for (std::string& item : items) absl::StripAsciiWhitespace(&item);
+  return items;
+}
+
+// Names the file in what `body` throws.
+template <typename Body>
+auto About(const std::string& path, Body body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw error.Within(path);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
+  own.insert(own.end(), {"inputs", "weights", "fetch", "target", "arch", "pipeline", "passes"});
+  return own;
+}
+
+Model LoadModel(const std::string& path) {
+  Model model;
+  frontend::LoadOptions options{
+      .warn = [](std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }};
+  if (!FLAGS_inputs.empty()) {
+    model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
+    for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();
+  }
+  model.program = OrThrow(frontend::LoadProgram(path, options));
+  if (!FLAGS_weights.empty()) {
+    const NamedTensors weights = OrThrow(ReadSafetensors(FLAGS_weights));
+    About(FLAGS_weights, [&] { OrThrow(model.program.ReplaceWeights(weights)); });
+  }
+  OrThrow(model.program.Fetch(SplitList(FLAGS_fetch)));
+  return model;
+}
+
+Tensors InputsFor(const Model& model) {
+  const Module& module = model.program.module();
+  if (!model.inputs) return SeededInputs(module);
+  return About(FLAGS_inputs,
+               [&] { return runtime::OrderInputs(backends::InputPorts(module), *model.inputs); });
+}
+
+Target TargetFromFlags() { return {FLAGS_target, FLAGS_arch}; }
+
+passes::OptimizeOptions PassesFromFlags() {
+  Require(FLAGS_pipeline == "inference" || FLAGS_pipeline == "training",
+          "--pipeline must be inference or training, not '", FLAGS_pipeline, "'");
+  const Strings names = SplitList(FLAGS_passes);
+  Require(names.empty() || IsDefault("pipeline"), "give --passes or --pipeline, not both");
+  const passes::PipelineOptions pipeline = OrThrow(passes::PipelineOptionsFromFlags());
+  passes::OptimizeOptions options =
+      names.empty() && FLAGS_pipeline == "inference"
+          ? passes::DefaultInferenceOptimizeOptions(TargetFromFlags(), pipeline)
+          : passes::NamedPassesOptimizeOptions(names, TargetFromFlags(), pipeline);
+  OrThrow(options.status);
+  return options;
+}
+
+CompileOptions CompileOptionsFromFlags() {
+  CompileOptions options{.target = TargetFromFlags(),
+                         .pool = runtime::SharedThreadPool(FLAGS_threads),
+                         .dump_dir = FLAGS_dump_kernels,
+                         .optimize = PassesFromFlags()};
+  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() ||
+                            !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
+  if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes)
+    options.optimize.reset();
+  return options;
+}
+
+bool IsDefault(const char* flag) { return gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
+
+}  // namespace frit::tools

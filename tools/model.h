@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frit/backends/compile.h"
+
+// What the commands share: the model, its inputs and the options that the flags give.
+namespace frit::tools {
+
+// `own`, and then the flags that the functions below read, except --threads and --dump_kernels.
+std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own);
+
+struct Model {
+  // With --weights and --fetch applied.
+  frontend::Program program;
+  // From --inputs.
+  std::optional<NamedTensors> inputs;
+};
+Model LoadModel(const std::string& path);
+
+// In the program's order: the given ones, or else seeded ones.
+Tensors InputsFor(const Model& model);
+
+Target TargetFromFlags();
+// The passes of --passes, or else of --pipeline.
+passes::OptimizeOptions PassesFromFlags();
+// On the interpreter these have no passes, unless a flag names some.
+CompileOptions CompileOptionsFromFlags();
+
+// Whether the command line lacks the flag.
+bool IsDefault(const char* flag);
+
+}  // namespace frit::tools

@@ -1,0 +1,46 @@
+#include "absl/strings/match.h"
+#include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
+#include "frit/ir/text/text.h"
+#include "frit/tools/command.h"
+#include "frit/tools/model.h"
+#include "gflags/gflags.h"
+
+DEFINE_string(output, "",
+              "A .frit or .fritpb file to write, with every constant. Without it the text is "
+              "printed, with {...} for a constant of more than 1024 elements.");
+
+namespace frit::tools {
+namespace {
+
+constexpr int64_t kMostPrintedElements = 1024;
+
+std::string Emit(const Module& module) {
+  if (FLAGS_output.empty())
+    return PrintModule(module, {.elide_constants_above = kMostPrintedElements});
+  OrThrow(WriteFileAtomically(FLAGS_output, PrintModule(module, {.locations = true})));
+  return "";
+}
+
+std::string Opt(const std::string& model_path) {
+  Require(FLAGS_output.empty() || absl::EndsWithIgnoreCase(FLAGS_output, ".frit"),
+          "--output must end in .frit, and '", FLAGS_output, "' does not");
+  const passes::OptimizeOptions options = PassesFromFlags();
+  frontend::Program program = LoadModel(model_path).program;
+  const Target target = TargetFromFlags();
+  if (options.graph_passes.empty()) {
+    return Emit(OrThrow(passes::OptimizeProgram(std::move(program), {}, target, options)).module());
+  }
+  return Emit(OrThrow(passes::Optimize(std::move(program), {}, target, options)).module());
+}
+
+}  // namespace
+
+Command OptCommand() {
+  return {.name = "opt",
+          .summary = "Runs passes on a model and prints the resulting text IR.",
+          .flags = WithModelFlags({"output"}),
+          .run = Opt};
+}
+
+}  // namespace frit::tools

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/str_join.h"
+#include "frit/ir/error.h"
+#include "frit/ir/io/safetensors.h"
+#include "frit/tools/command.h"
+#include "frit/tools/model.h"
+#include "gflags/gflags.h"
+
+DEFINE_string(outputs, "", "A safetensors file to write the outputs to, in place of a summary.");
+
+namespace frit::tools {
+namespace {
+
+std::string Summary(const Tensor& tensor) {
+  constexpr int64_t kMostListed = 16;
+  if (tensor.num_elements() <= kMostListed) {
+    const std::string elements = IsFloat(tensor.dtype()) ? absl::StrJoin(tensor.ToDoubles(), ", ")
+                                                         : absl::StrJoin(tensor.ToInts(), ", ");
+    return absl::StrCat("{", elements, "}");
+  }
+  std::vector<double> values = tensor.ToDoubles();
+  const size_t nans = std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (values.empty()) return "all NaN";
+  const auto [least, greatest] = std::ranges::minmax(values);
+  const double mean = std::reduce(values.begin(), values.end()) / values.size();
+  return absl::StrCat("min ", least, ", mean ", mean, ", max ", greatest,
+                      nans > 0 ? absl::StrCat(", and ", nans, " NaN") : "");
+}
+
+std::string Run(const std::string& model_path) {
+  Model model = LoadModel(model_path);
+  const Tensors inputs = InputsFor(model);
+  const auto executable = OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
+  const Tensors outputs = OrThrow(executable->AllocateOutputs());
+  OrThrow(OrThrow(runtime::Context::Create(executable))->Run(inputs, outputs));
+
+  NamedTensors named;
+  std::string summary;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const auto& [name, type, key] = executable->outputs()[index];
+    named[name] = outputs[index];
+    if (!FLAGS_outputs.empty()) continue;
+    absl::StrAppend(&summary, name, key.empty() ? "" : " (" + key + ")", ": ", type, " ",
+                    Summary(outputs[index]), "\n");
+  }
+  if (!FLAGS_outputs.empty()) OrThrow(WriteSafetensors(FLAGS_outputs, named));
+  return summary;
+}
+
+}  // namespace
+
+Command RunCommand() {
+  return {.name = "run",
+          .summary = "Compiles a model and runs it once.",
+          .flags = WithModelFlags({"outputs", "threads", "dump_kernels"}),
+          .run = Run};
+}
+
+}  // namespace frit::tools

@@ -19,6 +19,7 @@ frit_cc_library(
         "backend.h",
         "external_api_registry.h",
     ],
+    visibility = ["//visibility:public"],
     deps = [
         ":graph",
         "//runtime:kernel",

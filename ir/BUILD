@@ -54,6 +54,7 @@ frit_cc_library(
         "verifier.h",
     ],
     copts = ["-ftree-vectorize"],
+    visibility = ["//visibility:public"],
     deps = [":tensor"],
     alwayslink = True,
 )

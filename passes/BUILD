@@ -14,6 +14,7 @@ frit_cc_library(
         "pass.h",
         "support.h",
     ],
+    visibility = ["//visibility:public"],
     deps = [
         "//hlir:backend",
         "//ir",
@@ -52,6 +53,7 @@ frit_cc_library(
         "graph/*.h",
         "program/*.h",
     ]),
+    visibility = ["//visibility:public"],
     deps = [
         ":manager",
         ":pass",
@@ -69,6 +71,7 @@ frit_cc_library(
     name = "flags",
     srcs = ["flags.cc"],
     hdrs = ["flags.h"],
+    visibility = ["//visibility:public"],
     deps = [
         ":passes",
         "@com_github_gflags_gflags//:gflags",

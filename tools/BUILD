@@ -2,13 +2,13 @@ load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library")
 
 package(default_visibility = ["//:shells"])
 
-# The commands, for a binary that chooses its own backends, importers and passes.
+# The commands and their `main`, for a binary that chooses its own backends, importers and passes.
 frit_cc_library(
-    name = "command_line",
+    name = "main",
     srcs = [
         "bench.cc",
         "check.cc",
-        "command_line.cc",
+        "main.cc",
         "model.cc",
         "opt.cc",
         "passes.cc",
@@ -16,7 +16,6 @@ frit_cc_library(
     ],
     hdrs = [
         "command.h",
-        "command_line.h",
         "model.h",
     ],
     visibility = ["//visibility:public"],
@@ -35,10 +34,9 @@ frit_cc_library(
 
 frit_cc_binary(
     name = "frit",
-    srcs = ["main.cc"],
     visibility = ["//visibility:public"],
     deps = [
-        ":command_line",
+        ":main",
         "//backends/interpreter",
         "//frontend/import:text",
         "//frontend/import/pt2",

@@ -1,3 +1,113 @@
-#include "frit/tools/command_line.h"
+// The `frit` command, with the backends, importers and passes that its binary links.
 
-int main(int argc, char** argv) { return frit::tools::RunCommandLine(argc, argv); }
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "frit/hlir/backend.h"
+#include "frit/ir/error.h"
+#include "frit/tools/command.h"
+#include "gflags/gflags.h"
+
+DECLARE_bool(help);
+
+namespace frit::tools {
+namespace {
+
+using Flag = gflags::CommandLineFlagInfo;
+
+std::vector<Command> Commands() {
+  return {RunCommand(), OptCommand(), BenchCommand(), CheckCommand(), PassesCommand()};
+}
+
+std::vector<Flag> AllFlags() {
+  std::vector<Flag> flags;
+  gflags::GetAllFlags(&flags);
+  return flags;
+}
+
+// One that the passes, or a backend, defines.
+bool IsLibraryFlag(const Flag& flag) {
+  const std::filesystem::path file = flag.filename;
+  return file.parent_path() != std::filesystem::path(__FILE__).parent_path() &&
+         !file.filename().string().starts_with("gflags");
+}
+
+std::string ToolHelp() {
+  std::string text =
+      "Frit compiles a tensor program to fast code.\n\nUsage: frit COMMAND [MODEL] [FLAGS]\n\n";
+  for (const Command& command : Commands()) {
+    absl::StrAppendFormat(&text, "  %-8s%s\n", command.name, command.summary);
+  }
+  return absl::StrCat(text, "\nTargets: ", absl::StrJoin(hlir::TargetKeys(), ", "),
+                      "\n`frit COMMAND --help` lists a command's flags.\n");
+}
+
+std::string FlagHelp(const Flag& flag) {
+  const bool is_switch = flag.type == "bool" && flag.default_value == "false";
+  return absl::StrCat("  --", flag.name, is_switch ? "" : "=" + flag.default_value, "\n      ",
+                      flag.description, "\n");
+}
+
+std::string CommandHelp(const Command& command) {
+  std::string text =
+      absl::StrCat("Usage: frit ", command.name, command.takes_model ? " MODEL" : "",
+                   " [FLAGS]\n\n", command.summary, "\n\nFlags, with their defaults:\n");
+  for (std::string_view name : command.flags) {
+    text += FlagHelp(gflags::GetCommandLineFlagInfoOrDie(std::string(name).c_str()));
+  }
+  text += "\nFlags of the pipeline. Each takes its default from the variable FLAGS_<name>:\n";
+  for (const Flag& flag : AllFlags()) {
+    if (IsLibraryFlag(flag)) text += FlagHelp(flag);
+  }
+  return text;
+}
+
+void RefuseOtherFlags(const Command& command) {
+  for (const Flag& flag : AllFlags()) {
+    Require(
+        flag.is_default || IsLibraryFlag(flag) || std::ranges::count(command.flags, flag.name) > 0,
+        "`frit ", command.name, "` does not take --", flag.name, "; see `frit ", command.name,
+        " --help`");
+  }
+}
+
+std::string Dispatch(std::vector<std::string> words) {
+  const bool has_help_word = !words.empty() && words[0] == "help";
+  if (has_help_word) words.erase(words.begin());
+  const bool wants_help = FLAGS_help || has_help_word;
+  if (words.empty() && wants_help) return ToolHelp();
+  if (words.empty()) Fail("no command was given\n\n", ToolHelp());
+
+  const std::vector<Command> commands = Commands();
+  const auto command = std::ranges::find(commands, words[0], &Command::name);
+  Require(command != commands.end(), "unknown command '", words[0], "'; see `frit --help`");
+  if (wants_help) return CommandHelp(*command);
+  RefuseOtherFlags(*command);
+  const size_t num_words = command->takes_model ? 2 : 1;
+  Require(words.size() >= num_words, "`frit ", command->name, "` needs a model file");
+  if (words.size() > num_words) Fail("unexpected argument '", words[num_words], "'");
+  return command->run(words.back());
+}
+
+int Main(int argc, char** argv) {
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
+  const absl::Status status = Guard([&] {
+    // `bazel run` starts elsewhere, and the user's paths are relative to where they typed it.
+    if (const char* directory = std::getenv("BUILD_WORKING_DIRECTORY")) {
+      std::filesystem::current_path(directory);
+    }
+    std::cout << Dispatch({argv + 1, argv + argc}) << std::flush;
+    Require(std::cout.good(), "cannot write to the standard output");
+  });
+  if (!status.ok()) std::cerr << "frit: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace frit::tools
+
+int main(int argc, char** argv) { return frit::tools::Main(argc, argv); }

@@ -6,6 +6,7 @@ frit_cc_library(
     name = "load",
     srcs = ["load.cc"],
     hdrs = ["load.h"],
+    visibility = ["//visibility:public"],
     deps = [
         "//frontend:program",
         "//ir",
@@ -17,6 +18,7 @@ frit_cc_library(
 frit_cc_library(
     name = "text",
     srcs = ["text.cc"],
+    visibility = ["//visibility:public"],
     deps = [
         ":load",
         "//frontend/ops",

@@ -12,6 +12,7 @@ frit_cc_library(
         "files.h",
         "safetensors.h",
     ],
+    visibility = ["//visibility:public"],
     deps = [
         ":json",
         "//ir:tensor",

@@ -17,6 +17,7 @@ frit_cc_library(
         "syntax.h",
         "text.h",
     ],
+    visibility = ["//visibility:public"],
     deps = [
         "//ir",
         "//ir:rewriter",

@@ -83,7 +83,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   if (options.use_custom_call) add({"TransToCustomCallPass"});
   if (options.use_common_subexpression_elimination) add({"CommonSubexpressionEliminationPass"});
   // Its two stages are then fused like any other reductions.
-  // if (options.use_reduce_split_pass) add({"ReduceSplit"});
+  if (options.use_reduce_split_pass) add({"ReduceSplit"});
   add_backends(PipelinePoint::kBeforeFusion);
   // After CSE, which would undo fusion's recomputation.
   add(options.use_op_fusion ? DefaultOpFusionPasses() : Strings{"BuildNonFusedGroupsPass"});
@@ -177,6 +177,6 @@ OptimizeOptions NamedPassesOptimizeOptions(const Strings& names, const Target& t
   });
 }
 
-Strings DefaultOpFusionPasses() { return {"BuildNonFusedGroupsPass"}; }
+Strings DefaultOpFusionPasses() { return {"OpFusionPass", "FusionMergePass"}; }
 
 }  // namespace frit::passes

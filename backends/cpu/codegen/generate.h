@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "frit/backends/cpu/generated_kernel.h"
+#include "frit/backends/cpu/isa.h"
+#include "frit/hlir/kernel/form.h"
+
+namespace frit::cpu {
+
+// Schedules the form and compiles it with LLVM. `streams` says, for each buffer, whether to write
+// it past the caches. If `listing` is given it gets the assembly. Safe on many threads at once.
+KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>& streams,
+                          const Isa& isa, std::string* listing = nullptr);
+
+}  // namespace frit::cpu

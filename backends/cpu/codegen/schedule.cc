@@ -1,0 +1,332 @@
+#include "frit/backends/cpu/codegen/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <functional>
+
+namespace frit::cpu {
+namespace {
+
+using hlir::Affine;
+using hlir::AxisBit;
+using hlir::AxisSet;
+using hlir::KernelForm;
+using hlir::kNoNode;
+using hlir::Node;
+using hlir::NodeId;
+
+// What stays in the second-level cache beside the data that streams through.
+constexpr int64_t kMaxStashBytes = 128 << 10;
+constexpr int64_t kMaxPanelBytes = 4 << 20;
+// A task this costly outweighs waking a thread for it.
+constexpr int64_t kCostPerTask = 48 << 10;
+constexpr int kTransposeTile = 8;
+
+class Scheduler {
+ public:
+  Scheduler(const KernelForm& form, const Isa& isa)
+      : form_(form), isa_(isa), reduction_axes_(form.reduction_axes()) {}
+
+  Schedule Run() && {
+    ChooseVectorAxis();
+    MakeStages();
+    form_.is_contraction ? TileContraction() : TilePointwise();
+    OrderLoops();
+    if (!form_.is_contraction) PlanStashes();
+    PlanPrefetches();
+    ShareOutWork();
+    return std::move(schedule_);
+  }
+
+ private:
+  const Node& node(NodeId id) const { return form_.nodes[id]; }
+  int num_axes() const { return static_cast<int>(form_.axes.size()); }
+  int64_t extent(int axis) const { return form_.Extent(AxisBit(axis)); }
+  bool IsReduction(int axis) const { return (reduction_axes_ & AxisBit(axis)) != 0; }
+
+  // Whether a vector along `axis` is one load or store.
+  bool IsContiguous(const Affine& index, int axis) const {
+    return std::abs(index.FactorOf(axis)) <= 1 &&
+           !(form_.VariesAlong({.nodes = index.nodes}) & AxisBit(axis));
+  }
+
+  // How many rows of a contraction read the same values of this node.
+  int64_t Reuse(const Node& operand) const {
+    return form_.Extent(form_.parallel_axes() & ~operand.varies_along);
+  }
+
+  // Roughly the instructions that the kernel takes with this vector axis.
+  double CostWithVectorsAlong(int axis) const {
+    const double vectors_per_point = static_cast<double>(CeilDiv(extent(axis), isa_.vector_lanes)) /
+                                     static_cast<double>(extent(axis));
+    const auto rows = static_cast<double>(form_.Extent(form_.parallel_axes()));
+    const auto times = [&](AxisSet varies_along) {
+      if (!(varies_along & reduction_axes_))
+        return rows * (IsReduction(axis) ? 1 : vectors_per_point);
+      return rows * static_cast<double>(form_.Extent(reduction_axes_)) * vectors_per_point;
+    };
+    const auto access = [&](const Affine& index) {
+      return IsContiguous(index, axis)
+                 ? 1.0
+                 : static_cast<double>(std::min<int64_t>(extent(axis), isa_.vector_lanes));
+    };
+    double cost = 0;
+    for (const Node& each : form_.nodes) {
+      double each_cost = each.kind == Node::kLoad ? access(each.index) : hlir::CostOf(each);
+      if (each.kind == Node::kReduce && IsReduction(axis)) each_cost = 12;
+      if (each.predicate != kNoNode && (node(each.predicate).varies_along & AxisBit(axis)))
+        each_cost += 2;
+      if (form_.is_contraction && !IsReduction(axis) && (each.varies_along & reduction_axes_)) {
+        // A panel or a register tile spreads the cost over the rows that share the value.
+        each_cost /= static_cast<double>(Reuse(each));
+      }
+      cost += each_cost * times(each.varies_along);
+    }
+    for (const hlir::Store& store : form_.stores) {
+      cost += 1.5 * access(store.index) * times(form_.VariesAlong(store.index));
+    }
+    return cost;
+  }
+
+  void ChooseVectorAxis() {
+    double least = 0;
+    for (int axis = 0; axis < num_axes(); ++axis) {
+      const double cost = CostWithVectorsAlong(axis);
+      if (axis > 0 && cost > least) continue;
+      least = cost;
+      schedule_.vector_axis = axis;
+    }
+  }
+
+  // Visits each node that `roots` need and that varies along `axes`, once. A reduction's operand
+  // belongs to another stage. `visit` returns whether to go on to the node's dependencies.
+  void Walk(std::vector<NodeId> roots, AxisSet axes,
+            const std::function<bool(NodeId)>& visit) const {
+    std::vector<bool> seen(form_.nodes.size());
+    while (!roots.empty()) {
+      const NodeId id = roots.back();
+      roots.pop_back();
+      if (seen[id] || node(id).kind == Node::kReduce || !(node(id).varies_along & axes)) continue;
+      seen[id] = true;
+      if (visit(id)) std::ranges::copy(node(id).Dependencies(), std::back_inserter(roots));
+    }
+  }
+
+  int64_t Cost(const std::vector<NodeId>& roots, AxisSet axes) const {
+    int64_t cost = 0;
+    Walk(roots, axes, [&](NodeId id) {
+      const bool is_scattered = !IsContiguous(node(id).index, schedule_.vector_axis);
+      cost += node(id).kind == Node::kLoad && is_scattered ? 3 * isa_.vector_lanes
+                                                           : hlir::CostOf(node(id));
+      return true;
+    });
+    return cost;
+  }
+
+  std::vector<NodeId> RootsOf(const std::vector<NodeId>& reductions,
+                              const std::vector<int>& stores) const {
+    std::vector<NodeId> roots;
+    for (NodeId id : reductions) roots.push_back(node(id).operands[0]);
+    for (int store : stores) roots.push_back(form_.stores[store].value);
+    return roots;
+  }
+
+  // Cheap code needs several vectors at once to hide latencies. Costly code has too few registers.
+  int LanesFor(int64_t cost, int most_vectors) const {
+    const int vectors = cost <= 2 ? most_vectors : cost <= 12 ? 4 : cost <= 80 ? 2 : 1;
+    return std::min(vectors, most_vectors) * isa_.vector_lanes;
+  }
+
+  void MakeStages() {
+    const auto stage = [&](int number) -> Stage& {
+      if (number >= std::ssize(schedule_.stages)) schedule_.stages.resize(number + 1);
+      return schedule_.stages[number];
+    };
+    for (NodeId id = 0; id < std::ssize(form_.nodes); ++id) {
+      if (node(id).kind == Node::kReduce) stage(node(id).depth - 1).reductions.push_back(id);
+    }
+    for (int number = 0; number < std::ssize(form_.stores); ++number) {
+      const hlir::Store& store = form_.stores[number];
+      const bool is_full = (form_.VariesAlong(store.index) & reduction_axes_) != 0;
+      (is_full ? stage(node(store.value).depth).stores : schedule_.row_stores).push_back(number);
+    }
+    if (!IsReduction(schedule_.vector_axis)) return;
+    for (Stage& each : schedule_.stages) {
+      const int lanes = LanesFor(Cost(RootsOf(each.reductions, each.stores), reduction_axes_),
+                                 form_.is_contraction ? 2 : 4);
+      each.lanes = static_cast<int>(
+          std::min<uint64_t>(lanes, std::bit_ceil<uint64_t>(extent(schedule_.vector_axis))));
+    }
+  }
+
+  void TilePointwise() {
+    const int vector_axis = schedule_.vector_axis;
+    if (vector_axis == kNoAxis || IsReduction(vector_axis)) return;
+    int64_t cost = Cost(RootsOf({}, schedule_.row_stores), AxisBit(vector_axis));
+    for (const Stage& stage : schedule_.stages) {
+      cost = std::max(cost, Cost(RootsOf(stage.reductions, stage.stores), reduction_axes_));
+    }
+    // A column reduction takes wide strips, so that it reads whole runs of memory.
+    schedule_.lanes = LanesFor(cost, reduction_axes_ != 0 ? 8 : 4);
+    for (const hlir::Store& store : form_.stores) {
+      if (!IsContiguous(store.index, vector_axis)) schedule_.lanes = isa_.vector_lanes;
+    }
+
+    // A load across the vector axis is read along its own rows, and transposed in registers.
+    constexpr int64_t kMaxUnrolledCost = 64;
+    if (reduction_axes_ != 0 || cost > kMaxUnrolledCost + 2 * isa_.vector_lanes ||
+        extent(vector_axis) < kTransposeTile)
+      return;
+    for (const Node& load : form_.nodes) {
+      if (load.kind != Node::kLoad || IsContiguous(load.index, vector_axis)) continue;
+      if (load.predicate != kNoNode || !load.index.nodes.empty()) continue;
+      for (const auto& [axis, factor] : load.index.axes) {
+        if (factor != 1 || extent(axis) < kTransposeTile) continue;
+        schedule_.tile_axis = axis;
+        schedule_.rows = schedule_.lanes = kTransposeTile;
+      }
+    }
+  }
+
+  void TileContraction() {
+    const int vector_axis = schedule_.vector_axis;
+    if (schedule_.stages.empty() || schedule_.stages[0].reductions.empty()) return TilePointwise();
+    const Node& term = node(node(schedule_.stages[0].reductions[0]).operands[0]);
+    NodeId shared = kNoNode;
+    if (term.op == ScalarOp::kMultiply) {
+      for (NodeId operand : term.operands) {
+        if (!(node(operand).varies_along & AxisBit(vector_axis)) || Reuse(node(operand)) == 1)
+          continue;
+        if (shared == kNoNode || Reuse(node(operand)) > Reuse(node(shared))) shared = operand;
+      }
+    }
+    if (shared == kNoNode) return TilePointwise();
+
+    // The accumulators take three quarters of the registers, and the operands the rest.
+    const int registers_per_row = isa_.vector_registers / 8;
+    constexpr int64_t kMostRows = 6;
+    for (int axis = 0; axis < num_axes(); ++axis) {
+      if (IsReduction(axis) || (node(shared).varies_along & AxisBit(axis))) continue;
+      const int64_t rows = CeilDiv(extent(axis), CeilDiv(extent(axis), kMostRows));
+      if (rows < schedule_.rows) continue;
+      schedule_.tile_axis = axis;
+      schedule_.rows = static_cast<int>(rows);
+    }
+    if (IsReduction(vector_axis)) return;
+    const DType dtype = node(shared).dtype;
+    schedule_.lanes = registers_per_row * isa_.vector_lanes / (ByteWidth(dtype) == 8 ? 2 : 1);
+
+    constexpr int64_t kReuseThatRepaysACopy = 24;
+    const int64_t bytes = StashBytes(shared);
+    const bool is_plain_load = Cost({shared}, reduction_axes_) == 1;
+    if (bytes <= kMaxPanelBytes &&
+        Reuse(node(shared)) > (is_plain_load ? kReuseThatRepaysACopy : schedule_.rows)) {
+      schedule_.panel = {shared, 0};
+      schedule_.scratch_bytes = bytes;
+    }
+  }
+
+  int64_t StashBytes(NodeId id) const {
+    return RoundUp(form_.Extent(reduction_axes_) * schedule_.lanes * ByteWidth(node(id).dtype), 64);
+  }
+
+  void OrderLoops() {
+    const bool has_panel = schedule_.panel.node != kNoNode;
+    const AxisSet outside_panel = has_panel ? node(schedule_.panel.node).varies_along : 0;
+    const auto rank = [&](int axis) {
+      const int place = axis == schedule_.vector_axis ? 2 : axis == schedule_.tile_axis ? 1 : 0;
+      return outside_panel & AxisBit(axis) ? place - 3 : place;
+    };
+    for (int axis = 0; axis < num_axes(); ++axis) {
+      (IsReduction(axis) ? schedule_.reduction_loops : schedule_.parallel_loops).push_back(axis);
+    }
+    std::ranges::stable_sort(schedule_.parallel_loops, {}, rank);
+    std::ranges::stable_sort(schedule_.reduction_loops, {},
+                             [&](int axis) { return axis == schedule_.vector_axis; });
+    schedule_.panel_depth = std::popcount(outside_panel & ~reduction_axes_);
+  }
+
+  void PlanStashes() {
+    constexpr int64_t kCostOfAStash = 2;
+    constexpr int kNotYet = -1;
+    std::vector<int> first_stage(form_.nodes.size(), kNotYet);
+    std::vector<bool> is_stashed(form_.nodes.size());
+    for (int number = 0; number < std::ssize(schedule_.stages); ++number) {
+      const Stage& stage = schedule_.stages[number];
+      Walk(RootsOf(stage.reductions, stage.stores), reduction_axes_, [&](NodeId id) {
+        if (first_stage[id] == kNotYet) {
+          first_stage[id] = number;
+        } else if (!is_stashed[id] && node(id).dtype != DType::kBool &&
+                   CostBeyond(id, is_stashed) > kCostOfAStash &&
+                   schedule_.scratch_bytes + StashBytes(id) <= kMaxStashBytes) {
+          is_stashed[id] = true;
+          schedule_.stages[first_stage[id]].stashes.push_back({id, schedule_.scratch_bytes});
+          schedule_.scratch_bytes += StashBytes(id);
+        }
+        return !is_stashed[id];
+      });
+    }
+  }
+
+  // The cost of computing a node again, given the stashes so far.
+  int64_t CostBeyond(NodeId root, const std::vector<bool>& is_stashed) const {
+    int64_t cost = 0;
+    Walk({root}, reduction_axes_, [&](NodeId id) {
+      cost += is_stashed[id]                 ? 1
+              : node(id).kind == Node::kLoad ? Cost({id}, reduction_axes_)
+                                             : hlir::CostOf(node(id));
+      return !is_stashed[id];
+    });
+    return cost;
+  }
+
+  void PlanPrefetches() {
+    constexpr int64_t kMaxRowBytes = 16 << 10;
+    constexpr int64_t kCachedBufferBytes = 512 << 10;
+    if (schedule_.stages.size() < 2 || schedule_.parallel_loops.empty() ||
+        !IsReduction(schedule_.vector_axis))
+      return;
+    const Stage& first = schedule_.stages[0];
+    Walk(RootsOf(first.reductions, first.stores), reduction_axes_, [&](NodeId id) {
+      const Node& load = node(id);
+      if (load.kind == Node::kLoad && load.index.nodes.empty() &&
+          load.index.FactorOf(schedule_.vector_axis) == 1 &&
+          load.index.FactorOf(schedule_.parallel_loops.back()) != 0 &&
+          form_.Extent(reduction_axes_) * ByteWidth(load.dtype) <= kMaxRowBytes &&
+          form_.buffers[load.buffer].num_bytes() > kCachedBufferBytes) {
+        schedule_.stages[1].prefetches.push_back(id);
+      }
+      return true;
+    });
+  }
+
+  // The same for any number of threads, and no unit splits a reduction, so results are too.
+  void ShareOutWork() {
+    constexpr int64_t kEnoughUnits = 256;
+    double cost = 0;
+    for (const Node& each : form_.nodes) {
+      cost += hlir::CostOf(each) * static_cast<double>(form_.Extent(each.varies_along));
+    }
+    for (const hlir::Store& store : form_.stores) {
+      cost += 2 * static_cast<double>(form_.Extent(form_.VariesAlong(store.index)));
+    }
+    schedule_.max_tasks = static_cast<int64_t>(std::clamp(cost / kCostPerTask, 1.0, 1e6));
+    for (int axis : schedule_.parallel_loops) {
+      if (schedule_.num_units >= std::min(kEnoughUnits, 8 * (schedule_.max_tasks - 1))) break;
+      schedule_.num_units *= CeilDiv(extent(axis), schedule_.Step(axis));
+      ++schedule_.num_shared_loops;
+    }
+  }
+
+  const KernelForm& form_;
+  const Isa& isa_;
+  const AxisSet reduction_axes_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule MakeSchedule(const KernelForm& form, const Isa& isa) { return Scheduler(form, isa).Run(); }
+
+}  // namespace frit::cpu

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "frit/backends/cpu/isa.h"
+#include "frit/hlir/kernel/form.h"
+
+namespace frit::cpu {
+
+inline constexpr int kNoAxis = -1;
+
+// A node's values over all the reduction axes, kept in the task's scratch memory.
+struct Stash {
+  hlir::NodeId node;
+  int64_t offset;
+};
+
+// One pass over the reduction axes.
+struct Stage {
+  std::vector<hlir::NodeId> reductions;
+  // Positions in the form's stores.
+  std::vector<int> stores;
+  // What this stage keeps, so that later ones need not compute it again.
+  std::vector<Stash> stashes;
+  // Loads whose next row this stage asks for, while memory would otherwise be idle.
+  std::vector<hlir::NodeId> prefetches;
+  // The step along the vector axis, if that is a reduction axis.
+  int lanes = 1;
+};
+
+// How a kernel form becomes loops. The innermost code handles a tile: `lanes` points along the
+// vector axis, in as many registers as that takes, by `rows` points along the tile axis.
+struct Schedule {
+  int vector_axis = kNoAxis;
+  int lanes = 1;
+  int tile_axis = kNoAxis;
+  int rows = 1;
+
+  // Outermost first.
+  std::vector<int> parallel_loops;
+  std::vector<int> reduction_loops;
+  // The iterations of this many parallel loops are the units that threads share out.
+  int num_shared_loops = 0;
+  int64_t num_units = 1;
+  int64_t max_tasks = 1;
+
+  std::vector<Stage> stages;
+  // The stores that are in no stage.
+  std::vector<int> row_stores;
+
+  // A contraction's vector operand, copied inside this many parallel loops for the rest to reuse.
+  Stash panel{hlir::kNoNode, 0};
+  int panel_depth = 0;
+  int64_t scratch_bytes = 0;
+
+  // The step of a parallel loop.
+  int Step(int axis) const { return axis == vector_axis ? lanes : axis == tile_axis ? rows : 1; }
+};
+
+Schedule MakeSchedule(const hlir::KernelForm& form, const Isa& isa);
+
+}  // namespace frit::cpu

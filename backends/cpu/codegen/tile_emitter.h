@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "frit/backends/cpu/codegen/function_builder.h"
+#include "frit/backends/cpu/codegen/schedule.h"
+
+namespace frit::cpu {
+
+// Where in the loop nest code is being written, and what is known there.
+struct Tile {
+  // The tile's first point along each axis whose loop is open.
+  std::vector<Expr> origin;
+  hlir::AxisSet open_axes = 0;
+  // Fewer than the schedule's at the end of an axis.
+  int lanes = 1;
+  int rows = 1;
+  int innermost_axis = kNoAxis;
+  LLVMBasicBlockRef before_innermost_loop = nullptr;
+  // By node and row. A value that varies along the vector axis is a vector.
+  std::map<std::pair<hlir::NodeId, int>, Expr> values;
+  std::vector<Stash> filled_stashes;
+};
+
+// Writes the code of a kernel form's nodes and stores for one tile.
+class TileEmitter {
+ public:
+  TileEmitter(FunctionBuilder& builder, const hlir::KernelForm& form, const Schedule& schedule);
+
+  Tile& tile() { return tile_; }
+
+  // The node's reductions must be in `tile().values` already.
+  Expr Value(hlir::NodeId id, int row);
+  // Computes now whatever `roots` need that no loop still to be opened changes.
+  void Hoist(const std::vector<hlir::NodeId>& roots);
+  bool IsStashed(hlir::NodeId id) const;
+
+  // `streams` writes past the caches.
+  void Store(const hlir::Store& store, int row, bool streams);
+  void Fill(const Stash& stash);
+  void PrefetchNextRow(hlir::NodeId load);
+
+ private:
+  int LanesOf(hlir::AxisSet varies_along) const;
+  LLVMTypeRef StoredType(DType dtype, int lanes) const;
+  Expr Compute(hlir::NodeId id, int row);
+  // At the first lane, and without the terms of nodes that are vectors.
+  Expr ScalarOffset(const hlir::Affine& index, int row);
+  Expr LaneOffsets(const hlir::Affine& index, int row, DType dtype);
+  Expr Address(int buffer, Expr offset);
+  Expr StashAddress(const Stash& stash);
+
+  Expr Load(hlir::NodeId id, int row);
+  Expr LoadContiguous(const hlir::Node& load, int row, int lanes, int64_t stride);
+  Expr LoadTransposed(hlir::NodeId id, int row);
+  Expr LoadInput(LLVMTypeRef type, Expr pointer);
+  Expr FromStored(Expr value, DType dtype);
+  void FailWhere(Expr failed, int check);
+
+  FunctionBuilder& builder_;
+  const hlir::KernelForm& form_;
+  const Schedule& schedule_;
+  std::vector<Expr> buffers_;
+  Expr scratch_;
+  Tile tile_;
+};
+
+}  // namespace frit::cpu

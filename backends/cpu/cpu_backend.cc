@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "frit/backends/cpu/codegen/generate.h"
+#include "frit/backends/cpu/routines.h"
+#include "frit/hlir/backend.h"
+#include "frit/hlir/kernel/lower.h"
+#include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
+
+namespace frit::cpu {
+namespace {
+
+// Past this, pointers no longer fit in registers and streams outnumber the prefetchers.
+constexpr size_t kMaxFusedBuffers = 32;
+
+// A store that bypasses the caches saves reading each line first. It pays where the data would
+// have left them before its next use anyway.
+class StreamingRule {
+ public:
+  explicit StreamingRule(const std::vector<hlir::Group>& groups) {
+    absl::flat_hash_set<Value> seen;
+    for (const hlir::Group& group : groups) {
+      for (const Values& values : {group.inputs, group.outputs}) {
+        for (Value value : values)
+          total_bytes_ += seen.insert(value).second ? value.type().num_bytes() : 0;
+      }
+    }
+  }
+
+  std::vector<bool> For(const hlir::LoweredGroup& lowered) const {
+    int64_t kernel_bytes = 0;
+    for (const TensorType& type : lowered.form.buffers) kernel_bytes += type.num_bytes();
+    std::vector<bool> streams(lowered.reads.size());
+    for (Value write : lowered.writes) {
+      const bool is_only_returned = std::ranges::all_of(write.users(), [&](const Op* user) {
+        return user->Is(kReturn) || user->group() == write.producer()->group();
+      });
+      streams.push_back(write.type().num_bytes() >= kSmallBytes &&
+                        (is_only_returned ? total_bytes_ : kernel_bytes / 2) > kCacheBytes);
+    }
+    return streams;
+  }
+
+ private:
+  // A core's reach in the last-level cache. Servers report far more than one core can use.
+  static constexpr int64_t kCacheBytes = 32 << 20;
+  static constexpr int64_t kSmallBytes = 256 << 10;
+  int64_t total_bytes_ = 0;
+};
+
+// A kernel to generate, and the groups that run it.
+struct Job {
+  hlir::KernelForm form;
+  std::vector<bool> streams;
+  std::vector<size_t> groups;
+  absl::Status status;
+};
+
+class CpuBackend : public hlir::Backend {
+ public:
+  bool Accepts(const hlir::Group& group, const Target&) const override {
+    return group.inputs.size() + group.outputs.size() <= kMaxFusedBuffers &&
+           hlir::LowersWithoutWaste(group);
+  }
+
+  std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
+                                       const hlir::BuildOptions& options) const override {
+    const Isa isa = IsaOf(options.target);
+    const int num_threads = options.pool->num_threads();
+    const StreamingRule streaming(groups);
+    std::vector<hlir::BuiltKernel> built(groups.size());
+    std::vector<Job> jobs;
+    std::map<std::pair<std::string, std::vector<bool>>, size_t> job_numbers;
+    for (size_t number = 0; number < groups.size(); ++number) {
+      const hlir::Group& group = groups[number];
+      if (group.ops.size() == 1) {
+        built[number] = FindRoutine(*group.ops[0], num_threads).value_or(hlir::BuiltKernel());
+        if (built[number].kernel != nullptr) continue;
+      }
+      std::optional<hlir::LoweredGroup> lowered = hlir::Lower(group);
+      if (!lowered) {
+        Unsupported("the CPU has no kernel for ",
+                    group.ops.size() > 1 ? "the group that ends in " : "",
+                    group.ops.back()->Describe());
+      }
+      std::vector<bool> streams = streaming.For(*lowered);
+      const auto [job, is_new] =
+          job_numbers.try_emplace({ToString(lowered->form), streams}, jobs.size());
+      if (is_new) jobs.push_back({std::move(lowered->form), std::move(streams)});
+      jobs[job->second].groups.push_back(number);
+      built[number] = {.reads = std::move(lowered->reads),
+                       .writes = std::move(lowered->writes),
+                       .checks = std::move(lowered->checks)};
+    }
+
+    options.pool->ParallelFor(static_cast<int>(jobs.size()), [&](int number) {
+      Job& job = jobs[number];
+      job.status = Guard([&] {
+        const bool dumps = !options.dump_dir.empty();
+        std::string listing;
+        const auto kernel = LoadKernel(
+            GenerateKernel(job.form, job.streams, isa, dumps ? &listing : nullptr), num_threads);
+        for (size_t group : job.groups) built[group].kernel = kernel;
+        if (!dumps) return;
+        const std::string stem = absl::StrCat(options.dump_dir, "/kernel_", number);
+        OrThrow(WriteFileAtomically(stem + ".txt", ToString(job.form)));
+        OrThrow(WriteFileAtomically(stem + ".s", listing));
+      });
+    });
+    for (const Job& job : jobs) {
+      if (!job.status.ok())
+        throw Error(job.status).Within(groups[job.groups[0]].ops.back()->Describe());
+    }
+    return built;
+  }
+};
+
+const bool kRegistered = hlir::RegisterBackend("cpu", std::make_unique<CpuBackend>());
+
+}  // namespace
+}  // namespace frit::cpu

@@ -1,0 +1,59 @@
+#include "frit/backends/cpu/generated_kernel.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "frit/ir/error.h"
+
+namespace frit::cpu {
+namespace {
+
+class GeneratedKernel : public runtime::Kernel {
+ public:
+  GeneratedKernel(const KernelCode& code, int num_threads)
+      : num_units_(code.num_units),
+        num_tasks_(static_cast<int>(std::min<int64_t>({code.max_tasks, num_units_, num_threads}))),
+        task_scratch_(code.scratch_bytes_per_task) {
+    const size_t size = code.image.size();
+    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) OrThrow(absl::ErrnoToStatus(errno, "cannot map a kernel"));
+    image_.reset(pages, [size](void* mapped) { munmap(mapped, size); });
+    std::memcpy(pages, code.image.data(), size);
+    if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0) {
+      OrThrow(absl::ErrnoToStatus(errno, "cannot make a kernel executable"));
+    }
+  }
+
+  void Run(const runtime::Launch& launch) const override {
+    launch.pool.ParallelFor(num_tasks_, [&](int task) {
+      const KernelCall call{.buffers = launch.buffers,
+                            .scratch = launch.scratch + task * task_scratch_,
+                            .state = launch.state,
+                            .first_error = launch.first_error,
+                            .begin = num_units_ * task / num_tasks_,
+                            .end = num_units_ * (task + 1) / num_tasks_,
+                            .apply_to_floats = ApplyScalarOp,
+                            .apply_to_ints = ApplyScalarOp};
+      reinterpret_cast<void (*)(const KernelCall*)>(image_.get())(&call);
+    });
+  }
+
+  int64_t scratch_bytes() const override { return num_tasks_ * task_scratch_; }
+
+ private:
+  std::shared_ptr<void> image_;
+  int64_t num_units_;
+  int num_tasks_;
+  int64_t task_scratch_;
+};
+
+}  // namespace
+
+std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads) {
+  return std::make_shared<GeneratedKernel>(code, num_threads);
+}
+
+}  // namespace frit::cpu

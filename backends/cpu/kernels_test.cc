@@ -1,0 +1,207 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+
+#include "frit/backends/compile.h"
+#include "frit/backends/cpu/codegen/generate.h"
+#include "frit/backends/testing/kernel_cases.h"
+#include "frit/hlir/backend.h"
+#include "frit/hlir/kernel/lower.h"
+#include "frit/ir/error.h"
+#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives.h"
+#include "frit/ir/text/text.h"
+#include "frit/passes/optimize.h"
+
+namespace frit::cpu {
+namespace {
+
+using namespace testing_support;
+using testing::HasSubstr;
+
+// Runs AVX-512's schedules in AVX2 instructions, and streams every store, so that any machine
+// tests both. It also checks that the real AVX-512 code needs no symbol.
+class WideBackend : public hlir::Backend {
+ public:
+  bool Accepts(const hlir::Group& group, const Target& target) const override {
+    return hlir::GetBackend("cpu").Accepts(group, target);
+  }
+
+  std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
+                                       const hlir::BuildOptions& options) const override {
+    std::vector<hlir::BuiltKernel> built;
+    for (const hlir::Group& group : groups) {
+      const std::optional<hlir::LoweredGroup> lowered = hlir::Lower(group);
+      if (!lowered) {
+        built.push_back(hlir::GetBackend("cpu").Build({group}, options)[0]);
+        continue;
+      }
+      const std::vector<bool> streams(lowered->form.buffers.size(), true);
+      KernelCode code = GenerateKernel(lowered->form, streams, kAvx512);
+      if (IsaOf({}).name != kAvx512.name) {
+        code = GenerateKernel(lowered->form, streams,
+                              {"", kAvx2.llvm_cpu, kAvx512.vector_lanes, kAvx512.vector_registers});
+      }
+      built.push_back({LoadKernel(code, options.pool->num_threads()),
+                       lowered->reads,
+                       {},
+                       lowered->writes,
+                       lowered->checks});
+    }
+    return built;
+  }
+};
+
+const bool kRegistered = hlir::RegisterBackend("wide", std::make_unique<WideBackend>());
+
+// Ends at a page that cannot be touched, so that an access past the end is a crash.
+Tensor BeforeAGuardPage(const TensorType& type) {
+  constexpr int64_t kPage = 4096;
+  const int64_t bytes = RoundUp(type.num_bytes(), kPage);
+  char* pages = static_cast<char*>(
+      mmap(nullptr, bytes + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + bytes, kPage, PROT_NONE);
+  std::memset(pages, 0x7b, bytes);
+  return Tensor(
+      type, pages + bytes - type.num_bytes(),
+      std::shared_ptr<char>(pages, [bytes](char* start) { munmap(start, bytes + kPage); }));
+}
+
+struct Setting {
+  Target target = {"cpu", "avx2"};
+  bool fuses = true;
+  int threads = 3;
+};
+
+Tensors RunCase(const KernelCase& test, const Setting& setting = {}) {
+  Strings names = {"AutoBroadcast", "DeadCodeEliminate"};
+  if (setting.fuses) names.insert(names.end(), {"ReduceSplit", "OpFusionPass", "FusionMergePass"});
+  const hlir::Graph graph = OrThrow(passes::Optimize(test.program, {}, setting.target, names));
+  CompileOptions options;
+  options.target = setting.target;
+  options.pool = runtime::SharedThreadPool(setting.threads);
+  const auto context = OrThrow(runtime::Context::Create(OrThrow(Compile(graph, options))));
+  Tensors inputs;
+  for (const Tensor& input : test.inputs) {
+    std::memcpy(inputs.emplace_back(BeforeAGuardPage(input.type())).data(), input.data(),
+                input.num_bytes());
+  }
+  Tensors outputs;
+  for (Value result : graph.module().body().results())
+    outputs.push_back(BeforeAGuardPage(result.type()));
+  OrThrow(context->Run(inputs, outputs));
+  return outputs;
+}
+
+void ExpectRight(const KernelCase& test, const Setting& setting = {}) {
+  const absl::StatusOr<std::string> fault =
+      Guard([&] { return FindFault(test, RunCase(test, setting)); });
+  EXPECT_EQ(fault.value_or(fault.status().ToString()), "")
+      << test.name << " on " << setting.target.key << "\n"
+      << PrintModule(test.program.module()).substr(0, 3000);
+}
+
+TEST(Kernels, ComputeEachElementwiseOpOnEachDType) {
+  for (const KernelCase& test : ElementwiseCases()) ExpectRight(test);
+}
+
+TEST(Kernels, HandleEachKindOfShape) {
+  for (const KernelCase& test : ShapeCases()) ExpectRight(test);
+}
+
+TEST(Kernels, HandleEachKindOfShapeWithWideVectors) {
+  for (const KernelCase& test : ShapeCases()) ExpectRight(test, {.target = {"wide"}});
+}
+
+// Set FRIT_RANDOM_CASES for a longer search.
+TEST(Kernels, ComputeRandomPrograms) {
+  const char* count = std::getenv("FRIT_RANDOM_CASES");
+  for (int seed = 0; seed < (count != nullptr ? std::atoi(count) : 200) && !HasFailure(); ++seed) {
+    ExpectRight(RandomCase(seed),
+                {.target = {seed % 7 == 0 ? "wide" : "cpu"}, .fuses = seed % 5 > 0});
+  }
+}
+
+TEST(Kernels, GiveTheSameBitsOnAnyNumberOfThreads) {
+  for (const KernelCase& test : ShapeCases()) {
+    if (test.name.starts_with("long sums")) {
+      EXPECT_EQ(RunCase(test, {.threads = 1}), RunCase(test, {.threads = 5})) << test.name;
+    }
+  }
+}
+
+TEST(Kernels, KeepALongUnsplitSumAccurate) {
+  const KernelCase test = MakeCase("sum", [](const AddInput& input) {
+    return Values{ReduceSum(input(Tensor::Full({DType::kF32, {1 << 20, 2}}, 0.1)), {0})};
+  });
+  EXPECT_NEAR(RunCase(test, {.fuses = false})[0].ToDoubles()[0] / (0.1 * (1 << 20)), 1, 5e-5);
+}
+
+TEST(Kernels, ReportABadIndexEvenIfNoAddressNeedsIt) {
+  for (const int64_t size : {1, 5}) {
+    for (const int64_t index : {int64_t{-1}, size, int64_t{1} << 40}) {
+      const KernelCase test = MakeCase("gather", [&](const AddInput& input) {
+        const Value indices = input(Tensor::FromInts({DType::kI64, {3}}, {0, 0, index}));
+        return Values{-Gather(input(Tensor::Full({DType::kF32, {size}}, 1)), {indices}, {0})};
+      });
+      EXPECT_THAT(Guard([&] { RunCase(test); }).message(),
+                  HasSubstr("gather: an index is out of range"));
+    }
+  }
+}
+
+TEST(Kernels, ReportAFailedAssertion) {
+  const KernelCase test = MakeCase("assert", [](const AddInput& input) {
+    const Value x = input(Tensor::FromInts({DType::kI32, {3}}, {1, 2, -3}));
+    Assert(Greater(x, 0), "x must be positive");
+    return Values{-x};
+  });
+  EXPECT_THAT(Guard([&] { RunCase(test); }).message(), HasSubstr("x must be positive"));
+}
+
+// These are the bounds that docs/cpu.md states.
+TEST(VectorMath, StaysWithinItsBounds) {
+  const Tensor sweep({DType::kF32, {1 << 21}});
+  for (uint32_t i = 0; i < sweep.num_elements(); ++i)
+    sweep.data<uint32_t>()[i] = i * 2048 + i % 2039;
+  const std::pair<ScalarOp, double> bounds[] = {{ScalarOp::kExp, 1.5}, {ScalarOp::kExpm1, 4},
+                                                {ScalarOp::kLog, 1},   {ScalarOp::kLog1p, 3},
+                                                {ScalarOp::kTanh, 6},  {ScalarOp::kErf, 6}};
+  const Floats x = sweep.ToDoubles();
+  for (const auto& [op, bound] : bounds) {
+    const Floats actual = RunCase(MakeCase(
+        "", [&](const AddInput& input) { return Values{Unary(op, input(sweep))}; }))[0]
+                              .ToDoubles();
+    Floats exact(x.size());
+    ApplyScalarOp(op, x.data(), x.data(), std::ssize(x), exact.data());
+    double worst = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const auto rounded = static_cast<float>(exact[i]);
+      if (std::isfinite(rounded) && exact[i] != 0) {
+        const double ulp = std::ldexp(1, std::max(std::ilogb(exact[i]), -126) - 23);
+        worst = std::isnan(actual[i]) ? INFINITY
+                                      : std::max(worst, std::abs(actual[i] - exact[i]) / ulp);
+      } else if (std::isnan(rounded) ? !std::isnan(actual[i])
+                                     : Scalar(rounded) != Scalar(actual[i])) {
+        worst = INFINITY;
+      }
+    }
+    EXPECT_LE(worst, bound) << "scalar op " << static_cast<int>(op);
+  }
+}
+
+TEST(VectorMath, SaturatesExactly) {
+  const KernelCase test = MakeCase("", [](const AddInput& input) {
+    const Value x = input(Tensor::FromDoubles({DType::kF32, {2}}, {-INFINITY, 200}));
+    return Values{Erf(x), Tanh(x), Exp(x)};
+  });
+  EXPECT_EQ(RunCase(test), Evaluate(test.program.module(), test.inputs));
+}
+
+}  // namespace
+}  // namespace frit::cpu

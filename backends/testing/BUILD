@@ -1,0 +1,18 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//:from_backends"])
+
+frit_cc_library(
+    name = "kernel_cases",
+    testonly = True,
+    srcs = [
+        "kernel_cases.cc",
+        "random_case.cc",
+    ],
+    hdrs = ["kernel_cases.h"],
+    copts = ["-O1"],
+    deps = [
+        "//frontend:program",
+        "//ir:compare",
+    ],
+)

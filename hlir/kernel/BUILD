@@ -1,0 +1,20 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//:from_hlir"])
+
+frit_cc_library(
+    name = "kernel",
+    srcs = [
+        "expression_lowering.cc",
+        "form.cc",
+        "form_builder.cc",
+        "lower.cc",
+    ],
+    hdrs = [
+        "expression_lowering.h",
+        "form.h",
+        "form_builder.h",
+        "lower.h",
+    ],
+    deps = ["//hlir:graph"],
+)

@@ -1,0 +1,174 @@
+#include "frit/hlir/kernel/lower.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "frit/hlir/kernel/expression_lowering.h"
+#include "frit/ir/primitives.h"
+
+namespace frit::hlir {
+namespace {
+
+constexpr size_t kMaxAxes = 60;
+
+// A value that the kernel stores, or the condition of an assertion.
+struct Root {
+  Value value;
+  const Op* assertion = nullptr;
+};
+
+std::vector<Root> RootsOf(const Group& group) {
+  std::vector<Root> roots;
+  for (Value output : group.outputs) roots.push_back({output});
+  for (const Op* op : group.ops) {
+    if (op->Is(kAssert)) roots.push_back({op->operand(0), op});
+  }
+  std::erase_if(roots, [](const Root& root) { return root.value.num_elements() == 0; });
+  return roots;
+}
+
+// The fewest axes that can work. Lowering splits them where an op needs it.
+std::vector<Axis> CoarsestAxes(const Op* reduction, int64_t num_elements) {
+  std::vector<Axis> axes;
+  const auto add = [&](int64_t extent, bool is_reduction) {
+    if (extent <= 1) return;
+    if (axes.empty() || axes.back().is_reduction != is_reduction) axes.push_back({1, is_reduction});
+    axes.back().extent *= extent;
+  };
+  if (reduction == nullptr) {
+    add(num_elements, false);
+  } else if (reduction->fusion_kind() == FusionKind::kContraction) {
+    add(reduction->result().num_elements(), false);
+    add(ReducedExtent(*reduction), true);
+  } else {
+    const Value x = reduction->operand(0);
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      add(x.size(axis), Contains((*reduction)["axes"].ints(), axis));
+    }
+  }
+  return axes;
+}
+
+// Keeps only the inputs that a load reads: the rest are fills, or are sliced away.
+void AssignBuffers(const Group& group, LoweredGroup& lowered) {
+  KernelForm& form = lowered.form;
+  std::vector<int> numbers(group.inputs.size(), -1);
+  for (Node& node : form.nodes) {
+    if (node.kind != Node::kLoad) continue;
+    if (numbers[node.buffer] < 0) {
+      numbers[node.buffer] = form.num_reads++;
+      lowered.reads.push_back(group.inputs[node.buffer]);
+    }
+    node.buffer = numbers[node.buffer];
+  }
+  for (Store& store : form.stores) {
+    if (store.buffer >= 0) store.buffer += form.num_reads;
+  }
+  form.buffers = TypesOf(lowered.reads);
+  for (Value write : lowered.writes) form.buffers.push_back(write.type());
+}
+
+bool IsViewOfInput(Value value, const Group& group) {
+  while (std::ranges::count(group.inputs, value) == 0) {
+    if (!value.producer()->Has(kMovesElements)) return value.ProducerIf(kFillConstant) != nullptr;
+    value = value.producer()->operand(0);
+  }
+  return true;
+}
+
+// A contraction reads each operand element many times, and its registers hold one accumulator.
+bool BurdensAContraction(const Group& group, const KernelForm& form) {
+  const auto is_reduce = [](const Node& node) { return node.kind == Node::kReduce; };
+  const auto is_full = [&](const Store& store) {
+    return (form.VariesAlong(store.index) & form.reduction_axes()) != 0;
+  };
+  if (form.is_contraction && (std::ranges::count_if(form.nodes, is_reduce) > 1 ||
+                              std::ranges::any_of(form.stores, is_full))) {
+    return true;
+  }
+  return std::ranges::any_of(group.ops, [&](const Op* op) {
+    return op->fusion_kind() == FusionKind::kContraction && ReducedExtent(*op) > 1 &&
+           (!form.is_contraction || !std::ranges::all_of(op->operands(), [&](Value operand) {
+             return IsViewOfInput(operand, group);
+           }));
+  });
+}
+
+// Loops in row-major order compute a node anew for each step of an outer axis that it ignores.
+bool RepeatsCostlyWork(const KernelForm& form) {
+  // About what a separate kernel's launch takes.
+  constexpr int64_t kTolerableWaste = 1 << 17;
+  constexpr int kCheap = 8;
+  int64_t cost = 0;
+  int64_t waste = 0;
+  for (const Node& node : form.nodes) {
+    const AxisSet loops = std::bit_ceil(node.varies_along + 1) - 1;
+    const bool is_in_reduction = (node.varies_along & form.reduction_axes()) != 0;
+    const AxisSet repeated =
+        loops & ~node.varies_along & (is_in_reduction ? ~0 : form.parallel_axes());
+    if (node.kind != Node::kApply || repeated == 0) continue;
+    cost += CostOf(node);
+    waste += CostOf(node) * form.Extent(node.varies_along) * (form.Extent(repeated) - 1);
+  }
+  return cost > kCheap && waste > kTolerableWaste;
+}
+
+}  // namespace
+
+std::optional<LoweredGroup> Lower(const Group& group) {
+  const std::vector<Root> roots = RootsOf(group);
+  if (roots.empty()) return LoweredGroup();
+  const Op* reduction = nullptr;
+  for (const Op* op : group.ops) {
+    if (op->fusion_kind() == FusionKind::kOpaque) return std::nullopt;
+    if (ReducedExtent(*op) > 1 && op->result().num_elements() > 0) reduction = op;
+  }
+
+  for (std::vector<Axis> axes = CoarsestAxes(reduction, roots[0].value.num_elements());
+       axes.size() <= kMaxAxes;) {
+    FormBuilder builder(axes);
+    KernelForm& form = builder.form();
+    form.is_contraction =
+        reduction != nullptr && reduction->fusion_kind() == FusionKind::kContraction;
+    ExpressionLowering lowering(group, builder);
+    LoweredGroup lowered;
+    for (const auto& [value, assertion] : roots) {
+      const bool is_one_for_each_row = value.num_elements() == form.Extent(form.parallel_axes());
+      const Position position =
+          builder.PositionOver(is_one_for_each_row ? form.parallel_axes() : ~AxisSet{0});
+      if (NumElements(position.shape) != value.num_elements()) return std::nullopt;
+      Store store{.index = position.Offset(),
+                  .value = builder.Cast(lowering.Element(value, position), value.dtype())};
+      if (assertion != nullptr) {
+        store.check = lowering.Check(*assertion, (*assertion)["message"].string());
+      } else {
+        store.buffer = static_cast<int>(lowered.writes.size());
+        lowered.writes.push_back(value);
+      }
+      form.stores.push_back(std::move(store));
+    }
+    if (!builder.stopped()) {
+      lowered.checks = std::move(lowering.checks());
+      lowered.form = std::move(builder).Finish();
+      AssignBuffers(group, lowered);
+      return lowered;
+    }
+    if (!builder.wanted_split()) break;
+    const auto [axis, inner_extent] = *builder.wanted_split();
+    axes[axis].extent /= inner_extent;
+    axes.insert(axes.begin() + axis + 1, {inner_extent, axes[axis].is_reduction});
+  }
+  return std::nullopt;
+}
+
+bool LowersWithoutWaste(const Group& group) {
+  // Each piece of a fused concat is computed for every element.
+  constexpr int kMaxPieces = 4;
+  for (const Op* op : group.ops) {
+    if (op->Is(kConcat) && op->num_operands() > kMaxPieces) return false;
+  }
+  const std::optional<LoweredGroup> lowered = Lower(group);
+  return lowered && !BurdensAContraction(group, lowered->form) && !RepeatsCostlyWork(lowered->form);
+}
+
+}  // namespace frit::hlir

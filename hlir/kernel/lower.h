@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frit/hlir/graph.h"
+#include "frit/hlir/kernel/form.h"
+
+namespace frit::hlir {
+
+struct LoweredGroup {
+  KernelForm form;
+  // One for each of the form's buffers.
+  Values reads;
+  Values writes;
+  // The message for each of the form's checks.
+  std::vector<std::string> checks;
+};
+
+// Nothing if the ops do not share one iteration space with affine indices. Every lone primitive
+// that is not kOpaque has a form.
+std::optional<LoweredGroup> Lower(const Group& group);
+
+// Whether the group has a form that repeats no costly work, as a fused kernel would if it took a
+// square root anew for each use of a broadcast value. Backends add their own limits to this.
+bool LowersWithoutWaste(const Group& group);
+
+}  // namespace frit::hlir

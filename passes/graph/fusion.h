@@ -1,0 +1,32 @@
+#pragma once
+
+#include <algorithm>
+
+#include "frit/ir/module.h"
+#include "frit/ir/primitives.h"
+
+// Shared by the two fusion passes.
+namespace frit::passes::fusion {
+
+// These bound a kernel's registers, its compile time and the depth of its lowering.
+inline constexpr int kMaxComputingOps = 64;
+inline constexpr int kMaxOps = 320;
+
+inline bool IsFusible(const Op& op) { return op.fusion_kind() != FusionKind::kOpaque; }
+
+// In a kernel these are only index arithmetic, so each user may have a copy of its own.
+inline bool IsFreeToRepeat(const Op& op) {
+  return op.Has(kMovesElements) || op.Is(kFillConstant) || op.Is(kArange);
+}
+
+inline bool Reduces(const Op& op) {
+  return op.fusion_kind() == FusionKind::kReduction || op.fusion_kind() == FusionKind::kContraction;
+}
+
+inline int UnusedGroupId(const Module& module) {
+  int id = 0;
+  for (const Op* op : module.body().AllOps()) id = std::max(id, op->group() + 1);
+  return id;
+}
+
+}  // namespace frit::passes::fusion

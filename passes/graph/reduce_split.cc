@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "frit/ir/primitives.h"
+#include "frit/ir/rewriter.h"
+#include "frit/passes/pass.h"
+
+namespace frit::passes {
+namespace {
+
+// A reduction's operand, with neighbouring axes of one kind joined.
+struct Runs {
+  Shape shape;
+  Ints reduced;
+};
+
+Runs RunsOf(const Op& op) {
+  const Value x = op.operand(0);
+  Runs runs;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) == 1) continue;
+    const bool is_reduced = Contains(op["axes"].ints(), axis);
+    if (runs.shape.empty() || is_reduced != Contains(runs.reduced, std::ssize(runs.shape) - 1)) {
+      if (is_reduced) runs.reduced.push_back(std::ssize(runs.shape));
+      runs.shape.push_back(1);
+    }
+    runs.shape.back() *= x.size(axis);
+  }
+  return runs;
+}
+
+// Chosen so that neither stage is worth splitting again.
+int64_t ChunksWanted(int64_t length, int64_t outputs, bool reduces_rows) {
+  // A row that is split no longer fuses with what is broadcast from it, so rows must be very few.
+  constexpr int64_t kFewRows = 16;
+  constexpr int64_t kRowChunk = 4096;
+  if (reduces_rows)
+    return outputs < kFewRows && length >= kFewRows * kRowChunk
+               ? std::min(length / kRowChunk, kRowChunk)
+               : 1;
+  // Neighbouring columns share a vector or a warp, so it takes many more of them to fill a machine.
+  constexpr int64_t kFewColumns = 4096;
+  constexpr int64_t kColumnChunk = 64;
+  constexpr int64_t kMaxPartials = 1 << 18;
+  if (outputs > kFewColumns || length < 16 * kColumnChunk || length * outputs <= 2 * kMaxPartials)
+    return 1;
+  return std::min(length / kColumnChunk, kMaxPartials / outputs);
+}
+
+// A divisor near the wanted length if there is one, which saves padding.
+int64_t ChunkLength(int64_t length, int64_t wanted) {
+  constexpr int64_t kMaxTries = 4096;
+  for (int64_t chunk = wanted; chunk < std::min(2 * wanted, wanted + kMaxTries); ++chunk) {
+    if (length % chunk == 0) return chunk;
+  }
+  return wanted;
+}
+
+bool SplitReduction(Op& op, Rewriter& rewriter) {
+  if (op.fusion_kind() != FusionKind::kReduction || op.group() != kNoGroup ||
+      op.operand(0).num_elements() == 0)
+    return false;
+  auto [shape, reduced] = RunsOf(op);
+  if (reduced.empty() || std::ssize(shape) == kMaxRank) return false;
+  const int64_t chunks =
+      ChunksWanted(NumElements(Permute(shape, reduced)), op.result().num_elements(),
+                   reduced.back() == std::ssize(shape) - 1);
+  const int64_t axis =
+      *std::ranges::max_element(reduced, {}, [&](int64_t run) { return shape[run]; });
+  const int64_t chunk = ChunkLength(shape[axis], CeilDiv(shape[axis], chunks));
+  if (chunk == shape[axis]) return false;
+
+  const ScalarOp combine = op.def().scalar_op;
+  const DType dtype = op.result().dtype();
+  // Partial sums must not be rounded to a half.
+  Value x = Reshape(Cast(op.operand(0), IsHalf(dtype) ? DType::kF32 : dtype), shape);
+  if (shape[axis] % chunk != 0) {
+    Ints after(shape.size(), 0);
+    after[axis] = chunk - shape[axis] % chunk;
+    x = Pad(x, Ints(shape.size(), 0), after, ReductionIdentity(combine, x.dtype()));
+  }
+  const auto kept_before =
+      axis - std::ranges::count_if(reduced, [&](int64_t run) { return run < axis; });
+  shape[axis] = CeilDiv(shape[axis], chunk);
+  shape.insert(shape.begin() + axis + 1, chunk);
+  for (int64_t& run : reduced) run += run >= axis ? 1 : 0;
+  const Value total = Reduce(combine, Reduce(combine, Reshape(x, shape), reduced), {kept_before});
+  rewriter.Replace(op, Reshape(Cast(total, dtype), op.result().shape()));
+  return true;
+}
+
+const bool kRegistered = RegisterPass(
+    {.name = "ReduceSplit",
+     .kind = PassKind::kGraph,
+     .description =
+         "Makes two stages of a long reduction with few outputs, so that it runs in parallel.",
+     .run = [](Module& module, const PassContext&) { return ApplyRule(module, SplitReduction); }});
+
+}  // namespace
+}  // namespace frit::passes

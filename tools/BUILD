@@ -37,6 +37,7 @@ frit_cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         ":main",
+        "//backends/cpu",
         "//backends/interpreter",
         "//frontend/import:text",
         "//frontend/import/pt2",

@@ -23,6 +23,7 @@ Context::Context(std::shared_ptr<const Executable> executable)
   arena_ = device.Allocate(executable_->arena_bytes());
   run_state_ = device.Allocate(sizeof(RunState));
   stream_ = device.NewStream();
+  executable_->SendConstants(*stream_);
   for (const State& state : plan.states) {
     const int64_t bytes = state.initial_value.num_bytes();
     states_.push_back({device.Allocate(bytes), device.Allocate(bytes)});

@@ -33,12 +33,13 @@ void Executable::NumberSteps(Steps& steps) {
 
 void Executable::PlaceConstants() {
   const std::vector<Tensor> tensors = std::exchange(plan_.constants, {});
-  const std::unique_ptr<Stream> stream = device_->NewStream();
   constants_.resize(tensors.size());
+  std::vector<bool> is_placed(tensors.size());
   for (const Range& range : ranges_) {
     if (range.bytes == 0) continue;
     const auto [kind, bytes, index] = plan_.buffers[range.buffer];
-    if (kind != Buffer::kConstant || constants_[index] != nullptr) continue;
+    if (kind != Buffer::kConstant || is_placed[index]) continue;
+    is_placed[index] = true;
     const Tensor& tensor = tensors[index];
     constant_bytes_ += bytes;
     if (device_->uses_host_memory()) {
@@ -46,13 +47,21 @@ void Executable::PlaceConstants() {
       const std::byte*& end = host_constants_[tensor.data()];
       end = std::max<const std::byte*>(end, tensor.data() + bytes);
     } else {
-      constants_[index] = device_->Allocate(bytes);
-      stream->CopyToDevice(constants_[index].get(), tensor.data(), bytes);
+      unsent_constants_[index] = tensor;
     }
   }
-  stream->Wait();
   const std::byte* furthest = nullptr;
   for (auto& [start, end] : host_constants_) end = furthest = std::max(furthest, end);
+}
+
+void Executable::SendConstants(Stream& stream) const {
+  const std::lock_guard lock(sending_);
+  for (const auto& [index, tensor] : unsent_constants_) {
+    constants_[index] = device_->Allocate(tensor.num_bytes());
+    stream.CopyToDevice(constants_[index].get(), tensor.data(), tensor.num_bytes());
+  }
+  stream.Wait();
+  unsent_constants_.clear();
 }
 
 // A recording of the steps is valid only while they see the same addresses.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,7 +13,7 @@ namespace frit::runtime {
 // A compiled program. It never changes, so threads share one, each with its own `Context`.
 class Executable {
  public:
-  // Plans the memory and hands the constants to the device. Throws on failure.
+  // Plans the memory. Only a context touches the device, so that may be absent. Throws on failure.
   Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -39,6 +40,8 @@ class Executable {
 
   void NumberSteps(Steps& steps);
   void PlaceConstants();
+  // Only the first context finds any to send.
+  void SendConstants(Stream& stream) const;
   void PlacePortsInArena();
   bool OverlapsConstant(const std::byte* begin, const std::byte* end) const;
 
@@ -51,7 +54,9 @@ class Executable {
   // Each step's reads, writes and scratch, in the order of a context's table of addresses.
   std::vector<Range> ranges_;
   // Null for one that no step reads.
-  std::vector<DeviceMemory> constants_;
+  mutable std::vector<DeviceMemory> constants_;
+  mutable std::map<int64_t, Tensor> unsent_constants_;
+  mutable std::mutex sending_;
   int64_t constant_bytes_ = 0;
   // From the start of each constant in host memory to the furthest end of any that starts no later.
   std::map<const std::byte*, const std::byte*> host_constants_;

@@ -1,0 +1,44 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//backends/cuda:__subpackages__"])
+
+frit_cc_library(
+    name = "driver",
+    srcs = [
+        "device.cc",
+        "driver.cc",
+        "library.cc",
+        "nvrtc.cc",
+    ],
+    hdrs = [
+        "device.h",
+        "driver.h",
+        "library.h",
+        "nvrtc.h",
+    ],
+    deps = [
+        "//runtime:kernel",
+        "@cuda//:headers",
+    ],
+)
+
+frit_cc_library(
+    name = "host_driver",
+    testonly = True,
+    srcs = ["host_driver.cc"],
+    hdrs = ["host_driver.h"],
+    deps = [":driver"],
+    alwayslink = True,
+)
+
+# Skips every test of a binary on a machine without a GPU, or fails it if FRIT_REQUIRE_GPU is 1.
+frit_cc_library(
+    name = "requires_gpu",
+    testonly = True,
+    srcs = ["requires_gpu.cc"],
+    deps = [
+        ":driver",
+        "@com_google_googletest//:gtest",
+    ],
+    alwayslink = True,
+)

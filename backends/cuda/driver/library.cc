@@ -1,0 +1,27 @@
+#include "frit/backends/cuda/driver/library.h"
+
+#include <dlfcn.h>
+
+#include "frit/ir/error.h"
+
+namespace frit::cuda {
+
+SharedLibrary::SharedLibrary(std::string what, const std::string& file)
+    : what_(std::move(what)), handle_(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+  if (handle_ == nullptr) {
+    Throw(absl::StatusCode::kFailedPrecondition,
+          absl::StrCat("the cuda target needs ", what_, ", which is not installed or not on ",
+                       "LD_LIBRARY_PATH (", dlerror(), ")"));
+  }
+}
+
+void* SharedLibrary::Find(const char* symbol) const {
+  void* address = dlsym(handle_, symbol);
+  if (address == nullptr) {
+    Throw(absl::StatusCode::kFailedPrecondition,
+          absl::StrCat(what_, " is too old for this build of Frit: it lacks ", symbol));
+  }
+  return address;
+}
+
+}  // namespace frit::cuda

@@ -17,7 +17,6 @@ frit_cc_library(
 
 frit_cc_test(
     name = "targets_test",
-    size = "small",
     srcs = [
         "compile_test.cc",
         "miscompiles_test.cc",
@@ -27,6 +26,7 @@ frit_cc_test(
     deps = [
         ":targets",
         "//backends:reference_kernel",
+        "//backends/cpu",
         "//frontend/ops",
     ],
 )

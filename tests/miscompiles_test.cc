@@ -268,10 +268,11 @@ NamedTensors TurnConstantsIntoInputs(Block& body) {
   return inputs;
 }
 
-void ExpectResults(const Case& test, bool has_inputs, const CompileOptions& options) {
+void ExpectResults(const Case& test, bool has_inputs, CompileOptions options) {
   frontend::Program program = Parse(absl::StrCat("graph():", test.body));
   const NamedTensors inputs =
       has_inputs ? TurnConstantsIntoInputs(program.module().body()) : NamedTensors();
+  if (options.check) options.check->inputs = inputs;
   const auto context = OrThrow(runtime::Context::Create(OrThrow(Compile(program, options))));
   for (int run = 0; run < 2; ++run) {
     const NamedTensors outputs = OrThrow(context->Run(inputs));
@@ -287,24 +288,28 @@ void ExpectResults(const Case& test, bool has_inputs, const CompileOptions& opti
 
 class MiscompilesTest : public TargetTest {
  protected:
-  static void ExpectEveryCase(bool has_inputs,
-                              const std::optional<passes::OptimizeOptions>& passes) {
+  static void ExpectEveryCase(bool has_inputs, CompileOptions options) {
+    options.target = {GetParam()};
     for (const Case& test : kCases) {
       SCOPED_TRACE(test.kind);
-      EXPECT_NO_THROW(
-          ExpectResults(test, has_inputs, {.target = {GetParam()}, .optimize = passes}));
+      EXPECT_NO_THROW(ExpectResults(test, has_inputs, options));
     }
   }
 };
 
-TEST_P(MiscompilesTest, ByDefault) { ExpectEveryCase(/*has_inputs=*/true, std::nullopt); }
-
-TEST_P(MiscompilesTest, InTheTrainingPipeline) {
-  ExpectEveryCase(/*has_inputs=*/true, passes::DefaultTrainingOptimizeOptions({GetParam()}));
-}
+TEST_P(MiscompilesTest, ByDefault) { ExpectEveryCase(/*has_inputs=*/true, {}); }
 
 TEST_P(MiscompilesTest, WithConstantsToFold) {
-  ExpectEveryCase(/*has_inputs=*/false, passes::DefaultInferenceOptimizeOptions({GetParam()}));
+  ExpectEveryCase(/*has_inputs=*/false,
+                  {.optimize = passes::DefaultInferenceOptimizeOptions({GetParam()})});
+}
+
+// Such values must raise no false alarm either.
+TEST_P(MiscompilesTest, InTheTrainingPipelineWithEveryCheck) {
+  const passes::PipelineOptions pipeline{.check_fusion_accuracy_pass = "true"};
+  ExpectEveryCase(/*has_inputs=*/true,
+                  {.optimize = passes::DefaultTrainingOptimizeOptions({GetParam()}, pipeline),
+                   .check = CheckOptions()});
 }
 
 INSTANTIATE_TEST_SUITE_P(, MiscompilesTest, EveryTarget(), TargetName);

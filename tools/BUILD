@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_py_test")
 
 package(default_visibility = ["//:shells"])
 
@@ -41,5 +41,14 @@ frit_cc_binary(
         "//backends/interpreter",
         "//frontend/import:text",
         "//frontend/import/pt2",
+    ],
+)
+
+frit_py_test(
+    name = "frit_test",
+    srcs = ["frit_test.py"],
+    data = [
+        ":frit",
+        "//examples:transformer_block.frit",
     ],
 )

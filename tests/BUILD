@@ -42,3 +42,13 @@ frit_cc_test(
         "//passes:pass",
     ],
 )
+
+filegroup(
+    name = "harness",
+    testonly = True,
+    srcs = [
+        "harness.py",
+        "//tools:frit",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)

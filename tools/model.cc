@@ -58,6 +58,7 @@ Model LoadModel(const std::string& path) {
   if (!FLAGS_inputs.empty()) {
     model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
     for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();
+    options.input_values = *model.inputs;
   }
   model.program = OrThrow(frontend::LoadProgram(path, options));
   if (!FLAGS_weights.empty()) {

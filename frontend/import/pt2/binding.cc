@@ -15,8 +15,8 @@ namespace {
 struct Choice {
   // Such as "axis 0 of input 'x'".
   std::string description;
-  // What the guards call it.
-  std::string guard_name;
+  // What the guards may call it.
+  Strings guard_names;
   const Json* recorded;
   std::optional<int64_t> given;
 
@@ -67,10 +67,12 @@ std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOpti
     position += kind == "constant_input";
     if (kind != "user_input") continue;
     const std::string name(NameOf(Field(content, "arg")));
-    const std::string guard_name = position < guard_names.size() ? guard_names[position] : name;
+    // A strict export's guards go by position.
+    const Strings stems = {position < guard_names.size() ? guard_names[position] : name,
+                           absl::StrCat("flat_args_", position)};
     ++position;
     if (const Json* number = OptionalField(Field(graph, "sym_int_values"), name)) {
-      choices.push_back({absl::StrCat("input '", name, "'"), guard_name, number});
+      choices.push_back({absl::StrCat("input '", name, "'"), stems, number});
       if (const auto value = options.input_values.find(name); value != options.input_values.end()) {
         Require(IsInteger(value->second.dtype()) && value->second.num_elements() == 1, "input '",
                 name, "' must be one integer, not ", value->second.type());
@@ -81,8 +83,9 @@ std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOpti
       if (type != options.input_types.end()) CheckInputType(name, *metadata, type->second);
       const Json::array_t& sizes = AsArray(Field(*metadata, "sizes"));
       for (size_t axis = 0; axis < sizes.size(); ++axis) {
-        choices.push_back({absl::StrCat("axis ", axis, " of input '", name, "'"),
-                           absl::StrCat(guard_name, "_size_", axis), &sizes[axis]});
+        choices.push_back(
+            {absl::StrCat("axis ", axis, " of input '", name, "'"), stems, &sizes[axis]});
+        for (std::string& stem : choices.back().guard_names) absl::StrAppend(&stem, "_size_", axis);
         if (type != options.input_types.end()) choices.back().given = type->second.shape[axis];
       }
     }
@@ -155,6 +158,13 @@ void CheckRanges(const Json& model, const std::vector<Choice>& choices, const Sy
   }
 }
 
+const Choice* FindChoice(const std::vector<Choice>& choices, std::string_view guard_name) {
+  for (const Choice& choice : choices) {
+    if (std::ranges::count(choice.guard_names, guard_name) > 0) return &choice;
+  }
+  return nullptr;
+}
+
 void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols& symbols,
                  const frontend::LoadOptions& options) {
   const Json* guards = OptionalField(model, "guards_code");
@@ -165,12 +175,10 @@ void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols&
   for (const Json& guard : AsArray(*guards)) {
     std::set<std::string> facts;
     const auto lookup = [&](const std::string& name) -> std::optional<Scalar> {
-      auto choice = std::ranges::find(choices, name, &Choice::guard_name);
+      const Choice* choice = FindChoice(choices, name);
       // What arrives through **kwargs has its key for a name.
-      if (choice == choices.end()) {
-        choice = std::ranges::find(choices, name.substr(name.find('_') + 1), &Choice::guard_name);
-      }
-      if (choice == choices.end()) return std::nullopt;
+      if (choice == nullptr) choice = FindChoice(choices, name.substr(name.find('_') + 1));
+      if (choice == nullptr) return std::nullopt;
       const int64_t value = symbols.Evaluate(*choice->recorded)->AsInt();
       facts.insert(absl::StrCat(choice->description, " is ", value));
       return value;

@@ -1,0 +1,12 @@
+load("//build_defs:rules.bzl", "frit_py_test")
+
+frit_py_test(
+    name = "models_test",
+    timeout = "long",
+    srcs = glob(["*_test.py"]),
+    data = [
+        "conftest.py",
+        "//docs:importing.md",
+        "//tests:harness",
+    ],
+)

@@ -1,0 +1,85 @@
+import pytest
+import torch
+from torch.export import Dim
+
+from tests import harness
+
+
+def sizes_as_numbers(x):
+    n = x.shape[0]
+    rows = torch.arange(3 * n)[-n:, None] * n**-0.5
+    padded = torch.nn.functional.pad(x.flatten(), (0, -n % 3))
+    return x + rows, padded, x.new_ones((n + 1) // 2, torch.sym_max(n, 4)), n * 2
+
+
+def test_sizes_are_bound_from_the_inputs(tmp_path):
+    shapes = ({0: Dim.DYNAMIC},)
+    model = harness.export(sizes_as_numbers, (torch.randn(8, 3),), tmp_path, dynamic_shapes=shapes)
+    for form in (model, model.decomposed()):
+        for rows in (8, 13):
+            form.check(arguments=(torch.randn(rows, 3),))
+    outputs = model.run("--target=interpreter", inputs={"x": torch.randn(5, 3)})
+    assert outputs[model.program.graph_signature.user_outputs[-1]].item() == 10
+    assert "f32[8,3]" in harness.frit("run", model.path, "--target=interpreter").stdout
+
+
+def test_a_dynamic_size_may_be_one(tmp_path):
+    layer = torch.nn.Linear(3, 2)
+    model = harness.export(layer, (torch.randn(4, 3),), tmp_path, dynamic_shapes=({0: Dim.AUTO},))
+    model.check(arguments=(torch.randn(1, 3),))
+
+
+class Related(torch.nn.Module):
+    def forward(self, odd, x, y):
+        return odd[1:].view(-1, 2).sum(1) + x + y
+
+
+def test_derived_sizes_and_ranges(tmp_path):
+    n = Dim("n", min=3, max=9)
+    example = torch.randn(9), torch.randn(4), torch.randn(4)
+    shapes = {0: 2 * n + 1}, {0: n}, {0: n}
+    model = harness.export(Related(), example, tmp_path, dynamic_shapes=shapes)
+    model.check(arguments=(torch.randn(13), torch.randn(6), torch.randn(6)))
+    for sizes, cause in [
+        ((12, 6, 6), "axis 0 of input 'odd' is 12, but must be 13"),
+        ((13, 6, 5), "axis 0 of input 'y' is 5, but must equal axis 0 of input 'x', which is 6"),
+        ((21, 10, 10), "exported for at most"),
+        ((5, 2, 2), "exported for at least"),
+    ]:
+        inputs = model.inputs(tuple(map(torch.randn, sizes)))
+        assert cause in harness.refusal(model.path, inputs=inputs)
+
+
+def test_a_size_that_appears_only_derived(tmp_path):
+    shapes = ({0: 4 * Dim("n")},)
+    model = harness.export(
+        lambda x: x.view(-1, 4), (torch.randn(8),), tmp_path, dynamic_shapes=shapes
+    )
+    model.check(arguments=(torch.randn(20),))
+    assert "is 21" in harness.refusal(model.path, inputs={"x": torch.randn(21)})
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_branch_taken_while_exporting_is_guarded(strict, tmp_path):
+    def forward(x):
+        return x["rows"][0] * (2 if x["rows"][0].shape[0] % 3 == 0 else 5)
+
+    shapes = ({"rows": [{0: Dim.AUTO}]},)
+    example = ({"rows": [torch.randn(6)]},)
+    model = harness.export(forward, example, tmp_path, dynamic_shapes=shapes, strict=strict)
+    model.check(arguments=({"rows": [torch.randn(9)]},))
+    message = harness.refusal(model.path, inputs={"x_rows_0": torch.randn(7)})
+    assert "% 3" in message
+    assert "axis 0 of input 'x_rows_0' is 7" in message
+
+
+def test_a_dynamic_int_input(tmp_path):
+    class Repeat(torch.nn.Module):
+        def forward(self, x, times):
+            return x.repeat(times)
+
+    x = torch.randn(3)
+    model = harness.export(Repeat(), (x, 4), tmp_path, dynamic_shapes=(None, Dim.DYNAMIC))
+    outputs = model.run("--target=interpreter", inputs={"x": x, "times": torch.tensor(6)})
+    assert torch.equal(outputs["repeat"], x.repeat(6))
+    assert "'times' is fixed at 4" in harness.frit("run", model.path, "--target=interpreter").stderr

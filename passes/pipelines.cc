@@ -53,8 +53,8 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // These match composites, so they come before casts and reshapes get between them.
   // inference ? add({"FoldBatchNorm"}) : opt_in("FoldBatchNorm");
   // The longer pattern first, or the shorter would take its linear.
-  // opt_in("LinearReluDynamicFp16UnpackedWeight");
-  // opt_in("LinearDynamicFp16UnpackedWeight");
+  opt_in("LinearReluDynamicFp16UnpackedWeight");
+  opt_in("LinearDynamicFp16UnpackedWeight");
   add({"ExpandZeroDim"});
   // A whole softmax or norm is widened, so that nothing rounds between its primitives.
   add({"AutoCast"});
@@ -78,7 +78,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // First, so that every later pass sees a weight as one constant.
   add({"ConstantFolding"});
   // Before matmuls become opaque calls.
-  // if (options.use_dense_merge_pass) add({"DenseMergePass"});
+  if (options.use_dense_merge_pass) add({"DenseMergePass"});
   add_backends(PipelinePoint::kBeforeCustomCalls);
   if (options.use_custom_call) add({"TransToCustomCallPass"});
   if (options.use_common_subexpression_elimination) add({"CommonSubexpressionEliminationPass"});

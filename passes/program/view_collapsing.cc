@@ -19,6 +19,23 @@ Value SliceOfSlice(const Op& outer, const Op& inner) {
   return Slice(inner.operand(0), starts, sizes, steps);
 }
 
+// The operand of `concat` that `slice` picks out whole, or null.
+Value PieceOfConcat(const Op& slice, const Op& concat) {
+  // Each of a wide concat's slices would search it.
+  constexpr int kMaxPieces = 64;
+  if (concat.num_operands() > kMaxPieces ||
+      slice["steps"].ints() != Ints(slice.result().rank(), 1)) {
+    return {};
+  }
+  const int64_t axis = concat["axis"].integer();
+  int64_t start = slice["starts"].ints()[axis];
+  for (Value piece : concat.operands()) {
+    if (start == 0 && piece.type() == slice.result().type()) return piece;
+    start -= piece.size(axis);
+  }
+  return {};
+}
+
 // Whether the op only moves or adds axes of one element, which costs no copy as a reshape.
 bool IsReshapeInDisguise(const Op& op) {
   if (op.Is(kBroadcastTo))
@@ -37,6 +54,9 @@ Value Collapsed(const Op& op) {
     if (op.Is(kReshape)) return Reshape(inner->operand(0), op.result().shape());
     if (op.Is(kBroadcastTo)) return BroadcastTo(inner->operand(0), op.result().shape());
     if (op.Is(kSlice)) return SliceOfSlice(op, *inner);
+  }
+  if (const Op* concat = op.operand(0).ProducerIf(kConcat); concat && op.Is(kSlice)) {
+    return PieceOfConcat(op, *concat);
   }
   return IsReshapeInDisguise(op) ? Reshape(op.operand(0), op.result().shape()) : Value();
 }

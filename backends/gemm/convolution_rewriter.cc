@@ -1,0 +1,53 @@
+#include "frit/backends/gemm/ops.h"
+#include "frit/backends/gemm/rewriting.h"
+
+namespace frit::gemm {
+namespace {
+
+// The convolution that makes `value` for one reader.
+std::optional<Convolution> FusibleConvolution(Value value) {
+  const Op* op = value.num_uses() == 1 ? value.producer() : nullptr;
+  if (op == nullptr || !(op->Is(kConv2d) || op->Is(kFusedConv2d))) return std::nullopt;
+  return ConvolutionOf(*op);
+}
+
+bool VariesOnlyByChannel(Value addend, const Convolution& convolution) {
+  const int64_t axis = addend.rank() - (convolution.window.channels_last ? 1 : 3);
+  const int64_t channels = convolution.weight.size(0);
+  return addend.num_elements() == channels &&
+         (channels == 1 || (axis >= 0 && addend.size(axis) == channels));
+}
+
+bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& context) {
+  std::optional<Convolution> convolution = FusibleConvolution(add.operand(side));
+  if (!convolution || convolution->activation.kind != Activation::kNone ||
+      add.operand(side).type() != add.result().type()) {
+    return false;
+  }
+  const Value addend = Unbroadcast(add.operand(1 - side));
+  if (!convolution->bias && VariesOnlyByChannel(addend, *convolution)) {
+    convolution->bias = Reshape(addend, {addend.num_elements()});
+  } else if (!convolution->residual && addend.type() == add.result().type()) {
+    convolution->residual = addend;
+  } else {
+    return false;
+  }
+  return ReplaceIfAccepted(add, Create(*convolution), rewriter, context);
+}
+
+bool Rewrite(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (op.Is(kAdd)) return FuseAdd(op, 0, rewriter, context) || FuseAdd(op, 1, rewriter, context);
+  const Value x = ActivatedValue(op);
+  std::optional<Convolution> convolution = x ? FusibleConvolution(x) : std::nullopt;
+  const auto activation = convolution ? FollowedBy(convolution->activation, op) : std::nullopt;
+  if (!activation) return false;
+  convolution->activation = *activation;
+  return ReplaceIfAccepted(op, Create(*convolution), rewriter, context);
+}
+
+const bool kRegistered = RegisterRule(
+    "ConvolutionRewriter", passes::PassKind::kProgram,
+    "Fuses a convolution with the bias, residual add and activation after it.", Rewrite);
+
+}  // namespace
+}  // namespace frit::gemm

@@ -1,0 +1,77 @@
+#include "frit/backends/gemm/ops.h"
+#include "frit/backends/gemm/rewriting.h"
+
+namespace frit::gemm {
+namespace {
+
+// `addend` broadcasts to `sum`, which is a reshape of `product`. Returns the shape in which it
+// broadcasts to `product` itself.
+std::optional<Shape> AddendShape(Value addend, const Shape& sum, const Shape& product) {
+  if (sum == product) return addend.shape();
+  const std::optional<View> view = Reshaped(Broadcast(DenseView(addend.shape()), sum), product);
+  if (!view) return std::nullopt;
+  Shape shape;
+  for (size_t axis = 0; axis < product.size(); ++axis) {
+    const bool varies = view->strides[axis] != 0;
+    if (varies || !shape.empty()) shape.push_back(varies ? product[axis] : 1);
+  }
+  return shape;
+}
+
+bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& context) {
+  const Value product = add.operand(side);
+  const Op* producer = ExclusiveProducer(product);
+  if (producer == nullptr || !IsGemm(*producer)) return false;
+  // An add that repeats the product is more than an epilogue.
+  if (product.num_elements() != add.result().num_elements()) return false;
+  Gemm gemm = GemmOf(*producer);
+  if (gemm.residual || gemm.activation.kind != Activation::kNone || !gemm.out_axes.empty()) {
+    return false;
+  }
+  Value addend = Unbroadcast(add.operand(1 - side));
+  if (const auto scaled = AsScaled(addend); scaled && !gemm.bias && IsModerate(scaled->scale)) {
+    gemm.beta = scaled->scale;
+    addend = Unbroadcast(scaled->value);
+  }
+  const std::optional<Shape> shape =
+      AddendShape(addend, add.result().shape(), producer->result().shape());
+  if (!shape) return false;
+  (gemm.bias ? gemm.residual : gemm.bias) = Reshape(addend, *shape);
+  return ReplaceIfAccepted(add, Create(gemm), rewriter, context);
+}
+
+bool FuseActivation(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  const Value x = ActivatedValue(op);
+  const Op* producer = x ? ExclusiveProducer(x) : nullptr;
+  if (producer == nullptr || !IsGemm(*producer)) return false;
+  Gemm gemm = GemmOf(*producer);
+  const std::optional<Activation> activation = FollowedBy(gemm.activation, op);
+  if (!activation) return false;
+  gemm.activation = *activation;
+  return ReplaceIfAccepted(op, Create(gemm), rewriter, context);
+}
+
+// A library that widens `y` as it reads it moves fewer bytes.
+bool FuseWidening(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  Gemm gemm = GemmOf(op);
+  const Op* cast = gemm.y.value.ProducerIf(kCast);
+  if (cast == nullptr || !HoldsEveryValueOf(cast->result().dtype(), cast->operand(0).dtype())) {
+    return false;
+  }
+  gemm.y.value = cast->operand(0);
+  return ReplaceIfAccepted(op, Create(gemm), rewriter, context);
+}
+
+bool Rewrite(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (op.Is(kMatmul)) return ReplaceIfAccepted(op, Create(GemmOf(op)), rewriter, context);
+  if (IsGemm(op)) return FuseWidening(op, rewriter, context);
+  if (op.Is(kAdd)) return FuseAdd(op, 0, rewriter, context) || FuseAdd(op, 1, rewriter, context);
+  return FuseActivation(op, rewriter, context);
+}
+
+const bool kRegistered = RegisterRule(
+    "GemmRewriter", passes::PassKind::kProgram,
+    "Turns a matmul, with the adds and activation after it, into the target's GEMM.", Rewrite);
+
+}  // namespace
+}  // namespace frit::gemm

@@ -1,0 +1,56 @@
+#include <algorithm>
+
+#include "frit/backends/gemm/ops.h"
+#include "frit/backends/gemm/rewriting.h"
+
+namespace frit::gemm {
+namespace {
+
+constexpr size_t kMaxViews = 8;
+
+// `chain` runs from a view's last op back to its first.
+std::optional<View> ViewOfChain(const std::vector<const Op*>& chain) {
+  std::optional<View> view = DenseView(chain.back()->operand(0).shape());
+  for (auto op = chain.rbegin(); view && op != chain.rend(); ++op) view = ViewThrough(**op, *view);
+  return view;
+}
+
+// Reads the factor from as far up its chain of views as strides can reach.
+bool FoldViews(Gemm::Factor& factor) {
+  if (factor.view) return false;
+  std::vector<const Op*> chain;
+  for (const Op* op = factor.value.producer();
+       op != nullptr && op->Has(kMovesElements) && chain.size() < kMaxViews;
+       op = op->operand(0).producer()) {
+    chain.push_back(op);
+  }
+  // Reshapes alone cost nothing.
+  const auto is_reshape = [](const Op* op) { return op->Is(kReshape); };
+  for (; !std::ranges::all_of(chain, is_reshape); chain.pop_back()) {
+    const std::optional<View> view = ViewOfChain(chain);
+    if (!view || !IsBlasMatrix(*view)) continue;
+    factor.value = chain.back()->operand(0);
+    factor.view = view;
+    return true;
+  }
+  return false;
+}
+
+bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (!IsGemm(op)) return false;
+  for (Gemm::Factor Gemm::* factor : {&Gemm::x, &Gemm::y}) {
+    Gemm gemm = GemmOf(op);
+    if (FoldViews(gemm.*factor) && ReplaceIfAccepted(op, Create(gemm), rewriter, context)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+const bool kRegistered = RegisterRule(
+    "GemmViewFolding", passes::PassKind::kGraph,
+    "Lets a GEMM read slices, transposes and broadcasts in place, through its strides.",
+    FoldIntoStrides);
+
+}  // namespace
+}  // namespace frit::gemm

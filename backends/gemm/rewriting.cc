@@ -1,0 +1,62 @@
+#include "frit/backends/gemm/rewriting.h"
+
+#include <cmath>
+
+#include "frit/hlir/external_api_registry.h"
+#include "frit/ir/primitives.h"
+
+namespace frit::gemm {
+namespace {
+
+// Bounds each walk, so that a pass stays linear on a long chain of views.
+constexpr int kMaxViews = 8;
+
+}  // namespace
+
+bool RegisterRule(std::string name, passes::PassKind kind, std::string description, Rule rule) {
+  const auto run = [rule](Module& module, const passes::PassContext& context) {
+    return ApplyRule(module,
+                     [&](Op& op, Rewriter& rewriter) { return rule(op, rewriter, context); });
+  };
+  return passes::RegisterPass({std::move(name), kind, std::move(description), run});
+}
+
+bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassContext& context) {
+  if (!hlir::ExternalApiRegistry::Choose(call, context.target.key)) {
+    EraseIfDead(call);
+    return false;
+  }
+  rewriter.Replace(op, Reshape(call.result(), op.result().shape()));
+  return true;
+}
+
+Op* ExclusiveProducer(Value value) {
+  for (int views = 0; value.num_uses() == 1 && views < kMaxViews; ++views) {
+    if (value.ProducerIf(kReshape) == nullptr) return value.producer();
+    value = value.producer()->operand(0);
+  }
+  return nullptr;
+}
+
+std::optional<Scaled> AsScaled(Value value) {
+  const Op* op = value.producer();
+  if (op == nullptr || !IsFloat(value.dtype())) return std::nullopt;
+  const int sides = op->Is(kMultiply) ? 2 : op->Is(kDivide) ? 1 : 0;
+  for (int side = 0; side < sides; ++side) {
+    const std::optional<Scalar> number = FillValueOf(op->operand(1 - side));
+    if (!number || op->operand(side).type() != value.type()) continue;
+    return Scaled{op->operand(side), op->Is(kDivide) ? 1 / number->AsDouble() : number->AsDouble()};
+  }
+  return std::nullopt;
+}
+
+bool IsModerate(double scale) { return std::abs(scale) >= 0x1p-14 && std::abs(scale) <= 0x1p14; }
+
+Value Unbroadcast(Value value) {
+  for (int views = 0; value.ProducerIf(kBroadcastTo) != nullptr && views < kMaxViews; ++views) {
+    value = value.producer()->operand(0);
+  }
+  return value;
+}
+
+}  // namespace frit::gemm

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "frit/ir/rewriter.h"
+#include "frit/passes/pass.h"
+
+// Shared by the passes of this folder.
+namespace frit::gemm {
+
+// As `passes::RegisterRule`, for a rule that depends on the target.
+using Rule = bool (*)(Op&, Rewriter&, const passes::PassContext&);
+bool RegisterRule(std::string name, passes::PassKind kind, std::string description, Rule rule);
+
+// Replaces `op` by the result of `call`, a new op, if one of the target's external APIs accepts
+// that, and else erases `call`. So a target declares what its library fuses by what it accepts.
+bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassContext& context);
+
+// The op that makes `value`, or that makes it but for reshapes, if nothing else reads it.
+Op* ExclusiveProducer(Value value);
+
+struct Scaled {
+  Value value;
+  double scale;
+};
+// If `value` is a float tensor of its own type, times or over a number.
+std::optional<Scaled> AsScaled(Value value);
+// Whether a scale may move from before a sum to after it, or back. An extreme one may be what
+// keeps the sum in range, and a BLAS takes 0 to mean that NaNs do not count.
+bool IsModerate(double scale);
+
+// `value` without the broadcasts that end it.
+Value Unbroadcast(Value value);
+
+}  // namespace frit::gemm

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "frit/backends/gemm/ops.h"
+#include "frit/backends/gemm/rewriting.h"
+
+namespace frit::gemm {
+namespace {
+
+Ints LongAxes(const Shape& shape) {
+  Ints axes = Iota(std::ssize(shape));
+  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  return axes;
+}
+
+// The order that `transpose` gives to the axes of `source`, which its operand is a reshape of.
+// Nothing if the reshape does more than add and drop axes of one element.
+std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source) {
+  const Shape& reshaped = transpose.operand(0).shape();
+  const Ints from = LongAxes(source);
+  const Ints to = LongAxes(reshaped);
+  if (Permute(source, from) != Permute(reshaped, to)) return std::nullopt;
+  Ints order = Iota(std::ssize(source));
+  auto slot = from.begin();
+  for (int64_t axis : transpose["axes"].ints()) {
+    if (reshaped[axis] != 1) order[*slot++] = from[std::ranges::find(to, axis) - to.begin()];
+  }
+  return order;
+}
+
+bool FoldTranspose(const Op& transpose, Value result, Gemm& gemm) {
+  const std::optional<Ints> order = OrderOfAxes(transpose, result.shape());
+  if (!order) return false;
+  gemm.out_axes = gemm.out_axes.empty() ? *order : Permute(gemm.out_axes, *order);
+  const View written =
+      Transposed(DenseView(Permute(result.shape(), *order)), InversePermutation(gemm.out_axes));
+  if (std::ranges::is_sorted(gemm.out_axes)) gemm.out_axes.clear();
+  return IsBlasMatrix(written);
+}
+
+bool FoldScale(double scale, Gemm& gemm) {
+  if (gemm.residual || gemm.activation.kind != Activation::kNone) return false;
+  gemm.alpha *= scale;
+  if (gemm.bias) gemm.beta *= scale;
+  return IsModerate(gemm.alpha) && IsModerate(gemm.beta);
+}
+
+bool FoldOutput(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (op.results().size() != 1) return false;
+  const std::optional<Scaled> scaled = AsScaled(op.result());
+  if (!scaled && !op.Is(kTranspose)) return false;
+  const Op* producer = ExclusiveProducer(scaled ? scaled->value : op.operand(0));
+  if (producer == nullptr || !IsGemm(*producer)) return false;
+  Gemm gemm = GemmOf(*producer);
+  return (scaled ? FoldScale(scaled->scale, gemm) : FoldTranspose(op, producer->result(), gemm)) &&
+         ReplaceIfAccepted(op, Create(gemm), rewriter, context);
+}
+
+const bool kRegistered =
+    RegisterRule("TransposeFoldingOutput", passes::PassKind::kProgram,
+                 "Folds a transpose or a scale into the GEMM that it follows.", FoldOutput);
+
+}  // namespace
+}  // namespace frit::gemm

@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "frit/passes/support.h"
+
+namespace frit::passes {
+namespace {
+
+const Ints kToNhwc = {0, 2, 3, 1};
+// Also where each NCHW axis is in NHWC.
+const Ints kToNchw = {0, 3, 1, 2};
+
+// Whether a transpose would move no element.
+bool KeepsOrder(const Shape& shape, Ints axes) {
+  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  return std::ranges::is_sorted(axes);
+}
+
+Value Reorder(Value x, const Ints& axes) {
+  return KeepsOrder(x.shape(), axes) ? Reshape(x, Permute(x.shape(), axes)) : Transpose(x, axes);
+}
+
+Value Rebuild(const Op& op, const NamedArguments& changes) {
+  Arguments arguments = op.arguments();
+  for (const auto& [name, argument] : changes) arguments[op.def().schema.Find(name)] = argument;
+  return op.module().Create(op.def(), std::move(arguments)).result();
+}
+
+// One sweep in program order. A region starts at a convolution, and grows through each op that
+// reads it and has an NHWC form. Every such op leaves a transpose back to NCHW for its readers,
+// which dies unless one of them is outside the region.
+class Converter {
+ public:
+  bool Run(Module& module) {
+    std::vector<Op*> leftovers;
+    for (Op* op : module.body().AllOps()) {
+      const InsertionScope scope(*op);
+      const Value replacement = Convert(*op);
+      if (!replacement) continue;
+      for (Value operand : op->operands()) leftovers.push_back(operand.producer());
+      op->ReplaceWith(
+          {WouldAliasOutput(op->result(), replacement) ? Identity(replacement) : replacement});
+    }
+    for (Op* op : leftovers) {
+      if (op != nullptr) EraseIfDead(*op);
+    }
+    return !leftovers.empty();
+  }
+
+ private:
+  // Null if the op stays as it is.
+  Value Convert(const Op& op) {
+    if (op.is_custom_call() || op.results().size() != 1) return {};
+    const Values operands = op.operands();
+    const bool reads_region =
+        std::ranges::any_of(operands, [&](Value operand) { return region_.contains(operand); });
+    if (op.Is(kConv2d) || (op.Is(kPool2d) && reads_region)) {
+      if (op["channels_last"].boolean()) return {};
+      return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
+    }
+    if (!reads_region) return {};
+    if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, op["axes"].ints()));
+    if (op.fusion_kind() == FusionKind::kReduction) return ConvertReduction(op);
+    if (op.result().rank() != 4) return {};
+
+    if (op.Is(kSlice) || op.Is(kPad) || op.Is(kBroadcastTo)) {
+      // Each of their lists has one entry for each axis.
+      NamedArguments changes = {{"x", Nhwc(operands[0])}};
+      for (const auto& [name, argument] : op.named_arguments()) {
+        if (argument.Is<Ints>()) changes.emplace_back(name, Permute(argument.ints(), kToNhwc));
+      }
+      return Join(Rebuild(op, changes));
+    }
+    if (!op.Is(kConcat) && (!op.Has(kElementwise) || op.Has(kRandom))) return {};
+    Values converted;
+    for (Value operand : operands) converted.push_back(Nhwc(operand));
+    return Join(op.Is(kConcat) ? Concat(converted, kToNchw[op["axis"].integer()])
+                               : Recreate(op, converted, op.module()).result());
+  }
+
+  Value ConvertReduction(const Op& op) {
+    const Ints& axes = op["axes"].ints();
+    const bool keep_dims = op["keep_dims"].boolean();
+    const Value reduced =
+        Reduce(op.def().scalar_op, Nhwc(op.operand(0)), Permute(kToNchw, axes), keep_dims);
+    if (keep_dims) return Join(reduced);
+    Ints kept = kToNhwc;
+    std::erase_if(kept, [&](int64_t axis) { return Contains(axes, axis); });
+    Ints order = Iota(std::ssize(kept));
+    std::ranges::sort(order, {}, [&](int64_t position) { return kept[position]; });
+    return Reorder(reduced, order);
+  }
+
+  // Adds `nhwc` to the region, and returns it as NCHW.
+  Value Join(Value nhwc) {
+    Value nchw = Reorder(nhwc, kToNchw);
+    // The two must differ even where the layouts coincide, or `nhwc` would be converted again.
+    if (nchw == nhwc) nchw = Identity(nhwc);
+    region_[nchw] = nhwc;
+    return nchw;
+  }
+
+  // `x` has at most four axes, and stands for its broadcast to NCHW.
+  Value Nhwc(Value x) {
+    if (const auto found = region_.find(x); found != region_.end()) return found->second;
+    if (x.rank() == 0) return x;
+    Value& entry = entries_[x];
+    if (entry) return entry;
+    if (const Op* transpose = x.ProducerIf(kTranspose); transpose != nullptr && x.rank() == 4) {
+      return entry = Reorder(transpose->operand(0), Permute((*transpose)["axes"].ints(), kToNhwc));
+    }
+    const Op* broadcast = x.ProducerIf(kBroadcastTo);
+    const Value source = broadcast == nullptr ? x : broadcast->operand(0);
+    const Shape shape = WithFourAxes(source);
+    const Value moved = KeepsOrder(shape, kToNhwc) ? Reshape(source, Permute(shape, kToNhwc))
+                                                   : Transpose(Reshape(source, shape), kToNhwc);
+    return entry = BroadcastTo(moved, Permute(WithFourAxes(x), kToNhwc));
+  }
+
+  static Shape WithFourAxes(Value x) {
+    Shape shape = x.shape();
+    shape.insert(shape.begin(), 4 - x.rank(), 1);
+    return shape;
+  }
+
+  // The NHWC form of each NCHW value that the regions make, and of each that they read.
+  absl::flat_hash_map<Value, Value> region_;
+  absl::flat_hash_map<Value, Value> entries_;
+};
+
+const bool kRegistered = RegisterPass(
+    {.name = "ChannelsLast",
+     .kind = PassKind::kProgram,
+     .description = "Computes each region of convolutions in NHWC, transposing only at its ends.",
+     .run = [](Module& module, const PassContext&) { return Converter().Run(module); }});
+
+}  // namespace
+}  // namespace frit::passes

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_py_test")
+load("//build_defs:rules.bzl", "frit_py_binary", "frit_py_test")
 
 frit_py_test(
     name = "benchmarks_test",
@@ -14,4 +14,13 @@ frit_py_test(
         "results.py",
         "schedule.py",
     ],
+)
+
+frit_py_binary(
+    name = "fp16_linears",
+    data = [
+        "fp16_linears.py",
+        "//tools:frit",
+    ],
+    module = "benchmarks.fp16_linears",
 )

@@ -12,6 +12,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//backends/cpu/codegen",
+        "//backends/cpu/onednn",
         "//hlir:backend",
         "//hlir/kernel",
         "//ir/io",

@@ -3,6 +3,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "frit/backends/cpu/codegen/generate.h"
+#include "frit/backends/cpu/onednn/pipeline.h"
 #include "frit/backends/cpu/routines.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
@@ -60,6 +61,12 @@ struct Job {
 
 class CpuBackend : public hlir::Backend {
  public:
+  Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
+    return LibraryPassesAt(point, inference);
+  }
+
+  bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
+
   bool Accepts(const hlir::Group& group, const Target&) const override {
     return group.inputs.size() + group.outputs.size() <= kMaxFusedBuffers &&
            hlir::LowersWithoutWaste(group);

@@ -1,0 +1,212 @@
+#include "frit/backends/cpu/onednn/call.h"
+
+#include <algorithm>
+#include <map>
+
+#include "frit/backends/cpu/onednn/library.h"
+#include "frit/backends/cpu/packed/weights.h"
+#include "frit/ir/elements.h"
+#include "frit/ir/error.h"
+
+namespace frit::cpu::onednn {
+namespace {
+
+using gemm::Activation;
+
+// Two factors, a bias, two addends and the result.
+constexpr int kMaxBuffers = 6;
+constexpr int64_t kPageBytes = 4096;
+
+Layout StoredWeight(const Call& call) {
+  return StridedLayout(call.weight.value.dtype(), call.weight.shape, call.weight.strides);
+}
+
+void ClampKeepingNans(const TensorType& type, const Activation& activation, std::byte* data) {
+  constexpr int64_t kChunk = 512;
+  double chunk[kChunk];
+  for (int64_t left = type.num_elements(); left > 0; left -= kChunk) {
+    const int64_t count = std::min(left, kChunk);
+    LoadElements(type.dtype, data, count, chunk);
+    for (double& x : std::span(chunk, count)) x = std::clamp(x, activation.low, activation.high);
+    StoreElements(chunk, count, type.dtype, data);
+    data += count * ByteWidth(type.dtype);
+  }
+}
+
+// Its buffers are x, the bias, the addends, the weight and the result.
+class CallKernel : public runtime::Kernel {
+ public:
+  // The weight arrives in `given`, or if that is null in the layout that oneDNN picks.
+  CallKernel(const Call& call, const Layout& given, int threads)
+      : activation_(call.activation), out_type_(call.out.value.type()), threads_(threads) {
+    // A matmul is fast on any BLAS layout, and a convolution only on its own.
+    const Descriptor descriptor = Describe(call, call.convolution ? nullptr : given, threads);
+    arguments_ = {DNNL_ARG_SRC};
+    if (call.bias.value) arguments_.push_back(DNNL_ARG_BIAS);
+    for (int index = 0; index < std::ssize(call.addends); ++index) {
+      arguments_.push_back(AddendArgument(call, index));
+    }
+    arguments_.insert(arguments_.end(), {DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+    primitive_.emplace(descriptor, arguments_, threads);
+    scratch_bytes_ = primitive_->scratch_bytes();
+    weight_layout_ = LayoutOf(descriptor, DNNL_ARG_WEIGHTS);
+
+    if (given && call.convolution) AddConversion(arguments_.size() - 2, given, descriptor);
+    const auto convert = [&](size_t buffer, const Operand& operand) {
+      if (operand.stored_strides.empty()) return;
+      AddConversion(buffer, StridedLayout(out_type_.dtype, operand.shape, operand.stored_strides),
+                    descriptor);
+    };
+    convert(0, call.x);
+    if (!call.addends.empty()) convert(arguments_.size() - 3, call.addends.back());
+    convert(arguments_.size() - 1, call.out);
+    if (activation_.clamps()) {
+      Call unclamped = call;
+      unclamped.activation = {};
+      unclamped_descriptor_ = Describe(unclamped, weight_layout_, threads);
+      Require(unclamped_descriptor_ != nullptr, "oneDNN cannot run this without its activation");
+      scratch_bytes_ =
+          std::max(scratch_bytes_, BytesOf(LayoutOf(unclamped_descriptor_, DNNL_ARG_SCRATCHPAD)));
+    }
+  }
+
+  const Layout& weight_layout() const { return weight_layout_; }
+  int64_t scratch_bytes() const override { return converted_bytes_ + scratch_bytes_; }
+
+  void Run(const runtime::Launch& launch) const override {
+    std::byte* buffers[kMaxBuffers];
+    const std::span addresses(buffers, std::copy_n(launch.buffers, arguments_.size(), buffers));
+    std::byte* const scratch = launch.scratch + converted_bytes_;
+    for (const auto& [buffer, offset, reorder] : conversions_) {
+      addresses[buffer] = launch.scratch + offset;
+      std::byte* const from_and_to[] = {launch.buffers[buffer], addresses[buffer]};
+      if (!IsResult(buffer)) reorder->Run(from_and_to, scratch, launch.pool);
+    }
+    const bool may_have_met_nan = primitive_->Run(addresses, scratch, launch.pool);
+    if (may_have_met_nan && activation_.clamps()) {
+      // oneDNN's relu and clip turn a NaN into a bound, but the processor notes that they did.
+      std::call_once(unclamped_once_,
+                     [&] { unclamped_.emplace(unclamped_descriptor_, arguments_, threads_); });
+      unclamped_->Run(addresses, scratch, launch.pool);
+      ClampKeepingNans(out_type_, activation_, addresses.back());
+    }
+    if (!conversions_.empty() && IsResult(conversions_.back().buffer)) {
+      std::byte* const from_and_to[] = {addresses.back(), launch.buffers[addresses.size() - 1]};
+      conversions_.back().reorder->Run(from_and_to, scratch, launch.pool);
+    }
+  }
+
+ private:
+  // The primitive works on a copy of this buffer, at `offset` in the scratch memory.
+  struct Conversion {
+    size_t buffer;
+    int64_t offset;
+    std::unique_ptr<Primitive> reorder;
+  };
+
+  bool IsResult(size_t buffer) const { return buffer + 1 == arguments_.size(); }
+
+  void AddConversion(size_t buffer, const Layout& stored, const Descriptor& descriptor) {
+    const Layout wanted = LayoutOf(descriptor, arguments_[buffer]);
+    auto reorder = IsResult(buffer) ? NewReorder(wanted, stored, threads_)
+                                    : NewReorder(stored, wanted, threads_);
+    scratch_bytes_ = std::max(scratch_bytes_, reorder->scratch_bytes());
+    conversions_.push_back({buffer, converted_bytes_, std::move(reorder)});
+    converted_bytes_ += RoundUp(BytesOf(wanted), kPageBytes);
+  }
+
+  Activation activation_;
+  TensorType out_type_;
+  int threads_;
+  std::vector<int> arguments_;
+  Layout weight_layout_;
+  std::vector<Conversion> conversions_;
+  std::optional<Primitive> primitive_;
+  int64_t converted_bytes_ = 0;
+  int64_t scratch_bytes_ = 0;
+  Descriptor unclamped_descriptor_;
+  mutable std::once_flag unclamped_once_;
+  mutable std::optional<Primitive> unclamped_;
+};
+
+Tensor Prepack(const Call& call, const Layout& layout, runtime::ThreadPool& pool) {
+  const std::string name = absl::StrCat(ToString(call.weight.strides), Serialize(layout));
+  const auto pack = [&](const Tensor& from, std::byte* to) {
+    const auto reorder = NewReorder(StoredWeight(call), layout, pool.num_threads());
+    const Tensor scratch({DType::kU8, {reorder->scratch_bytes()}});
+    std::byte* const from_and_to[] = {from.data(), to};
+    reorder->Run(from_and_to, scratch.data(), pool);
+  };
+  return packed::PackOnce(call.weight.value, name, BytesOf(layout), pack);
+}
+
+// All that decides which implementation oneDNN picks.
+Ints SignatureOf(const Call& call) {
+  Ints signature = {call.alpha != 1, call.activation.kind,
+                    static_cast<int64_t>(call.out.value.dtype())};
+  const auto append = [&](const Ints& list) {
+    signature.push_back(std::ssize(list));
+    signature.insert(signature.end(), list.begin(), list.end());
+  };
+  std::vector<Operand> operands = {call.x, call.weight, call.bias, call.out};
+  operands.insert(operands.end(), call.addends.begin(), call.addends.end());
+  for (const Operand& operand : operands) {
+    append(operand.shape);
+    append(operand.strides);
+  }
+  if (const auto& window = call.convolution) {
+    for (const Ints& list : {window->stride, window->gaps, window->pad_before, window->pad_after}) {
+      append(list);
+    }
+  }
+  return signature;
+}
+
+}  // namespace
+
+bool IsFast(const Call& call) {
+  const DType dtype = call.out.value.dtype();
+  const Activation::Kind kind = call.activation.kind;
+  // Its GELU and SiLU cost several times what a generated kernel's do.
+  const bool fuses =
+      kind == Activation::kNone || kind == Activation::kHardSwish || call.activation.clamps();
+  if (!fuses || !IsFloat(dtype) || dtype == DType::kF64 || call.weight.value.dtype() != dtype ||
+      call.out.shape.size() > DNNL_MAX_NDIMS) {
+    return false;
+  }
+  for (const Operand* operand : {&call.x, &call.weight, &call.out}) {
+    // Its kernels address with 32 bits in places.
+    const int64_t bytes = operand->value.type().num_bytes();
+    if (bytes == 0 || bytes > INT32_MAX) return false;
+  }
+
+  // The passes ask again after each step of fusing, and for each layer of a stack.
+  constexpr size_t kMaxAnswers = 4096;
+  thread_local std::map<Ints, bool> answers;
+  if (answers.size() == kMaxAnswers) answers.clear();
+  const auto [answer, is_new] = answers.try_emplace(SignatureOf(call));
+  if (is_new) {
+    answer->second = Describe(call, call.convolution ? nullptr : StoredWeight(call), 1) != nullptr;
+  }
+  return answer->second;
+}
+
+hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepack) {
+  Require(IsFast(call), "oneDNN has no optimised implementation of this call");
+  const int threads = pool.num_threads();
+  prepack = prepack && packed::ConstantOf(call.weight.value) != nullptr &&
+            (call.convolution || Describe(call, nullptr, threads) != nullptr);
+  const auto kernel =
+      std::make_shared<CallKernel>(call, prepack ? nullptr : StoredWeight(call), threads);
+  hlir::BuiltKernel built{.kernel = kernel, .reads = {call.x.value}, .writes = {call.out.value}};
+  if (call.bias.value) built.reads.push_back(call.bias.value);
+  for (const Operand& addend : call.addends) built.reads.push_back(addend.value);
+  if (prepack) {
+    built.constants = {Prepack(call, kernel->weight_layout(), pool)};
+  } else {
+    built.reads.push_back(call.weight.value);
+  }
+  return built;
+}
+
+}  // namespace frit::cpu::onednn

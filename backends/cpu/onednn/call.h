@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "frit/backends/gemm/activation.h"
+#include "frit/hlir/backend.h"
+
+namespace frit::cpu::onednn {
+
+// A value as oneDNN is to see it. Strides count elements.
+struct Operand {
+  Value value;
+  Shape shape;
+  Ints strides;
+  // If not empty, the value has these strides instead, and each run converts it.
+  Ints stored_strides;
+};
+
+// out = activation(alpha·product(x, weight) + bias + addends), as one oneDNN primitive.
+struct Call {
+  // With these the product is a convolution, in NCHW terms, and without them a matmul.
+  struct Convolution {
+    Ints stride;
+    // 0 is no dilation.
+    Ints gaps;
+    Ints pad_before;
+    Ints pad_after;
+  };
+
+  std::optional<Convolution> convolution;
+  Operand x;
+  Operand weight;
+  // One element for each column or channel. Its value may be null, and is if `alpha` is not 1.
+  Operand bias;
+  std::vector<Operand> addends;
+  Operand out;
+  double alpha = 1;
+  gemm::Activation activation;
+};
+
+// Whether oneDNN has an optimised implementation of the call for this machine.
+bool IsFast(const Call& call);
+
+// With `prepack`, a constant weight becomes the kernel's one constant. Otherwise it has none.
+hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepack = true);
+
+}  // namespace frit::cpu::onednn

@@ -1,0 +1,78 @@
+#include "frit/backends/cpu/onednn/calls.h"
+
+namespace frit::cpu::onednn {
+namespace {
+
+using gemm::Problem;
+
+// A broadcast axis gets one element, as oneDNN wants it. The value is null if the matrices are not
+// dense.
+Operand OperandOf(const Problem::Matrices& matrices, Shape shape, int64_t rows, int64_t columns,
+                  bool may_be_transposed = false) {
+  shape.insert(shape.end(), {rows, columns});
+  Ints strides = matrices.batch_strides;
+  strides.insert(strides.end(), {matrices.row_stride, matrices.column_stride});
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (strides[axis] == 0) shape[axis] = 1;
+  }
+  const gemm::View view{shape, strides};
+  Ints order = Iota(std::ssize(shape));
+  if (may_be_transposed && !IsContiguous(view)) std::swap(order.end()[-1], order.end()[-2]);
+  if (matrices.offset != 0 || !IsContiguous(Transposed(view, order))) return {};
+  return {matrices.value, shape, Permute(RowMajorStrides(Permute(shape, order)), order)};
+}
+
+// On a thread pool, oneDNN has no fast convolution for NCHW.
+Operand ImageOf(Value image, bool channels_last) {
+  const Shape nhwc = channels_last ? image.shape() : Permute(image.shape(), {0, 2, 3, 1});
+  const gemm::View view = Transposed(gemm::DenseView(nhwc), {0, 3, 1, 2});
+  return {image, view.shape, view.strides, channels_last ? Ints() : RowMajorStrides(view.shape)};
+}
+
+}  // namespace
+
+std::optional<Call> MatmulCall(const Problem& p) {
+  if (p.is_empty() || p.beta != 1) return std::nullopt;
+  Call call{.x = OperandOf(p.x, p.batch, p.rows, p.depth, /*may_be_transposed=*/true),
+            .weight = OperandOf(p.y, p.batch, p.depth, p.columns, /*may_be_transposed=*/true),
+            .out = OperandOf(p.out, p.batch, p.rows, p.columns),
+            .alpha = p.alpha,
+            .activation = p.activation};
+  if (!call.x.value || !call.weight.value || !call.out.value) return std::nullopt;
+  for (const Problem::Matrices* matrices : {&p.bias, &p.residual}) {
+    if (!matrices->value) continue;
+    const Operand addend = OperandOf(*matrices, p.batch, p.rows, p.columns);
+    if (!addend.value) return std::nullopt;
+    const bool is_row = NumElements(addend.shape) == p.columns && addend.shape.back() == p.columns;
+    if (is_row && p.alpha == 1 && !call.bias.value) {
+      call.bias = addend;
+    } else if (is_row || addend.shape == call.out.shape) {
+      call.addends.push_back(addend);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return call;
+}
+
+Call ConvolutionCall(const Op& op) {
+  const auto [x, weight, window, groups, bias, residual, activation] = gemm::ConvolutionOf(op);
+  Shape weight_shape = weight.shape();
+  if (groups > 1) {
+    weight_shape[0] /= groups;
+    weight_shape.insert(weight_shape.begin(), groups);
+  }
+  Call call{.convolution = {{.stride = window.stride,
+                             .gaps = {window.dilation[0] - 1, window.dilation[1] - 1},
+                             .pad_before = window.pad_before,
+                             .pad_after = window.pad_after}},
+            .x = ImageOf(x, window.channels_last),
+            .weight = {weight, weight_shape, RowMajorStrides(weight_shape)},
+            .out = ImageOf(op.result(), window.channels_last),
+            .activation = activation};
+  if (bias) call.bias = {bias, bias.shape(), {1}};
+  if (residual) call.addends = {ImageOf(residual, window.channels_last)};
+  return call;
+}
+
+}  // namespace frit::cpu::onednn

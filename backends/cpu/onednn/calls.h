@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+
+#include "frit/backends/cpu/onednn/call.h"
+#include "frit/backends/gemm/problem.h"
+
+// Frit's ops in oneDNN's terms.
+namespace frit::cpu::onednn {
+
+// Nothing unless every operand is a whole tensor, at most with its last two axes swapped.
+std::optional<Call> MatmulCall(const gemm::Problem& problem);
+// Of a `conv2d` or a `fused_conv2d`.
+Call ConvolutionCall(const Op& op);
+
+}  // namespace frit::cpu::onednn

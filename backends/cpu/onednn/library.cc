@@ -1,0 +1,225 @@
+#include "frit/backends/cpu/onednn/library.h"
+
+#include <xmmintrin.h>
+
+#include <atomic>
+#include <utility>
+
+#include "frit/ir/error.h"
+#include "oneapi/dnnl/dnnl.h"
+#include "oneapi/dnnl/dnnl_debug.h"
+#include "oneapi/dnnl/dnnl_threadpool.h"
+#include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
+
+namespace frit::cpu::onednn {
+namespace {
+
+using gemm::Activation;
+using Attributes = std::shared_ptr<dnnl_primitive_attr>;
+
+void Check(dnnl_status_t status) {
+  if (status == dnnl_success) return;
+  Throw(absl::StatusCode::kInternal, absl::StrCat("oneDNN failed: ", dnnl_status2str(status)));
+}
+
+template <typename Object, typename... Parameters, typename... Arguments>
+std::shared_ptr<Object> Make(dnnl_status_t (*destroy)(Object*),
+                             dnnl_status_t (*create)(Object**, Parameters...),
+                             Arguments... arguments) {
+  Object* object = nullptr;
+  Check(create(&object, arguments...));
+  return {object, destroy};
+}
+
+dnnl_engine_t Engine() {
+  static const auto* engine =
+      new std::shared_ptr(Make(dnnl_engine_destroy, dnnl_engine_create, dnnl_cpu, 0));
+  return engine->get();
+}
+
+dnnl_data_type_t TypeOf(DType dtype) {
+  return dtype == DType::kF16 ? dnnl_f16 : dtype == DType::kBF16 ? dnnl_bf16 : dnnl_f32;
+}
+
+Layout LayoutOf(const Operand& operand) {
+  if (!operand.value) return nullptr;
+  return StridedLayout(operand.value.dtype(), operand.shape, operand.strides);
+}
+
+Attributes NewAttributes() {
+  const Attributes attributes = Make(dnnl_primitive_attr_destroy, dnnl_primitive_attr_create);
+  Check(dnnl_primitive_attr_set_scratchpad_mode(attributes.get(), dnnl_scratchpad_mode_user));
+  // The environment could otherwise switch f32 to bf16 arithmetic.
+  Check(dnnl_primitive_attr_set_fpmath_mode(attributes.get(), dnnl_fpmath_mode_strict));
+  return attributes;
+}
+
+Attributes AttributesOf(const Call& call) {
+  const auto steps = Make(dnnl_post_ops_destroy, dnnl_post_ops_create);
+  const auto apply = [&](dnnl_alg_kind_t function, double first, double second) {
+    Check(dnnl_post_ops_append_eltwise(steps.get(), function, first, second));
+  };
+  if (call.alpha != 1) apply(dnnl_eltwise_linear, call.alpha, -0.0);
+  for (const Operand& addend : call.addends) {
+    Check(dnnl_post_ops_append_binary(steps.get(), dnnl_binary_add, LayoutOf(addend).get()));
+  }
+  const auto [kind, low, high] = call.activation;
+  if (kind == Activation::kRelu) apply(dnnl_eltwise_relu, 0, 0);
+  if (kind == Activation::kClamp) apply(dnnl_eltwise_clip, low, high);
+  if (kind == Activation::kHardSwish) apply(dnnl_eltwise_hardswish, 1 / 6.0, 0.5);
+  const Attributes attributes = NewAttributes();
+  Check(dnnl_primitive_attr_set_post_ops(attributes.get(), steps.get()));
+  return attributes;
+}
+
+// Calls `body`, and returns whether it raised this thread's invalid-operation flag.
+template <typename Body>
+bool RaisesInvalid(Body body) {
+  const unsigned was_raised = _mm_getcsr() & _MM_EXCEPT_INVALID;
+  if (was_raised) _mm_setcsr(_mm_getcsr() & ~_MM_EXCEPT_INVALID);
+  body();
+  const bool is_raised = _mm_getcsr() & _MM_EXCEPT_INVALID;
+  if (was_raised) _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_INVALID);
+  return is_raised;
+}
+
+thread_local bool is_in_task = false;
+
+}  // namespace
+
+Layout StridedLayout(DType dtype, const Shape& shape, const Ints& strides) {
+  return Make(dnnl_memory_desc_destroy, dnnl_memory_desc_create_with_strides,
+              static_cast<int>(shape.size()), shape.data(), TypeOf(dtype), strides.data());
+}
+
+Layout LayoutOf(const Descriptor& descriptor, int argument) {
+  const auto* layout =
+      dnnl_primitive_desc_query_md(descriptor.get(), dnnl_query_exec_arg_md, argument);
+  return layout ? Make(dnnl_memory_desc_destroy, dnnl_memory_desc_clone, layout) : nullptr;
+}
+
+int64_t BytesOf(const Layout& layout) { return dnnl_memory_desc_get_size(layout.get()); }
+
+std::string Serialize(const Layout& layout) {
+  size_t size = 0;
+  Check(dnnl_memory_desc_get_blob(nullptr, &size, layout.get()));
+  std::string blob(size, 0);
+  Check(dnnl_memory_desc_get_blob(reinterpret_cast<uint8_t*>(blob.data()), &size, layout.get()));
+  return blob;
+}
+
+int AddendArgument(const Call& call, int index) {
+  return DNNL_ARG_ATTR_MULTIPLE_POST_OP(index + (call.alpha != 1 ? 1 : 0)) | DNNL_ARG_SRC_1;
+}
+
+Descriptor Describe(const Call& call, const Layout& weight_layout, int threads) {
+  Check(dnnl_threadpool_interop_set_max_concurrency(threads));
+  const Layout x = LayoutOf(call.x);
+  const Layout bias = LayoutOf(call.bias);
+  const Layout out = LayoutOf(call.out);
+  const Layout weight =
+      weight_layout ? weight_layout
+                    : Make(dnnl_memory_desc_destroy, dnnl_memory_desc_create_with_tag,
+                           static_cast<int>(call.weight.shape.size()), call.weight.shape.data(),
+                           TypeOf(call.weight.value.dtype()), dnnl_format_tag_any);
+  const Attributes attributes = AttributesOf(call);
+  dnnl_primitive_desc_t created = nullptr;
+  const auto& window = call.convolution;
+  const dnnl_status_t status =
+      window ? dnnl_convolution_forward_primitive_desc_create(
+                   &created, Engine(), dnnl_forward_inference, dnnl_convolution_direct, x.get(),
+                   weight.get(), bias.get(), out.get(), window->stride.data(), window->gaps.data(),
+                   window->pad_before.data(), window->pad_after.data(), attributes.get())
+             : dnnl_matmul_primitive_desc_create(&created, Engine(), x.get(), weight.get(),
+                                                 bias.get(), out.get(), attributes.get());
+  if (status != dnnl_success) return nullptr;
+  const Descriptor descriptor(created, dnnl_primitive_desc_destroy);
+  const char* name = nullptr;
+  Check(dnnl_primitive_desc_query(created, dnnl_query_impl_info_str, 0, &name));
+  return std::string_view(name).find("ref") == std::string_view::npos ? descriptor : nullptr;
+}
+
+std::unique_ptr<Primitive> NewReorder(const Layout& from, const Layout& to, int threads) {
+  Check(dnnl_threadpool_interop_set_max_concurrency(threads));
+  const Descriptor descriptor =
+      Make(dnnl_primitive_desc_destroy, dnnl_reorder_primitive_desc_create, from.get(), Engine(),
+           to.get(), Engine(), NewAttributes().get());
+  return std::make_unique<Primitive>(descriptor, std::vector{DNNL_ARG_FROM, DNNL_ARG_TO}, threads);
+}
+
+// The objects that one run of a primitive changes, and its way to the thread pool.
+class Primitive::Session : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  explicit Session(const Primitive& owner)
+      : owner_(owner),
+        stream_(Make(dnnl_stream_destroy, dnnl_threadpool_interop_stream_create, Engine(),
+                     static_cast<threadpool_iface*>(this))) {
+    for (int argument : owner.arguments_) {
+      memories_.push_back(Make(dnnl_memory_destroy, dnnl_memory_create,
+                               LayoutOf(owner.descriptor_, argument).get(), Engine(), nullptr));
+      arguments_.push_back({argument, memories_.back().get()});
+    }
+  }
+
+  bool Run(std::span<std::byte* const> addresses, std::byte* scratch, runtime::ThreadPool& pool) {
+    pool_ = &pool;
+    task_raised_invalid_.store(false, std::memory_order_relaxed);
+    for (size_t index = 0; index < arguments_.size(); ++index) {
+      Check(dnnl_memory_set_data_handle(arguments_[index].memory,
+                                        index < addresses.size() ? addresses[index] : scratch));
+    }
+    const bool raised_invalid = RaisesInvalid([&] {
+      Check(dnnl_primitive_execute(owner_.primitive_.get(), stream_.get(),
+                                   static_cast<int>(arguments_.size()), arguments_.data()));
+    });
+    return raised_invalid || task_raised_invalid_.load(std::memory_order_relaxed);
+  }
+
+  int get_num_threads() const override { return owner_.threads_; }
+  bool get_in_parallel() const override { return is_in_task; }
+  uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+
+  void parallel_for(int count, const std::function<void(int, int)>& task) override {
+    pool_->ParallelFor(count, [&](int index) {
+      const bool was_in_task = std::exchange(is_in_task, true);
+      if (RaisesInvalid([&] { task(index, count); })) task_raised_invalid_ = true;
+      is_in_task = was_in_task;
+    });
+  }
+
+ private:
+  const Primitive& owner_;
+  runtime::ThreadPool* pool_ = nullptr;
+  std::atomic<bool> task_raised_invalid_ = false;
+  std::shared_ptr<dnnl_stream> stream_;
+  std::vector<std::shared_ptr<dnnl_memory>> memories_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+};
+
+Primitive::Primitive(Descriptor descriptor, std::vector<int> arguments, int threads)
+    : descriptor_(std::move(descriptor)), arguments_(std::move(arguments)), threads_(threads) {
+  if (descriptor_ == nullptr) Unsupported("oneDNN has no optimised implementation");
+  scratch_bytes_ = BytesOf(LayoutOf(descriptor_, DNNL_ARG_SCRATCHPAD));
+  if (scratch_bytes_ > 0) arguments_.push_back(DNNL_ARG_SCRATCHPAD);
+  Check(dnnl_threadpool_interop_set_max_concurrency(threads));
+  primitive_ = Make(dnnl_primitive_destroy, dnnl_primitive_create, descriptor_.get());
+  idle_.push_back(std::make_unique<Session>(*this));
+}
+
+Primitive::~Primitive() = default;
+
+bool Primitive::Run(std::span<std::byte* const> addresses, std::byte* scratch,
+                    runtime::ThreadPool& pool) const {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) idle_.push_back(std::make_unique<Session>(*this));
+  std::unique_ptr<Session> session = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+  const bool raised_invalid = session->Run(addresses, scratch, pool);
+  lock.lock();
+  idle_.push_back(std::move(session));
+  return raised_invalid;
+}
+
+}  // namespace frit::cpu::onednn

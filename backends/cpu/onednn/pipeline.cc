@@ -1,0 +1,28 @@
+#include "frit/backends/cpu/onednn/pipeline.h"
+
+#include "frit/backends/gemm/activation.h"
+
+namespace frit::cpu {
+
+std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inference) {
+  switch (point) {
+    case hlir::PipelinePoint::kGemmRewriting:
+      // A folded scale or transpose may have hidden an add or an activation.
+      return {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput", "GemmRewriter"};
+    case hlir::PipelinePoint::kBeforeAutoBroadcast:
+      return {"ChannelsLast", "ConvolutionRewriter"};
+    case hlir::PipelinePoint::kBeforeCustomCalls:
+      // After DenseMergePass, whose slices it folds.
+      return {"GemmViewFolding"};
+    case hlir::PipelinePoint::kBeforeFusion:
+      return inference ? Strings{"WinogradConvolution"} : Strings{};
+    default:
+      return {};
+  }
+}
+
+bool LibraryKeepsWhole(const Op& composite) {
+  return gemm::ActivatedValue(composite) && composite.result().dtype() == DType::kF32;
+}
+
+}  // namespace frit::cpu

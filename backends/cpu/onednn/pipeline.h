@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "frit/hlir/backend.h"
+
+// What the CPU's matmul and convolution libraries ask of its backend.
+namespace frit::cpu {
+
+std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inference);
+bool LibraryKeepsWhole(const Op& composite);
+
+}  // namespace frit::cpu

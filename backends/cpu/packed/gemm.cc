@@ -1,0 +1,218 @@
+#include "frit/backends/cpu/packed/gemm.h"
+
+#include <algorithm>
+
+#include "frit/backends/cpu/packed/partition.h"
+#include "frit/backends/cpu/packed/weights.h"
+#include "frit/ir/error.h"
+
+namespace frit::cpu::packed {
+namespace {
+
+using gemm::Problem;
+
+// A block of x and the unfinished sums beside it share the L2 cache.
+constexpr int64_t kMaxBlockRows = 216;
+constexpr int64_t kMaxSpanColumns = 256;
+// Less work than this, in multiply-adds, does not repay waking a thread.
+constexpr int64_t kWorkPerWorker = 1 << 16;
+
+// One problem of a kernel. The values in `problem_` outlive it only as flags.
+class Product {
+ public:
+  Product(const Problem& problem, const Routines& routines, int threads)
+      : problem_(problem),
+        routines_(routines),
+        width_(routines.panel_width),
+        y_bytes_(ByteWidth(problem.y.value.dtype())) {
+    const int64_t matrices = NumElements(problem.batch);
+    const int64_t panels = CeilDiv(problem.columns, width_);
+    const double work =
+        1.0 * matrices * std::max(problem.rows, kTileRows) * panels * width_ * problem.depth;
+    partition_ = Partition(matrices, problem.rows, panels, kMaxBlockRows,
+                           static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads)));
+    is_prepacked_ = ConstantOf(problem.y.value) != nullptr &&
+                    std::ranges::count(problem.y.batch_strides, 0) == std::ssize(problem.batch);
+    // One tile of rows reads each weight once, and does so fastest in one long stream.
+    const bool streams = is_prepacked_ && problem.rows <= kTileRows;
+    const int64_t depth_blocks = streams ? 1 : CeilDiv(problem.depth, routines.depth_block);
+    depth_block_ = RoundUp(CeilDiv(problem.depth, depth_blocks), 4);
+    sums_floats_ = partition_.max_rows() * kMaxSpanColumns;
+  }
+
+  int workers() const { return partition_.workers(); }
+  bool is_prepacked() const { return is_prepacked_; }
+  int64_t worker_bytes() const {
+    return sums_floats_ * 4 + (is_prepacked_ ? 0 : depth_block_ * width_ * y_bytes_);
+  }
+
+  Tensor Prepack(runtime::ThreadPool& pool) const {
+    const Problem& p = problem_;
+    const int64_t panels = CeilDiv(p.columns, width_);
+    const int64_t panel_bytes = p.depth * width_ * y_bytes_;
+    const std::string layout = ToString(
+        Ints{width_, y_bytes_, p.depth, p.columns, p.y.offset, p.y.row_stride, p.y.column_stride});
+    return PackOnce(p.y.value, layout, panels * panel_bytes, [&](const Tensor& y, std::byte* to) {
+      const MatrixBytes from = MatrixOfY(y.data(), 0);
+      const int tasks = pool.num_threads();
+      pool.ParallelFor(tasks, [&](int task) {
+        for (int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks; ++panel) {
+          PackPanel(from.From(0, panel * width_), p.depth, ColumnsOf(panel), width_,
+                    to + panel * panel_bytes);
+        }
+      });
+    });
+  }
+
+  // Where the operands are among the launch's buffers. -1 for one that is absent.
+  struct Slots {
+    int x, y, bias, residual, out;
+  } slots = {};
+
+  void Run(int worker, std::byte* const* buffers, std::byte* scratch) const {
+    if (worker >= workers()) return;
+    partition_.ForEachSpan(worker, kMaxSpanColumns / width_,
+                           [&](const Partition::Span& span) { RunSpan(span, buffers, scratch); });
+  }
+
+ private:
+  int64_t ColumnsOf(int64_t panel) const {
+    return std::min(width_, problem_.columns - panel * width_);
+  }
+
+  int64_t OffsetOf(const Problem::Matrices& matrices, int64_t matrix) const {
+    int64_t offset = matrices.offset;
+    for (size_t axis = problem_.batch.size(); axis-- > 0; matrix /= problem_.batch[axis]) {
+      offset += matrix % problem_.batch[axis] * matrices.batch_strides[axis];
+    }
+    return offset;
+  }
+
+  MatrixBytes MatrixOfY(const std::byte* y, int64_t matrix) const {
+    return {y + OffsetOf(problem_.y, matrix) * y_bytes_, y_bytes_, problem_.y.row_stride,
+            problem_.y.column_stride};
+  }
+
+  void RunSpan(const Partition::Span& span, std::byte* const* buffers, std::byte* scratch) const {
+    const Problem& p = problem_;
+    const auto corner = [&]<typename T = const float>(const Problem::Matrices& of, int slot,
+                                                      int64_t column) {
+      if (slot < 0) return Strided<T>();
+      return Strided<T>{reinterpret_cast<T*>(buffers[slot]) + OffsetOf(of, span.matrix) +
+                            span.first_row * of.row_stride + column * of.column_stride,
+                        of.row_stride, of.column_stride};
+    };
+    const auto prepacked = [&](int64_t panel, int64_t start) {
+      return buffers[slots.y] + (panel * p.depth + start) * width_ * y_bytes_;
+    };
+    std::byte* const own_panel = scratch + sums_floats_ * 4;
+    for (int64_t start = 0; start < p.depth; start += depth_block_) {
+      const int64_t end = std::min(start + depth_block_, p.depth);
+      PanelProduct product{.x = corner(p.x, slots.x, start),
+                           .panel = own_panel,
+                           .panel_is_f16 = y_bytes_ == 2,
+                           .rows = span.rows,
+                           .depth = end - start,
+                           .sums = reinterpret_cast<float*>(scratch),
+                           .accumulate = start > 0};
+      for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
+        const int64_t column = panel * width_;
+        product.columns = ColumnsOf(panel);
+        if (is_prepacked_) {
+          product.panel = prepacked(panel, start);
+          product.next_panel = panel + 1 < span.end_panel    ? prepacked(panel + 1, start)
+                               : end < p.depth               ? prepacked(span.first_panel, end)
+                               : column + width_ < p.columns ? prepacked(panel + 1, 0)
+                                                             : nullptr;
+        } else {
+          PackPanel(MatrixOfY(buffers[slots.y], span.matrix).From(start, column), product.depth,
+                    product.columns, width_, own_panel);
+        }
+        Epilogue epilogue;
+        if (end == p.depth) {
+          epilogue = {.alpha = static_cast<float>(p.alpha),
+                      .beta = static_cast<float>(p.beta),
+                      .bias = corner(p.bias, slots.bias, column),
+                      .residual = corner(p.residual, slots.residual, column),
+                      .activation = p.activation,
+                      .out = corner.operator()<float>(p.out, slots.out, column)};
+          product.epilogue = &epilogue;
+        }
+        routines_.multiply(product);
+        if (depth_block_ < p.depth) product.sums += span.rows * width_;
+      }
+    }
+  }
+
+  Problem problem_;
+  const Routines& routines_;
+  int64_t width_;
+  int64_t y_bytes_;
+  Partition partition_;
+  bool is_prepacked_;
+  int64_t depth_block_;
+  int64_t sums_floats_;
+};
+
+class GemmKernel : public runtime::Kernel {
+ public:
+  explicit GemmKernel(std::vector<Product> products) : products_(std::move(products)) {
+    for (const Product& product : products_) {
+      workers_ = std::max(workers_, product.workers());
+      worker_bytes_ = std::max(worker_bytes_, RoundUp(product.worker_bytes(), 256));
+    }
+  }
+
+  int64_t scratch_bytes() const override { return workers_ * worker_bytes_; }
+
+  void Run(const runtime::Launch& launch) const override {
+    launch.pool.ParallelFor(workers_, [&](int worker) {
+      for (const Product& product : products_) {
+        product.Run(worker, launch.buffers, launch.scratch + worker * worker_bytes_);
+      }
+    });
+  }
+
+ private:
+  std::vector<Product> products_;
+  int workers_ = 0;
+  int64_t worker_bytes_ = 0;
+};
+
+}  // namespace
+
+bool CanMultiply(const Problem& problem) {
+  const DType y = problem.y.value.dtype();
+  return HasRoutines() && !problem.is_empty() && problem.out.value.dtype() == DType::kF32 &&
+         (y == DType::kF32 || y == DType::kF16);
+}
+
+hlir::BuiltKernel BuildGemms(const std::vector<Problem>& problems, const Routines& routines,
+                             runtime::ThreadPool& pool) {
+  hlir::BuiltKernel built;
+  const auto read = [&](Value value) {
+    if (value) built.reads.push_back(value);
+    return value ? static_cast<int>(built.reads.size()) - 1 : -1;
+  };
+  std::vector<Product> products;
+  for (const Problem& problem : problems) {
+    Require(CanMultiply(problem), "takes only f32 operands that are not empty");
+    Product& product = products.emplace_back(problem, routines, pool.num_threads());
+    product.slots = {.x = read(problem.x.value),
+                     .y = product.is_prepacked() ? -1 : read(problem.y.value),
+                     .bias = read(problem.bias.value),
+                     .residual = read(problem.residual.value)};
+    built.writes.push_back(problem.out.value);
+  }
+  auto slot = static_cast<int>(built.reads.size());
+  for (Product& product : products) {
+    if (!product.is_prepacked()) continue;
+    built.constants.push_back(product.Prepack(pool));
+    product.slots.y = slot++;
+  }
+  for (Product& product : products) product.slots.out = slot++;
+  built.kernel = std::make_shared<GemmKernel>(std::move(products));
+  return built;
+}
+
+}  // namespace frit::cpu::packed

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "frit/ir/shape.h"
+
+namespace frit::cpu::packed {
+
+// Divides a stack of matrices among workers. A unit of work is one panel of one block of rows, and
+// each worker takes a run of consecutive units, so that it reuses the rows and knows what is next.
+class Partition {
+ public:
+  struct Span {
+    int64_t matrix;
+    int64_t first_row;
+    int64_t rows;
+    int64_t first_panel;
+    int64_t end_panel;
+  };
+
+  Partition() = default;
+  Partition(int64_t matrices, int64_t rows, int64_t panels, int64_t max_rows, int max_workers)
+      : matrices_(matrices), rows_(rows), panels_(panels) {
+    // What reading a panel once more costs, in rows.
+    constexpr int64_t kPanelCost = 4;
+    const auto slowest_worker = [&](int64_t blocks) {
+      return CeilDiv(matrices * blocks * panels, max_workers) *
+             (CeilDiv(rows, blocks) + kPanelCost);
+    };
+    const int64_t fewest = blocks_ = CeilDiv(rows, max_rows);
+    for (int64_t blocks = fewest; blocks < fewest + max_workers && blocks <= rows; ++blocks) {
+      if (slowest_worker(blocks) < slowest_worker(blocks_)) blocks_ = blocks;
+    }
+    workers_ = static_cast<int>(std::min<int64_t>(max_workers, units()));
+  }
+
+  int workers() const { return workers_; }
+  int64_t max_rows() const { return CeilDiv(rows_, blocks_); }
+
+  // Calls visit(span) for the worker's units, at most `max_panels` at a time.
+  template <typename Visit>
+  void ForEachSpan(int worker, int64_t max_panels, Visit visit) const {
+    const int64_t end = units() * (worker + 1) / workers_;
+    for (int64_t unit = units() * worker / workers_; unit < end;) {
+      const int64_t block = unit / panels_ % blocks_;
+      const int64_t first_row = rows_ * block / blocks_;
+      const int64_t panel = unit % panels_;
+      const int64_t left = std::min(end - unit, panels_ - panel);
+      const int64_t count = CeilDiv(left, CeilDiv(left, max_panels));
+      visit(Span{unit / panels_ / blocks_, first_row, rows_ * (block + 1) / blocks_ - first_row,
+                 panel, panel + count});
+      unit += count;
+    }
+  }
+
+ private:
+  int64_t units() const { return matrices_ * blocks_ * panels_; }
+
+  int64_t matrices_ = 0;
+  int64_t rows_ = 0;
+  int64_t panels_ = 0;
+  int64_t blocks_ = 1;
+  int workers_ = 0;
+};
+
+}  // namespace frit::cpu::packed

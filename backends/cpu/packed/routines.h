@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "frit/backends/gemm/activation.h"
+#include "frit/ir/target.h"
+
+// The inner loops of Frit's own GEMM and Winograd kernels, compiled once for each instruction set.
+// A panel is a strip of `panel_width` columns of the right-hand factor, stored row after row.
+namespace frit::cpu::packed {
+
+// The most rows whose sums fit in registers.
+inline constexpr int64_t kTileRows = 6;
+
+template <typename T>
+struct Strided {
+  T* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
+// out = activation(alpha·sums + beta·bias + residual). The addends may be null.
+struct Epilogue {
+  float alpha = 1;
+  float beta = 1;
+  Strided<const float> bias;
+  Strided<const float> residual;
+  gemm::Activation activation;
+  Strided<float> out;
+};
+
+// sums = x·panel, or sums += x·panel.
+struct PanelProduct {
+  Strided<const float> x;
+  const std::byte* panel = nullptr;
+  bool panel_is_f16 = false;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  // Laid out as a panel.
+  float* sums = nullptr;
+  bool accumulate = false;
+  // The next product's panel, which is fetched into the cache meanwhile. May be null.
+  const std::byte* next_panel = nullptr;
+  // If set, the sums are complete.
+  const Epilogue* epilogue = nullptr;
+};
+
+// One tile of Winograd's F(size x size, 3x3), with `size` 2 or 4, and its (size + 2)² points.
+struct WinogradTile {
+  int size = 0;
+  int64_t channels = 0;
+  // Channel c of point p is at `points[p * point_stride + c]`.
+  float* points = nullptr;
+  int64_t point_stride = 0;
+  // The tile's first pixel, which may lie outside the NHWC image, and that image's size.
+  int64_t top = 0;
+  int64_t left = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+struct Routines {
+  int64_t panel_width;
+  // How much of the depth to take at once, so that a panel stays in the cache that feeds the loop.
+  int64_t depth_block;
+  void (*multiply)(const PanelProduct&);
+  // Each of `channels` groups of 9 panel rows becomes one row of each point's panel.
+  void (*transform_weights)(int size, const float* taps, int64_t channels, float* panels);
+  void (*transform_input)(const WinogradTile&, const float* image);
+  // The epilogue's rows are the image's pixels. Returns whether every sum was finite.
+  bool (*transform_output)(const WinogradTile&, const Epilogue&);
+};
+
+extern const Routines kAvx2Routines;
+extern const Routines kAvx512Routines;
+
+// Whether this machine runs any of them.
+bool HasRoutines();
+const Routines& RoutinesFor(const Target& target);
+
+}  // namespace frit::cpu::packed

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "frit/backends/cpu/packed/routines.h"
+
+// For simd_routines.cc alone. Everything is static and calls no inline function of another header,
+// because the linker would be free to keep a copy that was compiled for AVX-512.
+namespace frit::cpu::packed {
+
+static constexpr int64_t kLanes = FRIT_LANES;
+using Vector = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+using IntVector = int32_t __attribute__((vector_size(4 * kLanes)));
+
+#define FRIT_INLINE [[gnu::always_inline]] static inline
+#define FRIT_UNROLL _Pragma("GCC unroll 8")
+
+FRIT_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+FRIT_INLINE Vector Splat(float x) { return x - Vector{}; }
+FRIT_INLINE Vector Load(const float* from) { return *reinterpret_cast<const Vector*>(from); }
+FRIT_INLINE void Store(Vector x, float* to) { *reinterpret_cast<Vector*>(to) = x; }
+
+// From f16.
+FRIT_INLINE Vector Load(const uint16_t* from) {
+#if FRIT_LANES == 16 && defined(__AVX512F__)
+  return _mm512_maskz_cvtph_ps(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#else
+  Vector x;
+  for (int part = 0; part < kLanes / 8; ++part) {
+    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from) + part);
+    _mm256_storeu_ps(reinterpret_cast<float*>(&x) + 8 * part, _mm256_cvtph_ps(halves));
+  }
+  return x;
+#endif
+}
+
+[[gnu::noinline]] static Vector Gather(const float* from, int64_t stride, int64_t count) {
+  Vector x{};
+  for (int64_t lane = 0; lane < count; ++lane) x[lane] = from[lane * stride];
+  return x;
+}
+
+// These two touch the first `count` lanes, or all if there are fewer.
+FRIT_INLINE Vector Load(const float* from, int64_t stride, int64_t count) {
+  if (stride == 1 && count >= kLanes) [[likely]] {
+    return Load(from);
+  }
+  return stride == 0 ? Splat(*from) : Gather(from, stride, Least(count, kLanes));
+}
+
+FRIT_INLINE void Store(Vector x, float* to, int64_t stride, int64_t count) {
+  if (stride == 1 && count >= kLanes) [[likely]] {
+    return Store(x, to);
+  }
+  for (int64_t lane = 0; lane < Least(count, kLanes); ++lane) to[lane * stride] = x[lane];
+}
+
+// Keeps NaN.
+FRIT_INLINE Vector Clamp(Vector x, Vector low, Vector high) {
+  x = low > x ? low : x;
+  return high < x ? high : x;
+}
+
+template <typename... Higher>
+FRIT_INLINE Vector Polynomial(Vector x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return Splat(constant);
+  } else {
+    return Polynomial(x, higher...) * x + constant;
+  }
+}
+
+// For x <= 0, and 0 where the result is not a normal number.
+FRIT_INLINE Vector Exp(Vector x) {
+  // Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
+  constexpr float kRounder = 0x1.8p23f + 127;
+  const Vector shifted = x * 1.44269504f + kRounder;
+  const Vector whole = shifted - kRounder;
+  const Vector rest = x - whole * 0.693359375f + whole * 2.12194440e-4f;
+  const Vector power = __builtin_bit_cast(Vector, __builtin_bit_cast(IntVector, shifted) << 23);
+  const Vector series =
+      Polynomial(rest, 1.f, 1.f, 1 / 2.f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f);
+  return x < -87.f ? Vector{} : series * power;
+}
+
+FRIT_INLINE Vector Abs(Vector x) {
+  return __builtin_bit_cast(Vector, __builtin_bit_cast(IntVector, x) & INT32_MAX);
+}
+
+FRIT_INLINE Vector Sigmoid(Vector x) {
+  const Vector small = Exp(-Abs(x));
+  return (x < 0.f ? small : Splat(1)) / (1.f + small);
+}
+
+// By Abramowitz and Stegun's 7.1.26 for erfc, whose error is below 1.5e-7.
+FRIT_INLINE Vector NormalCdf(Vector x) {
+  const Vector t = 1.f / (1.f + Abs(x) * (0.3275911f * 0.70710678f));
+  const Vector tail =
+      0.5f * t * Exp(-0.5f * x * x) *
+      Polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
+  return x < 0.f ? tail : 1.f - tail;
+}
+
+}  // namespace frit::cpu::packed

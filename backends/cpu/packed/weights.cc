@@ -1,0 +1,108 @@
+#include "frit/backends/cpu/packed/weights.h"
+
+#include <xmmintrin.h>
+
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "absl/hash/hash.h"
+#include "frit/ir/primitives.h"
+#include "frit/runtime/executable.h"
+
+namespace frit::cpu::packed {
+namespace {
+
+template <typename Element>
+void CopyElements(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width,
+                  Element* to) {
+  const auto* data = reinterpret_cast<const Element*>(from.data);
+  const int64_t row_stride = from.row_stride;
+  const int64_t column_stride = from.column_stride;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      to[row * width + column] = data[row * row_stride + column * column_stride];
+    }
+  }
+}
+
+// `rows` and `columns` are multiples of 4.
+void TransposeFloats(const float* from, int64_t column_stride, int64_t rows, int64_t columns,
+                     int64_t width, float* to) {
+  for (int64_t row = 0; row < rows; row += 4) {
+    for (int64_t column = 0; column < columns; column += 4) {
+      const float* corner = from + column * column_stride + row;
+      __m128 a = _mm_loadu_ps(corner);
+      __m128 b = _mm_loadu_ps(corner + column_stride);
+      __m128 c = _mm_loadu_ps(corner + 2 * column_stride);
+      __m128 d = _mm_loadu_ps(corner + 3 * column_stride);
+      _MM_TRANSPOSE4_PS(a, b, c, d);
+      float* line = to + row * width + column;
+      _mm_storeu_ps(line, a);
+      _mm_storeu_ps(line + width, b);
+      _mm_storeu_ps(line + 2 * width, c);
+      _mm_storeu_ps(line + 3 * width, d);
+    }
+  }
+}
+
+}  // namespace
+
+const Tensor* ConstantOf(Value value) {
+  const Op* op = value.producer();
+  if (op != nullptr && op->def().name() == kReshape) op = op->operand(0).producer();
+  return op != nullptr && op->Is(kConstant) ? &(*op)["value"].tensor() : nullptr;
+}
+
+Tensor PackOnce(Value weight, std::string_view layout, int64_t bytes,
+                absl::FunctionRef<void(const Tensor& from, std::byte* to)> pack) {
+  const Tensor& source = *ConstantOf(weight);
+  const TensorType type{DType::kU8, {bytes}};
+  const auto packed = [&] {
+    Tensor result = runtime::AllocateHostTensor(type);
+    pack(source, result.data());
+    return result;
+  };
+  if (weight.num_uses() == 1) return packed();
+
+  // The hash is there because the address may hold other numbers by the next compilation.
+  using Key = std::tuple<const void*, size_t, std::string>;
+  const Key key(source.data(),
+                absl::HashOf(std::string_view(source.data<char>(), source.num_bytes())), layout);
+  static std::mutex mutex;
+  static auto* live = new std::map<Key, std::weak_ptr<std::byte>>;
+  const std::lock_guard lock(mutex);
+  std::erase_if(*live, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<std::byte> storage = (*live)[key].lock();
+  if (storage == nullptr) (*live)[key] = storage = packed().storage();
+  return Tensor(type, storage.get(), storage);
+}
+
+void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width,
+               std::byte* to) {
+  const int64_t row_bytes = width * from.element_bytes;
+  if (columns < width) std::memset(to, 0, rows * row_bytes);
+  if (from.column_stride == 1) {
+    const int64_t bytes = columns * from.element_bytes;
+    for (int64_t row = 0; row < rows; ++row, to += row_bytes) {
+      const std::byte* line = from.From(row, 0).data;
+      int64_t done = 0;
+      // Pieces of a fixed size are copied without a call.
+      for (; done + 64 <= bytes; done += 64) std::memcpy(to + done, line + done, 64);
+      if (done < bytes) std::memcpy(to + done, line + done, bytes - done);
+    }
+  } else if (from.element_bytes == 2) {
+    CopyElements(from, rows, columns, width, reinterpret_cast<uint16_t*>(to));
+  } else {
+    auto* floats = reinterpret_cast<float*>(to);
+    const int64_t top = from.row_stride == 1 ? rows / 4 * 4 : 0;
+    const int64_t left = columns / 4 * 4;
+    TransposeFloats(reinterpret_cast<const float*>(from.data), from.column_stride, top, left, width,
+                    floats);
+    CopyElements(from.From(0, left), top, columns - left, width, floats + left);
+    CopyElements(from.From(top, 0), rows - top, columns, width, floats + top * width);
+  }
+}
+
+}  // namespace frit::cpu::packed

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "frit/ir/op.h"
+
+namespace frit::cpu::packed {
+
+// Null unless the value is a constant, or a reshape of one.
+const Tensor* ConstantOf(Value value);
+
+// The constant `weight` in another layout: `bytes` bytes, which `pack` writes. Calls that share a
+// weight and name the same `layout` share the result.
+Tensor PackOnce(Value weight, std::string_view layout, int64_t bytes,
+                absl::FunctionRef<void(const Tensor& from, std::byte* to)> pack);
+
+// A matrix of f32 or f16. Strides count elements.
+struct MatrixBytes {
+  const std::byte* data;
+  int64_t element_bytes;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  MatrixBytes From(int64_t row, int64_t column) const {
+    return {data + (row * row_stride + column * column_stride) * element_bytes, element_bytes,
+            row_stride, column_stride};
+  }
+};
+
+// Copies a corner of `from` into rows of `width` elements, and pads them with zeros.
+void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width,
+               std::byte* to);
+
+}  // namespace frit::cpu::packed

@@ -1,0 +1,217 @@
+#include "frit/backends/cpu/packed/winograd.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "frit/backends/cpu/packed/partition.h"
+#include "frit/backends/cpu/packed/weights.h"
+#include "frit/backends/gemm/ops.h"
+#include "frit/ir/error.h"
+
+namespace frit::cpu::packed {
+namespace {
+
+// The input transform takes whole vectors of channels.
+constexpr int64_t kChannelMultiple = 16;
+// A block's transformed input should stay in the L2 cache, and its tiles should be enough to repay
+// one pass over the weights.
+constexpr int64_t kBlockBytes = 256 << 10;
+constexpr int64_t kLeastBlockTiles = 5 * kTileRows;
+// Keeps the points of a tile out of each other's cache sets.
+constexpr int64_t kPointPadding = 16;
+
+int64_t PointsOf(int tile_size) { return int64_t{tile_size + 2} * (tile_size + 2); }
+
+int64_t TilesOf(Value result, int tile_size) {
+  return result.size(0) * CeilDiv(result.size(1), tile_size) * CeilDiv(result.size(2), tile_size);
+}
+
+class WinogradKernel : public runtime::Kernel {
+ public:
+  WinogradKernel(const Op& op, int tile_size, const hlir::BuiltKernel& direct,
+                 const Routines& routines, int threads)
+      : direct_(direct.kernel),
+        routines_(routines),
+        size_(tile_size),
+        points_(PointsOf(tile_size)),
+        in_(op.operand(0).shape()),
+        out_(op.result().shape()),
+        num_reads_(std::ssize(direct.reads)) {
+    const gemm::Convolution convolution = gemm::ConvolutionOf(op);
+    pad_ = convolution.window.pad_before;
+    activation_ = convolution.activation;
+    const auto slot = [&](Value value) {
+      return std::ranges::find(direct.reads, value) - direct.reads.begin();
+    };
+    x_slot_ = slot(convolution.x);
+    bias_slot_ = slot(convolution.bias);
+    residual_slot_ = slot(convolution.residual);
+    const int64_t block_tiles = kBlockBytes / (points_ * in_[3] * 4) / kTileRows * kTileRows;
+    partition_ = Partition(1, TilesOf(op.result(), size_), CeilDiv(out_[3], routines.panel_width),
+                           std::max(block_tiles, kLeastBlockTiles), threads);
+    input_stride_ = partition_.max_rows() * in_[3] + kPointPadding;
+    sums_stride_ = partition_.max_rows() * routines.panel_width + kPointPadding;
+  }
+
+  int64_t scratch_bytes() const override {
+    return std::max(partition_.workers() * worker_floats() * 4, direct_->scratch_bytes());
+  }
+
+  void Run(const runtime::Launch& launch) const override {
+    std::atomic<bool> all_finite = true;
+    launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
+      float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
+      partition_.ForEachSpan(worker, out_[3], [&](const Partition::Span& span) {
+        if (!RunSpan(span, launch.buffers, scratch)) all_finite = false;
+      });
+    });
+    if (all_finite) return;
+    // Its buffers are these without the packed weights.
+    std::byte* buffers[5];
+    *std::copy_n(launch.buffers, num_reads_, buffers) = launch.buffers[num_reads_ + 1];
+    runtime::Launch again = launch;
+    again.buffers = buffers;
+    direct_->Run(again);
+  }
+
+ private:
+  int64_t worker_floats() const { return points_ * (input_stride_ + sums_stride_); }
+
+  // Sets the tile's place in the result, and returns which image of the batch it is in.
+  int64_t Locate(int64_t index, WinogradTile& tile) const {
+    const int64_t across = CeilDiv(out_[2], size_);
+    const int64_t down = CeilDiv(out_[1], size_);
+    tile.left = index % across * size_;
+    tile.top = index / across % down * size_;
+    return index / across / down;
+  }
+
+  bool RunSpan(const Partition::Span& span, std::byte* const* buffers, float* inputs) const {
+    const auto floats = [&](int64_t slot) { return reinterpret_cast<float*>(buffers[slot]); };
+    const int64_t channels = in_[3];
+    for (int64_t row = 0; row < span.rows; ++row) {
+      WinogradTile tile{size_,  channels, inputs + row * channels, input_stride_, 0, 0,
+                        in_[1], in_[2]};
+      const int64_t image = Locate(span.first_row + row, tile);
+      tile.top -= pad_[0];
+      tile.left -= pad_[1];
+      routines_.transform_input(tile, floats(x_slot_) + image * in_[1] * in_[2] * channels);
+    }
+
+    const int64_t width = routines_.panel_width;
+    const int64_t panel_bytes = channels * width * 4;
+    float* const sums = inputs + points_ * input_stride_;
+    bool all_finite = true;
+    for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
+      const int64_t columns = std::min(width, out_[3] - panel * width);
+      for (int64_t point = 0; point < points_; ++point) {
+        const std::byte* weights = buffers[num_reads_] + (panel * points_ + point) * panel_bytes;
+        routines_.multiply({.x = {inputs + point * input_stride_, channels, 1},
+                            .panel = weights,
+                            .rows = span.rows,
+                            .columns = columns,
+                            .depth = channels,
+                            .sums = sums + point * sums_stride_,
+                            .next_panel = weights + panel_bytes});
+      }
+      for (int64_t row = 0; row < span.rows; ++row) {
+        WinogradTile tile{size_, columns, sums + row * width, sums_stride_, 0, 0, out_[1], out_[2]};
+        const int64_t image = Locate(span.first_row + row, tile);
+        const int64_t offset = image * out_[1] * out_[2] * out_[3] + panel * width;
+        Epilogue epilogue{.activation = activation_,
+                          .out = {floats(num_reads_ + 1) + offset, out_[3], 1}};
+        if (bias_slot_ < num_reads_) epilogue.bias = {floats(bias_slot_) + panel * width, 0, 1};
+        if (residual_slot_ < num_reads_) {
+          epilogue.residual = {floats(residual_slot_) + offset, out_[3], 1};
+        }
+        all_finite &= routines_.transform_output(tile, epilogue);
+      }
+    }
+    return all_finite;
+  }
+
+  std::shared_ptr<const runtime::Kernel> direct_;
+  const Routines& routines_;
+  int size_;
+  int64_t points_;
+  // NHWC.
+  Shape in_;
+  Shape out_;
+  Ints pad_;
+  gemm::Activation activation_;
+  // The packed weights and then the result follow the reads. An absent operand's slot is past them.
+  int64_t num_reads_;
+  int64_t x_slot_;
+  int64_t bias_slot_;
+  int64_t residual_slot_;
+  Partition partition_;
+  int64_t input_stride_;
+  int64_t sums_stride_;
+};
+
+Tensor PackWeights(Value weight, int tile_size, const Routines& routines,
+                   runtime::ThreadPool& pool) {
+  const int64_t width = routines.panel_width;
+  const int64_t outputs = weight.size(0);
+  const int64_t inputs = weight.size(1);
+  const int64_t panels = CeilDiv(outputs, width);
+  const int64_t panel_floats = PointsOf(tile_size) * inputs * width;
+  const std::string layout = absl::StrCat("winograd", ToString(Ints{tile_size, width, inputs}));
+  return PackOnce(
+      weight, layout, panels * panel_floats * 4, [&](const Tensor& from, std::byte* to) {
+        const int tasks = pool.num_threads();
+        const Tensor taps({DType::kF32, {tasks, inputs * 9, width}});
+        const MatrixBytes matrix{from.data(), 4, 1, inputs * 9};
+        pool.ParallelFor(tasks, [&](int task) {
+          float* own = taps.data<float>() + task * inputs * 9 * width;
+          for (int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks;
+               ++panel) {
+            PackPanel(matrix.From(0, panel * width), inputs * 9,
+                      std::min(width, outputs - panel * width), width,
+                      reinterpret_cast<std::byte*>(own));
+            routines.transform_weights(tile_size, own, inputs,
+                                       reinterpret_cast<float*>(to) + panel * panel_floats);
+          }
+        });
+      });
+}
+
+}  // namespace
+
+int WinogradTileSize(const Op& op) {
+  const gemm::Convolution convolution = gemm::ConvolutionOf(op);
+  const Window& window = convolution.window;
+  const Value result = op.result();
+  const int64_t inputs = convolution.weight.size(1);
+  const int64_t outputs = convolution.weight.size(0);
+  if (!HasRoutines() || result.dtype() != DType::kF32 || !ConstantOf(convolution.weight) ||
+      !window.channels_last || convolution.groups != 1 || window.size != Ints{3, 3} ||
+      window.stride != Ints{1, 1} || window.dilation != Ints{1, 1} ||
+      inputs % kChannelMultiple != 0 || inputs == 0 || result.num_elements() == 0) {
+    return 0;
+  }
+  // Costs are in multiply-adds for each pair of an input and an output channel.
+  constexpr double kReadingAWeight = 16;
+  constexpr double kTransformingAPoint = 12;
+  constexpr double kRequiredGain = 1.2;
+  const double transforms = kTransformingAPoint * (inputs + outputs) / inputs / outputs;
+  double best_cost = 9 * (result.num_elements() / outputs + kReadingAWeight) / kRequiredGain;
+  int best_size = 0;
+  for (int size : {2, 4}) {
+    const double cost =
+        PointsOf(size) * (TilesOf(result, size) * (1 + transforms) + kReadingAWeight);
+    if (cost < best_cost) std::tie(best_cost, best_size) = std::pair(cost, size);
+  }
+  return best_size;
+}
+
+hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, hlir::BuiltKernel direct,
+                                const Routines& routines, runtime::ThreadPool& pool) {
+  Require(tile_size != 0, "Winograd's algorithm does not suit this convolution");
+  direct.kernel = std::make_shared<WinogradKernel>(convolution, tile_size, direct, routines,
+                                                   pool.num_threads());
+  direct.constants = {PackWeights(convolution.operand(1), tile_size, routines, pool)};
+  return direct;
+}
+
+}  // namespace frit::cpu::packed

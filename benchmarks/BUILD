@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_py_binary", "frit_py_test")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_binary", "frit_py_test")
 
 frit_py_test(
     name = "benchmarks_test",
@@ -23,4 +23,16 @@ frit_py_binary(
         "//tools:frit",
     ],
     module = "benchmarks.fp16_linears",
+)
+
+frit_cc_binary(
+    name = "pipeline_scaling",
+    srcs = ["pipeline_scaling.cc"],
+    deps = [
+        "//backends/cpu",
+        "//backends/interpreter",
+        "//frontend/ops",
+        "//passes:flags",
+        "@com_github_gflags_gflags//:gflags",
+    ],
 )

@@ -60,6 +60,14 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "stored_forms",
+    srcs = ["stored_forms.cc"],
+    hdrs = ["stored_forms.h"],
+    visibility = ["//ir:__subpackages__"],
+    deps = [":ir"],
+)
+
+frit_cc_library(
     name = "rewriter",
     srcs = ["rewriter.cc"],
     hdrs = ["rewriter.h"],

@@ -86,6 +86,8 @@ frit_cc_test(
     deps = [
         ":flags",
         ":passes",
+        "//frontend/ops",
         "//passes/testing",
+        "@com_github_gflags_gflags//:gflags",
     ],
 )

@@ -51,7 +51,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   inference ? add({"RemoveDetach", "FreezeParameters"}) : opt_in("RemoveDetach");
   if (!inference) opt_in("FreezeParameters");
   // These match composites, so they come before casts and reshapes get between them.
-  // inference ? add({"FoldBatchNorm"}) : opt_in("FoldBatchNorm");
+  inference ? add({"FoldBatchNorm"}) : opt_in("FoldBatchNorm");
   // The longer pattern first, or the shorter would take its linear.
   opt_in("LinearReluDynamicFp16UnpackedWeight");
   opt_in("LinearDynamicFp16UnpackedWeight");

@@ -1,6 +1,7 @@
 #include "absl/strings/match.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
+#include "frit/ir/proto/serialize.h"
 #include "frit/ir/text/text.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
@@ -15,16 +16,21 @@ namespace {
 
 constexpr int64_t kMostPrintedElements = 1024;
 
+bool WritesProtobuf() { return absl::EndsWithIgnoreCase(FLAGS_output, ".fritpb"); }
+
 std::string Emit(const Module& module) {
   if (FLAGS_output.empty())
     return PrintModule(module, {.elide_constants_above = kMostPrintedElements});
-  OrThrow(WriteFileAtomically(FLAGS_output, PrintModule(module, {.locations = true})));
+  OrThrow(WriteFileAtomically(FLAGS_output, WritesProtobuf()
+                                                ? OrThrow(SerializeModule(module))
+                                                : PrintModule(module, {.locations = true})));
   return "";
 }
 
 std::string Opt(const std::string& model_path) {
-  Require(FLAGS_output.empty() || absl::EndsWithIgnoreCase(FLAGS_output, ".frit"),
-          "--output must end in .frit, and '", FLAGS_output, "' does not");
+  Require(
+      FLAGS_output.empty() || WritesProtobuf() || absl::EndsWithIgnoreCase(FLAGS_output, ".frit"),
+      "--output must end in .frit or .fritpb, and '", FLAGS_output, "' does not");
   const passes::OptimizeOptions options = PassesFromFlags();
   frontend::Program program = LoadModel(model_path).program;
   const Target target = TargetFromFlags();

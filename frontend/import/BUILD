@@ -26,3 +26,15 @@ frit_cc_library(
     ],
     alwayslink = True,
 )
+
+# Registers the importer for .fritpb files.
+frit_cc_library(
+    name = "proto",
+    srcs = ["proto.cc"],
+    deps = [
+        ":load",
+        "//frontend/ops",
+        "//ir/proto",
+    ],
+    alwayslink = True,
+)

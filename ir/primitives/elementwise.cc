@@ -79,11 +79,40 @@ Types InferArithmetic(const Entry& entry, const Op& op) {
       {IsComparison(entry.op) ? DType::kBool : x.dtype(), BroadcastShapes(x.shape(), y.shape())}};
 }
 
+// Loads elements [start, start + count) of `x` as if it were broadcast to `shape`.
+template <typename Wide>
+void LoadBroadcast(const Tensor& x, const Shape& shape, const Ints& strides, int64_t start,
+                   int64_t count, Wide* out) {
+  // Over the last axes, `x` is either one element or a dense run.
+  int64_t run = 1;
+  bool repeats = false;
+  int64_t outer_rank = std::ssize(shape);
+  for (; outer_rank > 0; run *= shape[--outer_rank]) {
+    if (shape[outer_rank - 1] == 1) continue;
+    if (run > 1 && repeats != (strides[outer_rank - 1] == 0)) break;
+    repeats = strides[outer_rank - 1] == 0;
+  }
+  for (int64_t done = 0; done < count;) {
+    const int64_t within = (start + done) % run;
+    const int64_t length = std::min(run - within, count - done);
+    int64_t offset = repeats ? 0 : within;
+    for (int64_t axis = outer_rank, rest = (start + done) / run; axis-- > 0; rest /= shape[axis]) {
+      offset += rest % shape[axis] * strides[axis];
+    }
+    LoadElements(x.dtype(), x.data() + offset * ByteWidth(x.dtype()), repeats ? 1 : length,
+                 out + done);
+    if (repeats) std::fill_n(out + done + 1, length - 1, Wide{out[done]});
+    done += length;
+  }
+}
+
 // In chunks, because constant folding sends whole weights through here.
 Tensors EvaluateArithmetic(const Op& op, const Tensors& operands, EvaluationState&) {
   const Tensor result(op.result().type());
-  const Tensor x = Broadcast(operands.front(), result.shape());
-  const Tensor y = Broadcast(operands.back(), result.shape());
+  const Tensor& x = operands.front();
+  const Tensor& y = operands.back();
+  const Ints x_strides = BroadcastStrides(x.shape(), result.shape());
+  const Ints y_strides = BroadcastStrides(y.shape(), result.shape());
   const bool negates_bools = op.def().scalar_op == kNot && x.dtype() == DType::kBool;
   InWideType(x.dtype(), [&]<typename Wide>(Wide) {
     constexpr int64_t kChunk = 512;
@@ -92,8 +121,8 @@ Tensors EvaluateArithmetic(const Op& op, const Tensors& operands, EvaluationStat
     const int64_t total = result.num_elements();
     for (int64_t start = 0; start < total; start += kChunk) {
       const int64_t count = std::min(kChunk, total - start);
-      LoadElements(x.dtype(), x.data() + start * ByteWidth(x.dtype()), count, a);
-      LoadElements(y.dtype(), y.data() + start * ByteWidth(y.dtype()), count, b);
+      LoadBroadcast(x, result.shape(), x_strides, start, count, a);
+      LoadBroadcast(y, result.shape(), y_strides, start, count, b);
       if (negates_bools) std::fill_n(b, count, 1);
       ApplyScalarOp(negates_bools ? kXor : op.def().scalar_op, a, b, count, a);
       StoreElements(a, count, result.dtype(), result.data() + start * ByteWidth(result.dtype()));

@@ -21,6 +21,7 @@ frit_cc_library(
     deps = [
         "//ir",
         "//ir:rewriter",
+        "//ir:stored_forms",
     ],
 )
 

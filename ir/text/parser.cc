@@ -149,12 +149,7 @@ absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text,
     auto module = std::make_unique<Module>();
     text::FillBlock(syntax.body, module->body(), nullptr);
     module->SetOutputs(module->body().results(), text::OutputNamesOf(syntax.body));
-    if (syntax.op_versions) {
-      module->op_versions() = *syntax.op_versions;
-      for (const Op* op : module->body().AllOps()) {
-        if (op->def().version != 0) module->op_versions().emplace(op->def().name(), 0);
-      }
-    }
+    if (syntax.op_versions) LoadOpVersions(*syntax.op_versions, *module);
     const absl::Status status = Verify(*module);
     Require(status.ok(), file_name, ": ", status.message());
     return module;

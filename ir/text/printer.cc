@@ -77,15 +77,11 @@ class Printer {
 
  private:
   void PrintHeader(const Module& module) {
-    auto versions = module.op_versions();
-    for (const Op* op : module.body().AllOps()) {
-      if (op->def().version != 0) versions.emplace(op->def().name(), op->def().version);
-    }
     const auto entry_text = [](const auto& entry) {
       return absl::StrCat(Spelled(entry.first), "=", entry.second);
     };
     absl::StrAppend(&out_, "frit ", text::kFormatVersion, " op_versions(",
-                    Joined(versions, entry_text), ")\n");
+                    Joined(OpVersionsToStore(module), entry_text), ")\n");
   }
 
   // The first value to have a name keeps it. The others get a number.

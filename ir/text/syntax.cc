@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -66,16 +65,10 @@ Tensor TakeEncodedElements(Scanner& in, const TensorType& type) {
   const Position position = in.position();
   std::string bytes;
   if (!absl::Base64Unescape(in.TakeString(), &bytes)) FailAt(position, "this is not base64");
-  if (std::ssize(bytes) != type.num_bytes()) {
-    FailAt(position, type, " needs ", type.num_bytes(), " bytes, not ", bytes.size());
-  }
-  if (type.dtype == DType::kBool && bytes.find_first_not_of({'\0', '\1'}) != std::string::npos) {
-    FailAt(position, "a bool must be the byte 0 or 1");
-  }
+  const absl::StatusOr<Tensor> tensor = Guard([&] { return TensorFromBytes(type, bytes); });
+  if (!tensor.ok()) FailAt(position, tensor.status().message());
   in.Expect("}");
-  Tensor tensor(type);
-  std::memcpy(tensor.data(), bytes.data(), bytes.size());
-  return tensor;
+  return *tensor;
 }
 
 Tensor TakeElements(Scanner& in, const TensorType& type) {

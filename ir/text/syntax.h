@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "frit/ir/module.h"
+#include "frit/ir/stored_forms.h"
 #include "frit/ir/text/scanner.h"
 
 // Text as it is written, before names and types are resolved. A pattern has only this form.
@@ -55,7 +54,7 @@ struct BlockSyntax {
 };
 
 struct ModuleSyntax {
-  std::optional<std::map<std::string, int, std::less<>>> op_versions;
+  std::optional<OpVersions> op_versions;
   BlockSyntax body;
 };
 

@@ -1,0 +1,234 @@
+#include "frit/ir/proto/serialize.h"
+
+#include <limits>
+
+#include "absl/container/flat_hash_map.h"
+#include "frit/ir/error.h"
+#include "frit/ir/proto/module.pb.h"
+#include "frit/ir/stored_forms.h"
+#include "frit/ir/verifier.h"
+
+namespace frit {
+namespace {
+
+constexpr int kFormatVersion = 1;
+constexpr int64_t kNoValue = -1;
+
+using ValueNumbers = absl::flat_hash_map<Value, int64_t>;
+
+void CheckSize(size_t bytes) {
+  if (bytes <= std::numeric_limits<int>::max()) return;
+  Unsupported("the protobuf form holds less than 2 GB, not ", bytes, " bytes");
+}
+
+void WriteType(const TensorType& type, proto::Type& out) {
+  out.set_dtype(DTypeName(type.dtype));
+  out.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
+}
+
+void WriteValue(Value value, ValueNumbers& numbers, proto::Value& out) {
+  numbers.emplace(value, std::ssize(numbers));
+  out.set_name(value.name());
+  WriteType(value.type(), *out.mutable_type());
+}
+
+template <typename Items, typename List>
+void WriteList(const Items& items, List& out) {
+  out.mutable_items()->Assign(items.begin(), items.end());
+}
+
+void WriteArgument(const Argument& argument, const ValueNumbers& numbers, proto::Argument& out) {
+  if (argument.Is<Scalar>()) {
+    if (argument.scalar().dtype() == DType::kBool) return out.set_boolean(argument.boolean());
+    return argument.scalar().is_float() ? out.set_real(argument.real())
+                                        : out.set_integer(argument.integer());
+  }
+  if (argument.Is<std::string>()) out.set_text(argument.string());
+  if (argument.Is<DType>()) out.set_dtype(DTypeName(argument.dtype()));
+  if (argument.Is<Ints>()) WriteList(argument.ints(), *out.mutable_ints());
+  if (argument.Is<Floats>()) WriteList(argument.floats(), *out.mutable_floats());
+  if (argument.Is<Strings>()) WriteList(argument.strings(), *out.mutable_strings());
+  if (argument.Is<Tensor>()) {
+    const Tensor& tensor = argument.tensor();
+    WriteType(tensor.type(), *out.mutable_data()->mutable_type());
+    out.mutable_data()->set_elements(std::string_view(tensor.data<char>(), tensor.num_bytes()));
+  }
+  if (argument.Is<Value>()) out.set_value(numbers.at(argument.value()));
+  if (argument.Is<Values>()) {
+    proto::Argument::Ints& list = *out.mutable_values();
+    for (Value value : argument.values()) list.add_items(value ? numbers.at(value) : kNoValue);
+  }
+}
+
+void WriteBlock(const Block& block, proto::Block& out) {
+  ValueNumbers numbers;
+  for (Value input : block.inputs()) WriteValue(input, numbers, *out.add_inputs());
+  for (const Op* op : block.ops()) {
+    proto::Op& stored = *out.add_ops();
+    stored.set_name(op->def().name());
+    stored.set_api(op->api());
+    stored.set_location(op->location().text());
+    if (op->group() != kNoGroup) stored.set_group(op->group());
+    for (const auto& [name, argument] : op->named_arguments()) {
+      proto::Argument& stored_argument = *stored.add_arguments();
+      stored_argument.set_name(name);
+      WriteArgument(argument, numbers, stored_argument);
+    }
+    for (const Block* nested : op->blocks()) WriteBlock(*nested, *stored.add_blocks());
+    for (Value result : op->results()) WriteValue(result, numbers, *stored.add_results());
+  }
+  for (Value result : block.results()) out.add_results(numbers.at(result));
+}
+
+DType ReadDType(std::string_view name) {
+  const std::optional<DType> dtype = ParseDType(name);
+  Require(dtype.has_value(), "unknown dtype '", name, "'");
+  return *dtype;
+}
+
+TensorType ReadType(const proto::Type& type) {
+  const Shape shape(type.shape().begin(), type.shape().end());
+  CheckShape(shape);
+  return {ReadDType(type.dtype()), shape};
+}
+
+// The tensor takes the bytes out of the message, so that weights are not held twice.
+Tensor TakeData(proto::Argument::Data& data) {
+  const std::string bytes = std::move(*data.mutable_elements());
+  return TensorFromBytes(ReadType(data.type()), bytes);
+}
+
+Value ValueAt(int64_t number, const Values& values) {
+  Require(number >= 0 && number < std::ssize(values), "value ", number, " is not defined");
+  return values[number];
+}
+
+template <typename Items, typename List>
+Items ReadList(const List& list) {
+  return Items(list.items().begin(), list.items().end());
+}
+
+Argument TakeArgument(proto::Argument& argument, const Values& values) {
+  if (argument.has_boolean()) return argument.boolean();
+  if (argument.has_integer()) return argument.integer();
+  if (argument.has_real()) return argument.real();
+  if (argument.has_text()) return argument.text();
+  if (argument.has_dtype()) return ReadDType(argument.dtype());
+  if (argument.has_ints()) return ReadList<Ints>(argument.ints());
+  if (argument.has_floats()) return ReadList<Floats>(argument.floats());
+  if (argument.has_strings()) return ReadList<Strings>(argument.strings());
+  if (argument.has_data()) return TakeData(*argument.mutable_data());
+  if (argument.has_value()) return ValueAt(argument.value(), values);
+  if (!argument.has_values()) return {};
+  Values list;
+  for (int64_t number : argument.values().items()) {
+    list.push_back(number == kNoValue ? Value() : ValueAt(number, values));
+  }
+  return list;
+}
+
+void TakeBlock(proto::Block& stored, Block& block);
+
+Op& TakeOp(proto::Op& stored, const Values& values, Block& block) {
+  Module& module = block.module();
+  NamedArguments arguments;
+  for (proto::Argument& argument : *stored.mutable_arguments()) {
+    arguments.emplace_back(argument.name(), TakeArgument(argument, values));
+  }
+  std::vector<Block*> blocks;
+  for (proto::Block& nested : *stored.mutable_blocks()) {
+    TakeBlock(nested, *blocks.emplace_back(&module.NewBlock()));
+  }
+  Types types;
+  for (const proto::Value& result : stored.results()) types.push_back(ReadType(result.type()));
+
+  const InsertionScope scope(block, Location(stored.location()));
+  const std::string& name = stored.name();
+  Op& op = FindOp(name) == nullptr && IsDeclaredByName(name) && blocks.empty()
+               ? module.CreateUnimplemented(name, std::move(arguments), types)
+               : module.CreateByName(name, std::move(arguments), std::move(blocks));
+  if (TypesOf(op.results()) != types)
+    Fail(op.Describe(), " has other result types than are stored");
+  for (Value result : op.results()) result.set_name(stored.results(result.index()).name());
+  op.set_api(stored.api());
+  Require(stored.group() >= 0, "a group's number cannot be negative");
+  if (stored.has_group()) op.set_group(stored.group());
+  return op;
+}
+
+void TakeBlock(proto::Block& stored, Block& block) {
+  for (const proto::Value& input : stored.inputs()) {
+    block.AddInput(ReadType(input.type()), input.name());
+  }
+  Values values = block.inputs();
+  for (proto::Op& op : *stored.mutable_ops()) {
+    for (Value result : TakeOp(op, values, block).results()) values.push_back(result);
+  }
+  Values results;
+  for (int64_t number : stored.results()) results.push_back(ValueAt(number, values));
+  block.SetResults(std::move(results));
+}
+
+std::unique_ptr<Module> Deserialize(std::string_view bytes) {
+  CheckSize(bytes.size());
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
+  // A block and an op for each level, and a few messages within the innermost op.
+  input.SetRecursionLimit(2 * kMaxBlockDepth + 8);
+  proto::Module stored;
+  const bool parsed = stored.ParseFromCodedStream(&input) && input.ConsumedEntireMessage();
+  Require(!parsed || stored.format_version() <= kFormatVersion, "this is format version ",
+          stored.format_version(), ", and Frit reads ", kFormatVersion);
+  Require(parsed && stored.format_version() == kFormatVersion && stored.has_body(),
+          "this is not a whole Frit module in protobuf form");
+
+  auto module = std::make_unique<Module>();
+  TakeBlock(*stored.mutable_body(), module->body());
+  std::vector<OutputName> names;
+  for (const auto& output : stored.outputs()) names.push_back({output.name(), output.key()});
+  module->SetOutputs(module->body().results(), std::move(names));
+  OrThrow(Verify(*module));
+  OpVersions versions;
+  for (const auto& entry : stored.op_versions()) versions[entry.op_name()] = entry.version();
+  LoadOpVersions(std::move(versions), *module);
+  return module;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> SerializeModule(const Module& module) {
+  return Guard([&] {
+    OrThrow(Verify(module));
+    // Before any weight is copied.
+    size_t data_bytes = 0;
+    for (const Op* op : module.body().AllOps()) {
+      for (const Argument& argument : op->arguments()) {
+        if (argument.Is<Tensor>()) CheckSize(data_bytes += argument.tensor().num_bytes());
+      }
+    }
+    proto::Module stored;
+    stored.set_format_version(kFormatVersion);
+    for (const auto& [op_name, version] : OpVersionsToStore(module)) {
+      proto::Module::OpVersion& entry = *stored.add_op_versions();
+      entry.set_op_name(op_name);
+      entry.set_version(version);
+    }
+    for (const auto& [name, key] : module.output_names()) {
+      proto::Module::Output& output = *stored.add_outputs();
+      output.set_name(name);
+      output.set_key(key);
+    }
+    WriteBlock(module.body(), *stored.mutable_body());
+    CheckSize(stored.ByteSizeLong());
+    return stored.SerializeAsString();
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Module>> DeserializeModule(std::string_view bytes,
+                                                          std::string_view file_name) {
+  auto module = Guard([&] { return Deserialize(bytes); });
+  if (module.ok()) return module;
+  return Error(module.status()).Within(file_name).status();
+}
+
+}  // namespace frit

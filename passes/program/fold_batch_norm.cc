@@ -1,0 +1,125 @@
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "frit/passes/support.h"
+
+namespace frit::passes {
+namespace {
+
+// None if the op has no such parameter. ATen's spellings of one op differ in that.
+Argument Optional(const Op& op, std::string_view parameter) {
+  return op.def().schema.Find(parameter) < 0 ? Argument() : op[parameter];
+}
+
+bool IsSet(const Op& op, std::string_view flag) {
+  return !Optional(op, flag).is_none() && op[flag].boolean();
+}
+
+bool IsEvalModeBatchNorm(const Op& op) {
+  return op.name().starts_with("aten.") && absl::StrContains(op.name(), "batch_norm") &&
+         op.def().is_composite() && Optional(op, "input").Is<Value>() &&
+         Optional(op, "running_mean").Is<Value>() && Optional(op, "running_var").Is<Value>() &&
+         !IsSet(op, "training");
+}
+
+// Looks at a few ops only: enough for a weight that is transposed or normalised.
+bool IsConstantExpression(Value value) {
+  constexpr size_t kMaxOps = 32;
+  Values values = {value};
+  for (size_t index = 0; index < values.size(); ++index) {
+    const Op* op = values[index].producer();
+    if (index == kMaxOps || op == nullptr || op->Is(kParameter) || op->HasWithin(kRandom)) {
+      return false;
+    }
+    std::ranges::copy(op->operands(), std::back_inserter(values));
+  }
+  return true;
+}
+
+// An op whose result has its channels on axis 1, each linear in a part of the weight.
+struct Layer {
+  std::string_view op_name;
+  std::string_view weight;
+  std::string_view bias;
+  // The weight as [groups, anything, channels of one group, anything].
+  Shape weight_view;
+};
+
+std::optional<Layer> AsLayer(const Op& op) {
+  const Value y = op.result();
+  if (op.Is("aten.mm.default") || (op.Is("aten.addmm.default") && op["beta"].real() == 1)) {
+    return Layer{
+        "aten.addmm.default", "mat2", "self", {1, op["mat2"].value().size(0), y.size(1), 1}};
+  }
+  const bool is_convolution = op.name().starts_with("aten.conv") && op.def().is_composite();
+  if (!is_convolution && !op.Is("aten.linear.default")) return std::nullopt;
+  const Value weight = Optional(op, "weight").value();
+  // Otherwise there is no batch axis, or more than one.
+  if (!weight || weight.rank() != y.rank() || weight.num_elements() == 0) return std::nullopt;
+  const bool is_transposed = IsSet(op, "transposed") || absl::StrContains(op.name(), "transpose");
+  const int64_t groups = is_transposed ? op["groups"].integer() : 1;
+  const int64_t before = is_transposed ? weight.size(0) / groups : 1;
+  return Layer{op.name(),
+               "weight",
+               "bias",
+               {groups, before, y.size(1) / groups, weight.num_elements() / before / y.size(1)}};
+}
+
+NamedArguments ArgumentsOf(const Op& op) {
+  if (!op.Is("aten.mm.default")) return op.named_arguments();
+  return {{"self", {}}, {"mat1", op["self"]}, {"mat2", op["mat2"]}};
+}
+
+// norm(w·x + b) = (scale·w)·x + scale·(b - mean) + shift, where scale = gain / sqrt(var + eps).
+bool FoldBatchNorm(Op& norm, Rewriter& rewriter) {
+  if (!IsEvalModeBatchNorm(norm)) return false;
+  const Value y = norm["input"].value();
+  const auto is_used_statistic = [](Value result) {
+    return result.index() > 0 && result.num_uses() > 0;
+  };
+  if (!y.producer() || y.num_uses() > 1 || std::ranges::any_of(norm.results(), is_used_statistic)) {
+    return false;
+  }
+  const std::optional<Layer> layer = AsLayer(*y.producer());
+  if (!layer) return false;
+  NamedArguments arguments = ArgumentsOf(*y.producer());
+  const auto argument = [&](std::string_view name) -> Argument& {
+    return std::ranges::find(arguments, name, &NamedArguments::value_type::first)->second;
+  };
+  const Value weight = argument(layer->weight).value();
+  const Value bias = argument(layer->bias).value();
+  const Values coefficients = norm.operands();
+  if (!IsConstantExpression(weight) || (bias && !IsConstantExpression(bias)) ||
+      !std::all_of(coefficients.begin() + 1, coefficients.end(), IsConstantExpression)) {
+    return false;
+  }
+
+  const DType math = IsHalf(y.dtype()) ? DType::kF32 : y.dtype();
+  const auto per_channel = [&](std::string_view name) {
+    return Reshape(Cast(norm[name].value(), math), {y.size(1)});
+  };
+  const Value deviation = Sqrt(per_channel("running_var") + norm["eps"].real());
+  const Value scale = norm["weight"].is_none() ? 1 / deviation : per_channel("weight") / deviation;
+  const Value mean = per_channel("running_mean");
+  Value new_bias = (bias ? Cast(bias, math) - mean : -mean) * scale;
+  if (!norm["bias"].is_none()) new_bias = new_bias + per_channel("bias");
+  const Shape& view = layer->weight_view;
+  const Value viewed = Reshape(Cast(weight, math), view);
+  const Value new_weight = viewed * Reshape(scale, {view[0], 1, view[2], 1});
+  argument(layer->weight) = Cast(Reshape(new_weight, weight.shape()), y.dtype());
+  argument(layer->bias) = Cast(new_bias, y.dtype());
+
+  Op& folded = norm.module().CreateByName(layer->op_name, std::move(arguments));
+  for (Op* user : norm.result().users()) rewriter.Revisit(*user);
+  norm.result().ReplaceAllUsesWith(folded.result());
+  EraseIfDead(norm);
+  return true;
+}
+
+const bool kRegistered = RegisterRule("FoldBatchNorm", PassKind::kProgram,
+                                      "Folds an eval-mode batch norm into the constant weights of "
+                                      "the convolution or linear before it.",
+                                      FoldBatchNorm);
+
+}  // namespace
+}  // namespace frit::passes

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "frit/backends/gemm/ops.h"
 #include "frit/backends/gemm/rewriting.h"
 
@@ -24,11 +22,11 @@ bool FoldViews(Gemm::Factor& factor) {
        op = op->operand(0).producer()) {
     chain.push_back(op);
   }
-  // Reshapes alone cost nothing.
-  const auto is_reshape = [](const Op* op) { return op->Is(kReshape); };
-  for (; !std::ranges::all_of(chain, is_reshape); chain.pop_back()) {
+  for (; !chain.empty(); chain.pop_back()) {
     const std::optional<View> view = ViewOfChain(chain);
     if (!view || !IsBlasMatrix(*view)) continue;
+    // That is no copy as it stands, and libraries do best on whole tensors.
+    if (IsContiguous(*view)) return false;
     factor.value = chain.back()->operand(0);
     factor.view = view;
     return true;

@@ -7,7 +7,8 @@
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/cpu/packed/winograd.h"
 #include "frit/hlir/external_api_registry.h"
-#include "frit/passes/support.h"
+#include "frit/ir/error.h"
+#include "frit/passes/pass.h"
 
 namespace frit::cpu {
 namespace {
@@ -21,18 +22,32 @@ constexpr char kOnednnMatmul[] = "onednn_matmul";
 constexpr char kOnednnConvolution[] = "onednn_convolution";
 constexpr char kPackedGemm[] = "packed_gemm";
 constexpr char kPackedGemmF16[] = "packed_gemm_f16";
+constexpr char kPackedConvolution[] = "packed_convolution";
 constexpr char kWinogradConvolution[] = "winograd_convolution";
 
+constexpr int64_t kCachedBytes = 128 << 10;
+
 // oneDNN waits for weights that are not in the L2 cache, where the packed kernel fetches ahead.
-bool StreamsWeights(const gemm::Problem& problem) {
-  constexpr int64_t kCachedBytes = 128 << 10;
-  return packed::ConstantOf(problem.y.value) && problem.y.value.type().num_bytes() > kCachedBytes;
+bool Streams(Value weight) {
+  return packed::ConstantOf(weight) && weight.type().num_bytes() > kCachedBytes;
+}
+
+// Whether packing `y` on each run costs little beside the product.
+bool RepaysPacking(const gemm::Problem& problem) {
+  return problem.rows >= 32 || packed::ConstantOf(problem.y.value) ||
+         problem.y.value.type().num_bytes() <= kCachedBytes;
+}
+
+bool PrefersPacked(const gemm::Problem& problem) {
+  // oneDNN reads a `y` that varies in place, which is slow once its rows are pages apart.
+  const bool has_long_rows = problem.y.row_stride > 1024 && !packed::ConstantOf(problem.y.value);
+  return Streams(problem.y.value) || (has_long_rows && RepaysPacking(problem));
 }
 
 Api ChooseGemm(const Op& op) {
   const gemm::Problem problem = gemm::ProblemOf(op);
   const bool can_pack = packed::CanMultiply(problem);
-  if (!can_pack || !StreamsWeights(problem)) {
+  if (!can_pack || !PrefersPacked(problem)) {
     const std::optional<onednn::Call> call = onednn::MatmulCall(problem);
     if (call && onednn::IsFast(*call)) return kOnednnMatmul;
   }
@@ -41,11 +56,20 @@ Api ChooseGemm(const Op& op) {
 }
 
 Api ChooseGroupedGemm(const Op& op) {
-  return std::ranges::all_of(gemm::ProblemsOf(op), packed::CanMultiply) ? Api(kPackedGemm) : Api();
+  for (const gemm::Problem& problem : gemm::ProblemsOf(op)) {
+    if (!packed::CanMultiply(problem) || !RepaysPacking(problem)) return std::nullopt;
+  }
+  return kPackedGemm;
 }
 
 Api ChooseConvolution(const Op& op) {
-  return onednn::IsFast(onednn::ConvolutionCall(op)) ? Api(kOnednnConvolution) : Api();
+  // Patches are gathered tap by tap, which is slow for a few channels.
+  constexpr int64_t kLeastChannels = 16;
+  const Value weight = op.operand(1);
+  if (!onednn::IsFast(onednn::ConvolutionCall(op))) return std::nullopt;
+  return Streams(weight) && weight.size(1) >= kLeastChannels && packed::CanConvolve(op)
+             ? kPackedConvolution
+             : kOnednnConvolution;
 }
 
 BuiltKernel BindOnednnMatmul(const Op& op, const BuildOptions& options) {
@@ -63,6 +87,10 @@ BuiltKernel BindOnednnConvolution(const Op& op, const BuildOptions& options) {
   return onednn::Build(onednn::ConvolutionCall(op), *options.pool);
 }
 
+BuiltKernel BindPackedConvolution(const Op& op, const BuildOptions& options) {
+  return packed::BuildConvolution(op, packed::RoutinesFor(options.target), *options.pool);
+}
+
 BuiltKernel BindWinograd(const Op& op, const BuildOptions& options) {
   BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op), *options.pool, /*prepack=*/false);
   return packed::BuildWinograd(op, packed::WinogradTileSize(op), std::move(direct),
@@ -70,10 +98,27 @@ BuiltKernel BindWinograd(const Op& op, const BuildOptions& options) {
 }
 
 // A pass and not a choice of API, so that `disable_passes` can ask for the direct algorithm.
-bool UseWinograd(Op& op, Rewriter&) {
-  if (op.api() != kOnednnConvolution || packed::WinogradTileSize(op) == 0) return false;
-  op.set_api(kWinogradConvolution);
-  return true;
+bool UseWinograd(Module& module, const passes::PassContext&) {
+  // The weights grow up to fourfold, so this much goes to the layers that use each weight most.
+  int64_t bytes_left = 128 << 20;
+  std::vector<Op*> ops = module.body().AllOps();
+  std::erase_if(ops, [&](const Op* op) {
+    if (op->api() == kWinogradConvolution) bytes_left -= packed::WinogradWeightBytes(*op);
+    return (op->api() != kOnednnConvolution && op->api() != kPackedConvolution) ||
+           packed::WinogradTileSize(*op) == 0;
+  });
+  std::ranges::stable_sort(ops, std::greater(), [](const Op* op) {
+    return op->result().num_elements() / op->result().size(3);
+  });
+  bool changed = false;
+  for (Op* op : ops) {
+    const int64_t bytes = packed::WinogradWeightBytes(*op);
+    if (bytes > bytes_left) continue;
+    bytes_left -= bytes;
+    op->set_api(kWinogradConvolution);
+    changed = true;
+  }
+  return changed;
 }
 
 const bool kRegistered = [] {
@@ -88,10 +133,11 @@ const bool kRegistered = [] {
   Registry::RegisterBinder(kPackedGemm, kTarget, BindPackedGemm);
   Registry::RegisterBinder(kPackedGemmF16, kTarget, BindPackedGemm);
   Registry::RegisterBinder(kOnednnConvolution, kTarget, BindOnednnConvolution);
+  Registry::RegisterBinder(kPackedConvolution, kTarget, BindPackedConvolution);
   Registry::RegisterBinder(kWinogradConvolution, kTarget, BindWinograd);
-  return passes::RegisterRule(
-      "WinogradConvolution", passes::PassKind::kGraph,
-      "Computes large 3x3 convolutions on the CPU with fewer multiplications.", UseWinograd);
+  return passes::RegisterPass(
+      {"WinogradConvolution", passes::PassKind::kGraph,
+       "Computes large 3x3 convolutions on the CPU with fewer multiplications.", UseWinograd});
 }();
 
 }  // namespace

@@ -78,14 +78,16 @@ class Case {
   void ExpectRightWhenPacked() const {
     const auto pool = runtime::SharedThreadPool(2);
     const bool is_convolution = op_.def().name().ends_with("conv2d");
-    ExpectRight(is_convolution ? "winograd_convolution" : "packed_gemm");
+    const int tile_size = is_convolution ? packed::WinogradTileSize(op_) : 0;
+    ExpectRight(is_convolution ? "packed_convolution" : "packed_gemm");
+    if (tile_size != 0) ExpectRight("winograd_convolution");
     for (const auto* routines : {&packed::kAvx2Routines, &packed::kWideAvx2Routines}) {
-      ExpectRight(is_convolution ? packed::BuildWinograd(
-                                       op_, packed::WinogradTileSize(op_),
-                                       onednn::Build(onednn::ConvolutionCall(op_), *pool, false),
-                                       *routines, *pool)
+      ExpectRight(is_convolution ? packed::BuildConvolution(op_, *routines, *pool)
                                  : packed::BuildGemms(gemm::ProblemsOf(op_), *routines, *pool),
                   2);
+      if (tile_size == 0) continue;
+      const BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op_), *pool, false);
+      ExpectRight(packed::BuildWinograd(op_, tile_size, direct, *routines, *pool), 2);
     }
   }
 
@@ -211,6 +213,22 @@ TEST(Convolution, AgreesWithTheInterpreter) {
     const Case test(inputs, call);
     ASSERT_EQ(test.api(), "onednn_convolution") << call;
     test.ExpectRight("onednn_convolution");
+    if (packed::CanConvolve(test.op())) test.ExpectRightWhenPacked();
+  }
+}
+
+TEST(Convolution, LargeWeightsGoToThePackedKernel) {
+  for (const auto& [inputs, call] : std::vector<Text>{
+           {"%x: f32[2,3,5,500], %w: f32[70,500,1,1]",
+            "conv2d(x=%x, weight=%w, channels_last=True)"},
+           {"%x: f32[1,2,2,500], %w: f32[70,500,1,1]",
+            "conv2d(x=%x, weight=%w, stride=[2,2], pad_after=[1,1], channels_last=True)"},
+           {"%x: f32[2,7,9,90], %w: f32[70,90,3,2]",
+            "conv2d(x=%x, weight=%w, stride=[2,3], dilation=[1,2], pad_before=[1,2], "
+            "channels_last=True)"}}) {
+    const Case test(inputs, call);
+    ASSERT_EQ(test.api(), "packed_convolution") << call;
+    test.ExpectRightWhenPacked();
   }
 }
 

@@ -60,6 +60,7 @@ frit_cc_library(
     hdrs = [
         "gemm.h",
         "partition.h",
+        "patches.h",
         "weights.h",
         "winograd.h",
     ],

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frit/backends/cpu/packed/partition.h"
+#include "frit/backends/cpu/packed/patches.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
 
@@ -17,11 +18,14 @@ constexpr int64_t kMaxSpanColumns = 256;
 // Less work than this, in multiply-adds, does not repay waking a thread.
 constexpr int64_t kWorkPerWorker = 1 << 16;
 
-// One problem of a kernel. The values in `problem_` outlive it only as flags.
+// One problem of a kernel. The graph may be gone by the time it runs, so `Run` reads no Value.
 class Product {
  public:
-  Product(const Problem& problem, const Routines& routines, int threads)
+  // With `patches`, those are x, and y is a convolution's weight with its taps as one axis.
+  Product(const Problem& problem, const Routines& routines, int threads,
+          std::optional<Patches> patches = {})
       : problem_(problem),
+        patches_(std::move(patches)),
         routines_(routines),
         width_(routines.panel_width),
         y_bytes_(ByteWidth(problem.y.value.dtype())) {
@@ -38,27 +42,38 @@ class Product {
     const int64_t depth_blocks = streams ? 1 : CeilDiv(problem.depth, routines.depth_block);
     depth_block_ = RoundUp(CeilDiv(problem.depth, depth_blocks), 4);
     sums_floats_ = partition_.max_rows() * kMaxSpanColumns;
+    // Read in place, a transposed x would take a new cache line at each step of every panel.
+    const bool copies_x = patches_ || (problem.x.column_stride > 1 && panels > 2);
+    x_block_floats_ = copies_x ? partition_.max_rows() * x_block_stride() : 0;
   }
 
+  const Problem& problem() const { return problem_; }
   int workers() const { return partition_.workers(); }
   bool is_prepacked() const { return is_prepacked_; }
   int64_t worker_bytes() const {
-    return sums_floats_ * 4 + (is_prepacked_ ? 0 : depth_block_ * width_ * y_bytes_);
+    return (sums_floats_ + x_block_floats_) * 4 +
+           (is_prepacked_ ? 0 : depth_block_ * width_ * y_bytes_);
   }
 
   Tensor Prepack(runtime::ThreadPool& pool) const {
     const Problem& p = problem_;
     const int64_t panels = CeilDiv(p.columns, width_);
     const int64_t panel_bytes = p.depth * width_ * y_bytes_;
-    const std::string layout = ToString(
-        Ints{width_, y_bytes_, p.depth, p.columns, p.y.offset, p.y.row_stride, p.y.column_stride});
+    const int64_t taps = patches_ ? NumElements(patches_->window.size) : 1;
+    const std::string layout = ToString(Ints{width_, taps, y_bytes_, p.depth, p.columns, p.y.offset,
+                                             p.y.row_stride, p.y.column_stride});
     return PackOnce(p.y.value, layout, panels * panel_bytes, [&](const Tensor& y, std::byte* to) {
       const MatrixBytes from = MatrixOfY(y.data(), 0);
       const int tasks = pool.num_threads();
       pool.ParallelFor(tasks, [&](int task) {
         for (int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks; ++panel) {
-          PackPanel(from.From(0, panel * width_), p.depth, ColumnsOf(panel), width_,
-                    to + panel * panel_bytes);
+          // A weight has the taps of a channel together, and a patch the channels of a tap.
+          for (int64_t tap = 0; tap < taps; ++tap) {
+            MatrixBytes rows = from.From(tap, panel * width_);
+            rows.row_stride *= taps;
+            PackPanel(rows, p.depth / taps, ColumnsOf(panel), width_,
+                      to + panel * panel_bytes + tap * (panel_bytes / taps));
+          }
         }
       });
     });
@@ -76,6 +91,9 @@ class Product {
   }
 
  private:
+  // One more cache line keeps the rows out of each other's cache sets.
+  int64_t x_block_stride() const { return RoundUp(depth_block_, 16) + 16; }
+
   int64_t ColumnsOf(int64_t panel) const {
     return std::min(width_, problem_.columns - panel * width_);
   }
@@ -105,7 +123,7 @@ class Product {
     const auto prepacked = [&](int64_t panel, int64_t start) {
       return buffers[slots.y] + (panel * p.depth + start) * width_ * y_bytes_;
     };
-    std::byte* const own_panel = scratch + sums_floats_ * 4;
+    std::byte* const own_panel = scratch + (sums_floats_ + x_block_floats_) * 4;
     for (int64_t start = 0; start < p.depth; start += depth_block_) {
       const int64_t end = std::min(start + depth_block_, p.depth);
       PanelProduct product{.x = corner(p.x, slots.x, start),
@@ -115,6 +133,19 @@ class Product {
                            .depth = end - start,
                            .sums = reinterpret_cast<float*>(scratch),
                            .accumulate = start > 0};
+      if (x_block_floats_ > 0) {
+        float* block = product.sums + sums_floats_;
+        if (patches_) {
+          patches_->CopyBlock(reinterpret_cast<const float*>(buffers[slots.x]), span.first_row,
+                              span.rows, start, end, block, x_block_stride());
+        } else {
+          PackPanel({reinterpret_cast<const std::byte*>(product.x.data), 4, p.x.row_stride,
+                     p.x.column_stride},
+                    span.rows, product.depth, x_block_stride(),
+                    reinterpret_cast<std::byte*>(block));
+        }
+        product.x = {block, x_block_stride(), 1};
+      }
       for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
         const int64_t column = panel * width_;
         product.columns = ColumnsOf(panel);
@@ -145,6 +176,7 @@ class Product {
   }
 
   Problem problem_;
+  std::optional<Patches> patches_;
   const Routines& routines_;
   int64_t width_;
   int64_t y_bytes_;
@@ -152,6 +184,7 @@ class Product {
   bool is_prepacked_;
   int64_t depth_block_;
   int64_t sums_floats_;
+  int64_t x_block_floats_;
 };
 
 class GemmKernel : public runtime::Kernel {
@@ -179,25 +212,14 @@ class GemmKernel : public runtime::Kernel {
   int64_t worker_bytes_ = 0;
 };
 
-}  // namespace
-
-bool CanMultiply(const Problem& problem) {
-  const DType y = problem.y.value.dtype();
-  return HasRoutines() && !problem.is_empty() && problem.out.value.dtype() == DType::kF32 &&
-         (y == DType::kF32 || y == DType::kF16);
-}
-
-hlir::BuiltKernel BuildGemms(const std::vector<Problem>& problems, const Routines& routines,
-                             runtime::ThreadPool& pool) {
+hlir::BuiltKernel Assemble(std::vector<Product> products, runtime::ThreadPool& pool) {
   hlir::BuiltKernel built;
   const auto read = [&](Value value) {
     if (value) built.reads.push_back(value);
     return value ? static_cast<int>(built.reads.size()) - 1 : -1;
   };
-  std::vector<Product> products;
-  for (const Problem& problem : problems) {
-    Require(CanMultiply(problem), "takes only f32 operands that are not empty");
-    Product& product = products.emplace_back(problem, routines, pool.num_threads());
+  for (Product& product : products) {
+    const Problem& problem = product.problem();
     product.slots = {.x = read(problem.x.value),
                      .y = product.is_prepacked() ? -1 : read(problem.y.value),
                      .bias = read(problem.bias.value),
@@ -213,6 +235,55 @@ hlir::BuiltKernel BuildGemms(const std::vector<Problem>& problems, const Routine
   for (Product& product : products) product.slots.out = slot++;
   built.kernel = std::make_shared<GemmKernel>(std::move(products));
   return built;
+}
+
+}  // namespace
+
+bool CanMultiply(const Problem& problem) {
+  const DType y = problem.y.value.dtype();
+  return HasRoutines() && !problem.is_empty() && problem.out.value.dtype() == DType::kF32 &&
+         (y == DType::kF32 || y == DType::kF16);
+}
+
+hlir::BuiltKernel BuildGemms(const std::vector<Problem>& problems, const Routines& routines,
+                             runtime::ThreadPool& pool) {
+  std::vector<Product> products;
+  for (const Problem& problem : problems) {
+    Require(CanMultiply(problem), "takes only f32 operands that are not empty");
+    products.emplace_back(problem, routines, pool.num_threads());
+  }
+  return Assemble(std::move(products), pool);
+}
+
+bool CanConvolve(const Op& op) {
+  const gemm::Convolution convolution = gemm::ConvolutionOf(op);
+  return HasRoutines() && op.result().dtype() == DType::kF32 && convolution.groups == 1 &&
+         convolution.window.channels_last && ConstantOf(convolution.weight) != nullptr &&
+         convolution.x.num_elements() > 0 && op.result().num_elements() > 0;
+}
+
+hlir::BuiltKernel BuildConvolution(const Op& op, const Routines& routines,
+                                   runtime::ThreadPool& pool) {
+  Require(CanConvolve(op), "takes only NHWC f32 images, one group and a constant weight");
+  const auto [x, weight, window, groups, bias, residual, activation] = gemm::ConvolutionOf(op);
+  const int64_t columns = weight.size(0);
+  const int64_t depth = weight.num_elements() / columns;
+  const auto matrix = [](Value value, int64_t row_stride, int64_t column_stride = 1) {
+    return Problem::Matrices{
+        .value = value, .row_stride = row_stride, .column_stride = column_stride};
+  };
+  const Problem problem{.rows = op.result().num_elements() / columns,
+                        .columns = columns,
+                        .depth = depth,
+                        .x = matrix(x, x.size(3)),
+                        .y = matrix(weight, 1, depth),
+                        .bias = matrix(bias, 0),
+                        .residual = matrix(residual, columns),
+                        .out = matrix(op.result(), columns),
+                        .activation = activation};
+  std::optional<Patches> patches = Patches{x.shape(), op.result().shape(), window};
+  if (patches->are_the_pixels()) patches.reset();
+  return Assemble({Product(problem, routines, pool.num_threads(), std::move(patches))}, pool);
 }
 
 }  // namespace frit::cpu::packed

@@ -16,4 +16,9 @@ bool CanMultiply(const gemm::Problem& problem);
 hlir::BuiltKernel BuildGemms(const std::vector<gemm::Problem>& problems, const Routines& routines,
                              runtime::ThreadPool& pool);
 
+// Whether the op is an NHWC convolution in f32, of one group and by a constant weight.
+bool CanConvolve(const Op& convolution);
+hlir::BuiltKernel BuildConvolution(const Op& convolution, const Routines& routines,
+                                   runtime::ThreadPool& pool);
+
 }  // namespace frit::cpu::packed

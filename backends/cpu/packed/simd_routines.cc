@@ -12,6 +12,8 @@ using gemm::Activation;
 constexpr int kPanelVectors = kLanes / 4;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kCacheLine = 64;
+// Enough to repay starting an epilogue, and few enough that their sums stay in the L1 cache.
+constexpr int64_t kTilesPerFinish = 4;
 
 // ---- Epilogues ----
 
@@ -25,17 +27,36 @@ template <typename Activate>
 FRIT_INLINE void FinishWith(const Epilogue epilogue, const float* sums, int64_t first_row,
                             int64_t rows, int64_t columns, Activate activate) {
   const auto& [alpha, beta, bias, residual, activation, out] = epilogue;
-  for (int64_t row = first_row; row < first_row + rows; ++row, sums += kPanelWidth) {
-    const auto finish = [&](int64_t column, int64_t count) __attribute__((always_inline)) {
-      Vector x = Load(sums + column) * alpha;
-      if (bias.data) x += Load(At(bias, row, column), bias.column_stride, count) * beta;
-      if (residual.data) x += Load(At(residual, row, column), residual.column_stride, count);
-      Store(activate(x), At(out, row, column), out.column_stride, count);
-    };
-    if (columns == kPanelWidth) {
-      FRIT_UNROLL for (int64_t i = 0; i < kPanelVectors; ++i) finish(i * kLanes, kLanes);
-    } else {
-      for (int64_t column = 0; column < columns; column += kLanes) finish(column, columns - column);
+  const auto each = [&](int64_t count, int64_t bias_step, int64_t residual_step,
+                        int64_t out_step) __attribute__((always_inline)) {
+    for (int64_t row = first_row; row < first_row + rows; ++row, sums += kPanelWidth) {
+      FRIT_UNROLL for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
+        if (column >= count) break;
+        const auto at = [&](const auto& matrix, int64_t step) {
+          return matrix.data + row * matrix.row_stride + column * step;
+        };
+        Vector x = Load(sums + column) * alpha;
+        if (bias.data) x += Load(at(bias, bias_step), bias_step, count - column) * beta;
+        if (residual.data) x += Load(at(residual, residual_step), residual_step, count - column);
+        Store(activate(x), at(out, out_step), out_step, count - column);
+      }
+    }
+  };
+  if (columns == kPanelWidth && out.column_stride == 1 && (!bias.data || bias.column_stride == 1) &&
+      (!residual.data || residual.column_stride == 1)) {
+    each(kPanelWidth, 1, 1, 1);
+  } else {
+    each(columns, bias.column_stride, residual.column_stride, out.column_stride);
+  }
+}
+
+// A panel's rows lie far apart, where the processor would not look for them.
+template <typename T>
+FRIT_INLINE void PrefetchRows(const Strided<T>& matrix, int64_t first_row, int64_t rows) {
+  if (matrix.data == nullptr || matrix.row_stride == 0) return;
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    FRIT_UNROLL for (int64_t column = 15; column < kPanelWidth; column += 16) {
+      __builtin_prefetch(At(matrix, row, 0) + column);
     }
   }
 }
@@ -132,15 +153,26 @@ void MultiplyPanel(const PanelProduct& product) {
   const bool prefetches = product.next_panel != nullptr && tiles > 1;
   const int64_t ahead_step = prefetches ? Least(kCacheLine, (share + tiles - 1) / tiles) : 0;
   const std::byte* ahead = prefetches ? product.next_panel : product.panel;
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-    const int64_t rows = short_rows + (tile < long_tiles ? 1 : 0);
-    const bool keeps_sums = product.accumulate || product.epilogue == nullptr;
-    float* sums = product.sums + (keeps_sums ? row * kPanelWidth : 0);
-    TileFor<Element>(rows, product.columns)(product, At(product.x, row, 0), sums, ahead,
-                                            ahead_step);
-    if (product.epilogue) Finish(*product.epilogue, sums, row, rows, product.columns);
-    ahead += product.depth / 4 * kPanelVectors * ahead_step;
-    row += rows;
+  const TileFunction short_tile = TileFor<Element>(short_rows, product.columns);
+  const TileFunction long_tile = TileFor<Element>(short_rows + 1, product.columns);
+  const Epilogue* epilogue = product.epilogue;
+  const bool keeps_sums = product.accumulate || epilogue == nullptr;
+  for (int64_t tile = 0, row = 0; tile < tiles;) {
+    const int64_t first_row = row;
+    float* const sums = product.sums + (keeps_sums ? row * kPanelWidth : 0);
+    for (const int64_t end = Least(tile + kTilesPerFinish, tiles); tile < end; ++tile) {
+      const int64_t rows = short_rows + (tile < long_tiles ? 1 : 0);
+      if (epilogue) {
+        PrefetchRows(epilogue->out, row, rows);
+        PrefetchRows(epilogue->residual, row, rows);
+      }
+      (tile < long_tiles ? long_tile : short_tile)(product, At(product.x, row, 0),
+                                                   sums + (row - first_row) * kPanelWidth, ahead,
+                                                   ahead_step);
+      ahead += product.depth / 4 * kPanelVectors * ahead_step;
+      row += rows;
+    }
+    if (epilogue) Finish(*epilogue, sums, first_row, row - first_row, product.columns);
   }
 }
 

@@ -34,25 +34,56 @@ FRIT_INLINE Vector Load(const uint16_t* from) {
 #endif
 }
 
-[[gnu::noinline]] static Vector Gather(const float* from, int64_t stride, int64_t count) {
+// These two move the first `count` lanes, which are fewer than all, and touch no other memory.
+#if defined(__AVX512F__)
+FRIT_INLINE Vector LoadFirst(const float* from, int count) {
+  return _mm512_maskz_loadu_ps((1 << count) - 1, from);
+}
+FRIT_INLINE void StoreFirst(Vector x, float* to, int count) {
+  _mm512_mask_storeu_ps(to, (1 << count) - 1, x);
+}
+#else
+// AVX2's masked stores are slow on AMD's processors.
+FRIT_INLINE void CopyFirst(const float* from, float* to, int count) {
+  FRIT_UNROLL for (int piece = kLanes / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    __builtin_memcpy(to, from, piece * sizeof(float));
+    from += piece;
+    to += piece;
+  }
+}
+FRIT_INLINE Vector LoadFirst(const float* from, int count) {
+  float lanes[kLanes] = {};
+  CopyFirst(from, lanes, count);
+  return Load(lanes);
+}
+FRIT_INLINE void StoreFirst(Vector x, float* to, int count) {
+  float lanes[kLanes];
+  Store(x, lanes);
+  CopyFirst(lanes, to, count);
+}
+#endif
+
+[[gnu::noinline]] static Vector Gather(const float* from, int64_t stride, int count) {
+  if (stride == 1) return LoadFirst(from, count);
   Vector x{};
-  for (int64_t lane = 0; lane < count; ++lane) x[lane] = from[lane * stride];
+  for (int lane = 0; lane < count; ++lane) x[lane] = from[lane * stride];
   return x;
 }
 
-// These two touch the first `count` lanes, or all if there are fewer.
+[[gnu::noinline]] static void Scatter(Vector x, float* to, int64_t stride, int count) {
+  if (stride == 1) return StoreFirst(x, to, count);
+  for (int lane = 0; lane < count; ++lane) to[lane * stride] = x[lane];
+}
+
+// These two move the first `count` lanes, or all if there are fewer.
 FRIT_INLINE Vector Load(const float* from, int64_t stride, int64_t count) {
-  if (stride == 1 && count >= kLanes) [[likely]] {
-    return Load(from);
-  }
+  if (stride == 1 && count >= kLanes) return Load(from);
   return stride == 0 ? Splat(*from) : Gather(from, stride, Least(count, kLanes));
 }
 
 FRIT_INLINE void Store(Vector x, float* to, int64_t stride, int64_t count) {
-  if (stride == 1 && count >= kLanes) [[likely]] {
-    return Store(x, to);
-  }
-  for (int64_t lane = 0; lane < Least(count, kLanes); ++lane) to[lane * stride] = x[lane];
+  stride == 1 && count >= kLanes ? Store(x, to) : Scatter(x, to, stride, Least(count, kLanes));
 }
 
 // Keeps NaN.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "frit/backends/cpu/packed/gemm.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/gemm/ops.h"
@@ -184,25 +185,29 @@ int WinogradTileSize(const Op& op) {
   const Value result = op.result();
   const int64_t inputs = convolution.weight.size(1);
   const int64_t outputs = convolution.weight.size(0);
-  if (!HasRoutines() || result.dtype() != DType::kF32 || !ConstantOf(convolution.weight) ||
-      !window.channels_last || convolution.groups != 1 || window.size != Ints{3, 3} ||
-      window.stride != Ints{1, 1} || window.dilation != Ints{1, 1} ||
-      inputs % kChannelMultiple != 0 || inputs == 0 || result.num_elements() == 0) {
+  if (!CanConvolve(op) || window.size != Ints{3, 3} || window.stride != Ints{1, 1} ||
+      window.dilation != Ints{1, 1} || inputs % kChannelMultiple != 0) {
     return 0;
   }
-  // Costs are in multiply-adds for each pair of an input and an output channel.
-  constexpr double kReadingAWeight = 16;
+  // Costs are in multiply-adds for each pair of an input and an output channel. The weights stream
+  // from memory while the arithmetic goes on.
+  constexpr double kReadingAWeight = 24;
   constexpr double kTransformingAPoint = 12;
-  constexpr double kRequiredGain = 1.2;
+  constexpr double kRequiredGain = 1.1;
   const double transforms = kTransformingAPoint * (inputs + outputs) / inputs / outputs;
-  double best_cost = 9 * (result.num_elements() / outputs + kReadingAWeight) / kRequiredGain;
+  const int64_t pixels = result.num_elements() / outputs;
+  double best_cost = 9 * std::max<double>(pixels, kReadingAWeight) / kRequiredGain;
   int best_size = 0;
   for (int size : {2, 4}) {
     const double cost =
-        PointsOf(size) * (TilesOf(result, size) * (1 + transforms) + kReadingAWeight);
+        PointsOf(size) * std::max(TilesOf(result, size) * (1 + transforms), kReadingAWeight);
     if (cost < best_cost) std::tie(best_cost, best_size) = std::pair(cost, size);
   }
   return best_size;
+}
+
+int64_t WinogradWeightBytes(const Op& convolution) {
+  return convolution.operand(1).type().num_bytes() / 9 * PointsOf(WinogradTileSize(convolution));
 }
 
 hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, hlir::BuiltKernel direct,

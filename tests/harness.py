@@ -44,6 +44,10 @@ def assert_close(actual: torch.Tensor, expected: torch.Tensor, name: str = "") -
     )
 
 
+def identical(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan())).all())
+
+
 class Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
@@ -78,7 +82,7 @@ class Exported:
         specs = self.program.graph_signature.output_specs
         outputs = [spec.arg for spec in specs if spec.kind == OutputKind.USER_OUTPUT]
         before = self.inputs(arguments)
-        changed = {n: x for n, x in self.inputs(copies).items() if not torch.equal(x, before[n])}
+        changed = {n: x for n, x in self.inputs(copies).items() if not identical(x, before[n])}
         pairs = zip(outputs, leaves, strict=True)
         return changed | {out.name: leaf for out, leaf in pairs if isinstance(out, TensorArgument)}
 

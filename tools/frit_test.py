@@ -90,7 +90,7 @@ def test_opt_prints_a_program_or_a_graph():
     assert "Decomposer" in call("opt m.frit --time_passes").stderr
 
 
-@pytest.mark.parametrize("name", ["optimised.frit"])
+@pytest.mark.parametrize("name", ["optimised.frit", "optimised.fritpb"])
 def test_opt_writes_a_model_that_runs(name):
     assert frit(f"opt m.frit --output={name}") == ""
     assert outputs_of(name) == outputs_of(f"{name} --target=interpreter") == {"y": [22, 6]}

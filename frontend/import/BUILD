@@ -31,6 +31,7 @@ frit_cc_library(
 frit_cc_library(
     name = "proto",
     srcs = ["proto.cc"],
+    visibility = ["//visibility:public"],
     deps = [
         ":load",
         "//frontend/ops",

@@ -229,12 +229,12 @@ class Evaluator {
       Expect(")");
       return inner;
     }
-    const char* start = rest_.data();
+    const std::string_view start = rest_;
     std::string_view name = Word();
-    if (absl::ascii_isdigit(*start)) {
+    if (absl::ascii_isdigit(start[0])) {
       if (Take(".")) name = Word();
       if (name.ends_with('e') && (Take("-") || Take("+"))) Word();
-      return Number({start, rest_.data()});
+      return Number(start.substr(0, start.size() - rest_.size()));
     }
     if (name == "L") return InputProperty();
     while (Take(".")) name = Word();

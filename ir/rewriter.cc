@@ -35,14 +35,15 @@ void Rewriter::Replace(Op& op, const Values& replacements) {
 bool ApplyRule(Module& module, const std::function<bool(Op&, Rewriter&)>& rule) {
   std::vector<Op*> stack = module.body().AllOps();
   std::ranges::reverse(stack);
-  absl::flat_hash_set<const Op*> queued(stack.begin(), stack.end());
+  // Filled at the first rewrite, which most sweeps never reach.
+  absl::flat_hash_set<const Op*> queued;
   // Far above what any decomposition needs, so that only a rule that never settles gets there.
   int64_t rewrites_left = 1000 * (std::ssize(stack) + 100);
   bool changed = false;
   while (!stack.empty()) {
     Op& op = *stack.back();
     stack.pop_back();
-    queued.erase(&op);
+    if (changed) queued.erase(&op);
     if (op.is_erased() || op.Is(kReturn)) continue;
 
     const int64_t ops_before = module.num_ops_created();
@@ -51,7 +52,10 @@ bool ApplyRule(Module& module, const std::function<bool(Op&, Rewriter&)>& rule) 
       const InsertionScope scope(op);
       if (!rule(op, rewriter)) continue;
     }
-    changed = true;
+    if (!std::exchange(changed, true)) {
+      queued.reserve(stack.size());
+      queued.insert(stack.begin(), stack.end());
+    }
     if (--rewrites_left == 0) Fail("a rewrite keeps firing on ", op.Describe());
     for (int64_t index = module.num_ops_created(); index-- > ops_before;) {
       rewriter.Revisit(module.created_op(index));

@@ -83,8 +83,11 @@ bool MergeInto(const Op& first, Op& duplicate) {
 bool MergeEqualOps(Module& module, const std::function<bool(const Op&)>& may_merge) {
   bool changed = false;
   for (const Block* block : module.body().AllBlocks()) {
+    const std::vector<Op*> ops = block->ops();
     absl::flat_hash_set<const Op*, OpHash, ComputeTheSame> seen;
-    for (Op* op : block->ops()) {
+    // Growing would hash every op again.
+    seen.reserve(ops.size());
+    for (Op* op : ops) {
       if (op->IsUnused() || !IsPure(*op) || IsFused(*op) || !may_merge(*op)) continue;
       const auto [first, is_new] = seen.insert(op);
       if (!is_new) changed |= MergeInto(**first, *op);

@@ -92,11 +92,28 @@ hlir::Graph ReadyGraph(const OptimizeOptions& options) {
 TEST(Pipeline, KeepsTheFixedOrder) {
   const Strings names = Names(DefaultTrainingOptimizeOptions(kToy));
   auto position = names.begin();
-  for (std::string_view name :
-       {"NormalizeOps", "ExpandZeroDim", "AutoCast", "Decomposer", "RemoveIdentity",
-        "CastCollapsing", "TransposeCollapsing", "RemoveIdentity", "ToyGemm", "AutoBroadcast",
-        "FillConstantRewriter", "FillConstantFolding", "RemoveIdentity", "DeadCodeEliminate",
-        "ConstantFolding", "TransToCustomCallPass", "CommonSubexpressionEliminationPass"}) {
+  for (std::string_view name : {"NormalizeOps",
+                                "ExpandZeroDim",
+                                "AutoCast",
+                                "Decomposer",
+                                "RemoveIdentity",
+                                "CastCollapsing",
+                                "TransposeCollapsing",
+                                "RemoveIdentity",
+                                "ToyGemm",
+                                "AutoBroadcast",
+                                "FillConstantRewriter",
+                                "FillConstantFolding",
+                                "RemoveIdentity",
+                                "DeadCodeEliminate",
+                                "ConstantFolding",
+                                "DenseMergePass",
+                                "TransToCustomCallPass",
+                                "CommonSubexpressionEliminationPass",
+                                "ReduceSplit",
+                                "OpFusionPass",
+                                "FusionMergePass",
+                                "SingleGroupOptimizePass"}) {
     position = std::find(position, names.end(), name);
     ASSERT_NE(position++, names.end()) << name;
   }
@@ -127,6 +144,13 @@ TEST(Pipeline, EachOptionSwitchesItsPass) {
       {{.custom_call_deny_ops = "conv2d; cublas_gemm"}, "ToyGemm"},
       {{.use_fill_constant_folding = false}, "FillConstantFolding"},
       {{.use_common_subexpression_elimination = false}, "CommonSubexpressionEliminationPass"},
+      {{.use_op_fusion = false}, "OpFusionPass"},
+      {{.use_op_fusion = false}, "BuildNonFusedGroupsPass"},
+      {{.use_dense_merge_pass = false}, "DenseMergePass"},
+      {{.use_reduce_split_pass = false}, "ReduceSplit"},
+      {{.check_fusion_accuracy_pass = "YES"}, "CheckFusionAccuracyPass"},
+      {{.check_fusion_accuracy_pass = "rtol=1e-3"}, "CheckFusionAccuracyPass"},
+      {{.enable_passes = "LinearDynamicFp16UnpackedWeight"}, "LinearDynamicFp16UnpackedWeight"},
       {{.enable_passes = "EmptyPass, RemoveDetach"}, "RemoveDetach"},
       {{.enable_passes = "EmptyPass, RemoveDetach"}, "EmptyPass"},
       {{.disable_passes = "RemoveIdentity"}, "RemoveIdentity"},
@@ -135,6 +159,7 @@ TEST(Pipeline, EachOptionSwitchesItsPass) {
     EXPECT_NE(Runs(options, pass), Runs({}, pass)) << pass;
     ReadyGraph(DefaultTrainingOptimizeOptions(kToy, options));
   }
+  EXPECT_FALSE(Runs({.check_fusion_accuracy_pass = "No"}, "CheckFusionAccuracyPass"));
   EXPECT_TRUE(Runs({.custom_call_deny_ops = "conv2d"}, "ToyGemm"));
 }
 

@@ -52,3 +52,21 @@ filegroup(
     ],
     visibility = ["//tests:__subpackages__"],
 )
+
+frit_cc_test(
+    name = "pass_reference_test",
+    size = "small",
+    srcs = ["pass_reference_test.cc"],
+    data = [
+        "//docs:passes.md",
+        "//docs:text-ir.md",
+    ],
+    deps = [
+        "//backends/cpu",
+        "//frontend/ops",
+        "//ir/io",
+        "//ir/text",
+        "//passes",
+        "//passes/testing",
+    ],
+)

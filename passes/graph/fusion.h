@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "frit/ir/module.h"
 #include "frit/ir/primitives.h"
 
@@ -12,7 +10,10 @@ namespace frit::passes::fusion {
 inline constexpr int kMaxComputingOps = 64;
 inline constexpr int kMaxOps = 320;
 
-inline bool IsFusible(const Op& op) { return op.fusion_kind() != FusionKind::kOpaque; }
+// A very wide concatenation would make each question about its group take as long as it is wide.
+inline bool IsFusible(const Op& op) {
+  return op.fusion_kind() != FusionKind::kOpaque && op.num_operands() <= kMaxOps;
+}
 
 // In a kernel these are only index arithmetic, so each user may have a copy of its own.
 inline bool IsFreeToRepeat(const Op& op) {
@@ -21,12 +22,6 @@ inline bool IsFreeToRepeat(const Op& op) {
 
 inline bool Reduces(const Op& op) {
   return op.fusion_kind() == FusionKind::kReduction || op.fusion_kind() == FusionKind::kContraction;
-}
-
-inline int UnusedGroupId(const Module& module) {
-  int id = 0;
-  for (const Op* op : module.body().AllOps()) id = std::max(id, op->group() + 1);
-  return id;
 }
 
 }  // namespace frit::passes::fusion

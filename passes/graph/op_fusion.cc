@@ -4,7 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
-#include "frit/passes/pass.h"
+#include "frit/passes/support.h"
 
 namespace frit::passes {
 namespace {
@@ -108,7 +108,7 @@ class BlockFuser {
 };
 
 bool FuseOps(Module& module, const PassContext& context) {
-  const int first_group = UnusedGroupId(module);
+  const int first_group = FirstUnusedGroup(module);
   int next_group = first_group;
   for (Block* block : module.body().AllBlocks()) BlockFuser(*block, context.target).Run(next_group);
   return next_group > first_group;

@@ -1,0 +1,67 @@
+// Holds docs/passes.md and docs/text-ir.md to what the passes and the parser do.
+
+#include <gtest/gtest.h>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
+#include "frit/ir/text/text.h"
+#include "frit/passes/optimize.h"
+#include "frit/passes/testing/testing.h"
+
+namespace frit::passes {
+namespace {
+
+std::string Read(const std::string& path) {
+  return std::string(OrThrow(MappedFile::Open(path)).contents());
+}
+
+// Writes ones for the elements of a constant that the page leaves out.
+void FillElision(std::string& example) {
+  const size_t end = example.find("]{...}");
+  if (end == std::string::npos) return;
+  const size_t start = example.rfind('[', end) + 1;
+  size_t count = 1;
+  for (std::string_view size : absl::StrSplit(example.substr(start, end - start), ',')) {
+    count *= std::stoul(std::string(size));
+  }
+  example.replace(end + 2, 3, absl::StrJoin(Strings(count, "1"), ","));
+}
+
+Strings ExamplesIn(std::string_view markdown) {
+  Strings examples = absl::StrSplit(markdown, "```frit\n");
+  examples.erase(examples.begin());
+  for (std::string& example : examples) {
+    example.resize(example.find("```"));
+    FillElision(example);
+  }
+  return examples;
+}
+
+TEST(PassReference, ShowsWhatEveryPassDoes) {
+  const std::string page = Read("docs/passes.md");
+  const Strings sections = absl::StrSplit(page.substr(page.find("\n## Reference")), "\n### ");
+  Strings documented;
+  for (auto section = sections.begin() + 1; section != sections.end(); ++section) {
+    const std::string& name = documented.emplace_back(section->substr(0, section->find('\n')));
+    const Strings examples = ExamplesIn(*section);
+    ASSERT_EQ(examples.size(), 2u) << name << " needs a before and an after";
+    examples[0] == examples[1] ? ExpectNoRewrite(name, examples[0])
+                               : ExpectRewrite(name, examples[0], examples[1]);
+  }
+  Strings registered;
+  for (const Pass* pass : AllPasses()) registered.push_back(pass->name);
+  EXPECT_EQ(documented, registered);
+}
+
+TEST(TextIrPage, HasExamplesThatParse) {
+  const Strings examples = ExamplesIn(Read("docs/text-ir.md"));
+  EXPECT_FALSE(examples.empty());
+  for (const std::string& example : examples) {
+    EXPECT_EQ(ParseModule(example).status(), absl::OkStatus());
+  }
+}
+
+}  // namespace
+}  // namespace frit::passes

@@ -18,9 +18,10 @@ frit_cc_library(
 frit_cc_test(
     name = "ops_test",
     size = "small",
-    srcs = ["ops_test.cc"],
+    srcs = glob(["*_test.cc"]),
     deps = [
         ":ops",
+        "//ir:compare",
         "//ir/text",
     ],
 )

@@ -1,0 +1,85 @@
+// The gradients of conv2d. They are composites so that a target's library can take each whole.
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+Window WindowWithoutSize(const Op& op) {
+  return {.stride = op["stride"].ints(),
+          .pad_before = op["pad_before"].ints(),
+          .pad_after = op["pad_after"].ints(),
+          .dilation = op["dilation"].ints()};
+}
+
+Value ChannelsFirst(const Op& op, Value image) {
+  return Flag(op, "channels_last") ? Transpose(image, {0, 3, 1, 2}) : image;
+}
+
+void CheckGradient(const Op& op, const TensorType& x, const TensorType& weight) {
+  Module forward;
+  Window window = WindowWithoutSize(op);
+  window.channels_last = Flag(op, "channels_last");
+  const Value y = Conv2d(forward.body().AddInput(x), forward.body().AddInput(weight), window,
+                         op["groups"].integer());
+  const Value grad = op["grad"].value();
+  Require(grad.type() == y.type(), "'grad' must be ", y.type(), ", not ", grad.type());
+}
+
+Value BackwardData(const Op& op) {
+  const Value weight = op["weight"].value();
+  Shape shape = op["shape"].ints();
+  CheckShape(shape);
+  CheckGradient(op, {weight.dtype(), shape}, weight.type());
+  if (op["grad"].value().num_elements() == 0 || NumElements(shape) == 0) {
+    return Fill(op.module(), shape, 0, weight.dtype());
+  }
+  if (Flag(op, "channels_last")) shape = Permute(shape, {0, 3, 1, 2});
+  const Value grad = ChannelsFirst(op, op["grad"].value());
+  const Window window = WindowWithoutSize(op);
+  Ints missing;
+  for (int64_t i : {0, 1}) {
+    const int64_t reached = (grad.size(2 + i) - 1) * window.stride[i] +
+                            (weight.size(2 + i) - 1) * window.dilation[i] + 1;
+    missing.push_back(std::max<int64_t>(shape[2 + i] + 2 * window.pad_before[i] - reached, 0));
+  }
+  Value x = Call(op.module(), "aten.convolution.default",
+                 {grad, weight, Argument(), window.stride, window.pad_before, window.dilation, true,
+                  missing, op["groups"]});
+  x = Narrow(Narrow(x, 2, 0, shape[2]), 3, 0, shape[3]);
+  return Flag(op, "channels_last") ? Transpose(x, {0, 2, 3, 1}) : x;
+}
+
+// Convolves the image by the gradient, with the batch and the channels exchanged.
+Value BackwardFilter(const Op& op) {
+  const Shape& shape = op["shape"].ints();
+  CheckShape(shape);
+  CheckGradient(op, op["x"].value().type(), {op["x"].value().dtype(), shape});
+  const Value x = ChannelsFirst(op, op["x"].value());
+  const Value grad = ChannelsFirst(op, op["grad"].value());
+  const int64_t groups = op["groups"].integer();
+  const Value grouped = Reshape(x, Spliced(x.shape(), 1, 2, {groups, shape[1]}));
+  const Value image =
+      Reshape(SwapAxes(grouped, 0, 2), Spliced(x.shape(), 0, 2, {shape[1], groups * x.size(0)}));
+  Window window = WindowWithoutSize(op);
+  std::swap(window.stride, window.dilation);
+  const Value taps = Conv2d(image, SwapAxes(grad, 0, 1), window, groups);
+  return SwapAxes(Narrow(Narrow(taps, 2, 0, shape[2]), 3, 0, shape[3]), 0, 1);
+}
+
+// `shape` is the result's, and the parameters after it are those of the conv2d.
+bool Register(std::string_view start, Decomposition decomposition) {
+  return RegisterOp({.schema = absl::StrCat(start,
+                                            ", int[] shape, int groups=1, int[] stride=[1,1], "
+                                            "int[] pad_before=[0,0], int[] pad_after=[0,0], "
+                                            "int[] dilation=[1,1], bool channels_last=False)"),
+                     .decompose = std::move(decomposition.apply)});
+}
+
+const bool kRegistered[] = {
+    Register("conv2d_backward_data(Tensor grad, Tensor weight", BackwardData),
+    Register("conv2d_backward_filter(Tensor grad, Tensor x", BackwardFilter),
+};
+
+}  // namespace
+}  // namespace frit::aten

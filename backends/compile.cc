@@ -25,8 +25,9 @@ SharedExecutable CompileGraph(const hlir::Graph& graph, const CompileOptions& op
   const hlir::Backend& backend = hlir::GetBackend(options.target.key);
   CheckCompilable(graph, backend);
   if (!options.dump_dir.empty()) std::filesystem::create_directories(options.dump_dir);
-  const hlir::BuildOptions build{
-      options.target, options.pool ? options.pool : runtime::SharedThreadPool(), options.dump_dir};
+  const hlir::BuildOptions build{options.target,
+                                 options.pool ? options.pool : runtime::SharedThreadPool(),
+                                 options.dump_dir, options.allow_tf32};
   const std::shared_ptr<runtime::Device> device = backend.device();
   const auto link = [&](const backends::GroupKernels& kernels) {
     return std::make_shared<const runtime::Executable>(

@@ -22,6 +22,8 @@ struct CompileOptions {
   std::optional<passes::OptimizeOptions> optimize;
   // If present, compilation is checked against the reference interpreter, and is far slower.
   std::optional<CheckOptions> check;
+  // Lets a GPU round the factors of f32 matmuls and convolutions to 11 significant bits.
+  bool allow_tf32 = false;
 };
 
 // The executable keeps only the weights that its kernels read. Move the program in, so that those

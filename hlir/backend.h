@@ -18,6 +18,8 @@ struct BuildOptions {
   std::shared_ptr<runtime::ThreadPool> pool;
   // If not empty, each generated kernel's source is written to this folder.
   std::string dump_dir;
+  // As in `CompileOptions`.
+  bool allow_tf32 = false;
 };
 
 // A kernel, and the values to pass it. Each is dense, is aligned only to its elements' size, and

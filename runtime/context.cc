@@ -24,6 +24,7 @@ Context::Context(std::shared_ptr<const Executable> executable)
   run_state_ = device.Allocate(sizeof(RunState));
   stream_ = device.NewStream();
   executable_->SendConstants(*stream_);
+  if (!is_host_) PrepareKernels();
   for (const State& state : plan.states) {
     const int64_t bytes = state.initial_value.num_bytes();
     states_.push_back({device.Allocate(bytes), device.Allocate(bytes)});
@@ -39,6 +40,17 @@ Context::Context(std::shared_ptr<const Executable> executable)
     addresses_.push_back(is_fixed ? AddressOf(range, {}, {}) : nullptr);
   }
   extents_.reserve(plan.inputs.size() + plan.outputs.size());
+}
+
+void Context::PrepareKernels() {
+  const std::vector<const Step*>& steps = executable_->steps();
+  std::vector<absl::Status> statuses(steps.size());
+  executable_->pool_->ParallelFor(static_cast<int>(steps.size()), [&](int index) {
+    if (steps[index]->kernel) statuses[index] = Guard([&] { steps[index]->kernel->Prepare(); });
+  });
+  for (size_t index = 0; index < steps.size(); ++index) {
+    if (!statuses[index].ok()) throw Error(statuses[index]).Within(steps[index]->name);
+  }
 }
 
 std::byte* Context::AddressOf(const Range& range, std::span<const Tensor> inputs,
@@ -107,22 +119,35 @@ void Context::CheckOverlap() {
   }
 }
 
-absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
-                          Profiler* profiler) {
+template <typename Body>
+absl::Status Context::Exclusively(Profiler* profiler, const Body& body) {
   if (is_running_.exchange(true, std::memory_order_acquire)) {
     return absl::FailedPreconditionError("the context is running; give each thread its own");
   }
   absl::Status status = Guard([&] {
-    CheckArguments(inputs, outputs);
+    Require(profiler == nullptr || &profiler->executable_ == executable_.get(),
+            "the profiler is another executable's");
     profiler_ = profiler;
-    if (profiler != nullptr) {
-      Require(&profiler->executable_ == executable_.get(), "the profiler is another executable's");
-      profiler->StartRun();
-    }
-    Execute(inputs, outputs);
+    body();
   });
   is_running_.store(false, std::memory_order_release);
   return status;
+}
+
+absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                          Profiler* profiler) {
+  return Exclusively(profiler, [&] {
+    CheckArguments(inputs, outputs);
+    CopyInputsToDevice(inputs);
+    Execute(inputs, outputs);
+  });
+}
+
+absl::Status Context::Rerun(Profiler* profiler) {
+  return Exclusively(profiler, [&] {
+    Require(holds_inputs_, "no run has left its inputs on a device");
+    Execute({}, {});
+  });
 }
 
 absl::StatusOr<NamedTensors> Context::Run(const NamedTensors& inputs) {
@@ -138,19 +163,24 @@ absl::StatusOr<NamedTensors> Context::Run(const NamedTensors& inputs) {
   });
 }
 
-void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  for (int64_t index : changing_addresses_) {
-    addresses_[index] = AddressOf(executable_->ranges_[index], inputs, outputs);
-  }
+void Context::CopyInputsToDevice(std::span<const Tensor> inputs) {
   for (size_t index = 0; index < executable_->input_offsets_.size(); ++index) {
     stream_->CopyToDevice(arena_.get() + executable_->input_offsets_[index], inputs[index].data(),
                           inputs[index].num_bytes());
   }
+  holds_inputs_ = !is_host_;
+}
+
+void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  for (int64_t index : changing_addresses_) {
+    addresses_[index] = AddressOf(executable_->ranges_[index], inputs, outputs);
+  }
+  if (profiler_ != nullptr) profiler_->StartRun();
   random_counter_ = NextRandomCounter(random_counter_);
   SendRunState(random_counter_);
   RunSteps(executable_->plan().steps);
   ThrowIfFailed();
-  for (size_t index = 0; index < executable_->output_offsets_.size(); ++index) {
+  for (size_t index = 0; !is_host_ && index < outputs.size(); ++index) {
     stream_->CopyToHost(outputs[index].data(), arena_.get() + executable_->output_offsets_[index],
                         outputs[index].num_bytes());
   }
@@ -202,10 +232,17 @@ void Context::RunKernel(const Step& step) {
   } else {
     stream_->Wait();
     const auto start = std::chrono::steady_clock::now();
-    Enqueue(step);
-    stream_->Wait();
+    std::optional<double> device_time;
+    if (step.is_replayable) {
+      // Past the keys of `RunReplayable`.
+      const void* key = reinterpret_cast<const std::byte*>(&step) + 2 + current_copy_;
+      device_time = stream_->Time(key, [this, &step] { Enqueue(step); });
+    } else {
+      Enqueue(step);
+      stream_->Wait();
+    }
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    profiler_->Add(step, time.count());
+    profiler_->Add(step, device_time.value_or(time.count()));
   }
   // Looking is free here, and the first failure explains the most.
   if (is_host_ && device_state()->error != 0) ThrowIfFailed();
@@ -237,6 +274,7 @@ void Context::SendRunState(uint64_t random_counter) {
 }
 
 void Context::ThrowIfFailed() {
+  if (executable_->plan().error_messages.empty()) return stream_->Wait();
   RunState state;
   stream_->CopyToHost(reinterpret_cast<std::byte*>(&state), run_state_.get(), sizeof(state));
   if (state.error != 0) Fail(executable_->plan().error_messages.at(state.error - 1));

@@ -30,6 +30,11 @@ class Context {
   // The same by name, into new tensors.
   absl::StatusOr<NamedTensors> Run(const NamedTensors& inputs);
 
+  // Runs again on the inputs that the last run left on the device, and leaves the outputs there.
+  // So it times a run without its copies. Only for a context that `has_device_memory`.
+  absl::Status Rerun(Profiler* profiler = nullptr);
+  bool has_device_memory() const { return !is_host_; }
+
   // Each copies the value of a parameter that the program assigns.
   absl::StatusOr<Tensor> GetParameter(std::string_view name);
   absl::Status SetParameter(std::string_view name, const Tensor& value);
@@ -55,6 +60,10 @@ class Context {
                        std::span<const Tensor> outputs) const;
   int64_t FindState(std::string_view name) const;
 
+  void PrepareKernels();
+  template <typename Body>
+  absl::Status Exclusively(Profiler* profiler, const Body& body);
+  void CopyInputsToDevice(std::span<const Tensor> inputs);
   void Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   void RunSteps(std::span<const Step> steps);
   void RunLoop(const Step& loop);
@@ -73,6 +82,7 @@ class Context {
   // A run reads one copy of each state and writes the other. If it succeeds they change places.
   std::vector<std::array<DeviceMemory, 2>> states_;
   int current_copy_ = 0;
+  bool holds_inputs_ = false;
   std::unique_ptr<Stream> stream_;
 
   // One for each of the executable's ranges, and those of them that may change from run to run.

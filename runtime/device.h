@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 namespace frit::runtime {
 
@@ -31,6 +32,13 @@ class Stream {
   // `launch` enqueues the same work, on the same addresses, whenever it is passed with this `key`.
   // So a device may record it once and replay the recording.
   virtual void Repeat(const void* /*key*/, const std::function<void()>& launch) { launch(); }
+  // Repeats `launch` likewise, waits, and returns the milliseconds that it took by the device's own
+  // clock. Nothing if the device has none.
+  virtual std::optional<double> Time(const void* key, const std::function<void()>& launch) {
+    Repeat(key, launch);
+    Wait();
+    return std::nullopt;
+  }
 };
 
 class Device {

@@ -22,6 +22,7 @@ namespace {
 
 struct Measurement {
   double compile_ms = 0;
+  double first_run_ms = 0;
   double median_ms = 0;
   int64_t runs = 0;
   int threads = 0;
@@ -97,7 +98,12 @@ Measurement Measure(const std::string& model_path) {
 
   const runtime::Executable& executable = context->executable();
   const Tensors outputs = OrThrow(executable.AllocateOutputs());
-  const auto run = [&] { OrThrow(context->Run(inputs, outputs)); };
+  result.first_run_ms = Milliseconds([&] { OrThrow(context->Run(inputs, outputs)); });
+  // Copies to and from a device would swamp its kernels.
+  const auto run = [&](runtime::Profiler* profiler = nullptr) {
+    OrThrow(context->has_device_memory() ? context->Rerun(profiler)
+                                         : context->Run(inputs, outputs, profiler));
+  };
   Repeat(FLAGS_seconds / 5, 2, 1'000'000, run);
   const std::vector<double> times = Repeat(FLAGS_seconds, 5, 1'000'000, run);
   result.median_ms = runtime::Median(times);
@@ -107,7 +113,7 @@ Measurement Measure(const std::string& model_path) {
   result.arena_bytes = executable.arena_bytes();
 
   runtime::Profiler profiler(executable);
-  Repeat(FLAGS_seconds / 5, 3, 1000, [&] { OrThrow(context->Run(inputs, outputs, &profiler)); });
+  Repeat(FLAGS_seconds / 5, 3, 1000, [&] { run(&profiler); });
   result.kernels = profiler.Report();
   return result;
 }
@@ -118,15 +124,12 @@ std::string AsJson(const Measurement& result) {
   for (const auto& [name, median_ms] : result.kernels) {
     kernels.push_back({{"name", name}, {"median_ms", median_ms}});
   }
-  const Json json = {{"compile_ms", result.compile_ms},
-                     {"median_ms", result.median_ms},
-                     {"runs", result.runs},
-                     {"threads", result.threads},
-                     {"peak_rss_bytes", result.peak_rss_bytes},
-                     {"weight_bytes", result.weight_bytes},
-                     {"constant_bytes", result.constant_bytes},
-                     {"arena_bytes", result.arena_bytes},
-                     {"kernels", kernels}};
+  const Json json = {
+      {"compile_ms", result.compile_ms},     {"first_run_ms", result.first_run_ms},
+      {"median_ms", result.median_ms},       {"runs", result.runs},
+      {"threads", result.threads},           {"peak_rss_bytes", result.peak_rss_bytes},
+      {"weight_bytes", result.weight_bytes}, {"constant_bytes", result.constant_bytes},
+      {"arena_bytes", result.arena_bytes},   {"kernels", kernels}};
   return json.dump() + "\n";
 }
 

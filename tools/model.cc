@@ -19,6 +19,7 @@ DEFINE_string(inputs, "",
 DEFINE_string(weights, "", "A safetensors file that replaces weights by name.");
 DEFINE_string(fetch, "", "The values to have as outputs, by name, with ',' between them.");
 DEFINE_string(target, "cpu", "What to compile for. `frit --help` lists the targets.");
+DEFINE_bool(allow_tf32, false, "Let a GPU compute f32 matmuls and convolutions in TF32.");
 DEFINE_string(arch, "", "The target's instruction set, such as avx2. Empty means this machine's.");
 DEFINE_string(pipeline, "inference", "The default pipeline to use: inference or training.");
 DEFINE_string(passes, "", "The passes to run in place of a pipeline, with ',' between them.");
@@ -47,7 +48,8 @@ auto About(const std::string& path, Body body) {
 }  // namespace
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
-  own.insert(own.end(), {"inputs", "weights", "fetch", "target", "arch", "pipeline", "passes"});
+  own.insert(own.end(),
+             {"inputs", "weights", "fetch", "target", "arch", "allow_tf32", "pipeline", "passes"});
   return own;
 }
 
@@ -96,7 +98,8 @@ CompileOptions CompileOptionsFromFlags() {
   CompileOptions options{.target = TargetFromFlags(),
                          .pool = runtime::SharedThreadPool(FLAGS_threads),
                          .dump_dir = FLAGS_dump_kernels,
-                         .optimize = PassesFromFlags()};
+                         .optimize = PassesFromFlags(),
+                         .allow_tf32 = FLAGS_allow_tf32};
   const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
   if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes)

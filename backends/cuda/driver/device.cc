@@ -21,6 +21,9 @@ class GpuStream : public runtime::Stream {
     for (const auto& entry : recordings_) {
       if (entry.second != nullptr) FRIT_CUDA_RELEASE(cuGraphExecDestroy, entry.second);
     }
+    for (CUevent event : events_) {
+      if (event != nullptr) FRIT_CUDA_RELEASE(cuEventDestroy, event);
+    }
     FRIT_CUDA_RELEASE(cuStreamDestroy, stream_);
   }
 
@@ -52,6 +55,24 @@ class GpuStream : public runtime::Stream {
     FRIT_CUDA_CALL(cuGraphLaunch, found->second, stream_);
   }
 
+  // The events are part of the recording, so the time leaves out the host's cost of launching.
+  std::optional<double> Time(const void* key, const std::function<void()>& launch) override {
+    for (CUevent& event : events_) {
+      if (event == nullptr) FRIT_CUDA_CALL(cuEventCreate, &event, CU_EVENT_DEFAULT);
+    }
+    const unsigned flags =
+        recordings_.contains(key) ? CU_EVENT_RECORD_EXTERNAL : CU_EVENT_RECORD_DEFAULT;
+    Repeat(key, [&] {
+      FRIT_CUDA_CALL(cuEventRecordWithFlags, events_[0], stream_, flags);
+      launch();
+      FRIT_CUDA_CALL(cuEventRecordWithFlags, events_[1], stream_, flags);
+    });
+    Wait();
+    float milliseconds = 0;
+    FRIT_CUDA_CALL(cuEventElapsedTime, &milliseconds, events_[0], events_[1]);
+    return milliseconds;
+  }
+
  private:
   CUgraphExec Record(const std::function<void()>& launch) {
     // Other threads may go on allocating and running their own contexts.
@@ -70,6 +91,7 @@ class GpuStream : public runtime::Stream {
   }
 
   CUstream stream_ = nullptr;
+  CUevent events_[2] = {};
   // Null for work that has run only once.
   absl::flat_hash_map<const void*, CUgraphExec> recordings_;
 };

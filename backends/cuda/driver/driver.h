@@ -14,7 +14,7 @@
   X(cuEventCreate)                    \
   X(cuEventDestroy)                   \
   X(cuEventElapsedTime)               \
-  X(cuEventRecord)                    \
+  X(cuEventRecordWithFlags)           \
   X(cuFuncGetAttribute)               \
   X(cuFuncSetAttribute)               \
   X(cuGetErrorString)                 \
@@ -26,6 +26,8 @@
   X(cuLaunchKernel)                   \
   X(cuLaunchKernelEx)                 \
   X(cuMemAlloc)                       \
+  X(cuMemAllocAsync)                  \
+  X(cuMemFreeAsync)                   \
   X(cuMemFree)                        \
   X(cuMemcpyDtoDAsync)                \
   X(cuMemcpyDtoHAsync)                \

@@ -89,6 +89,13 @@ void AddMemory(DriverApi& api) {
     std::free(OnHost(address));
     return CUDA_SUCCESS;
   };
+  api.cuMemAllocAsync = [](CUdeviceptr* address, size_t bytes, CUstream) {
+    return HostDriver().cuMemAlloc(address, bytes);
+  };
+  api.cuMemFreeAsync = [](CUdeviceptr address, CUstream stream) {
+    // A recording keeps it.
+    return EnqueueOnHost(stream, [memory = std::shared_ptr<void>(OnHost(address), std::free)] {});
+  };
   api.cuMemcpyHtoDAsync = [](CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
     return EnqueueOnHost(stream, [=] { std::memcpy(OnHost(to), from, bytes); });
   };
@@ -111,7 +118,8 @@ void AddStreams(DriverApi& api) {
   };
   api.cuEventCreate = Create;
   api.cuEventDestroy = Destroy;
-  api.cuEventRecord = [](CUevent event, CUstream stream) {
+  api.cuEventRecordWithFlags = [](CUevent event, CUstream stream, unsigned flags) {
+    if (flags == CU_EVENT_RECORD_EXTERNAL && !stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
     return EnqueueOnHost(stream, [=] { event->time = std::chrono::steady_clock::now(); });
   };
   api.cuEventElapsedTime = [](float* time, CUevent start, CUevent end) {

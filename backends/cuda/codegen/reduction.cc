@@ -1,0 +1,273 @@
+// A row is one point of the parallel axes, or one vector of them. Its threads are its parts: each
+// takes every nth step along the reduction axes, and they then combine what they have.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "frit/backends/cuda/codegen/scalar_ops.h"
+#include "frit/backends/cuda/codegen/schedules.h"
+#include "frit/ir/primitives.h"
+
+namespace frit::cuda {
+namespace {
+
+using hlir::KernelForm;
+using hlir::Node;
+using hlir::NodeId;
+
+// A block of this many threads leaves each 128 registers, of which kept values may take half.
+constexpr int64_t kMaxThreads = 512;
+constexpr int64_t kMaxKeptRegisters = 64;
+constexpr int64_t kMinThreads = 128;
+// These hide the memory's latency.
+constexpr int64_t kEnoughThreads = kMultiprocessors * 1024;
+
+// One pass along the reduction axes.
+struct Stage {
+  std::vector<NodeId> reductions;
+  std::vector<hlir::Store> stores;
+  // What it computes and a later stage needs again.
+  std::vector<NodeId> kept;
+};
+
+struct Stages {
+  std::vector<Stage> passes;
+  std::vector<hlir::Store> row_stores;
+  // For each point, at the stage where the most is kept.
+  int64_t kept_registers = 0;
+};
+
+void FindKeptValues(const KernelForm& form, Stages& stages) {
+  std::vector<int> first_stage(form.nodes.size(), -1);
+  std::vector<int> last_stage(form.nodes.size(), -1);
+  for (int number = 0; number < std::ssize(stages.passes); ++number) {
+    std::vector<bool> is_needed(form.nodes.size());
+    for (NodeId id : stages.passes[number].reductions) is_needed[form.nodes[id].operands[0]] = true;
+    for (const hlir::Store& store : stages.passes[number].stores) is_needed[store.value] = true;
+    for (size_t id = form.nodes.size(); id-- > 0;) {
+      const Node& node = form.nodes[id];
+      if (!is_needed[id] || !(node.varies_along & form.reduction_axes())) continue;
+      last_stage[id] = number;
+      if (first_stage[id] >= 0) continue;
+      if (node.kind != Node::kIndex) first_stage[id] = number;
+      for (NodeId dependency : node.Dependencies()) is_needed[dependency] = true;
+    }
+  }
+  Ints registers(stages.passes.size());
+  for (NodeId id = 0; id < std::ssize(form.nodes); ++id) {
+    if (first_stage[id] < 0 || first_stage[id] == last_stage[id]) continue;
+    stages.passes[first_stage[id]].kept.push_back(id);
+    for (int number = first_stage[id]; number < last_stage[id]; ++number) {
+      registers[number] += CeilDiv(ByteWidth(form.nodes[id].dtype), 4);
+      stages.kept_registers = std::max(stages.kept_registers, registers[number]);
+    }
+  }
+}
+
+Stages StagesOf(const KernelForm& form) {
+  Stages stages;
+  const auto pass = [&](NodeId value) -> Stage& {
+    const size_t number = form.nodes[value].depth;
+    if (stages.passes.size() <= number) stages.passes.resize(number + 1);
+    return stages.passes[number];
+  };
+  for (NodeId id = 0; id < std::ssize(form.nodes); ++id) {
+    if (form.nodes[id].kind != Node::kReduce) continue;
+    pass(form.nodes[id].operands[0]).reductions.push_back(id);
+  }
+  for (const hlir::Store& store : form.stores) {
+    const bool is_full = (form.VariesAlong(store.index) & form.reduction_axes()) != 0;
+    (is_full ? pass(store.value).stores : stages.row_stores).push_back(store);
+  }
+  FindKeptValues(form, stages);
+  return stages;
+}
+
+// The axis along which the most bytes are contiguous. Neighbouring threads follow it.
+int ContiguousAxis(const KernelForm& form) {
+  // A window's side is too short to share among threads.
+  constexpr int64_t kShortestRun = 8;
+  Ints bytes(form.axes.size());
+  for (const Access& access : AccessesOf(form)) {
+    for (const auto& [axis, factor] : access.index->axes) {
+      const hlir::Axis& about = form.axes[axis];
+      if (form.is_contraction && about.is_reduction && about.extent < kShortestRun) continue;
+      if (std::abs(factor) == 1) bytes[axis] += access.bytes;
+    }
+  }
+  return static_cast<int>(std::ranges::max_element(bytes) - bytes.begin());
+}
+
+struct Layout {
+  Vector vector;
+  // If so a row's parts are neighbouring threads. Otherwise neighbouring rows are.
+  bool is_along_rows;
+  int64_t rows;
+  int64_t items;
+  int64_t parts = 1;
+  int64_t rows_in_block = 1;
+  bool keeps_values = false;
+
+  int64_t steps() const { return CeilDiv(items, parts); }
+  int64_t threads() const { return parts * rows_in_block; }
+};
+
+Layout ChooseLayout(const BoundForm& bound, const Stages& stages) {
+  const KernelForm& form = bound.form;
+  const Vector vector = VectorAlong(form, bound.alignments, ContiguousAxis(form));
+  Layout layout{vector, form.axes[vector.axis].is_reduction,
+                CountVectors(form, form.parallel_axes(), vector),
+                CountVectors(form, form.reduction_axes(), vector)};
+  const auto add_parts = [&](const auto& wants_more) {
+    while (layout.threads() < kMaxThreads && layout.steps() > 1 && wants_more()) layout.parts *= 2;
+  };
+  const auto add_rows = [&](const auto& wants_more) {
+    while (layout.rows_in_block < layout.rows && wants_more()) layout.rows_in_block *= 2;
+  };
+  const auto is_underfilled = [&] { return layout.rows * layout.parts < kEnoughThreads; };
+  const auto kept_registers = [&] { return layout.steps() * vector.lanes * stages.kept_registers; };
+  // These many threads cover a line of the cache.
+  const int64_t line = vector.lanes > 2 ? 8 : 32 / vector.lanes;
+  if (layout.is_along_rows) {
+    add_parts([&] {
+      // One warp needs no barrier, which is worth a few more steps.
+      const int64_t most_points = layout.parts == 32 ? 32 : 16;
+      return layout.parts < std::min(line, layout.items / 2) || is_underfilled() ||
+             layout.steps() * vector.lanes > most_points;
+    });
+  } else {
+    add_rows([&] { return layout.rows_in_block < line; });
+    add_parts([&] { return is_underfilled() && layout.steps() > (form.is_contraction ? 32 : 4); });
+  }
+  add_parts([&] { return kept_registers() > kMaxKeptRegisters / 2; });
+  layout.keeps_values = stages.kept_registers > 0 && kept_registers() <= kMaxKeptRegisters;
+  add_rows([&] {
+    return layout.threads() < kMinThreads ||
+           (!layout.is_along_rows && layout.rows_in_block < 32 && layout.threads() < kMaxThreads &&
+            layout.rows / layout.rows_in_block >= 4 * kMultiprocessors);
+  });
+  layout.rows_in_block = std::max(layout.rows_in_block, 32 / layout.parts);
+  return layout;
+}
+
+class ReductionEmitter {
+ public:
+  explicit ReductionEmitter(const BoundForm& bound)
+      : form_(bound.form),
+        stages_(StagesOf(form_)),
+        layout_(ChooseLayout(bound, stages_)),
+        row_vector_(layout_.is_along_rows ? Vector() : layout_.vector),
+        varies_by_lane_(VariesByLane(form_, layout_.vector)),
+        source_(bound) {}
+
+  ReductionLaunch Emit() {
+    const int64_t blocks = CeilDiv(layout_.rows, layout_.rows_in_block);
+    const bool along = layout_.is_along_rows;
+    const int64_t inner = along ? layout_.parts : layout_.rows_in_block;
+    source_.Add("__shared__ u64 shared[$0];", layout_.threads());
+    source_.Add("const Count part = threadIdx.x $0 $1;", along ? "%" : "/", inner);
+    has_row_ = source_.Clamped("row",
+                               absl::Substitute("Count(blockIdx.x) * $0 + threadIdx.x $1 $2",
+                                                layout_.rows_in_block, along ? "/" : "%", inner),
+                               blocks * layout_.rows_in_block, layout_.rows);
+    source_.Decode("row", form_.parallel_axes(), row_vector_);
+    for (const Stage& stage : stages_.passes) EmitStage(stage);
+    if (!stages_.row_stores.empty()) {
+      source_.Add("$0{", If(Both(has_row_, "part == 0")));
+      source_.Emit({.vector = row_vector_, .known = known_, .stores = stages_.row_stores});
+      source_.Add("}");
+    }
+    return {source_.Finish(along ? "rows" : "columns", blocks, layout_.threads()), layout_.steps(),
+            layout_.vector};
+  }
+
+ private:
+  void EmitStage(const Stage& stage) {
+    const std::vector<NodeId> kept = layout_.keeps_values ? stage.kept : std::vector<NodeId>();
+    Work work{.vector = layout_.vector, .known = known_, .stores = stage.stores, .wanted = kept};
+    for (NodeId id : kept) {
+      source_.Add("$0 kept$1[$2][$3];", DTypeName(form_.nodes[id].dtype), id, layout_.steps(),
+                  varies_by_lane_[id] ? layout_.vector.lanes : 1);
+      known_[id] = absl::Substitute("kept$0[k][$1]", id, varies_by_lane_[id] ? "l" : "0");
+    }
+    for (NodeId id : stage.reductions) {
+      const Node& node = form_.nodes[id];
+      known_[id] = absl::Substitute("total$0[$1]", id, LaneOf(row_vector_));
+      work.wanted.push_back(node.operands[0]);
+      source_.Add("$0 total$1[$2];", DTypeName(node.dtype), id, row_vector_.lanes);
+      ForEachRowLane(absl::StrCat(known_[id], " = ",
+                                  Literal(ReductionIdentity(node.op, node.dtype), node.dtype)));
+    }
+
+    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(), layout_.steps());
+    const std::string has_item =
+        source_.Clamped("item", absl::Substitute("k * $0 + part", layout_.parts),
+                        layout_.steps() * layout_.parts, layout_.items);
+    source_.Decode("item", form_.reduction_axes(), layout_.vector);
+    work.guard = Both(has_row_, has_item);
+    work.use = [&] {
+      for (NodeId id : kept) source_.Add("$0 = $1;", known_[id], source_.Name(id));
+      for (NodeId id : stage.reductions) {
+        source_.Add("$0$1 = $2;", If(has_item), known_[id], Accumulated(id, work));
+      }
+    };
+    source_.Emit(work);
+    source_.Add("}");
+    for (NodeId id : stage.reductions) CombineParts(id);
+  }
+
+  int64_t Unrolling() const {
+    constexpr int64_t kCostOfALoopBody = 512;
+    if (layout_.keeps_values) return layout_.steps();
+    int64_t cost = 1;
+    for (const Node& node : form_.nodes) {
+      if (node.varies_along & form_.reduction_axes()) cost += hlir::CostOf(node);
+    }
+    const int64_t affordable = std::max<int64_t>(kCostOfALoopBody / cost / layout_.vector.lanes, 1);
+    // A 3x3 window then has constant offsets.
+    return std::min(affordable, layout_.steps() <= 9 ? layout_.steps() : 4);
+  }
+
+  // The only place where a product is not rounded before it is added.
+  std::string Accumulated(NodeId id, const Work& work) const {
+    const Node& node = form_.nodes[id];
+    const Node& term = form_.nodes[node.operands[0]];
+    if (node.op == ScalarOp::kAdd && term.kind == Node::kApply &&
+        term.op == ScalarOp::kMultiply && !work.known.contains(node.operands[0])) {
+      return MultiplyAddExpression(node.dtype, source_.Name(term.operands[0]),
+                                   source_.Name(term.operands[1]), known_.at(id));
+    }
+    return ScalarExpression(node.op, node.dtype, {known_.at(id), source_.Name(node.operands[0])});
+  }
+
+  void CombineParts(NodeId id) {
+    if (layout_.parts == 1) return;
+    const Node& node = form_.nodes[id];
+    ForEachRowLane(absl::Substitute(
+        "$0 = AllReduce<$1, $2>($0, shared, []($3 a, $3 b) { return $4; })", known_[id],
+        layout_.is_along_rows ? 1 : layout_.rows_in_block, layout_.parts, DTypeName(node.dtype),
+        ScalarExpression(node.op, node.dtype, {"a", "b"})));
+  }
+
+  void ForEachRowLane(const std::string& statement) {
+    if (row_vector_.lanes > 1) source_.Unrolled("l", row_vector_.lanes);
+    source_.Add("$0;\n$1", statement, row_vector_.lanes > 1 ? "}" : "");
+  }
+
+  const KernelForm& form_;
+  const Stages stages_;
+  const Layout layout_;
+  // The layout's vector, if that spans several rows.
+  const Vector row_vector_;
+  const std::vector<bool> varies_by_lane_;
+  FormSource source_;
+  std::string has_row_;
+  std::map<NodeId, std::string> known_;
+};
+
+}  // namespace
+
+ReductionLaunch ScheduleReduction(const BoundForm& bound) { return ReductionEmitter(bound).Emit(); }
+
+}  // namespace frit::cuda

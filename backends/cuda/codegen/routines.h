@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "frit/backends/cuda/codegen/plan.h"
+#include "frit/ir/op.h"
+
+namespace frit::cuda {
+
+Planner PlanConcat(const Op& op);
+Planner PlanCumsum(const Op& op);
+Planner PlanArgsort(const Op& op);
+Planner PlanScatter(const Op& op);
+
+inline constexpr int64_t kRoutineThreads = 256;
+
+// Adds launches that put the first buffers side by side in `result`. Each has `rows` rows, of its
+// own number of bytes.
+void AddConcat(int64_t rows, const Ints& row_bytes, int result, const Ints& alignments,
+               KernelPlan& plan);
+
+// A dense tensor as lines along one axis. Their elements are `stride` apart.
+struct Lines {
+  int64_t count;
+  int64_t length;
+  int64_t stride;
+
+  int64_t num_elements() const { return count * length; }
+};
+
+inline Lines LinesAlong(Value value, int64_t axis) {
+  return {value.num_elements() / value.size(axis), value.size(axis),
+          RowMajorStrides(value.shape())[axis]};
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,72 @@
+#include "frit/backends/cuda/codegen/source.h"
+
+#include <limits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "frit/backends/cuda/codegen/prelude.h"
+#include "frit/ir/error.h"
+
+namespace frit::cuda {
+
+Source::Source(bool needs_64_bit_indices) {
+  Add("typedef i$0 Index;\ntypedef u$0 Count;", needs_64_bit_indices ? 64 : 32);
+}
+
+void Source::Reads(std::string_view name, std::string_view type, Pointer pointer) {
+  Writes(name, absl::StrCat("const ", type), pointer);
+}
+
+void Source::Writes(std::string_view name, std::string_view type, Pointer pointer) {
+  absl::StrAppend(&parameters_, "    ", type, "* __restrict__ ", name, ",\n");
+  pointers_.push_back(pointer);
+}
+
+void Source::AddLines(std::string_view lines) {
+  for (std::string_view line : absl::StrSplit(lines, '\n', absl::SkipWhitespace())) {
+    line = absl::StripAsciiWhitespace(line);
+    if (line.front() == '}') --depth_;
+    body_.append(2 * static_cast<size_t>(depth_), ' ').append(line).push_back('\n');
+    if (line.back() == '{') ++depth_;
+  }
+}
+
+void Source::Unrolled(std::string_view counter, int64_t count) {
+  Add("#pragma unroll\nfor (int $0 = 0; $0 < $1; ++$0) {", counter, count);
+}
+
+std::string Source::Clamped(std::string_view name, std::string_view value, int64_t reach,
+                            int64_t limit) {
+  if (reach <= limit) {
+    Add("const Count $0 = $1;", name, value);
+    return "";
+  }
+  Add("const bool has_$0 = $1 < $2;\nconst Count $0 = has_$0 ? $1 : $3;", name, value, limit,
+      limit - 1);
+  return absl::StrCat("has_", name);
+}
+
+KernelLaunch Source::Finish(std::string_view kind, int64_t blocks, int64_t threads) const {
+  if (blocks > std::numeric_limits<int32_t>::max()) {
+    Unsupported("the kernel needs ", blocks, " blocks, which is more than CUDA can launch");
+  }
+  const std::string name = absl::StrCat("frit_", kind);
+  return {.name = name,
+          .source = absl::StrCat(Prelude(), "extern \"C\" __global__ void __launch_bounds__(",
+                                 threads, ") ", name, "(\n", parameters_,
+                                 "    State* __restrict__ state, u32 first_error, i64 number) {\n",
+                                 body_, "}\n"),
+          .blocks = blocks,
+          .threads = threads,
+          .pointers = pointers_};
+}
+
+std::string Both(std::string_view condition, std::string_view other) {
+  return absl::StrCat(condition, condition.empty() || other.empty() ? "" : " && ", other);
+}
+
+std::string If(std::string_view condition) {
+  return condition.empty() ? "" : absl::StrCat("if (", condition, ") ");
+}
+
+}  // namespace frit::cuda

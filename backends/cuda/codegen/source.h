@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/substitute.h"
+#include "frit/backends/cuda/codegen/plan.h"
+
+namespace frit::cuda {
+
+// The text of one kernel. In it `Index` holds any offset, and `Count` is its unsigned twin.
+class Source {
+ public:
+  explicit Source(bool needs_64_bit_indices);
+
+  // These add a parameter. Nothing else may reach the memory that one of them writes.
+  void Reads(std::string_view name, std::string_view type, Pointer pointer);
+  void Writes(std::string_view name, std::string_view type, Pointer pointer);
+
+  // Adds lines, with $0, $1, ... replaced. They are indented by their braces.
+  template <typename... Arguments>
+  void Add(std::string_view format, const Arguments&... arguments) {
+    AddLines(absl::Substitute(format, arguments...));
+  }
+  // Opens a loop that is wholly unrolled, so arrays that it indexes stay in registers.
+  void Unrolled(std::string_view counter, int64_t count);
+  // Declares `name` as the lesser of `value` and `limit` - 1, for a value that is under `reach`.
+  // Returns the condition that it was in range, which is empty if it always is. Threads past the
+  // end thus repeat the last one's loads, take no branch and reach every barrier.
+  std::string Clamped(std::string_view name, std::string_view value, int64_t reach, int64_t limit);
+
+  KernelLaunch Finish(std::string_view kind, int64_t blocks, int64_t threads) const;
+
+ private:
+  void AddLines(std::string_view lines);
+
+  std::string parameters_;
+  std::vector<Pointer> pointers_;
+  std::string body_;
+  int depth_ = 1;
+};
+
+// Either may be empty, which stands for true.
+std::string Both(std::string_view condition, std::string_view other);
+// "if (condition) ", or nothing.
+std::string If(std::string_view condition);
+
+// Whether counters that pass this many elements by a few blocks need 64 bits.
+constexpr bool Needs64Bits(int64_t num_elements) { return num_elements >= int64_t{1} << 30; }
+
+}  // namespace frit::cuda

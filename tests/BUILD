@@ -15,15 +15,34 @@ frit_cc_library(
     ],
 )
 
+# These run on each target that their binary links.
+frit_cc_library(
+    name = "every_target_cases",
+    testonly = True,
+    srcs = [
+        "miscompiles_test.cc",
+        "runtime_test.cc",
+    ],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":targets",
+        "//frontend/ops",
+    ],
+    alwayslink = True,
+)
+
 frit_cc_test(
     name = "targets_test",
     srcs = [
+        "allocation_test.cc",
         "compile_test.cc",
-        "miscompiles_test.cc",
         "recording_target.cc",
-        "runtime_test.cc",
     ],
     deps = [
+        ":every_target_cases",
         ":targets",
         "//backends:reference_kernel",
         "//backends/cpu",

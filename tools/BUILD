@@ -43,7 +43,10 @@ frit_cc_binary(
         "//frontend/import:proto",
         "//frontend/import:text",
         "//frontend/import/pt2",
-    ],
+    ] + select({
+        "@cuda//:found": ["//backends/cuda"],
+        "//conditions:default": [],
+    }),
 )
 
 frit_py_test(

@@ -19,7 +19,8 @@ void AddConcat(int64_t rows, const Ints& row_bytes, int result, const Ints& alig
     unit = std::gcd(unit, std::gcd(row_bytes[piece], alignments[piece]));
   }
   const int64_t width = std::reduce(row_bytes.begin(), row_bytes.end()) / unit;
-  const std::string type = unit == kVectorBytes ? "Pack<u64, 2>" : absl::StrCat("Pack<u", 8 * unit, ", 1>");
+  const std::string type =
+      unit == kVectorBytes ? "Pack<u64, 2>" : absl::StrCat("Pack<u", 8 * unit, ", 1>");
   int64_t start = 0;
   for (size_t first = 0; first < pieces.size(); first += kPiecesInLaunch) {
     Source source(Needs64Bits(rows * width));

@@ -55,7 +55,8 @@ KernelLaunch EmitScan(const Scan& scan, Pointer totals, bool writes_totals) {
         const Count position = chunk * $0 + step + member;
         const Count offset = start + position * $2;
         Sum total = position < $3 ? Sum($4) : zero;)",
-             chunk_length, team, lines.stride, lines.length, CastExpression("x[offset]", dtype, wide));
+             chunk_length, team, lines.stride, lines.length,
+             CastExpression("x[offset]", dtype, wide));
   if (writes_totals) {
     source.Add(R"(
           carry += total;
@@ -94,7 +95,8 @@ Planner PlanCumsum(const Op& op) {
   const Scan scan{lines, op.result().dtype(), team, RoundUp(CeilDiv(lines.length, chunks), team)};
   return [scan](const Ints&) {
     KernelPlan plan;
-    const Pointer totals = plan.AllocateScratch(scan.chunks() > 1 ? 8 * scan.lines.count * scan.chunks() : 0);
+    const Pointer totals =
+        plan.AllocateScratch(scan.chunks() > 1 ? 8 * scan.lines.count * scan.chunks() : 0);
     if (scan.chunks() > 1) plan.launches.push_back(EmitScan(scan, totals, /*writes_totals=*/true));
     plan.launches.push_back(EmitScan(scan, totals, /*writes_totals=*/false));
     return plan;

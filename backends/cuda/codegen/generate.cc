@@ -24,7 +24,8 @@ int64_t ChunksWanted(const ReductionLaunch& whole) {
 
 KernelPlan Plan(const hlir::KernelForm& form, const Ints& alignments) {
   BoundForm bound{form, {}, alignments};
-  for (int buffer = 0; buffer < std::ssize(form.buffers); ++buffer) bound.pointers.push_back({buffer});
+  for (int buffer = 0; buffer < std::ssize(form.buffers); ++buffer)
+    bound.pointers.push_back({buffer});
   if (form.stores.empty()) return {};
   if (form.reduction_axes() == 0) {
     std::optional<KernelLaunch> transpose = ScheduleTranspose(bound);

@@ -68,7 +68,8 @@ void OpenTileLoop(FormSource& source, const Side& fast, const Side& slow, int64_
   source.Add("const u32 $0 = (k * $1 + threadIdx.x) % $2 * $3;", fast.name, threads, across,
              fast.vector.lanes);
   source.Add("const u32 $0 = (k * $1 + threadIdx.x) / $2;", slow.name, threads, across);
-  std::string inside = across * slow.size < threads ? absl::StrCat(slow.name, " < ", slow.size) : "";
+  std::string inside =
+      across * slow.size < threads ? absl::StrCat(slow.name, " < ", slow.size) : "";
   for (const Side& side : {fast, slow}) {
     source.Add("const Index i$0 = first_$1 + $1;", side.vector.axis, side.name);
     if (side.extent % side.size == 0) continue;

@@ -200,7 +200,8 @@ class ReductionEmitter {
                                   Literal(ReductionIdentity(node.op, node.dtype), node.dtype)));
     }
 
-    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(), layout_.steps());
+    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(),
+                layout_.steps());
     const std::string has_item =
         source_.Clamped("item", absl::Substitute("k * $0 + part", layout_.parts),
                         layout_.steps() * layout_.parts, layout_.items);
@@ -233,8 +234,8 @@ class ReductionEmitter {
   std::string Accumulated(NodeId id, const Work& work) const {
     const Node& node = form_.nodes[id];
     const Node& term = form_.nodes[node.operands[0]];
-    if (node.op == ScalarOp::kAdd && term.kind == Node::kApply &&
-        term.op == ScalarOp::kMultiply && !work.known.contains(node.operands[0])) {
+    if (node.op == ScalarOp::kAdd && term.kind == Node::kApply && term.op == ScalarOp::kMultiply &&
+        !work.known.contains(node.operands[0])) {
       return MultiplyAddExpression(node.dtype, source_.Name(term.operands[0]),
                                    source_.Name(term.operands[1]), known_.at(id));
     }

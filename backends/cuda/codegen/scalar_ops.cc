@@ -22,25 +22,24 @@ struct Spelling {
 
 // $0 and $1 are the operands, $2 their type, $3 an unsigned type as wide, and $4 their bits.
 constexpr Spelling kOnAnyType[] = {
-    {kIdentity, "$0"},       {kMax, "Max($0, $1)"},   {kMin, "Min($0, $1)"},
-    {kEqual, "$0 == $1"},    {kNotEqual, "$0 != $1"}, {kLess, "$0 < $1"},
+    {kIdentity, "$0"},        {kMax, "Max($0, $1)"},   {kMin, "Min($0, $1)"},
+    {kEqual, "$0 == $1"},     {kNotEqual, "$0 != $1"}, {kLess, "$0 < $1"},
     {kLessEqual, "$0 <= $1"}, {kGreater, "$0 > $1"},   {kGreaterEqual, "$0 >= $1"},
-    {kAnd, "$2($0 & $1)"},   {kOr, "$2($0 | $1)"},    {kXor, "$2($0 ^ $1)"}};
+    {kAnd, "$2($0 & $1)"},    {kOr, "$2($0 | $1)"},    {kXor, "$2($0 ^ $1)"}};
 
 constexpr Spelling kOnBools[] = {{kNot, "!$0"}};
 
-constexpr Spelling kOnIntegers[] = {
-    {kNegate, "$2(0 - $3($0))"},
-    {kAbs, "$2($0 < 0 ? 0 - $3($0) : $3($0))"},
-    {kNot, "$2(~$0)"},
-    {kAdd, "$2($3($0) + $3($1))"},
-    {kSubtract, "$2($3($0) - $3($1))"},
-    {kMultiply, "$2($3($0) * $3($1))"},
-    {kDivide, "Divide($0, $1)"},
-    {kMod, "Mod($0, $1)"},
-    {kPow, "Pow($0, $1)"},
-    {kShiftLeft, "$2($3($1) < $4 ? $3($0) << $1 : 0)"},
-    {kShiftRight, "$2($0 >> ($3($1) < $4 ? $1 : $4 - 1))"}};
+constexpr Spelling kOnIntegers[] = {{kNegate, "$2(0 - $3($0))"},
+                                    {kAbs, "$2($0 < 0 ? 0 - $3($0) : $3($0))"},
+                                    {kNot, "$2(~$0)"},
+                                    {kAdd, "$2($3($0) + $3($1))"},
+                                    {kSubtract, "$2($3($0) - $3($1))"},
+                                    {kMultiply, "$2($3($0) * $3($1))"},
+                                    {kDivide, "Divide($0, $1)"},
+                                    {kMod, "Mod($0, $1)"},
+                                    {kPow, "Pow($0, $1)"},
+                                    {kShiftLeft, "$2($3($1) < $4 ? $3($0) << $1 : 0)"},
+                                    {kShiftRight, "$2($0 >> ($3($1) < $4 ? $1 : $4 - 1))"}};
 
 // lgammaf states no error bound near its negative zeros.
 constexpr Spelling kOnFloats[] = {{kNegate, "-$0"},       {kAdd, "$0 + $1"},
@@ -48,12 +47,12 @@ constexpr Spelling kOnFloats[] = {{kNegate, "-$0"},       {kAdd, "$0 + $1"},
                                   {kDivide, "$0 / $1"},   {kLgamma, "$2(lgamma(f64($0)))"}};
 
 constexpr Spelling kMathFunctions[] = {
-    {kAbs, "fabs"},    {kFloor, "floor"}, {kCeil, "ceil"},   {kRound, "rint"}, {kTrunc, "trunc"},
-    {kSqrt, "sqrt"},   {kExp, "exp"},     {kExpm1, "expm1"}, {kLog, "log"},    {kLog1p, "log1p"},
-    {kTanh, "tanh"},   {kErf, "erf"},     {kErfc, "erfc"},   {kSin, "sin"},    {kCos, "cos"},
-    {kTan, "tan"},     {kAsin, "asin"},   {kAcos, "acos"},   {kAtan, "atan"},  {kSinh, "sinh"},
-    {kCosh, "cosh"},   {kAsinh, "asinh"}, {kAcosh, "acosh"}, {kAtanh, "atanh"}, {kMod, "fmod"},
-    {kPow, "pow"},     {kAtan2, "atan2"}};
+    {kAbs, "fabs"},  {kFloor, "floor"}, {kCeil, "ceil"},   {kRound, "rint"},  {kTrunc, "trunc"},
+    {kSqrt, "sqrt"}, {kExp, "exp"},     {kExpm1, "expm1"}, {kLog, "log"},     {kLog1p, "log1p"},
+    {kTanh, "tanh"}, {kErf, "erf"},     {kErfc, "erfc"},   {kSin, "sin"},     {kCos, "cos"},
+    {kTan, "tan"},   {kAsin, "asin"},   {kAcos, "acos"},   {kAtan, "atan"},   {kSinh, "sinh"},
+    {kCosh, "cosh"}, {kAsinh, "asinh"}, {kAcosh, "acosh"}, {kAtanh, "atanh"}, {kMod, "fmod"},
+    {kPow, "pow"},   {kAtan2, "atan2"}};
 
 std::string_view Find(std::span<const Spelling> table, ScalarOp op) {
   const auto found = std::ranges::find(table, op, &Spelling::op);

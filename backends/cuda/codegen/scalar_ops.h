@@ -19,6 +19,7 @@ std::string CastExpression(std::string_view x, DType from, DType to);
 // `dtype` is that of the last operand, and is not a half.
 std::string ScalarExpression(ScalarOp op, DType dtype, const std::vector<std::string>& operands);
 // a * b + c, rounded once.
-std::string MultiplyAddExpression(DType dtype, const std::string& a, const std::string& b, const std::string& c);
+std::string MultiplyAddExpression(DType dtype, const std::string& a, const std::string& b,
+                                  const std::string& c);
 
 }  // namespace frit::cuda

@@ -1,4 +1,5 @@
-// A stable merge sort in which each element finds its own place, and the two primitives that use it.
+// A stable merge sort in which each element finds its own place, and the two primitives that use
+// it.
 
 #include <algorithm>
 
@@ -37,7 +38,8 @@ KernelLaunch FinishPass(Source& source, std::string_view kind, const Lines& line
                         std::string_view key_type, const Sorted& to) {
   source.Writes("new_keys", key_type, to.keys);
   source.Writes("new_positions", "i64", to.positions);
-  source.Add("new_keys[start + place * stride] = key;\nnew_positions[start + place * stride] = origin;");
+  source.Add(
+      "new_keys[start + place * stride] = key;\nnew_positions[start + place * stride] = origin;");
   return source.Finish(kind, CeilDiv(lines.num_elements(), kRoutineThreads), kRoutineThreads);
 }
 
@@ -115,9 +117,9 @@ Source PickKeys(const Scatter& scatter) {
   source.Add("const auto key_at = [=](Count pick) {\nKey row = 0;");
   for (int k = 0; k < std::ssize(scatter.axes); ++k) {
     source.Reads(absl::StrCat("indices", k), "u64", {1 + k});
-    source.Add("if (indices$0[pick] < $1) row += indices$0[pick] * $2; else Fail(state, first_error);",
-               k, scatter.type.shape[scatter.axes[k]],
-               RowMajorStrides(scatter.type.shape)[scatter.axes[k]]);
+    source.Add(
+        "if (indices$0[pick] < $1) row += indices$0[pick] * $2; else Fail(state, first_error);", k,
+        scatter.type.shape[scatter.axes[k]], RowMajorStrides(scatter.type.shape)[scatter.axes[k]]);
   }
   source.Add("return row;\n};");
   return source;
@@ -214,7 +216,8 @@ Planner PlanScatter(const Op& op) {
     AddConcat(1, {scatter.type.num_bytes()}, scatter.updates_buffer() + 1, alignments, plan);
     if (scatter.picks == 0) return plan;
     const Pointer picks = plan.AllocateScratch(8 * scatter.picks);
-    const Pointer rows = AddSort(PickKeys(scatter), {1, scatter.picks, 1}, DType::kI64, picks, plan);
+    const Pointer rows =
+        AddSort(PickKeys(scatter), {1, scatter.picks, 1}, DType::kI64, picks, plan);
     plan.launches.push_back(ApplyUpdates(scatter, {rows, picks}));
     return plan;
   };

@@ -54,7 +54,8 @@ class FormCopier {
  private:
   Affine Copy(const Affine& index) {
     Affine copy{index.constant, index.axes};
-    for (const auto& [id, factor] : index.nodes) copy = copy + Affine{.nodes = {{Copy(id), factor}}};
+    for (const auto& [id, factor] : index.nodes)
+      copy = copy + Affine{.nodes = {{Copy(id), factor}}};
     if (const int64_t factor = index.FactorOf(split_axis_); factor != 0) {
       copy.axes.emplace_back(to_.form.axes.size() - 1, factor * to_.form.axes[split_axis_].extent);
     }
@@ -139,10 +140,11 @@ std::optional<std::pair<BoundForm, BoundForm>> SplitReduction(const BoundForm& b
     first.form().stores.push_back({first.AddBuffer(type, partials, kVectorBytes),
                                    PartialIndex(form, static_cast<int>(form.axes.size())),
                                    first.Copy(id)});
-    total.operands = {second.form().Append({.kind = Node::kLoad,
-                                            .dtype = total.dtype,
-                                            .index = PartialIndex(form, axis),
-                                            .buffer = second.AddBuffer(type, partials, kVectorBytes)})};
+    total.operands = {
+        second.form().Append({.kind = Node::kLoad,
+                              .dtype = total.dtype,
+                              .index = PartialIndex(form, axis),
+                              .buffer = second.AddBuffer(type, partials, kVectorBytes)})};
     second.Replace(id, second.form().Append(total));
   }
   second.CopyStores(row_stores);

@@ -36,6 +36,7 @@ frit_cc_library(
     name = "requires_gpu",
     testonly = True,
     srcs = ["requires_gpu.cc"],
+    visibility = ["//:from_backends"],
     deps = [
         ":driver",
         "@com_google_googletest//:gtest",

@@ -1,0 +1,76 @@
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
+
+package(default_visibility = ["//backends/cuda:__subpackages__"])
+
+frit_cc_library(
+    name = "cuda",
+    srcs = ["cuda_backend.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":generated_kernel",
+        "//backends/cuda/codegen",
+        "//backends/cuda/driver",
+        "//hlir:backend",
+        "//hlir:builtin_apis",
+        "//hlir/kernel",
+        "//ir/io",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_library(
+    name = "generated_kernel",
+    srcs = [
+        "function.cc",
+        "generated_kernel.cc",
+    ],
+    hdrs = [
+        "function.h",
+        "generated_kernel.h",
+    ],
+    deps = [
+        "//backends/cuda/codegen",
+        "//backends/cuda/driver",
+    ],
+)
+
+frit_cc_library(
+    name = "test_programs",
+    testonly = True,
+    srcs = ["test_programs.cc"],
+    hdrs = ["test_programs.h"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":cuda",
+        "//backends:compile",
+        "//backends/testing:kernel_cases",
+    ],
+)
+
+# //tests/cuda runs these on the emulation and on a GPU.
+frit_cc_library(
+    name = "kernels_test_cases",
+    testonly = True,
+    srcs = ["kernels_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    visibility = ["//tests/cuda:__pkg__"],
+    deps = [
+        ":generated_kernel",
+        ":test_programs",
+        "//ir/text",
+        "@com_google_googletest//:gtest",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_test(
+    name = "cubin_test",
+    srcs = ["cubin_test.cc"],
+    deps = [":test_programs"],
+)

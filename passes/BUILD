@@ -87,6 +87,7 @@ frit_cc_test(
         ":flags",
         ":passes",
         "//frontend/ops",
+        "//hlir/kernel",
         "//passes/testing",
         "@com_github_gflags_gflags//:gflags",
     ],

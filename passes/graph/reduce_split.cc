@@ -72,11 +72,11 @@ bool SplitReduction(Op& op, Rewriter& rewriter) {
   const ScalarOp combine = op.def().scalar_op;
   const DType dtype = op.result().dtype();
   // Partial sums must not be rounded to a half.
-  Value x = Reshape(Cast(op.operand(0), IsHalf(dtype) ? DType::kF32 : dtype), shape);
+  Value x = Cast(op.operand(0), IsHalf(dtype) ? DType::kF32 : dtype);
   if (shape[axis] % chunk != 0) {
     Ints after(shape.size(), 0);
     after[axis] = chunk - shape[axis] % chunk;
-    x = Pad(x, Ints(shape.size(), 0), after, ReductionIdentity(combine, x.dtype()));
+    x = Pad(Reshape(x, shape), Ints(shape.size(), 0), after, ReductionIdentity(combine, x.dtype()));
   }
   const auto kept_before =
       axis - std::ranges::count_if(reduced, [&](int64_t run) { return run < axis; });

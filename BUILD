@@ -10,6 +10,7 @@ package_group(
         "//docs/...",
         "//tests/...",
         "//tools/...",
+        "//training/...",
     ],
 )
 

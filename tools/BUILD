@@ -13,6 +13,7 @@ frit_cc_library(
         "opt.cc",
         "passes.cc",
         "run.cc",
+        "train.cc",
     ],
     hdrs = [
         "command.h",
@@ -28,6 +29,8 @@ frit_cc_library(
         "//ir/proto",
         "//ir/text",
         "//passes:flags",
+        "//training",
+        "//training:batches",
         "@com_github_gflags_gflags//:gflags",
         "@nlohmann_json//:json",
     ],

@@ -19,6 +19,7 @@ struct Command {
 Command RunCommand();
 Command OptCommand();
 Command BenchCommand();
+Command TrainCommand();
 Command CheckCommand();
 Command PassesCommand();
 

@@ -20,7 +20,8 @@ namespace {
 using Flag = gflags::CommandLineFlagInfo;
 
 std::vector<Command> Commands() {
-  return {RunCommand(), OptCommand(), BenchCommand(), CheckCommand(), PassesCommand()};
+  return {RunCommand(),   OptCommand(),   BenchCommand(),
+          TrainCommand(), CheckCommand(), PassesCommand()};
 }
 
 std::vector<Flag> AllFlags() {

@@ -11,12 +11,14 @@
 #include "frit/ir/error.h"
 #include "frit/ir/io/safetensors.h"
 #include "frit/passes/flags.h"
+#include "frit/training/trainer.h"
 #include "gflags/gflags.h"
 
 DEFINE_string(inputs, "",
               "A safetensors file with the inputs by name. Their shapes bind the model's symbolic "
               "dimensions. Without it the inputs are seeded.");
-DEFINE_string(weights, "", "A safetensors file that replaces weights by name.");
+DEFINE_string(weights, "",
+              "A safetensors file that replaces weights by name, such as a checkpoint.");
 DEFINE_string(fetch, "", "The values to have as outputs, by name, with ',' between them.");
 DEFINE_string(target, "cpu", "What to compile for. `frit --help` lists the targets.");
 DEFINE_bool(allow_tf32, false, "Let a GPU compute f32 matmuls and convolutions in TF32.");
@@ -27,7 +29,6 @@ DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.
 DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
 
 namespace frit::tools {
-namespace {
 
 Strings SplitList(std::string_view list) {
   Strings items = absl::StrSplit(list, ',', absl::SkipWhitespace());
@@ -35,17 +36,7 @@ Strings SplitList(std::string_view list) {
   return items;
 }
 
-// Names the file in what `body` throws.
-template <typename Body>
-auto About(const std::string& path, Body body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    throw error.Within(path);
-  }
-}
-
-}  // namespace
+void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
   own.insert(own.end(),
@@ -55,8 +46,7 @@ std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) 
 
 Model LoadModel(const std::string& path) {
   Model model;
-  frontend::LoadOptions options{
-      .warn = [](std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }};
+  frontend::LoadOptions options{.warn = Warn};
   if (!FLAGS_inputs.empty()) {
     model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
     for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();
@@ -64,7 +54,7 @@ Model LoadModel(const std::string& path) {
   }
   model.program = OrThrow(frontend::LoadProgram(path, options));
   if (!FLAGS_weights.empty()) {
-    const NamedTensors weights = OrThrow(ReadSafetensors(FLAGS_weights));
+    const NamedTensors weights = training::WeightsOf(OrThrow(ReadSafetensors(FLAGS_weights)));
     About(FLAGS_weights, [&] { OrThrow(model.program.ReplaceWeights(weights)); });
   }
   OrThrow(model.program.Fetch(SplitList(FLAGS_fetch)));
@@ -102,8 +92,9 @@ CompileOptions CompileOptionsFromFlags() {
                          .allow_tf32 = FLAGS_allow_tf32};
   const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
-  if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes)
+  if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes) {
     options.optimize.reset();
+  }
   return options;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frit/backends/compile.h"
+#include "frit/ir/error.h"
 
 // What the commands share: the model, its inputs and the options that the flags give.
 namespace frit::tools {
@@ -32,5 +33,18 @@ CompileOptions CompileOptionsFromFlags();
 
 // Whether the command line lacks the flag.
 bool IsDefault(const char* flag);
+// A flag's items, which have ',' between them.
+Strings SplitList(std::string_view list);
+void Warn(std::string_view warning);
+
+// Names the file in what `body` throws.
+template <typename Body>
+auto About(const std::string& path, Body body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw error.Within(path);
+  }
+}
 
 }  // namespace frit::tools

@@ -7,16 +7,11 @@
 namespace frit::aten {
 namespace {
 
-Value Softmax(Value x, const Ints& axes) {
-  const Value e = Exp(x - ReduceOver(ScalarOp::kMax, x, axes, kKeepDims));
-  return e * (1 / Sum(e, axes, kKeepDims));
-}
+Value Softmax(Value x, const Ints& axes) { return Call(x.module(), "softmax", {x, axes}); }
 
-// A row of -Inf gives zeros. Any other has a finite maximum, and so a sum of at least 1.
+// A row of -Inf gives zeros.
 Value SafeSoftmax(Value x, const Ints& axes) {
-  const Value largest = ReduceOver(ScalarOp::kMax, x, axes, kKeepDims);
-  const Value e = Exp(x - Max(largest, -LargestFinite(x.dtype())));
-  return e * (1 / Max(Sum(e, axes, kKeepDims), 1));
+  return Call(x.module(), "softmax", {x, axes, true});
 }
 
 template <Value (*kNormalize)(Value, const Ints&)>

@@ -93,7 +93,8 @@ ClassLosses NegativeLogLikelihoods(const Op& op, Value log_p, double smoothing =
   const Value classes = Select(counts, target, 0);
   const Value weight =
       op["weight"].value() ? Gather(op["weight"].value(), {classes}, {0}) : Value();
-  Value picked = Weighted(Reshape(TakeAlong(log_p, axis, Unsqueeze(classes, axis)), shape), weight);
+  Value picked = Weighted(
+      Reshape(Call(op.module(), "pick", {log_p, Unsqueeze(classes, axis), axis}), shape), weight);
   if (smoothing != 0) {
     picked = picked * (1 - smoothing) + Mean(WeightedByClass(op, log_p), {axis}) * smoothing;
   }

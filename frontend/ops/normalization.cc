@@ -13,13 +13,9 @@ struct Standardized {
   Value rstd;
 };
 
-// In two passes, because the mean of the squares would cancel.
 Standardized Standardize(Value x, const Ints& axes, double eps) {
-  const Value mean = Mean(x, axes, kKeepDims);
-  const Value centered = x - mean;
-  const Value variance = Mean(centered * centered, axes, kKeepDims);
-  const Value rstd = Rsqrt(variance + eps);
-  return {centered * rstd, mean, variance, rstd};
+  const Op& op = x.module().Create(GetOp("standardize"), {x, axes, eps});
+  return {op.result(0), op.result(1), op.result(2), op.result(3)};
 }
 
 Value WideInput(const Op& op) { return Widen(RequireFloat(op["input"].value())); }

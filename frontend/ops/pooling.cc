@@ -141,14 +141,17 @@ Values MaxAndPosition(Value x, const Values& taps) {
         i == 0 ? Reshape(taps[i], shape) : positions * x.size(first + i) + Reshape(taps[i], shape);
   }
   const int64_t area = CountOver(x, Range(first, x.rank()));
-  const Value windows =
-      IndexSelect(Reshape(x, Spliced(x.shape(), first, x.rank(), {area})), first, positions);
+  const Value flat = Reshape(x, Spliced(x.shape(), first, x.rank(), {area}));
+  const Value windows = IndexSelect(flat, first, positions);
   const Ints axes = Range(x.rank(), windows.rank());
   const Value largest = ReduceMax(windows, axes, kKeepDims);
   const Value keys =
       Select(IsNan(windows), -positions, Select(Equal(windows, largest), positions, area));
   const Value position = Abs(ReduceMin(keys, axes));
-  return {Reshape(largest, position.shape()), position};
+  // Taken by position, so that of several equal taps that one alone gets the gradient.
+  const Shape listed =
+      Spliced(x.shape(), first, x.rank(), {CountOver(position, Range(first, x.rank()))});
+  return {Reshape(TakeAlong(flat, first, Reshape(position, listed)), position.shape()), position};
 }
 
 template <int kCount>

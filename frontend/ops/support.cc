@@ -203,10 +203,7 @@ Value VectorNorm(Value x, double order, const Ints& axes, bool keep_dims) {
   return Power(Sum(Power(order == 2 ? x : Abs(x), order), axes, keep_dims), 1 / order);
 }
 
-Value LogSoftmax(Value x, const Ints& axes) {
-  const Value shifted = x - ReduceOver(ScalarOp::kMax, x, axes, kKeepDims);
-  return shifted - Log(Sum(Exp(shifted), axes, kKeepDims));
-}
+Value LogSoftmax(Value x, const Ints& axes) { return Call(x.module(), "log_softmax", {x, axes}); }
 
 Value DropoutMask(const Op& op, const Shape& shape, double p) {
   Require(p >= 0 && p <= 1, "the probability must be from 0 to 1, not ", p);

@@ -1,0 +1,253 @@
+#include "frit/frontend/autodiff/autodiff.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "absl/strings/str_split.h"
+#include "frit/ir/compare.h"
+#include "frit/ir/error.h"
+#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives.h"
+#include "frit/ir/text/text.h"
+#include "frit/ir/verifier.h"
+
+namespace frit::frontend {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// `body` has ';' between its lines, and defines %y.
+std::unique_ptr<Module> Parse(std::string_view inputs, std::string_view body) {
+  std::string text = absl::StrCat("graph(", inputs, "):\n");
+  for (std::string_view line : absl::StrSplit(body, "; ")) absl::StrAppend(&text, "  ", line, "\n");
+  return OrThrow(ParseModule(text + "  return (%y)\n"));
+}
+
+// The gradients of the sum of `seed` * y, for each input. They are null for those that are not
+// floats.
+Tensors Gradients(const Module& forward, const Tensors& inputs, const Tensor& seed) {
+  const std::unique_ptr<Module> module = forward.Clone();
+  Values sources = module->body().inputs();
+  std::erase_if(sources, [](Value input) { return !IsFloat(input.dtype()); });
+  const Values gradients =
+      Differentiate({module->body().results()[0]}, {Constant(*module, seed)}, sources);
+  Tensors results(inputs.size());
+  for (size_t k = 0; k < sources.size(); ++k) {
+    const Value source = sources[k];
+    module->SetOutputs(
+        {gradients[k] ? gradients[k] : Fill(*module, source.shape(), 0, source.dtype())}, {{"g"}});
+    OrThrow(Verify(*module));
+    results[source.index()] = Evaluate(*module, inputs)[0];
+  }
+  return results;
+}
+
+void ExpectFiniteDifferences(std::string_view declarations, std::string_view body) {
+  SCOPED_TRACE(body);
+  const std::unique_ptr<Module> module = Parse(declarations, body);
+  const Tensors inputs = SeededInputs(*module);
+  Tensor seed(module->body().results()[0].type());
+  for (int64_t i = 0; i < seed.num_elements(); ++i)
+    seed.Set(i, std::cos(1.0 + 3.0 * static_cast<double>(i)));
+  const Tensors gradients = Gradients(*module, inputs, seed);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!gradients[index]) continue;
+    Tensor expected(inputs[index].type());
+    for (int64_t i = 0; i < expected.num_elements(); ++i) {
+      constexpr double kStep = 1e-6;
+      double slope = 0;
+      for (const double side : {-1, 1}) {
+        Tensors moved = inputs;
+        moved[index] = inputs[index].Clone();
+        moved[index].data<double>()[i] += side * kStep;
+        const Floats y = Evaluate(*module, moved)[0].ToDoubles();
+        for (size_t k = 0; k < y.size(); ++k)
+          slope += side * y[k] * seed.data<double>()[k] / (2 * kStep);
+      }
+      expected.Set(i, slope);
+    }
+    EXPECT_EQ(
+        FindMismatch(gradients[index], expected, {.rtol = 1e-5, .atol = 1e-7, .equal_nan = false}),
+        std::nullopt)
+        << "input " << index;
+  }
+}
+
+Floats GradientAt(std::string_view body, const Floats& x) {
+  const std::unique_ptr<Module> module = Parse(absl::StrCat("%x: f32[", x.size(), "]"), body);
+  const Tensor input = Tensor::FromDoubles({DType::kF32, {std::ssize(x)}}, x);
+  return Gradients(*module, {input}, Tensor::Full(module->body().results()[0].type(), 1))[0]
+      .ToDoubles();
+}
+
+TEST(FiniteDifferences, ElementwisePrimitives) {
+  constexpr std::string_view kInputs = "%a: f64[2,3], %b: f64[3]";
+  for (const OpDef* def : AllOps()) {
+    const std::string& name = def->name();
+    const size_t arity = def->schema.parameters().size();
+    if (def->is_composite() || !(def->traits & kElementwise) || IsComparison(def->scalar_op) ||
+        arity > 2 || name == "cast" || name == "lgamma" || name.starts_with("bitwise") ||
+        name.ends_with("shift")) {
+      continue;
+    }
+    // The operand is inside each function's domain.
+    ExpectFiniteDifferences(
+        kInputs,
+        absl::StrCat("%p = aten.sigmoid.default(self=%a); %x = aten.add.Tensor(self=%p, other=",
+                     name == "acosh" ? 1 : 0, "); %y = ", name,
+                     arity == 1 ? "(x=%x)" : "(x=%x, y=%b)"));
+  }
+  ExpectFiniteDifferences(
+      kInputs,
+      "%c = less_than(x=%a, y=%b); %y = select(condition=%c, true_value=%a, false_value=%b)");
+}
+
+TEST(FiniteDifferences, MovementAndReductions) {
+  for (const char* body : {
+           "%t = transpose(x=%x, axes=[1,2,0]); %y = reshape(x=%t, shape=[6,5])",
+           "%y = broadcast_to(x=%x, shape=[2,2,3,5])",
+           "%y = slice(x=%x, starts=[1,2,0], sizes=[2,2,2], steps=[0,-2,3])",
+           "%e = exp(x=%x); %y = concat(xs=[%x, %e, %x], axis=1)",
+           "%y = pad(x=%x, before=[0,1,2], after=[1,0,1], value=3)",
+           "%y = gather(x=%x, indices=[%i], axes=[1])",
+           "%y = reduce_sum(x=%x, axes=[0,2])",
+           "%y = reduce_prod(x=%x, axes=[1])",
+           "%r = aten.relu.default(self=%x); %y = reduce_prod(x=%r, axes=[0])",
+           "%y = reduce_max(x=%x, axes=[2], keep_dims=True)",
+           "%y = reduce_min(x=%x, axes=[0,1])",
+           "%y = cumsum(x=%x, axis=1)",
+       }) {
+    ExpectFiniteDifferences("%x: f64[2,3,5], %i: i64[4]", body);
+  }
+  for (const char* combine : {"add", "mul", "max", "min", "assign"}) {
+    // As in PyTorch, each of two assignments to one element would get its gradient.
+    const char* indices = combine == std::string_view("assign") ? "{2, 0}" : "{2, 2}";
+    ExpectFiniteDifferences(
+        "%x: f64[4,3], %u: f64[2,4]",
+        absl::StrCat("%i = constant(value=i64[2]", indices,
+                     "); %y = scatter(x=%x, indices=[%i], axes=[1], updates=%u, combine=\"",
+                     combine, "\")"));
+  }
+}
+
+TEST(FiniteDifferences, Contractions) {
+  for (const char* transposes :
+       {"", ", transpose_x=True", ", transpose_y=True", ", transpose_x=True, transpose_y=True"}) {
+    for (const char* inputs :
+         {"%a: f64[2,3,3], %b: f64[3,3]", "%a: f64[2,1,3,3], %b: f64[2,3,3]"}) {
+      ExpectFiniteDifferences(inputs,
+                              absl::StrCat("%y = matmul(x=%a, y=%b, alpha=0.5", transposes, ")"));
+    }
+  }
+  for (const char* window : {"", ", stride=[2,2], pad_before=[1,1], pad_after=[1,1]",
+                             ", stride=[1,3], dilation=[2,1], pad_after=[1,0]",
+                             ", stride=[2,1], pad_before=[1,0], channels_last=True"}) {
+    ExpectFiniteDifferences("%x: f64[2,4,5,4], %w: f64[6,2,2,3]",
+                            absl::StrCat("%y = conv2d(x=%x, weight=%w, groups=2", window, ")"));
+    for (const char* combine : {"max", "add"}) {
+      ExpectFiniteDifferences(
+          "%x: f64[1,4,6,5]",
+          absl::StrCat("%y = pool2d(x=%x, combine=\"", combine, "\", size=[3,2]", window, ")"));
+    }
+  }
+}
+
+TEST(FiniteDifferences, Composites) {
+  for (const char* name :
+       {"relu", "relu6", "hardtanh", "hardsigmoid", "hardswish", "softshrink", "sigmoid", "silu",
+        "gelu", "mish", "elu", "softplus", "log_sigmoid", "leaky_relu"}) {
+    ExpectFiniteDifferences("%a: f64[12]",
+                            absl::StrCat("%x = aten.mul.Tensor(self=%a, other=4); %y = aten.", name,
+                                         ".default(self=%x)"));
+  }
+  for (const char* body : {
+           "%y = aten.gelu.default(self=%x, approximate=\"tanh\")",
+           "%e = exp(x=%x); %y = aten.rsqrt.default(self=%e)",
+           "%y = aten.clamp.Tensor(self=%x, min=%w, max=%b)",
+           "%y = aten.clamp_max.Tensor(self=%x, max=%b)",
+           "%y = aten.clamp_min.default(self=%x, min=0.1)",
+           "%y = aten.embedding.default(weight=%x, indices=%i)",
+           "%y = aten.softmax.int(self=%x, dim=0)",
+           "%y = aten.log_softmax.int(self=%x, dim=-1)",
+           "%y = aten.cross_entropy_loss.default(self=%x, target=%i, ignore_index=1, "
+           "label_smoothing=0.1)",
+           "%p = aten.sigmoid.default(self=%x); %t = aten.softmax.int(self=%x, dim=0); %y = "
+           "aten.binary_cross_entropy.default(self=%p, target=%t)",
+           "%y = aten.layer_norm.default(input=%x, normalized_shape=[4], weight=%w, bias=%b)",
+           "%n, %m, %r = aten.native_layer_norm.default(input=%x, normalized_shape=[4], weight=%w, "
+           "bias=%b, eps=0.1); %y = elementwise_mul(x=%n, y=%m)",
+           "%y = aten.rms_norm.default(input=%x, normalized_shape=[4], weight=%w)",
+           "%y = aten.group_norm.default(input=%x, num_groups=1, weight=%w, bias=%b)",
+           "%y = aten.batch_norm.default(input=%x, weight=%w, bias=%b, running_mean=None, "
+           "running_var=None, training=True, momentum=0.1, eps=0.01, cudnn_enabled=False)",
+           "%y = aten.scaled_dot_product_attention.default(query=%x, key=%x, value=%x, "
+           "is_causal=True, dropout_p=0.3)",
+           "%y = aten.linear.default(input=%x, weight=%x)",
+       }) {
+    ExpectFiniteDifferences("%x: f64[5,4], %w: f64[4], %b: f64[4], %i: i64[5]", body);
+  }
+}
+
+TEST(FiniteDifferences, EitherBranchOfAnIf) {
+  for (const char* condition : {"True", "False"}) {
+    ExpectFiniteDifferences(
+        "%a: f64[3], %b: f64[3]",
+        absl::StrCat(
+            "%c = fill_constant(shape=[], value=", condition,
+            ", dtype=bool); %r, %s = if(condition=%c, operands=[%a, %b]);   block(%p: f64[3], %q: "
+            "f64[3]):;     %t = aten.mul.Tensor(self=%p, other=%q);     return (%t, %p);   "
+            "block(%p: f64[3], %q: f64[3]):;     %t = aten.silu.default(self=%p);     return (%t, "
+            "%t); %y = elementwise_mul(x=%r, y=%a)"));
+  }
+}
+
+TEST(Autodiff, FollowsPyTorchAtKinksAndPoles) {
+  EXPECT_THAT(GradientAt("%y = aten.relu.default(self=%x)", {0, 1}), ElementsAre(0, 1));
+  EXPECT_THAT(GradientAt("%y = aten.clamp.default(self=%x, min=0, max=1)", {0, 1, 2}),
+              ElementsAre(1, 1, 0));
+  EXPECT_THAT(GradientAt("%y = aten.hardtanh.default(self=%x)", {-1, 0, 1}), ElementsAre(0, 1, 0));
+  EXPECT_THAT(GradientAt("%y = aten.amax.default(self=%x)", {2, 1, 2}), ElementsAre(0.5, 0, 0.5));
+  EXPECT_THAT(GradientAt("%y, %i = aten.max.dim(self=%x, dim=0)", {2, 1, 2}), ElementsAre(1, 0, 0));
+  EXPECT_THAT(GradientAt("%r = reshape(x=%x, shape=[1,1,4]); %y = aten.max_pool1d.default(self=%r, "
+                         "kernel_size=[2])",
+                         {0, 0, 1, 3}),
+              ElementsAre(1, 0, 0, 1));
+  EXPECT_THAT(GradientAt("%y = aten.linalg_vector_norm.default(self=%x)", {0, 0}),
+              ElementsAre(0, 0));
+  for (const char* name : {"elu", "softplus", "mish", "silu"}) {
+    EXPECT_THAT(GradientAt(absl::StrCat("%y = aten.", name, ".default(self=%x)"), {-1000, 1000}),
+                ElementsAre(0, 1))
+        << name;
+  }
+}
+
+TEST(Autodiff, StopsAtDetachAndAtAPaddingIndex) {
+  EXPECT_THAT(
+      GradientAt("%d = aten.detach.default(self=%x); %y = elementwise_mul(x=%x, y=%d)", {3}),
+      ElementsAre(3));
+  EXPECT_THAT(
+      GradientAt("%w = reshape(x=%x, shape=[3,1]); %i = constant(value=i64[4]{0, 1, 1, 2}); "
+                 "%y = aten.embedding.default(weight=%w, indices=%i, padding_idx=2)",
+                 {1, 2, 3}),
+      ElementsAre(1, 2, 0));
+}
+
+TEST(Autodiff, UsesTheForwardDropoutMask) {
+  constexpr std::string_view kBody = "%y = aten.dropout.default(input=%x, p=0.5, train=True)";
+  const Floats gradient = GradientAt(kBody, Floats(1024, 1));
+  EXPECT_EQ(gradient,
+            Evaluate(*Parse("%x: f32[1024]", kBody), {Tensor::Full({DType::kF32, {1024}}, 1)})[0]
+                .ToDoubles());
+  EXPECT_NEAR(std::ranges::count(gradient, 2), 512, 64);
+}
+
+TEST(Autodiff, NamesAnOpThatHasNoGradient) {
+  EXPECT_THAT(Guard([] { GradientAt("%y = lgamma(x=%x)", {1}); }).message(),
+              HasSubstr("lgamma at <text>:2 has no gradient"));
+}
+
+}  // namespace
+}  // namespace frit::frontend

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "frit/frontend/autodiff/autodiff.h"
+#include "frit/ir/primitives.h"
+
+// Shared by the files of gradient rules.
+namespace frit::frontend {
+
+// The rule of every elementwise primitive.
+Value ElementwiseGradient(const Op& op, Value g, int operand);
+
+inline Value ZerosLike(Value x) { return Fill(x.module(), x.shape(), 0, x.dtype()); }
+
+// Zeros of length `size` along `axis`, with x's element i at `start` + i * `step`. The step is
+// positive, and what would fall outside is dropped.
+Value Spread(Value x, int64_t axis, int64_t size, int64_t start, int64_t step);
+
+}  // namespace frit::frontend

@@ -1,0 +1,250 @@
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
+#include "frit/ir/io/safetensors.h"
+#include "frit/ir/primitives.h"
+#include "frit/tools/command.h"
+#include "frit/tools/model.h"
+#include "frit/training/batches.h"
+#include "frit/training/schedule.h"
+#include "frit/training/trainer.h"
+#include "gflags/gflags.h"
+
+DEFINE_string(
+    data, "",
+    "A safetensors file with all the batches of each input, joined along its first axis.");
+DEFINE_int64(steps, 0,
+             "The step to stop after, counting resumed ones. 0 means one pass over the data.");
+DEFINE_bool(shuffle, false, "Gives each pass over the data an order of its own.");
+DEFINE_uint64(seed, 0, "Seeds dropout and the shuffling.");
+DEFINE_string(optimizer, "adamw", "sgd, adam or adamw, each as in torch.optim.");
+DEFINE_double(lr, 1e-3, "The learning rate, at its peak.");
+DEFINE_int64(warmup_steps, 0, "The learning rate rises linearly over this many steps.");
+DEFINE_string(schedule, "constant",
+              "After the warm-up: constant, or cosine down to --min_lr at --steps.");
+DEFINE_double(min_lr, 0, "Where a cosine schedule ends.");
+DEFINE_double(weight_decay, 0.01, "Unless it is given, only AdamW has any.");
+DEFINE_string(no_decay, "",
+              "Patterns of parameters with no weight decay, such as '*.bias,*norm*'.");
+DEFINE_string(freeze, "", "Patterns of parameters to leave as they are.");
+DEFINE_double(momentum, 0, "For SGD.");
+DEFINE_bool(nesterov, false, "For SGD.");
+DEFINE_double(beta1, 0.9, "For Adam and AdamW.");
+DEFINE_double(beta2, 0.999, "For Adam and AdamW.");
+DEFINE_double(eps, 1e-8, "For Adam and AdamW.");
+DEFINE_int64(accumulate, 1, "The number of batches whose mean gradient makes one step.");
+DEFINE_double(clip_norm, 0, "Scales the gradients down to this norm. 0 means never.");
+DEFINE_string(save, "", "The checkpoint to write at the end, on Ctrl-C, and when a step fails.");
+DEFINE_int64(save_every, 0, "Also writes the checkpoint after each this many steps.");
+DEFINE_string(resume, "", "A checkpoint to go on from. Give the other flags as they were.");
+DEFINE_int64(log_every, 0,
+             "Prints the loss after each this many steps. 0 means about once a second.");
+
+namespace frit::tools {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using training::Optimizer;
+using training::Trainer;
+
+volatile std::sig_atomic_t was_interrupted = 0;
+
+training::TrainingOptions TrainingOptionsFromFlags() {
+  training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate};
+  const bool is_sgd = FLAGS_optimizer == "sgd";
+  Require(is_sgd || FLAGS_optimizer == "adam" || FLAGS_optimizer == "adamw",
+          "--optimizer must be sgd, adam or adamw, not '", FLAGS_optimizer, "'");
+  options.optimizer = is_sgd                      ? Optimizer::kSgd
+                      : FLAGS_optimizer == "adam" ? Optimizer::kAdam
+                                                  : Optimizer::kAdamW;
+  for (const std::string& flag :
+       is_sgd ? Strings{"beta1", "beta2", "eps"} : Strings{"momentum", "nesterov"}) {
+    Require(IsDefault(flag.c_str()), "--optimizer=", FLAGS_optimizer, " does not take --", flag);
+  }
+  options.hyperparameters = {.momentum = FLAGS_momentum,
+                             .nesterov = FLAGS_nesterov,
+                             .beta1 = FLAGS_beta1,
+                             .beta2 = FLAGS_beta2,
+                             .eps = FLAGS_eps};
+  if (!IsDefault("weight_decay")) options.hyperparameters.weight_decay = FLAGS_weight_decay;
+  options.groups = {{.patterns = SplitList(FLAGS_freeze), .is_frozen = true},
+                    {SplitList(FLAGS_no_decay), options.hyperparameters}};
+  options.groups[1].hyperparameters.weight_decay = 0;
+  if (FLAGS_clip_norm != 0) options.max_gradient_norm = FLAGS_clip_norm;
+  return options;
+}
+
+void CheckFlags() {
+  Require(!FLAGS_data.empty(), "`frit train` needs --data");
+  Require(FLAGS_schedule == "constant" || FLAGS_schedule == "cosine",
+          "--schedule must be constant or cosine, not '", FLAGS_schedule, "'");
+  Require(FLAGS_schedule == "cosine" || IsDefault("min_lr"), "--min_lr needs --schedule=cosine");
+  Require(std::min({FLAGS_steps, FLAGS_warmup_steps, FLAGS_save_every, FLAGS_log_every}) >= 0,
+          "a number of steps cannot be negative");
+  Require(FLAGS_save_every == 0 || !FLAGS_save.empty(), "--save_every needs --save");
+  if (FLAGS_save.empty())
+    return Warn("there is no --save, so the trained weights will not be kept");
+  // Better now than after hours of training.
+  Require(!std::filesystem::is_directory(FLAGS_save), FLAGS_save, ": is a folder");
+  const std::string probe = FLAGS_save + ".probe";
+  OrThrow(WriteFileAtomically(probe, ""));
+  std::filesystem::remove(probe);
+}
+
+// These ops are what run_decompositions() leaves, and models seldom call them.
+bool LooksDecomposed(const Module& module) {
+  return std::ranges::any_of(module.body().AllOps(), [](const Op* op) {
+    const Op* permute = op->Is("aten.addmm.default") || op->Is("aten.mm.default")
+                            ? (*op)["mat2"].value().ProducerIf("aten.permute.default")
+                            : nullptr;
+    return (permute != nullptr && permute->operand(0).ProducerIf(kParameter) != nullptr) ||
+           op->Is("aten._softmax.default") || op->Is("aten._log_softmax.default") ||
+           op->Is("aten.convolution.default") || op->name().starts_with("aten.native_");
+  });
+}
+
+class Progress {
+ public:
+  Progress(int64_t first_step, int64_t last_step, int64_t examples_per_step)
+      : reported_step_(first_step),
+        first_step_(first_step),
+        last_step_(last_step),
+        examples_per_step_(examples_per_step) {}
+
+  void Report(int64_t step, double loss, double learning_rate) {
+    const double seconds = std::chrono::duration<double>(Clock::now() - reported_at_).count();
+    const bool is_due =
+        FLAGS_log_every > 0 ? step % FLAGS_log_every == 0 : seconds >= 1 || step == first_step_ + 1;
+    if (!is_due && step != last_step_) return;
+    const auto steps = static_cast<double>(step - reported_step_);
+    std::cout << absl::StrFormat("step %d/%d  loss %.7g  lr %.3g  %.3f ms/step  %.0f examples/s\n",
+                                 step, last_step_, loss, learning_rate, 1e3 * seconds / steps,
+                                 steps * static_cast<double>(examples_per_step_) / seconds)
+              << std::flush;
+    reported_step_ = step;
+    reported_at_ = Clock::now();
+  }
+
+ private:
+  Clock::time_point reported_at_ = Clock::now();
+  int64_t reported_step_;
+  int64_t first_step_;
+  int64_t last_step_;
+  int64_t examples_per_step_;
+};
+
+std::unique_ptr<Trainer> StartTrainer(const std::string& model_path) {
+  const training::TrainingOptions options = TrainingOptionsFromFlags();
+  frontend::Program program = LoadModel(model_path).program;
+  if (LooksDecomposed(program.module())) {
+    Warn(absl::StrCat(
+        model_path,
+        " looks decomposed. run_decompositions() erases detach and no_grad, which changes "
+        "gradients: train the program as torch.export.export gives it"));
+  }
+  NamedTensors checkpoint;
+  if (!FLAGS_resume.empty()) {
+    checkpoint = OrThrow(ReadSafetensors(FLAGS_resume));
+    About(FLAGS_resume, [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
+  }
+  std::unique_ptr<Trainer> trainer =
+      OrThrow(Trainer::Create(std::move(program), options, CompileOptionsFromFlags()));
+  trainer->Seed(FLAGS_seed);
+  if (!FLAGS_resume.empty()) About(FLAGS_resume, [&] { OrThrow(trainer->Resume(checkpoint)); });
+  return trainer;
+}
+
+bool IsFinite(const NamedTensors& checkpoint) {
+  return std::ranges::all_of(checkpoint, [](const auto& entry) {
+    // A buffer such as a mask may hold infinities, but nothing good holds a NaN.
+    return std::ranges::none_of(entry.second.ToDoubles(),
+                                [](double value) { return std::isnan(value); });
+  });
+}
+
+// Never replaces a good checkpoint with one whose gradients have blown up.
+std::string Save(Trainer& trainer) {
+  if (FLAGS_save.empty()) return "";
+  const NamedTensors checkpoint = OrThrow(trainer.Checkpoint());
+  const int64_t step = trainer.steps_done() / FLAGS_accumulate;
+  Require(IsFinite(checkpoint), "after step ", step, " the weights are not finite, so ", FLAGS_save,
+          " is left as it was");
+  OrThrow(WriteSafetensors(FLAGS_save, checkpoint));
+  return absl::StrCat("saved step ", step, " to ", FLAGS_save, "\n");
+}
+
+std::string Train(const std::string& model_path) {
+  CheckFlags();
+  gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
+  const NamedTensors data = OrThrow(ReadSafetensors(FLAGS_data));
+  const std::unique_ptr<Trainer> trainer = StartTrainer(model_path);
+  training::Batches batches = About(FLAGS_data, [&] {
+    return training::Batches(trainer->inputs(), data,
+                             FLAGS_shuffle ? std::optional(FLAGS_seed) : std::nullopt);
+  });
+  if (batches.rows_left_over() > 0 && !FLAGS_shuffle) {
+    Warn(absl::StrCat(FLAGS_data, ": the last ", batches.rows_left_over(),
+                      " rows fill no batch, and are not used"));
+  }
+  const int64_t last_step =
+      FLAGS_steps > 0 ? FLAGS_steps : CeilDiv(batches.count(), FLAGS_accumulate);
+  int64_t step = trainer->steps_done() / FLAGS_accumulate;
+  Require(step < last_step, FLAGS_resume, " is at step ", step,
+          " already; --steps counts from the start of training");
+  const training::LearningRateSchedule schedule{
+      FLAGS_lr, FLAGS_warmup_steps, FLAGS_schedule == "cosine" ? last_step : 0, FLAGS_min_lr};
+  const bool has_rows = !trainer->inputs().empty() && trainer->inputs()[0].type.rank() > 0;
+  Progress progress(step, last_step,
+                    FLAGS_accumulate * (has_rows ? trainer->inputs()[0].type.shape[0] : 1));
+
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { was_interrupted = 1; });
+  // A closed pipe must not cost the run its checkpoint.
+  std::signal(SIGPIPE, SIG_IGN);
+  for (; step < last_step && was_interrupted == 0; ++step) {
+    double total = 0;
+    int64_t count = 0;
+    for (; trainer->steps_done() / FLAGS_accumulate == step; ++count) {
+      const absl::StatusOr<double> loss =
+          trainer->Step(batches.ForStep(trainer->steps_done()), schedule.At(step));
+      if (!loss.ok()) {
+        // The weights that gave this loss may be the cause, so they do not replace earlier ones.
+        const bool keeps = !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
+        const absl::StatusOr<std::string> saved =
+            keeps       ? absl::StrCat(FLAGS_save, " is left as it was")
+            : step == 0 ? std::string()
+                        : Guard([&] { return Save(*trainer); });
+        Fail("step ", step + 1, ": ", loss.status().message(), "\n",
+             saved.value_or(std::string(saved.status().message())));
+      }
+      total += *loss;
+    }
+    progress.Report(step + 1, total / static_cast<double>(count), schedule.At(step));
+    if (FLAGS_save_every > 0 && (step + 1) % FLAGS_save_every == 0 && step + 1 < last_step)
+      Save(*trainer);
+  }
+  const std::string saved = Save(*trainer);
+  Require(step == last_step, "interrupted after step ", step, "\n", saved);
+  return saved;
+}
+
+}  // namespace
+
+Command TrainCommand() {
+  return {
+      .name = "train",
+      .summary = "Trains a model whose first output is its loss.",
+      .flags = {"data",         "steps",    "shuffle",    "seed",         "optimizer", "lr",
+                "warmup_steps", "schedule", "min_lr",     "weight_decay", "no_decay",  "freeze",
+                "momentum",     "nesterov", "beta1",      "beta2",        "eps",       "accumulate",
+                "clip_norm",    "save",     "save_every", "resume",       "log_every", "weights",
+                "target",       "arch",     "threads",    "dump_kernels"},
+      .run = Train};
+}
+
+}  // namespace frit::tools

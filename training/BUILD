@@ -1,0 +1,29 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+frit_cc_library(
+    name = "training",
+    srcs = [
+        "step.cc",
+        "trainer.cc",
+    ],
+    hdrs = [
+        "schedule.h",
+        "step.h",
+        "trainer.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//backends:compile",
+        "//frontend:program",
+        "//frontend/autodiff",
+        "//hlir:backend",
+    ],
+)
+
+frit_cc_library(
+    name = "batches",
+    srcs = ["batches.cc"],
+    hdrs = ["batches.h"],
+    visibility = ["//:shells"],
+    deps = ["//runtime"],
+)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "frit/runtime/plan.h"
+
+namespace frit::training {
+
+// Cuts each input's data along its first axis into the model's batches. A step's batch depends on
+// its number alone, so a resumed run sees what an unbroken one would. Errors are thrown.
+class Batches {
+ public:
+  // With a seed, each pass over the data has an order of its own.
+  Batches(std::span<const runtime::Port> inputs, const NamedTensors& data,
+          std::optional<uint64_t> shuffle_seed);
+
+  int64_t count() const { return count_; }
+  // Those after the last whole batch. Unless the data is shuffled, no step sees them.
+  int64_t rows_left_over() const { return rows_left_over_; }
+  // From 0. The tensors last until the next call.
+  const std::vector<Tensor>& ForStep(int64_t step);
+
+ private:
+  std::vector<Tensor> data_;
+  std::vector<Tensor> batch_;
+  int64_t count_ = 1;
+  int64_t rows_left_over_ = 0;
+  // An example is the least that can be shuffled: a row, if every input has equally many.
+  int64_t examples_per_batch_ = 0;
+  std::optional<uint64_t> shuffle_seed_;
+  Ints order_;
+  int64_t ordered_pass_ = -1;
+};
+
+}  // namespace frit::training

@@ -13,7 +13,24 @@ std::optional<View> ViewOfChain(const std::vector<const Op*>& chain) {
   return view;
 }
 
-// Reads the factor from as far up its chain of views as strides can reach.
+bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (!IsGemm(op)) return false;
+  for (Gemm::Factor Gemm::* factor : {&Gemm::x, &Gemm::y}) {
+    Gemm gemm = GemmOf(op);
+    if (FoldViews(gemm.*factor) && ReplaceIfAccepted(op, Create(gemm), rewriter, context)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+const bool kRegistered = RegisterRule(
+    "GemmViewFolding", passes::PassKind::kGraph,
+    "Lets a GEMM read slices, transposes and broadcasts in place, through its strides.",
+    FoldIntoStrides);
+
+}  // namespace
+
 bool FoldViews(Gemm::Factor& factor) {
   if (factor.view) return false;
   std::vector<const Op*> chain;
@@ -34,21 +51,4 @@ bool FoldViews(Gemm::Factor& factor) {
   return false;
 }
 
-bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
-  if (!IsGemm(op)) return false;
-  for (Gemm::Factor Gemm::* factor : {&Gemm::x, &Gemm::y}) {
-    Gemm gemm = GemmOf(op);
-    if (FoldViews(gemm.*factor) && ReplaceIfAccepted(op, Create(gemm), rewriter, context)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-const bool kRegistered = RegisterRule(
-    "GemmViewFolding", passes::PassKind::kGraph,
-    "Lets a GEMM read slices, transposes and broadcasts in place, through its strides.",
-    FoldIntoStrides);
-
-}  // namespace
 }  // namespace frit::gemm

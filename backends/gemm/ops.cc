@@ -15,22 +15,15 @@ bool Takes(const Op& op, std::string_view parameter) {
 }
 
 Gemm::Factor FactorOf(const Op& op, const std::string& name) {
-  Gemm::Factor factor{.value = op[name].value(), .transpose = op["transpose_" + name].boolean()};
-  if (Takes(op, "x_shape") && !op[name + "_shape"].ints().empty()) {
-    factor.view = {op[name + "_shape"].ints(), op[name + "_strides"].ints(),
-                   op[name + "_offset"].integer()};
-  }
+  Gemm::Factor factor = ViewedOperand(op, name);
+  factor.transpose = op["transpose_" + name].boolean();
   return factor;
 }
 
 void AppendArguments(const Gemm::Factor& factor, const std::string& name,
                      NamedArguments& arguments) {
-  arguments.emplace_back(name, factor.value);
+  AppendViewedOperand(factor, name, arguments);
   arguments.emplace_back("transpose_" + name, factor.transpose);
-  if (!factor.view) return;
-  arguments.emplace_back(name + "_shape", factor.view->shape);
-  arguments.emplace_back(name + "_strides", factor.view->strides);
-  arguments.emplace_back(name + "_offset", factor.view->offset);
 }
 
 Value Viewed(const Gemm::Factor& factor) {
@@ -101,6 +94,24 @@ const bool kRegistered[] = {
 };
 
 }  // namespace
+
+Gemm::Factor ViewedOperand(const Op& op, const std::string& name) {
+  Gemm::Factor factor{.value = op[name].value()};
+  if (Takes(op, name + "_shape") && !op[name + "_shape"].ints().empty()) {
+    factor.view = {op[name + "_shape"].ints(), op[name + "_strides"].ints(),
+                   op[name + "_offset"].integer()};
+  }
+  return factor;
+}
+
+void AppendViewedOperand(const Gemm::Factor& factor, const std::string& name,
+                         NamedArguments& arguments) {
+  arguments.emplace_back(name, factor.value);
+  if (!factor.view) return;
+  arguments.emplace_back(name + "_shape", factor.view->shape);
+  arguments.emplace_back(name + "_strides", factor.view->strides);
+  arguments.emplace_back(name + "_offset", factor.view->offset);
+}
 
 Gemm GemmOf(const Op& op) {
   Gemm gemm{.x = FactorOf(op, "x"),

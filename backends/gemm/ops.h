@@ -40,6 +40,11 @@ struct Gemm {
   Ints out_axes;
 };
 
+// The operand `name`, with the view that NAME_shape, NAME_strides and NAME_offset give.
+Gemm::Factor ViewedOperand(const Op& op, const std::string& name);
+void AppendViewedOperand(const Gemm::Factor& factor, const std::string& name,
+                         NamedArguments& arguments);
+
 inline bool IsGemm(const Op& op) { return op.Is(kCublasMatmul) || op.Is(kCublasGemm); }
 // Also of a `matmul`, and of a custom call that stands for any of the three.
 Gemm GemmOf(const Op& op);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "frit/backends/gemm/ops.h"
 #include "frit/ir/rewriter.h"
 #include "frit/passes/pass.h"
 
@@ -18,6 +19,9 @@ bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassC
 
 // The op that makes `value`, or that makes it but for reshapes, if nothing else reads it.
 Op* ExclusiveProducer(Value value);
+
+// Reads the factor from as far up its chain of views as strides can reach, if that saves a copy.
+bool FoldViews(Gemm::Factor& factor);
 
 struct Scaled {
   Value value;

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cudnn.h>
+
+#include <memory>
+
+#include "frit/backends/cuda/driver/driver.h"
+#include "frit/ir/shape.h"
+
+#define FRIT_CUDNN_FUNCTIONS(X)    \
+  X(cudnnBackendCreateDescriptor)  \
+  X(cudnnBackendDestroyDescriptor) \
+  X(cudnnBackendExecute)           \
+  X(cudnnBackendFinalize)          \
+  X(cudnnBackendGetAttribute)      \
+  X(cudnnBackendSetAttribute)      \
+  X(cudnnCreate)                   \
+  X(cudnnCreatePoolingDescriptor)  \
+  X(cudnnCreateTensorDescriptor)   \
+  X(cudnnDestroyPoolingDescriptor) \
+  X(cudnnDestroyTensorDescriptor)  \
+  X(cudnnGetErrorString)           \
+  X(cudnnGetLastErrorString)       \
+  X(cudnnPoolingForward)           \
+  X(cudnnSetPooling2dDescriptor)   \
+  X(cudnnSetStream)                \
+  X(cudnnSetTensor4dDescriptor)    \
+  X(cudnnTransformTensor)
+
+// Each throws, or for a destructor warns, if the call fails.
+#define FRIT_CUDNN_CALL(name, ...) \
+  ::frit::cuda::Check(::frit::cuda::Cudnn().name(__VA_ARGS__), #name)
+#define FRIT_CUDNN_RELEASE(name, ...) \
+  ::frit::cuda::WarnOnFailure([&] { FRIT_CUDNN_CALL(name, __VA_ARGS__); })
+
+namespace frit::cuda {
+
+struct CudnnApi {
+  FRIT_CUDNN_FUNCTIONS(FRIT_DECLARE_FUNCTION)
+  static CudnnApi Load();
+};
+
+inline const CudnnApi& Cudnn() { return Library<CudnnApi>::Get(); }
+void Check(cudnnStatus_t status, const char* call);
+
+// A handle serves one thread at a time, so each use borrows one and sets its stream.
+class CudnnHandle {
+ public:
+  explicit CudnnHandle(cudaStream_t stream);
+  CudnnHandle(const CudnnHandle&) = delete;
+  CudnnHandle& operator=(const CudnnHandle&) = delete;
+  ~CudnnHandle();
+
+  cudnnHandle_t get() const { return handle_; }
+
+ private:
+  cudnnHandle_t handle_ = nullptr;
+};
+
+cudnnDataType_t CudnnType(DType dtype);
+
+// A factor, in the type that cuDNN wants beside tensors of `dtype`.
+class CudnnFactor {
+ public:
+  CudnnFactor(double value, DType dtype)
+      : wide_(value), narrow_(static_cast<float>(value)), is_wide_(dtype == DType::kF64) {}
+  const void* get() const { return is_wide_ ? static_cast<const void*>(&wide_) : &narrow_; }
+
+ private:
+  double wide_;
+  float narrow_;
+  bool is_wide_;
+};
+
+// `shape` is in NCHW order, whichever way the elements lie.
+std::shared_ptr<cudnnTensorStruct> DescribeImage(DType dtype, const Shape& shape,
+                                                 bool channels_last);
+
+}  // namespace frit::cuda

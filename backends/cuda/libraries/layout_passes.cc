@@ -1,0 +1,124 @@
+// Shapes, layouts and dtypes that reach the libraries' fast kernels.
+
+#include <algorithm>
+
+#include "frit/passes/support.h"
+
+namespace frit::cuda {
+namespace {
+
+// Elements in the 16 bytes that the fast kernels load at a time.
+constexpr int64_t kVector = 8;
+// Below this many multiplications, the copies cost more than the slow kernels lose.
+constexpr double kLeastWork = 1 << 26;
+
+Value PadAxis(Value x, int64_t axis) {
+  const Ints none(x.rank(), 0);
+  Ints after = none;
+  after[NormalizeAxis(axis, x.rank())] = RoundUp(x.size(axis), kVector) - x.size(axis);
+  return after == none ? x : Pad(x, none, after, 0);
+}
+
+bool IsWorthPadding(const Op& op, int64_t depth) {
+  return IsHalf(op.result().dtype()) &&
+         static_cast<double>(op.result().num_elements()) * static_cast<double>(depth) >= kLeastWork;
+}
+
+bool PadMatmul(Op& op, Rewriter& rewriter) {
+  Value x = op.operand(0);
+  Value y = op.operand(1);
+  const int64_t x_depth = op["transpose_x"].boolean() ? -2 : -1;
+  const int64_t y_depth = op["transpose_y"].boolean() ? -1 : -2;
+  const Shape& shape = op.result().shape();
+  const auto is_odd = [](int64_t size) { return size % kVector != 0; };
+  // A vector is read once either way.
+  if (!IsWorthPadding(op, x.size(x_depth)) || std::min(shape.end()[-2], shape.back()) < kVector ||
+      !(is_odd(x.size(-1)) || is_odd(y.size(-1)) || is_odd(shape.back()))) {
+    return false;
+  }
+  if (x_depth == -1 || y_depth == -1) {
+    x = PadAxis(x, x_depth);
+    y = PadAxis(y, y_depth);
+  }
+  const Value product =
+      passes::Recreate(op, {PadAxis(x, -1), PadAxis(y, -3 - y_depth)}, op.module()).result();
+  const Ints none(shape.size(), 0);
+  rewriter.Replace(
+      op, product.shape() == shape ? product : Slice(product, none, shape, Ints(shape.size(), 1)));
+  return true;
+}
+
+// Windows that tile the image are the rows of a matrix.
+bool MultiplyPatches(Op& op, Rewriter& rewriter) {
+  const Window window = WindowOf(op);
+  const Value x = op.operand(0);
+  const Value weight = op.operand(1);
+  const Shape& out = op.result().shape();
+  const Ints& size = window.size;
+  if (window.channels_last || window.stride != size || NumElements(size) < 16 ||
+      window.dilation != Ints{1, 1} || window.pad_before != Ints{0, 0} ||
+      window.pad_after != Ints{0, 0} || x.size(2) % size[0] != 0 || x.size(3) % size[1] != 0) {
+    return false;
+  }
+  const int64_t depth = x.size(1) * NumElements(size);
+  const Value patches = Transpose(Reshape(x, {out[0], x.size(1), out[2], size[0], out[3], size[1]}),
+                                  {0, 2, 4, 1, 3, 5});
+  const Value product = Matmul(Reshape(patches, {out[0] * out[2] * out[3], depth}),
+                               Reshape(weight, {out[1], depth}), false, true);
+  rewriter.Replace(op, Transpose(Reshape(product, {out[0], out[2], out[3], out[1]}), {0, 3, 1, 2}));
+  return true;
+}
+
+bool PadChannels(Op& op, Rewriter& rewriter) {
+  const Value weight = op.operand(1);
+  if (weight.size(1) % kVector == 0 || weight.size(0) == 0 ||
+      !IsWorthPadding(op, weight.num_elements() / weight.size(0))) {
+    return false;
+  }
+  const Value x = PadAxis(op.operand(0), op["channels_last"].boolean() ? 3 : 1);
+  rewriter.Replace(op, passes::Recreate(op, {x, PadAxis(weight, 1)}, op.module()).result());
+  return true;
+}
+
+bool ShapeForTensorCores(Op& op, Rewriter& rewriter) {
+  if (op.Is(kMatmul)) return PadMatmul(op, rewriter);
+  return op.Is(kConv2d) && op["groups"].integer() == 1 &&
+         (MultiplyPatches(op, rewriter) || PadChannels(op, rewriter));
+}
+
+// AutoCast's casts would hide it from GemmRewriter. It computes in f32 with or without them.
+bool NarrowGelu(Op& op, Rewriter& rewriter) {
+  const Op* gelu = op.Is(kCast) ? op.operand(0).ProducerIf("aten.gelu.default") : nullptr;
+  const Op* widening = gelu != nullptr ? gelu->operand(0).ProducerIf(kCast) : nullptr;
+  if (widening == nullptr || gelu->result().num_uses() > 1 || !IsHalf(op.result().dtype()) ||
+      widening->operand(0).dtype() != op.result().dtype() ||
+      gelu->result().dtype() != DType::kF32 || (*gelu)["approximate"].string() != "tanh") {
+    return false;
+  }
+  rewriter.Replace(op, passes::Recreate(*gelu, {widening->operand(0)}, op.module()).result());
+  return true;
+}
+
+// cuDNN's f32 kernels, which use no tensor cores, are written for NCHW.
+bool UseChannelsLastForHalves(Module& module, const passes::PassContext& context) {
+  return std::ranges::any_of(
+             module.body().AllOps(),
+             [](const Op* op) { return op->Is(kConv2d) && IsHalf(op->result().dtype()); }) &&
+         passes::GetPass("ChannelsLast").run(module, context);
+}
+
+const bool kRegistered[] = {
+    passes::RegisterRule(
+        "TensorCoreShapes", passes::PassKind::kProgram,
+        "Pads large f16 and bf16 products to whole vectors, and multiplies patches.",
+        ShapeForTensorCores),
+    passes::RegisterRule("NarrowGelu", passes::PassKind::kProgram,
+                         "Drops the casts around a tanh GELU, so that cuBLASLt can fuse it.",
+                         NarrowGelu),
+    passes::RegisterPass({"HalfChannelsLast", passes::PassKind::kProgram,
+                          "Runs ChannelsLast on a program that has f16 or bf16 convolutions.",
+                          UseChannelsLastForHalves}),
+};
+
+}  // namespace
+}  // namespace frit::cuda

@@ -1,0 +1,132 @@
+// Matmuls and their epilogues, as calls of cuBLASLt.
+
+#include <algorithm>
+
+#include "frit/backends/cuda/libraries/cublas_call.h"
+#include "frit/backends/gemm/problem.h"
+#include "frit/hlir/external_api_registry.h"
+#include "frit/ir/error.h"
+
+namespace frit::cuda {
+namespace {
+
+using gemm::Problem;
+using Matrix = CublasCall::Matrix;
+
+constexpr char kApi[] = "cublaslt_matmul";
+constexpr int64_t kMostCalls = 64;
+// What NVIDIA recommends for Hopper.
+constexpr int64_t kMostWorkspace = 32 << 20;
+
+// (x·y)ᵀ = yᵀ·xᵀ, in the same memory.
+Problem Transposed(Problem p) {
+  std::swap(p.x, p.y);
+  std::swap(p.rows, p.columns);
+  for (Problem::Matrices* matrices : {&p.x, &p.y, &p.bias, &p.residual, &p.out}) {
+    std::swap(matrices->row_stride, matrices->column_stride);
+  }
+  return p;
+}
+
+class CallBuilder {
+ public:
+  // Nothing if the library cannot compute the op.
+  std::optional<CublasCall> Build(const Op& op) {
+    Problem p = gemm::ProblemOf(op);
+    const DType dtype = p.x.value.dtype();
+    if (p.is_empty() || !IsFloat(dtype) || p.y.value.dtype() != dtype) return std::nullopt;
+    // With an alpha of 0 the library would not read the factors, and so would miss their NaNs.
+    if (static_cast<float>(p.alpha) == 0 || static_cast<float>(p.beta) == 0) return std::nullopt;
+    if (std::max({p.rows, p.columns, p.depth, NumElements(p.batch)}) > INT32_MAX) return {};
+    if (p.batch.size() > 1 && !MayLoop(op, p.batch)) return std::nullopt;
+    if (p.out.column_stride == 1 || p.rows == 1) p = Transposed(p);
+
+    const int64_t partial_sums = 16 * sizeof(float) * NumElements(p.batch) * p.rows * p.columns;
+    CublasCall call{.dtype = dtype,
+                    .batch = p.batch,
+                    .alpha = p.alpha,
+                    .workspace_bytes = std::clamp<int64_t>(partial_sums, 1 << 20, kMostWorkspace)};
+    const bool fits = Read(p.x, p.rows, p.depth, call.a) && Read(p.y, p.depth, p.columns, call.b) &&
+                      AddEpilogue(p, call) && Read(p.out, p.rows, p.columns, call.d) &&
+                      !call.d.is_transposed;
+    return fits ? std::optional(call) : std::nullopt;
+  }
+
+  // The reads, and then the result.
+  const Values& buffers() const { return buffers_; }
+
+ private:
+  // A copy of a strided operand costs less than the many calls that would read it in place.
+  static bool MayLoop(const Op& op, const Shape& batch) {
+    const gemm::Gemm gemm = gemm::GemmOf(op);
+    return !gemm.x.view && !gemm.y.view && gemm.out_axes.empty() &&
+           NumElements(batch) / batch.back() <= kMostCalls;
+  }
+
+  bool Read(const Problem::Matrices& from, int64_t rows, int64_t columns, Matrix& to) {
+    to = {.buffer = static_cast<int>(buffers_.size()),
+          .offset = from.offset,
+          .batch_strides = from.batch_strides};
+    buffers_.push_back(from.value);
+    const auto stored = [&](int64_t length, int64_t stride, int64_t count, int64_t gap) {
+      to.rows = length;
+      to.columns = count;
+      to.leading_dimension = count == 1 ? length : gap;
+      return (length == 1 || stride == 1) && to.leading_dimension >= length &&
+             to.leading_dimension <= INT32_MAX;
+    };
+    if (stored(rows, from.row_stride, columns, from.column_stride)) return true;
+    to.is_transposed = true;
+    return stored(columns, from.column_stride, rows, from.row_stride);
+  }
+
+  // The library's ReLU is not documented to keep NaN, and its GELU is too coarse for f32.
+  bool AddEpilogue(const Problem& p, CublasCall& call) {
+    const bool has_epilogues =
+        call.dtype != DType::kF64 && p.batch.empty() && p.rows > 1 && p.depth > 1;
+    if (p.activation.kind != gemm::Activation::kNone) {
+      call.applies_gelu = true;
+      if (p.activation.kind != gemm::Activation::kGeluTanh) return false;
+      if (!has_epilogues || !IsHalf(call.dtype)) return false;
+    }
+    for (const auto& [addend, scale] : {std::pair(&p.bias, p.beta), {&p.residual, 1.0}}) {
+      if (!addend->value) continue;
+      if (has_epilogues && call.bias.buffer < 0 && scale == 1 && addend->row_stride == 1 &&
+          addend->column_stride == 0) {
+        Read(*addend, p.rows, 1, call.bias);
+        continue;
+      }
+      call.beta = scale;
+      if (call.c.buffer >= 0 || !Read(*addend, p.rows, p.columns, call.c) || call.c.is_transposed) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  Values buffers_;
+};
+
+std::optional<std::string> Choose(const Op& op) {
+  return CallBuilder().Build(op) ? std::optional<std::string>(kApi) : std::nullopt;
+}
+
+hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
+  CallBuilder builder;
+  std::optional<CublasCall> call = builder.Build(op);
+  if (!call) Unsupported(kApi, " cannot compute ", op.Describe());
+  call->allows_tf32 = options.allow_tf32;
+  const Values& buffers = builder.buffers();
+  return WithLibraryKernel({.reads = {buffers.begin(), buffers.end() - 1}, .writes = op.results()},
+                           call->workspace_bytes, [call = *call] { return Plan(call); });
+}
+
+const bool kRegistered = [] {
+  for (std::string_view name : {kMatmul, gemm::kCublasMatmul, gemm::kCublasGemm}) {
+    hlir::ExternalApiRegistry::Register(name, "cuda", Choose);
+  }
+  return hlir::ExternalApiRegistry::RegisterBinder(kApi, "cuda", Bind);
+}();
+
+}  // namespace
+}  // namespace frit::cuda

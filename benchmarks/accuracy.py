@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Mapping
-
-import numpy as np
+from typing import Any
 
 TOLERANCE = 1e-4
+# NumPy's or PyTorch's.
+Array = Any
 
 
-def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+def relative_error(actual: Array, expected: Array) -> float:
     """The largest error as a fraction of the largest value. Infinite for a NaN or another shape."""
-    if actual.shape != expected.shape or not np.isfinite(actual).all():
+    if actual.shape != expected.shape:
         return math.inf
-    largest_value = float(np.abs(expected).max())
-    return float(np.abs(actual - expected).max()) / (largest_value or 1.0)
+    error = float(abs(actual - expected).max()) / (float(abs(expected).max()) or 1.0)
+    return math.inf if math.isnan(error) else error
 
 
-def worst_error(actual: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
+def worst_error(actual: Mapping[str, Array], expected: Mapping[str, Array]) -> float:
     """Each output is judged on its own scale. A missing one has an infinite error."""
     return max(
         relative_error(actual[name], value) if name in actual else math.inf

@@ -43,12 +43,12 @@ def ratios(result: WorkloadResult) -> list[float | None]:
     ]
 
 
-def time_cell(measurement: Measurement | None) -> str:
+def time_cell(measurement: Measurement | None, style: str = ".2f") -> str:
     if measurement is None:
         return ABSENT
     if measurement.failure is not None:
         return "failed"
-    return number(measurement.median_ms) if measurement.is_correct else "wrong"
+    return number(measurement.median_ms, style) if measurement.is_correct else "wrong"
 
 
 def time_header(contenders: Sequence[str]) -> str:

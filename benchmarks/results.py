@@ -26,6 +26,7 @@ class Measurement:
 
     compile_ms: float | None = None
     error: float | None = None
+    tolerance: float = TOLERANCE
     failure: str | None = None
     slice_medians_ms: list[float] = field(default_factory=list)
     memory: Memory | None = None
@@ -33,7 +34,7 @@ class Measurement:
 
     @property
     def is_correct(self) -> bool:
-        return self.failure is None and self.error is not None and self.error <= TOLERANCE
+        return self.failure is None and self.error is not None and self.error <= self.tolerance
 
     @property
     def median_ms(self) -> float | None:

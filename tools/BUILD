@@ -52,6 +52,19 @@ frit_cc_binary(
     }),
 )
 
+# For machines that need no CPU target, and so neither LLVM nor oneDNN.
+frit_cc_binary(
+    name = "frit_cuda",
+    deps = [
+        ":main",
+        "//backends/cuda",
+        "//backends/interpreter",
+        "//frontend/import:proto",
+        "//frontend/import:text",
+        "//frontend/import/pt2",
+    ],
+)
+
 frit_py_test(
     name = "frit_test",
     srcs = ["frit_test.py"],

@@ -10,6 +10,7 @@ frit_cc_library(
         ":generated_kernel",
         "//backends/cuda/codegen",
         "//backends/cuda/driver",
+        "//backends/cuda/libraries",
         "//hlir:backend",
         "//hlir:builtin_apis",
         "//hlir/kernel",

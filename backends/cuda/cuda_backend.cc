@@ -5,6 +5,7 @@
 #include "frit/backends/cuda/codegen/generate.h"
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
+#include "frit/backends/cuda/libraries/pipeline.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/kernel/lower.h"
@@ -110,6 +111,12 @@ class KernelBuilder {
 
 class CudaBackend : public hlir::Backend {
  public:
+  Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
+    return LibraryPassesAt(point, inference);
+  }
+
+  bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
+
   bool Accepts(const hlir::Group& group, const Target&) const override {
     return group.inputs.size() + group.outputs.size() <= kMaxFusedBuffers &&
            hlir::LowersWithoutWaste(group);

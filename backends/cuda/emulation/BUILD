@@ -23,6 +23,7 @@ frit_cc_library(
     deps = [
         "//backends/cuda/codegen",
         "//backends/cuda/driver:host_driver",
+        "//backends/cuda/libraries/testing:doubles",
         "//ir/io",
     ],
     alwayslink = True,

@@ -35,6 +35,8 @@ class LibraryKernel : public runtime::Kernel {
   // Only a slice at an odd offset is unaligned. That is too rare to reserve room for, so it goes
   // through memory from the stream's own pool.
   void Run(const runtime::Launch& launch) const override {
+    // A kernel that wraps this one may not have passed the call on.
+    Prepare();
     CUstream stream = NativeStream(launch.stream);
     absl::InlinedVector<std::byte*, 8> buffers(launch.buffers, launch.buffers + bytes_.size());
     for (size_t index = 0; index < buffers.size(); ++index) {
@@ -45,7 +47,6 @@ class LibraryKernel : public runtime::Kernel {
       if (index >= first_write_) continue;
       launch.stream.Copy(buffers[index], launch.buffers[index], bytes_[index]);
     }
-    CurrentDriver();
     enqueue_(buffers.data(), launch.scratch + BytesToAlign(launch.scratch, kWorkspaceAlignment),
              stream);
     for (size_t index = 0; index < buffers.size(); ++index) {

@@ -10,6 +10,7 @@ frit_cc_library(
         "check.cc",
         "main.cc",
         "model.cc",
+        "ops.cc",
         "opt.cc",
         "passes.cc",
         "run.cc",

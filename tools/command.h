@@ -22,5 +22,6 @@ Command BenchCommand();
 Command TrainCommand();
 Command CheckCommand();
 Command PassesCommand();
+Command OpsCommand();
 
 }  // namespace frit::tools

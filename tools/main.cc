@@ -20,8 +20,8 @@ namespace {
 using Flag = gflags::CommandLineFlagInfo;
 
 std::vector<Command> Commands() {
-  return {RunCommand(),   OptCommand(),   BenchCommand(),
-          TrainCommand(), CheckCommand(), PassesCommand()};
+  return {RunCommand(),   OptCommand(),    BenchCommand(), TrainCommand(),
+          CheckCommand(), PassesCommand(), OpsCommand()};
 }
 
 std::vector<Flag> AllFlags() {

@@ -114,23 +114,45 @@ Value Convolution(const Op& op, bool transposed) {
   return is_batched ? y : Reshape(y, Spliced(y.shape(), 0, 1, {}));
 }
 
-// The image's windows as columns: [batch, channels * taps, positions].
+// Where each tap of each window lies in a padded image of this size: [taps, windows].
+Value ColumnPositions(const Op& op, const Ints& image) {
+  const auto along = [&](int axis) {
+    const Value positions =
+        WindowPositions(op.module(), image[axis], PerAxis(op, "kernel_size", 2, 1)[axis],
+                        PerAxis(op, "stride", 2, 1)[axis], PerAxis(op, "dilation", 2, 1)[axis]);
+    return Unsqueeze(Unsqueeze(SwapAxes(positions, 0, 1), 1 - axis), 3 - axis);
+  };
+  const Value positions = along(0) * image[1] + along(1);
+  return Reshape(positions, {CountOver(positions, {0, 1}), CountOver(positions, {2, 3})});
+}
+
 Value Im2col(const Op& op) {
-  Value x = op["self"].value();
-  Require(x.rank() == 3 || x.rank() == 4, "needs three or four axes, not ", x.type());
-  const Ints size = PerAxis(op, "kernel_size", 2, 1);
   const Ints padding = PerAxis(op, "padding", 2, 0);
-  const int64_t height = x.rank() - 2;
-  const Shape channels = Spliced(x.shape(), height - 1, x.rank(), {x.size(-3) * NumElements(size)});
-  x = PadOrCrop(x, padding, padding);
-  for (int64_t i : {1, 0}) {
-    x = IndexSelect(
-        x, height + i,
-        WindowPositions(op.module(), x.size(height + i), size[i], PerAxis(op, "stride", 2, 1)[i],
-                        PerAxis(op, "dilation", 2, 1)[i]));
-  }
-  x = Transpose(x, Joined(Iota(height), {height + 1, height + 3, height, height + 2}));
-  return Reshape(x, Joined(channels, {x.size(-2) * x.size(-1)}));
+  const Value x = PadOrCrop(op["self"].value(), padding, padding);
+  Require(x.rank() == 3 || x.rank() == 4, "needs three or four axes, not ", x.type());
+  const Value positions = ColumnPositions(op, {x.size(-2), x.size(-1)});
+  const int64_t axis = x.rank() - 2;
+  const Value planes = Reshape(x, Spliced(x.shape(), axis, x.rank(), {x.size(-2) * x.size(-1)}));
+  return Reshape(
+      IndexSelect(planes, axis, positions),
+      Spliced(x.shape(), axis - 1, x.rank(), {x.size(-3) * positions.size(0), positions.size(1)}));
+}
+
+Value Col2im(const Op& op) {
+  const Value x = op["self"].value();
+  const Ints padding = PerAxis(op, "padding", 2, 0);
+  const Ints size = PerAxis(op, "output_size", 2, 1);
+  const Ints image = {size[0] + 2 * padding[0], size[1] + 2 * padding[1]};
+  CheckShape(image);
+  const Value positions = ColumnPositions(op, image);
+  const int64_t channels = x.size(-2) / positions.size(0);
+  const Shape leading = Spliced(x.shape(), x.rank() - 2, x.rank(), {channels});
+  const Value columns =
+      MoveAxes(Reshape(x, Joined(leading, positions.shape())), x.rank() - 1, 0, 2);
+  const Value zeros = Fill(op.module(), Joined(leading, {NumElements(image)}), 0, x.dtype());
+  const Value sums = Scatter(zeros, {positions}, {-1}, columns, "add");
+  const Ints cropping = {-padding[0], -padding[1]};
+  return PadOrCrop(Reshape(sums, Joined(leading, image)), cropping, cropping);
 }
 
 const bool kRegistered = [] {
@@ -157,6 +179,10 @@ const bool kRegistered = [] {
   Define(
       "im2col.default(Tensor self, int[] kernel_size, int[] dilation, int[] padding, int[] stride)",
       Im2col);
+  Define(
+      "col2im.default(Tensor self, int[] output_size, int[] kernel_size, int[] dilation, "
+      "int[] padding, int[] stride)",
+      Col2im);
   return true;
 }();
 

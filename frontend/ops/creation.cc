@@ -1,20 +1,11 @@
-// Ops that make a tensor, random ones too, or convert one. Uninitialised memory is zeros.
+// Ops that make a tensor or convert one. Uninitialised memory is zeros.
 
 #include <cmath>
-#include <numbers>
 
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
 namespace {
-
-// `size` and `dtype` if the op has them, and otherwise those of `self`.
-TensorType RequestedType(const Op& op, DType usual = DType::kF32) {
-  const Value like = Optional(op, "self").value();
-  const Argument& size = Optional(op, "size");
-  return {DTypeOr(op, like ? like.dtype() : usual),
-          size.is_none() ? (like ? like.shape() : Shape()) : size.ints()};
-}
 
 template <int kValue>
 Value Filled(const Op& op) {
@@ -78,51 +69,6 @@ Value Convert(const Op& op) {
   return Cast(x, DTypeOr(op, (like ? like : x).dtype()));
 }
 
-Value Draw(const Op& op, const Shape& shape) {
-  return UniformRandom(op.module(), shape, op["stream"]);
-}
-
-Value Uniform(const Op& op) {
-  const auto [dtype, shape] = RequestedType(op);
-  const Value draws = RequireFloat(Cast(Draw(op, shape), dtype));
-  // Rounding to a half must not reach 1.
-  return IsHalf(dtype) ? Select(Less(draws, 1), draws, 0) : draws;
-}
-
-// By the Box-Muller transform.
-Value Normal(const Op& op) {
-  const auto [dtype, shape] = RequestedType(op);
-  const Value draws = Draw(op, Joined({2}, shape));
-  const Value radius = Sqrt(-2 * Log(1 - Narrow(draws, 0, 0, 1)));
-  const Value cosine = Unary(ScalarOp::kCos, 2 * std::numbers::pi * Narrow(draws, 0, 1, 1));
-  return RequireFloat(Cast(Reshape(radius * cosine, shape), dtype));
-}
-
-Value Bernoulli(const Op& op) {
-  const Value x = op["self"].value();
-  const Argument& p = Optional(op, "p").is_none() ? op["self"] : op["p"];
-  return Cast(Less(Draw(op, x.shape()), AsTensor(op.module(), p, DType::kF32)), x.dtype());
-}
-
-// A mask of `shape` is drawn only in training.
-Value Dropout(const Op& op, const Shape& shape) {
-  const Value x = op["input"].value();
-  const double p = op["p"].real();
-  return Flag(op, "train") && p != 0 ? ApplyDropout(x, DropoutMask(op, shape, p), p) : x;
-}
-
-Value ChannelDropout(const Op& op) {
-  const Value x = op["input"].value();
-  return Dropout(op, Joined({x.size(0), x.size(1)}, Shape(x.rank() - 2, 1)));
-}
-
-Values DropoutWithMask(const Op& op) {
-  const Value x = op["input"].value();
-  if (op["train"] == Argument(false)) return {x, Fill(op.module(), x.shape(), true, DType::kBool)};
-  const Value mask = DropoutMask(op, x.shape(), op["p"].real());
-  return {ApplyDropout(x, mask, op["p"].real()), mask};
-}
-
 const bool kRegistered = [] {
   Define("zeros.default(int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<0>);
   Define("ones.default(int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
@@ -145,7 +91,8 @@ const bool kRegistered = [] {
   Define("new_ones.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
   Define("new_full.default(Tensor self, int[] size, Scalar fill_value, " FRIT_TENSOR_OPTIONS ")",
          Full);
-  Define("scalar_tensor.default(Scalar s, " FRIT_TENSOR_OPTIONS ")",
+  // run_decompositions() leaves the second.
+  Define("scalar_tensor.default|prims.scalar_tensor.default(Scalar s, " FRIT_TENSOR_OPTIONS ")",
          [](const Op& op) { return AsTensor(op.module(), op["s"], DTypeOr(op, DType::kF32)); });
   Define("zero.default(Tensor self)", Filled<0>);
   Define("fill.Scalar|fill.Tensor(Tensor self, Operand value)", Overwrite);
@@ -174,23 +121,6 @@ const bool kRegistered = [] {
       "memory_format=None)",
       Convert);
   Define("type_as.default(Tensor self, Tensor other)", Convert);
-
-  const auto define_random = [](std::string_view start, const Decomposition& decomposition) {
-    Define(absl::StrCat(start, ", int? stream=None)"), decomposition, kRandom);
-  };
-  define_random("rand.default(int[] size, " FRIT_TENSOR_OPTIONS, Uniform);
-  define_random("randn.default(int[] size, " FRIT_TENSOR_OPTIONS, Normal);
-  define_random("rand_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None",
-                Uniform);
-  define_random("randn_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None",
-                Normal);
-  define_random("bernoulli.default(Tensor self, Any generator=None", Bernoulli);
-  define_random("bernoulli.p|bernoulli.float(Tensor self, float p=0.5, Any generator=None",
-                Bernoulli);
-  define_random("dropout.default(Tensor input, float p, bool train",
-                [](const Op& op) { return Dropout(op, op["input"].value().shape()); });
-  define_random("feature_dropout.default(Tensor input, float p, bool train", ChannelDropout);
-  define_random("native_dropout.default(Tensor input, float p, bool? train", DropoutWithMask);
   return true;
 }();
 

@@ -20,9 +20,11 @@ void Register(std::string_view signature, const std::function<Values(const Op&)>
               uint32_t traits) {
   const Schema shared(signature);
   for (std::string_view name : absl::StrSplit(shared.name(), '|')) {
-    RegisterOp({.schema = Schema(absl::StrCat("aten.", name), shared.parameters()),
-                .traits = traits,
-                .decompose = decompose});
+    const bool has_namespace = std::ranges::count(name, '.') > 1;
+    RegisterOp(
+        {.schema = Schema(absl::StrCat(has_namespace ? "" : "aten.", name), shared.parameters()),
+         .traits = traits,
+         .decompose = decompose});
   }
 }
 
@@ -49,6 +51,13 @@ bool Flag(const Op& op, std::string_view parameter) {
 DType DTypeOr(const Op& op, DType otherwise) {
   const Argument& dtype = Optional(op, "dtype");
   return dtype.is_none() ? otherwise : dtype.dtype();
+}
+
+TensorType RequestedType(const Op& op, DType usual) {
+  const Value like = Optional(op, "self").value();
+  const Argument& size = Optional(op, "size");
+  return {DTypeOr(op, like ? like.dtype() : usual),
+          size.is_none() ? (like ? like.shape() : Shape()) : size.ints()};
 }
 
 DType ResultType(const Arguments& operands) {

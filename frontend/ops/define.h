@@ -19,8 +19,8 @@ struct Decomposition {
   std::function<Values(const Op&)> apply;
 };
 
-// `signature` is a schema without "aten.". Ops that differ only in name share one, as in
-// "view.default|_unsafe_view.default(Tensor self, int[] size)".
+// `signature` is a schema, whose namespace is aten unless given. Ops that differ only in name share
+// one, as in "view.default|_unsafe_view.default(Tensor self, int[] size)".
 void Define(std::string_view signature, const Decomposition& decomposition, uint32_t traits = 0);
 
 // ATen's TensorOptions, for use in a signature.
@@ -31,6 +31,9 @@ void Define(std::string_view signature, const Decomposition& decomposition, uint
 const Argument& Optional(const Op& op, std::string_view parameter);
 bool Flag(const Op& op, std::string_view parameter);
 DType DTypeOr(const Op& op, DType otherwise);
+
+// The op's `size` and `dtype` where it has them, and otherwise those of its `self`.
+TensorType RequestedType(const Op& op, DType usual = DType::kF32);
 
 // As torch.result_type: a number or a rank-0 tensor counts only if it is of a higher kind (bool,
 // integer, float) than the other operands. None takes no part.

@@ -130,12 +130,12 @@ Value InstanceNorm(const Op& op) {
   return Affine(op, Standardize(x, Range(2, x.rank()), op["eps"].real()).result, shape);
 }
 
-Value WeightNorm(const Op& op) {
+Values WeightNorm(const Op& op) {
   const Value v = Widen(RequireFloat(op["v"].value()));
   // Here -1 means no axis, not the last.
   const Ints kept = op["dim"].integer() == -1 ? Ints() : AxesOf(v, {op["dim"].integer()});
   const Value norm = VectorNorm(v, 2, OtherAxes(kept, v.rank()), kKeepDims);
-  return Cast(v * (Widen(op["g"].value()) / norm), op["v"].value().dtype());
+  return {Cast(v * (Widen(op["g"].value()) / norm), op["v"].value().dtype()), norm};
 }
 
 Value CosineSimilarity(Value x, Value y, const Op& op) {
@@ -193,7 +193,10 @@ const bool kRegistered = [] {
              "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
              "bool training, float momentum, float eps",
              BatchNorm);
-  Define("_weight_norm.default(Tensor v, Tensor g, int dim=0)", WeightNorm, kPrefersF32);
+  Define(
+      "_weight_norm.default(Tensor v, Tensor g, int dim=0)",
+      [](const Op& op) { return WeightNorm(op)[0]; }, kPrefersF32);
+  Define("_weight_norm_interface.default(Tensor v, Tensor g, int dim=0)", WeightNorm, kPrefersF32);
   Define(
       "cosine_similarity.default(Tensor x1, Tensor x2, int dim=1, float eps=1e-08)",
       [](const Op& op) { return ApplyPromoted(op, kFloating, CosineSimilarity); }, kPrefersF32);

@@ -18,14 +18,19 @@ absl::StatusOr<std::unique_ptr<Module>> Parse(std::string_view inputs, std::stri
   return ParseModule(absl::StrCat("graph(", inputs, "):\n  %y = aten.", call, "\n  return (%y)\n"));
 }
 
-// The names of the primitives, other than fills, that the call decomposes to.
-std::string PrimitivesOf(std::string_view inputs, std::string_view call) {
-  const auto module = OrThrow(Parse(inputs, call));
-  const auto expanded = Expand(module->body().first_op());
-  std::vector<std::string_view> names;
-  for (const Op* op : expanded->body().ops()) {
-    if (!op->Is(kFillConstant)) names.push_back(op->name());
+// The names of the primitives, other than fills, that an op decomposes to in the end.
+void CollectPrimitives(const Op& op, Strings& names) {
+  if (op.def().is_composite()) {
+    const auto expanded = Expand(op);
+    for (const Op* part : expanded->body().ops()) CollectPrimitives(*part, names);
+  } else if (!op.Is(kFillConstant)) {
+    names.emplace_back(op.name());
   }
+}
+
+std::string PrimitivesOf(std::string_view inputs, std::string_view call) {
+  Strings names;
+  CollectPrimitives(OrThrow(Parse(inputs, call))->body().first_op(), names);
   return absl::StrJoin(names, " ");
 }
 
@@ -75,6 +80,14 @@ TEST(Composites, SliceByAStepThatWouldOverflow) {
       OrThrow(Parse("%x: i64[875]", "slice.Tensor(self=%x, start=449, step=9223372036854775807)"));
   EXPECT_EQ(Evaluate(*module, {Tensor::FromInts({DType::kI64, {875}}, Iota(875))})[0].ToInts(),
             Ints{449});
+}
+
+TEST(Composites, CompareTheIdentityOfBools) {
+  const Tensor flags = Tensor::FromInts({DType::kBool, {2}}, {0, 1});
+  const auto is = OrThrow(Parse("%x: bool[2]", "__is__.default(self=%x, obj=True)"));
+  const auto is_not = OrThrow(Parse("%x: bool[2]", "__isnot__.default(self=%x, obj=True)"));
+  EXPECT_EQ(Evaluate(*is, {flags})[0].ToInts(), (Ints{0, 1}));
+  EXPECT_EQ(Evaluate(*is_not, {flags})[0].ToInts(), (Ints{1, 0}));
 }
 
 TEST(Composites, RefuseWithTheReason) {

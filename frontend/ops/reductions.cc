@@ -1,4 +1,4 @@
-// Reductions, scans and sorting.
+// Reductions and scans.
 
 #include <algorithm>
 
@@ -132,30 +132,14 @@ Value CumulativeProduct(const Op& op) {
   return Cast(products, x.dtype());
 }
 
-// The first `count` elements in order along `dim`, and their positions.
-Values SortedPrefix(const Op& op, const Argument& count, bool descending) {
-  const Value x = AtLeast1d(op["self"].value());
-  const int64_t axis = AxisOf(x, op["dim"].integer());
-  const int64_t size = count.is_none() ? x.size(axis) : count.integer();
-  Require(size >= 0 && size <= x.size(axis), "cannot take ", size, " elements from axis ", axis,
-          " of ", x.type());
-  const Value order = Narrow(Argsort(x, axis, descending), axis, 0, size);
-  const Shape shape = op["self"].value().rank() == 0 ? Shape() : order.shape();
-  return {Reshape(TakeAlong(x, axis, order), shape), Reshape(order, shape)};
-}
-
-Values Sort(const Op& op) { return SortedPrefix(op, {}, Flag(op, "descending")); }
-Value SortOrder(const Op& op) { return Sort(op)[1]; }
-
-// Counts the boundaries that lie before each element.
-Value Bucketize(const Op& op) {
-  const DType dtype = ResultType({op["self"], op["boundaries"]});
-  const Value x = Cast(op["self"].value(), dtype);
-  const Value boundaries = Cast(op["boundaries"].value(), dtype);
-  Require(boundaries.rank() == 1, "'boundaries' must have one axis, not ", boundaries.type());
-  const Value lies_before = ~Binary(Flag(op, "right") ? ScalarOp::kLess : ScalarOp::kLessEqual,
-                                    Unsqueeze(x, x.rank()), boundaries);
-  return Sum(Cast(lies_before, Flag(op, "out_int32") ? DType::kI32 : DType::kI64), {x.rank()});
+Value PairwiseDistances(const Op& op) {
+  const Value x = Widen(RequireFloat(op["x1"].value()));
+  const Value y = Widen(op["x2"].value());
+  Require(x.rank() >= 2 && y.rank() >= 2 && x.size(-1) == y.size(-1), "cannot compare the rows of ",
+          x.type(), " and ", y.type());
+  const Value differences = Unsqueeze(x, x.rank() - 1) - Unsqueeze(y, y.rank() - 2);
+  return Cast(VectorNorm(differences, op["p"].real(), {differences.rank() - 1}, false),
+              op["x1"].value().dtype());
 }
 
 const bool kRegistered = [] {
@@ -202,15 +186,10 @@ const bool kRegistered = [] {
   Define("cumsum.default(Tensor self, int dim, DType? dtype=None)", CumulativeSum, kPrefersF32);
   Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct,
          kPrefersF32);
-
-  Define("sort.default(Tensor self, int dim=-1, bool descending=False)", Sort);
-  Define("sort.stable(Tensor self, bool? stable, int dim=-1, bool descending=False)", Sort);
-  Define("argsort.default(Tensor self, int dim=-1, bool descending=False)", SortOrder);
-  Define("argsort.stable(Tensor self, bool stable, int dim=-1, bool descending=False)", SortOrder);
-  Define("topk.default(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True)",
-         [](const Op& op) { return SortedPrefix(op, op["k"], Flag(op, "largest")); });
-  Define("bucketize.Tensor(Tensor self, Tensor boundaries, bool out_int32=False, bool right=False)",
-         Bucketize);
+  Define(
+      "cdist.default|_cdist_forward.default(Tensor x1, Tensor x2, float p=2.0, int? "
+      "compute_mode=None)",
+      PairwiseDistances, kPrefersF32);
   return true;
 }();
 

@@ -1,4 +1,4 @@
-// Upsampling, one spatial axis at a time.
+// Resizing, one spatial axis at a time, and sampling at a grid of points.
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 namespace frit::aten {
 namespace {
 
-enum class Mode : uint8_t { kNearest, kNearestExact, kLinear, kCubic };
+enum class Mode : uint8_t { kNearest, kNearestExact, kLinear, kCubic, kSmoothLinear, kSmoothCubic };
 
 // How one axis is resampled.
 struct Resize {
@@ -35,16 +35,50 @@ Value Nearest(Value x, const Resize& resize, double offset) {
   return IndexSelect(x, resize.axis, IntsConstant(x.module(), {resize.to}, sources));
 }
 
+// How far, in pixels, a filter reaches to either side.
+int64_t ReachOf(Mode mode) { return mode == Mode::kLinear || mode == Mode::kSmoothLinear ? 1 : 2; }
+
 double TapWeight(Mode mode, double distance) {
-  if (mode == Mode::kLinear) return 1 - distance;
-  constexpr double kA = -0.75;
-  return distance <= 1 ? ((kA + 2) * distance - (kA + 3)) * distance * distance + 1
-                       : kA * (((distance - 5) * distance + 8) * distance - 4);
+  if (distance >= static_cast<double>(ReachOf(mode))) return 0;
+  if (ReachOf(mode) == 1) return 1 - distance;
+  const double a = mode == Mode::kCubic ? -0.75 : -0.5;
+  return distance <= 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
+                       : a * (((distance - 5) * distance + 8) * distance - 4);
+}
+
+// Antialiasing widens the filter when it shrinks the axis, and ends it at the edges.
+Value InterpolateSmoothly(Value x, const Resize& resize, Mode mode) {
+  if (resize.from == resize.to) return x;
+  const double width = std::max(resize.step, 1.0);
+  const double reach = width * static_cast<double>(ReachOf(mode));
+  const int64_t taps = std::min(resize.from, 2 * Scalar(std::min(reach, 0x1p48)).AsInt() + 2);
+  const auto pixel = [&](double position) {
+    return std::clamp<int64_t>(Scalar(position + 0.5).AsInt(), 0, resize.from);
+  };
+  Ints sources;
+  Floats weights;
+  for (int64_t i = 0; i < resize.to; ++i) {
+    const double center = (static_cast<double>(i) + 0.5) * resize.step;
+    const int64_t end = pixel(center + reach);
+    double total = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t source = pixel(center - reach) + tap;
+      const double distance = std::abs(static_cast<double>(source) + 0.5 - center) / width;
+      sources.push_back(std::min(source, end - 1));
+      total += weights.emplace_back(source < end ? TapWeight(mode, distance) : 0);
+    }
+    for (int64_t back = 1; back <= taps && total != 0; ++back) weights.end()[-back] /= total;
+  }
+  const Shape shape = Joined({resize.to, taps}, Shape(x.rank() - resize.axis - 1, 1));
+  return Sum(IndexSelect(x, resize.axis, IntsConstant(x.module(), {resize.to, taps}, sources)) *
+                 Constant(x.module(), Tensor::FromDoubles({x.dtype(), shape}, weights)),
+             {resize.axis + 1});
 }
 
 Value Interpolate(Value x, const Resize& resize, Mode mode) {
   if (mode == Mode::kLinear && resize.from == resize.to) return x;
-  const int64_t reach = mode == Mode::kLinear ? 1 : 2;
+  if (mode >= Mode::kSmoothLinear) return InterpolateSmoothly(x, resize, mode);
+  const int64_t reach = ReachOf(mode);
   const double offset = resize.aligns_corners ? 0 : 0.5;
   Value sum;
   for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
@@ -96,7 +130,7 @@ template <Mode kMode, int kCount>
 Value Upsample(const Op& op) {
   const Value input = op.operand(0);
   Require(input.rank() == kCount + 2, "needs ", kCount + 2, " axes, not ", input.type());
-  constexpr bool kBlends = kMode == Mode::kLinear || kMode == Mode::kCubic;
+  constexpr bool kBlends = kMode >= Mode::kLinear;
   Value x = kBlends ? Widen(RequireFloat(input)) : input;
   for (int64_t index = kCount - 1; index >= 0; --index) {
     const Resize resize = ResizeOf(op, index, kCount, OpMath(FloatType(x.dtype())));
@@ -120,6 +154,58 @@ void DefineUpsample(std::string_view symbol) {
          Upsample<kMode, kCount>);
 }
 
+// One of the grid's coordinates, from [-1, 1] to pixels.
+Value GridCoordinate(const Op& op, int64_t which, int64_t size) {
+  enum Padding : uint8_t { kZeros, kBorder, kReflection };
+  const int64_t padding = op["padding_mode"].integer();
+  Require(padding >= kZeros && padding <= kReflection, "'padding_mode' must be 0, 1 or 2");
+  const Value grid = Widen(op["grid"].value());
+  const double margin = Flag(op, "align_corners") ? 0 : 0.5;
+  const double extent = static_cast<double>(size - 1) + 2 * margin;
+  Value offset = (Narrow(grid, 3, which, 1) + 1) * (extent / 2);
+  if (padding == kReflection && extent > 0)
+    offset = extent - Abs(extent - Abs(offset) % (2 * extent));
+  const Value position = margin == 0 ? offset : offset - margin;
+  return padding == kZeros ? position : Min(Max(position, 0), size - 1);
+}
+
+Value GridSample(const Op& op) {
+  const Value input = RequireFloat(op["input"].value());
+  const Value grid = op["grid"].value();
+  const int64_t mode = op["interpolation_mode"].integer();
+  if (input.rank() != 4 || (mode != 0 && mode != 1)) {
+    Unsupported("only bilinear and nearest sampling of an image of four axes is implemented");
+  }
+  Require(grid.rank() == 4 && grid.size(0) == input.size(0) && grid.size(3) == 2, "grid ",
+          grid.type(), " does not fit ", input.type());
+  const Value x = GridCoordinate(op, 0, input.size(3));
+  const Value y = GridCoordinate(op, 1, input.size(2));
+  // Channels come last, and what lies outside the image is 0.
+  const auto pixels = [&](Value row, Value column) {
+    const Value is_inside = GreaterEqual(row, 0) & Less(row, input.size(2)) &
+                            GreaterEqual(column, 0) & Less(column, input.size(3));
+    const auto index = [&](Value position) {
+      return Cast(Reshape(Select(is_inside, position, 0), Spliced(x.shape(), 3, 4, {})),
+                  DType::kI64);
+    };
+    const Value images = Along(Arange(op.module(), input.size(0)), 0, 3);
+    return Select(is_inside, Widen(Gather(input, {images, index(row), index(column)}, {0, 2, 3})),
+                  0);
+  };
+  const auto blend = [](Value first, Value second, Value t) {
+    return first * (1 - t) + second * t;
+  };
+  const auto bilinear = [&](Value top, Value left) {
+    const auto across = [&](Value row) {
+      return blend(pixels(row, left), pixels(row, left + 1), x - left);
+    };
+    return blend(across(top), across(top + 1), y - top);
+  };
+  const Value samples = mode == 0 ? bilinear(Floor(y), Floor(x))
+                                  : pixels(Unary(ScalarOp::kRound, y), Unary(ScalarOp::kRound, x));
+  return MoveAxes(Cast(samples, input.dtype()), 3, 1);
+}
+
 const bool kRegistered = [] {
   DefineUpsample<Mode::kNearest, 1>("upsample_nearest1d");
   DefineUpsample<Mode::kNearest, 2>("upsample_nearest2d");
@@ -130,6 +216,12 @@ const bool kRegistered = [] {
   DefineUpsample<Mode::kLinear, 2>("upsample_bilinear2d");
   DefineUpsample<Mode::kLinear, 3>("upsample_trilinear3d");
   DefineUpsample<Mode::kCubic, 2>("upsample_bicubic2d");
+  DefineUpsample<Mode::kSmoothLinear, 2>("_upsample_bilinear2d_aa");
+  DefineUpsample<Mode::kSmoothCubic, 2>("_upsample_bicubic2d_aa");
+  Define(
+      "grid_sampler.default|grid_sampler_2d.default(Tensor input, Tensor grid, "
+      "int interpolation_mode, int padding_mode, bool align_corners)",
+      GridSample);
   return true;
 }();
 

@@ -1,0 +1,106 @@
+// Random draws and dropout.
+
+#include <numbers>
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+Value Draw(const Op& op, const Shape& shape) {
+  return UniformRandom(op.module(), shape, op["stream"]);
+}
+
+double RealOr(const Op& op, std::string_view parameter, double otherwise) {
+  return Optional(op, parameter).is_none() ? otherwise : op[parameter].real();
+}
+
+Value Stretched(Value x, double scale, double shift) {
+  return shift == 0 ? Scaled(x, scale) : Scaled(x, scale) + shift;
+}
+
+Value Uniform(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op);
+  const double from = RealOr(op, "from", 0);
+  const double to = RealOr(op, "to", 1);
+  const Value draws = RequireFloat(Cast(Stretched(Draw(op, shape), to - from, from), dtype));
+  // Rounding must not reach the upper end.
+  return Select(Less(draws, to), draws, from);
+}
+
+// Three draws of 21 bits each make the remainder nearly uniform over any range.
+Value UniformInteger(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op, DType::kI64);
+  const int64_t low = Optional(op, "low").is_none() ? 0 : op["low"].integer();
+  int64_t range = 0;
+  Require(!__builtin_sub_overflow(op["high"].integer(), low, &range) && range > 0,
+          "'high' must be above 'low', by less than 2^63");
+  const Value digits = Cast(Draw(op, Joined({3}, shape)) * 0x1p21, DType::kI64);
+  const Value shifts = Along(Steps(op.module(), 3, 0, 21), 0, digits.rank());
+  return Cast(Sum(Binary(ScalarOp::kShiftLeft, digits, shifts), {0}) % range + low, dtype);
+}
+
+// By the Box-Muller transform.
+Value Normal(const Op& op) {
+  const auto [dtype, shape] = RequestedType(op);
+  const Value draws = Draw(op, Joined({2}, shape));
+  const Value radius = Sqrt(-2 * Log(1 - Narrow(draws, 0, 0, 1)));
+  const Value cosine = Unary(ScalarOp::kCos, 2 * std::numbers::pi * Narrow(draws, 0, 1, 1));
+  return RequireFloat(
+      Cast(Reshape(Stretched(radius * cosine, RealOr(op, "std", 1), RealOr(op, "mean", 0)), shape),
+           dtype));
+}
+
+Value Bernoulli(const Op& op) {
+  const Value x = op["self"].value();
+  const Argument& p = Optional(op, "p").is_none() ? op["self"] : op["p"];
+  return Cast(Less(Draw(op, x.shape()), AsTensor(op.module(), p, DType::kF32)), x.dtype());
+}
+
+// A mask of `shape` is drawn only in training.
+Value Dropout(const Op& op, const Shape& shape) {
+  const Value x = op["input"].value();
+  const double p = op["p"].real();
+  return Flag(op, "train") && p != 0 ? ApplyDropout(x, DropoutMask(op, shape, p), p) : x;
+}
+
+Value ChannelDropout(const Op& op) {
+  const Value x = op["input"].value();
+  return Dropout(op, Joined({x.size(0), x.size(1)}, Shape(x.rank() - 2, 1)));
+}
+
+Values DropoutWithMask(const Op& op) {
+  const Value x = op["input"].value();
+  if (op["train"] == Argument(false)) return {x, Fill(op.module(), x.shape(), true, DType::kBool)};
+  const Value mask = DropoutMask(op, x.shape(), op["p"].real());
+  return {ApplyDropout(x, mask, op["p"].real()), mask};
+}
+
+const bool kRegistered = [] {
+  const auto define_random = [](std::string_view start, const Decomposition& decomposition) {
+    Define(absl::StrCat(start, ", int? stream=None)"), decomposition, kRandom);
+  };
+  define_random("rand.default(int[] size, " FRIT_TENSOR_OPTIONS, Uniform);
+  define_random("randn.default(int[] size, " FRIT_TENSOR_OPTIONS, Normal);
+  define_random("rand_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None",
+                Uniform);
+  define_random("randn_like.default(Tensor self, " FRIT_TENSOR_OPTIONS ", Any memory_format=None",
+                Normal);
+  define_random("bernoulli.default(Tensor self, Any generator=None", Bernoulli);
+  define_random("bernoulli.p(Tensor self, float p=0.5, Any generator=None", Bernoulli);
+  define_random("dropout.default(Tensor input, float p, bool train",
+                [](const Op& op) { return Dropout(op, op["input"].value().shape()); });
+  define_random("feature_dropout.default(Tensor input, float p, bool train", ChannelDropout);
+  define_random("native_dropout.default(Tensor input, float p, bool? train", DropoutWithMask);
+  define_random("uniform.default(Tensor self, float from=0.0, float to=1.0, Any generator=None",
+                Uniform);
+  define_random(
+      "normal_functional.default(Tensor self, float mean=0.0, float std=1.0, Any generator=None",
+      Normal);
+  define_random("randint.default(int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
+  define_random("randint.low(int low, int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

@@ -1,0 +1,11 @@
+load("//build_defs:rules.bzl", "frit_py_test")
+
+frit_py_test(
+    name = "ops_test",
+    timeout = "long",
+    srcs = ["ops_test.py"],
+    data = glob(["*_cases.py"]) + [
+        "inputs.py",
+        "//tests:harness",
+    ],
+)

@@ -1,0 +1,185 @@
+"""Holds every composite to PyTorch eager.
+
+A case is a Python expression over the tensors of inputs.py. Export is slow, so a whole family of
+cases is one model.
+"""
+
+import ast
+import functools
+import math
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils import _pytree as pytree
+
+from tests import harness
+from tests.ops import elementwise_cases, network_cases, structure_cases
+from tests.ops.inputs import INPUTS
+
+FAMILIES = {
+    name.lower(): cases
+    for module in (elementwise_cases, structure_cases, network_cases)
+    for name, cases in vars(module).items()
+    if name.isupper() and not name.startswith("_")
+} | {"random": [case for case, _, _ in network_cases.RANDOM]}
+
+DETERMINISTIC = [family for family in FAMILIES if family != "random"]
+
+# PyTorch's scalar and vector kernels give these ops' zeros different signs.
+UNSIGNED_ZEROS = re.compile("maximum|minimum|fmax|fmin|gelu|softshrink")
+
+DATA_DEPENDENT = {
+    "aten.nonzero.default": "x",
+    "aten.nonzero_numpy.default": "x",
+    "aten.argwhere.default": "x",
+    "aten.where.default": "x > 0",
+    "aten.masked_select.default": "x, x > 0",
+    "aten.bincount.default": "x",
+    "aten._unique2.default": "x",
+    "aten.unique_dim.default": "x, 0",
+    "aten.unique_consecutive.default": "x",
+}
+
+# Export never emits these, so frontend/ops/ops_test.cc runs them.
+NEVER_EXPORTED = {"aten.__is__.default", "aten.__isnot__.default"}
+
+NAMESPACE = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "inf": math.inf}
+
+# Relative to each element, and to the largest finite one or 1, whichever is less.
+TOLERANCES = {
+    torch.float16: 2**-10,
+    torch.bfloat16: 2**-7,
+    torch.float32: 1e-5,
+    torch.float64: 1e-12,
+}
+
+
+@functools.cache
+def exported(family: str) -> harness.Exported:
+    cases = FAMILIES[family]
+    words = set(re.findall(r"\w+", " ".join(cases)))
+    inputs = {name: tensor for name, tensor in INPUTS.items() if name in words}
+    folder = Path(tempfile.mkdtemp(dir=os.environ.get("TEST_TMPDIR")))
+    return harness.export(
+        lambda tensors: [eval(case, NAMESPACE | tensors) for case in cases], (inputs,), folder
+    )
+
+
+@functools.cache
+def decomposed(family: str) -> harness.Exported:
+    return exported(family).decomposed()
+
+
+def results(model: harness.Exported, target: str) -> list[torch.Tensor]:
+    outputs = model.run(f"--target={target}")
+    return [outputs[name] for name in model.program.graph_signature.user_outputs]
+
+
+def mismatch(case: str, actual: torch.Tensor, expected: torch.Tensor) -> str | None:
+    tolerance = TOLERANCES.get(expected.dtype, 0)
+    scale = min(1, max(expected.double().nan_to_num(0, 0, 0).abs().flatten().tolist(), default=0))
+    try:
+        torch.testing.assert_close(
+            actual, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True
+        )
+    except AssertionError as error:
+        return " ".join(str(error).split())
+    if expected.is_floating_point() and not UNSIGNED_ZEROS.search(case):
+        zeros = (actual == 0) & (expected == 0)
+        if not torch.equal(actual[zeros].signbit(), expected[zeros].signbit()):
+            return "a zero has the wrong sign"
+    return None
+
+
+@pytest.mark.parametrize("form", ["exported", "decomposed"])
+@pytest.mark.parametrize("family", DETERMINISTIC)
+def test_matches_eager(family, form):
+    model = exported(family)
+    reference = model.module
+    if form == "decomposed":
+        model = decomposed(family)
+        # PyTorch's decompositions treat some special values differently from its kernels.
+        reference = model.program.module()
+    expected = [
+        (case, tensor)
+        for case, result in zip(FAMILIES[family], reference(*model.example), strict=True)
+        for tensor in pytree.tree_leaves(result)
+    ]
+    failures = [
+        f"{case} on {target}: {problem}"
+        for target in harness.TARGETS
+        for (case, tensor), actual in zip(expected, results(model, target), strict=True)
+        if (problem := mismatch(case, actual, tensor))
+    ]
+    assert not failures, "\n".join(failures)
+
+
+@pytest.mark.parametrize("target", harness.TARGETS)
+def test_draws_have_their_distribution(target):
+    draws = results(exported("random"), target)
+    for (case, mean, variance), draw in zip(network_cases.RANDOM, draws, strict=True):
+        assert draw.double().mean() == pytest.approx(mean, abs=4 * (variance / 6000) ** 0.5), case
+        assert draw.double().var() == pytest.approx(variance, rel=0.1), case
+
+
+def test_shapes_that_depend_on_data_are_refused_by_name(tmp_path):
+    calls = [f"{name}({arguments})" for name, arguments in DATA_DEPENDENT.items()]
+    model = harness.export(
+        lambda x: [eval(call, NAMESPACE | {"x": x}) for call in calls],
+        (INPUTS["repeats"],),
+        tmp_path,
+    )
+    lines = harness.refusal(model.path).splitlines()
+    for name in DATA_DEPENDENT:
+        assert any(name in line and "depends on data" in line for line in lines), lines
+
+
+@functools.cache
+def composites() -> dict[str, list[str]]:
+    """The parameters of each aten op, as `frit ops` prints them."""
+    listed = re.findall(r"^(aten\.\S+)\((.*)\)$", harness.frit("ops").stdout, re.MULTILINE)
+    assert listed
+    # The overloads that ATen lacks serve aliases, which have cases under their own names.
+    return {name: parameters.split(", ") for name, parameters in listed if aten_overload(name)}
+
+
+def aten_overload(name: str):
+    _, symbol, overload = name.split(".")
+    return getattr(getattr(torch.ops.aten, symbol), overload, None)
+
+
+def test_schemas_are_atens():
+    problems = []
+    for name, parameters in composites().items():
+        # The alias special_round gives this one another parameter.
+        if name == "aten.round.default":
+            continue
+        ours = [parameter.split(" ")[1].partition("=") for parameter in parameters]
+        ours = [(key, text) for key, _, text in ours if key != "stream"]
+        atens = aten_overload(name)._schema.arguments
+        if [key for key, _ in ours] != [argument.name for argument in atens]:
+            problems.append(f"{name} takes {[argument.name for argument in atens]}")
+            continue
+        for (key, text), argument in zip(ours, atens, strict=True):
+            # Dtypes and memory formats are numbers in ATen's schemas.
+            if not argument.has_default_value() or key in ("dtype", "memory_format"):
+                continue
+            wanted = argument.default_value
+            value = ast.literal_eval(text) if text else "no default"
+            if isinstance(value, list) and len(value) == 1:
+                value *= len(wanted)
+            if value != wanted:
+                problems.append(f"{name}: {key} defaults to {wanted}, not {value}")
+    assert not problems, "\n".join(problems)
+
+
+def test_every_composite_has_a_case():
+    graphs = [exported(family).program.graph for family in FAMILIES]
+    graphs += [decomposed(family).program.graph for family in DETERMINISTIC]
+    used = {str(node.target) for graph in graphs for node in graph.nodes}
+    unused = sorted(set(composites()) - used - set(DATA_DEPENDENT) - NEVER_EXPORTED)
+    assert not unused, "\n".join(unused)

@@ -69,7 +69,14 @@ Tensor MappedFile::TensorAt(std::string_view bytes, TensorType type) const {
               bytes.find_first_not_of(std::string_view("\0\1", 2)) == std::string_view::npos,
           "a bool is neither 0 nor 1");
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % ByteWidth(type.dtype) == 0;
-  const Tensor view(std::move(type), const_cast<char*>(bytes.data()), data_);
+  // One live tensor keeps the whole mapping, so each gives back its own pages when it goes.
+  const std::shared_ptr<const void> owner(bytes.data(), [mapping = data_, bytes](const void*) {
+    const int64_t page = getpagesize();
+    const int64_t start = RoundUp(bytes.data() - mapping.get(), page);
+    const int64_t end = (bytes.data() + bytes.size() - mapping.get()) / page * page;
+    if (start < end) madvise(mapping.get() + start, end - start, MADV_DONTNEED);
+  });
+  const Tensor view(std::move(type), const_cast<char*>(bytes.data()), owner);
   return is_aligned ? view : view.Clone();
 }
 

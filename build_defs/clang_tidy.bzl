@@ -10,6 +10,7 @@ def _clang_tidy_impl(target, ctx):
     context = cc_common.merge_compilation_contexts(compilation_contexts = contexts)
     flags = ctx.actions.args()
     flags.add_all(["-std=c++20", "-DNDEBUG"])
+    flags.add_all([flag for flag in getattr(ctx.rule.attr, "copts", []) if flag[:2] in ("-D", "-m")])
     flags.add_all(context.defines, format_each = "-D%s")
     flags.add_all(context.local_defines, format_each = "-D%s")
     flags.add_all(context.includes, format_each = "-I%s")

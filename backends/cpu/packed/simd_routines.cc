@@ -14,6 +14,8 @@ constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kCacheLine = 64;
 // Enough to repay starting an epilogue, and few enough that their sums stay in the L1 cache.
 constexpr int64_t kTilesPerFinish = 4;
+// How far ahead in its own panel a tile that is bound by memory fetches.
+constexpr int64_t kStreamingDistance = 2048;
 
 // ---- Epilogues ----
 
@@ -93,6 +95,8 @@ template <typename Element, int kRows, int kVectors>
                                     const std::byte* ahead, int64_t ahead_step) {
   // A few sums would each wait for their own last addition, so they are split along the depth.
   constexpr int kChains = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
+  // With f32 weights the processor's own prefetching does better.
+  constexpr bool kStreams = kRows <= 3 && sizeof(Element) == 2;
   Vector sums[kChains][kRows][kVectors] = {};
   const int64_t row_stride = product.x.row_stride;
   const int64_t depth_stride = product.x.column_stride;
@@ -109,8 +113,15 @@ template <typename Element, int kRows, int kVectors>
   };
   for (int64_t left = product.depth / 4; left > 0; --left) {
     FRIT_UNROLL for (int turn = 0; turn < 4; ++turn) {
+      if constexpr (kStreams) {
+        constexpr int64_t kRowBytes = kPanelWidth * sizeof(Element);
+        FRIT_UNROLL for (int64_t byte = turn * kRowBytes % kCacheLine; byte < kRowBytes;
+                         byte += kCacheLine) {
+          __builtin_prefetch(reinterpret_cast<const char*>(panel) + kStreamingDistance + byte);
+        }
+      }
       step(turn % kChains);
-      if (turn >= kPanelVectors) continue;
+      if (kStreams || turn >= kPanelVectors) continue;
       __builtin_prefetch(ahead, 0, 2);
       ahead += ahead_step;
     }
@@ -148,7 +159,7 @@ void MultiplyPanel(const PanelProduct& product) {
   const int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
   const int64_t short_rows = product.rows / tiles;
   const int64_t long_tiles = product.rows % tiles;
-  // Each tile fetches its share of the next panel. A lone tile is bound by memory as it is.
+  // Each tile fetches its share of the next panel.
   const int64_t share = 4 * kLanes * static_cast<int64_t>(sizeof(Element));
   const bool prefetches = product.next_panel != nullptr && tiles > 1;
   const int64_t ahead_step = prefetches ? Least(kCacheLine, (share + tiles - 1) / tiles) : 0;

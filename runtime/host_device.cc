@@ -31,15 +31,25 @@ class Host : public Device {
 
   DeviceMemory Allocate(int64_t bytes) override {
     constexpr int64_t kHugePage = 2 << 20;
-    const int64_t alignment = bytes >= kHugePage ? kHugePage : 256;
-    void* data = std::aligned_alloc(alignment, RoundUp(bytes + 1, alignment));
-    if (data == nullptr) {
+    const auto check = [&](bool succeeded) {
+      if (succeeded) return;
       Throw(absl::StatusCode::kResourceExhausted,
             absl::StrCat("cannot allocate ", bytes, " bytes"));
+    };
+    if (bytes < kHugePage) {
+      void* data = std::aligned_alloc(256, RoundUp(bytes + 1, 256));
+      check(data != nullptr);
+      return {static_cast<std::byte*>(data), std::free};
     }
+    // Not from malloc, which may hand back memory that already lies on small pages.
+    const int64_t size = bytes + kHugePage;
+    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    check(start != MAP_FAILED);
+    std::byte* data =
+        static_cast<std::byte*>(start) + -reinterpret_cast<uintptr_t>(start) % kHugePage;
     // Only advice, so a refusal is no error.
-    if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-    return {static_cast<std::byte*>(data), std::free};
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return {data, [start, size](std::byte*) { munmap(start, size); }};
   }
 
   std::unique_ptr<Stream> NewStream() override { return std::make_unique<HostStream>(); }

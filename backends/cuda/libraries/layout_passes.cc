@@ -86,16 +86,21 @@ bool ShapeForTensorCores(Op& op, Rewriter& rewriter) {
          (MultiplyPatches(op, rewriter) || PadChannels(op, rewriter));
 }
 
-// AutoCast's casts would hide it from GemmRewriter. It computes in f32 with or without them.
-bool NarrowGelu(Op& op, Rewriter& rewriter) {
-  const Op* gelu = op.Is(kCast) ? op.operand(0).ProducerIf("aten.gelu.default") : nullptr;
-  const Op* widening = gelu != nullptr ? gelu->operand(0).ProducerIf(kCast) : nullptr;
-  if (widening == nullptr || gelu->result().num_uses() > 1 || !IsHalf(op.result().dtype()) ||
-      widening->operand(0).dtype() != op.result().dtype() ||
-      gelu->result().dtype() != DType::kF32 || (*gelu)["approximate"].string() != "tanh") {
-    return false;
+// The casts would hide an epilogue. With or without them, the op computes in f32 and rounds once.
+bool NarrowEpilogue(Op& cast, Rewriter& rewriter) {
+  if (!cast.Is(kCast) || !IsHalf(cast.result().dtype())) return false;
+  const Value wide = cast.operand(0);
+  const Op* op = wide.producer();
+  if (op == nullptr || wide.num_uses() > 1 || wide.dtype() != DType::kF32) return false;
+  const bool is_gelu = op->Is("aten.gelu.default") && (*op)["approximate"].string() == "tanh";
+  if (!is_gelu && !op->Is(kAdd)) return false;
+  Values operands;
+  for (Value operand : op->operands()) {
+    const Op* widening = operand.ProducerIf(kCast);
+    if (widening == nullptr || widening->operand(0).dtype() != cast.result().dtype()) return false;
+    operands.push_back(widening->operand(0));
   }
-  rewriter.Replace(op, passes::Recreate(*gelu, {widening->operand(0)}, op.module()).result());
+  rewriter.Replace(cast, passes::Recreate(*op, operands, cast.module()).result());
   return true;
 }
 
@@ -112,9 +117,10 @@ const bool kRegistered[] = {
         "TensorCoreShapes", passes::PassKind::kProgram,
         "Pads large f16 and bf16 products to whole vectors, and multiplies patches.",
         ShapeForTensorCores),
-    passes::RegisterRule("NarrowGelu", passes::PassKind::kProgram,
-                         "Drops the casts around a tanh GELU, so that cuBLASLt can fuse it.",
-                         NarrowGelu),
+    passes::RegisterRule(
+        "NarrowEpilogues", passes::PassKind::kProgram,
+        "Drops the casts around an add or a tanh GELU, so that a library can fuse it.",
+        NarrowEpilogue),
     passes::RegisterPass({"HalfChannelsLast", passes::PassKind::kProgram,
                           "Runs ChannelsLast on a program that has f16 or bf16 convolutions.",
                           UseChannelsLastForHalves}),

@@ -7,11 +7,11 @@ namespace frit::cuda {
 std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool /*inference*/) {
   switch (point) {
     case hlir::PipelinePoint::kBeforeDecomposer:
-      return {"AttentionRewriter", "NarrowGelu"};
+      return {"AttentionRewriter", "NarrowEpilogues"};
     case hlir::PipelinePoint::kGemmRewriting:
       // A folded scale or transpose may have hidden an add or an activation.
-      return {"TransposeFoldingInput", "TensorCoreShapes", "GemmRewriter", "TransposeFoldingOutput",
-              "GemmRewriter"};
+      return {"NarrowEpilogues", "TransposeFoldingInput",  "TensorCoreShapes",
+              "GemmRewriter",    "TransposeFoldingOutput", "GemmRewriter"};
     case hlir::PipelinePoint::kBeforeAutoBroadcast:
       return {"HalfChannelsLast", "ConvolutionRewriter"};
     case hlir::PipelinePoint::kBeforeCustomCalls:

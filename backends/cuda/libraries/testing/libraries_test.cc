@@ -173,7 +173,7 @@ TEST(Cublas, FusesEpilogues) {
        "matmul",
        {"f16", "bf16", "f32"}},
       {operands + ", %r: T[2,5,24]",
-       kLinear + "%y = elementwise_add(x=%l, y=%r)",
+       kLinear + "%y = aten.add.Tensor(self=%l, other=%r)",
        "matmul",
        {"f16", "bf16", "f32"}},
       {"%c: T[2,5,3], %a: T[2,5,7], %b: T[2,7,3]",
@@ -234,8 +234,8 @@ TEST(Cudnn, FusesEpilogues) {
       {kImage + ", %r: T[2,6,5,16]", kBiased + "%y = elementwise_add(x=%s, y=%r)", "forward",
        kHalves},
       {kImage + ", %r: T[2,6,5,16]",
-       kBiased + "%t = elementwise_add(x=%s, y=%r); %y = aten.relu.default(self=%t)", "forward",
-       kHalves},
+       kBiased + "%t = aten.add.Tensor(self=%s, other=%r); %y = aten.relu.default(self=%t)",
+       "forward", kHalves},
   });
 }
 

@@ -70,7 +70,7 @@ Tensor MappedFile::TensorAt(std::string_view bytes, TensorType type) const {
           "a bool is neither 0 nor 1");
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % ByteWidth(type.dtype) == 0;
   // One live tensor keeps the whole mapping, so each gives back its own pages when it goes.
-  const std::shared_ptr<const void> owner(bytes.data(), [mapping = data_, bytes](const void*) {
+  const std::shared_ptr<const void> owner(data_.get(), [mapping = data_, bytes](const void*) {
     const int64_t page = getpagesize();
     const int64_t start = RoundUp(bytes.data() - mapping.get(), page);
     const int64_t end = (bytes.data() + bytes.size() - mapping.get()) / page * page;

@@ -6,7 +6,6 @@
 #include <map>
 #include <mutex>
 #include <tuple>
-#include <utility>
 
 #include "absl/hash/hash.h"
 #include "frit/ir/primitives.h"
@@ -48,23 +47,6 @@ void TransposeFloats(const float* from, int64_t column_stride, int64_t rows, int
   }
 }
 
-// Weights that are each smaller than a huge page share some, because a run streams them all.
-Tensor AllocateWeights(const TensorType& type) {
-  constexpr int64_t kSlabBytes = 16 << 20;
-  const int64_t bytes = RoundUp(type.num_bytes(), 256);
-  if (bytes < (32 << 10) || bytes > kSlabBytes / 4) return runtime::AllocateHostTensor(type);
-  static std::mutex mutex;
-  static auto* open_slab = new std::weak_ptr<std::byte>;
-  static int64_t used = 0;
-  const std::lock_guard lock(mutex);
-  runtime::DeviceMemory slab = open_slab->lock();
-  if (slab == nullptr || used + bytes > kSlabBytes) {
-    *open_slab = slab = runtime::HostDevice()->Allocate(kSlabBytes);
-    used = 0;
-  }
-  return Tensor(type, slab.get() + std::exchange(used, used + bytes), slab);
-}
-
 }  // namespace
 
 const Tensor* ConstantOf(Value value) {
@@ -78,7 +60,7 @@ Tensor PackOnce(Value weight, std::string_view layout, int64_t bytes,
   const Tensor& source = *ConstantOf(weight);
   const TensorType type{DType::kU8, {bytes}};
   const auto packed = [&] {
-    Tensor result = AllocateWeights(type);
+    Tensor result = runtime::AllocateHostTensor(type);
     pack(source, result.data());
     return result;
   };

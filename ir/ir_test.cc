@@ -83,6 +83,12 @@ TEST_F(IrTest, TheVerifierFindsAUseBeforeItsDefinition) {
   EXPECT_THAT(Verify(module).message(), HasSubstr("exp: operand 0 is not defined"));
 }
 
+TEST_F(IrTest, TheVerifierFindsTwoParametersOfOneName) {
+  Parameter(module, {"head", "table"}, Tensor::Full({DType::kF32, {}}, 1), true);
+  Parameter(module, {"table"}, Tensor::Full({DType::kF32, {4}}, 2), true);
+  EXPECT_THAT(Verify(module).message(), HasSubstr("two parameters are named 'table'"));
+}
+
 TEST_F(IrTest, IntegerDivisionNeverTraps) {
   const Value x = Literal(DType::kI32, {3}, {INT32_MIN, 7, -7});
   const Value y = Literal(DType::kI32, {3}, {-1, 0, 2});

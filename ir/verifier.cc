@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "frit/ir/error.h"
+#include "frit/ir/primitives.h"
 
 namespace frit {
 namespace {
@@ -49,6 +50,14 @@ void VerifyNames(const Module& module) {
   }
   Require(module.output_names().size() == module.body().results().size(),
           "each output needs one name");
+  names.clear();
+  // Assignments and replacement weights find a parameter by its name.
+  for (const Op* op = &module.body().first_op(); op != nullptr; op = op->next()) {
+    if (op->def().name() != kParameter) continue;
+    for (const std::string& name : (*op)["names"].strings()) {
+      Require(names.insert(name).second, op->Describe(), ": two parameters are named '", name, "'");
+    }
+  }
   names.clear();
   for (const OutputName& output : module.output_names()) {
     Require(!output.name.empty(), "an output has no name");

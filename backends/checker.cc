@@ -156,6 +156,9 @@ void Checker::Compare(std::string_view stage, const Results& actual) const {
       Diverge(stage, "in ", label, ", ", *mismatch);
     }
   }
+  for (const auto& [label, result] : actual) {
+    if (!expected_.contains(label)) Diverge(stage, label, " is written, and was not before");
+  }
   if (options_.on_agreement) options_.on_agreement(stage);
 }
 

@@ -16,13 +16,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 struct FloatFormat {
   double epsilon;
   double smallest_normal;
+  double largest;
 };
 
 FloatFormat FormatOf(DType dtype) {
-  if (dtype == DType::kBF16) return {0x1p-7, 0x1p-126};
-  if (dtype == DType::kF16) return {0x1p-10, 0x1p-14};
-  if (dtype == DType::kF32) return {0x1p-23, 0x1p-126};
-  return {0x1p-52, 0x1p-1022};
+  if (dtype == DType::kBF16) return {0x1p-7, 0x1p-126, 0x1.fep127};
+  if (dtype == DType::kF16) return {0x1p-10, 0x1p-14, 0x1.ffcp15};
+  if (dtype == DType::kF32) return {0x1p-23, 0x1p-126, 0x1.fffffep127};
+  return {0x1p-52, 0x1p-1022, std::numeric_limits<double>::max()};
 }
 
 DType Coarser(DType a, DType b) { return FormatOf(a).epsilon >= FormatOf(b).epsilon ? a : b; }
@@ -59,14 +60,11 @@ void Account(const std::vector<Op*>& ops, Tolerance& tolerance) {
 
 // Rounding errors add like a random walk. Sums of halves are kept in f32, so their length counts
 // at that precision.
-double DefaultBound(const Tensor& expected, const Tolerance& tolerance) {
-  const DType precision = Coarser(tolerance.precision, expected.dtype());
+double DefaultFraction(DType dtype, const Tolerance& tolerance) {
+  const DType precision = Coarser(tolerance.precision, dtype);
   const double sum_epsilon = FormatOf(IsHalf(precision) ? DType::kF32 : precision).epsilon;
-  const double fraction =
-      FormatOf(precision).epsilon * (1 + std::log2(1 + tolerance.num_ops)) +
-      sum_epsilon * 8 * std::sqrt(tolerance.reduction_length + tolerance.num_ops);
-  return fraction * std::max({LargestFiniteMagnitude(expected), tolerance.least_scale,
-                              FormatOf(expected.dtype()).smallest_normal});
+  return FormatOf(precision).epsilon * (1 + std::log2(1 + tolerance.num_ops)) +
+         sum_epsilon * 8 * std::sqrt(tolerance.reduction_length + tolerance.num_ops);
 }
 
 std::string IndexOf(int64_t position, const Shape& shape) {
@@ -97,9 +95,13 @@ struct Worst {
 
 Worst CompareFloats(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   const bool is_explicit = tolerance.rtol || tolerance.atol;
-  const double rtol = is_explicit ? tolerance.rtol.value_or(1e-5) : 0;
-  const double atol =
-      is_explicit ? tolerance.atol.value_or(1e-8) : DefaultBound(expected, tolerance);
+  const double fraction = DefaultFraction(expected.dtype(), tolerance);
+  const double scale = std::max({LargestFiniteMagnitude(expected), tolerance.least_scale,
+                                 FormatOf(expected.dtype()).smallest_normal});
+  const auto bound = [&](double magnitude) {
+    if (!is_explicit) return fraction * std::max(scale, magnitude);
+    return tolerance.atol.value_or(1e-8) + tolerance.rtol.value_or(1e-5) * magnitude;
+  };
   const std::vector<double> got = actual.ToDoubles();
   const std::vector<double> wanted = expected.ToDoubles();
   Worst worst;
@@ -111,7 +113,7 @@ Worst CompareFloats(const Tensor& actual, const Tensor& expected, const Toleranc
       continue;
     }
     const double error = std::abs(got[i] - wanted[i]);
-    const double allowed = atol + rtol * std::abs(wanted[i]);
+    const double allowed = bound(std::abs(wanted[i]));
     if (error > allowed) worst.Add(i, error, allowed);
   }
   return worst;
@@ -174,9 +176,12 @@ SummedTerms SummedTermsOf(Value value) {
 }
 
 double LargestFiniteMagnitude(const Tensor& tensor) {
+  // Attention masks use the lowest number for -Inf. As a scale it would hide every error.
+  const double masked =
+      IsFloat(tensor.dtype()) ? -0.99 * FormatOf(tensor.dtype()).largest : -kInfinity;
   double largest = 0;
   for (double value : tensor.ToDoubles()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+    if (value > masked && value < kInfinity) largest = std::max(largest, std::abs(value));
   }
   return largest;
 }

@@ -47,7 +47,7 @@ struct SummedTerms {
 };
 SummedTerms SummedTermsOf(Value value);
 
-// Zero if no element is finite.
+// Leaves out masks, which are within 1% of the dtype's lowest number. Zero if nothing is left.
 double LargestFiniteMagnitude(const Tensor& tensor);
 
 }  // namespace frit

@@ -51,6 +51,20 @@ TEST(FindMismatch, TreatsSpecialValuesExactly) {
   EXPECT_TRUE(FindMismatch(Tensor::Full(i64, INT64_MAX), Tensor::Full(i64, INT64_MAX - 1)));
 }
 
+TEST(FindMismatch, AMaskHidesNoError) {
+  constexpr double kMask = std::numeric_limits<float>::lowest();
+  EXPECT_TRUE(FindMismatch(F32({1.001, kMask}), F32({1, kMask})));
+  EXPECT_TRUE(FindMismatch(F32({1, 0}), F32({1, kMask})));
+  EXPECT_FALSE(FindMismatch(F32({1, kMask * (1 - 1e-7)}), F32({1, kMask})));
+  const auto f16 = [](double x) { return Tensor::FromDoubles({DType::kF16, {2}}, {x, -65504}); };
+  EXPECT_TRUE(FindMismatch(f16(1.5), f16(1)));
+}
+
+TEST(FindMismatch, ComparesTypes) {
+  EXPECT_TRUE(FindMismatch(F32({1, 1}).Reshaped({1, 2}), F32({1, 1})));
+  EXPECT_TRUE(FindMismatch(F32({1}).CastTo(DType::kF64), F32({1})));
+}
+
 TEST(FindMismatch, BoundFollowsTheComputation) {
   EXPECT_TRUE(FindMismatch(F32({1.0001}), F32({1})));
   EXPECT_FALSE(FindMismatch(F32({1.0001}), F32({1}), {.reduction_length = 100'000}));

@@ -44,7 +44,16 @@ bool DropExp(Op& op, Rewriter& rewriter) {
   return true;
 }
 
+bool AssignForNegative(Op& op, Rewriter& rewriter) {
+  if (!op.Is("negative")) return false;
+  const Value negated = op.operand(0) * -1;
+  Assign(op.operand(0), negated);
+  rewriter.Replace(op, negated);
+  return true;
+}
+
 const bool kRegistered[] = {
+    passes::RegisterRule("NegateInPlace", passes::PassKind::kProgram, "Wrong.", AssignForNegative),
     hlir::RegisterBackend("faulty", std::make_unique<FaultyBackend>()),
     passes::RegisterRule("LineariseExp", passes::PassKind::kProgram, "Wrong.", DropExp),
 };
@@ -93,6 +102,16 @@ TEST(Check, NamesAWrongPass) {
       return (%w))",
                         "interpreter", passes),
               "pass LineariseExp diverges: in parameter 'w'");
+}
+
+TEST(Check, NamesAPassThatChangesAWeight) {
+  ExpectError(CheckWith(R"(
+    graph():
+      %w = parameter(names=["w"], value=f32[2]{1, 2})
+      %y = negative(x=%w)
+      return (%y))",
+                        "interpreter", {"NegateInPlace"}),
+              "pass NegateInPlace diverges: parameter 'w' is written");
 }
 
 TEST(Check, NamesAWrongKernel) {

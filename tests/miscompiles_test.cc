@@ -66,6 +66,14 @@ const Case kCases[] = {
       %y = aten.add.Tensor(self=%m, other=%c)
       return (%y))",
      {"f32[3,4]{6, 106, 206, 306, 15, 115, 215, 315, 24, 124, 224, 324}"}},
+    {"scale applied after rounding",
+     R"(
+      %a = constant(value=f16[1,2]{256, 256})
+      %b = constant(value=f16[2,1]{256, 256})
+      %c = constant(value=f16[1]{32})
+      %y = aten.addmm.default(self=%c, mat1=%a, mat2=%b, alpha=0.125)
+      return (%y))",
+     {"f16[1,1]{16416}"}},
     {"rank change lost",
      R"(
       %x = constant(value=f32[]{2.5})

@@ -30,27 +30,39 @@ Value Linear(const Op& op) {
   return Reshape(bias ? product + bias : product, shape);
 }
 
-Value Product(Value x, Value y) {
+Value ScaledProduct(Value x, Value y, double alpha) {
   Require(x.rank() >= 1 && y.rank() >= 1, "cannot multiply ", x.type(), " by ", y.type());
-  if (y.rank() == 1) return Reshape(Matmul(AsRows(x), Unsqueeze(y, 1)), WithLast(x, {}));
-  if (y.rank() == 2) return Reshape(Matmul(AsRows(x), y), WithLast(x, {y.size(1)}));
-  if (x.rank() > 1) return Matmul(x, y);
-  return Reshape(Matmul(AsRows(x), y), Spliced(y.shape(), y.rank() - 2, y.rank() - 1, {}));
+  const auto multiply = [&](Value a, Value b) { return Matmul(a, b, false, false, alpha); };
+  if (y.rank() == 1) return Reshape(multiply(AsRows(x), Unsqueeze(y, 1)), WithLast(x, {}));
+  if (y.rank() == 2) return Reshape(multiply(AsRows(x), y), WithLast(x, {y.size(1)}));
+  if (x.rank() > 1) return multiply(x, y);
+  return Reshape(multiply(AsRows(x), y), Spliced(y.shape(), y.rank() - 2, y.rank() - 1, {}));
 }
+
+Value Product(Value x, Value y) { return ScaledProduct(x, y, 1); }
 
 // Of the op's last two operands.
 template <int kFirstRank, int kSecondRank>
-Value ProductOfRanks(const Op& op) {
+Value ScaledProductOfRanks(const Op& op, double alpha) {
   const Value x = op.operand(op.num_operands() - 2);
   const Value y = op.operand(op.num_operands() - 1);
   Require(x.rank() == kFirstRank && y.rank() == kSecondRank, "needs operands of rank ", kFirstRank,
           " and ", kSecondRank, ", not ", x.type(), " and ", y.type());
-  return Product(x, y);
+  return ScaledProduct(x, y, alpha);
+}
+
+template <int kFirstRank, int kSecondRank>
+Value ProductOfRanks(const Op& op) {
+  return ScaledProductOfRanks<kFirstRank, kSecondRank>(op, 1);
 }
 
 template <int kFirstRank, int kSecondRank>
 Value AddProduct(const Op& op) {
-  const Value product = Scaled(ProductOfRanks<kFirstRank, kSecondRank>(op), op["alpha"].scalar());
+  // The sum is scaled before it is rounded, because alpha may be what keeps it within f16.
+  const Scalar alpha = op["alpha"].scalar();
+  const Value product = IsHalf(op.operand(1).dtype())
+                            ? ScaledProductOfRanks<kFirstRank, kSecondRank>(op, alpha.AsDouble())
+                            : Scaled(ProductOfRanks<kFirstRank, kSecondRank>(op), alpha);
   const Value bias = op["self"].value();
   Require(BroadcastShapes(bias.shape(), product.shape()) == product.shape(), "cannot broadcast ",
           bias.type(), " to the product ", product.type());

@@ -1,3 +1,6 @@
+import json
+import zipfile
+
 import pytest
 import torch
 from torch.export import Dim
@@ -71,6 +74,20 @@ def test_a_branch_taken_while_exporting_is_guarded(strict, tmp_path):
     message = harness.refusal(model.path, inputs={"x_rows_0": torch.randn(7)})
     assert "% 3" in message
     assert "axis 0 of input 'x_rows_0' is 7" in message
+
+
+def test_a_guard_that_cannot_be_checked_allows_only_the_example(tmp_path):
+    example = (torch.randn(6),)
+    model = harness.export(lambda x: x * 2, example, tmp_path, dynamic_shapes=({0: Dim.AUTO},))
+    with zipfile.ZipFile(model.path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(model.path, "w") as archive:
+        for name, data in entries.items():
+            if name.endswith("models/model.json"):
+                data = json.dumps(json.loads(data) | {"guards_code": ["L['x'].stride()[0] < 7"]})
+            archive.writestr(name, data)
+    model.check()
+    assert "cannot be checked" in harness.refusal(model.path, inputs={"x": torch.randn(7)})
 
 
 def test_a_dynamic_int_input(tmp_path):

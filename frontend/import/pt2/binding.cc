@@ -165,8 +165,7 @@ const Choice* FindChoice(const std::vector<Choice>& choices, std::string_view gu
   return nullptr;
 }
 
-void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols& symbols,
-                 const frontend::LoadOptions& options) {
+void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols& symbols) {
   const Json* guards = OptionalField(model, "guards_code");
   const bool is_example = std::ranges::all_of(choices, [](const Choice& choice) {
     return !choice.given || !choice.expression() || *choice.given == choice.example();
@@ -185,9 +184,13 @@ void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols&
     };
     const std::string& text = AsString(guard);
     const std::optional<Scalar> holds = EvaluateExpression(text, lookup);
-    if (!holds) options.warn(absl::StrCat("cannot check the export's condition ", text));
-    Require(!holds || holds->AsDouble() != 0, "the model was exported on the condition ", text,
-            ", but ", absl::StrJoin(facts, " and "));
+    // The graph may hold only the branch that the example took.
+    if (!holds) {
+      Unsupported("the export's condition ", text, " cannot be checked, so the model runs only at ",
+                  "its example's sizes: export it with the sizes that you need");
+    }
+    Require(holds->AsDouble() != 0, "the model was exported on the condition ", text, ", but ",
+            absl::StrJoin(facts, " and "));
   }
 }
 
@@ -209,7 +212,7 @@ Symbols BindSymbols(const Json& model, const frontend::LoadOptions& options) {
   }
   CheckGivenSizes(choices, symbols);
   CheckRanges(model, choices, symbols);
-  CheckGuards(model, choices, symbols, options);
+  CheckGuards(model, choices, symbols);
   return symbols;
 }
 

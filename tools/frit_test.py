@@ -153,6 +153,7 @@ def test_help():
         ("run m.frit --threads=-1", "threads"),
         ("run m.frit --passes=Decomposr", "did you mean 'Decomposer'"),
         ("run m.frit --passes=EmptyPass", "needs Decomposer"),
+        ("run m.frit --passes=Decomposer --disable_passes=Decomposer", "cannot go with --passes"),
         ("run m.frit --pipeline=fast", "inference or training"),
         ("run m.frit --json", "does not take --json"),
         ("run m.frit --jsn", "jsn"),

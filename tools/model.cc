@@ -75,6 +75,10 @@ passes::OptimizeOptions PassesFromFlags() {
           "--pipeline must be inference or training, not '", FLAGS_pipeline, "'");
   const Strings names = SplitList(FLAGS_passes);
   Require(names.empty() || IsDefault("pipeline"), "give --passes or --pipeline, not both");
+  for (const char* flag : {"enable_passes", "disable_passes"}) {
+    Require(names.empty() || IsDefault(flag), "--", flag,
+            " changes a default pipeline, so it cannot go with --passes");
+  }
   const passes::PipelineOptions pipeline = OrThrow(passes::PipelineOptionsFromFlags());
   passes::OptimizeOptions options =
       names.empty() && FLAGS_pipeline == "inference"

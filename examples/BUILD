@@ -16,3 +16,33 @@ sh_binary(
         "//tools:frit",
     ],
 )
+
+# This package is in none of Frit's layers, so this fails to build if a target that docs/library.md
+# calls public is not.
+filegroup(
+    name = "public_targets",
+    srcs = [
+        "//backends:compile",
+        "//backends/cpu",
+        "//backends/cuda",
+        "//backends/interpreter",
+        "//frontend:builder",
+        "//frontend/autodiff",
+        "//frontend/import:load",
+        "//frontend/import:proto",
+        "//frontend/import:text",
+        "//frontend/import/pt2",
+        "//frontend/ops",
+        "//hlir:backend",
+        "//ir",
+        "//ir/io",
+        "//ir/proto",
+        "//ir/text",
+        "//passes",
+        "//passes:flags",
+        "//passes:pass",
+        "//tools:frit",
+        "//tools:main",
+        "//training",
+    ],
+)

@@ -12,6 +12,7 @@ frit_cc_library(
     name = "proto",
     srcs = ["serialize.cc"],
     hdrs = ["serialize.h"],
+    visibility = ["//visibility:public"],
     deps = [
         ":module_proto",
         "//ir",

@@ -10,7 +10,7 @@ frit_cc_library(
         "nodes.cc",
         "number_nodes.cc",
     ],
-    visibility = ["//:from_frontend"],
+    visibility = ["//visibility:public"],
     deps = [
         ":support",
         "//frontend/ops",

@@ -49,3 +49,16 @@ frit_cc_library(
         "//runtime",
     ],
 )
+
+frit_cc_library(
+    name = "compiled_file",
+    srcs = ["compiled_file.cc"],
+    hdrs = ["compiled_file.h"],
+    linkopts = ["-labsl_crc32c"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":compile",
+        "//ir/io",
+        "//ir/proto",
+    ],
+)

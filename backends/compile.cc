@@ -27,7 +27,7 @@ SharedExecutable CompileGraph(const hlir::Graph& graph, const CompileOptions& op
   if (!options.dump_dir.empty()) std::filesystem::create_directories(options.dump_dir);
   const hlir::BuildOptions build{options.target,
                                  options.pool ? options.pool : runtime::SharedThreadPool(),
-                                 options.dump_dir, options.allow_tf32};
+                                 options.dump_dir, options.allow_tf32, options.kernel_images.get()};
   const std::shared_ptr<runtime::Device> device = backend.device();
   const auto link = [&](const backends::GroupKernels& kernels) {
     return std::make_shared<const runtime::Executable>(

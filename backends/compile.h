@@ -10,6 +10,9 @@
 #include "frit/runtime/context.h"
 
 namespace frit {
+namespace hlir {
+class KernelImages;
+}  // namespace hlir
 
 struct CompileOptions {
   Target target;
@@ -24,6 +27,8 @@ struct CompileOptions {
   std::optional<CheckOptions> check;
   // Lets a GPU round the factors of f32 matmuls and convolutions to 11 significant bits.
   bool allow_tf32 = false;
+  // If not null, generated kernels are looked up here, and those that are missing are added.
+  std::shared_ptr<hlir::KernelImages> kernel_images;
 };
 
 // The executable keeps only the weights that its kernels read. Move the program in, so that those

@@ -1,5 +1,7 @@
 load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_binary", "frit_py_test")
 
+exports_files(["workloads.py"])
+
 frit_py_test(
     name = "benchmarks_test",
     size = "small",

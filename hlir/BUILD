@@ -18,6 +18,7 @@ frit_cc_library(
     hdrs = [
         "backend.h",
         "external_api_registry.h",
+        "kernel_images.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

@@ -11,6 +11,8 @@
 
 namespace frit::hlir {
 
+class KernelImages;
+
 // What a backend and its external APIs build kernels for.
 struct BuildOptions {
   Target target;
@@ -20,6 +22,7 @@ struct BuildOptions {
   std::string dump_dir;
   // As in `CompileOptions`.
   bool allow_tf32 = false;
+  KernelImages* kernel_images = nullptr;
 };
 
 // A kernel, and the values to pass it. Each is dense, is aligned only to its elements' size, and

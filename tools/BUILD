@@ -8,6 +8,7 @@ frit_cc_library(
     srcs = [
         "bench.cc",
         "check.cc",
+        "compile.cc",
         "main.cc",
         "model.cc",
         "ops.cc",
@@ -23,6 +24,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//backends:compile",
+        "//backends:compiled_file",
         "//backends:lowering",
         "//frontend/import:load",
         "//ir:compare",

@@ -83,18 +83,16 @@ Tensors InAlignedMemory(Tensors tensors) {
 }
 
 Measurement Measure(const std::string& model_path) {
-  const CompileOptions options = CompileOptionsFromFlags();
-  Measurement result{.threads = options.pool->num_threads()};
+  const std::shared_ptr<runtime::ThreadPool> pool = PoolFromFlags();
+  Measurement result{.threads = pool->num_threads()};
   Model model;
-  result.compile_ms = Milliseconds([&] { model = LoadModel(model_path); });
-  result.weight_bytes = WeightBytes(model.program.module());
+  result.compile_ms = Milliseconds([&] { model = LoadModelToRun(model_path); });
+  result.weight_bytes = WeightBytes(model.module());
   const Tensors inputs = InAlignedMemory(InputsFor(model));
   model.inputs.reset();
   std::unique_ptr<runtime::Context> context;
-  result.compile_ms += Milliseconds([&] {
-    context =
-        OrThrow(runtime::Context::Create(OrThrow(Compile(std::move(model.program), options))));
-  });
+  result.compile_ms += Milliseconds(
+      [&] { context = OrThrow(runtime::Context::Create(CompileToRun(std::move(model)))); });
 
   const runtime::Executable& executable = context->executable();
   const Tensors outputs = OrThrow(executable.AllocateOutputs());

@@ -17,6 +17,7 @@ struct Command {
 };
 
 Command RunCommand();
+Command CompileCommand();
 Command OptCommand();
 Command BenchCommand();
 Command TrainCommand();

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 FRIT = Path("tools/frit").resolve()
 EXAMPLE = Path("examples/transformer_block.frit").resolve()
-COMMANDS = ["run", "opt", "bench", "check", "passes"]
+COMMANDS = ["run", "compile", "opt", "bench", "check", "passes"]
 MODEL = """
 graph(%ids: i64[2]):
   %table = parameter(names=["table"], value=f32[3,2]{1, 2, 3, 4, 5, 6})
@@ -94,6 +94,41 @@ def test_opt_prints_a_program_or_a_graph():
 def test_opt_writes_a_model_that_runs(name):
     assert frit(f"opt m.frit --output={name}") == ""
     assert outputs_of(name) == outputs_of(f"{name} --target=interpreter") == {"y": [22, 6]}
+
+
+@pytest.mark.parametrize("flags", ["", "--arch=avx2", "--target=interpreter"])
+def test_compile_writes_a_file_that_runs_with_no_pass(flags):
+    assert frit(f"compile m.frit {flags} --output=m.fritx") == ""
+    assert outputs_of("m.fritx") == {"y": [22, 6]}
+    assert call("run m.fritx --time_passes").stderr == ""
+    assert "gather" in frit("bench m.fritx --seconds=0")
+    assert "out of range" in call("run m.fritx --inputs=outside.safetensors").stderr
+
+
+def test_a_compiled_file_brings_its_machine_code():
+    frit("compile m.frit --output=m.fritx --dump_kernels=first")
+    frit("run m.fritx --dump_kernels=second")
+    assert Path("first/kernel_0.s").read_text() and not Path("second/kernel_0.s").read_text()
+
+
+def test_a_compiled_file_is_refused_if_it_has_changed():
+    frit("compile m.frit --output=m.fritx")
+    parts = load_file("m.fritx")
+    save_file(parts | {"image.0": parts["image.0"][:-1]}, "damaged.fritx")
+    save_file(parts | {"fritx_version": np.frombuffer(b"2", np.uint8)}, "newer.fritx")
+    save_file({"graph": parts["graph"]}, "other.fritx")
+    Path("cut.fritx").write_bytes(Path("m.fritx").read_bytes()[:-9])
+    for line, cause in [
+        ("run damaged.fritx", "damaged.fritx: the file is damaged"),
+        ("run newer.fritx", "format version 2"),
+        ("run other.fritx", "not a file that `frit compile` wrote"),
+        ("run cut.fritx", "cut.fritx"),
+        ("run m.fritx --fetch=rows", "--fetch cannot change it"),
+        ("opt m.fritx", "only run and bench"),
+        ("compile m.frit", "needs --output"),
+    ]:
+        done = call(line)
+        assert done.returncode == 1 and cause in done.stderr, done.stderr
 
 
 def test_bench_prints_only_json():

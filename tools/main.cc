@@ -20,8 +20,8 @@ namespace {
 using Flag = gflags::CommandLineFlagInfo;
 
 std::vector<Command> Commands() {
-  return {RunCommand(),   OptCommand(),    BenchCommand(), TrainCommand(),
-          CheckCommand(), PassesCommand(), OpsCommand()};
+  return {RunCommand(),   CompileCommand(), OptCommand(),    BenchCommand(),
+          TrainCommand(), CheckCommand(),   PassesCommand(), OpsCommand()};
 }
 
 std::vector<Flag> AllFlags() {
@@ -41,7 +41,7 @@ std::string ToolHelp() {
   std::string text =
       "Frit compiles a tensor program to fast code.\n\nUsage: frit COMMAND [MODEL] [FLAGS]\n\n";
   for (const Command& command : Commands()) {
-    absl::StrAppendFormat(&text, "  %-8s%s\n", command.name, command.summary);
+    absl::StrAppendFormat(&text, "  %-9s%s\n", command.name, command.summary);
   }
   return absl::StrCat(text, "\nTargets: ", absl::StrJoin(hlir::TargetKeys(), ", "),
                       "\n`frit COMMAND --help` lists a command's flags.\n");

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "frit/backends/lowering.h"
 #include "frit/frontend/import/load.h"
@@ -36,6 +37,12 @@ Strings SplitList(std::string_view list) {
   return items;
 }
 
+namespace {
+
+bool IsCompiledFile(std::string_view path) { return absl::EndsWithIgnoreCase(path, ".fritx"); }
+
+}  // namespace
+
 void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
@@ -45,6 +52,7 @@ std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) 
 }
 
 Model LoadModel(const std::string& path) {
+  Require(!IsCompiledFile(path), path, " is compiled already, and only run and bench take it");
   Model model;
   frontend::LoadOptions options{.warn = Warn};
   if (!FLAGS_inputs.empty()) {
@@ -61,14 +69,37 @@ Model LoadModel(const std::string& path) {
   return model;
 }
 
+Model LoadModelToRun(const std::string& path) {
+  if (!IsCompiledFile(path)) return LoadModel(path);
+  for (std::string_view flag : WithModelFlags({})) {
+    Require(flag == "inputs" || IsDefault(std::string(flag).c_str()), path,
+            " is compiled already, so --", flag, " cannot change it");
+  }
+  Model model{.compiled = OrThrow(ReadCompiledFile(path))};
+  if (!FLAGS_inputs.empty()) model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
+  return model;
+}
+
+std::shared_ptr<const runtime::Executable> CompileToRun(Model model) {
+  if (!model.compiled) return OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
+  auto& [graph, options] = *model.compiled;
+  options.pool = PoolFromFlags();
+  options.dump_dir = FLAGS_dump_kernels;
+  return OrThrow(Compile(graph, options));
+}
+
 Tensors InputsFor(const Model& model) {
-  const Module& module = model.program.module();
+  const Module& module = model.module();
   if (!model.inputs) return SeededInputs(module);
   return About(FLAGS_inputs,
                [&] { return runtime::OrderInputs(backends::InputPorts(module), *model.inputs); });
 }
 
 Target TargetFromFlags() { return {FLAGS_target, FLAGS_arch}; }
+
+std::shared_ptr<runtime::ThreadPool> PoolFromFlags() {
+  return runtime::SharedThreadPool(FLAGS_threads);
+}
 
 passes::OptimizeOptions PassesFromFlags() {
   Require(FLAGS_pipeline == "inference" || FLAGS_pipeline == "training",
@@ -90,7 +121,7 @@ passes::OptimizeOptions PassesFromFlags() {
 
 CompileOptions CompileOptionsFromFlags() {
   CompileOptions options{.target = TargetFromFlags(),
-                         .pool = runtime::SharedThreadPool(FLAGS_threads),
+                         .pool = PoolFromFlags(),
                          .dump_dir = FLAGS_dump_kernels,
                          .optimize = PassesFromFlags(),
                          .allow_tf32 = FLAGS_allow_tf32};

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/backends/compile.h"
+#include "frit/backends/compiled_file.h"
 #include "frit/ir/error.h"
 
 // What the commands share: the model, its inputs and the options that the flags give.
@@ -19,13 +19,21 @@ struct Model {
   frontend::Program program;
   // From --inputs.
   std::optional<NamedTensors> inputs;
+  // In place of the program.
+  std::optional<CompiledFile> compiled;
+
+  const Module& module() const { return compiled ? compiled->graph.module() : program.module(); }
 };
 Model LoadModel(const std::string& path);
+// This also takes a .fritx file, with none of the flags that would change it.
+Model LoadModelToRun(const std::string& path);
+std::shared_ptr<const runtime::Executable> CompileToRun(Model model);
 
 // In the program's order: the given ones, or else seeded ones.
 Tensors InputsFor(const Model& model);
 
 Target TargetFromFlags();
+std::shared_ptr<runtime::ThreadPool> PoolFromFlags();
 // The passes of --passes, or else of --pipeline.
 passes::OptimizeOptions PassesFromFlags();
 // On the interpreter these have no passes, unless a flag names some.

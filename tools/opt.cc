@@ -8,8 +8,8 @@
 #include "gflags/gflags.h"
 
 DEFINE_string(output, "",
-              "A .frit or .fritpb file to write, with every constant. Without it the text is "
-              "printed, with {...} for a constant of more than 1024 elements.");
+              "The file to write: .fritx for compile, and .frit or .fritpb for opt. Without it opt "
+              "prints the text, with {...} for a constant of more than 1024 elements.");
 
 namespace frit::tools {
 namespace {

@@ -31,9 +31,9 @@ std::string Summary(const Tensor& tensor) {
 }
 
 std::string Run(const std::string& model_path) {
-  Model model = LoadModel(model_path);
+  Model model = LoadModelToRun(model_path);
   const Tensors inputs = InputsFor(model);
-  const auto executable = OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
+  const auto executable = CompileToRun(std::move(model));
   const Tensors outputs = OrThrow(executable->AllocateOutputs());
   OrThrow(OrThrow(runtime::Context::Create(executable))->Run(inputs, outputs));
 

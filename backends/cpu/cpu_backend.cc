@@ -2,11 +2,13 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
 #include "frit/backends/cpu/codegen/generate.h"
 #include "frit/backends/cpu/onednn/pipeline.h"
 #include "frit/backends/cpu/routines.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel_images.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 
@@ -59,6 +61,15 @@ struct Job {
   absl::Status status;
 };
 
+KernelCode CodeFor(const Job& job, const Isa& isa, hlir::KernelImages* images,
+                   std::string* listing) {
+  const auto generate = [&] { return GenerateKernel(job.form, job.streams, isa, listing); };
+  if (images == nullptr) return generate();
+  const std::string key = absl::StrCat(kKernelCodeVersion, " ", isa.name, " ",
+                                       absl::StrJoin(job.streams, ""), "\n", ToString(job.form));
+  return ParseKernelCode(images->Get(key, [&] { return SerializeKernelCode(generate()); }));
+}
+
 class CpuBackend : public hlir::Backend {
  public:
   Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
@@ -108,7 +119,7 @@ class CpuBackend : public hlir::Backend {
         const bool dumps = !options.dump_dir.empty();
         std::string listing;
         const auto kernel = LoadKernel(
-            GenerateKernel(job.form, job.streams, isa, dumps ? &listing : nullptr), num_threads);
+            CodeFor(job, isa, options.kernel_images, dumps ? &listing : nullptr), num_threads);
         for (size_t group : job.groups) built[group].kernel = kernel;
         if (!dumps) return;
         const std::string stem = absl::StrCat(options.dump_dir, "/kernel_", number);

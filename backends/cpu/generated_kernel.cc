@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
 
 namespace frit::cpu {
@@ -51,6 +53,21 @@ class GeneratedKernel : public runtime::Kernel {
 };
 
 }  // namespace
+
+std::string SerializeKernelCode(const KernelCode& code) {
+  return absl::StrCat(code.num_units, " ", code.max_tasks, " ", code.scratch_bytes_per_task, " ",
+                      code.image);
+}
+
+KernelCode ParseKernelCode(std::string_view bytes) {
+  const std::vector<std::string_view> fields = absl::StrSplit(bytes, absl::MaxSplits(' ', 3));
+  KernelCode code{std::string(fields.back())};
+  Require(fields.size() == 4 && absl::SimpleAtoi(fields[0], &code.num_units) &&
+              absl::SimpleAtoi(fields[1], &code.max_tasks) &&
+              absl::SimpleAtoi(fields[2], &code.scratch_bytes_per_task),
+          "a stored kernel is damaged");
+  return code;
+}
 
 std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads) {
   return std::make_shared<GeneratedKernel>(code, num_threads);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "frit/ir/scalar_op.h"
 #include "frit/runtime/kernel.h"
@@ -32,6 +33,12 @@ struct KernelCode {
   int64_t max_tasks = 1;
   int64_t scratch_bytes_per_task = 0;
 };
+
+// Stored code is reused only under the same version. Raise it when `KernelCall`, `KernelCode` or
+// `ScalarOp` changes, or when a fault in generated code is mended.
+inline constexpr int kKernelCodeVersion = 1;
+std::string SerializeKernelCode(const KernelCode& code);
+KernelCode ParseKernelCode(std::string_view bytes);
 
 // Maps the code as executable, without LLVM.
 std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads);

@@ -32,6 +32,7 @@ frit_cc_library(
     deps = [
         "//backends/cuda/codegen",
         "//backends/cuda/driver",
+        "//hlir:backend",
     ],
 )
 

@@ -97,6 +97,7 @@ class KernelBuilder {
                                   text));
     };
     dump(".cu", job.launch->source);
+    if (options_.kernel_images != nullptr) job.function->Compile(*options_.kernel_images);
     job.function->Compile();
     dump(".txt", absl::StrCat(job.launch->blocks, " blocks of ", job.launch->threads, " threads\n",
                               job.function->report()));

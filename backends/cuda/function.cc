@@ -85,6 +85,13 @@ const std::string& Function::Compile() {
   return image_ = std::move(image);
 }
 
+void Function::Compile(hlir::KernelImages& images) {
+  const std::string& image =
+      images.Get(absl::StrCat(arch_, "\n", source_), [&] { return Compile(); });
+  const std::lock_guard lock(mutex_);
+  if (image_.empty()) image_ = image;
+}
+
 CUfunction Function::Load() {
   if (loaded_ != nullptr) return loaded_;
   const std::string& image = Compile();

@@ -3,11 +3,11 @@
 #include <cuda.h>
 
 #include <atomic>
-#include <memory>
 #include <mutex>
 #include <string>
 
 #include "frit/backends/cuda/codegen/plan.h"
+#include "frit/hlir/kernel_images.h"
 #include "frit/ir/target.h"
 
 namespace frit::cuda {
@@ -23,6 +23,8 @@ class Function {
 
   // Runs NVRTC, unless there is an image already.
   const std::string& Compile();
+  // Takes the image from there, or else compiles it and puts it there.
+  void Compile(hlir::KernelImages& images);
   // What the assembler said of registers and spills.
   const std::string& report() const { return report_; }
   CUfunction Load();

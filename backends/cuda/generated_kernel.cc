@@ -44,6 +44,10 @@ const GeneratedKernel::Variant& GeneratedKernel::VariantFor(const runtime::Launc
   return others_[actual];
 }
 
+void GeneratedKernel::Prepare() const {
+  for (Function* function : expected_.functions) function->Load();
+}
+
 void GeneratedKernel::Run(const runtime::Launch& launch) const {
   constexpr size_t kManyArguments = 72;
   const auto& [plan, functions] = VariantFor(launch);

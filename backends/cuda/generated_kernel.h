@@ -27,6 +27,7 @@ class GeneratedKernel : public runtime::Kernel {
 
   const Variant& expected() const { return expected_; }
 
+  void Prepare() const override;
   void Run(const runtime::Launch& launch) const override;
   int64_t scratch_bytes() const override { return expected_.plan.scratch_bytes; }
 

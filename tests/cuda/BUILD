@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_test")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_test", "frit_py_test")
 
 package(default_visibility = ["//:from_backends"])
 
@@ -17,4 +17,28 @@ frit_cc_test(
     env_inherit = ["FRIT_REQUIRE_GPU"],
     tags = ["requires-gpu"],
     deps = _CASES + ["//backends/cuda/driver:requires_gpu"],
+)
+
+frit_cc_binary(
+    name = "frit_emulated",
+    testonly = True,
+    deps = [
+        "//backends/cuda",
+        "//backends/cuda/emulation",
+        "//frontend/import/pt2",
+        "//tools:main",
+    ],
+)
+
+frit_py_test(
+    name = "models_test",
+    timeout = "long",
+    srcs = ["models_test.py"],
+    data = [
+        ":frit_emulated",
+        "//benchmarks:workloads.py",
+        "//tests:harness",
+        "//tests/models:architectures_test.py",
+        "//tools:frit_cuda",
+    ],
 )

@@ -1,5 +1,7 @@
 load("//build_defs:rules.bzl", "frit_py_test")
 
+exports_files(["architectures_test.py"])
+
 frit_py_test(
     name = "models_test",
     timeout = "long",

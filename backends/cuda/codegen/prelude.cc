@@ -33,6 +33,7 @@ template <class T> INLINE T Min(T a, T b) { return b < a || b != b ? b : a; }
 #ifdef __CUDA_ARCH__
 INLINE f32 Widen(f16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y; }
 INLINE f16 ToF16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return {y}; }
+#define CHECK_ALIGNED(pointer, bytes)
 #else
 f32 Widen(f16 x);
 f16 ToF16(f32 x);
@@ -75,10 +76,12 @@ template <class T> INLINE T Pow(T base, T exponent) {
 
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
 template <class P> INLINE P LoadPack(const void* from) {
-  return *(const P*)__builtin_assume_aligned(from, alignof(P));
+  CHECK_ALIGNED(from, alignof(P));
+  return *(const P*)from;
 }
 template <class P> INLINE void StorePack(void* to, const P& pack) {
-  *(P*)__builtin_assume_aligned(to, alignof(P)) = pack;
+  CHECK_ALIGNED(to, alignof(P));
+  *(P*)to = pack;
 }
 
 // Combines the values of kCount threads that are kStride apart, and gives each the result. Both are

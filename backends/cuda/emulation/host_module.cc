@@ -15,7 +15,7 @@
 namespace frit::cuda::emulation {
 namespace {
 
-// What NVRTC has built in.
+// What NVRTC has built in, and the check that a GPU makes by itself.
 constexpr std::string_view kBuiltIns = R"cuda(
 #include <math.h>
 struct Coordinate { unsigned x; };
@@ -37,8 +37,8 @@ static Machine* machine;
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, float(x))
 #define __uint_as_float(x) __builtin_bit_cast(float, unsigned(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, x)
-#define __builtin_assume_aligned(pointer, bytes) \
-  ((unsigned long)pointer % bytes ? machine->fault("a misaligned access") : void(), pointer)
+#define CHECK_ALIGNED(pointer, bytes) \
+  if ((unsigned long)pointer % bytes) machine->fault("a misaligned access")
 template <class T> T __shfl_xor_sync(unsigned, T value, unsigned lane_mask) {
   union { unsigned long bits; T value; } word = {};
   word.value = value;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "frit/backends/cuda/driver/driver.h"
 #include "frit/backends/cuda/driver/nvrtc.h"
@@ -25,6 +26,33 @@ std::string LogOf(nvrtcProgram program) {
   FRIT_NVRTC_CALL(nvrtcGetProgramLog, program, log.data());
   std::erase(log, '\0');
   return log;
+}
+
+std::string RunNvrtc(const std::string& source, const std::string& arch, bool favours_registers,
+                     std::string& log) {
+  nvrtcProgram program = nullptr;
+  FRIT_NVRTC_CALL(nvrtcCreateProgram, &program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  const absl::Cleanup destroy = [&] {
+    WarnOnFailure([&] { FRIT_NVRTC_CALL(nvrtcDestroyProgram, &program); });
+  };
+  const std::string arch_option = "--gpu-architecture=" + arch;
+  // With contraction, x * scale - max(x * scale) would not be zero at the maximum.
+  std::vector<const char*> options = {arch_option.c_str(), "--fmad=false",       "--minimal",
+                                      "--std=c++17",       "--disable-warnings", "-Xptxas=-v"};
+  if (favours_registers) options.push_back("-Xptxas=--minnctapersm=1");
+  const nvrtcResult result =
+      Nvrtc().nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
+  log = LogOf(program);
+  Require(result != NVRTC_ERROR_INVALID_OPTION, "NVRTC cannot compile for ", arch, ": ", log);
+  if (result == NVRTC_ERROR_COMPILATION) {
+    Throw(absl::StatusCode::kInternal, "NVRTC refused a generated kernel:\n" + log);
+  }
+  Check(result, "nvrtcCompileProgram");
+  size_t size = 0;
+  FRIT_NVRTC_CALL(nvrtcGetCUBINSize, program, &size);
+  std::string image(size, '\0');
+  FRIT_NVRTC_CALL(nvrtcGetCUBIN, program, image.data());
+  return image;
 }
 
 }  // namespace
@@ -60,29 +88,13 @@ Function& Function::For(const KernelLaunch& launch, const std::string& arch) {
 const std::string& Function::Compile() {
   const std::lock_guard lock(mutex_);
   if (!image_.empty()) return image_;
-  nvrtcProgram program = nullptr;
-  FRIT_NVRTC_CALL(nvrtcCreateProgram, &program, std::string(source_).c_str(), "kernel.cu", 0,
-                  nullptr, nullptr);
-  const absl::Cleanup destroy = [&] {
-    WarnOnFailure([&] { FRIT_NVRTC_CALL(nvrtcDestroyProgram, &program); });
-  };
-  const std::string arch = "--gpu-architecture=" + arch_;
-  // With contraction, x * scale - max(x * scale) would not be zero at the maximum.
-  const std::vector<const char*> options = {arch.c_str(),  "--fmad=false",       "--minimal",
-                                            "--std=c++17", "--disable-warnings", "-Xptxas=-v"};
-  const nvrtcResult result =
-      Nvrtc().nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
-  report_ = LogOf(program);
-  Require(result != NVRTC_ERROR_INVALID_OPTION, "NVRTC cannot compile for ", arch_, ": ", report_);
-  if (result == NVRTC_ERROR_COMPILATION) {
-    Throw(absl::StatusCode::kInternal, "NVRTC refused a generated kernel:\n" + report_);
+  image_ = RunNvrtc(std::string(source_), arch_, /*favours_registers=*/false, report_);
+  // The assembler sometimes spills a few registers to fit another block on a multiprocessor.
+  if (absl::StrContains(report_, "spill stores") &&
+      !absl::StrContains(report_, " 0 bytes spill stores")) {
+    image_ = RunNvrtc(std::string(source_), arch_, /*favours_registers=*/true, report_);
   }
-  Check(result, "nvrtcCompileProgram");
-  size_t size = 0;
-  FRIT_NVRTC_CALL(nvrtcGetCUBINSize, program, &size);
-  std::string image(size, '\0');
-  FRIT_NVRTC_CALL(nvrtcGetCUBIN, program, image.data());
-  return image_ = std::move(image);
+  return image_;
 }
 
 void Function::Compile(hlir::KernelImages& images) {

@@ -8,6 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from benchmarks import training_models
+from benchmarks.training_settings import TRAINING
+
 Instance = tuple[nn.Module, tuple[Tensor, ...]]
 TOKENS = 128
 
@@ -175,7 +178,7 @@ class Workload:
         """The same model and inputs in every process. `scale` multiplies the rows or the batch."""
         torch.manual_seed(0)
         model, inputs = self.factory(scale)
-        return model.eval(), inputs
+        return model.train(self.kind == TRAINING), inputs
 
 
 WORKLOADS = {
@@ -193,5 +196,8 @@ WORKLOADS = {
         Workload("minilm", "inference", minilm),
         Workload("gpt2", "inference", gpt2),
         Workload("vit_tiny", "inference", vit_tiny),
+        Workload("mlp_step", TRAINING, training_models.mlp_step),
+        Workload("gpt_step", TRAINING, training_models.gpt_step),
+        Workload("resnet18_step", TRAINING, training_models.resnet18_step),
     ]
 }

@@ -12,11 +12,13 @@ frit_cc_library(
 frit_cc_library(
     name = "lowering",
     srcs = [
+        "in_place.cc",
         "kernels.cc",
         "lowering.cc",
         "memory_kernels.cc",
     ],
     hdrs = [
+        "in_place.h",
         "kernels.h",
         "lowering.h",
         "memory_kernels.h",
@@ -26,6 +28,7 @@ frit_cc_library(
         "//hlir:backend",
         "//hlir:builtin_apis",
         "//runtime",
+        "//runtime:overwriting_kernel",
     ],
 )
 

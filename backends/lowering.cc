@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
+#include "frit/backends/in_place.h"
 #include "frit/backends/memory_kernels.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/ir/error.h"
@@ -49,7 +51,13 @@ class Lowering {
       plan_.outputs.push_back({name, results[index].type(), key});
     }
     AddStates(body, results, destinations);
+    // Only on the host does a failed check stop the run at once.
+    const bool updates_in_place = device_.uses_host_memory() && !plan_.states.empty();
+    if (updates_in_place) {
+      for (const GroupKernel* kernel : KernelsThatCanFail(body, kernels_)) can_fail_.insert(kernel);
+    }
     plan_.steps = LowerBlock(body, inputs, results, destinations);
+    if (updates_in_place) UpdateStatesInPlace(plan_, first_safe_step_);
     return std::move(plan_);
   }
 
@@ -78,9 +86,24 @@ class Lowering {
       wanted_places_.try_emplace(BehindWholeViews(results[index]), destinations[index]);
     }
     Steps steps;
-    for (const Op* op : block.ops()) LowerOp(*op, steps);
+    for (const Op* op : block.ops()) {
+      LowerOp(*op, steps);
+      if (block.parent() == nullptr && CanFail(*op)) first_safe_step_ = steps.size();
+    }
     AddCopies(PlacesOf(results), destinations, steps);
     return steps;
+  }
+
+  bool CanFail(const Op& op) const {
+    if (const auto found = kernels_.find(&op); found != kernels_.end())
+      return can_fail_.contains(&found->second);
+    return std::ranges::any_of(op.blocks(), [&](const Block* block) {
+      return std::ranges::any_of(block->AllOps(), [&](const Op* nested) {
+        const auto found = kernels_.find(nested);
+        return found != kernels_.end() &&
+               (!found->second.built.checks.empty() || !found->second.is_replayable);
+      });
+    });
   }
 
   void LowerOp(const Op& op, Steps& steps) {
@@ -215,6 +238,9 @@ class Lowering {
   const GroupKernels& kernels_;
   const runtime::Device& device_;
   runtime::Plan plan_;
+  // Of the body.
+  absl::flat_hash_set<const GroupKernel*> can_fail_;
+  size_t first_safe_step_ = 0;
   absl::flat_hash_map<Value, Range> places_;
   absl::flat_hash_map<Value, Range> wanted_places_;
   absl::flat_hash_map<std::string, Range> states_;

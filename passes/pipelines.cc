@@ -82,6 +82,8 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   add_backends(PipelinePoint::kBeforeCustomCalls);
   if (options.use_custom_call) add({"TransToCustomCallPass"});
   if (options.use_common_subexpression_elimination) add({"CommonSubexpressionEliminationPass"});
+  // After CSE, which would undo it.
+  if (!inference) add({"RecomputeCheapValues"});
   // Its two stages are then fused like any other reductions.
   if (options.use_reduce_split_pass) add({"ReduceSplit"});
   add_backends(PipelinePoint::kBeforeFusion);
@@ -89,6 +91,8 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   add(options.use_op_fusion ? DefaultOpFusionPasses() : Strings{"BuildNonFusedGroupsPass"});
   // Only now is it known which fills and copies stand alone.
   add({"SingleGroupOptimizePass"});
+  // It has to know which groups are free views.
+  if (!inference) add({"OrderForMemory"});
   if (!IsOff(options.check_fusion_accuracy_pass)) {
     // Last, so that nothing fuses the replicas. They may hold ops that a library takes.
     add({"CheckFusionAccuracyPass"});

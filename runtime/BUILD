@@ -17,6 +17,12 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "overwriting_kernel",
+    hdrs = ["overwriting_kernel.h"],
+    deps = [":kernel"],
+)
+
+frit_cc_library(
     name = "runtime",
     srcs = [
         "context.cc",

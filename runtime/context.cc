@@ -25,9 +25,16 @@ Context::Context(std::shared_ptr<const Executable> executable)
   stream_ = device.NewStream();
   executable_->SendConstants(*stream_);
   if (!is_host_) PrepareKernels();
+  // A state that is updated in place has no step that writes a next one.
+  std::vector<bool> needs_two_copies(plan.states.size());
+  for (const Range& range : executable_->ranges_) {
+    if (range.bytes > 0 && plan.buffers[range.buffer].kind == Buffer::kNextState)
+      needs_two_copies[plan.buffers[range.buffer].index] = true;
+  }
   for (const State& state : plan.states) {
     const int64_t bytes = state.initial_value.num_bytes();
-    states_.push_back({device.Allocate(bytes), device.Allocate(bytes)});
+    const DeviceMemory memory = device.Allocate(bytes);
+    states_.push_back({memory, needs_two_copies[states_.size()] ? device.Allocate(bytes) : memory});
     stream_->CopyToDevice(states_.back()[0].get(), state.initial_value.data(), bytes);
   }
   stream_->Wait();

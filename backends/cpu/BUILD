@@ -33,7 +33,7 @@ frit_cc_library(
     hdrs = ["generated_kernel.h"],
     deps = [
         "//ir",
-        "//runtime:kernel",
+        "//runtime:overwriting_kernel",
     ],
 )
 

@@ -9,16 +9,18 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
+#include "frit/runtime/overwriting_kernel.h"
 
 namespace frit::cpu {
 namespace {
 
-class GeneratedKernel : public runtime::Kernel {
+class GeneratedKernel : public runtime::OverwritingKernel {
  public:
   GeneratedKernel(const KernelCode& code, int num_threads)
       : num_units_(code.num_units),
         num_tasks_(static_cast<int>(std::min<int64_t>({code.max_tasks, num_units_, num_threads}))),
-        task_scratch_(code.scratch_bytes_per_task) {
+        task_scratch_(code.scratch_bytes_per_task),
+        overwritable_(code.overwritable) {
     const size_t size = code.image.size();
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) OrThrow(absl::ErrnoToStatus(errno, "cannot map a kernel"));
@@ -45,11 +47,16 @@ class GeneratedKernel : public runtime::Kernel {
 
   int64_t scratch_bytes() const override { return num_tasks_ * task_scratch_; }
 
+  bool MayOverwrite(int read, int write) const override {
+    return std::ranges::count(overwritable_, std::pair(read, write)) > 0;
+  }
+
  private:
   std::shared_ptr<void> image_;
   int64_t num_units_;
   int num_tasks_;
   int64_t task_scratch_;
+  std::vector<std::pair<int, int>> overwritable_;
 };
 
 }  // namespace

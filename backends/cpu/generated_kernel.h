@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "frit/ir/scalar_op.h"
 #include "frit/runtime/kernel.h"
@@ -32,6 +34,8 @@ struct KernelCode {
   // The most threads that have enough to do.
   int64_t max_tasks = 1;
   int64_t scratch_bytes_per_task = 0;
+  // Each is a read and a write that may be the same memory.
+  std::vector<std::pair<int, int>> overwritable;
 };
 
 // Stored code is reused only under the same version. Raise it when `KernelCall`, `KernelCode` or

@@ -163,12 +163,13 @@ ScalarOp ScatterCombiner(const Op& op) {
                          : ScalarOp::kNone;
 }
 
-// On one thread, so that updates to one element combine in order.
+// The updates are on one thread, so that those to one element combine in order.
 template <typename Wide>
 class ScatterKernel : public runtime::Kernel {
  public:
-  ScatterKernel(const Op& op, int /*num_threads*/)
+  ScatterKernel(const Op& op, int num_threads)
       : type_(op.result().type()),
+        copy_tasks_(TasksFor(type_.num_elements(), num_threads)),
         combine_(ScatterCombiner(op)),
         num_picks_(op.operand(1).num_elements()) {
     const Ints& axes = op["axes"].ints();
@@ -192,7 +193,12 @@ class ScatterKernel : public runtime::Kernel {
     const int64_t width = ByteWidth(type_.dtype);
     const std::byte* update = launch.buffers[1 + sizes_.size()];
     std::byte* result = launch.buffers[2 + sizes_.size()];
-    std::copy_n(launch.buffers[0], type_.num_bytes(), result);
+    const int64_t bytes = type_.num_bytes();
+    launch.pool.ParallelFor(copy_tasks_, [&](int task) {
+      const int64_t start = bytes * task / copy_tasks_;
+      std::copy_n(launch.buffers[0] + start, bytes * (task + 1) / copy_tasks_ - start,
+                  result + start);
+    });
     for (int64_t pick = 0; pick < num_picks_; ++pick) {
       int64_t offset = 0;
       for (size_t k = 0; k < sizes_.size(); ++k) {
@@ -216,6 +222,13 @@ class ScatterKernel : public runtime::Kernel {
       std::copy_n(update, run_ * width, target);
       return;
     }
+    // An embedding's gradient. One f32 sum rounds as it would through f64.
+    if (combine_ == ScalarOp::kAdd && type_.dtype == DType::kF32) {
+      const auto* terms = reinterpret_cast<const float*>(update);
+      auto* sums = reinterpret_cast<float*>(target);
+      for (int64_t i = 0; i < run_; ++i) sums[i] += terms[i];
+      return;
+    }
     Wide present[kChunk];
     Wide values[kChunk];
     for (int64_t start = 0; start < run_; start += kChunk) {
@@ -228,6 +241,7 @@ class ScatterKernel : public runtime::Kernel {
   }
 
   TensorType type_;
+  int copy_tasks_;
   ScalarOp combine_;
   int64_t num_picks_;
   // Of the indexed axes.

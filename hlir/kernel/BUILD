@@ -18,3 +18,9 @@ frit_cc_library(
     ],
     deps = ["//hlir:graph"],
 )
+
+frit_cc_library(
+    name = "overwriting",
+    hdrs = ["overwriting.h"],
+    deps = [":kernel"],
+)

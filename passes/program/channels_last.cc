@@ -58,6 +58,7 @@ class Converter {
       if (op["channels_last"].boolean()) return {};
       return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
     }
+    if (op.name().starts_with("conv2d_backward_")) return ConvertGradient(op);
     if (!reads_region) return {};
     if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, op["axes"].ints()));
     if (op.fusion_kind() == FusionKind::kReduction) return ConvertReduction(op);
@@ -76,6 +77,17 @@ class Converter {
     for (Value operand : operands) converted.push_back(Nhwc(operand));
     return Join(op.Is(kConcat) ? Concat(converted, kToNchw[op["axis"].integer()])
                                : Recreate(op, converted, op.module()).result());
+  }
+
+  Value ConvertGradient(const Op& op) {
+    if (op["channels_last"].boolean()) return {};
+    NamedArguments changes = {{"grad", Nhwc(op["grad"].value())}, {"channels_last", true}};
+    if (op.Is("conv2d_backward_filter")) {
+      changes.emplace_back("x", Nhwc(op["x"].value()));
+      return Rebuild(op, changes);
+    }
+    changes.emplace_back("shape", Permute(op["shape"].ints(), kToNhwc));
+    return Join(Rebuild(op, changes));
   }
 
   Value ConvertReduction(const Op& op) {

@@ -10,6 +10,7 @@ frit_cc_library(
         "//backends/cpu:generated_kernel",
         "//backends/cpu:isa",
         "//hlir/kernel",
+        "//hlir/kernel:overwriting",
         "@llvm",
     ],
 )

@@ -7,6 +7,7 @@
 
 #include "frit/backends/cpu/codegen/scalar_ops.h"
 #include "frit/backends/cpu/generated_kernel.h"
+#include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
 
 namespace frit::cpu {
@@ -175,9 +176,13 @@ void TileEmitter::Fill(const Stash& stash) {
   builder_.Store(Value(stash.node, 0), StashAddress(stash));
 }
 
-Expr TileEmitter::LoadInput(LLVMTypeRef type, Expr pointer) {
+Expr TileEmitter::LoadInput(int buffer, LLVMTypeRef type, Expr pointer) {
   const Expr value = builder_.Load(type, pointer);
-  builder_.Annotate(value, "invariant.load", {});
+  // LLVM may repeat an invariant load after the store that has overwritten its element.
+  const bool may_change = std::ranges::any_of(form_.stores, [&](const hlir::Store& store) {
+    return hlir::MayOverwrite(form_, buffer, store);
+  });
+  if (!may_change) builder_.Annotate(value, "invariant.load", {});
   return value;
 }
 
@@ -208,7 +213,7 @@ Expr TileEmitter::Load(NodeId id, int row) {
     }
     const Expr first = ScalarOffset(load.index, row);
     for (int lane = 0; lane < lanes; ++lane) {
-      elements.push_back(LoadInput(element, Address(load.buffer, first + lane * stride)));
+      elements.push_back(LoadInput(load.buffer, element, Address(load.buffer, first + lane * stride)));
     }
     return builder_.FromLanes(elements);
   }
@@ -218,7 +223,7 @@ Expr TileEmitter::Load(NodeId id, int row) {
   if (predicate) offsets = Select(predicate, offsets, 0);
   for (int lane = 0; lane < offsets.lanes(); ++lane) {
     const Expr offset = EmitCast(offsets.Lane(lane), offset_type, DType::kI64);
-    elements.push_back(LoadInput(element, Address(load.buffer, offset)));
+    elements.push_back(LoadInput(load.buffer, element, Address(load.buffer, offset)));
   }
   return predicate ? Select(predicate, builder_.FromLanes(elements), 0)
                    : builder_.FromLanes(elements);
@@ -251,7 +256,7 @@ Expr TileEmitter::LoadContiguous(const Node& load, int row, int lanes, int64_t s
   } else {
     pointer = guarded_address(lanes * width);
   }
-  const Expr value = LoadInput(StoredType(load.dtype, lanes), pointer);
+  const Expr value = LoadInput(load.buffer, StoredType(load.dtype, lanes), pointer);
   return stride < 0 ? Reversed(value) : value;
 }
 
@@ -261,7 +266,7 @@ Expr TileEmitter::LoadTransposed(NodeId id, int row) {
   std::vector<Expr> square;
   for (int lane = 0; lane < tile_.lanes; ++lane) {
     const Expr offset = first + lane * load.index.FactorOf(schedule_.vector_axis);
-    square.push_back(LoadInput(StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
+    square.push_back(LoadInput(load.buffer, StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
   }
   Transpose(square);
   for (int other = 0; other < tile_.rows; ++other)

@@ -55,7 +55,7 @@ class TileEmitter {
   Expr Load(hlir::NodeId id, int row);
   Expr LoadContiguous(const hlir::Node& load, int row, int lanes, int64_t stride);
   Expr LoadTransposed(hlir::NodeId id, int row);
-  Expr LoadInput(LLVMTypeRef type, Expr pointer);
+  Expr LoadInput(int buffer, LLVMTypeRef type, Expr pointer);
   Expr FromStored(Expr value, DType dtype);
   void FailWhere(Expr failed, int check);
 

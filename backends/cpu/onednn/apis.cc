@@ -20,6 +20,7 @@ using hlir::BuiltKernel;
 constexpr std::string_view kTarget = "cpu";
 constexpr char kOnednnMatmul[] = "onednn_matmul";
 constexpr char kOnednnConvolution[] = "onednn_convolution";
+constexpr char kOnednnConvolutionGradient[] = "onednn_convolution_gradient";
 constexpr char kPackedGemm[] = "packed_gemm";
 constexpr char kPackedGemmF16[] = "packed_gemm_f16";
 constexpr char kPackedConvolution[] = "packed_convolution";
@@ -70,6 +71,15 @@ Api ChooseConvolution(const Op& op) {
   return Streams(weight) && weight.size(1) >= kLeastChannels && packed::CanConvolve(op)
              ? kPackedConvolution
              : kOnednnConvolution;
+}
+
+Api ChooseConvolutionGradient(const Op& op) {
+  if (!onednn::IsFast(onednn::ConvolutionGradientCall(op))) return std::nullopt;
+  return kOnednnConvolutionGradient;
+}
+
+BuiltKernel BindOnednnConvolutionGradient(const Op& op, const BuildOptions& options) {
+  return onednn::Build(onednn::ConvolutionGradientCall(op), *options.pool);
 }
 
 BuiltKernel BindOnednnMatmul(const Op& op, const BuildOptions& options) {
@@ -129,6 +139,10 @@ const bool kRegistered = [] {
   Registry::Register(gemm::kGroupedMatmul, kTarget, ChooseGroupedGemm);
   Registry::Register(kConv2d, kTarget, ChooseConvolution);
   Registry::Register(gemm::kFusedConv2d, kTarget, ChooseConvolution);
+  for (std::string_view name : {onednn::kBackwardData, onednn::kBackwardFilter}) {
+    Registry::Register(name, kTarget, ChooseConvolutionGradient);
+  }
+  Registry::RegisterBinder(kOnednnConvolutionGradient, kTarget, BindOnednnConvolutionGradient);
   Registry::RegisterBinder(kOnednnMatmul, kTarget, BindOnednnMatmul);
   Registry::RegisterBinder(kPackedGemm, kTarget, BindPackedGemm);
   Registry::RegisterBinder(kPackedGemmF16, kTarget, BindPackedGemm);

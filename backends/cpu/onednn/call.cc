@@ -16,6 +16,14 @@ using gemm::Activation;
 // Two factors, a bias, two addends and the result.
 constexpr int kMaxBuffers = 6;
 constexpr int64_t kPageBytes = 4096;
+// The arguments that a call's x, weight and out are, by its direction.
+constexpr int kRoles[][3] = {{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST},
+                             {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC},
+                             {DNNL_ARG_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_WEIGHTS}};
+
+int64_t OffsetBytes(const Operand& operand) {
+  return operand.offset * ByteWidth(operand.value.dtype());
+}
 
 Layout StoredWeight(const Call& call) {
   return StridedLayout(call.weight.value.dtype(), call.weight.shape, call.weight.strides);
@@ -41,17 +49,18 @@ class CallKernel : public runtime::Kernel {
       : activation_(call.activation), out_type_(call.out.value.type()), threads_(threads) {
     // A matmul is fast on any BLAS layout, and a convolution only on its own.
     const Descriptor descriptor = Describe(call, call.convolution ? nullptr : given, threads);
-    arguments_ = {DNNL_ARG_SRC};
+    const auto [first, second, result] = kRoles[call.direction()];
+    arguments_ = {first};
     if (call.bias.value) arguments_.push_back(DNNL_ARG_BIAS);
     for (int index = 0; index < std::ssize(call.addends); ++index) {
       arguments_.push_back(AddendArgument(call, index));
     }
-    arguments_.insert(arguments_.end(), {DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+    arguments_.insert(arguments_.end(), {second, result});
     primitive_.emplace(descriptor, arguments_, threads);
     scratch_bytes_ = primitive_->scratch_bytes();
-    weight_layout_ = LayoutOf(descriptor, DNNL_ARG_WEIGHTS);
+    weight_layout_ = LayoutOf(descriptor, second);
+    leaves_gaps_ = NumElements(call.out.shape) < out_type_.num_elements();
 
-    if (given && call.convolution) AddConversion(arguments_.size() - 2, given, descriptor);
     const auto convert = [&](size_t buffer, const Operand& operand) {
       if (operand.stored_strides.empty()) return;
       AddConversion(buffer, StridedLayout(out_type_.dtype, operand.shape, operand.stored_strides),
@@ -59,7 +68,15 @@ class CallKernel : public runtime::Kernel {
     };
     convert(0, call.x);
     if (!call.addends.empty()) convert(arguments_.size() - 3, call.addends.back());
-    convert(arguments_.size() - 1, call.out);
+    if (call.direction() == Call::Convolution::kBackwardFilter) {
+      convert(1, call.weight);
+      AddConversion(2, StridedLayout(out_type_.dtype, call.out.shape, call.out.strides), descriptor,
+                    OffsetBytes(call.out));
+    } else {
+      if (given && call.convolution)
+        AddConversion(arguments_.size() - 2, given, descriptor, OffsetBytes(call.weight));
+      convert(arguments_.size() - 1, call.out);
+    }
     if (activation_.clamps()) {
       Call unclamped = call;
       unclamped.activation = {};
@@ -77,9 +94,9 @@ class CallKernel : public runtime::Kernel {
     std::byte* buffers[kMaxBuffers];
     const std::span addresses(buffers, std::copy_n(launch.buffers, arguments_.size(), buffers));
     std::byte* const scratch = launch.scratch + converted_bytes_;
-    for (const auto& [buffer, offset, reorder] : conversions_) {
+    for (const auto& [buffer, start, offset, reorder] : conversions_) {
       addresses[buffer] = launch.scratch + offset;
-      std::byte* const from_and_to[] = {launch.buffers[buffer], addresses[buffer]};
+      std::byte* const from_and_to[] = {launch.buffers[buffer] + start, addresses[buffer]};
       if (!IsResult(buffer)) reorder->Run(from_and_to, scratch, launch.pool);
     }
     const bool may_have_met_nan = primitive_->Run(addresses, scratch, launch.pool);
@@ -91,27 +108,30 @@ class CallKernel : public runtime::Kernel {
       ClampKeepingNans(out_type_, activation_, addresses.back());
     }
     if (!conversions_.empty() && IsResult(conversions_.back().buffer)) {
-      std::byte* const from_and_to[] = {addresses.back(), launch.buffers[addresses.size() - 1]};
+      std::byte* const result = launch.buffers[addresses.size() - 1];
+      if (leaves_gaps_) std::fill_n(result, out_type_.num_bytes(), std::byte{0});
+      std::byte* const from_and_to[] = {addresses.back(), result + conversions_.back().start};
       conversions_.back().reorder->Run(from_and_to, scratch, launch.pool);
     }
   }
 
  private:
-  // The primitive works on a copy of this buffer, at `offset` in the scratch memory.
+  // The primitive works on a copy of this buffer from byte `start`, at `offset` in the scratch memory.
   struct Conversion {
     size_t buffer;
+    int64_t start;
     int64_t offset;
     std::unique_ptr<Primitive> reorder;
   };
 
   bool IsResult(size_t buffer) const { return buffer + 1 == arguments_.size(); }
 
-  void AddConversion(size_t buffer, const Layout& stored, const Descriptor& descriptor) {
+  void AddConversion(size_t buffer, const Layout& stored, const Descriptor& descriptor, int64_t start = 0) {
     const Layout wanted = LayoutOf(descriptor, arguments_[buffer]);
     auto reorder = IsResult(buffer) ? NewReorder(wanted, stored, threads_)
                                     : NewReorder(stored, wanted, threads_);
     scratch_bytes_ = std::max(scratch_bytes_, reorder->scratch_bytes());
-    conversions_.push_back({buffer, converted_bytes_, std::move(reorder)});
+    conversions_.push_back({buffer, start, converted_bytes_, std::move(reorder)});
     converted_bytes_ += RoundUp(BytesOf(wanted), kPageBytes);
   }
 
@@ -120,6 +140,7 @@ class CallKernel : public runtime::Kernel {
   int threads_;
   std::vector<int> arguments_;
   Layout weight_layout_;
+  bool leaves_gaps_;
   std::vector<Conversion> conversions_;
   std::optional<Primitive> primitive_;
   int64_t converted_bytes_ = 0;
@@ -130,11 +151,11 @@ class CallKernel : public runtime::Kernel {
 };
 
 Tensor Prepack(const Call& call, const Layout& layout, runtime::ThreadPool& pool) {
-  const std::string name = absl::StrCat(ToString(call.weight.strides), Serialize(layout));
+  const std::string name = absl::StrCat(ToString(call.weight.strides), call.weight.offset, Serialize(layout));
   const auto pack = [&](const Tensor& from, std::byte* to) {
     const auto reorder = NewReorder(StoredWeight(call), layout, pool.num_threads());
     const Tensor scratch({DType::kU8, {reorder->scratch_bytes()}});
-    std::byte* const from_and_to[] = {from.data(), to};
+    std::byte* const from_and_to[] = {from.data() + OffsetBytes(call.weight), to};
     reorder->Run(from_and_to, scratch.data(), pool);
   };
   return packed::PackOnce(call.weight.value, name, BytesOf(layout), pack);
@@ -142,7 +163,7 @@ Tensor Prepack(const Call& call, const Layout& layout, runtime::ThreadPool& pool
 
 // All that decides which implementation oneDNN picks.
 Ints SignatureOf(const Call& call) {
-  Ints signature = {call.alpha != 1, call.activation.kind,
+  Ints signature = {call.alpha != 1, call.activation.kind, call.direction(),
                     static_cast<int64_t>(call.out.value.dtype())};
   const auto append = [&](const Ints& list) {
     signature.push_back(std::ssize(list));
@@ -194,7 +215,7 @@ bool IsFast(const Call& call) {
 hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepack) {
   Require(IsFast(call), "oneDNN has no optimised implementation of this call");
   const int threads = pool.num_threads();
-  prepack = prepack && packed::ConstantOf(call.weight.value) != nullptr &&
+  prepack = prepack && call.direction() != Call::Convolution::kBackwardFilter && packed::ConstantOf(call.weight.value) != nullptr &&
             (call.convolution || Describe(call, nullptr, threads) != nullptr);
   const auto kernel =
       std::make_shared<CallKernel>(call, prepack ? nullptr : StoredWeight(call), threads);

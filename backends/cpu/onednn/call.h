@@ -16,12 +16,18 @@ struct Operand {
   Ints strides;
   // If not empty, the value has these strides instead, and each run converts it.
   Ints stored_strides;
+  // Where a convolution's weight, or its gradient, starts in the value. The rest has no effect,
+  // or is zero.
+  int64_t offset = 0;
 };
 
 // out = activation(alpha·product(x, weight) + bias + addends), as one oneDNN primitive.
 struct Call {
   // With these the product is a convolution, in NCHW terms, and without them a matmul.
   struct Convolution {
+    // For kBackwardData, `x` is the result's gradient and `out` the image's. For kBackwardFilter,
+    // `weight` is the result's gradient and `out` the weight's.
+    enum Direction { kForward, kBackwardData, kBackwardFilter } direction = kForward;
     Ints stride;
     // 0 is no dilation.
     Ints gaps;
@@ -38,6 +44,10 @@ struct Call {
   Operand out;
   double alpha = 1;
   gemm::Activation activation;
+
+  Convolution::Direction direction() const {
+    return convolution ? convolution->direction : Convolution::kForward;
+  }
 };
 
 // Whether oneDNN has an optimised implementation of the call for this machine.

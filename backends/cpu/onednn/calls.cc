@@ -29,6 +29,42 @@ Operand ImageOf(Value image, bool channels_last) {
   return {image, view.shape, view.strides, channels_last ? Ints() : RowMajorStrides(view.shape)};
 }
 
+// On a small image, a window's outer taps may only ever fall on padding.
+void DropIdleTaps(Call& call) {
+  Call::Convolution& window = *call.convolution;
+  for (int k = 0; k < 2; ++k) {
+    int64_t& taps = call.weight.shape.end()[k - 2];
+    const int64_t step = window.gaps[k] + 1;
+    const int64_t last_start = (call.out.shape[2 + k] - 1) * window.stride[k];
+    for (; taps > 1 && last_start < window.pad_before[k] && window.pad_before[k] >= step; --taps) {
+      window.pad_before[k] -= step;
+      call.weight.offset += call.weight.strides.end()[k - 2];
+    }
+    for (; taps > 1 && (taps - 1) * step >= window.pad_before[k] + call.x.shape[2 + k] &&
+           window.pad_after[k] >= step;
+         --taps) {
+      window.pad_after[k] -= step;
+    }
+  }
+}
+
+Call ForwardCall(Value x, Value weight, Value out, const Window& window, int64_t groups) {
+  Shape weight_shape = weight.shape();
+  if (groups > 1) {
+    weight_shape[0] /= groups;
+    weight_shape.insert(weight_shape.begin(), groups);
+  }
+  Call call{.convolution = {{.stride = window.stride,
+                             .gaps = {window.dilation[0] - 1, window.dilation[1] - 1},
+                             .pad_before = window.pad_before,
+                             .pad_after = window.pad_after}},
+            .x = ImageOf(x, window.channels_last),
+            .weight = {weight, weight_shape, RowMajorStrides(weight_shape)},
+            .out = ImageOf(out, window.channels_last)};
+  DropIdleTaps(call);
+  return call;
+}
+
 }  // namespace
 
 std::optional<Call> MatmulCall(const Problem& p) {
@@ -57,21 +93,26 @@ std::optional<Call> MatmulCall(const Problem& p) {
 
 Call ConvolutionCall(const Op& op) {
   const auto [x, weight, window, groups, bias, residual, activation] = gemm::ConvolutionOf(op);
-  Shape weight_shape = weight.shape();
-  if (groups > 1) {
-    weight_shape[0] /= groups;
-    weight_shape.insert(weight_shape.begin(), groups);
-  }
-  Call call{.convolution = {{.stride = window.stride,
-                             .gaps = {window.dilation[0] - 1, window.dilation[1] - 1},
-                             .pad_before = window.pad_before,
-                             .pad_after = window.pad_after}},
-            .x = ImageOf(x, window.channels_last),
-            .weight = {weight, weight_shape, RowMajorStrides(weight_shape)},
-            .out = ImageOf(op.result(), window.channels_last),
-            .activation = activation};
+  Call call = ForwardCall(x, weight, op.result(), window, groups);
+  call.activation = activation;
   if (bias) call.bias = {bias, bias.shape(), {1}};
   if (residual) call.addends = {ImageOf(residual, window.channels_last)};
+  return call;
+}
+
+Call ConvolutionGradientCall(const Op& op) {
+  const Window window{.stride = op["stride"].ints(),
+                      .pad_before = op["pad_before"].ints(),
+                      .pad_after = op["pad_after"].ints(),
+                      .dilation = op["dilation"].ints(),
+                      .channels_last = op["channels_last"].boolean()};
+  const bool is_of_data = op.def().name() == kBackwardData;
+  Call call = ForwardCall(is_of_data ? op.result() : op["x"].value(),
+                          is_of_data ? op["weight"].value() : op.result(), op["grad"].value(),
+                          window, op["groups"].integer());
+  std::swap(is_of_data ? call.x : call.weight, call.out);
+  call.convolution->direction =
+      is_of_data ? Call::Convolution::kBackwardData : Call::Convolution::kBackwardFilter;
   return call;
 }
 

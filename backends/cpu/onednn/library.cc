@@ -85,6 +85,31 @@ bool RaisesInvalid(Body body) {
 
 thread_local bool is_in_task = false;
 
+Layout AnyLayout(const Operand& operand) {
+  return Make(dnnl_memory_desc_destroy, dnnl_memory_desc_create_with_tag,
+              static_cast<int>(operand.shape.size()), operand.shape.data(),
+              TypeOf(operand.value.dtype()), dnnl_format_tag_any);
+}
+
+dnnl_status_t DescribeGradient(const Call& call, dnnl_primitive_desc_t* created) {
+  const Call::Convolution& window = *call.convolution;
+  const bool is_of_data = window.direction == Call::Convolution::kBackwardData;
+  const Layout image = LayoutOf(is_of_data ? call.out : call.x);
+  const Layout weight = AnyLayout(is_of_data ? call.weight : call.out);
+  const Layout grad = LayoutOf(is_of_data ? call.x : call.weight);
+  const Attributes attributes = NewAttributes();
+  // The processor's implementations need no forward primitive as a hint.
+  return is_of_data
+             ? dnnl_convolution_backward_data_primitive_desc_create(
+                   created, Engine(), dnnl_convolution_direct, image.get(), weight.get(),
+                   grad.get(), window.stride.data(), window.gaps.data(), window.pad_before.data(),
+                   window.pad_after.data(), nullptr, attributes.get())
+             : dnnl_convolution_backward_weights_primitive_desc_create(
+                   created, Engine(), dnnl_convolution_direct, image.get(), weight.get(), nullptr,
+                   grad.get(), window.stride.data(), window.gaps.data(), window.pad_before.data(),
+                   window.pad_after.data(), nullptr, attributes.get());
+}
+
 }  // namespace
 
 Layout StridedLayout(DType dtype, const Shape& shape, const Ints& strides) {
@@ -117,15 +142,12 @@ Descriptor Describe(const Call& call, const Layout& weight_layout, int threads) 
   const Layout x = LayoutOf(call.x);
   const Layout bias = LayoutOf(call.bias);
   const Layout out = LayoutOf(call.out);
-  const Layout weight =
-      weight_layout ? weight_layout
-                    : Make(dnnl_memory_desc_destroy, dnnl_memory_desc_create_with_tag,
-                           static_cast<int>(call.weight.shape.size()), call.weight.shape.data(),
-                           TypeOf(call.weight.value.dtype()), dnnl_format_tag_any);
+  const Layout weight = weight_layout ? weight_layout : AnyLayout(call.weight);
   const Attributes attributes = AttributesOf(call);
   dnnl_primitive_desc_t created = nullptr;
   const auto& window = call.convolution;
   const dnnl_status_t status =
+      call.direction() != Call::Convolution::kForward ? DescribeGradient(call, &created) :
       window ? dnnl_convolution_forward_primitive_desc_create(
                    &created, Engine(), dnnl_forward_inference, dnnl_convolution_direct, x.get(),
                    weight.get(), bias.get(), out.get(), window->stride.data(), window->gaps.data(),

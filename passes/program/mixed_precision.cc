@@ -1,0 +1,37 @@
+#include <algorithm>
+
+#include "frit/passes/support.h"
+
+namespace frit::passes {
+namespace {
+
+bool IsProduct(const Op& op) {
+  return op.Is(kMatmul) || op.Is(kConv2d) || op.name().starts_with("conv2d_backward_");
+}
+
+bool HoldsF32Product(const Op& op) {
+  if (IsProduct(op)) return op.result().dtype() == DType::kF32;
+  if (op.is_custom_call() || !op.def().is_composite() || !op.blocks().empty()) return false;
+  const std::unique_ptr<Module> expanded = Expand(op);
+  return std::ranges::any_of(expanded->body().AllOps(),
+                             [](const Op* part) { return HoldsF32Product(*part); });
+}
+
+bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
+  if (!HoldsF32Product(op)) return false;
+  if (!IsProduct(op)) {
+    Forward(op, op.def().decompose(op), rewriter);
+    return true;
+  }
+  Values operands = op.operands();
+  for (Value& operand : operands) operand = Cast(operand, DType::kBF16);
+  rewriter.Replace(op, Cast(Recreate(op, operands, op.module()).result(), DType::kF32));
+  return true;
+}
+
+const bool kRegistered =
+    RegisterRule("MixedPrecision", PassKind::kProgram,
+                 "Gives f32 matmuls and convolutions bf16 operands. Opt-in.", MultiplyInBf16);
+
+}  // namespace
+}  // namespace frit::passes

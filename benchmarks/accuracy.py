@@ -1,10 +1,11 @@
 """Compares a contender's outputs with PyTorch eager's."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 TOLERANCE = 1e-4
+LOSS_TOLERANCE = 1e-3
 # NumPy's or PyTorch's.
 Array = Any
 
@@ -23,3 +24,11 @@ def worst_error(actual: Mapping[str, Array], expected: Mapping[str, Array]) -> f
         relative_error(actual[name], value) if name in actual else math.inf
         for name, value in expected.items()
     )
+
+
+def check_losses(actual: Sequence[float], expected: Mapping[str, Array]) -> dict[str, float]:
+    """The first steps' largest error, and its limit, which is at least PyTorch's own drift."""
+    in_f32, in_f64 = (expected[name][: len(actual)] for name in ("f32_losses", "f64_losses"))
+    error = float(abs(in_f32 - actual).max())
+    tolerance = max(LOSS_TOLERANCE, float(abs(in_f32 - in_f64).max()))
+    return {"error": math.inf if math.isnan(error) else error, "tolerance": tolerance}

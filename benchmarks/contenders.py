@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -16,10 +17,11 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from benchmarks import files
-from benchmarks.accuracy import worst_error
+from benchmarks.accuracy import check_losses, worst_error
 from benchmarks.export import export_onnx
-from benchmarks.results import INDUCTOR, Measurement, Memory
+from benchmarks.results import INDUCTOR, EagerMemory, Measurement, Memory
 from benchmarks.schedule import ContenderError
+from benchmarks.training_settings import CHECKED_STEPS, LEARNING_RATE
 
 TIMEOUT_SECONDS = 600
 ONNX_PEERS = ("onnxruntime", "openvino")
@@ -35,26 +37,37 @@ def last_line(text: str) -> str:
 
 
 class Frit:
-    def __init__(self, binary: Path, directory: Path, threads: int) -> None:
+    def __init__(self, binary: Path, directory: Path, threads: int, trains: bool) -> None:
         self.binary = binary
+        self.trains = trains
         self.directory = directory
         self.threads = threads
 
     def start(self) -> Measurement:
         # Memory is measured under the default malloc, because the tuned one never gives any back.
         report = self._bench(seconds=0.05, environment={})
+        return Measurement(
+            compile_ms=report["compile_ms"],
+            memory=Memory(report["peak_rss_bytes"], report["weight_bytes"], report["arena_bytes"]),
+            kernels=report["kernels"],
+            **(self._check_losses() if self.trains else self._check_outputs()),
+        )
+
+    def _check_losses(self) -> dict[str, Any]:
+        flags = [f"--steps={CHECKED_STEPS}", f"--lr={LEARNING_RATE}", "--log_every=1"]
+        losses = re.findall(r" loss (\S+)", self._call("train", flags, environment={}))
+        if len(losses) != CHECKED_STEPS:
+            raise ContenderError(f"frit train printed {len(losses)} of {CHECKED_STEPS} losses")
+        return check_losses(list(map(float, losses)), load_file(self.directory / files.EXPECTED))
+
+    def _check_outputs(self) -> dict[str, Any]:
         with tempfile.NamedTemporaryFile(suffix=".safetensors") as outputs:
             self._call("run", [f"--outputs={outputs.name}"], environment={})
             try:
                 actual = load_file(outputs.name)
             except (OSError, SafetensorError) as error:
                 raise ContenderError(f"frit run wrote no readable outputs: {error}") from error
-        return Measurement(
-            compile_ms=report["compile_ms"],
-            error=worst_error(actual, load_file(self.directory / files.EXPECTED)),
-            memory=Memory(report["peak_rss_bytes"], report["weight_bytes"], report["arena_bytes"]),
-            kernels=report["kernels"],
-        )
+        return {"error": worst_error(actual, load_file(self.directory / files.EXPECTED))}
 
     def time_slice(self, seconds: float) -> float:
         return self._bench(seconds, TIMING_ENVIRONMENT)["median_ms"]
@@ -63,7 +76,8 @@ class Frit:
         pass
 
     def _bench(self, seconds: float, environment: Mapping[str, str]) -> dict[str, Any]:
-        output = self._call("bench", [f"--seconds={seconds}", "--json"], environment)
+        flags = [f"--seconds={seconds}", "--json", *(["--train"] if self.trains else [])]
+        output = self._call("bench", flags, environment)
         try:
             return json.loads(output)
         except json.JSONDecodeError as error:
@@ -72,7 +86,8 @@ class Frit:
     def _call(self, verb: str, flags: list[str], environment: Mapping[str, str]) -> str:
         # A direct child would inherit this process's peak memory; a child of `timeout` does not.
         command = ["timeout", "--foreground", str(TIMEOUT_SECONDS), str(self.binary), verb]
-        command += [str(self.directory / files.MODEL), f"--inputs={self.directory / files.INPUTS}"]
+        inputs = f"--{'data' if verb == 'train' else 'inputs'}={self.directory / files.INPUTS}"
+        command += [str(self.directory / files.MODEL), inputs]
         command += [f"--threads={self.threads}", *flags]
         done = subprocess.run(
             command, env={**os.environ, **environment}, capture_output=True, text=True
@@ -80,6 +95,12 @@ class Frit:
         if done.returncode != 0:
             raise ContenderError(f"frit {verb}, status {done.returncode}: {last_line(done.stderr)}")
         return done.stdout
+
+
+def measure_eager_memory(workload: str, threads: int) -> EagerMemory:
+    """In a process of its own, under the default malloc."""
+    command = [sys.executable, "-m", "benchmarks.training_peers", workload, str(threads)]
+    return EagerMemory(**json.loads(subprocess.check_output(command)))
 
 
 class Peer:

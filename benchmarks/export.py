@@ -10,7 +10,16 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks import files
 from benchmarks.floor import count_bytes, count_flops
+from benchmarks.training_peers import pytorch_step
+from benchmarks.training_settings import CHECKED_STEPS, TRAINING
 from benchmarks.workloads import Workload
+
+
+def eager_losses(workload: Workload, dtype: torch.dtype) -> torch.Tensor:
+    model, inputs = workload.build()
+    inputs = tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
+    step, _ = pytorch_step(model.to(dtype), inputs)
+    return torch.tensor([step() for _ in range(CHECKED_STEPS)], dtype=torch.float64)
 
 
 def export_workload(workload: Workload, directory: Path) -> None:
@@ -20,24 +29,33 @@ def export_workload(workload: Workload, directory: Path) -> None:
         return
     model, inputs = workload.build()
     program = torch.export.export(model, inputs)
-    with torch.no_grad():
-        outputs = [output.contiguous() for output in tree_leaves(model(*inputs))]
     signature = program.graph_signature
     directory.mkdir(parents=True, exist_ok=True)
     torch.export.save(program, directory / files.MODEL)
     save_file(dict(zip(signature.user_inputs, inputs, strict=True)), directory / files.INPUTS)
-    save_file(dict(zip(signature.user_outputs, outputs, strict=True)), directory / files.EXPECTED)
+    if workload.kind == TRAINING:
+        expected = {
+            "f32_losses": eager_losses(workload, torch.float32),
+            "f64_losses": eager_losses(workload, torch.float64),
+        }
+    else:
+        with torch.no_grad():
+            outputs = [output.contiguous() for output in tree_leaves(model(*inputs))]
+        expected = dict(zip(signature.user_outputs, outputs, strict=True))
+    save_file(expected, directory / files.EXPECTED)
 
 
-def export_manifest(directory: Path) -> None:
+def export_manifest(workload: Workload, directory: Path) -> None:
     """Records the order of the outputs, which safetensors loses, and the work of one run."""
     if (directory / files.MANIFEST).exists():
         return
     program = torch.export.load(directory / files.MODEL)
+    trains = workload.kind == TRAINING
     manifest = {
+        "trains": trains,
         "outputs": program.graph_signature.user_outputs,
-        "flops": count_flops(program),
-        "bytes": count_bytes(program),
+        "flops": count_flops(program, trains),
+        "bytes": count_bytes(program, trains),
     }
     (directory / files.MANIFEST).write_text(json.dumps(manifest))
 

@@ -10,16 +10,19 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 
-def count_flops(program: ExportedProgram) -> int:
+def count_flops(program: ExportedProgram, trains: bool) -> int:
     """Counts matrix products and direct convolutions."""
     args, kwargs = program.example_inputs
     # The counter does not see inside the fused attention kernel.
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        program.module()(*args, **kwargs)
+    counter = FlopCounterMode(display=False)
+    with torch.set_grad_enabled(trains), sdpa_kernel(SDPBackend.MATH), counter:
+        result = program.module()(*args, **kwargs)
+        if trains:
+            result.backward()
     return counter.get_total_flops()
 
 
-def count_bytes(program: ExportedProgram) -> int:
+def count_bytes(program: ExportedProgram, trains: bool) -> int:
     """Counts each input, weight and output once, except tables that are only looked up in."""
     read = [
         node
@@ -27,6 +30,8 @@ def count_bytes(program: ExportedProgram) -> int:
         if any(user.target != torch.ops.aten.embedding.default for user in node.users)
     ]
     values = [node.meta["val"] for node in read + program.graph.output_node().all_input_nodes]
+    # AdamW reads and writes each weight and its two moments.
+    values += 6 * list(program.parameters()) if trains else []
     return sum(value.numel() * value.element_size() for value in values)
 
 

@@ -14,12 +14,14 @@ from pathlib import Path
 import torch
 
 from benchmarks import files, report
-from benchmarks.contenders import Frit, Peer
+from benchmarks.contenders import Frit, Peer, measure_eager_memory
 from benchmarks.export import export_manifest, export_workload
 from benchmarks.floor import Peaks, measure_peaks
 from benchmarks.peers import PEERS
 from benchmarks.results import FRIT, WorkloadResult
 from benchmarks.schedule import Contender, measure_in_turns
+from benchmarks.training_peers import TRAINING_PEERS
+from benchmarks.training_settings import TRAINING
 from benchmarks.workloads import WORKLOADS, Workload
 
 ROOT = Path(__file__).parent.parent
@@ -79,17 +81,21 @@ def measure_workload(
     workload: Workload, directory: Path, peaks: Peaks, arguments: argparse.Namespace
 ) -> WorkloadResult:
     export_workload(workload, directory)
-    export_manifest(directory)
+    export_manifest(workload, directory)
+    trains = workload.kind == TRAINING
     contenders: dict[str, Contender] = {}
     for name in arguments.contenders:
         if name == FRIT:
-            contenders[name] = Frit(arguments.frit.resolve(), directory, arguments.threads)
-        elif name != "xla" or workload.kind == "fusion":
+            contenders[name] = Frit(arguments.frit.resolve(), directory, arguments.threads, trains)
+        elif name in TRAINING_PEERS if trains else name != "xla" or workload.kind == "fusion":
             contenders[name] = Peer(name, workload.name, directory, arguments.threads)
     manifest = json.loads((directory / files.MANIFEST).read_text())
     floor_ms = peaks.floor_ms(manifest["flops"], manifest["bytes"])
     measurements = measure_in_turns(contenders, arguments.rounds)
-    return WorkloadResult(workload.name, workload.kind, floor_ms, measurements)
+    eager_memory = None
+    if trains and "eager" in contenders:
+        eager_memory = measure_eager_memory(workload.name, arguments.threads)
+    return WorkloadResult(workload.name, workload.kind, floor_ms, measurements, eager_memory)
 
 
 def run_suite(workloads: list[Workload], arguments: argparse.Namespace) -> list[WorkloadResult]:

@@ -49,13 +49,19 @@ def eager(name: str, directory: Path, threads: int) -> Compiled:
     return pytorch(name, threads, use_inductor=False)
 
 
+def require_vector_isa() -> None:
+    from torch._inductor import cpu_vec_isa
+
+    if not cpu_vec_isa.pick_vec_isa():
+        raise RuntimeError("Inductor found no vector instruction set and emitted scalar code")
+
+
 def inductor(name: str, directory: Path, threads: int) -> Compiled:
-    from torch._inductor import config, cpu_vec_isa
+    from torch._inductor import config
 
     config.freezing = True
     compiled = pytorch(name, threads, use_inductor=True)
-    if not cpu_vec_isa.pick_vec_isa():
-        raise RuntimeError("Inductor found no vector instruction set and emitted scalar code")
+    require_vector_isa()
     return compiled
 
 

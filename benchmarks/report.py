@@ -98,6 +98,18 @@ def costs_table(results: Sequence[WorkloadResult]) -> str:
     return "\n".join([header(titles), *map(cost_row, results)])
 
 
+def training_memory_table(results: Sequence[WorkloadResult]) -> str:
+    lines = []
+    for result in results:
+        frit, eager = result.measurements.get(FRIT, Measurement()).memory, result.eager_memory
+        if frit and eager:
+            growth = eager.peak_rss_bytes - eager.idle_rss_bytes
+            sizes = [frit.peak_rss_bytes, frit.arena_bytes, eager.peak_rss_bytes, growth]
+            lines.append(row([result.name, *(f"{size / 1e6:.0f}" for size in sizes)]))
+    titles = ["MB", "Frit's peak", "its arena", "eager's peak", "less PyTorch's imports"]
+    return "\n".join([header(titles), *lines]) if lines else ""
+
+
 def problems_list(results: Sequence[WorkloadResult]) -> str:
     return "\n".join(
         f"- {TITLES[name]} on {result.name}: "
@@ -109,4 +121,5 @@ def problems_list(results: Sequence[WorkloadResult]) -> str:
 
 
 def summary(results: Sequence[WorkloadResult]) -> str:
-    return "\n\n".join([means_table(results), costs_table(results), problems_list(results)]).strip()
+    parts = [means_table, costs_table, training_memory_table, problems_list]
+    return "\n\n".join(filter(None, (part(results) for part in parts)))

@@ -1,5 +1,5 @@
 from benchmarks import report
-from benchmarks.results import Measurement, Memory, WorkloadResult
+from benchmarks.results import EagerMemory, Measurement, Memory, WorkloadResult
 
 
 def timed(*slices_ms, **fields):
@@ -53,3 +53,10 @@ def test_compile_time_and_memory_are_set_against_their_bounds():
 
     assert row(549e6) == "| w | 0.50 | 20.00 | 0.025 | 0.0e+00 | 549 | 550 |"
     assert row(551e6).endswith("| 551 (over) | 550 |")
+
+
+def test_training_memory_is_set_beside_eagers():
+    frit = timed(1, memory=Memory(200e6, weight_bytes=40e6, arena_bytes=30e6))
+    step = WorkloadResult("w", "training", 0.5, {"frit": frit}, EagerMemory(700e6, 400e6))
+    assert report.training_memory_table([step]).endswith("| w | 200 | 30 | 700 | 300 |")
+    assert report.training_memory_table([result(frit=frit)]) == ""

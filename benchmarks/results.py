@@ -20,6 +20,13 @@ class Memory:
         return 2.2 * self.weight_bytes + self.arena_bytes + 300e6
 
 
+@dataclass(frozen=True)
+class EagerMemory:
+    peak_rss_bytes: int
+    # With PyTorch imported, and no model yet.
+    idle_rss_bytes: int
+
+
 @dataclass
 class Measurement:
     """One contender on one workload. Only Frit reports its memory and kernels."""
@@ -47,6 +54,7 @@ class WorkloadResult:
     kind: str
     floor_ms: float
     measurements: dict[str, Measurement]
+    eager_memory: EagerMemory | None = None
 
     def median_ms(self, contender: str) -> float | None:
         return self.measurements.get(contender, Measurement()).median_ms

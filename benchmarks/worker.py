@@ -16,8 +16,9 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from benchmarks import files
-from benchmarks.accuracy import worst_error
+from benchmarks.accuracy import check_losses, worst_error
 from benchmarks.peers import PEERS, Compiled
+from benchmarks.training_peers import TRAINING_PEERS
 
 
 def check(compiled: Compiled, directory: Path) -> float:
@@ -40,11 +41,25 @@ def serve(peer: str, workload: str, directory: Path, threads: int) -> None:
     # The frameworks print to standard output, so the replies keep it and they get standard error.
     with os.fdopen(os.dup(1), "w", buffering=1) as replies:
         os.dup2(2, 1)
-        compiled = PEERS[peer](workload, directory, threads)
-        summary = {"compile_ms": compiled.compile_ms, "error": check(compiled, directory)}
+        run: Callable[[], object]
+        trainer = None
+        if json.loads((directory / files.MANIFEST).read_text()).get("trains"):
+            trainer = TRAINING_PEERS[peer](workload, threads)
+            trainer.restore()
+            # The second loss depends on every gradient and on the optimizer.
+            losses = [trainer.step(), trainer.step()]
+            summary = check_losses(losses, load_file(directory / files.EXPECTED))
+            summary["compile_ms"], run = trainer.compile_ms, trainer.step
+        else:
+            compiled = PEERS[peer](workload, directory, threads)
+            summary = {"compile_ms": compiled.compile_ms, "error": check(compiled, directory)}
+            run = compiled.run
         print(json.dumps(summary), file=replies)
         for line in sys.stdin:
-            print(json.dumps({"median_ms": median_ms(compiled.run, float(line))}), file=replies)
+            # A memorised batch would drive the gradients denormal.
+            if trainer:
+                trainer.restore()
+            print(json.dumps({"median_ms": median_ms(run, float(line))}), file=replies)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def mlp_step(scale: int) -> tuple[nn.Module, tuple[Tensor, ...]]:
 
 
 def gpt_step(scale: int) -> tuple[nn.Module, tuple[Tensor, ...]]:
-    vocabulary, tokens = 512, 128
+    vocabulary, tokens = 256, 128
     ids, labels = (torch.randint(vocabulary, (8 * scale, tokens)) for _ in range(2))
     return Classifier(Gpt(vocabulary, tokens, width=256, layers=4)), (ids, labels)
 

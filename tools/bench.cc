@@ -177,7 +177,7 @@ std::string Bench(const std::string& model_path) {
 Command BenchCommand() {
   return {.name = "bench",
           .summary = "Measures a model's compile time, run time, memory and kernels.",
-          .flags = WithModelFlags({"seconds", "json", "threads", "dump_kernels"}),
+          .flags = WithModelFlags({"seconds", "json", "train", "precision", "threads", "dump_kernels"}),
           .run = Bench};
 }
 

@@ -26,10 +26,18 @@ DEFINE_bool(allow_tf32, false, "Let a GPU compute f32 matmuls and convolutions i
 DEFINE_string(arch, "", "The target's instruction set, such as avx2. Empty means this machine's.");
 DEFINE_string(pipeline, "inference", "The default pipeline to use: inference or training.");
 DEFINE_string(passes, "", "The passes to run in place of a pipeline, with ',' between them.");
+DEFINE_bool(train, false,
+            "Takes the model's training step, with AdamW, through the training pipeline.");
+DEFINE_string(precision, "f32", "bf16 gives a training step's products bf16 operands.");
 DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.");
 DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
 
 namespace frit::tools {
+namespace {
+
+Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
+
+}  // namespace
 
 Strings SplitList(std::string_view list) {
   Strings items = absl::StrSplit(list, ',', absl::SkipWhitespace());
@@ -66,6 +74,11 @@ Model LoadModel(const std::string& path) {
     About(FLAGS_weights, [&] { OrThrow(model.program.ReplaceWeights(weights)); });
   }
   OrThrow(model.program.Fetch(SplitList(FLAGS_fetch)));
+  if (FLAGS_train) {
+    model.program = OrThrow(
+        training::BuildTrainingStep(std::move(model.program), {.precision = PrecisionFromFlags()}));
+    if (model.inputs) (*model.inputs)[std::string(training::kLearningRateInput)] = LearningRate();
+  }
   return model;
 }
 
@@ -90,9 +103,19 @@ std::shared_ptr<const runtime::Executable> CompileToRun(Model model) {
 
 Tensors InputsFor(const Model& model) {
   const Module& module = model.module();
-  if (!model.inputs) return SeededInputs(module);
+  if (!model.inputs) {
+    Tensors inputs = SeededInputs(module);
+    if (FLAGS_train) inputs.back() = LearningRate();
+    return inputs;
+  }
   return About(FLAGS_inputs,
                [&] { return runtime::OrderInputs(backends::InputPorts(module), *model.inputs); });
+}
+
+training::Precision PrecisionFromFlags() {
+  Require(FLAGS_precision == "f32" || FLAGS_precision == "bf16",
+          "--precision must be f32 or bf16, not '", FLAGS_precision, "'");
+  return FLAGS_precision == "f32" ? training::Precision::kF32 : training::Precision::kBf16;
 }
 
 Target TargetFromFlags() { return {FLAGS_target, FLAGS_arch}; }
@@ -102,6 +125,10 @@ std::shared_ptr<runtime::ThreadPool> PoolFromFlags() {
 }
 
 passes::OptimizeOptions PassesFromFlags() {
+  if (FLAGS_train)
+    gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
+  Require(IsDefault("precision") || gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training",
+          "--precision needs --train");
   Require(FLAGS_pipeline == "inference" || FLAGS_pipeline == "training",
           "--pipeline must be inference or training, not '", FLAGS_pipeline, "'");
   const Strings names = SplitList(FLAGS_passes);

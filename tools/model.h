@@ -7,6 +7,7 @@
 
 #include "frit/backends/compiled_file.h"
 #include "frit/ir/error.h"
+#include "frit/training/step.h"
 
 // What the commands share: the model, its inputs and the options that the flags give.
 namespace frit::tools {
@@ -15,7 +16,7 @@ namespace frit::tools {
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own);
 
 struct Model {
-  // With --weights and --fetch applied.
+  // With --weights, --fetch and --train applied.
   frontend::Program program;
   // From --inputs.
   std::optional<NamedTensors> inputs;
@@ -32,6 +33,7 @@ std::shared_ptr<const runtime::Executable> CompileToRun(Model model);
 // In the program's order: the given ones, or else seeded ones.
 Tensors InputsFor(const Model& model);
 
+training::Precision PrecisionFromFlags();
 Target TargetFromFlags();
 std::shared_ptr<runtime::ThreadPool> PoolFromFlags();
 // The passes of --passes, or else of --pipeline.

@@ -45,7 +45,7 @@ std::string Opt(const std::string& model_path) {
 Command OptCommand() {
   return {.name = "opt",
           .summary = "Runs passes on a model and prints the resulting text IR.",
-          .flags = WithModelFlags({"output"}),
+          .flags = WithModelFlags({"output", "train", "precision"}),
           .run = Opt};
 }
 

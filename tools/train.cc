@@ -56,7 +56,7 @@ using training::Trainer;
 volatile std::sig_atomic_t was_interrupted = 0;
 
 training::TrainingOptions TrainingOptionsFromFlags() {
-  training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate};
+  training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate, .precision = PrecisionFromFlags()};
   const bool is_sgd = FLAGS_optimizer == "sgd";
   Require(is_sgd || FLAGS_optimizer == "adam" || FLAGS_optimizer == "adamw",
           "--optimizer must be sgd, adam or adamw, not '", FLAGS_optimizer, "'");
@@ -243,7 +243,7 @@ Command TrainCommand() {
                 "warmup_steps", "schedule", "min_lr",     "weight_decay", "no_decay",  "freeze",
                 "momentum",     "nesterov", "beta1",      "beta2",        "eps",       "accumulate",
                 "clip_norm",    "save",     "save_every", "resume",       "log_every", "weights",
-                "target",       "arch",     "threads",    "dump_kernels"},
+                "target",       "arch",     "threads",    "dump_kernels", "precision"},
       .run = Train};
 }
 

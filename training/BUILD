@@ -17,6 +17,8 @@ frit_cc_library(
         "//frontend:program",
         "//frontend/autodiff",
         "//hlir:backend",
+        "//passes",
+        "//passes:pass",
     ],
 )
 

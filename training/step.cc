@@ -7,6 +7,7 @@
 
 #include "frit/frontend/autodiff/autodiff.h"
 #include "frit/frontend/ops/define.h"
+#include "frit/passes/pass.h"
 
 namespace frit::training {
 namespace {
@@ -203,6 +204,7 @@ absl::StatusOr<frontend::Program> BuildTrainingStep(frontend::Program model,
     std::erase_if(trained, [](const Trained& each) { return !each.gradient; });
     Require(!trained.empty(), "the loss depends on no trainable parameter");
     Updater(module, options).Update(trained);
+    if (options.precision == Precision::kBf16) passes::GetPass("MixedPrecision").run(module, {});
     return std::move(model);
   });
 }

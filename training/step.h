@@ -13,6 +13,9 @@ namespace frit::training {
 // Each has the meaning of its namesake in torch.optim.
 enum class Optimizer { kSgd, kAdam, kAdamW };
 
+// With kBf16, matmuls and convolutions get bf16 operands. Weights, sums and the rest stay f32.
+enum class Precision { kF32, kBf16 };
+
 struct Hyperparameters {
   // Multiplies the step's learning rate.
   double learning_rate_scale = 1;
@@ -44,6 +47,7 @@ struct TrainingOptions {
   int64_t accumulation_steps = 1;
   // As torch.nn.utils.clip_grad_norm_.
   std::optional<double> max_gradient_norm;
+  Precision precision = Precision::kF32;
 };
 
 // The step's last input, an f64 of rank 0.

@@ -51,7 +51,10 @@ class Gpt(nn.Module):
 def mlp_step(scale: int) -> tuple[nn.Module, tuple[Tensor, ...]]:
     layers = [nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10)]
     batch = 128 * scale
-    return Classifier(nn.Sequential(*layers)), (torch.randn(batch, 784), torch.randint(10, (batch,)))
+    return Classifier(nn.Sequential(*layers)), (
+        torch.randn(batch, 784),
+        torch.randint(10, (batch,)),
+    )
 
 
 def gpt_step(scale: int) -> tuple[nn.Module, tuple[Tensor, ...]]:

@@ -22,6 +22,7 @@ frit_cc_library(
     srcs = [
         "miscompiles_test.cc",
         "runtime_test.cc",
+        "training_steps_test.cc",
     ],
     copts = [
         "-O0",
@@ -29,7 +30,9 @@ frit_cc_library(
     ],
     deps = [
         ":targets",
+        "//frontend:builder",
         "//frontend/ops",
+        "//training",
     ],
     alwayslink = True,
 )

@@ -175,10 +175,11 @@ std::string Bench(const std::string& model_path) {
 }  // namespace
 
 Command BenchCommand() {
-  return {.name = "bench",
-          .summary = "Measures a model's compile time, run time, memory and kernels.",
-          .flags = WithModelFlags({"seconds", "json", "train", "precision", "threads", "dump_kernels"}),
-          .run = Bench};
+  return {
+      .name = "bench",
+      .summary = "Measures a model's compile time, run time, memory and kernels.",
+      .flags = WithModelFlags({"seconds", "json", "train", "precision", "threads", "dump_kernels"}),
+      .run = Bench};
 }
 
 }  // namespace frit::tools

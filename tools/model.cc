@@ -127,7 +127,8 @@ std::shared_ptr<runtime::ThreadPool> PoolFromFlags() {
 passes::OptimizeOptions PassesFromFlags() {
   if (FLAGS_train)
     gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
-  Require(IsDefault("precision") || gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training",
+  Require(IsDefault("precision") ||
+              gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training",
           "--precision needs --train");
   Require(FLAGS_pipeline == "inference" || FLAGS_pipeline == "training",
           "--pipeline must be inference or training, not '", FLAGS_pipeline, "'");

@@ -56,7 +56,8 @@ using training::Trainer;
 volatile std::sig_atomic_t was_interrupted = 0;
 
 training::TrainingOptions TrainingOptionsFromFlags() {
-  training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate, .precision = PrecisionFromFlags()};
+  training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate,
+                                    .precision = PrecisionFromFlags()};
   const bool is_sgd = FLAGS_optimizer == "sgd";
   Require(is_sgd || FLAGS_optimizer == "adam" || FLAGS_optimizer == "adamw",
           "--optimizer must be sgd, adam or adamw, not '", FLAGS_optimizer, "'");

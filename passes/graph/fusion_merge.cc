@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
+#include "frit/passes/graph/training_step.h"
 #include "frit/passes/pass.h"
 
 namespace frit::passes {
@@ -39,6 +40,9 @@ class BlockMerger {
       : backend_(hlir::GetBackend(target.key)), target_(target), groups_(hlir::GroupsOf(block)) {
     for (int slot = 0; slot < std::ssize(groups_); ++slot) Settle(slot);
     slots_[&block.return_op()] = std::numeric_limits<int>::max();
+    const std::vector<Op*> ops = block.ops();
+    if (const size_t start = StartOfBackwardPass(ops); start < ops.size())
+      first_backward_slot_ = slots_.at(ops[start]);
   }
 
   bool Run() {
@@ -120,6 +124,9 @@ class BlockMerger {
   }
 
   bool CanRise(int from, int to) const {
+    // Its outputs would have to be saved from the forward pass, and an update would precede a
+    // check.
+    if (to < first_backward_slot_ && first_backward_slot_ <= from) return false;
     return std::ranges::all_of(groups_[from].inputs,
                                [&](Value input) { return SlotOf(input.producer()) <= to; });
   }
@@ -204,6 +211,7 @@ class BlockMerger {
   const hlir::Backend& backend_;
   const Target& target_;
   std::vector<Group> groups_;
+  int first_backward_slot_ = 0;
   absl::flat_hash_map<const Op*, int> slots_;
   absl::flat_hash_map<Value, std::vector<const Op*>> latest_readers_;
 };

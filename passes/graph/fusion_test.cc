@@ -136,6 +136,20 @@ TEST(FusionMergePass, MergesSiblingsAcrossAnotherUser) {
               ElementsAre("high low", "running"));
 }
 
+TEST(FusionMergePass, LeavesABackwardPassItsOwnWork) {
+  EXPECT_THAT(Fused(R"(
+      graph(%x: f32[4,8], %ok: bool[]):
+        %w = parameter(names=["w"], value=f32[]{1})
+        %early = exp(x=%x)
+        %running = cumsum(x=%early, axis=0)
+        assert(condition=%ok, message="bad")
+        %late = tanh(x=%x)
+        assign(parameter=%w, value=%w)
+        return (%running, %late))",
+                    true),
+              ElementsAre("w", "early", "running", "assert", "late", "assign"));
+}
+
 TEST(FusionMergePass, MakesNoCycle) {
   EXPECT_THAT(Fused(R"(
       graph(%x: f32[8]):

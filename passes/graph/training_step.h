@@ -13,7 +13,8 @@ inline size_t StartOfBackwardPass(const std::vector<Op*>& ops) {
   const auto check = std::find_if(ops.rbegin(), ops.rend(), [](const Op* op) {
     return !op->Is(kAssign) && op->HasWithin(kHasEffects);
   });
-  const bool assigns = std::any_of(ops.rbegin(), check, [](const Op* op) { return op->Is(kAssign); });
+  const bool assigns =
+      std::any_of(ops.rbegin(), check, [](const Op* op) { return op->Is(kAssign); });
   return assigns ? ops.rend() - check : ops.size();
 }
 

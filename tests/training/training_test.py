@@ -178,6 +178,22 @@ def test_the_loss_follows_pytorch(setups, save, name):
     setups(name).check(save, "", lambda m: torch.optim.AdamW(m.parameters()))
 
 
+@pytest.mark.parametrize("name", ["convolutional", "gpt2"])
+def test_bf16_tracks_f32(setups, save, name):
+    exact, _ = setups(name).train(save, "--steps=20")
+    mixed, checkpoint = setups(name).train(save, "--steps=20 --precision=bf16")
+    assert mixed != exact
+    assert mixed == pytest.approx(exact, rel=4 * torch.finfo(torch.bfloat16).eps)
+    assert torch.bfloat16 not in {tensor.dtype for tensor in checkpoint.values()}
+
+
+def test_bench_and_opt_take_the_step(setups):
+    model = setups("convolutional").exported.path
+    assert "convolution_gradient" in harness.frit("bench", model, "--train", "--seconds=0").stdout
+    assert "optimizer/exp_avg/net.0.weight" in harness.frit("opt", model, "--train").stdout
+    assert "--precision needs --train" in harness.frit("opt", model, "--precision=bf16").stderr
+
+
 def grouped(module):
     first, last = module.net[0], module.net[2]
     groups = [{"params": [last.weight]}, {"params": [first.bias, last.bias], "weight_decay": 0}]

@@ -213,7 +213,8 @@ Expr TileEmitter::Load(NodeId id, int row) {
     }
     const Expr first = ScalarOffset(load.index, row);
     for (int lane = 0; lane < lanes; ++lane) {
-      elements.push_back(LoadInput(load.buffer, element, Address(load.buffer, first + lane * stride)));
+      elements.push_back(
+          LoadInput(load.buffer, element, Address(load.buffer, first + lane * stride)));
     }
     return builder_.FromLanes(elements);
   }
@@ -266,7 +267,8 @@ Expr TileEmitter::LoadTransposed(NodeId id, int row) {
   std::vector<Expr> square;
   for (int lane = 0; lane < tile_.lanes; ++lane) {
     const Expr offset = first + lane * load.index.FactorOf(schedule_.vector_axis);
-    square.push_back(LoadInput(load.buffer, StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
+    square.push_back(
+        LoadInput(load.buffer, StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
   }
   Transpose(square);
   for (int other = 0; other < tile_.rows; ++other)

@@ -35,6 +35,7 @@ frit_cc_test(
     deps = [
         ":onednn",
         "//backends/cpu/packed:wide_avx2",
+        "//frontend/ops",
         "//ir:compare",
         "//passes/testing",
     ],

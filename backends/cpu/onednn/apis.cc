@@ -4,6 +4,7 @@
 
 #include "frit/backends/cpu/onednn/calls.h"
 #include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/cpu/packed/winograd.h"
 #include "frit/hlir/external_api_registry.h"
@@ -24,6 +25,7 @@ constexpr char kOnednnConvolutionGradient[] = "onednn_convolution_gradient";
 constexpr char kPackedGemm[] = "packed_gemm";
 constexpr char kPackedGemmF16[] = "packed_gemm_f16";
 constexpr char kPackedConvolution[] = "packed_convolution";
+constexpr char kTapwiseConvolution[] = "tapwise_convolution";
 constexpr char kWinogradConvolution[] = "winograd_convolution";
 
 constexpr int64_t kCachedBytes = 128 << 10;
@@ -67,6 +69,7 @@ Api ChooseConvolution(const Op& op) {
   // Patches are gathered tap by tap, which is slow for a few channels.
   constexpr int64_t kLeastChannels = 16;
   const Value weight = op.operand(1);
+  if (op.def().name() == kConv2d && packed::SuitsTapwise(op)) return kTapwiseConvolution;
   if (!onednn::IsFast(onednn::ConvolutionCall(op))) return std::nullopt;
   return Streams(weight) && weight.size(1) >= kLeastChannels && packed::CanConvolve(op)
              ? kPackedConvolution
@@ -74,6 +77,7 @@ Api ChooseConvolution(const Op& op) {
 }
 
 Api ChooseConvolutionGradient(const Op& op) {
+  if (packed::SuitsTapwise(op)) return kTapwiseConvolution;
   if (!onednn::IsFast(onednn::ConvolutionGradientCall(op))) return std::nullopt;
   return kOnednnConvolutionGradient;
 }
@@ -99,6 +103,10 @@ BuiltKernel BindOnednnConvolution(const Op& op, const BuildOptions& options) {
 
 BuiltKernel BindPackedConvolution(const Op& op, const BuildOptions& options) {
   return packed::BuildConvolution(op, packed::RoutinesFor(options.target), *options.pool);
+}
+
+BuiltKernel BindTapwise(const Op& op, const BuildOptions& options) {
+  return packed::BuildTapwise(op, packed::RoutinesFor(options.target), options.pool->num_threads());
 }
 
 BuiltKernel BindWinograd(const Op& op, const BuildOptions& options) {
@@ -148,6 +156,7 @@ const bool kRegistered = [] {
   Registry::RegisterBinder(kPackedGemmF16, kTarget, BindPackedGemm);
   Registry::RegisterBinder(kOnednnConvolution, kTarget, BindOnednnConvolution);
   Registry::RegisterBinder(kPackedConvolution, kTarget, BindPackedConvolution);
+  Registry::RegisterBinder(kTapwiseConvolution, kTarget, BindTapwise);
   Registry::RegisterBinder(kWinogradConvolution, kTarget, BindWinograd);
   return passes::RegisterPass(
       {"WinogradConvolution", passes::PassKind::kGraph,

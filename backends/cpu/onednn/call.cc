@@ -116,7 +116,8 @@ class CallKernel : public runtime::Kernel {
   }
 
  private:
-  // The primitive works on a copy of this buffer from byte `start`, at `offset` in the scratch memory.
+  // The primitive works on a copy of this buffer from byte `start`, at `offset` in the scratch
+  // memory.
   struct Conversion {
     size_t buffer;
     int64_t start;
@@ -126,7 +127,8 @@ class CallKernel : public runtime::Kernel {
 
   bool IsResult(size_t buffer) const { return buffer + 1 == arguments_.size(); }
 
-  void AddConversion(size_t buffer, const Layout& stored, const Descriptor& descriptor, int64_t start = 0) {
+  void AddConversion(size_t buffer, const Layout& stored, const Descriptor& descriptor,
+                     int64_t start = 0) {
     const Layout wanted = LayoutOf(descriptor, arguments_[buffer]);
     auto reorder = IsResult(buffer) ? NewReorder(wanted, stored, threads_)
                                     : NewReorder(stored, wanted, threads_);
@@ -151,7 +153,8 @@ class CallKernel : public runtime::Kernel {
 };
 
 Tensor Prepack(const Call& call, const Layout& layout, runtime::ThreadPool& pool) {
-  const std::string name = absl::StrCat(ToString(call.weight.strides), call.weight.offset, Serialize(layout));
+  const std::string name =
+      absl::StrCat(ToString(call.weight.strides), call.weight.offset, Serialize(layout));
   const auto pack = [&](const Tensor& from, std::byte* to) {
     const auto reorder = NewReorder(StoredWeight(call), layout, pool.num_threads());
     const Tensor scratch({DType::kU8, {reorder->scratch_bytes()}});
@@ -215,7 +218,8 @@ bool IsFast(const Call& call) {
 hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepack) {
   Require(IsFast(call), "oneDNN has no optimised implementation of this call");
   const int threads = pool.num_threads();
-  prepack = prepack && call.direction() != Call::Convolution::kBackwardFilter && packed::ConstantOf(call.weight.value) != nullptr &&
+  prepack = prepack && call.direction() != Call::Convolution::kBackwardFilter &&
+            packed::ConstantOf(call.weight.value) != nullptr &&
             (call.convolution || Describe(call, nullptr, threads) != nullptr);
   const auto kernel =
       std::make_shared<CallKernel>(call, prepack ? nullptr : StoredWeight(call), threads);

@@ -147,13 +147,14 @@ Descriptor Describe(const Call& call, const Layout& weight_layout, int threads) 
   dnnl_primitive_desc_t created = nullptr;
   const auto& window = call.convolution;
   const dnnl_status_t status =
-      call.direction() != Call::Convolution::kForward ? DescribeGradient(call, &created) :
-      window ? dnnl_convolution_forward_primitive_desc_create(
-                   &created, Engine(), dnnl_forward_inference, dnnl_convolution_direct, x.get(),
-                   weight.get(), bias.get(), out.get(), window->stride.data(), window->gaps.data(),
-                   window->pad_before.data(), window->pad_after.data(), attributes.get())
-             : dnnl_matmul_primitive_desc_create(&created, Engine(), x.get(), weight.get(),
-                                                 bias.get(), out.get(), attributes.get());
+      call.direction() != Call::Convolution::kForward ? DescribeGradient(call, &created)
+      : window
+          ? dnnl_convolution_forward_primitive_desc_create(
+                &created, Engine(), dnnl_forward_inference, dnnl_convolution_direct, x.get(),
+                weight.get(), bias.get(), out.get(), window->stride.data(), window->gaps.data(),
+                window->pad_before.data(), window->pad_after.data(), attributes.get())
+          : dnnl_matmul_primitive_desc_create(&created, Engine(), x.get(), weight.get(), bias.get(),
+                                              out.get(), attributes.get());
   if (status != dnnl_success) return nullptr;
   const Descriptor descriptor(created, dnnl_primitive_desc_destroy);
   const char* name = nullptr;

@@ -7,6 +7,7 @@
 #include "absl/strings/substitute.h"
 #include "frit/backends/cpu/onednn/calls.h"
 #include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/backends/cpu/packed/winograd.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/compare.h"
@@ -214,6 +215,59 @@ TEST(Convolution, AgreesWithTheInterpreter) {
     ASSERT_EQ(test.api(), "onednn_convolution") << call;
     test.ExpectRight("onednn_convolution");
     if (packed::CanConvolve(test.op())) test.ExpectRightWhenPacked();
+  }
+}
+
+struct Layer {
+  const char *x, *weight, *grad, *window;
+};
+
+TEST(Convolution, HasBothGradientsAndSkipsTapsThatOnlyMeetPadding) {
+  for (const auto& [x, weight, grad, window] : std::vector<Layer>{
+           {"[2,9,8,19]", "[21,19,3,3]", "[2,9,8,21]",
+            "pad_before=[1,1], pad_after=[1,1], channels_last=True"},
+           {"[2,3,10,11]", "[5,3,3,2]", "[2,5,4,10]", "stride=[2,1]"},
+           {"[2,9,8,16]", "[32,8,3,3]", "[2,5,6,32]",
+            "groups=2, dilation=[2,1], channels_last=True"},
+           {"[3,1,1,16]", "[24,16,3,3]", "[3,1,1,24]",
+            "pad_before=[1,1], pad_after=[1,1], channels_last=True"},
+           {"[3,2,2,16]", "[24,16,3,3]", "[3,1,1,24]",
+            "stride=[2,2], pad_before=[1,1], pad_after=[1,1], channels_last=True"},
+           {"[3,1,7,16]", "[24,16,5,3]", "[3,1,5,24]",
+            "pad_before=[4,0], pad_after=[4,0], dilation=[2,1], channels_last=True"}}) {
+    for (const char* name : {"%w", "%y"}) {
+      Case(absl::Substitute("%x: f32$0, $1: f32$2", x, name, weight),
+           absl::Substitute("conv2d(x=%x, weight=$0, $1)", name, window))
+          .ExpectRight("onednn_convolution");
+      Case(absl::Substitute("%g: f32$0, $1: f32$2", grad, name, weight),
+           absl::Substitute("conv2d_backward_data(grad=%g, weight=$0, shape=$1, $2)", name, x,
+                            window))
+          .ExpectRight("onednn_convolution_gradient");
+    }
+    // With AVX2 alone, oneDNN has no dilated form of this one.
+    if (std::strstr(window, "dilation") != nullptr) continue;
+    Case(absl::Substitute("%g: f32$0, %x: f32$1", grad, x),
+         absl::Substitute("conv2d_backward_filter(grad=%g, x=%x, shape=$0, $1)", weight, window))
+        .ExpectRight("onednn_convolution_gradient");
+  }
+}
+
+TEST(Convolution, TinyImagesGoTapByTap) {
+  for (const auto& [x, weight, grad, window] : std::vector<Layer>{
+           {"[13,2,3,35]", "[41,35,3,3]", "[13,2,3,41]", "pad_before=[1,1], pad_after=[1,1]"},
+           {"[12,1,1,400]", "[33,400,3,3]", "[12,1,1,33]", "pad_before=[1,1], pad_after=[1,1]"},
+           {"[12,4,5,32]", "[70,32,1,2]", "[12,2,2,70]",
+            "stride=[2,3], dilation=[1,2], pad_before=[0,1]"}}) {
+    for (const auto& [call, shape] : std::vector<std::pair<const char*, std::string>>{
+             {"conv2d(x=%x, weight=%y", ""},
+             {"conv2d_backward_data(grad=%g, weight=%y, shape=", x},
+             {"conv2d_backward_filter(grad=%g, x=%x, shape=", weight}}) {
+      const Case test(absl::Substitute("%x: f32$0, %y: f32$1, %g: f32$2", x, weight, grad),
+                      absl::StrCat(call, shape, ", ", window, ", channels_last=True)"));
+      ASSERT_EQ(test.api(), "tapwise_convolution") << call;
+      test.ExpectRight("tapwise_convolution");
+      test.ExpectRight(packed::BuildTapwise(test.op(), packed::kWideAvx2Routines, 2), 2);
+    }
   }
 }
 

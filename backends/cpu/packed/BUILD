@@ -54,6 +54,7 @@ frit_cc_library(
     srcs = [
         "gemm.cc",
         "routines.cc",
+        "tapwise.cc",
         "weights.cc",
         "winograd.cc",
     ],
@@ -61,6 +62,7 @@ frit_cc_library(
         "gemm.h",
         "partition.h",
         "patches.h",
+        "tapwise.h",
         "weights.h",
         "winograd.h",
     ],

@@ -1,0 +1,96 @@
+#include <gtest/gtest.h>
+
+#include "frit/ir/error.h"
+#include "frit/passes/testing/testing.h"
+
+namespace frit::passes {
+namespace {
+
+// A forward pass, the check of its loss, and a backward pass that gives %next.
+std::string Step(std::string_view forward, std::string_view backward) {
+  return absl::StrCat("graph(%x: f32[128,128], %ok: bool[]):\n",
+                      "%w = parameter(names=['w'], value=f32[]{1}) ", forward,
+                      " assert(condition=%ok, message='bad') ", backward,
+                      " assign(parameter=%w, value=%next) return ()");
+}
+
+constexpr char kRecompute[] = "RecomputeCheapValues";
+
+TEST(RecomputeCheapValues, KeepsAnActivationsInputAndNotItsResult) {
+  constexpr std::string_view kForward =
+      "%h = matmul(x=%x, y=%x) %a = tanh(x=%h) %y = matmul(x=%a, y=%x) ";
+  ExpectRewrite(kRecompute,
+                Step(absl::StrCat(kForward, "%flat = reshape(x=%a, shape=[1,128,128])"),
+                     "%g = matmul(x=%y, y=%h) %d = matmul(x=%flat, y=%g) "
+                     "%next = reduce_max(x=%d, axes=[0,1,2])"),
+                Step(kForward,
+                     "%g = matmul(x=%y, y=%h) %b = tanh(x=%h) "
+                     "%flat = reshape(x=%b, shape=[1,128,128]) %d = matmul(x=%flat, y=%g) "
+                     "%next = reduce_max(x=%d, axes=[0,1,2])"));
+}
+
+TEST(RecomputeCheapValues, DrawsTheSameMaskAgain) {
+  constexpr std::string_view kForward =
+      "%mask = uniform_random(shape=[128,128], stream=3) %y = matmul(x=%mask, y=%x)";
+  ExpectRewrite(kRecompute,
+                Step(kForward, "%d = matmul(x=%y, y=%mask) %next = reduce_max(x=%d, axes=[0,1])"),
+                Step(kForward,
+                     "%again = uniform_random(shape=[128,128], stream=3) "
+                     "%d = matmul(x=%y, y=%again) %next = reduce_max(x=%d, axes=[0,1])"));
+}
+
+TEST(RecomputeCheapValues, LeavesWhatWouldSaveNothing) {
+  // The input would be saved in its place.
+  ExpectNoRewrite(kRecompute, Step("%h = matmul(x=%x, y=%x) %a = tanh(x=%h)",
+                                   "%next = reduce_max(x=%a, axes=[0,1])"));
+  ExpectNoRewrite(kRecompute, Step("%small = exp(x=%w)", "%next = tanh(x=%small)"));
+  ExpectNoRewrite(kRecompute,
+                  "graph(%x: f32[128,128], %ok: bool[]):\n %a = tanh(x=%x) "
+                  "assert(condition=%ok, message='bad') %y = exp(x=%a) return (%y)");
+}
+
+TEST(OrderForMemory, UpdatesAfterTheGradientAndTheOtherReaders) {
+  constexpr std::string_view kGradient = "%g = matmul(x=%x, y=%x) ";
+  constexpr std::string_view kReader = "%wide = broadcast_to(x=%w, shape=[128,128]) ";
+  constexpr std::string_view kLater = "%later = exp(x=%x) ";
+  constexpr std::string_view kSum = "%sum = reduce_max(x=%g, axes=[0,1]) ";
+  constexpr std::string_view kUpdate = "%next = subtract(x=%w, y=%sum) ";
+  const std::string ordered = Step("", absl::StrCat(kGradient, kSum, kReader, kUpdate, kLater));
+  ExpectRewrite("OrderForMemory", Step("", absl::StrCat(kGradient, kReader, kLater, kSum, kUpdate)),
+                ordered);
+  ExpectNoRewrite("OrderForMemory", ordered);
+}
+
+TEST(OrderForMemory, MovesNothingBeforeTheCheck) {
+  ExpectNoRewrite("OrderForMemory", Step("%y = matmul(x=%x, y=%x)", "%next = exp(x=%w)"));
+}
+
+TEST(ChannelsLast, CarriesThroughAConvolutionsGradients) {
+  ExpectRewrite("ChannelsLast", R"(
+    graph(%g: f32[2,4,5,5], %w: f32[4,3,1,1]):
+      %d = conv2d_backward_data(grad=%g, weight=%w, shape=[2,3,5,5])
+      %dw = conv2d_backward_filter(grad=%g, x=%d, shape=[4,3,1,1])
+      return (%dw))",
+                R"(
+    graph(%g: f32[2,4,5,5], %w: f32[4,3,1,1]):
+      %t = transpose(x=%g, axes=[0,2,3,1])
+      %d = conv2d_backward_data(grad=%t, weight=%w, shape=[2,5,5,3], channels_last=True)
+      %dw = conv2d_backward_filter(grad=%t, x=%d, shape=[4,3,1,1], channels_last=True)
+      return (%dw))");
+}
+
+TEST(MixedPrecision, ReachesIntoCompositesAndLeavesOtherDTypes) {
+  const std::unique_ptr<Module> module =
+      Parse("graph(%x: f32[2,2]):\n %y = aten.linear.default(input=%x, weight=%x) return (%y)");
+  ASSERT_TRUE(GetPass("MixedPrecision").run(*module, {}));
+  Types products;
+  for (const Op* op : module->body().ops()) {
+    if (op->Is("matmul")) products.push_back(op->operand(0).type());
+  }
+  EXPECT_EQ(products, (Types{{DType::kBF16, {2, 2}}}));
+  EXPECT_EQ(module->body().results()[0].dtype(), DType::kF32);
+  ExpectNoRewrite("MixedPrecision", "graph(%x: f64[2,2]):\n %y = matmul(x=%x, y=%x) return (%y)");
+}
+
+}  // namespace
+}  // namespace frit::passes

@@ -10,7 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 
-def count_flops(program: ExportedProgram, trains: bool) -> int:
+def count_flops(program: ExportedProgram, trains: bool = False) -> int:
     """Counts matrix products and direct convolutions."""
     args, kwargs = program.example_inputs
     # The counter does not see inside the fused attention kernel.
@@ -22,7 +22,7 @@ def count_flops(program: ExportedProgram, trains: bool) -> int:
     return counter.get_total_flops()
 
 
-def count_bytes(program: ExportedProgram, trains: bool) -> int:
+def count_bytes(program: ExportedProgram, trains: bool = False) -> int:
     """Counts each input, weight and output once, except tables that are only looked up in."""
     read = [
         node

@@ -91,6 +91,9 @@ class Updater {
   }
 
   void Update(std::vector<Trained>& all) {
+    int64_t largest = 0;
+    for (const Trained& each : all) largest = std::max(largest, each.parameter.type().num_bytes());
+    zeros_ = Tensor::Full({DType::kU8, {largest}}, 0);
     for (Trained& each : all) each.gradient = Accumulated(each);
     if (options_.max_gradient_norm) Clip(all);
     for (const Trained& each : all) {
@@ -102,7 +105,7 @@ class Updater {
  private:
   Value State(const Trained& owner, std::string_view kind) const {
     return Parameter(module_, {absl::StrCat(kStatePrefix, kind, "/", NamesOf(owner.parameter)[0])},
-                     Tensor::Full(owner.parameter.type(), 0), false);
+                     Tensor(owner.parameter.type(), zeros_.data(), zeros_.storage()), false);
   }
 
   void Commit(Value state, Value next) const {
@@ -170,6 +173,8 @@ class Updater {
 
   Module& module_;
   const TrainingOptions& options_;
+  // Every state starts from these, so that the program does not hold a copy of each.
+  Tensor zeros_;
   Value learning_rate_;
   // The number of this update, from 1.
   Value step_;

@@ -7,11 +7,12 @@ namespace frit::passes {
 namespace {
 
 // A forward pass, the check of its loss, and a backward pass that gives %next.
-std::string Step(std::string_view forward, std::string_view backward) {
+std::string Step(std::string_view forward, std::string_view backward,
+                 std::string_view results = "") {
   return absl::StrCat("graph(%x: f32[128,128], %ok: bool[]):\n",
                       "%w = parameter(names=['w'], value=f32[]{1}) ", forward,
                       " assert(condition=%ok, message='bad') ", backward,
-                      " assign(parameter=%w, value=%next) return ()");
+                      " assign(parameter=%w, value=%next) return (", results, ")");
 }
 
 constexpr char kRecompute[] = "RecomputeCheapValues";
@@ -55,8 +56,11 @@ TEST(OrderForMemory, UpdatesAfterTheGradientAndTheOtherReaders) {
   constexpr std::string_view kLater = "%later = exp(x=%x) ";
   constexpr std::string_view kSum = "%sum = reduce_max(x=%g, axes=[0,1]) ";
   constexpr std::string_view kUpdate = "%next = subtract(x=%w, y=%sum) ";
-  const std::string ordered = Step("", absl::StrCat(kGradient, kSum, kReader, kUpdate, kLater));
-  ExpectRewrite("OrderForMemory", Step("", absl::StrCat(kGradient, kReader, kLater, kSum, kUpdate)),
+  constexpr std::string_view kResults = "%wide, %later";
+  const std::string ordered =
+      Step("", absl::StrCat(kGradient, kSum, kReader, kUpdate, kLater), kResults);
+  ExpectRewrite("OrderForMemory",
+                Step("", absl::StrCat(kGradient, kReader, kLater, kSum, kUpdate), kResults),
                 ordered);
   ExpectNoRewrite("OrderForMemory", ordered);
 }

@@ -22,7 +22,9 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
 }
 
 bool LibraryKeepsWhole(const Op& composite) {
-  return gemm::ActivatedValue(composite) && composite.result().dtype() == DType::kF32;
+  // Which library takes a convolution's gradient is known only once it is channels-last.
+  return (gemm::ActivatedValue(composite) || composite.name().starts_with("conv2d_backward_")) &&
+         composite.result().dtype() == DType::kF32;
 }
 
 }  // namespace frit::cpu

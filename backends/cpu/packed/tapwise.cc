@@ -201,6 +201,14 @@ class FilterKernel : public runtime::Kernel {
     }
     for (int64_t start = 0; start < y_.channels; start += kBlockRows) {
       const int64_t rows = std::min(kBlockRows, y_.channels - start);
+      const auto result = [&](int64_t row) {
+        return launch.buffers[2] + ((start + row) * x_.channels + first) * taps * 4;
+      };
+      // The rows lie too far apart for the processor to fetch ahead.
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t byte = 0; byte < columns * taps * 4; byte += 64)
+          __builtin_prefetch(result(row) + byte);
+      }
       for (int64_t tap = 0; tap < taps; ++tap) {
         for (const Link& link : links_[tap]) {
           routines_.multiply({.x = {grad + (link.to * y_.channels + start) * batch_, batch_, 1},
@@ -214,7 +222,7 @@ class FilterKernel : public runtime::Kernel {
       }
       for (int64_t row = 0; row < rows; ++row) {
         PackPanel({Bytes(sums + row * width), 4, 1, tap_floats()}, columns, taps, taps,
-                  launch.buffers[2] + ((start + row) * x_.channels + first) * taps * 4);
+                  result(row));
       }
     }
   }

@@ -33,11 +33,6 @@ DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.
 DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
 
 namespace frit::tools {
-namespace {
-
-Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
-
-}  // namespace
 
 Strings SplitList(std::string_view list) {
   Strings items = absl::StrSplit(list, ',', absl::SkipWhitespace());
@@ -48,6 +43,8 @@ Strings SplitList(std::string_view list) {
 namespace {
 
 bool IsCompiledFile(std::string_view path) { return absl::EndsWithIgnoreCase(path, ".fritx"); }
+
+Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
 
 }  // namespace
 
@@ -84,7 +81,7 @@ Model LoadModel(const std::string& path) {
 
 Model LoadModelToRun(const std::string& path) {
   if (!IsCompiledFile(path)) return LoadModel(path);
-  for (std::string_view flag : WithModelFlags({})) {
+  for (std::string_view flag : WithModelFlags({"train", "precision"})) {
     Require(flag == "inputs" || IsDefault(std::string(flag).c_str()), path,
             " is compiled already, so --", flag, " cannot change it");
   }

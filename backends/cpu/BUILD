@@ -15,6 +15,7 @@ frit_cc_library(
         "//backends/cpu/onednn",
         "//hlir:backend",
         "//hlir/kernel",
+        "//hlir/kernel:overwriting",
         "//ir/io",
     ],
     alwayslink = True,

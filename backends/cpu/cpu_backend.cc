@@ -8,6 +8,7 @@
 #include "frit/backends/cpu/routines.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/overwriting.h"
 #include "frit/hlir/kernel_images.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
@@ -70,6 +71,16 @@ KernelCode CodeFor(const Job& job, const Isa& isa, hlir::KernelImages* images,
   return ParseKernelCode(images->Get(key, [&] { return SerializeKernelCode(generate()); }));
 }
 
+std::vector<std::pair<int, int>> OverwritablePairs(const hlir::KernelForm& form) {
+  std::vector<std::pair<int, int>> pairs;
+  for (int read = 0; read < form.num_reads; ++read) {
+    for (const hlir::Store& store : form.stores) {
+      if (hlir::MayOverwrite(form, read, store)) pairs.emplace_back(read, store.buffer);
+    }
+  }
+  return pairs;
+}
+
 class CpuBackend : public hlir::Backend {
  public:
   Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
@@ -118,8 +129,9 @@ class CpuBackend : public hlir::Backend {
       job.status = Guard([&] {
         const bool dumps = !options.dump_dir.empty();
         std::string listing;
-        const auto kernel = LoadKernel(
-            CodeFor(job, isa, options.kernel_images, dumps ? &listing : nullptr), num_threads);
+        const auto kernel =
+            LoadKernel(CodeFor(job, isa, options.kernel_images, dumps ? &listing : nullptr),
+                       num_threads, OverwritablePairs(job.form));
         for (size_t group : job.groups) built[group].kernel = kernel;
         if (!dumps) return;
         const std::string stem = absl::StrCat(options.dump_dir, "/kernel_", number);

@@ -16,11 +16,12 @@ namespace {
 
 class GeneratedKernel : public runtime::OverwritingKernel {
  public:
-  GeneratedKernel(const KernelCode& code, int num_threads)
+  GeneratedKernel(const KernelCode& code, int num_threads,
+                  std::vector<std::pair<int, int>> overwritable)
       : num_units_(code.num_units),
         num_tasks_(static_cast<int>(std::min<int64_t>({code.max_tasks, num_units_, num_threads}))),
         task_scratch_(code.scratch_bytes_per_task),
-        overwritable_(code.overwritable) {
+        overwritable_(std::move(overwritable)) {
     const size_t size = code.image.size();
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) OrThrow(absl::ErrnoToStatus(errno, "cannot map a kernel"));
@@ -76,8 +77,9 @@ KernelCode ParseKernelCode(std::string_view bytes) {
   return code;
 }
 
-std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads) {
-  return std::make_shared<GeneratedKernel>(code, num_threads);
+std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads,
+                                                  std::vector<std::pair<int, int>> overwritable) {
+  return std::make_shared<GeneratedKernel>(code, num_threads, std::move(overwritable));
 }
 
 }  // namespace frit::cpu

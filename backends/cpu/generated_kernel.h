@@ -34,17 +34,17 @@ struct KernelCode {
   // The most threads that have enough to do.
   int64_t max_tasks = 1;
   int64_t scratch_bytes_per_task = 0;
-  // Each is a read and a write that may be the same memory.
-  std::vector<std::pair<int, int>> overwritable;
 };
 
 // Stored code is reused only under the same version. Raise it when `KernelCall`, `KernelCode` or
 // `ScalarOp` changes, or when a fault in generated code is mended.
-inline constexpr int kKernelCodeVersion = 1;
+inline constexpr int kKernelCodeVersion = 2;
 std::string SerializeKernelCode(const KernelCode& code);
 KernelCode ParseKernelCode(std::string_view bytes);
 
-// Maps the code as executable, without LLVM.
-std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads);
+// Maps the code as executable, without LLVM. Each of `overwritable` is a read and a write that may
+// be the same memory.
+std::shared_ptr<const runtime::Kernel> LoadKernel(
+    const KernelCode& code, int num_threads, std::vector<std::pair<int, int>> overwritable = {});
 
 }  // namespace frit::cpu

@@ -10,7 +10,6 @@
 
 #include "frit/backends/cpu/codegen/link.h"
 #include "frit/backends/cpu/codegen/loop_emitter.h"
-#include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
 
 namespace frit::cpu {
@@ -77,16 +76,6 @@ std::string EmitFile(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
   return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
 }
 
-std::vector<std::pair<int, int>> OverwritablePairs(const hlir::KernelForm& form) {
-  std::vector<std::pair<int, int>> pairs;
-  for (int read = 0; read < form.num_reads; ++read) {
-    for (const hlir::Store& store : form.stores) {
-      if (hlir::MayOverwrite(form, read, store)) pairs.emplace_back(read, store.buffer);
-    }
-  }
-  return pairs;
-}
-
 }  // namespace
 
 KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>& streams,
@@ -103,8 +92,7 @@ KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>&
   return {.image = LinkImage(EmitFile(builder.module(), machine.get(), LLVMObjectFile)),
           .num_units = schedule.num_units,
           .max_tasks = schedule.max_tasks,
-          .scratch_bytes_per_task = schedule.scratch_bytes,
-          .overwritable = OverwritablePairs(form)};
+          .scratch_bytes_per_task = schedule.scratch_bytes};
 }
 
 }  // namespace frit::cpu

@@ -1,6 +1,7 @@
 #include "frit/backends/cuda/codegen/form_source.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"

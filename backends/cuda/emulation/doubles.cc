@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "frit/backends/cuda/driver/host_driver.h"
 #include "frit/backends/cuda/driver/nvrtc.h"

@@ -63,7 +63,9 @@ def measure_peaks() -> tuple[str, dict[str, Peaks]]:
     if not torch.cuda.is_available():
         raise SystemExit("the GPU benchmark needs a GPU, and a PyTorch that was built for CUDA")
     source, target = torch.randn(2, 2**29, device="cuda")
-    bandwidth = 2e3 * source.nbytes / replay_ms(lambda: target.copy_(source), 0.2)
+    # In a graph, the driver's own copy is slower than a kernel that copies.
+    copies = [lambda: target.copy_(source), lambda: torch.neg(source, out=target)]
+    bandwidth = 2e3 * source.nbytes / min(replay_ms(copy, 0.1) for copy in copies)
     peaks = {}
     for name, dtype in DTYPES.items():
         x = torch.randn(8192, 8192, device="cuda", dtype=dtype)

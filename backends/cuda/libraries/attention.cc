@@ -82,6 +82,10 @@ Enqueue Plan(const Call& call) {
   const Node largest = graph.Reduce(CUDNN_REDUCE_TENSOR_MAX, scores, graph.Virtual(column));
   const Node e = apply(CUDNN_POINTWISE_EXP, {apply(CUDNN_POINTWISE_SUB, {scores, largest})});
   const Node sum = graph.Reduce(CUDNN_REDUCE_TENSOR_ADD, e, graph.Virtual(column));
+  // Nothing reads the log-sum-exp, but the library's pattern has it.
+  const Node log =
+      graph.Pointwise(CudnnGraph::Function(CUDNN_POINTWISE_LOG), {sum}, graph.Virtual(column));
+  graph.Pointwise(CudnnGraph::Function(CUDNN_POINTWISE_ADD), {largest, log}, graph.Virtual(column));
   const Node weights = apply(CUDNN_POINTWISE_DIV, {e, sum}, call.dtype);
   const gemm::View result =
       Transposed(gemm::DenseView({q.shape[0], q.shape[2], q.shape[1], v.shape[3]}), {0, 2, 1, 3});

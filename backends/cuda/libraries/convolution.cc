@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <utility>
 
 #include "frit/backends/cuda/libraries/cudnn_graph.h"
@@ -97,13 +96,13 @@ Call CallOf(const Op& op) {
   return call;
 }
 
-// The library promises fused epilogues only on tensor cores, for whole vectors of channels.
+// The library promises fused epilogues only on tensor cores, for whole vectors of channels. With
+// an upper bound on the ReLU, the engines that qualify are very slow.
 bool CanFuse(const Op& op, const Call& call) {
-  const gemm::Activation& activation = call.activation;
-  const bool is_rectifier = activation.clamps() && activation.low == 0;
+  const gemm::Activation::Kind activation = call.activation.kind;
   return IsHalf(call.dtype) && call.window.channels_last && op["groups"].integer() == 1 &&
          call.shapes[kFilter][0] % 8 == 0 && call.shapes[kFilter][1] % 8 == 0 &&
-         (activation.kind == gemm::Activation::kNone || is_rectifier);
+         (activation == gemm::Activation::kNone || activation == gemm::Activation::kRelu);
 }
 
 std::optional<std::string> Choose(const Op& op) {
@@ -178,9 +177,6 @@ Enqueue PlanGraph(const Call& call) {
   if (call.activation.clamps()) {
     Descriptor relu = CudnnGraph::Function(CUDNN_POINTWISE_RELU_FWD);
     relu.Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, CUDNN_PROPAGATE_NAN);
-    if (std::isfinite(call.activation.high)) {
-      relu.Set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, CUDNN_TYPE_DOUBLE, call.activation.high);
-    }
     graph.Pointwise(relu, {sum}, next_result());
   }
   return graph.Plan(call.demands);

@@ -56,10 +56,10 @@ class CallBuilder {
   const Values& buffers() const { return buffers_; }
 
  private:
-  // A copy of a strided operand costs less than the many calls that would read it in place.
+  // A copy of a strided operand, or a separate add, costs less than the many calls it would save.
   static bool MayLoop(const Op& op, const Shape& batch) {
     const gemm::Gemm gemm = gemm::GemmOf(op);
-    return !gemm.x.view && !gemm.y.view && gemm.out_axes.empty() &&
+    return !gemm.x.view && !gemm.y.view && !gemm.bias && !gemm.residual && gemm.out_axes.empty() &&
            NumElements(batch) / batch.back() <= kMostCalls;
   }
 

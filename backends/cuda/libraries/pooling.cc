@@ -11,10 +11,11 @@ namespace {
 
 constexpr char kApi[] = "cudnn_pooling";
 
+// The library's maximum of -Inf is the lowest finite number, so only sums go to it.
 std::optional<std::string> Choose(const Op& op) {
   const Window window = WindowOf(op);
   const Value x = op.operand(0);
-  const bool fits = IsFloat(x.dtype()) && x.num_elements() > 0 &&
+  const bool fits = op["combine"].string() == "add" && IsFloat(x.dtype()) && x.num_elements() > 0 &&
                     std::max(x.num_elements(), op.result().num_elements()) <= INT32_MAX &&
                     window.dilation == Ints{1, 1} && window.pad_before == window.pad_after &&
                     window.pad_before[0] < window.size[0] && window.pad_before[1] < window.size[1];
@@ -22,20 +23,18 @@ std::optional<std::string> Choose(const Op& op) {
 }
 
 // A sum is the library's average, times the window's size.
-Enqueue Plan(DType dtype, const Shape& image, const Shape& pooled, const Window& window,
-             bool is_max) {
+Enqueue Plan(DType dtype, const Shape& image, const Shape& pooled, const Window& window) {
   cudnnPoolingDescriptor_t created = nullptr;
   FRIT_CUDNN_CALL(cudnnCreatePoolingDescriptor, &created);
   const std::shared_ptr<cudnnPoolingStruct> pooling(created, [](cudnnPoolingDescriptor_t released) {
     FRIT_CUDNN_RELEASE(cudnnDestroyPoolingDescriptor, released);
   });
-  FRIT_CUDNN_CALL(cudnnSetPooling2dDescriptor, created,
-                  is_max ? CUDNN_POOLING_MAX : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING,
+  FRIT_CUDNN_CALL(cudnnSetPooling2dDescriptor, created, CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING,
                   CUDNN_PROPAGATE_NAN, window.size[0], window.size[1], window.pad_before[0],
                   window.pad_before[1], window.stride[0], window.stride[1]);
   const auto x = DescribeImage(dtype, image, window.channels_last);
   const auto y = DescribeImage(dtype, pooled, window.channels_last);
-  const CudnnFactor alpha(is_max ? 1 : static_cast<double>(NumElements(window.size)), dtype);
+  const CudnnFactor alpha(static_cast<double>(NumElements(window.size)), dtype);
   return [=](std::byte* const* buffers, std::byte*, CUstream stream) {
     FRIT_CUDNN_CALL(cudnnPoolingForward, CudnnHandle(stream).get(), pooling.get(), alpha.get(),
                     x.get(), buffers[0], CudnnFactor(0, dtype).get(), y.get(), buffers[1]);
@@ -49,8 +48,7 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions&) {
   return WithLibraryKernel(
       {.reads = op.operands(), .writes = op.results()}, 0,
       std::bind_front(Plan, op.result().dtype(), Permute(op.operand(0).shape(), to_nchw),
-                      Permute(op.result().shape(), to_nchw), window,
-                      op["combine"].string() == "max"));
+                      Permute(op.result().shape(), to_nchw), window));
 }
 
 const bool kRegistered = hlir::ExternalApiRegistry::Register(kPool2d, "cuda", Choose) &&

@@ -1,7 +1,6 @@
 // cuDNN on the host, by its documentation. Its heuristic offers flawed engines before a sound one.
 
 #include <algorithm>
-#include <cmath>
 
 #include "frit/backends/cuda/driver/host_driver.h"
 #include "frit/backends/cuda/libraries/cudnn.h"
@@ -15,7 +14,6 @@ struct cudnnContext {
 };
 struct cudnnTensorStruct : frit::cuda::cudnn_double::Strided {};
 struct cudnnPoolingStruct {
-  bool is_max;
   frit::Ints size;
   frit::Ints padding;
   frit::Ints stride;
@@ -139,19 +137,16 @@ cudnnStatus_t Blend(cudnnHandle_t handle, const void* alpha, const Strided& from
   });
 }
 
-Array Pool(const cudnnPoolingStruct& pooling, const Shape& shape, Array x) {
+Array Average(const cudnnPoolingStruct& pooling, const Shape& shape, Array x) {
   Array y{shape};
   ForEachIndex(shape, [&](int64_t n, int64_t c, int64_t p, int64_t q) {
-    double& pooled = y(n, c, p, q) = pooling.is_max ? -INFINITY : 0;
+    double& pooled = y(n, c, p, q);
     ForEachIndex({1, 1, pooling.size[0], pooling.size[1]},
                  [&](int64_t, int64_t, int64_t r, int64_t s) {
                    const int64_t row = p * pooling.stride[0] + r - pooling.padding[0];
                    const int64_t column = q * pooling.stride[1] + s - pooling.padding[1];
                    if (row < 0 || row >= x.shape[2] || column < 0 || column >= x.shape[3]) return;
-                   const double tap = x(n, c, row, column);
-                   if (!pooling.is_max)
-                     pooled += tap / static_cast<double>(NumElements(pooling.size));
-                   if (pooling.is_max && (tap > pooled || std::isnan(tap))) pooled = tap;
+                   pooled += x(n, c, row, column) / static_cast<double>(NumElements(pooling.size));
                  });
   });
   return y;
@@ -176,14 +171,15 @@ void AddFixedFunctions(CudnnApi& api) {
   api.cudnnDestroyPoolingDescriptor = Destroy;
   api.cudnnSetPooling2dDescriptor = [](auto pooling, auto mode, auto nans, int height, int width,
                                        int top, int left, int down, int across) {
-    *pooling = {mode == CUDNN_POOLING_MAX, {height, width}, {top, left}, {down, across}};
-    const bool is_known = nans == CUDNN_PROPAGATE_NAN &&
-                          (pooling->is_max || mode == CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING);
+    *pooling = {{height, width}, {top, left}, {down, across}};
+    const bool is_known =
+        nans == CUDNN_PROPAGATE_NAN && mode == CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
     return is_known ? kSuccess : CUDNN_STATUS_NOT_SUPPORTED;
   };
   api.cudnnPoolingForward = [](auto handle, auto pooling, auto alpha, auto from, auto x, auto beta,
                                auto to, auto y) {
-    return Blend(handle, alpha, *from, x, beta, *to, y, std::bind_front(Pool, *pooling, to->shape));
+    return Blend(handle, alpha, *from, x, beta, *to, y,
+                 std::bind_front(Average, *pooling, to->shape));
   };
 }
 

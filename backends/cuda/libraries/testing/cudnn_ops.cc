@@ -148,14 +148,14 @@ class GraphRun {
         return x / b;
       case CUDNN_POINTWISE_EXP:
         return std::exp(x);
+      case CUDNN_POINTWISE_LOG:
+        return std::log(x);
       case CUDNN_POINTWISE_CMP_GE:
         return x >= b ? 1 : 0;
       case CUDNN_POINTWISE_BINARY_SELECT:
         return t != 0 ? x : b;
       case CUDNN_POINTWISE_RELU_FWD:
-        x = engine_.relu_drops_nan ? std::fmax(x, 0) : std::max(x, 0.0);
-        if (!function.Has(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP)) return x;
-        return std::min(x, function.One<double>(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP));
+        return engine_.relu_drops_nan ? std::fmax(x, 0) : std::max(x, 0.0);
       default:
         Unsupported("the double lacks this pointwise mode");
     }

@@ -230,7 +230,7 @@ TEST(Cudnn, FusesEpilogues) {
   ExpectRight({
       {kImage, kBiased + kRelu, "forward", kHalves},
       {kImage, kBiased + kRelu, "forward host", kSingle},
-      {kImage, kBiased + "%y = aten.relu6.default(self=%s)", "forward", kHalves},
+      {kImage, kBiased + "%y = aten.relu6.default(self=%s)", "forward host", kHalves},
       {kImage + ", %r: T[2,6,5,16]", kBiased + "%y = elementwise_add(x=%s, y=%r)", "forward",
        kHalves},
       {kImage + ", %r: T[2,6,5,16]",
@@ -239,20 +239,14 @@ TEST(Cudnn, FusesEpilogues) {
   });
 }
 
-const Case kMaxPool = {"%x: T[2,3,7,6]",
-                       "%y = pool2d(x=%x, combine=\"max\", size=[3,2], stride=[2,1], "
-                       "pad_before=[1,0], pad_after=[1,0])",
-                       "pooling"};
+const std::string kPool =
+    "%y = pool2d(x=%x, size=[3,2], stride=[2,1], pad_before=[1,0], pad_after=[1,0], ";
+const Case kSumPool = {"%x: T[2,3,7,6]", kPool + "combine=\"add\")", "pooling"};
 
 TEST(Cudnn, Pools) {
-  const std::string nhwc =
-      "size=[3,2], stride=[2,1], pad_before=[1,0], pad_after=[1,0], channels_last=True)";
-  const Case channels_last = {"%x: T[2,7,6,8]", "%y = pool2d(x=%x, combine=\"max\", " + nhwc,
-                              "pooling"};
-  ExpectRight({kMaxPool,
-               channels_last,
-               {"%x: T[2,7,6,8]", "%y = pool2d(x=%x, combine=\"add\", " + nhwc, "pooling"}});
-  ExpectRight({kMaxPool, channels_last},
+  ExpectRight(
+      {kSumPool, {"%x: T[2,7,6,8]", kPool + "combine=\"add\", channels_last=True)", "pooling"}});
+  ExpectRight({{"%x: T[2,3,7,6]", kPool + "combine=\"max\")", "host"}},
               [](Compiled& compiled) { compiled.SetInput(0, 0, 200, -INFINITY); });
 }
 
@@ -291,8 +285,8 @@ TEST(Libraries, KeepNan) {
                 "matmul host",
                 {"bf16", "f32"}},
                {kImage, kBiased + kRelu, "forward", kHalves},
-               {kImage, kBiased + "%y = aten.relu6.default(self=%s)", "forward", kHalves},
-               kMaxPool,
+               {kImage, kBiased + "%y = aten.relu6.default(self=%s)", "forward host", kHalves},
+               kSumPool,
                kMasked},
               [](Compiled& compiled) { compiled.SetInput(0, 7, 1, NAN); });
 }
@@ -334,7 +328,9 @@ TEST(TensorCoreShapes, PadsLargeProductsWithoutChangingThem) {
       {"%a: T[256,515], %b: T[515,513]", kProduct},
       {"%a: T[515,259], %b: T[513,515]",
        "%y = matmul(x=%a, y=%b, transpose_x=True, transpose_y=True)"},
-      {"%x: T[1,3,96,96], %w: T[64,3,7,7]", "%y = conv2d(x=%x, weight=%w)"},
+      {"%x: T[2,3,64,130], %w: T[64,3,7,7]",
+       "%y = conv2d(x=%x, weight=%w, stride=[1,2], pad_before=[3,4], pad_after=[3,5], "
+       "dilation=[1,2])"},
   };
   for (const Case& test : cases) {
     const std::unique_ptr<Module> module = Parse(test, "f16");

@@ -47,14 +47,21 @@ bool HoldsAlways(const Check& check) {
 
 // A kernel checks only the indices that it uses, and other ops may skip some of a gather's result.
 bool UsesEveryIndex(const hlir::Group& group) {
-  return std::ranges::all_of(group.ops, [&](const Op* op) {
-    if (op->Is(kGather)) {
-      const Op* table = BehindViews(op->operand(0)).producer();
-      if (table != nullptr && table->group() == op->group()) return false;
+  absl::flat_hash_set<Value> gathered;
+  const auto is_gathered = [&](Value value) { return gathered.contains(value); };
+  for (const Op* op : group.ops) {
+    const bool reads_gathered = std::ranges::any_of(op->operands(), is_gathered);
+    if (!reads_gathered && !op->Is(kGather)) continue;
+    if (op->Is(kSlice) || op->fusion_kind() == FusionKind::kContraction ||
+        (op->Is(kGather) && is_gathered(op->operand(0)))) {
+      return false;
     }
-    return !op->Is(kSlice) && op->fusion_kind() != FusionKind::kContraction &&
-           (op->results().empty() || op->result().num_elements() > 0);
-  });
+    for (Value result : op->results()) {
+      if (result.num_elements() == 0) return false;
+      gathered.insert(result);
+    }
+  }
+  return true;
 }
 
 // The last steps of the body that touch a buffer, themselves or in their blocks.

@@ -47,7 +47,8 @@ def converted(inputs: Sequence[torch.Tensor], dtype: torch.dtype) -> tuple[torch
 
 
 class Trial:
-    def __init__(self, workload: Workload, dtype: str, directory: Path, frit: Path) -> None:
+    def __init__(self, workload: Workload, dtype: str, directory: Path, frit: list[str]) -> None:
+        """`frit` is the binary, and then any flags for it."""
         self.directory = directory
         self.frit = frit
         with torch.device("cuda"):
@@ -113,8 +114,8 @@ class Trial:
         return worst_error(self._named(outputs), self.expected)
 
     def _call_frit(self, verb: str, *flags: str) -> str:
-        command = [str(self.frit), verb, str(self.directory / files.MODEL), "--target=cuda"]
-        command += [f"--inputs={self.directory / files.INPUTS}", *flags]
+        command = [self.frit[0], verb, str(self.directory / files.MODEL), "--target=cuda"]
+        command += [f"--inputs={self.directory / files.INPUTS}", *self.frit[1:], *flags]
         with tempfile.TemporaryDirectory() as empty:
             done = subprocess.run(
                 command,

@@ -37,7 +37,8 @@ CONTENDERS = [FRIT, EAGER, INDUCTOR]
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=SCALES)
-    parser.add_argument("--frit", type=Path, required=True)
+    parser.add_argument("--frit", required=True)
+    parser.add_argument("--frit-flag", action="append", default=[], help="passed on to Frit")
     parser.add_argument("--results", type=Path, required=True, help="a folder")
     parser.add_argument("--models", type=Path, help="a folder to keep the exported models in")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -92,7 +93,7 @@ def serve(
 ) -> None:
     directory = arguments.models / f"{workload.name}-{dtype}"
     configure_pytorch(Path(tempfile.mkdtemp(dir=arguments.scratch)))
-    trial = Trial(workload, dtype, directory, arguments.frit)
+    trial = Trial(workload, dtype, directory, [arguments.frit, *arguments.frit_flag])
     measurements = {name: Measurement() for name in arguments.contenders}
 
     def check(name: str) -> None:

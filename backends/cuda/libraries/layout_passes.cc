@@ -69,37 +69,9 @@ bool MultiplyPatches(Op& op, Rewriter& rewriter) {
   return true;
 }
 
-// A tap costs the tensor cores as much with 3 channels as with 64, so a row of taps becomes one.
-bool FoldTapsIntoChannels(Op& op, Rewriter& rewriter) {
-  constexpr int64_t kMostChannels = 64;
-  Window window = WindowOf(op);
-  const Value weight = op.operand(1);
-  const Shape& out = op.result().shape();
-  const int64_t taps = window.size[1];
-  const int64_t channels = taps * weight.size(1);
-  if (window.channels_last || weight.size(1) % kVector == 0 || channels > kMostChannels ||
-      !IsWorthPadding(op, channels * window.size[0])) {
-    return false;
-  }
-  const Value x =
-      Pad(op.operand(0), {0, 0, 0, window.pad_before[1]}, {0, 0, 0, window.pad_after[1]}, 0);
-  const Value columns = Reshape(Arange(op.module(), out[3]), {out[3], 1}) * window.stride[1] +
-                        Arange(op.module(), taps) * window.dilation[1];
-  const Value nhwc = Reshape(Transpose(Gather(x, {columns}, {3}), {2, 4, 0, 1, 3}),
-                             {out[0], x.size(2), out[3], channels});
-  const Value filter =
-      Reshape(Transpose(weight, {0, 3, 1, 2}), {out[1], channels, window.size[0], 1});
-  window.stride[1] = window.dilation[1] = 1;
-  window.pad_before[1] = window.pad_after[1] = 0;
-  rewriter.Replace(op,
-                   Conv2d(Transpose(PadAxis(nhwc, 3), {0, 3, 1, 2}), PadAxis(filter, 1), window));
-  return true;
-}
-
 bool ShapeForTensorCores(Op& op, Rewriter& rewriter) {
   if (op.Is(kMatmul)) return PadMatmul(op, rewriter);
-  return op.Is(kConv2d) && op["groups"].integer() == 1 &&
-         (MultiplyPatches(op, rewriter) || FoldTapsIntoChannels(op, rewriter));
+  return op.Is(kConv2d) && op["groups"].integer() == 1 && MultiplyPatches(op, rewriter);
 }
 
 // The casts would hide an epilogue. With or without them, the op computes in f32 and rounds once.

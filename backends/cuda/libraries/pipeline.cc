@@ -7,7 +7,8 @@ namespace frit::cuda {
 std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool /*inference*/) {
   switch (point) {
     case hlir::PipelinePoint::kBeforeDecomposer:
-      return {"AttentionRewriter", "NarrowEpilogues"};
+      // AttentionRewriter is opt-in, since no GPU has yet run what it makes.
+      return {"NarrowEpilogues"};
     case hlir::PipelinePoint::kGemmRewriting:
       // A folded scale or transpose may have hidden an add or an activation.
       return {"NarrowEpilogues", "TransposeFoldingInput",  "TensorCoreShapes",

@@ -75,7 +75,10 @@ class Compiled {
       input.ReplaceAllUsesWith(Constant(*module_, inputs_[input.index()]));
     }
     executable_ = OrThrow(Compile(frontend::Program(module_->Clone()),
-                                  {.target = {"cuda"}, .allow_tf32 = allow_tf32}));
+                                  {.target = {"cuda"},
+                                   .optimize = passes::DefaultInferenceOptimizeOptions(
+                                       {"cuda"}, {.enable_passes = "AttentionRewriter"}),
+                                   .allow_tf32 = allow_tf32}));
   }
 
   std::string Kernels() const {
@@ -328,9 +331,6 @@ TEST(TensorCoreShapes, PadsLargeProductsWithoutChangingThem) {
       {"%a: T[256,515], %b: T[515,513]", kProduct},
       {"%a: T[515,259], %b: T[513,515]",
        "%y = matmul(x=%a, y=%b, transpose_x=True, transpose_y=True)"},
-      {"%x: T[2,3,64,130], %w: T[64,3,7,7]",
-       "%y = conv2d(x=%x, weight=%w, stride=[1,2], pad_before=[3,4], pad_after=[3,5], "
-       "dilation=[1,2])"},
   };
   for (const Case& test : cases) {
     const std::unique_ptr<Module> module = Parse(test, "f16");

@@ -1,6 +1,10 @@
 load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_binary", "frit_py_test")
 
-exports_files(["workloads.py"])
+filegroup(
+    name = "workloads",
+    srcs = ["workloads.py"] + glob(["training_*.py"]),
+    visibility = ["//:shells"],
+)
 
 frit_py_test(
     name = "benchmarks_test",

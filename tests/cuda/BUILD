@@ -36,7 +36,7 @@ frit_py_test(
     srcs = ["models_test.py"],
     data = [
         ":frit_emulated",
-        "//benchmarks:workloads.py",
+        "//benchmarks:workloads",
         "//tests:harness",
         "//tests/models:architectures_test.py",
         "//tools:frit_cuda",

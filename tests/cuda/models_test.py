@@ -58,7 +58,9 @@ def test_only_running_needs_a_gpu(tmp_path):
         assert done.returncode == 1 and re.search("needs (the|an) NVIDIA", done.stderr)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize(
+    "name", [n for n, w in WORKLOADS.items() if w.kind in ("fusion", "inference")]
+)
 def test_no_benchmark_kernel_spills(name, tmp_path):
     model = tmp_path / "model.pt2"
     torch.export.save(torch.export.export(*WORKLOADS[name].build()), model)

@@ -8,6 +8,8 @@ package_group(
     packages = [
         "//benchmarks/...",
         "//docs/...",
+        "//python/...",
+        "//release/...",
         "//tests/...",
         "//tools/...",
         "//training/...",

@@ -39,11 +39,10 @@ frit_cc_library(
     ],
 )
 
-frit_cc_binary(
-    name = "frit",
-    visibility = ["//visibility:public"],
+# The backends and importers of the command, the Python package and the released library.
+frit_cc_library(
+    name = "components",
     deps = [
-        ":main",
         "//backends/cpu",
         "//backends/interpreter",
         "//frontend/import:proto",
@@ -53,6 +52,15 @@ frit_cc_binary(
         "@cuda//:found": ["//backends/cuda"],
         "//conditions:default": [],
     }),
+)
+
+frit_cc_binary(
+    name = "frit",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":components",
+        ":main",
+    ],
 )
 
 # For machines that need no CPU target, and so neither LLVM nor oneDNN.

@@ -51,23 +51,49 @@ const Importer& ImporterFor(const MappedFile& file) {
   Fail(message, look.empty() ? "" : "\nThis file looks like ", look);
 }
 
+template <typename Body>
+auto NamingTheFile(const MappedFile& file, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    // A parser's own messages start with the file and the line.
+    if (error.status().message().starts_with(file.path() + ":")) throw;
+    throw error.Within(file.path());
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Program> LoadProgram(const std::string& path, const LoadOptions& options) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  if (!file.ok()) return file.status();
+  return LoadProgram(*file, options);
+}
+
+absl::StatusOr<Program> LoadProgram(const MappedFile& file, const LoadOptions& options) {
   return Guard([&] {
-    const MappedFile file = OrThrow(MappedFile::Open(path));
     const Importer& importer = ImporterFor(file);
     LoadOptions complete = options;
     if (!complete.warn) complete.warn = [](std::string_view) {};
-    try {
+    if (!complete.on_value_needed) complete.on_value_needed = [](std::string_view) {};
+    return NamingTheFile(file, [&] {
       Program program = importer.import(file, complete);
       OrThrow(Verify(program.module()));
       return program;
-    } catch (const Error& error) {
-      // A parser's own messages start with the file and the line.
-      if (error.status().message().starts_with(path + ":")) throw;
-      throw error.Within(path);
+    });
+  });
+}
+
+absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const MappedFile& file) {
+  return Guard([&] {
+    const Importer& importer = ImporterFor(file);
+    if (importer.declared_inputs) {
+      return NamingTheFile(file, [&] { return importer.declared_inputs(file); });
     }
+    const Program program = OrThrow(LoadProgram(file));
+    std::vector<DeclaredInput> inputs;
+    for (const Value input : program.module().body().inputs()) inputs.push_back({input.name()});
+    return inputs;
   });
 }
 

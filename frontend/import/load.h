@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "frit/frontend/program.h"
@@ -20,10 +21,23 @@ struct LoadOptions {
   NamedTensors input_values;
   // If set, receives each warning.
   std::function<void(std::string_view)> warn;
+  // If set, receives the name of each input whose value the importer looks for in `input_values`,
+  // whether or not it is there. Another value of such an input needs another program.
+  std::function<void(std::string_view)> on_value_needed;
 };
 
 // Reads a model with the importer that is registered for the file's extension.
 absl::StatusOr<Program> LoadProgram(const std::string& path, const LoadOptions& options = {});
+absl::StatusOr<Program> LoadProgram(const MappedFile& file, const LoadOptions& options = {});
+
+struct DeclaredInput {
+  std::string name;
+  // Whether `LoadOptions::input_types` may choose any of its sizes.
+  bool is_symbolic = false;
+};
+
+// In the model's order.
+absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const MappedFile& file);
 
 struct Importer {
   // In lower case, such as ".pt2".
@@ -32,8 +46,10 @@ struct Importer {
   std::string description;
   // Optional. Whether the contents look like this format, which explains a mislabelled file.
   std::function<bool(std::string_view contents)> recognizes;
-  // Throws on bad input. `options.warn` is never null here.
+  // Throws on bad input. The functions in `options` are never null here.
   std::function<Program(const MappedFile& file, const LoadOptions& options)> import;
+  // Optional. Without it, the inputs are those of an import with no options, and none is symbolic.
+  std::function<std::vector<DeclaredInput>(const MappedFile& file)> declared_inputs;
 };
 
 // Returns true, so that it can initialise a static in a target with `alwayslink`.

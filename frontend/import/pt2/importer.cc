@@ -89,6 +89,7 @@ class ModelImporter {
   void ImportSymbolicInput(std::string_view name, const Json& argument) {
     const std::optional<Scalar> number = scope_.RecordedNumber(argument);
     if (!number) Unsupported("input '", name, "' is a dynamic number but not an int");
+    options_.on_value_needed(name);
     if (!options_.input_values.contains(name)) {
       options_.warn(absl::StrCat("input '", name, "' is fixed at ", number->AsInt(),
                                  ", its value in the export's example"));

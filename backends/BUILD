@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_backends"])
 
@@ -33,18 +33,34 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "kernel_cache",
+    srcs = ["kernel_cache.cc"],
+    hdrs = ["kernel_cache.h"],
+    deps = [
+        "//hlir:backend",
+        "//ir/io",
+    ],
+)
+
+frit_cc_library(
     name = "compile",
     srcs = [
+        "approximations.cc",
         "checker.cc",
         "compile.cc",
+        "fritx/recorder.cc",
     ],
     hdrs = [
+        "approximations.h",
         "check.h",
         "checker.h",
         "compile.h",
+        "fritx/recorder.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":compiled_file",
+        ":kernel_cache",
         ":lowering",
         ":reference_kernel",
         "//ir:compare",
@@ -53,15 +69,30 @@ frit_cc_library(
     ],
 )
 
+# Loads .fritx files, and links no pass.
 frit_cc_library(
     name = "compiled_file",
-    srcs = ["compiled_file.cc"],
-    hdrs = ["compiled_file.h"],
-    linkopts = ["-labsl_crc32c"],
+    srcs = [
+        "fritx/contents.cc",
+        "fritx/loaded_file.cc",
+    ],
+    hdrs = [
+        "compiled_file.h",
+        "fritx/contents.h",
+        "fritx/loaded_file.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        ":compile",
+        ":lowering",
         "//ir/io",
+        "//ir/io:json",
         "//ir/proto",
     ],
+)
+
+frit_cc_test(
+    name = "kernel_cache_test",
+    size = "small",
+    srcs = ["kernel_cache_test.cc"],
+    deps = [":kernel_cache"],
 )

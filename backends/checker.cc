@@ -1,6 +1,8 @@
 #include "frit/backends/checker.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "frit/backends/lowering.h"
 #include "frit/backends/reference_kernel.h"
@@ -27,15 +29,22 @@ class ResultTolerances {
     base_.rtol = options.rtol;
     base_.atol = options.atol;
     for (Value result : module.body().results()) {
-      for (Value term : sums_.emplace_back(SummedTermsOf(result)).terms) magnitudes_[term] = 0;
+      for (Value term : sums_.emplace_back(SummedTermsOf(result)).terms) {
+        sums_with_[term].push_back(sums_.size() - 1);
+      }
+      counts_.push_back(result.num_elements());
     }
+    scales_.resize(sums_.size());
   }
 
   void Observe(const Values& values, const Tensors& tensors) {
     for (Value value : values) {
-      const auto found = magnitudes_.find(value);
-      if (found != magnitudes_.end())
-        found->second = LargestFiniteMagnitude(tensors[value.index()]);
+      const auto found = sums_with_.find(value);
+      if (found == sums_with_.end()) continue;
+      for (size_t sum : found->second) {
+        scales_[sum] =
+            std::max(scales_[sum], sums_[sum].ScaleOf(tensors[value.index()], counts_[sum]));
+      }
     }
   }
   auto Observer() {
@@ -45,17 +54,16 @@ class ResultTolerances {
   const Tolerance& base() const { return base_; }
   Tolerance Of(size_t result) const {
     Tolerance tolerance = base_;
-    for (Value term : sums_[result].terms) {
-      tolerance.least_scale =
-          std::max(tolerance.least_scale, sums_[result].factor * magnitudes_.at(term));
-    }
+    tolerance.least_scale = scales_[result];
     return tolerance;
   }
 
  private:
   Tolerance base_;
   std::vector<SummedTerms> sums_;
-  absl::flat_hash_map<Value, double> magnitudes_;
+  absl::flat_hash_map<Value, std::vector<size_t>> sums_with_;
+  Ints counts_;
+  Floats scales_;
 };
 
 // Reads the group's inputs, and then what the kernel reads.
@@ -128,7 +136,7 @@ Tolerance Wider(Tolerance a, const Tolerance& b) {
 Checker::Checker(const Module& original, CheckOptions options) : options_(std::move(options)) {
   inputs_ = options_.inputs ? runtime::OrderInputs(InputPorts(original), *options_.inputs)
                             : SeededInputs(original);
-  expected_ = Evaluate(original);
+  exact_ = expected_ = Evaluate(original);
 }
 
 Checker::Results Checker::Evaluate(const Module& module) const {
@@ -162,15 +170,54 @@ void Checker::Compare(std::string_view stage, const Results& actual) const {
   if (options_.on_agreement) options_.on_agreement(stage);
 }
 
+passes::PassHook Checker::Hook() {
+  const auto before = [this](const passes::Pass& pass, const Module& module) {
+    if (pass.is_lossy) meter_.emplace(module, inputs_);
+  };
+  const auto after = [this](const passes::Pass& pass, const Module& module,
+                            const passes::PassOutcome& outcome) {
+    if (pass.is_lossy) {
+      for (const Approximation& found : std::exchange(meter_, {})->Measure(module)) {
+        if (options_.on_approximation) options_.on_approximation(found);
+      }
+    }
+    if (!outcome.changed) return;
+    pass.is_lossy ? CheckLossyPass(pass.name, module) : CheckPass(pass.name, module);
+  };
+  return {before, after};
+}
+
+Checker::Results Checker::EvaluateAfter(std::string_view stage, const Module& module) const {
+  absl::StatusOr<Results> results = Guard([&] { return Evaluate(module); });
+  if (!results.ok()) Diverge(stage, "the program now fails: ", results.status().message());
+  return *std::move(results);
+}
+
 void Checker::CheckPass(std::string_view pass, const Module& module) {
   const std::string stage = absl::StrCat("pass ", pass);
-  absl::StatusOr<Results> actual = Guard([&] { return Evaluate(module); });
-  if (!actual.ok()) Diverge(stage, "the program now fails: ", actual.status().message());
-  Compare(stage, *actual);
+  const Results actual = EvaluateAfter(stage, module);
+  Compare(stage, actual);
   for (auto& [label, expected] : expected_) {
-    const Result& result = actual->at(label);
+    const Result& result = actual.at(label);
     expected = {result.value, Wider(expected.tolerance, result.tolerance)};
   }
+}
+
+void Checker::CheckLossyPass(std::string_view pass, const Module& module) {
+  const std::string stage = absl::StrCat("pass ", pass);
+  const Results actual = EvaluateAfter(stage, module);
+  for (auto& [label, expected] : expected_) {
+    if (!actual.contains(label) || !IsFloat(expected.value.dtype())) continue;
+    const Tensor& exact = exact_.at(label).value;
+    const double error = RelativeError(actual.at(label).value, exact);
+    if (options_.on_approximation) options_.on_approximation({label, error, /*is_output=*/true});
+    if (options_.rtol || options_.atol || !std::isfinite(error)) continue;
+    // A last bit that a later stage changes can flip a rounding, and those flips spread until the
+    // two runs are as far from each other as each is from the exact one.
+    expected.tolerance.noise = 3 * error * LargestFiniteMagnitude(exact);
+  }
+  Compare(stage, actual);
+  for (auto& [label, expected] : expected_) expected.value = actual.at(label).value;
 }
 
 GroupKernels Checker::Instrumented(GroupKernels kernels) const {

@@ -1,8 +1,11 @@
 #include "frit/backends/compile.h"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "frit/backends/checker.h"
+#include "frit/backends/fritx/recorder.h"
+#include "frit/backends/kernel_cache.h"
 #include "frit/backends/lowering.h"
 #include "frit/ir/error.h"
 #include "frit/ir/verifier.h"
@@ -20,26 +23,57 @@ void CheckCompilable(const hlir::Graph& graph, const hlir::Backend& backend) {
 
 using SharedExecutable = std::shared_ptr<const runtime::Executable>;
 
-SharedExecutable CompileGraph(const hlir::Graph& graph, const CompileOptions& options,
-                              const std::optional<backends::Checker>& checker) {
+std::shared_ptr<runtime::ThreadPool> PoolOf(const CompileOptions& options) {
+  return options.pool ? options.pool : runtime::SharedThreadPool();
+}
+
+backends::KernelCache CacheOf(const CompileOptions& options) {
+  // An entry has no listing to dump.
+  return backends::KernelCache(options.dump_dir.empty() ? options.cache_dir : "");
+}
+
+runtime::Plan PlanGraph(const hlir::Graph& graph, const CompileOptions& options,
+                        const std::optional<backends::Checker>& checker,
+                        hlir::Artifacts& artifacts) {
   const hlir::Backend& backend = hlir::GetBackend(options.target.key);
   CheckCompilable(graph, backend);
   if (!options.dump_dir.empty()) std::filesystem::create_directories(options.dump_dir);
-  const hlir::BuildOptions build{options.target,
-                                 options.pool ? options.pool : runtime::SharedThreadPool(),
-                                 options.dump_dir, options.allow_tf32, options.kernel_images.get()};
+  const hlir::BuildOptions build{options.target, PoolOf(options), options.dump_dir,
+                                 options.allow_tf32, &artifacts};
   const std::shared_ptr<runtime::Device> device = backend.device();
-  const auto link = [&](const backends::GroupKernels& kernels) {
-    return std::make_shared<const runtime::Executable>(
-        backends::LowerToPlan(graph, kernels, *device), device, build.pool);
-  };
   const backends::GroupKernels kernels = backends::BuildKernels(graph, backend, build);
-  SharedExecutable executable = link(kernels);
+  runtime::Plan plan = backends::LowerToPlan(graph, kernels, *device);
   if (checker) {
-    checker->CheckExecutable("the run kernel by kernel", link(checker->Instrumented(kernels)));
-    checker->CheckExecutable("the executable", executable);
+    const auto check = [&](std::string_view stage, runtime::Plan checked) {
+      checker->CheckExecutable(stage, std::make_shared<const runtime::Executable>(
+                                          std::move(checked), device, build.pool));
+    };
+    check("the run kernel by kernel",
+          backends::LowerToPlan(graph, checker->Instrumented(kernels), *device));
+    check("the executable", plan);
   }
-  return executable;
+  return plan;
+}
+
+SharedExecutable CompileGraph(const hlir::Graph& graph, const CompileOptions& options,
+                              const std::optional<backends::Checker>& checker) {
+  backends::KernelCache cache = CacheOf(options);
+  runtime::Plan plan = PlanGraph(graph, options, checker, cache);
+  return std::make_shared<const runtime::Executable>(
+      std::move(plan), hlir::GetBackend(options.target.key).device(), PoolOf(options));
+}
+
+void WriteGraph(const hlir::Graph& graph, const std::string& path, CompileOptions options,
+                const std::optional<backends::Checker>& checker) {
+  Target& target = options.target;
+  if (target.arch.empty()) target.arch = hlir::GetBackend(target.key).DefaultArch();
+  backends::KernelCache cache = CacheOf(options);
+  fritx::Recorder recorder(cache);
+  const runtime::Plan plan = PlanGraph(graph, options, checker, recorder);
+  fritx::Contents contents = std::move(recorder).Finish(graph, plan);
+  contents.target = target;
+  contents.allow_tf32 = options.allow_tf32;
+  fritx::WriteContents(path, contents);
 }
 
 std::optional<backends::Checker> CheckerFor(const Module& module, const CompileOptions& options) {
@@ -54,24 +88,51 @@ passes::OptimizeOptions PassesFor(const CompileOptions& options) {
   return passes::DefaultInferenceOptimizeOptions(options.target);
 }
 
+hlir::Graph RunPassesOn(frontend::Program program, const CompileOptions& options,
+                        std::optional<backends::Checker>& checker) {
+  passes::OptimizeOptions optimize = PassesFor(options);
+  OrThrow(optimize.status);
+  checker = CheckerFor(program.module(), options);
+  if (checker) optimize.hooks.push_back(checker->Hook());
+  return OrThrow(passes::Optimize(std::move(program), {}, options.target, optimize));
+}
+
 }  // namespace
+
+std::string DefaultCacheDir() {
+  for (const auto& [variable, below] :
+       {std::pair("FRIT_CACHE_DIR", "/kernels"), std::pair("XDG_CACHE_HOME", "/frit/kernels"),
+        std::pair("HOME", "/.cache/frit/kernels")}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != '\0') return absl::StrCat(folder, below);
+  }
+  return "";
+}
 
 absl::StatusOr<SharedExecutable> Compile(frontend::Program program, const CompileOptions& options) {
   return Guard([&] {
-    passes::OptimizeOptions optimize = PassesFor(options);
-    OrThrow(optimize.status);
-    std::optional<backends::Checker> checker = CheckerFor(program.module(), options);
-    optimize.hooks.push_back({.after = [&](const passes::Pass& pass, const Module& module,
-                                           const passes::PassOutcome& outcome) {
-      if (checker && outcome.changed) checker->CheckPass(pass.name, module);
-    }});
-    return CompileGraph(OrThrow(passes::Optimize(std::move(program), {}, options.target, optimize)),
-                        options, checker);
+    std::optional<backends::Checker> checker;
+    const hlir::Graph graph = RunPassesOn(std::move(program), options, checker);
+    return CompileGraph(graph, options, checker);
   });
 }
 
 absl::StatusOr<SharedExecutable> Compile(const hlir::Graph& graph, const CompileOptions& options) {
   return Guard([&] { return CompileGraph(graph, options, CheckerFor(graph.module(), options)); });
+}
+
+absl::Status CompileToFile(frontend::Program program, const std::string& path,
+                           const CompileOptions& options) {
+  return Guard([&] {
+    std::optional<backends::Checker> checker;
+    const hlir::Graph graph = RunPassesOn(std::move(program), options, checker);
+    WriteGraph(graph, path, options, checker);
+  });
+}
+
+absl::Status CompileToFile(const hlir::Graph& graph, const std::string& path,
+                           const CompileOptions& options) {
+  return Guard([&] { WriteGraph(graph, path, options, CheckerFor(graph.module(), options)); });
 }
 
 }  // namespace frit

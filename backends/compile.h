@@ -10,9 +10,6 @@
 #include "frit/runtime/context.h"
 
 namespace frit {
-namespace hlir {
-class KernelImages;
-}  // namespace hlir
 
 struct CompileOptions {
   Target target;
@@ -27,9 +24,13 @@ struct CompileOptions {
   std::optional<CheckOptions> check;
   // Lets a GPU round the factors of f32 matmuls and convolutions to 11 significant bits.
   bool allow_tf32 = false;
-  // If not null, generated kernels are looked up here, and those that are missing are added.
-  std::shared_ptr<hlir::KernelImages> kernel_images;
+  // If not empty, a folder that keeps generated kernels from one process to the next.
+  std::string cache_dir;
 };
+
+// The `cache_dir` of the command and the Python package: `kernels` under $FRIT_CACHE_DIR, or else
+// under frit/ in the user's cache folder. Empty if there is none.
+std::string DefaultCacheDir();
 
 // The executable keeps only the weights that its kernels read. Move the program in, so that those
 // that a pass or a kernel replaces are freed.
@@ -39,5 +40,11 @@ absl::StatusOr<std::shared_ptr<const runtime::Executable>> Compile(
 // For the result of `passes::Optimize`. Runs no pass.
 absl::StatusOr<std::shared_ptr<const runtime::Executable>> Compile(
     const hlir::Graph& graph, const CompileOptions& options = {});
+
+// Writes a `.fritx` file for `LoadCompiledFile`, whole or not at all. It needs no device.
+absl::Status CompileToFile(frontend::Program program, const std::string& path,
+                           const CompileOptions& options = {});
+absl::Status CompileToFile(const hlir::Graph& graph, const std::string& path,
+                           const CompileOptions& options = {});
 
 }  // namespace frit

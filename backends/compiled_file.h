@@ -1,23 +1,25 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <string>
+#include <string_view>
 
-#include "frit/backends/compile.h"
+#include "absl/status/statusor.h"
+#include "frit/runtime/context.h"
 
-// A `.fritx` file: an optimised graph, its target, and the machine code of its generated kernels.
-// Like a program, it should come only from someone who is trusted.
 namespace frit {
 
-// Compiles the graph, which needs no device, and writes the file whole or not at all.
-absl::Status WriteCompiledFile(const std::string& path, const hlir::Graph& graph,
-                               CompileOptions options);
-
-// `Compile(graph, options)` then generates no machine code, except for a kernel that this version
-// of Frit, or this processor, would build differently.
-struct CompiledFile {
-  hlir::Graph graph;
-  CompileOptions options;
+struct CompiledFileOptions {
+  // Runs the kernels. Null means `runtime::SharedThreadPool()`.
+  std::shared_ptr<runtime::ThreadPool> pool;
+  // If set, hears when the file's code or packed weights do not suit this machine, and are remade.
+  std::function<void(std::string_view)> warn;
 };
-absl::StatusOr<CompiledFile> ReadCompiledFile(const std::string& path);
+
+// Loads what `CompileToFile` wrote. The file holds machine code, so trust it as you would a
+// program.
+absl::StatusOr<std::shared_ptr<const runtime::Executable>> LoadCompiledFile(
+    const std::string& path, const CompiledFileOptions& options = {});
 
 }  // namespace frit

@@ -247,7 +247,23 @@ class Lowering {
   absl::flat_hash_map<std::pair<const std::byte*, int64_t>, Range> constants_;
 };
 
+void AppendConstantsRead(const runtime::Plan& plan, const Steps& steps, Tensors& constants) {
+  for (const Step& step : steps) {
+    for (const Range& read : step.reads) {
+      if (read.bytes == 0 || plan.buffers[read.buffer].kind != Buffer::kConstant) continue;
+      constants.push_back(plan.constants[plan.buffers[read.buffer].index]);
+    }
+    for (const Steps& block : step.blocks) AppendConstantsRead(plan, block, constants);
+  }
+}
+
 }  // namespace
+
+Tensors ConstantsRead(const runtime::Plan& plan) {
+  Tensors constants;
+  AppendConstantsRead(plan, plan.steps, constants);
+  return constants;
+}
 
 std::vector<runtime::Port> InputPorts(const Module& module) {
   std::vector<runtime::Port> ports;

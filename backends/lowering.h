@@ -12,4 +12,7 @@ std::vector<runtime::Port> InputPorts(const Module& module);
 runtime::Plan LowerToPlan(const hlir::Graph& graph, const GroupKernels& kernels,
                           const runtime::Device& device);
 
+// The plan's constants that some step reads, with repeats.
+Tensors ConstantsRead(const runtime::Plan& plan);
+
 }  // namespace frit::backends

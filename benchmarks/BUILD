@@ -42,3 +42,13 @@ frit_cc_binary(
         "@com_github_gflags_gflags//:gflags",
     ],
 )
+
+frit_py_binary(
+    name = "python_call",
+    data = [
+        "python_call.py",
+        "//python",
+        "//tools:frit",
+    ],
+    module = "benchmarks.python_call",
+)

@@ -2,28 +2,33 @@
 
 # g++ 13 takes every reference that is reached through a handle, such as a Value, for dangling.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-dangling-reference"]
-_ABSL = Label("@com_google_absl//:absl")
+_ABSL = Label("//third_party:absl")
 _PYTHON = Label("@frit_python_env//:python")
+
+def _warnings():
+    # A consumer's compiler may have warnings that the pinned one lacks.
+    return _WARNINGS if native.repository_name() == "@" else []
 
 def frit_cc_library(name, deps = [], copts = [], **kwargs):
     """A library whose headers are included as frit/PACKAGE/FILE.h. Abseil is implied."""
     native.cc_library(
         name = name,
-        copts = _WARNINGS + copts,
+        copts = _warnings() + copts,
         include_prefix = "frit",
         strip_include_prefix = "/",
+        linkstatic = True,
         deps = deps + [_ABSL],
         **kwargs
     )
 
 def frit_cc_binary(name, deps = [], copts = [], **kwargs):
-    native.cc_binary(name = name, copts = _WARNINGS + copts, deps = deps + [_ABSL], **kwargs)
+    native.cc_binary(name = name, copts = _warnings() + copts, deps = deps + [_ABSL], **kwargs)
 
 def frit_cc_test(name, deps = [], copts = [], **kwargs):
     """A GoogleTest binary. Its own sources are not optimised, which halves their compile time."""
     native.cc_test(
         name = name,
-        copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        copts = _warnings() + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
         deps = deps + [_ABSL, Label("@com_google_googletest//:gtest_main")],
         **kwargs
     )

@@ -1,3 +1,7 @@
+load("//build_defs:rules.bzl", "frit_cc_binary")
+
+exports_files(["pretrained/compare.py"])
+
 exports_files(
     ["transformer_block.frit"],
     visibility = ["//tools:__pkg__"],
@@ -25,12 +29,16 @@ filegroup(
         "//backends:compile",
         "//backends/cpu",
         "//backends/cuda",
+        "//backends/cuda:runtime",
         "//backends/interpreter",
+        "//backends/xpu",
+        "//backends/xpu:backend",
         "//frontend:builder",
         "//frontend/autodiff",
         "//frontend/import:load",
         "//frontend/import:proto",
         "//frontend/import:text",
+        "//frontend/import/onnx",
         "//frontend/import/pt2",
         "//frontend/ops",
         "//hlir:backend",
@@ -44,5 +52,17 @@ filegroup(
         "//tools:frit",
         "//tools:main",
         "//training",
+    ],
+)
+
+# Runs a .fritx file, and links neither LLVM nor the passes.
+frit_cc_binary(
+    name = "deploy",
+    srcs = ["deploy.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//backends:compiled_file",
+        "//backends/cpu:runtime",
+        "//ir/io",
     ],
 )

@@ -16,9 +16,9 @@ frit_cc_library(
         "external_api_registry.cc",
     ],
     hdrs = [
+        "artifacts.h",
         "backend.h",
         "external_api_registry.h",
-        "kernel_images.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

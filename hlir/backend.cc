@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "absl/strings/str_join.h"
+#include "frit/hlir/artifacts.h"
 #include "frit/ir/error.h"
 
 namespace frit::hlir {
@@ -20,6 +21,11 @@ Registry& TheRegistry() {
 }
 
 }  // namespace
+
+Artifacts* NoArtifacts() {
+  static auto* artifacts = new Artifacts;
+  return artifacts;
+}
 
 bool RegisterBackend(std::string target_key, std::unique_ptr<Backend> backend) {
   const std::lock_guard lock(TheRegistry().mutex);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,7 +12,9 @@
 
 namespace frit::hlir {
 
-class KernelImages;
+class Artifacts;
+// One that keeps nothing.
+Artifacts* NoArtifacts();
 
 // What a backend and its external APIs build kernels for.
 struct BuildOptions {
@@ -22,7 +25,8 @@ struct BuildOptions {
   std::string dump_dir;
   // As in `CompileOptions`.
   bool allow_tf32 = false;
-  KernelImages* kernel_images = nullptr;
+  // Where to get machine code and packed weights.
+  Artifacts* artifacts = NoArtifacts();
 };
 
 // A kernel, and the values to pass it. Each is dense, is aligned only to its elements' size, and
@@ -75,6 +79,11 @@ class Backend {
   virtual std::vector<BuiltKernel> Build(const std::vector<Group>& groups,
                                          const BuildOptions& options) const = 0;
   virtual std::shared_ptr<runtime::Device> device() const { return runtime::HostDevice(); }
+
+  // What an empty `arch` stands for on this machine. A `.fritx` file records it.
+  virtual std::string DefaultArch() const { return ""; }
+  // Running totals for the whole process, by name. `frit bench` prints what one run adds.
+  virtual std::map<std::string, int64_t> Counters() const { return {}; }
 };
 
 // Returns true, so that it can initialise a static in a target with `alwayslink`.

@@ -99,7 +99,7 @@ Worst CompareFloats(const Tensor& actual, const Tensor& expected, const Toleranc
   const double scale = std::max({LargestFiniteMagnitude(expected), tolerance.least_scale,
                                  FormatOf(expected.dtype()).smallest_normal});
   const auto bound = [&](double magnitude) {
-    if (!is_explicit) return fraction * std::max(scale, magnitude);
+    if (!is_explicit) return fraction * std::max(scale, magnitude) + tolerance.noise;
     return tolerance.atol.value_or(1e-8) + tolerance.rtol.value_or(1e-5) * magnitude;
   };
   const std::vector<double> got = actual.ToDoubles();
@@ -173,6 +173,17 @@ SummedTerms SummedTermsOf(Value value) {
     op = op->operand(0).producer();
   }
   return {};
+}
+
+double SummedTerms::ScaleOf(const Tensor& term, int64_t count) const {
+  const double largest = LargestFiniteMagnitude(term);
+  if (term.num_elements() <= count || count == 0 || largest == 0) return factor * largest;
+  double squares = 0;
+  for (double value : term.ToDoubles()) {
+    if (std::abs(value) <= largest) squares += (value / largest) * (value / largest);
+  }
+  const double walk = std::sqrt(squares / count);
+  return factor * largest * std::max(walk, 1.0);
 }
 
 double LargestFiniteMagnitude(const Tensor& tensor) {

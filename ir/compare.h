@@ -28,6 +28,8 @@ struct Tolerance {
   int64_t num_ops = 1;
   // Stands in for the largest value where that is smaller, as it is when a sum cancels.
   double least_scale = 0;
+  // Added to the default bound, for a computation that is lossy by design.
+  double noise = 0;
 };
 
 // The default bound for what these ops compute, looking into composites and blocks.
@@ -44,6 +46,9 @@ std::optional<std::string> FindMismatch(const Tensor& actual, const Tensor& expe
 struct SummedTerms {
   Values terms;
   double factor = 1;
+
+  // The size that each of `count` sums has when this term's elements do not happen to cancel.
+  double ScaleOf(const Tensor& term, int64_t count) const;
 };
 SummedTerms SummedTermsOf(Value value);
 

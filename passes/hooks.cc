@@ -109,10 +109,11 @@ PassHook PassTimer(std::function<void(std::string_view)> write_line) {
                         const Module& module) { *ops_before = module.body().AllOps().size(); },
           .after =
               [=](const Pass& pass, const Module& module, const PassOutcome& outcome) {
-                write_line(absl::StrFormat("%-36s %9.3f ms %7d -> %7d ops%s", pass.name,
+                write_line(absl::StrFormat("%-36s %9.3f ms %7d -> %7d ops%s%s", pass.name,
                                            1e3 * outcome.seconds, ops_before->load(),
                                            module.body().AllOps().size(),
-                                           outcome.changed ? "" : " (no change)"));
+                                           outcome.changed ? "" : " (no change)",
+                                           outcome.note.empty() ? "" : ": " + outcome.note));
               }};
 }
 

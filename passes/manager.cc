@@ -28,9 +28,10 @@ void CheckCapability(const Capability& capability, const Module& module) {
                      ", but the program has version ", version));
 }
 
-PassOutcome RunPass(const Pass& pass, Module& module, const PassContext& context) {
+PassOutcome RunPass(const Pass& pass, Module& module, PassContext context) {
   const auto start = std::chrono::steady_clock::now();
   PassOutcome outcome;
+  context.note = [&](std::string note) { outcome.note = std::move(note); };
   try {
     for (const Capability& capability : pass.capabilities) CheckCapability(capability, module);
     outcome.changed = pass.run(module, context);

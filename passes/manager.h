@@ -13,6 +13,7 @@ struct PassOutcome {
   bool changed = false;
   // Of the pass and the verification after it, without hooks.
   double seconds = 0;
+  std::string note;
 };
 
 // Watches passes from outside. Either function may be null, and stops the passes by throwing.

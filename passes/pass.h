@@ -20,6 +20,8 @@ struct PassContext {
   std::string check_fusion_accuracy;
   // Whether TransToCustomCallPass is among the passes. If not, no composite may outlast them.
   bool use_custom_call = true;
+  // Takes a few words on what the pass did, for its `PassOutcome`.
+  std::function<void(std::string)> note = [](const std::string&) {};
 };
 
 // A version of an op that a pass accepts, such as {"fc_xpu", kEqual, 0}.
@@ -38,6 +40,8 @@ struct Pass {
   // Returns whether it changed anything. It reaches into nested blocks, and throws on failure.
   std::function<bool(Module&, const PassContext&)> run;
   std::vector<Capability> capabilities;
+  // Whether it changes results by design. A check then measures the composites that it makes.
+  bool is_lossy = false;
 };
 
 // Returns true, so that it can initialise a static in a target with `alwayslink`.

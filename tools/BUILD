@@ -45,8 +45,10 @@ frit_cc_library(
     deps = [
         "//backends/cpu",
         "//backends/interpreter",
+        "//backends/xpu",
         "//frontend/import:proto",
         "//frontend/import:text",
+        "//frontend/import/onnx",
         "//frontend/import/pt2",
     ] + select({
         "@cuda//:found": ["//backends/cuda"],

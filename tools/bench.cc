@@ -7,7 +7,7 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
-#include "frit/hlir/graph.h"
+#include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
@@ -32,6 +32,8 @@ struct Measurement {
   int64_t constant_bytes = 0;
   int64_t arena_bytes = 0;
   std::vector<runtime::KernelTime> kernels;
+  // What the target counts in one run.
+  std::map<std::string, int64_t> counters;
 };
 
 template <typename Work>
@@ -87,6 +89,7 @@ Measurement Measure(const std::string& model_path) {
   Measurement result{.threads = pool->num_threads()};
   Model model;
   result.compile_ms = Milliseconds([&] { model = LoadModelToRun(model_path); });
+  const hlir::Backend& backend = hlir::GetBackend(model.target().key);
   result.weight_bytes = WeightBytes(model.module());
   const Tensors inputs = InAlignedMemory(InputsFor(model));
   model.inputs.reset();
@@ -110,6 +113,10 @@ Measurement Measure(const std::string& model_path) {
   result.constant_bytes = executable.constant_bytes();
   result.arena_bytes = executable.arena_bytes();
 
+  std::map<std::string, int64_t> before = backend.Counters();
+  run();
+  for (const auto& [name, total] : backend.Counters()) result.counters[name] = total - before[name];
+
   runtime::Profiler profiler(executable);
   Repeat(FLAGS_seconds / 5, 3, 1000, [&] { run(&profiler); });
   result.kernels = profiler.Report();
@@ -127,7 +134,8 @@ std::string AsJson(const Measurement& result) {
       {"median_ms", result.median_ms},       {"runs", result.runs},
       {"threads", result.threads},           {"peak_rss_bytes", result.peak_rss_bytes},
       {"weight_bytes", result.weight_bytes}, {"constant_bytes", result.constant_bytes},
-      {"arena_bytes", result.arena_bytes},   {"kernels", kernels}};
+      {"arena_bytes", result.arena_bytes},   {"kernels", kernels},
+      {"counters", result.counters}};
   return json.dump() + "\n";
 }
 
@@ -156,7 +164,7 @@ std::string KernelTable(const std::vector<runtime::KernelTime>& kernels) {
 }
 
 std::string AsText(const Measurement& result) {
-  return absl::StrFormat(
+  std::string text = absl::StrFormat(
       "%s\n"
       "compile      %.1f ms, to %d kernels\n"
       "median run   %.4f ms, of %d runs on %d threads\n"
@@ -164,10 +172,16 @@ std::string AsText(const Measurement& result) {
       KernelTable(result.kernels), result.compile_ms, result.kernels.size(), result.median_ms,
       result.runs, result.threads, result.peak_rss_bytes / 1e6, result.weight_bytes / 1e6,
       result.arena_bytes / 1e6);
+  for (const auto& [name, count] : result.counters) {
+    absl::StrAppendFormat(&text, "%s: %d in each run\n", name, count);
+  }
+  return text;
 }
 
 std::string Bench(const std::string& model_path) {
   Require(FLAGS_seconds >= 0, "--seconds must be zero or more");
+  // So the compile time is a cold one, unless the flag is given.
+  gflags::SetCommandLineOptionWithMode("kernel_cache", "false", gflags::SET_FLAGS_DEFAULT);
   const Measurement result = Measure(model_path);
   return FLAGS_json ? AsJson(result) : AsText(result);
 }
@@ -175,11 +189,10 @@ std::string Bench(const std::string& model_path) {
 }  // namespace
 
 Command BenchCommand() {
-  return {
-      .name = "bench",
-      .summary = "Measures a model's compile time, run time, memory and kernels.",
-      .flags = WithModelFlags({"seconds", "json", "train", "precision", "threads", "dump_kernels"}),
-      .run = Bench};
+  return {.name = "bench",
+          .summary = "Measures a model's compile time, run time, memory and kernels.",
+          .flags = WithBuildFlags({"seconds", "json", "train", "precision"}),
+          .run = Bench};
 }
 
 }  // namespace frit::tools

@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <iostream>
+#include <map>
 
+#include "absl/strings/str_format.h"
 #include "frit/ir/error.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
@@ -13,6 +16,25 @@ DEFINE_double(atol, 1e-8, "See --rtol.");
 namespace frit::tools {
 namespace {
 
+std::string ErrorTable(std::vector<Approximation> found) {
+  if (found.empty()) return "";
+  std::map<std::string, double> outputs;
+  std::ranges::stable_sort(found, [](const Approximation& a, const Approximation& b) {
+    return !a.is_output && (b.is_output || a.error > b.error);
+  });
+  std::string text =
+      "Quantisation error of each op on exact operands, as a fraction of its largest f32 value:\n";
+  for (const auto& [what, error, is_output] : found) {
+    // The last lossy pass has the total.
+    if (is_output) outputs[what] = error;
+    if (!is_output) absl::StrAppendFormat(&text, "  %.2e  %s\n", error, what);
+  }
+  text += "And of the whole model:\n";
+  for (const auto& [what, error] : outputs)
+    absl::StrAppendFormat(&text, "  %.2e  %s\n", error, what);
+  return text;
+}
+
 std::string Check(const std::string& model_path) {
   Require(FLAGS_rtol >= 0 && FLAGS_atol >= 0, "--rtol and --atol must be zero or more");
   Model model = LoadModel(model_path);
@@ -21,10 +43,13 @@ std::string Check(const std::string& model_path) {
   // A large model takes minutes, so progress goes to the standard error as it is made.
   const auto report = [](std::string_view stage) { std::cerr << "agrees: " << stage << "\n"; };
   options.check = {.inputs = std::move(model.inputs), .on_agreement = report};
+  std::vector<Approximation> found;
+  options.check->on_approximation = [&](const Approximation& one) { found.push_back(one); };
   if (!IsDefault("rtol")) options.check->rtol = FLAGS_rtol;
   if (!IsDefault("atol")) options.check->atol = FLAGS_atol;
   OrThrow(Compile(std::move(model.program), options));
-  return "Every pass and every kernel agrees with the reference interpreter.\n";
+  return ErrorTable(std::move(found)) +
+         "Every pass and every kernel agrees with the reference interpreter.\n";
 }
 
 }  // namespace
@@ -32,7 +57,7 @@ std::string Check(const std::string& model_path) {
 Command CheckCommand() {
   return {.name = "check",
           .summary = "Names the first pass or kernel that changes a model's results.",
-          .flags = WithModelFlags({"rtol", "atol", "threads", "dump_kernels"}),
+          .flags = WithBuildFlags({"rtol", "atol"}),
           .run = Check};
 }
 

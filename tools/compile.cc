@@ -1,5 +1,4 @@
 #include "absl/strings/match.h"
-#include "frit/backends/compiled_file.h"
 #include "frit/ir/error.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
@@ -10,13 +9,19 @@ DECLARE_string(output);
 namespace frit::tools {
 namespace {
 
-std::string CompileToFile(const std::string& model_path) {
+std::string Save(const std::string& model_path) {
   Require(absl::EndsWithIgnoreCase(FLAGS_output, ".fritx"),
           "`frit compile` needs --output, with a name that ends in .fritx");
-  const CompileOptions options = CompileOptionsFromFlags();
-  const hlir::Graph graph = OrThrow(
-      passes::Optimize(LoadModel(model_path).program, {}, options.target, PassesFromFlags()));
-  OrThrow(WriteCompiledFile(FLAGS_output, graph, options));
+  Model model = LoadModelToRun(model_path);
+  CompileOptions options = CompileOptionsFromFlags();
+  if (model.compiled) {
+    // It is fitted to this machine and this version of Frit, within the same instruction set.
+    model.compiled->UnpackAll();
+    options.target = model.compiled->target();
+    options.allow_tf32 = model.compiled->allows_tf32();
+  }
+  OrThrow(model.compiled ? CompileToFile(model.compiled->graph(), FLAGS_output, options)
+                         : CompileToFile(std::move(model.program), FLAGS_output, options));
   return "";
 }
 
@@ -25,8 +30,8 @@ std::string CompileToFile(const std::string& model_path) {
 Command CompileCommand() {
   return {.name = "compile",
           .summary = "Compiles a model to a .fritx file, which run and bench take.",
-          .flags = WithModelFlags({"output", "threads", "dump_kernels"}),
-          .run = CompileToFile};
+          .flags = WithBuildFlags({"output"}),
+          .run = Save};
 }
 
 }  // namespace frit::tools

@@ -101,34 +101,42 @@ def test_compile_writes_a_file_that_runs_with_no_pass(flags):
     assert frit(f"compile m.frit {flags} --output=m.fritx") == ""
     assert outputs_of("m.fritx") == {"y": [22, 6]}
     assert call("run m.fritx --time_passes").stderr == ""
-    assert "gather" in frit("bench m.fritx --seconds=0")
+    assert "median run" in frit("bench m.fritx --seconds=0")
     assert "out of range" in call("run m.fritx --inputs=outside.safetensors").stderr
-
-
-def test_a_compiled_file_brings_its_machine_code():
-    frit("compile m.frit --output=m.fritx --dump_kernels=first")
-    frit("run m.fritx --dump_kernels=second")
-    assert Path("first/kernel_0.s").read_text() and not Path("second/kernel_0.s").read_text()
 
 
 def test_a_compiled_file_is_refused_if_it_has_changed():
     frit("compile m.frit --output=m.fritx")
-    parts = load_file("m.fritx")
-    save_file(parts | {"image.0": parts["image.0"][:-1]}, "damaged.fritx")
-    save_file(parts | {"fritx_version": np.frombuffer(b"2", np.uint8)}, "newer.fritx")
-    save_file({"graph": parts["graph"]}, "other.fritx")
-    Path("cut.fritx").write_bytes(Path("m.fritx").read_bytes()[:-9])
+    whole = Path("m.fritx").read_bytes()
+    Path("damaged.fritx").write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    Path("newer.fritx").write_bytes(whole[:8] + b"\2" + whole[9:])
+    Path("other.fritx").write_bytes(Path("m.frit").read_bytes())
+    Path("cut.fritx").write_bytes(whole[:-9])
     for line, cause in [
         ("run damaged.fritx", "damaged.fritx: the file is damaged"),
         ("run newer.fritx", "format version 2"),
         ("run other.fritx", "not a file that `frit compile` wrote"),
-        ("run cut.fritx", "cut.fritx"),
+        ("run cut.fritx", "cut.fritx: the file is truncated"),
         ("run m.fritx --fetch=rows", "--fetch cannot change it"),
-        ("opt m.fritx", "only run and bench"),
+        ("opt m.fritx", "only run, bench and compile"),
         ("compile m.frit", "needs --output"),
     ]:
         done = call(line)
         assert done.returncode == 1 and cause in done.stderr, done.stderr
+
+
+def test_kernels_are_cached_on_the_disk_unless_that_is_off(monkeypatch):
+    monkeypatch.setenv("FRIT_CACHE_DIR", "cache")
+    frit("run m.frit --kernel_cache=false")
+    frit("bench m.frit --seconds=0")
+    assert not Path("cache").exists()
+    assert outputs_of("m.frit") == {"y": [22, 6]}
+    entries = {path: path.stat().st_ino for path in Path("cache").rglob("*.kernel")}
+    assert entries and outputs_of("m.frit") == {"y": [22, 6]}
+    assert all(path.stat().st_ino == inode for path, inode in entries.items())
+    for path in entries:
+        path.write_bytes(path.read_bytes()[:-1])
+    assert outputs_of("m.frit") == {"y": [22, 6]}
 
 
 def test_bench_prints_only_json():

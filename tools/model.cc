@@ -31,6 +31,8 @@ DEFINE_bool(train, false,
 DEFINE_string(precision, "f32", "bf16 gives a training step's products bf16 operands.");
 DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.");
 DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
+DEFINE_bool(kernel_cache, true,
+            "Keep generated kernels on the disk, under $FRIT_CACHE_DIR or ~/.cache/frit.");
 
 namespace frit::tools {
 
@@ -56,8 +58,16 @@ std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) 
   return own;
 }
 
+std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own) {
+  own.insert(own.end(), {"threads", "dump_kernels", "kernel_cache"});
+  return WithModelFlags(std::move(own));
+}
+
+Target Model::target() const { return compiled ? compiled->target() : TargetFromFlags(); }
+
 Model LoadModel(const std::string& path) {
-  Require(!IsCompiledFile(path), path, " is compiled already, and only run and bench take it");
+  Require(!IsCompiledFile(path), path,
+          " is compiled already, and only run, bench and compile take it");
   Model model;
   frontend::LoadOptions options{.warn = Warn};
   if (!FLAGS_inputs.empty()) {
@@ -81,21 +91,18 @@ Model LoadModel(const std::string& path) {
 
 Model LoadModelToRun(const std::string& path) {
   if (!IsCompiledFile(path)) return LoadModel(path);
-  for (std::string_view flag : WithModelFlags({"train", "precision"})) {
+  for (std::string_view flag : WithModelFlags({"train", "precision", "dump_kernels"})) {
     Require(flag == "inputs" || IsDefault(std::string(flag).c_str()), path,
             " is compiled already, so --", flag, " cannot change it");
   }
-  Model model{.compiled = OrThrow(ReadCompiledFile(path))};
+  Model model{.compiled = std::make_unique<fritx::LoadedFile>(path)};
   if (!FLAGS_inputs.empty()) model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
   return model;
 }
 
 std::shared_ptr<const runtime::Executable> CompileToRun(Model model) {
   if (!model.compiled) return OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
-  auto& [graph, options] = *model.compiled;
-  options.pool = PoolFromFlags();
-  options.dump_dir = FLAGS_dump_kernels;
-  return OrThrow(Compile(graph, options));
+  return model.compiled->Link({.pool = PoolFromFlags(), .warn = Warn});
 }
 
 Tensors InputsFor(const Model& model) {
@@ -149,7 +156,8 @@ CompileOptions CompileOptionsFromFlags() {
                          .pool = PoolFromFlags(),
                          .dump_dir = FLAGS_dump_kernels,
                          .optimize = PassesFromFlags(),
-                         .allow_tf32 = FLAGS_allow_tf32};
+                         .allow_tf32 = FLAGS_allow_tf32,
+                         .cache_dir = FLAGS_kernel_cache ? DefaultCacheDir() : ""};
   const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
   if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes) {

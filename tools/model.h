@@ -5,15 +5,18 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/backends/compiled_file.h"
+#include "frit/backends/compile.h"
+#include "frit/backends/fritx/loaded_file.h"
 #include "frit/ir/error.h"
 #include "frit/training/step.h"
 
 // What the commands share: the model, its inputs and the options that the flags give.
 namespace frit::tools {
 
-// `own`, and then the flags that the functions below read, except --threads and --dump_kernels.
+// `own`, and then the flags that the functions below read, except those that `WithBuildFlags` adds.
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own);
+// The same, for a command that builds kernels.
+std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own);
 
 struct Model {
   // With --weights, --fetch and --train applied.
@@ -21,9 +24,10 @@ struct Model {
   // From --inputs.
   std::optional<NamedTensors> inputs;
   // In place of the program.
-  std::optional<CompiledFile> compiled;
+  std::unique_ptr<fritx::LoadedFile> compiled;
 
-  const Module& module() const { return compiled ? compiled->graph.module() : program.module(); }
+  Target target() const;
+  const Module& module() const { return compiled ? compiled->graph().module() : program.module(); }
 };
 Model LoadModel(const std::string& path);
 // This also takes a .fritx file, with none of the flags that would change it.

@@ -55,7 +55,7 @@ std::string Run(const std::string& model_path) {
 Command RunCommand() {
   return {.name = "run",
           .summary = "Compiles a model and runs it once.",
-          .flags = WithModelFlags({"outputs", "threads", "dump_kernels"}),
+          .flags = WithBuildFlags({"outputs"}),
           .run = Run};
 }
 

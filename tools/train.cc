@@ -237,15 +237,15 @@ std::string Train(const std::string& model_path) {
 }  // namespace
 
 Command TrainCommand() {
-  return {
-      .name = "train",
-      .summary = "Trains a model whose first output is its loss.",
-      .flags = {"data",         "steps",    "shuffle",    "seed",         "optimizer", "lr",
-                "warmup_steps", "schedule", "min_lr",     "weight_decay", "no_decay",  "freeze",
-                "momentum",     "nesterov", "beta1",      "beta2",        "eps",       "accumulate",
-                "clip_norm",    "save",     "save_every", "resume",       "log_every", "weights",
-                "target",       "arch",     "threads",    "dump_kernels", "precision"},
-      .run = Train};
+  return {.name = "train",
+          .summary = "Trains a model whose first output is its loss.",
+          .flags = {"data",       "steps",        "shuffle",      "seed",         "optimizer",
+                    "lr",         "warmup_steps", "schedule",     "min_lr",       "weight_decay",
+                    "no_decay",   "freeze",       "momentum",     "nesterov",     "beta1",
+                    "beta2",      "eps",          "accumulate",   "clip_norm",    "save",
+                    "save_every", "resume",       "log_every",    "weights",      "target",
+                    "arch",       "threads",      "dump_kernels", "kernel_cache", "precision"},
+          .run = Train};
 }
 
 }  // namespace frit::tools

@@ -4,21 +4,55 @@ package(default_visibility = ["//backends/cpu:__subpackages__"])
 
 frit_cc_library(
     name = "cpu",
+    srcs = ["register_generator.cc"],
+    hdrs = ["fingerprint.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":runtime",
+        "//backends/cpu/codegen",
+        "//backends/cpu/onednn",
+        "@llvm",
+    ],
+    alwayslink = True,
+)
+
+# Runs .fritx files for the CPU, without LLVM and the passes.
+frit_cc_library(
+    name = "runtime",
     srcs = [
         "cpu_backend.cc",
         "routines.cc",
     ],
-    hdrs = ["routines.h"],
+    hdrs = [
+        "code_generator.h",
+        "routines.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        "//backends/cpu/codegen",
-        "//backends/cpu/onednn",
+        ":generated_kernel",
+        ":isa",
+        "//backends:compiled_file",
+        "//backends/cpu/onednn:apis",
         "//hlir:backend",
         "//hlir/kernel",
         "//hlir/kernel:overwriting",
         "//ir/io",
     ],
     alwayslink = True,
+)
+
+# A hash of all the code that generates kernels, which keys the disk cache.
+genrule(
+    name = "fingerprint",
+    srcs = [
+        ":generated_kernel",
+        "//backends/cpu/codegen",
+        "//hlir/kernel",
+        "//ir",
+        "//ir:tensor",
+    ],
+    outs = ["fingerprint.h"],
+    cmd = """echo "#define FRIT_CODEGEN_FINGERPRINT \\"$$(cat $(SRCS) | sha256sum | cut -c1-32)\\"" >$@""",
 )
 
 frit_cc_library(

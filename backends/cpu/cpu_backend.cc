@@ -3,13 +3,13 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "frit/backends/cpu/codegen/generate.h"
+#include "frit/backends/cpu/code_generator.h"
 #include "frit/backends/cpu/onednn/pipeline.h"
 #include "frit/backends/cpu/routines.h"
+#include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
 #include "frit/hlir/kernel/overwriting.h"
-#include "frit/hlir/kernel_images.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 
@@ -62,13 +62,18 @@ struct Job {
   absl::Status status;
 };
 
-KernelCode CodeFor(const Job& job, const Isa& isa, hlir::KernelImages* images,
+KernelCode CodeFor(const Job& job, const Isa& isa, hlir::Artifacts& artifacts,
                    std::string* listing) {
-  const auto generate = [&] { return GenerateKernel(job.form, job.streams, isa, listing); };
-  if (images == nullptr) return generate();
+  const CodeGenerator& generator = TheCodeGenerator();
+  const auto generate = [&] {
+    Require(generator.generate != nullptr,
+            "there is no stored code for its kernel, and this binary has no code generator; run "
+            "this version's `frit compile` on the file");
+    return SerializeKernelCode(generator.generate(job.form, job.streams, isa, listing));
+  };
   const std::string key = absl::StrCat(kKernelCodeVersion, " ", isa.name, " ",
                                        absl::StrJoin(job.streams, ""), "\n", ToString(job.form));
-  return ParseKernelCode(images->Get(key, [&] { return SerializeKernelCode(generate()); }));
+  return ParseKernelCode(artifacts.Code(key, [&] { return generator.fingerprint; }, generate));
 }
 
 std::vector<std::pair<int, int>> OverwritablePairs(const hlir::KernelForm& form) {
@@ -130,7 +135,7 @@ class CpuBackend : public hlir::Backend {
         const bool dumps = !options.dump_dir.empty();
         std::string listing;
         const auto kernel =
-            LoadKernel(CodeFor(job, isa, options.kernel_images, dumps ? &listing : nullptr),
+            LoadKernel(CodeFor(job, isa, *options.artifacts, dumps ? &listing : nullptr),
                        num_threads, OverwritablePairs(job.form));
         for (size_t group : job.groups) built[group].kernel = kernel;
         if (!dumps) return;
@@ -145,9 +150,17 @@ class CpuBackend : public hlir::Backend {
     }
     return built;
   }
+
+  std::string DefaultArch() const override { return std::string(IsaOf({}).name); }
 };
 
 const bool kRegistered = hlir::RegisterBackend("cpu", std::make_unique<CpuBackend>());
 
 }  // namespace
+
+CodeGenerator& TheCodeGenerator() {
+  static auto* generator = new CodeGenerator;
+  return *generator;
+}
+
 }  // namespace frit::cpu

@@ -4,13 +4,24 @@ package(default_visibility = ["//backends/cuda:__subpackages__"])
 
 frit_cc_library(
     name = "cuda",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":runtime",
+        "//backends/cuda/libraries",
+    ],
+)
+
+# Runs .fritx files for a GPU, without the passes.
+frit_cc_library(
+    name = "runtime",
     srcs = ["cuda_backend.cc"],
     visibility = ["//visibility:public"],
     deps = [
         ":generated_kernel",
+        "//backends:compiled_file",
         "//backends/cuda/codegen",
         "//backends/cuda/driver",
-        "//backends/cuda/libraries",
+        "//backends/cuda/libraries:apis",
         "//hlir:backend",
         "//hlir:builtin_apis",
         "//hlir/kernel",

@@ -97,8 +97,7 @@ class KernelBuilder {
                                   text));
     };
     dump(".cu", job.launch->source);
-    if (options_.kernel_images != nullptr) job.function->Compile(*options_.kernel_images);
-    job.function->Compile();
+    job.function->Compile(*options_.artifacts);
     dump(".txt", absl::StrCat(job.launch->blocks, " blocks of ", job.launch->threads, " threads\n",
                               job.function->report()));
   }
@@ -134,6 +133,8 @@ class CudaBackend : public hlir::Backend {
   }
 
   std::shared_ptr<runtime::Device> device() const override { return GpuDevice(); }
+
+  std::string DefaultArch() const override { return ArchOf({}); }
 };
 
 const bool kRegistered = hlir::RegisterBackend("cuda", std::make_unique<CudaBackend>());

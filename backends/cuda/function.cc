@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "frit/backends/cuda/driver/driver.h"
 #include "frit/backends/cuda/driver/nvrtc.h"
 #include "frit/ir/error.h"
@@ -28,6 +29,17 @@ std::string LogOf(nvrtcProgram program) {
   return log;
 }
 
+// With contraction, x * scale - max(x * scale) would not be zero at the maximum.
+constexpr const char* kOptions[] = {"--fmad=false", "--minimal", "--std=c++17",
+                                    "--disable-warnings", "-Xptxas=-v"};
+
+std::string NameGenerator() {
+  int major = 0;
+  int minor = 0;
+  FRIT_NVRTC_CALL(nvrtcVersion, &major, &minor);
+  return absl::StrCat("NVRTC ", major, ".", minor, " ", absl::StrJoin(kOptions, " "));
+}
+
 std::string RunNvrtc(const std::string& source, const std::string& arch, bool favours_registers,
                      std::string& log) {
   nvrtcProgram program = nullptr;
@@ -36,9 +48,8 @@ std::string RunNvrtc(const std::string& source, const std::string& arch, bool fa
     WarnOnFailure([&] { FRIT_NVRTC_CALL(nvrtcDestroyProgram, &program); });
   };
   const std::string arch_option = "--gpu-architecture=" + arch;
-  // With contraction, x * scale - max(x * scale) would not be zero at the maximum.
-  std::vector<const char*> options = {arch_option.c_str(), "--fmad=false",       "--minimal",
-                                      "--std=c++17",       "--disable-warnings", "-Xptxas=-v"};
+  std::vector<const char*> options(std::begin(kOptions), std::end(kOptions));
+  options.push_back(arch_option.c_str());
   if (favours_registers) options.push_back("-Xptxas=--minnctapersm=1");
   const nvrtcResult result =
       Nvrtc().nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
@@ -97,9 +108,9 @@ const std::string& Function::Compile() {
   return image_;
 }
 
-void Function::Compile(hlir::KernelImages& images) {
-  const std::string& image =
-      images.Get(absl::StrCat(arch_, "\n", source_), [&] { return Compile(); });
+void Function::Compile(hlir::Artifacts& artifacts) {
+  const std::string image =
+      artifacts.Code(absl::StrCat(arch_, "\n", source_), NameGenerator, [&] { return Compile(); });
   const std::lock_guard lock(mutex_);
   if (image_.empty()) image_ = image;
 }

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "frit/backends/cuda/codegen/plan.h"
-#include "frit/hlir/kernel_images.h"
+#include "frit/hlir/artifacts.h"
 #include "frit/ir/target.h"
 
 namespace frit::cuda {
@@ -24,7 +24,7 @@ class Function {
   // Runs NVRTC, unless there is an image already.
   const std::string& Compile();
   // Takes the image from there, or else compiles it and puts it there.
-  void Compile(hlir::KernelImages& images);
+  void Compile(hlir::Artifacts& artifacts);
   // What the assembler said of registers and spills.
   const std::string& report() const { return report_; }
   CUfunction Load();

@@ -9,7 +9,10 @@ frit_cc_library(
     hdrs = glob(["*.h"]),
     copts = ["-O1"],
     visibility = ["//visibility:public"],
-    deps = ["//frontend/ops"],
+    deps = [
+        "//frontend/ops",
+        "//ir:rewriter",
+    ],
     alwayslink = True,
 )
 

@@ -21,6 +21,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":load",
+        "//frontend/autodiff",
         "//frontend/ops",
         "//ir/text",
     ],
@@ -34,6 +35,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":load",
+        "//frontend/autodiff",
         "//frontend/ops",
         "//ir/proto",
     ],

@@ -94,6 +94,9 @@ const bool kRegistered = [] {
   // run_decompositions() leaves the second.
   Define("scalar_tensor.default|prims.scalar_tensor.default(Scalar s, " FRIT_TENSOR_OPTIONS ")",
          [](const Op& op) { return AsTensor(op.module(), op["s"], DTypeOr(op, DType::kF32)); });
+  Define(
+      "prims.convert_element_type.default(Tensor a, DType dtype)",
+      [](const Op& op) { return Cast(op["a"].value(), op["dtype"].dtype()); }, kElementwise);
   Define("zero.default(Tensor self)", Filled<0>);
   Define("fill.Scalar|fill.Tensor(Tensor self, Operand value)", Overwrite);
   Define("copy.default(Tensor self, Operand src, bool non_blocking=False)", Overwrite);

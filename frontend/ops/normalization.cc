@@ -178,7 +178,7 @@ const bool kRegistered = [] {
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool training, float momentum, float eps, bool cudnn_enabled",
              [](const Op& op) { return BatchNorm(op)[0]; });
-  DefineNorm("native_batch_norm.default",
+  DefineNorm("native_batch_norm.default|_native_batch_norm_legit.default",
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool training, float momentum, float eps",
              NativeBatchNorm);

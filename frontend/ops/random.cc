@@ -57,6 +57,19 @@ Value Bernoulli(const Op& op) {
   return Cast(Less(Draw(op, x.shape()), AsTensor(op.module(), p, DType::kF32)), x.dtype());
 }
 
+// Ties among keys of 63 bits are too rare to matter.
+Value Permutation(const Op& op) {
+  const Value keys = Call(op.module(), "aten.randint.default",
+                          {Scalar::Highest(DType::kI64),
+                           Ints{op["n"].integer()},
+                           DType::kI64,
+                           {},
+                           {},
+                           {},
+                           op["stream"]});
+  return Cast(Argsort(keys, 0, /*descending=*/false), DTypeOr(op, DType::kI64));
+}
+
 // A mask of `shape` is drawn only in training.
 Value Dropout(const Op& op, const Shape& shape) {
   const Value x = op["input"].value();
@@ -99,6 +112,7 @@ const bool kRegistered = [] {
       Normal);
   define_random("randint.default(int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
   define_random("randint.low(int low, int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
+  define_random("randperm.default(int n, " FRIT_TENSOR_OPTIONS, Permutation);
   return true;
 }();
 

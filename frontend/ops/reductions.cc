@@ -142,6 +142,19 @@ Value PairwiseDistances(const Op& op) {
               op["x1"].value().dtype());
 }
 
+// Of each pair of rows i < j, in row-major order.
+Value CondensedDistances(const Op& op) {
+  const Value x = op["self"].value();
+  Require(x.rank() == 2, "needs a matrix, not ", x.type());
+  const int64_t rows = x.size(0);
+  const Value square = Flatten(Call(op.module(), "aten.cdist.default", {x, x, op["p"]}));
+  Values pieces = {Narrow(square, 0, 0, 0)};
+  for (int64_t row = 0; row + 1 < rows; ++row) {
+    pieces.push_back(Narrow(square, 0, row * (rows + 1) + 1, rows - row - 1));
+  }
+  return Join(std::move(pieces), 0);
+}
+
 const bool kRegistered = [] {
   using enum ScalarOp;
   Define("sum.default(Tensor self, DType? dtype=None)", Accumulate<kAdd>, kPrefersF32);
@@ -190,6 +203,8 @@ const bool kRegistered = [] {
       "cdist.default|_cdist_forward.default(Tensor x1, Tensor x2, float p=2.0, int? "
       "compute_mode=None)",
       PairwiseDistances, kPrefersF32);
+  Define("pdist.default|_pdist_forward.default(Tensor self, float p=2)", CondensedDistances,
+         kPrefersF32);
   return true;
 }();
 

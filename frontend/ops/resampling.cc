@@ -154,58 +154,6 @@ void DefineUpsample(std::string_view symbol) {
          Upsample<kMode, kCount>);
 }
 
-// One of the grid's coordinates, from [-1, 1] to pixels.
-Value GridCoordinate(const Op& op, int64_t which, int64_t size) {
-  enum Padding : uint8_t { kZeros, kBorder, kReflection };
-  const int64_t padding = op["padding_mode"].integer();
-  Require(padding >= kZeros && padding <= kReflection, "'padding_mode' must be 0, 1 or 2");
-  const Value grid = Widen(op["grid"].value());
-  const double margin = Flag(op, "align_corners") ? 0 : 0.5;
-  const double extent = static_cast<double>(size - 1) + 2 * margin;
-  Value offset = (Narrow(grid, 3, which, 1) + 1) * (extent / 2);
-  if (padding == kReflection && extent > 0)
-    offset = extent - Abs(extent - Abs(offset) % (2 * extent));
-  const Value position = margin == 0 ? offset : offset - margin;
-  return padding == kZeros ? position : Min(Max(position, 0), size - 1);
-}
-
-Value GridSample(const Op& op) {
-  const Value input = RequireFloat(op["input"].value());
-  const Value grid = op["grid"].value();
-  const int64_t mode = op["interpolation_mode"].integer();
-  if (input.rank() != 4 || (mode != 0 && mode != 1)) {
-    Unsupported("only bilinear and nearest sampling of an image of four axes is implemented");
-  }
-  Require(grid.rank() == 4 && grid.size(0) == input.size(0) && grid.size(3) == 2, "grid ",
-          grid.type(), " does not fit ", input.type());
-  const Value x = GridCoordinate(op, 0, input.size(3));
-  const Value y = GridCoordinate(op, 1, input.size(2));
-  // Channels come last, and what lies outside the image is 0.
-  const auto pixels = [&](Value row, Value column) {
-    const Value is_inside = GreaterEqual(row, 0) & Less(row, input.size(2)) &
-                            GreaterEqual(column, 0) & Less(column, input.size(3));
-    const auto index = [&](Value position) {
-      return Cast(Reshape(Select(is_inside, position, 0), Spliced(x.shape(), 3, 4, {})),
-                  DType::kI64);
-    };
-    const Value images = Along(Arange(op.module(), input.size(0)), 0, 3);
-    return Select(is_inside, Widen(Gather(input, {images, index(row), index(column)}, {0, 2, 3})),
-                  0);
-  };
-  const auto blend = [](Value first, Value second, Value t) {
-    return first * (1 - t) + second * t;
-  };
-  const auto bilinear = [&](Value top, Value left) {
-    const auto across = [&](Value row) {
-      return blend(pixels(row, left), pixels(row, left + 1), x - left);
-    };
-    return blend(across(top), across(top + 1), y - top);
-  };
-  const Value samples = mode == 0 ? bilinear(Floor(y), Floor(x))
-                                  : pixels(Unary(ScalarOp::kRound, y), Unary(ScalarOp::kRound, x));
-  return MoveAxes(Cast(samples, input.dtype()), 3, 1);
-}
-
 const bool kRegistered = [] {
   DefineUpsample<Mode::kNearest, 1>("upsample_nearest1d");
   DefineUpsample<Mode::kNearest, 2>("upsample_nearest2d");
@@ -218,10 +166,6 @@ const bool kRegistered = [] {
   DefineUpsample<Mode::kCubic, 2>("upsample_bicubic2d");
   DefineUpsample<Mode::kSmoothLinear, 2>("_upsample_bilinear2d_aa");
   DefineUpsample<Mode::kSmoothCubic, 2>("_upsample_bicubic2d_aa");
-  Define(
-      "grid_sampler.default|grid_sampler_2d.default(Tensor input, Tensor grid, "
-      "int interpolation_mode, int padding_mode, bool align_corners)",
-      GridSample);
   return true;
 }();
 

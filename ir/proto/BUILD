@@ -11,7 +11,10 @@ frit_cc_proto_library(
 frit_cc_library(
     name = "proto",
     srcs = ["serialize.cc"],
-    hdrs = ["serialize.h"],
+    hdrs = [
+        "external_data.h",
+        "serialize.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":module_proto",

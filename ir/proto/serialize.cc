@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/error.h"
+#include "frit/ir/proto/external_data.h"
 #include "frit/ir/proto/module.pb.h"
 #include "frit/ir/stored_forms.h"
 #include "frit/ir/verifier.h"
@@ -15,6 +16,8 @@ constexpr int kFormatVersion = 1;
 constexpr int64_t kNoValue = -1;
 
 using ValueNumbers = absl::flat_hash_map<Value, int64_t>;
+using DataWriter = absl::FunctionRef<void(const Tensor&, proto::Argument::Data&)>;
+using DataReader = absl::FunctionRef<Tensor(proto::Argument::Data&)>;
 
 void CheckSize(size_t bytes) {
   if (bytes <= std::numeric_limits<int>::max()) return;
@@ -37,7 +40,8 @@ void WriteList(const Items& items, List& out) {
   out.mutable_items()->Assign(items.begin(), items.end());
 }
 
-void WriteArgument(const Argument& argument, const ValueNumbers& numbers, proto::Argument& out) {
+void WriteArgument(const Argument& argument, const ValueNumbers& numbers, DataWriter write_data,
+                   proto::Argument& out) {
   if (argument.Is<Scalar>()) {
     if (argument.scalar().dtype() == DType::kBool) return out.set_boolean(argument.boolean());
     return argument.scalar().is_float() ? out.set_real(argument.real())
@@ -49,9 +53,8 @@ void WriteArgument(const Argument& argument, const ValueNumbers& numbers, proto:
   if (argument.Is<Floats>()) WriteList(argument.floats(), *out.mutable_floats());
   if (argument.Is<Strings>()) WriteList(argument.strings(), *out.mutable_strings());
   if (argument.Is<Tensor>()) {
-    const Tensor& tensor = argument.tensor();
-    WriteType(tensor.type(), *out.mutable_data()->mutable_type());
-    out.mutable_data()->set_elements(std::string_view(tensor.data<char>(), tensor.num_bytes()));
+    WriteType(argument.tensor().type(), *out.mutable_data()->mutable_type());
+    write_data(argument.tensor(), *out.mutable_data());
   }
   if (argument.Is<Value>()) out.set_value(numbers.at(argument.value()));
   if (argument.Is<Values>()) {
@@ -60,7 +63,7 @@ void WriteArgument(const Argument& argument, const ValueNumbers& numbers, proto:
   }
 }
 
-void WriteBlock(const Block& block, proto::Block& out) {
+void WriteBlock(const Block& block, DataWriter write_data, proto::Block& out) {
   ValueNumbers numbers;
   for (Value input : block.inputs()) WriteValue(input, numbers, *out.add_inputs());
   for (const Op* op : block.ops()) {
@@ -72,9 +75,9 @@ void WriteBlock(const Block& block, proto::Block& out) {
     for (const auto& [name, argument] : op->named_arguments()) {
       proto::Argument& stored_argument = *stored.add_arguments();
       stored_argument.set_name(name);
-      WriteArgument(argument, numbers, stored_argument);
+      WriteArgument(argument, numbers, write_data, stored_argument);
     }
-    for (const Block* nested : op->blocks()) WriteBlock(*nested, *stored.add_blocks());
+    for (const Block* nested : op->blocks()) WriteBlock(*nested, write_data, *stored.add_blocks());
     for (Value result : op->results()) WriteValue(result, numbers, *stored.add_results());
   }
   for (Value result : block.results()) out.add_results(numbers.at(result));
@@ -108,7 +111,7 @@ Items ReadList(const List& list) {
   return Items(list.items().begin(), list.items().end());
 }
 
-Argument TakeArgument(proto::Argument& argument, const Values& values) {
+Argument TakeArgument(proto::Argument& argument, const Values& values, DataReader read_data) {
   if (argument.has_boolean()) return argument.boolean();
   if (argument.has_integer()) return argument.integer();
   if (argument.has_real()) return argument.real();
@@ -117,7 +120,7 @@ Argument TakeArgument(proto::Argument& argument, const Values& values) {
   if (argument.has_ints()) return ReadList<Ints>(argument.ints());
   if (argument.has_floats()) return ReadList<Floats>(argument.floats());
   if (argument.has_strings()) return ReadList<Strings>(argument.strings());
-  if (argument.has_data()) return TakeData(*argument.mutable_data());
+  if (argument.has_data()) return read_data(*argument.mutable_data());
   if (argument.has_value()) return ValueAt(argument.value(), values);
   if (!argument.has_values()) return {};
   Values list;
@@ -127,17 +130,17 @@ Argument TakeArgument(proto::Argument& argument, const Values& values) {
   return list;
 }
 
-void TakeBlock(proto::Block& stored, Block& block);
+void TakeBlock(proto::Block& stored, DataReader read_data, Block& block);
 
-Op& TakeOp(proto::Op& stored, const Values& values, Block& block) {
+Op& TakeOp(proto::Op& stored, const Values& values, DataReader read_data, Block& block) {
   Module& module = block.module();
   NamedArguments arguments;
   for (proto::Argument& argument : *stored.mutable_arguments()) {
-    arguments.emplace_back(argument.name(), TakeArgument(argument, values));
+    arguments.emplace_back(argument.name(), TakeArgument(argument, values, read_data));
   }
   std::vector<Block*> blocks;
   for (proto::Block& nested : *stored.mutable_blocks()) {
-    TakeBlock(nested, *blocks.emplace_back(&module.NewBlock()));
+    TakeBlock(nested, read_data, *blocks.emplace_back(&module.NewBlock()));
   }
   Types types;
   for (const proto::Value& result : stored.results()) types.push_back(ReadType(result.type()));
@@ -156,20 +159,20 @@ Op& TakeOp(proto::Op& stored, const Values& values, Block& block) {
   return op;
 }
 
-void TakeBlock(proto::Block& stored, Block& block) {
+void TakeBlock(proto::Block& stored, DataReader read_data, Block& block) {
   for (const proto::Value& input : stored.inputs()) {
     block.AddInput(ReadType(input.type()), input.name());
   }
   Values values = block.inputs();
   for (proto::Op& op : *stored.mutable_ops()) {
-    for (Value result : TakeOp(op, values, block).results()) values.push_back(result);
+    for (Value result : TakeOp(op, values, read_data, block).results()) values.push_back(result);
   }
   Values results;
   for (int64_t number : stored.results()) results.push_back(ValueAt(number, values));
   block.SetResults(std::move(results));
 }
 
-std::unique_ptr<Module> Deserialize(std::string_view bytes) {
+std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data) {
   CheckSize(bytes.size());
   google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                static_cast<int>(bytes.size()));
@@ -183,7 +186,7 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes) {
           "this is not a whole Frit module in protobuf form");
 
   auto module = std::make_unique<Module>();
-  TakeBlock(*stored.mutable_body(), module->body());
+  TakeBlock(*stored.mutable_body(), read_data, module->body());
   std::vector<OutputName> names;
   for (const auto& output : stored.outputs()) names.push_back({output.name(), output.key()});
   module->SetOutputs(module->body().results(), std::move(names));
@@ -194,11 +197,43 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes) {
   return module;
 }
 
+std::string Serialize(const Module& module, DataWriter write_data) {
+  OrThrow(Verify(module));
+  proto::Module stored;
+  stored.set_format_version(kFormatVersion);
+  for (const auto& [op_name, version] : OpVersionsToStore(module)) {
+    proto::Module::OpVersion& entry = *stored.add_op_versions();
+    entry.set_op_name(op_name);
+    entry.set_version(version);
+  }
+  for (const auto& [name, key] : module.output_names()) {
+    proto::Module::Output& output = *stored.add_outputs();
+    output.set_name(name);
+    output.set_key(key);
+  }
+  WriteBlock(module.body(), write_data, *stored.mutable_body());
+  CheckSize(stored.ByteSizeLong());
+  return stored.SerializeAsString();
+}
+
 }  // namespace
+
+std::string SerializeWithoutData(const Module& module,
+                                 absl::FunctionRef<int64_t(const Tensor&)> number_of) {
+  return Serialize(module, [&](const Tensor& tensor, proto::Argument::Data& data) {
+    data.set_external(number_of(tensor));
+  });
+}
+
+std::unique_ptr<Module> DeserializeWithData(
+    std::string_view bytes, absl::FunctionRef<Tensor(int64_t, const TensorType&)> find) {
+  return Deserialize(bytes, [&](proto::Argument::Data& data) {
+    return data.has_external() ? find(data.external(), ReadType(data.type())) : TakeData(data);
+  });
+}
 
 absl::StatusOr<std::string> SerializeModule(const Module& module) {
   return Guard([&] {
-    OrThrow(Verify(module));
     // Before any weight is copied.
     size_t data_bytes = 0;
     for (const Op* op : module.body().AllOps()) {
@@ -206,27 +241,15 @@ absl::StatusOr<std::string> SerializeModule(const Module& module) {
         if (argument.Is<Tensor>()) CheckSize(data_bytes += argument.tensor().num_bytes());
       }
     }
-    proto::Module stored;
-    stored.set_format_version(kFormatVersion);
-    for (const auto& [op_name, version] : OpVersionsToStore(module)) {
-      proto::Module::OpVersion& entry = *stored.add_op_versions();
-      entry.set_op_name(op_name);
-      entry.set_version(version);
-    }
-    for (const auto& [name, key] : module.output_names()) {
-      proto::Module::Output& output = *stored.add_outputs();
-      output.set_name(name);
-      output.set_key(key);
-    }
-    WriteBlock(module.body(), *stored.mutable_body());
-    CheckSize(stored.ByteSizeLong());
-    return stored.SerializeAsString();
+    return Serialize(module, [](const Tensor& tensor, proto::Argument::Data& data) {
+      data.set_elements(std::string_view(tensor.data<char>(), tensor.num_bytes()));
+    });
   });
 }
 
 absl::StatusOr<std::unique_ptr<Module>> DeserializeModule(std::string_view bytes,
                                                           std::string_view file_name) {
-  auto module = Guard([&] { return Deserialize(bytes); });
+  auto module = Guard([&] { return Deserialize(bytes, TakeData); });
   if (module.ok()) return module;
   return Error(module.status()).Within(file_name).status();
 }

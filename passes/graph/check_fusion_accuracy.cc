@@ -62,8 +62,9 @@ Tensors EvaluateAssertAllClose(const Op& op, const Tensors& operands, Evaluation
                       .reduction_length = op["reduction_length"].integer(),
                       .num_ops = op["num_ops"].integer()};
   for (auto term = operands.begin() + 2; term != operands.end(); ++term) {
+    const SummedTerms sum{.factor = op["factor"].real()};
     tolerance.least_scale =
-        std::max(tolerance.least_scale, op["factor"].real() * LargestFiniteMagnitude(*term));
+        std::max(tolerance.least_scale, sum.ScaleOf(*term, operands[0].num_elements()));
   }
   if (const auto mismatch = FindMismatch(operands[0], operands[1], tolerance)) {
     const std::string message = absl::StrCat(op["message"].string(), ": ", *mismatch);

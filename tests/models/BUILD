@@ -9,6 +9,7 @@ frit_py_test(
     data = [
         "conftest.py",
         "//docs:importing.md",
+        "//examples:deploy",
         "//tests:harness",
-    ],
+    ] + glob(["stored/*"]),
 )

@@ -6,6 +6,8 @@ frit_py_test(
     srcs = ["ops_test.py"],
     data = glob(["*_cases.py"]) + [
         "inputs.py",
+        "ops_page.py",
+        "//docs:aten-ops.md",
         "//tests:harness",
     ],
 )

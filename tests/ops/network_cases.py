@@ -27,6 +27,8 @@ REDUCTIONS = [
     *calls("isin", "i64, n", "i32, none, invert=True"),
     *calls("cdist", "cube, x", "x, y, 1"),
     "aten._cdist_forward(x, y, inf, None)",
+    "aten._native_batch_norm_legit(x, v4, v4, y[0], positive4, False, 0.1, 1e-5)[0]",
+    *calls("pdist _pdist_forward", "w45", "x, 1"),
     *calls("softmax log_softmax _safe_softmax", "rows, 1", "cube, 0", "f16, -1", "five, 0"),
     *calls("softmax log_softmax", "i32, 1, torch.float64", "no_rows, 0"),
     *calls("_softmax _log_softmax", "x, 1, False"),
@@ -125,6 +127,8 @@ WINDOWS = [
     ),
     *calls("grid_sampler", "image, grid, 0, 0, False", "image, grid, 1, 1, True"),
     *calls("grid_sampler_2d", "image, grid * 2, 0, 2, False", "image, grid * 2, 0, 2, True"),
+    *calls("grid_sampler_2d", *(f"image, grid, 2, {padding}, False" for padding in range(3))),
+    *calls("grid_sampler_3d", "video, video, 0, 1, False", "video, video, 1, 0, True"),
     "aten.upsample_nearest3d(video, [5, 2, 6])",
     "aten.upsample_linear1d(signal, [13], False, 1.5)",
     "aten.upsample_trilinear3d(video, [5, 2, 6], True)",
@@ -184,7 +188,52 @@ LOSSES = [
 ]
 
 # Each is a draw of many numbers, their mean and their variance.
+_BAGS = "w45, torch.cat([picks, repeats]), torch.tensor([0, 2, 2, 5])"
+_ALL = "[True, True, True]"
+
+BAGS = [
+    *(f"F.embedding_bag(repeats, w45, picks.flip(0), mode='{mode}')" for mode in ("sum", "mean")),
+    *(f"aten._embedding_bag({_BAGS}, False, {mode}, padding_idx=0)[0]" for mode in range(3)),
+    f"aten._embedding_bag_forward_only({_BAGS}, per_sample_weights=w45[0], "
+    "include_last_offset=True)[0]",
+]
+
+BACKWARD = [
+    "aten._adaptive_avg_pool2d_backward(image[:, :, :3, :4], image)",
+    "aten._adaptive_avg_pool3d_backward(video[:, :, :3, :2, :2], video)",
+    "aten.avg_pool2d_backward(image[:, :, :4, :4], image, [3, 3], [2, 2], [1, 1], True, "
+    "False, None)",
+    "aten.avg_pool3d_backward(video[:, :, :2, :2, :1], video, [2] * 3, [], [0] * 3, False, "
+    "True, 3)",
+    "aten.max_pool2d_with_indices_backward(image[:, :, :3, :2], image, [3, 3], [2, 2], [0, "
+    "0], [1, 1], "
+    "False, aten.max_pool2d_with_indices(image, [3, 3], [2, 2])[1])",
+    "aten.max_pool3d_with_indices_backward(video[:, :, :2, :2, :1], video, [2] * 3, [], "
+    "[0] * 3, [1] * 3, "
+    "False, aten.max_pool3d_with_indices(video, [2] * 3)[1])",
+    "aten.adaptive_max_pool2d_backward(image[:, :, :3, :4], image, "
+    "aten.adaptive_max_pool2d(image, [3, 4])[1])",
+    "aten.adaptive_max_pool3d_backward(video[:, :, :3, :2, :2], video, "
+    "aten.adaptive_max_pool3d(video, [3, 2, 2])[1])",
+    "aten.convolution_backward(F.conv2d(image, w2, None, 2, 1) / 9, image, w2, [6], [2, 2], "
+    "[1, 1], [1, 1], "
+    f"False, [0, 0], 1, {_ALL})",
+    "aten.convolution_backward(F.conv_transpose1d(signal, w1[:4], None, 2, 1, 1, 2) / 9, "
+    "signal, w1[:4], [8], "
+    f"[2], [1], [1], True, [1], 2, {_ALL})",
+    "aten.embedding_dense_backward(cube, clashes, 5, 1, False)",
+    "aten.embedding_dense_backward(cube, clashes, 3, -1, True)",
+    "aten.native_layer_norm_backward(cube.cos(), cube, [4], "
+    f"*aten.native_layer_norm(cube, [4], v4, v4, 1e-5)[1:], v4, v4, {_ALL})",
+    "aten.native_group_norm_backward(signal.cos(), signal, "
+    f"*aten.native_group_norm(signal, v4, v4, 2, 4, 9, 2, 1e-5)[1:], v4, 2, 4, 9, 2, {_ALL})",
+    "aten.grid_sampler_2d_backward(image[:, :, :3, :5], image, grid / 2, 0, 0, False, [True, "
+    "True])",
+]
+
 RANDOM = [
+    ("torch.randperm(6000) / 6000", 1 / 2, 1 / 12),
+    ("(torch.randperm(6001).diff() > 0).float()", 1 / 2, 1 / 4),
     ("torch.rand(2, 3000)", 1 / 2, 1 / 12),
     ("torch.rand_like(long, dtype=torch.bfloat16)", 1 / 2, 1 / 12),
     ("torch.randn(2, 3000)", 0, 1),

@@ -17,7 +17,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tests import harness
-from tests.ops import elementwise_cases, network_cases, structure_cases
+from tests.ops import elementwise_cases, network_cases, ops_page, structure_cases
 from tests.ops.inputs import INPUTS
 
 FAMILIES = {
@@ -183,3 +183,34 @@ def test_every_composite_has_a_case():
     used = {str(node.target) for graph in graphs for node in graph.nodes}
     unused = sorted(set(composites()) - used - set(DATA_DEPENDENT) - NEVER_EXPORTED)
     assert not unused, "\n".join(unused)
+
+
+def core_ops() -> list[str]:
+    names = torch._C._dispatch_get_all_op_names()
+    symbols = {name[6:].split(".")[0] for name in names if name.startswith("aten::")}
+    packets = (getattr(torch.ops.aten, symbol) for symbol in symbols)
+    overloads = (getattr(packet, name) for packet in packets for name in packet.overloads())
+    return sorted(str(op) for op in overloads if torch.Tag.core in op.tags)
+
+
+def test_the_page_of_ops_is_current_and_covers_core_aten():
+    page = Path("docs/aten-ops.md").read_text()
+    assert page == ops_page.page(harness.frit("ops").stdout), "run tests/ops/ops_page.py"
+    listed = set(ops_page.IMPORTED) | set(ops_page.REFUSED)
+    assert set(core_ops()) - (set(composites()) - set(DATA_DEPENDENT)) == listed
+    assert len(ops_page.REFUSED) <= 15
+
+
+def test_the_core_ops_that_only_the_importer_knows(tmp_path):
+    def function(x):
+        ranges = torch.empty_like(x)
+        torch.atan2(x, x + 1, out=ranges)
+        aten, sizes = torch.ops.aten, torch.ops.aten.sym_size(x, 0) + torch.ops.aten.sym_numel(x)
+        layout = (
+            aten.sym_stride(x.t(), 1) + aten.sym_storage_offset(x[1]) + aten.sym_is_contiguous(x)
+        )
+        return ranges * sizes + layout, x * x[0, 0].item()
+
+    shapes = ({0: torch.export.Dim.DYNAMIC},)
+    model = harness.export(function, (torch.randn(3, 4),), tmp_path, dynamic_shapes=shapes)
+    model.check(arguments=(torch.randn(5, 4),))

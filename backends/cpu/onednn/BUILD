@@ -2,9 +2,9 @@ load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_backends"])
 
-# The CPU's external APIs for matmul and convolution, and the passes that lead to them.
+# The CPU's external APIs for matmul and convolution.
 frit_cc_library(
-    name = "onednn",
+    name = "apis",
     srcs = [
         "apis.cc",
         "call.cc",
@@ -13,6 +13,7 @@ frit_cc_library(
         "pipeline.cc",
     ],
     hdrs = [
+        "apis.h",
         "call.h",
         "calls.h",
         "library.h",
@@ -20,10 +21,21 @@ frit_cc_library(
     ],
     deps = [
         "//backends/cpu/packed",
-        "//backends/gemm",
+        "//backends/gemm:ops",
         "//hlir:backend",
-        "//passes:pass",
         "@onednn",
+    ],
+    alwayslink = True,
+)
+
+# With the passes that lead to them.
+frit_cc_library(
+    name = "onednn",
+    srcs = ["winograd_pass.cc"],
+    deps = [
+        ":apis",
+        "//backends/gemm",
+        "//passes:pass",
     ],
     alwayslink = True,
 )

@@ -1,6 +1,6 @@
 // Which library call each matmul and convolution becomes on the CPU.
 
-#include <algorithm>
+#include "frit/backends/cpu/onednn/apis.h"
 
 #include "frit/backends/cpu/onednn/calls.h"
 #include "frit/backends/cpu/packed/gemm.h"
@@ -9,7 +9,6 @@
 #include "frit/backends/cpu/packed/winograd.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
-#include "frit/passes/pass.h"
 
 namespace frit::cpu {
 namespace {
@@ -19,14 +18,6 @@ using hlir::BuildOptions;
 using hlir::BuiltKernel;
 
 constexpr std::string_view kTarget = "cpu";
-constexpr char kOnednnMatmul[] = "onednn_matmul";
-constexpr char kOnednnConvolution[] = "onednn_convolution";
-constexpr char kOnednnConvolutionGradient[] = "onednn_convolution_gradient";
-constexpr char kPackedGemm[] = "packed_gemm";
-constexpr char kPackedGemmF16[] = "packed_gemm_f16";
-constexpr char kPackedConvolution[] = "packed_convolution";
-constexpr char kTapwiseConvolution[] = "tapwise_convolution";
-constexpr char kWinogradConvolution[] = "winograd_convolution";
 
 constexpr int64_t kCachedBytes = 128 << 10;
 
@@ -83,26 +74,25 @@ Api ChooseConvolutionGradient(const Op& op) {
 }
 
 BuiltKernel BindOnednnConvolutionGradient(const Op& op, const BuildOptions& options) {
-  return onednn::Build(onednn::ConvolutionGradientCall(op), *options.pool);
+  return onednn::Build(onednn::ConvolutionGradientCall(op), options);
 }
 
 BuiltKernel BindOnednnMatmul(const Op& op, const BuildOptions& options) {
   const std::optional<onednn::Call> call = onednn::MatmulCall(gemm::ProblemOf(op));
   if (!call) Unsupported(kOnednnMatmul, " takes only whole tensors");
-  return onednn::Build(*call, *options.pool);
+  return onednn::Build(*call, options);
 }
 
 BuiltKernel BindPackedGemm(const Op& op, const BuildOptions& options) {
-  return packed::BuildGemms(gemm::ProblemsOf(op), packed::RoutinesFor(options.target),
-                            *options.pool);
+  return packed::BuildGemms(gemm::ProblemsOf(op), packed::RoutinesFor(options.target), options);
 }
 
 BuiltKernel BindOnednnConvolution(const Op& op, const BuildOptions& options) {
-  return onednn::Build(onednn::ConvolutionCall(op), *options.pool);
+  return onednn::Build(onednn::ConvolutionCall(op), options);
 }
 
 BuiltKernel BindPackedConvolution(const Op& op, const BuildOptions& options) {
-  return packed::BuildConvolution(op, packed::RoutinesFor(options.target), *options.pool);
+  return packed::BuildConvolution(op, packed::RoutinesFor(options.target), options);
 }
 
 BuiltKernel BindTapwise(const Op& op, const BuildOptions& options) {
@@ -110,33 +100,9 @@ BuiltKernel BindTapwise(const Op& op, const BuildOptions& options) {
 }
 
 BuiltKernel BindWinograd(const Op& op, const BuildOptions& options) {
-  BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op), *options.pool, /*prepack=*/false);
+  BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op), options, /*prepack=*/false);
   return packed::BuildWinograd(op, packed::WinogradTileSize(op), std::move(direct),
-                               packed::RoutinesFor(options.target), *options.pool);
-}
-
-// A pass and not a choice of API, so that `disable_passes` can ask for the direct algorithm.
-bool UseWinograd(Module& module, const passes::PassContext&) {
-  // The weights grow up to fourfold, so this much goes to the layers that use each weight most.
-  int64_t bytes_left = 128 << 20;
-  std::vector<Op*> ops = module.body().AllOps();
-  std::erase_if(ops, [&](const Op* op) {
-    if (op->api() == kWinogradConvolution) bytes_left -= packed::WinogradWeightBytes(*op);
-    return (op->api() != kOnednnConvolution && op->api() != kPackedConvolution) ||
-           packed::WinogradTileSize(*op) == 0;
-  });
-  std::ranges::stable_sort(ops, std::greater(), [](const Op* op) {
-    return op->result().num_elements() / op->result().size(3);
-  });
-  bool changed = false;
-  for (Op* op : ops) {
-    const int64_t bytes = packed::WinogradWeightBytes(*op);
-    if (bytes > bytes_left) continue;
-    bytes_left -= bytes;
-    op->set_api(kWinogradConvolution);
-    changed = true;
-  }
-  return changed;
+                               packed::RoutinesFor(options.target), options);
 }
 
 const bool kRegistered = [] {
@@ -158,9 +124,7 @@ const bool kRegistered = [] {
   Registry::RegisterBinder(kPackedConvolution, kTarget, BindPackedConvolution);
   Registry::RegisterBinder(kTapwiseConvolution, kTarget, BindTapwise);
   Registry::RegisterBinder(kWinogradConvolution, kTarget, BindWinograd);
-  return passes::RegisterPass(
-      {"WinogradConvolution", passes::PassKind::kGraph,
-       "Computes large 3x3 convolutions on the CPU with fewer multiplications.", UseWinograd});
+  return true;
 }();
 
 }  // namespace

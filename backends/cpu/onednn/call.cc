@@ -152,16 +152,15 @@ class CallKernel : public runtime::Kernel {
   mutable std::optional<Primitive> unclamped_;
 };
 
-Tensor Prepack(const Call& call, const Layout& layout, runtime::ThreadPool& pool) {
-  const std::string name =
-      absl::StrCat(ToString(call.weight.strides), call.weight.offset, Serialize(layout));
+Tensor Prepack(const Call& call, const Layout& layout, const hlir::BuildOptions& options) {
+  runtime::ThreadPool& pool = *options.pool;
   const auto pack = [&](const Tensor& from, std::byte* to) {
     const auto reorder = NewReorder(StoredWeight(call), layout, pool.num_threads());
     const Tensor scratch({DType::kU8, {reorder->scratch_bytes()}});
     std::byte* const from_and_to[] = {from.data() + OffsetBytes(call.weight), to};
     reorder->Run(from_and_to, scratch.data(), pool);
   };
-  return packed::PackOnce(call.weight.value, name, BytesOf(layout), pack);
+  return packed::PackOnce(call.weight.value, PackingOf(call.weight, layout), options, pack);
 }
 
 // All that decides which implementation oneDNN picks.
@@ -215,9 +214,9 @@ bool IsFast(const Call& call) {
   return answer->second;
 }
 
-hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepack) {
+hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options, bool prepack) {
   Require(IsFast(call), "oneDNN has no optimised implementation of this call");
-  const int threads = pool.num_threads();
+  const int threads = options.pool->num_threads();
   prepack = prepack && call.direction() != Call::Convolution::kBackwardFilter &&
             packed::ConstantOf(call.weight.value) != nullptr &&
             (call.convolution || Describe(call, nullptr, threads) != nullptr);
@@ -227,7 +226,7 @@ hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepac
   if (call.bias.value) built.reads.push_back(call.bias.value);
   for (const Operand& addend : call.addends) built.reads.push_back(addend.value);
   if (prepack) {
-    built.constants = {Prepack(call, kernel->weight_layout(), pool)};
+    built.constants = {Prepack(call, kernel->weight_layout(), options)};
   } else {
     built.reads.push_back(call.weight.value);
   }

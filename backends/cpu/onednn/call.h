@@ -54,6 +54,6 @@ struct Call {
 bool IsFast(const Call& call);
 
 // With `prepack`, a constant weight becomes the kernel's one constant. Otherwise it has none.
-hlir::BuiltKernel Build(const Call& call, runtime::ThreadPool& pool, bool prepack = true);
+hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options, bool prepack = true);
 
 }  // namespace frit::cpu::onednn

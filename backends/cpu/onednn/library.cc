@@ -5,6 +5,7 @@
 #include <atomic>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "frit/ir/error.h"
 #include "oneapi/dnnl/dnnl.h"
 #include "oneapi/dnnl/dnnl_debug.h"
@@ -125,12 +126,38 @@ Layout LayoutOf(const Descriptor& descriptor, int argument) {
 
 int64_t BytesOf(const Layout& layout) { return dnnl_memory_desc_get_size(layout.get()); }
 
-std::string Serialize(const Layout& layout) {
-  size_t size = 0;
-  Check(dnnl_memory_desc_get_blob(nullptr, &size, layout.get()));
-  std::string blob(size, 0);
-  Check(dnnl_memory_desc_get_blob(reinterpret_cast<uint8_t*>(blob.data()), &size, layout.get()));
-  return blob;
+hlir::Packing PackingOf(const Operand& weight, const Layout& layout) {
+  const auto query = [&]<typename T>(dnnl_query_t what, T result) {
+    Check(dnnl_memory_desc_query(layout.get(), what, static_cast<void*>(&result)));
+    return result;
+  };
+  if (query(dnnl_query_format_kind, dnnl_format_kind_undef) != dnnl_blocked) {
+    size_t size = 0;
+    Check(dnnl_memory_desc_get_blob(nullptr, &size, layout.get()));
+    std::string blob(size, 0);
+    Check(dnnl_memory_desc_get_blob(reinterpret_cast<uint8_t*>(blob.data()), &size, layout.get()));
+    return {.bytes = BytesOf(layout),
+            .source_offset = weight.offset,
+            .transform = ToString(weight.strides) + absl::BytesToHexString(blob)};
+  }
+  const auto list = [&](dnnl_query_t what) -> const dnnl_dims_t& {
+    return *query(what, static_cast<const dnnl_dims_t*>(nullptr));
+  };
+  hlir::Packing packing{.bytes = BytesOf(layout), .source_offset = weight.offset};
+  for (size_t axis = 0; axis < weight.shape.size(); ++axis) {
+    packing.axes.push_back({weight.shape[axis], weight.strides[axis]});
+  }
+  // The last block is the innermost.
+  int64_t stride = 1;
+  for (int block = query(dnnl_query_inner_nblks_s32, 0); block-- > 0;) {
+    const int64_t size = list(dnnl_query_inner_blks)[block];
+    packing.axes[list(dnnl_query_inner_idxs)[block]].digits.push_back({size, stride});
+    stride *= size;
+  }
+  for (size_t axis = 0; axis < weight.shape.size(); ++axis) {
+    packing.axes[axis].digits.push_back({weight.shape[axis], list(dnnl_query_strides)[axis]});
+  }
+  return packing;
 }
 
 int AddendArgument(const Call& call, int index) {

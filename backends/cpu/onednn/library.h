@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frit/backends/cpu/onednn/call.h"
+#include "frit/hlir/artifacts.h"
 #include "oneapi/dnnl/dnnl_types.h"
 
 // oneDNN's C API, with ownership, on Frit's thread pool. Failures are thrown.
@@ -18,7 +19,8 @@ Layout StridedLayout(DType dtype, const Shape& shape, const Ints& strides);
 // Null if the primitive has no such argument.
 Layout LayoutOf(const Descriptor& descriptor, int argument);
 int64_t BytesOf(const Layout& layout);
-std::string Serialize(const Layout& layout);
+// Of the copy of `weight` that has this layout.
+hlir::Packing PackingOf(const Operand& weight, const Layout& layout);
 
 // Null unless there is an optimised implementation. A null `weight` lets oneDNN pick the layout.
 Descriptor Describe(const Call& call, const Layout& weight, int threads);

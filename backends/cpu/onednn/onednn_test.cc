@@ -77,18 +77,18 @@ class Case {
 
   // With this machine's routines, AVX2's, and those that have AVX-512's sizes.
   void ExpectRightWhenPacked() const {
-    const auto pool = runtime::SharedThreadPool(2);
+    const hlir::BuildOptions options{.pool = runtime::SharedThreadPool(2)};
     const bool is_convolution = op_.def().name().ends_with("conv2d");
     const int tile_size = is_convolution ? packed::WinogradTileSize(op_) : 0;
     ExpectRight(is_convolution ? "packed_convolution" : "packed_gemm");
     if (tile_size != 0) ExpectRight("winograd_convolution");
     for (const auto* routines : {&packed::kAvx2Routines, &packed::kWideAvx2Routines}) {
-      ExpectRight(is_convolution ? packed::BuildConvolution(op_, *routines, *pool)
-                                 : packed::BuildGemms(gemm::ProblemsOf(op_), *routines, *pool),
+      ExpectRight(is_convolution ? packed::BuildConvolution(op_, *routines, options)
+                                 : packed::BuildGemms(gemm::ProblemsOf(op_), *routines, options),
                   2);
       if (tile_size == 0) continue;
-      const BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op_), *pool, false);
-      ExpectRight(packed::BuildWinograd(op_, tile_size, direct, *routines, *pool), 2);
+      const BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op_), options, false);
+      ExpectRight(packed::BuildWinograd(op_, tile_size, direct, *routines, options), 2);
     }
   }
 

@@ -55,14 +55,20 @@ class Product {
            (is_prepacked_ ? 0 : depth_block_ * width_ * y_bytes_);
   }
 
-  Tensor Prepack(runtime::ThreadPool& pool) const {
+  Tensor Prepack(const hlir::BuildOptions& options) const {
     const Problem& p = problem_;
     const int64_t panels = CeilDiv(p.columns, width_);
     const int64_t panel_bytes = p.depth * width_ * y_bytes_;
     const int64_t taps = patches_ ? NumElements(patches_->window.size) : 1;
-    const std::string layout = ToString(Ints{width_, taps, y_bytes_, p.depth, p.columns, p.y.offset,
-                                             p.y.row_stride, p.y.column_stride});
-    return PackOnce(p.y.value, layout, panels * panel_bytes, [&](const Tensor& y, std::byte* to) {
+    const int64_t channels = p.depth / taps;
+    const hlir::Packing packing{
+        .bytes = panels * panel_bytes,
+        .source_offset = p.y.offset,
+        .axes = {{p.columns, p.y.column_stride, {{width_, 1}, {panels, p.depth * width_}}},
+                 {channels, taps * p.y.row_stride, {{channels, width_}}},
+                 {taps, p.y.row_stride, {{taps, channels * width_}}}}};
+    runtime::ThreadPool& pool = *options.pool;
+    return PackOnce(p.y.value, packing, options, [&](const Tensor& y, std::byte* to) {
       const MatrixBytes from = MatrixOfY(y.data(), 0);
       const int tasks = pool.num_threads();
       pool.ParallelFor(tasks, [&](int task) {
@@ -212,7 +218,7 @@ class GemmKernel : public runtime::Kernel {
   int64_t worker_bytes_ = 0;
 };
 
-hlir::BuiltKernel Assemble(std::vector<Product> products, runtime::ThreadPool& pool) {
+hlir::BuiltKernel Assemble(std::vector<Product> products, const hlir::BuildOptions& options) {
   hlir::BuiltKernel built;
   const auto read = [&](Value value) {
     if (value) built.reads.push_back(value);
@@ -229,7 +235,7 @@ hlir::BuiltKernel Assemble(std::vector<Product> products, runtime::ThreadPool& p
   auto slot = static_cast<int>(built.reads.size());
   for (Product& product : products) {
     if (!product.is_prepacked()) continue;
-    built.constants.push_back(product.Prepack(pool));
+    built.constants.push_back(product.Prepack(options));
     product.slots.y = slot++;
   }
   for (Product& product : products) product.slots.out = slot++;
@@ -246,13 +252,13 @@ bool CanMultiply(const Problem& problem) {
 }
 
 hlir::BuiltKernel BuildGemms(const std::vector<Problem>& problems, const Routines& routines,
-                             runtime::ThreadPool& pool) {
+                             const hlir::BuildOptions& options) {
   std::vector<Product> products;
   for (const Problem& problem : problems) {
     Require(CanMultiply(problem), "takes only f32 operands that are not empty");
-    products.emplace_back(problem, routines, pool.num_threads());
+    products.emplace_back(problem, routines, options.pool->num_threads());
   }
-  return Assemble(std::move(products), pool);
+  return Assemble(std::move(products), options);
 }
 
 bool CanConvolve(const Op& op) {
@@ -263,7 +269,7 @@ bool CanConvolve(const Op& op) {
 }
 
 hlir::BuiltKernel BuildConvolution(const Op& op, const Routines& routines,
-                                   runtime::ThreadPool& pool) {
+                                   const hlir::BuildOptions& options) {
   Require(CanConvolve(op), "takes only NHWC f32 images, one group and a constant weight");
   const auto [x, weight, window, groups, bias, residual, activation] = gemm::ConvolutionOf(op);
   const int64_t columns = weight.size(0);
@@ -283,7 +289,8 @@ hlir::BuiltKernel BuildConvolution(const Op& op, const Routines& routines,
                         .activation = activation};
   std::optional<Patches> patches = Patches{x.shape(), op.result().shape(), window};
   if (patches->are_the_pixels()) patches.reset();
-  return Assemble({Product(problem, routines, pool.num_threads(), std::move(patches))}, pool);
+  return Assemble({Product(problem, routines, options.pool->num_threads(), std::move(patches))},
+                  options);
 }
 
 }  // namespace frit::cpu::packed

@@ -14,11 +14,11 @@ bool CanMultiply(const gemm::Problem& problem);
 // One kernel for all the problems, which `CanMultiply` and are independent. It packs a constant
 // `y` now, and any other as it runs.
 hlir::BuiltKernel BuildGemms(const std::vector<gemm::Problem>& problems, const Routines& routines,
-                             runtime::ThreadPool& pool);
+                             const hlir::BuildOptions& options);
 
 // Whether the op is an NHWC convolution in f32, of one group and by a constant weight.
 bool CanConvolve(const Op& convolution);
 hlir::BuiltKernel BuildConvolution(const Op& convolution, const Routines& routines,
-                                   runtime::ThreadPool& pool);
+                                   const hlir::BuildOptions& options);
 
 }  // namespace frit::cpu::packed

@@ -2,10 +2,9 @@
 
 #include <xmmintrin.h>
 
+#include <algorithm>
 #include <cstring>
-#include <map>
 #include <mutex>
-#include <tuple>
 
 #include "absl/hash/hash.h"
 #include "frit/ir/primitives.h"
@@ -47,6 +46,30 @@ void TransposeFloats(const float* from, int64_t column_stride, int64_t rows, int
   }
 }
 
+Tensor SharedCopy(const Tensor& source, const hlir::Packing& packing,
+                  absl::FunctionRef<Tensor()> pack) {
+  struct Entry {
+    const void* address;
+    // The address may hold other numbers by the next compilation.
+    size_t hash;
+    hlir::Packing packing;
+    std::weak_ptr<std::byte> copy;
+  };
+  const size_t hash = absl::HashOf(std::string_view(source.data<char>(), source.num_bytes()));
+  static std::mutex mutex;
+  static auto* live = new std::vector<Entry>;
+  const std::lock_guard lock(mutex);
+  std::erase_if(*live, [](const Entry& entry) { return entry.copy.expired(); });
+  for (const Entry& entry : *live) {
+    if (entry.address != source.data() || entry.hash != hash || entry.packing != packing) continue;
+    const std::shared_ptr<std::byte> copy = entry.copy.lock();
+    if (copy != nullptr) return Tensor({DType::kU8, {packing.bytes}}, copy.get(), copy);
+  }
+  Tensor copy = pack();
+  live->push_back({source.data(), hash, packing, copy.storage()});
+  return copy;
+}
+
 }  // namespace
 
 const Tensor* ConstantOf(Value value) {
@@ -55,28 +78,17 @@ const Tensor* ConstantOf(Value value) {
   return op != nullptr && op->Is(kConstant) ? &(*op)["value"].tensor() : nullptr;
 }
 
-Tensor PackOnce(Value weight, std::string_view layout, int64_t bytes,
+Tensor PackOnce(Value weight, const hlir::Packing& packing, const hlir::BuildOptions& options,
                 absl::FunctionRef<void(const Tensor& from, std::byte* to)> pack) {
   const Tensor& source = *ConstantOf(weight);
-  const TensorType type{DType::kU8, {bytes}};
   const auto packed = [&] {
-    Tensor result = runtime::AllocateHostTensor(type);
+    Tensor result = runtime::AllocateHostTensor({DType::kU8, {packing.bytes}});
     pack(source, result.data());
     return result;
   };
-  if (weight.num_uses() == 1) return packed();
-
-  // The hash is there because the address may hold other numbers by the next compilation.
-  using Key = std::tuple<const void*, size_t, std::string>;
-  const Key key(source.data(),
-                absl::HashOf(std::string_view(source.data<char>(), source.num_bytes())), layout);
-  static std::mutex mutex;
-  static auto* live = new std::map<Key, std::weak_ptr<std::byte>>;
-  const std::lock_guard lock(mutex);
-  std::erase_if(*live, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<std::byte> storage = (*live)[key].lock();
-  if (storage == nullptr) (*live)[key] = storage = packed().storage();
-  return Tensor(type, storage.get(), storage);
+  return options.artifacts->Packed(source, packing, [&] {
+    return weight.num_uses() == 1 ? packed() : SharedCopy(source, packing, packed);
+  });
 }
 
 void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width,

@@ -1,19 +1,19 @@
 #pragma once
 
 #include <cstddef>
-#include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "frit/ir/op.h"
+#include "frit/hlir/artifacts.h"
+#include "frit/hlir/backend.h"
 
 namespace frit::cpu::packed {
 
 // Null unless the value is a constant, or a reshape of one.
 const Tensor* ConstantOf(Value value);
 
-// The constant `weight` in another layout: `bytes` bytes, which `pack` writes. Calls that share a
-// weight and name the same `layout` share the result.
-Tensor PackOnce(Value weight, std::string_view layout, int64_t bytes,
+// The constant `weight` in another layout, which `pack` writes. Calls that share a weight and a
+// packing share the result.
+Tensor PackOnce(Value weight, const hlir::Packing& packing, const hlir::BuildOptions& options,
                 absl::FunctionRef<void(const Tensor& from, std::byte* to)> pack);
 
 // A matrix of f32 or f16. Strides count elements.

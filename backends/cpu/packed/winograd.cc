@@ -151,30 +151,31 @@ class WinogradKernel : public runtime::Kernel {
 };
 
 Tensor PackWeights(Value weight, int tile_size, const Routines& routines,
-                   runtime::ThreadPool& pool) {
+                   const hlir::BuildOptions& options) {
   const int64_t width = routines.panel_width;
   const int64_t outputs = weight.size(0);
   const int64_t inputs = weight.size(1);
   const int64_t panels = CeilDiv(outputs, width);
   const int64_t panel_floats = PointsOf(tile_size) * inputs * width;
-  const std::string layout = absl::StrCat("winograd", ToString(Ints{tile_size, width, inputs}));
-  return PackOnce(
-      weight, layout, panels * panel_floats * 4, [&](const Tensor& from, std::byte* to) {
-        const int tasks = pool.num_threads();
-        const Tensor taps({DType::kF32, {tasks, inputs * 9, width}});
-        const MatrixBytes matrix{from.data(), 4, 1, inputs * 9};
-        pool.ParallelFor(tasks, [&](int task) {
-          float* own = taps.data<float>() + task * inputs * 9 * width;
-          for (int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks;
-               ++panel) {
-            PackPanel(matrix.From(0, panel * width), inputs * 9,
-                      std::min(width, outputs - panel * width), width,
-                      reinterpret_cast<std::byte*>(own));
-            routines.transform_weights(tile_size, own, inputs,
-                                       reinterpret_cast<float*>(to) + panel * panel_floats);
-          }
-        });
-      });
+  const hlir::Packing packing{
+      .bytes = panels * panel_floats * 4,
+      .transform = absl::StrCat("winograd", ToString(Ints{tile_size, width, inputs}))};
+  runtime::ThreadPool& pool = *options.pool;
+  return PackOnce(weight, packing, options, [&](const Tensor& from, std::byte* to) {
+    const int tasks = pool.num_threads();
+    const Tensor taps({DType::kF32, {tasks, inputs * 9, width}});
+    const MatrixBytes matrix{from.data(), 4, 1, inputs * 9};
+    pool.ParallelFor(tasks, [&](int task) {
+      float* own = taps.data<float>() + task * inputs * 9 * width;
+      for (int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks; ++panel) {
+        PackPanel(matrix.From(0, panel * width), inputs * 9,
+                  std::min(width, outputs - panel * width), width,
+                  reinterpret_cast<std::byte*>(own));
+        routines.transform_weights(tile_size, own, inputs,
+                                   reinterpret_cast<float*>(to) + panel * panel_floats);
+      }
+    });
+  });
 }
 
 }  // namespace
@@ -211,11 +212,11 @@ int64_t WinogradWeightBytes(const Op& convolution) {
 }
 
 hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, hlir::BuiltKernel direct,
-                                const Routines& routines, runtime::ThreadPool& pool) {
+                                const Routines& routines, const hlir::BuildOptions& options) {
   Require(tile_size != 0, "Winograd's algorithm does not suit this convolution");
   direct.kernel = std::make_shared<WinogradKernel>(convolution, tile_size, direct, routines,
-                                                   pool.num_threads());
-  direct.constants = {PackWeights(convolution.operand(1), tile_size, routines, pool)};
+                                                   options.pool->num_threads());
+  direct.constants = {PackWeights(convolution.operand(1), tile_size, routines, options)};
   return direct;
 }
 

@@ -13,6 +13,6 @@ int64_t WinogradWeightBytes(const Op& convolution);
 // The transforms smear an infinity or a NaN over its whole tile, so a run that meets one is redone
 // by `direct`, a kernel for the same op that has no constants of its own.
 hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, hlir::BuiltKernel direct,
-                                const Routines& routines, runtime::ThreadPool& pool);
+                                const Routines& routines, const hlir::BuildOptions& options);
 
 }  // namespace frit::cpu::packed

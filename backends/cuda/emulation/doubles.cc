@@ -26,6 +26,7 @@ NvrtcApi MakeNvrtc() {
     *program = reinterpret_cast<nvrtcProgram>(new std::string(source));
     return NVRTC_SUCCESS;
   };
+  api.nvrtcVersion = [](int* major, int* minor) { return *major = *minor = 0, NVRTC_SUCCESS; };
   api.nvrtcDestroyProgram = [](nvrtcProgram* program) {
     delete &SourceOf(*program);
     return NVRTC_SUCCESS;

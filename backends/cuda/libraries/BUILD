@@ -2,17 +2,32 @@ load("//build_defs:rules.bzl", "frit_cc_library")
 
 package(default_visibility = ["//backends/cuda:__subpackages__"])
 
-# The cuda target's external APIs, and the passes that lead to them.
+# The cuda target's external APIs.
 frit_cc_library(
-    name = "libraries",
-    srcs = glob(["*.cc"]),
+    name = "apis",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_passes.cc"],
+    ),
     hdrs = glob(["*.h"]),
     # It only describes calls, so more optimisation would only slow the build.
     copts = ["-O1"],
     deps = [
         "//backends/cuda/driver",
-        "//backends/gemm",
+        "//backends/gemm:ops",
         "//hlir:backend",
+    ],
+    alwayslink = True,
+)
+
+# With the passes that lead to them.
+frit_cc_library(
+    name = "libraries",
+    srcs = glob(["*_passes.cc"]),
+    copts = ["-O1"],
+    deps = [
+        ":apis",
+        "//backends/gemm",
         "//passes:pass",
     ],
     alwayslink = True,

@@ -6,6 +6,7 @@
 
 #include "frit/backends/cuda/libraries/cudnn_graph.h"
 #include "frit/backends/gemm/ops.h"
+#include "frit/hlir/artifacts.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
 #include "frit/ir/strided_copy.h"
@@ -205,12 +206,19 @@ Enqueue PlanWithReorderedFilter(const Call& call, int num_buffers) {
   };
 }
 
-Tensor WithChannelsLast(const Tensor& filter) {
+Tensor WithChannelsLast(const Tensor& filter, hlir::Artifacts& artifacts) {
   const Shape& shape = filter.shape();
-  Tensor reordered({filter.dtype(), Permute(shape, {0, 2, 3, 1})});
-  StridedCopy(shape, ByteWidth(filter.dtype()), filter.data(), RowMajorStrides(shape),
-              reordered.data(), ImageView(shape, /*channels_last=*/true).strides);
-  return reordered;
+  const Ints from = RowMajorStrides(shape);
+  const Ints to = ImageView(shape, /*channels_last=*/true).strides;
+  hlir::Packing packing{.bytes = filter.num_bytes()};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    packing.axes.push_back({shape[axis], from[axis], {{shape[axis], to[axis]}}});
+  }
+  return artifacts.Packed(filter, packing, [&] {
+    Tensor reordered({filter.dtype(), Permute(shape, {0, 2, 3, 1})});
+    StridedCopy(shape, ByteWidth(filter.dtype()), filter.data(), from, reordered.data(), to);
+    return reordered;
+  });
 }
 
 hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
@@ -233,7 +241,9 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
     call.bias_buffer = read(op["bias"].value());
     call.residual_buffer = read(op["residual"].value());
   }
-  if (constant != nullptr) built.constants = {WithChannelsLast((*constant)["value"].tensor())};
+  if (constant != nullptr) {
+    built.constants = {WithChannelsLast((*constant)["value"].tensor(), *options.artifacts)};
+  }
   call.buffers[roles[1]] = constant != nullptr ? num_buffers++ : read(op.operand(1));
   call.buffers[roles[2]] = num_buffers++;
 

@@ -13,6 +13,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":support",
+        "//frontend/autodiff",
         "//frontend/ops",
     ],
     alwayslink = True,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "frit/frontend/import/pt2/aten_rules.h"
 #include "frit/frontend/import/pt2/layout.h"
 #include "frit/frontend/import/pt2/nodes.h"
@@ -177,7 +178,9 @@ class AtenImporter {
     const bool views_each = op.num_operands() > 1 && inputs_[0].argument.Is<Values>();
     for (size_t index = 0; index < outputs_.size(); ++index) {
       const std::string_view name = NameOf(*outputs_[index]);
-      if (name.empty() || (index >= op.results().size() && IsUnusedResult(name))) continue;
+      // A bag's other results serve only PyTorch's own backward op.
+      const bool is_spare = IsUnusedResult(name) || absl::StrContains(name_, "embedding_bag");
+      if (name.empty() || (index >= op.results().size() && is_spare)) continue;
       Require(index < op.results().size(), "Frit gives it ", op.results().size(),
               " results, but the file records ", outputs_.size());
       Value result = op.results()[index];

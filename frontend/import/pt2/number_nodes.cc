@@ -75,7 +75,8 @@ bool ImportNumberNode(Scope& scope, const Node& node) {
     return true;
   }
   const std::vector<const Json*> outputs = OutputsOf(node.json);
-  if (outputs.size() != 1 || !IsSymbolic(*outputs[0])) return false;
+  // Later nodes hold such a result as a literal.
+  if (outputs.size() != 1 || !IsSymbolic(*outputs[0])) return node.target.starts_with("aten.sym_");
   const Json& output = *outputs[0];
   const auto define = [&](Scalar number) { scope.Define(NameOf(output), Item::Number(number)); };
 

@@ -1,0 +1,209 @@
+// ATen's `_backward` ops, which PyTorch's own autograd puts into the graphs that it traces.
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "frit/frontend/autodiff/rules.h"
+#include "frit/frontend/ops/support.h"
+#include "frit/ir/rewriter.h"
+
+namespace frit::aten {
+namespace {
+
+// The gradients that `grad` gives each of `sources` through the op `forward`, which reads them. Its
+// other arguments are `arguments`, and those of `op` that have the same names.
+Values Pullback(const Op& op, std::string_view forward, Value grad, const NamedArguments& sources,
+                NamedArguments arguments = {}) {
+  Module scratch;
+  absl::flat_hash_map<Value, Value> outer;
+  const auto mirrored = [&](Value value) {
+    const Value input = scratch.body().AddInput(value.type());
+    outer[input] = value;
+    return input;
+  };
+  Values varied;
+  for (const auto& [name, source] : sources) {
+    arguments.emplace_back(name, varied.emplace_back(mirrored(source.value())));
+  }
+  for (const Schema::Parameter& parameter : GetOp(forward).schema.parameters()) {
+    const Argument& given = Optional(op, parameter.name);
+    if (given.is_none() ||
+        std::ranges::count(sources, parameter.name, &NamedArguments::value_type::first) > 0)
+      continue;
+    arguments.emplace_back(parameter.name, given.Is<Value>() ? mirrored(given.value()) : given);
+  }
+  const Value y = scratch.CreateByName(forward, std::move(arguments)).result();
+  Require(grad.type() == y.type(), "the gradient must be ", y.type(), ", not ", grad.type());
+  Values gradients = frontend::Differentiate({y}, {mirrored(grad)}, varied);
+  for (size_t index = 0; index < varied.size(); ++index) {
+    if (!gradients[index]) gradients[index] = frontend::ZerosLike(varied[index]);
+  }
+  scratch.body().SetResults(gradients);
+
+  for (Op* part : scratch.body().ops()) {
+    if (!part->is_erased()) EraseIfDead(*part);
+  }
+  const auto copied = [&](Values values) {
+    for (Value& value : values) value = outer.at(value);
+    return values;
+  };
+  for (const Op* part : scratch.body().ops()) {
+    const Op& copy = op.module().CreateCopy(*part, copied(part->operands()));
+    for (Value result : part->results()) outer[result] = copy.result(result.index());
+  }
+  return copied(gradients);
+}
+
+// For a result that the op's `output_mask` leaves out.
+Value Unwanted(const Op& op) { return Fill(op.module(), {0}, 0, op.operand(0).dtype()); }
+
+Values Masked(const Op& op, Values gradients) {
+  const Ints& mask = op["output_mask"].ints();
+  Require(mask.size() == gradients.size(), "'output_mask' needs ", gradients.size(), " entries");
+  for (size_t index = 0; index < mask.size(); ++index) {
+    if (mask[index] == 0) gradients[index] = Unwanted(op);
+  }
+  return gradients;
+}
+
+template <int kCount>
+Values AveragePoolBackward(const Op& op) {
+  return Pullback(op, absl::StrCat("aten.avg_pool", kCount, "d.default"), op.operand(0),
+                  {{"self", op["self"]}});
+}
+
+template <int kCount>
+Values AdaptivePoolBackward(const Op& op) {
+  const Value grad = op.operand(0);
+  Require(grad.rank() > kCount, "the gradient ", grad.type(), " has too few axes");
+  return Pullback(op, absl::StrCat("aten.adaptive_avg_pool", kCount, "d.default"), grad,
+                  {{"self", op["self"]}},
+                  {{"output_size", Spliced(grad.shape(), 0, grad.rank() - kCount, {})}});
+}
+
+Values ConvolutionBackward(const Op& op) {
+  const Value grad = op.operand(0);
+  Values gradients = Pullback(op, "aten.convolution.default", grad,
+                              {{"input", op["input"]},
+                               {"weight", op["weight"]},
+                               {"bias", Fill(op.module(), {grad.size(1)}, 0, grad.dtype())}});
+  return Masked(op, std::move(gradients));
+}
+
+template <int kCount>
+Value MaxPoolBackward(const Op& op) {
+  const Value x = op["self"].value();
+  const int64_t first = x.rank() - kCount;
+  Require(first >= 1 && op["indices"].value().shape() == op.operand(0).shape(),
+          "the indices and the gradient do not fit ", x.type());
+  const auto planes = [&](Value image) {
+    return Reshape(image, Spliced(image.shape(), first, image.rank(),
+                                  {CountOver(image, Range(first, image.rank()))}));
+  };
+  return Reshape(
+      Scatter(planes(frontend::ZerosLike(x)), IndicesAlong(first, planes(op["indices"].value())),
+              Iota(first + 1), planes(op.operand(0)), "add"),
+      x.shape());
+}
+
+Values EmbeddingBackward(const Op& op) {
+  const Value grad = op.operand(0);
+  const Value table =
+      Fill(op.module(), {op["num_weights"].integer(), grad.size(-1)}, 0, grad.dtype());
+  return Pullback(op, "aten.embedding.default", grad, {{"weight", table}});
+}
+
+// x and `grad` are seen as `shape`. The statistics are over `axes`, and the weight lies along
+// `own`.
+Values NormBackward(const Op& op, const Shape& shape, const Ints& axes, const Ints& own) {
+  const Value input = op["input"].value();
+  const auto viewed = [&](const char* name, const Ints& ones) {
+    Shape view = shape;
+    for (int64_t axis : ones) view[axis] = 1;
+    return Reshape(Cast(op[name].value(), OpMath(input.dtype())), view);
+  };
+  const Ints shared = OtherAxes(own, std::ssize(shape));
+  const Value grad = viewed("grad_out", {});
+  const Value rstd = viewed("rstd", axes);
+  const Value standardized = (viewed("input", {}) - viewed("mean", axes)) * rstd;
+  const Value weight = op["weight"].value();
+  const Value g = weight ? grad * viewed("weight", shared) : grad;
+  const Value of_input =
+      (g - Mean(g, axes, kKeepDims) - standardized * Mean(g * standardized, axes, kKeepDims)) *
+      rstd;
+  const auto summed = [&](Value terms) {
+    const Argument& given = Optional(op, "normalized_shape");
+    const Value sums = Cast(Sum(terms, shared), (weight ? weight : input).dtype());
+    return given.is_none() ? Flatten(sums) : Reshape(sums, given.ints());
+  };
+  return Masked(op, {Reshape(Cast(of_input, input.dtype()), input.shape()),
+                     summed(grad * standardized), summed(grad)});
+}
+
+Values LayerNormBackward(const Op& op) {
+  const Value x = op["input"].value();
+  const int64_t first = x.rank() - std::ssize(op["normalized_shape"].ints());
+  Require(first >= 0, "the normalized shape does not fit ", x.type());
+  return NormBackward(op, x.shape(), Range(first, x.rank()), Range(first, x.rank()));
+}
+
+Values GroupNormBackward(const Op& op) {
+  const int64_t groups = op["group"].integer();
+  Require(groups >= 1, "it needs a group");
+  return NormBackward(op,
+                      {op["N"].integer(), groups, op["C"].integer() / groups, op["HxW"].integer()},
+                      {2, 3}, {1, 2});
+}
+
+Values GridSampleBackward(const Op& op) {
+  return Pullback(op, "aten.grid_sampler.default", op.operand(0),
+                  {{"input", op["input"]}, {"grid", op["grid"]}});
+}
+
+template <int kCount>
+void DefinePools() {
+  constexpr std::string_view kStart = "_backward.default(Tensor grad_output, Tensor self";
+  constexpr std::string_view kWindow = ", int[] kernel_size, int[] stride, int[] padding, ";
+  Define(absl::StrCat("_adaptive_avg_pool", kCount, "d", kStart, ")"),
+         AdaptivePoolBackward<kCount>);
+  Define(absl::StrCat("avg_pool", kCount, "d", kStart, kWindow,
+                      "bool ceil_mode, bool count_include_pad, int? divisor_override)"),
+         AveragePoolBackward<kCount>);
+  Define(absl::StrCat("max_pool", kCount, "d_with_indices", kStart, kWindow,
+                      "int[] dilation, bool ceil_mode, Tensor indices)"),
+         MaxPoolBackward<kCount>);
+  Define(absl::StrCat("adaptive_max_pool", kCount, "d", kStart, ", Tensor indices)"),
+         MaxPoolBackward<kCount>);
+}
+
+const bool kRegistered = [] {
+  DefinePools<2>();
+  DefinePools<3>();
+  Define(
+      "convolution_backward.default(Tensor grad_output, Tensor input, Tensor weight, int[]? "
+      "bias_sizes, "
+      "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int "
+      "groups, "
+      "int[] output_mask)",
+      ConvolutionBackward);
+  Define(
+      "embedding_dense_backward.default(Tensor grad_output, Tensor indices, int num_weights, "
+      "int padding_idx, bool scale_grad_by_freq)",
+      EmbeddingBackward);
+  Define(
+      "native_layer_norm_backward.default(Tensor grad_out, Tensor input, int[] normalized_shape, "
+      "Tensor mean, Tensor rstd, Tensor? weight, Tensor? bias, int[] output_mask)",
+      LayerNormBackward);
+  Define(
+      "native_group_norm_backward.default(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, "
+      "Tensor? weight, int N, int C, int HxW, int group, int[] output_mask)",
+      GroupNormBackward);
+  Define(
+      "grid_sampler_2d_backward.default(Tensor grad_output, Tensor input, Tensor grid, "
+      "int interpolation_mode, int padding_mode, bool align_corners, int[] output_mask)",
+      GridSampleBackward);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

@@ -1,0 +1,41 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+# Registers the importer for .onnx files. tests/onnx holds it to ONNX's own cases.
+frit_cc_library(
+    name = "onnx",
+    srcs = [
+        "importer.cc",
+        "scope.cc",
+        "tensors.cc",
+    ],
+    hdrs = [
+        "scope.h",
+        "tensors.h",
+    ],
+    copts = ["-O1"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":ops",
+        "@onnx",
+    ],
+    alwayslink = True,
+)
+
+# ONNX's ops in terms of Frit's. They see nodes, and none of the ONNX library.
+frit_cc_library(
+    name = "ops",
+    srcs = [
+        "known_values.cc",
+        "node.cc",
+    ] + glob(["ops/*.cc"]),
+    hdrs = [
+        "known_values.h",
+        "node.h",
+    ],
+    copts = ["-O1"],
+    deps = [
+        "//frontend/import:load",
+        "//frontend/ops",
+    ],
+    alwayslink = True,
+)

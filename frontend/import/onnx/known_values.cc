@@ -1,0 +1,94 @@
+#include "frit/frontend/import/onnx/known_values.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "frit/ir/error.h"
+#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives.h"
+
+namespace frit::onnx_import {
+namespace {
+
+// Two numbers for each axis, as in a list of pads. A larger input is data.
+constexpr int64_t kMaxSpecialisedElements = 2 * kMaxRank;
+
+}  // namespace
+
+Values KnownValues::SourcesOf(Value value) const {
+  if (value.producer() != nullptr) return value.producer()->operands();
+  const auto outer = outer_.find(value);
+  return outer == outer_.end() ? Values() : Values{outer->second};
+}
+
+bool KnownValues::Specialise(Value input) {
+  if (&input.block() != &module_.body() || input.rank() > 1 ||
+      input.num_elements() > kMaxSpecialisedElements) {
+    return false;
+  }
+  options_.on_value_needed(input.name());
+  const auto given = options_.input_values.find(input.name());
+  if (given == options_.input_values.end()) {
+    Fail("the value of input '", input.name(),
+         "' decides a shape, so compiling needs it: give the ", "model its inputs");
+  }
+  Require(given->second.type() == input.type(), "input '", input.name(), "' must be ", input.type(),
+          ", not ", given->second.type());
+  const Tensor value = known_[input] = given->second.Clone();
+  const InsertionScope scope(module_.body().first_op(), Location("the model's inputs"));
+  const Value fixed = Constant(module_, value);
+  Assert(
+      Equal(input, fixed) | (NotEqual(input, input) & NotEqual(fixed, fixed)),
+      absl::StrCat("input '", input.name(), "' must be {", absl::StrJoin(value.ToDoubles(), ", "),
+                   "}, which is compiled into the model"));
+  return true;
+}
+
+bool KnownValues::Compute(Value value, const Values& sources, bool specialises) {
+  const Op* op = value.producer();
+  if (op == nullptr && sources.empty()) return specialises && Specialise(value);
+  Tensors operands;
+  for (Value source : sources) operands.push_back(known_.at(source));
+  if (op == nullptr) {
+    known_[value] = operands[0];
+    return true;
+  }
+  // A loop might never end.
+  if (op->HasWithin(kRandom) || op->Is(kLoop)) return false;
+  if (op->Is(kParameter)) parameters_read_.push_back(value);
+  EvaluationState state;
+  const Tensors results = EvaluateOp(*op, operands, state);
+  for (Value result : op->results()) known_[result] = results[result.index()];
+  return true;
+}
+
+std::optional<Tensor> KnownValues::Evaluate(Value value, bool specialises) {
+  // Each entry is a source of the one before it.
+  for (Values path = {value}; !path.empty();) {
+    const Value last = path.back();
+    if (known_.contains(last)) {
+      path.pop_back();
+      continue;
+    }
+    const Values sources = SourcesOf(last);
+    const auto next = std::ranges::find_if(sources, [&](Value v) { return !known_.contains(v); });
+    const bool is_hopeless = !specialises && unknown_.contains(last);
+    if (!is_hopeless && next != sources.end()) {
+      path.push_back(*next);
+    } else if (is_hopeless || !Compute(last, sources, specialises)) {
+      unknown_.insert(path.begin(), path.end());
+      return std::nullopt;
+    }
+  }
+  return known_.at(value);
+}
+
+void KnownValues::FreezeParametersRead() {
+  for (Value parameter : std::exchange(parameters_read_, {})) {
+    const InsertionScope scope(*parameter.producer());
+    parameter.producer()->ReplaceWith({Constant(module_, known_.at(parameter))});
+  }
+}
+
+}  // namespace frit::onnx_import

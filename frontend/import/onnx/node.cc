@@ -1,0 +1,144 @@
+#include "frit/frontend/import/onnx/node.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+
+namespace frit::onnx_import {
+namespace {
+
+std::map<std::string, Converter, std::less<>>& Converters() {
+  static auto* converters = new std::map<std::string, Converter, std::less<>>;
+  return *converters;
+}
+
+}  // namespace
+
+Value Item::AsTensor() const {
+  Require(static_cast<bool>(tensor), "expected a tensor, not ",
+          sequence ? "a sequence" : "nothing");
+  return tensor;
+}
+
+const Values& Item::AsSequence() const {
+  if (!sequence) Fail("expected a sequence, not ", tensor ? "a tensor" : "nothing");
+  return *sequence;
+}
+
+Value Node::in(size_t index) const {
+  const Value value = optional(index);
+  Require(static_cast<bool>(value), "input ", index, " is missing");
+  return value;
+}
+
+Value Node::optional(size_t index) const {
+  if (index >= inputs.size()) return {};
+  return inputs[index].sequence ? inputs[index].AsTensor() : inputs[index].tensor;
+}
+
+Values Node::tensors() const {
+  Values values;
+  for (size_t index = 0; index < inputs.size(); ++index) values.push_back(in(index));
+  return values;
+}
+
+const Argument& Node::operator[](std::string_view attribute) const {
+  static const auto* none = new Argument;
+  const auto found = attributes.find(attribute);
+  return found == attributes.end() ? *none : found->second;
+}
+
+Ints Node::IntsOr(std::string_view attribute, const Ints& otherwise) const {
+  if ((*this)[attribute].is_none()) return otherwise;
+  const Ints& given = (*this)[attribute].ints();
+  Require(given.size() == otherwise.size(), "'", attribute, "' needs ", otherwise.size(),
+          " entries, not ", ToString(given));
+  return given;
+}
+
+Tensor Node::Static(size_t index) const {
+  std::optional<Tensor> value = known.FindOrSpecialise(in(index));
+  if (!value) Unsupported("input ", index, " decides a shape, and depends on data");
+  return *std::move(value);
+}
+
+int64_t Node::StaticInt(size_t index) const {
+  Require(in(index).num_elements() == 1, "input ", index, " must be one number, not ",
+          in(index).type());
+  return Static(index).Get(0).AsInt();
+}
+
+std::optional<Ints> Node::StaticInts(size_t index, std::string_view attribute) const {
+  if (optional(index)) return in(index).num_elements() == 0 ? Ints() : Static(index).ToInts();
+  if ((*this)[attribute].is_none()) return std::nullopt;
+  return (*this)[attribute].ints();
+}
+
+std::optional<Scalar> Node::NumberIn(size_t index) const {
+  const Value value = optional(index);
+  if (!value || value.num_elements() != 1 || value.ProducerIf(kParameter)) return std::nullopt;
+  const std::optional<Tensor> tensor = known.Find(value);
+  return tensor ? std::optional(tensor->Get(0)) : std::nullopt;
+}
+
+Op& Node::Create(std::string_view name, Arguments arguments) const {
+  return module.Create(GetOp(absl::StrCat(absl::StrContains(name, '.') ? "aten." : "", name)),
+                       std::move(arguments));
+}
+
+DType DTypeOfCode(int64_t code) {
+  // In the order of TensorProto.DataType.
+  constexpr std::string_view kNames[] = {"undefined",
+                                         "f32",
+                                         "u8",
+                                         "i8",
+                                         "uint16",
+                                         "i16",
+                                         "i32",
+                                         "i64",
+                                         "string",
+                                         "bool",
+                                         "f16",
+                                         "f64",
+                                         "uint32",
+                                         "uint64",
+                                         "complex64",
+                                         "complex128",
+                                         "bf16",
+                                         "float8e4m3fn",
+                                         "float8e4m3fnuz",
+                                         "float8e5m2",
+                                         "float8e5m2fnuz",
+                                         "uint4",
+                                         "int4",
+                                         "float4e2m1",
+                                         "float8e8m0",
+                                         "uint2",
+                                         "int2"};
+  if (code < 0 || code >= std::ssize(kNames)) Unsupported("the dtype ", code, " is not supported");
+  const std::optional<DType> dtype = ParseDType(kNames[code]);
+  if (!dtype) Unsupported("the dtype ", kNames[code], " is not supported");
+  return *dtype;
+}
+
+Value Wrapped(Value indices, int64_t size) {
+  Require(IsInteger(indices.dtype()), "indices must be integers, not ", indices.type());
+  indices = Cast(indices, DType::kI64);
+  return Select(Less(indices, 0), indices + size, indices);
+}
+
+void Define(std::string_view op_types, Value (*convert)(const Node&)) {
+  DefineMany(op_types, [convert](const Node& node) { return Items{convert(node)}; });
+}
+
+void DefineMany(std::string_view op_types, Converter convert) {
+  for (std::string_view op_type : absl::StrSplit(op_types, ' ')) {
+    Require(Converters().emplace(op_type, convert).second, op_type, " is defined twice");
+  }
+}
+
+const Converter* FindConverter(std::string_view op_type) {
+  const auto found = Converters().find(op_type);
+  return found == Converters().end() ? nullptr : &found->second;
+}
+
+}  // namespace frit::onnx_import

@@ -1,0 +1,214 @@
+// If, Loop and Scan: as nested blocks where shapes allow, and otherwise decided at compile time.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "frit/frontend/import/onnx/node.h"
+
+namespace frit::onnx_import {
+namespace {
+
+Values TensorsOf(const Items& items) {
+  Values values;
+  for (const Item& item : items) values.push_back(item.AsTensor());
+  return values;
+}
+
+const Subgraph& GraphOf(const Node& node, std::string_view name) {
+  const auto found = node.graphs.find(name);
+  Require(found != node.graphs.end(), "'", name, "' is missing");
+  return found->second;
+}
+
+// `fill` gets the block's inputs for `carried` and for `invariants`, and returns its results.
+Block* NewBlock(const Node& node, const Values& carried, const Values& invariants,
+                const std::function<Values(const Values&, const Values&)>& fill) {
+  Block& block = node.module.NewBlock();
+  Values own_carried;
+  Values own_invariants;
+  for (Value value : carried) own_carried.push_back(block.AddInput(value.type()));
+  for (Value value : invariants) {
+    node.known.Link(own_invariants.emplace_back(block.AddInput(value.type())), value);
+  }
+  const InsertionScope scope(block);
+  const absl::Cleanup restore = [&, outer = std::exchange(node.block, &block)] {
+    node.block = outer;
+  };
+  block.SetResults(fill(own_carried, own_invariants));
+  return &block;
+}
+
+Items ItemsOf(const Values& values) { return {values.begin(), values.end()}; }
+
+Items IfAsBlocks(const Node& node, const Subgraph& then, const Subgraph& otherwise) {
+  Values operands = then.captured;
+  std::ranges::copy(otherwise.captured, std::back_inserter(operands));
+  const auto branch = [&](const Subgraph& graph, size_t first) {
+    return NewBlock(node, {}, operands, [&](const Values&, const Values& inputs) {
+      return TensorsOf(graph.build({}, Values(inputs.begin() + first, inputs.end())));
+    });
+  };
+  return ItemsOf(node.module
+                     .Create(GetOp(kIf), {node.in(0), operands},
+                             {branch(then, 0), branch(otherwise, then.captured.size())})
+                     .results());
+}
+
+// Tries the blocks. If those fail, as when their shapes differ, `decide` needs values at compile
+// time.
+Items BlocksOrElse(const std::function<Items()>& as_blocks, const std::function<Items()>& decide) {
+  absl::StatusOr<Items> outputs = Guard(as_blocks);
+  if (outputs.ok()) return *std::move(outputs);
+  try {
+    return decide();
+  } catch (const Error& error) {
+    throw error.Within(absl::StrCat("it cannot be left to run time (", outputs.status().message(),
+                                    "), nor decided now"));
+  }
+}
+
+Items If(const Node& node) {
+  const Subgraph& then = GraphOf(node, "then_branch");
+  const Subgraph& otherwise = GraphOf(node, "else_branch");
+  const auto decide = [&] {
+    const Subgraph& taken = node.StaticInt(0) != 0 ? then : otherwise;
+    return taken.build({}, taken.captured);
+  };
+  if (node.NumberIn(0)) return decide();
+  return BlocksOrElse([&] { return IfAsBlocks(node, then, otherwise); }, decide);
+}
+
+// The body takes the iteration, the condition and the carried values. It returns the last two, and
+// then its scan outputs.
+Items RunBody(const Subgraph& body, const Items& inputs, const Values& captures) {
+  Items outputs = body.build(inputs, captures);
+  Require(outputs.size() + 1 >= inputs.size(), "its body has too few outputs");
+  return outputs;
+}
+
+Value ConditionOf(const Node& node) {
+  return node.optional(1) ? node.in(1) : Fill(node.module, {}, true, DType::kBool);
+}
+
+Items LoopAsBlocks(const Node& node, const Subgraph& body) {
+  Require(node.wants_output.size() + 2 == node.inputs.size(), "it has scan outputs");
+  Values carried = {Fill(node.module, {}, 0, DType::kI64), ConditionOf(node)};
+  std::ranges::copy(TensorsOf({node.inputs.begin() + 2, node.inputs.end()}),
+                    std::back_inserter(carried));
+  Values invariants = body.captured;
+  invariants.push_back(node.optional(0)
+                           ? Reshape(node.in(0), {})
+                           : Fill(node.module, {}, Scalar::Highest(DType::kI64), DType::kI64));
+  Block* test = NewBlock(node, carried, invariants, [&](const Values& values, const Values& fixed) {
+    const Value has_turns_left = Less(values[0], fixed.back());
+    return Values{node.optional(1) ? has_turns_left & values[1] : has_turns_left};
+  });
+  Block* step = NewBlock(node, carried, invariants, [&](const Values& values, const Values& fixed) {
+    Values next = TensorsOf(RunBody(body, ItemsOf(values), fixed));
+    next[0] = Reshape(next[0], values[1].shape());
+    next.insert(next.begin(), values[0] + 1);
+    return next;
+  });
+  const Values results =
+      node.module.Create(GetOp(kLoop), {carried, invariants}, {test, step}).results();
+  return {results.begin() + 2, results.end()};
+}
+
+// Appends each of `outputs` from `first` on to its own list.
+void Collect(const Items& outputs, size_t first, std::vector<Values>& lists) {
+  lists.resize(outputs.size() - first);
+  for (size_t index = 0; index < lists.size(); ++index) {
+    lists[index].push_back(outputs[first + index].AsTensor());
+  }
+}
+
+Items LoopUnrolled(const Node& node, const Subgraph& body) {
+  const int64_t limit = node.optional(0) ? node.StaticInt(0) : Scalar::Highest(DType::kI64).AsInt();
+  Items inputs = node.inputs;
+  inputs[1] = ConditionOf(node);
+  const auto goes_on = [&] {
+    if (!node.optional(1)) return true;
+    const std::optional<Tensor> condition = node.known.FindOrSpecialise(inputs[1].AsTensor());
+    if (!condition || condition->num_elements() != 1) Unsupported("its condition depends on data");
+    return condition->Get(0).AsInt() != 0;
+  };
+  std::vector<Values> scans;
+  int64_t iteration = 0;
+  for (; iteration < limit && goes_on(); ++iteration) {
+    inputs[0] = Fill(node.module, {}, iteration, DType::kI64);
+    const Items outputs = RunBody(body, inputs, body.captured);
+    std::copy_n(outputs.begin(), inputs.size() - 1, inputs.begin() + 1);
+    Collect(outputs, inputs.size() - 1, scans);
+  }
+  Items results(inputs.begin() + 2, inputs.end());
+  for (const Values& scan : scans) results.emplace_back(node.Call("stack.default", {scan}));
+  if (iteration == 0 && results.size() < node.wants_output.size()) {
+    // One turn that nothing reads gives the shapes of the empty scan outputs.
+    inputs[0] = Fill(node.module, {}, 0, DType::kI64);
+    NewBlock(node, {}, body.captured, [&](const Values&, const Values& captures) {
+      Items stand_ins;
+      for (const Item& input : inputs) {
+        stand_ins.emplace_back(
+            Fill(node.module, input.AsTensor().shape(), 0, input.tensor.dtype()));
+      }
+      Collect(RunBody(body, stand_ins, captures), inputs.size() - 1, scans);
+      return Values();
+    });
+    for (const Values& scan : scans) {
+      results.emplace_back(
+          Fill(node.module, aten::Joined({0}, scan[0].shape()), 0, scan[0].dtype()));
+    }
+  }
+  return results;
+}
+
+Items Loop(const Node& node) {
+  const Subgraph& body = GraphOf(node, "body");
+  Require(node.inputs.size() >= 2,
+          "it needs a trip count and a condition, either of which may be absent");
+  return BlocksOrElse([&] { return LoopAsBlocks(node, body); },
+                      [&] { return LoopUnrolled(node, body); });
+}
+
+Items Scan(const Node& node) {
+  // The upgrade drops the batch axis from the model's inputs.
+  if (node.file_opset < 9) Unsupported("the batched form of opset 8 is not supported");
+  const Subgraph& body = GraphOf(node, "body");
+  const int64_t num_scanned = node["num_scan_inputs"].integer();
+  Require(num_scanned >= 1 && num_scanned <= std::ssize(node.inputs), "it cannot scan ",
+          num_scanned, " inputs");
+  const size_t num_states = node.inputs.size() - num_scanned;
+  const Ints axes = node.IntsOr("scan_input_axes", Ints(num_scanned, 0));
+  const Ints reversed = node.IntsOr("scan_input_directions", Ints(num_scanned, 0));
+  const int64_t length = node.in(num_states).size(axes[0]);
+  if (length == 0) Unsupported("it scans an empty axis");
+  Items inputs = node.inputs;
+  std::vector<Values> scans;
+  for (int64_t step = 0; step < length; ++step) {
+    for (int64_t index = 0; index < num_scanned; ++index) {
+      const Value whole = node.in(num_states + index);
+      Require(whole.size(axes[index]) == length, "its scanned inputs differ in length");
+      inputs[num_states + index] =
+          node.Call("select.int", {whole, axes[index], reversed[index] ? length - 1 - step : step});
+    }
+    const Items outputs = body.build(inputs, body.captured);
+    Require(outputs.size() >= num_states, "its body has too few outputs");
+    std::copy_n(outputs.begin(), num_states, inputs.begin());
+    Collect(outputs, num_states, scans);
+  }
+  inputs.resize(num_states);
+  const Ints none(scans.size(), 0);
+  for (size_t index = 0; index < scans.size(); ++index) {
+    if (node.IntsOr("scan_output_directions", none)[index] != 0) std::ranges::reverse(scans[index]);
+    inputs.emplace_back(
+        node.Call("stack.default", {scans[index], node.IntsOr("scan_output_axes", none)[index]}));
+  }
+  return inputs;
+}
+
+const bool kRegistered =
+    (DefineMany("If", If), DefineMany("Loop", Loop), DefineMany("Scan", Scan), true);
+
+}  // namespace
+}  // namespace frit::onnx_import

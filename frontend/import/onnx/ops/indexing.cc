@@ -1,0 +1,133 @@
+// Ops that pick or place elements by indices.
+
+#include <algorithm>
+
+#include "frit/frontend/import/onnx/node.h"
+
+namespace frit::onnx_import {
+namespace {
+
+using aten::Spliced;
+
+Value Gathered(const Node& node) {
+  const Value x = node.in(0);
+  const int64_t axis = node.Axis(x.rank());
+  const Value indices = node.in(1);
+  if (const std::optional<Scalar> index = node.NumberIn(1)) {
+    return Reshape(node.Call("select.int", {x, axis, *index}),
+                   Spliced(x.shape(), axis, axis + 1, indices.shape()));
+  }
+  return aten::IndexSelect(x, axis, Wrapped(indices, x.size(axis)));
+}
+
+Value GatheredElements(const Node& node) {
+  const int64_t axis = node.Axis(node.in(0).rank());
+  return node.Call("gather.default",
+                   {node.in(0), axis, Wrapped(node.in(1), node.in(0).size(axis))});
+}
+
+// The last axis of `indices` has one for each axis of x after the first `batch`, which they share.
+Values IndexTuples(Value x, Value indices, int64_t batch) {
+  const int64_t last = indices.rank() - 1;
+  Require(batch >= 0 && batch <= last && batch + indices.size(last) <= x.rank(), "indices ",
+          indices.type(), " do not fit ", x.type());
+  const Shape shape = Spliced(indices.shape(), last, last + 1, {});
+  Values tuples;
+  for (int64_t axis = 0; axis < batch; ++axis) {
+    tuples.push_back(aten::Along(Arange(x.module(), shape[axis]), axis, last));
+  }
+  for (int64_t index = 0; index < indices.size(last); ++index) {
+    tuples.push_back(
+        Wrapped(Reshape(aten::Narrow(indices, last, index, 1), shape), x.size(batch + index)));
+  }
+  return tuples;
+}
+
+Value GatheredTuples(const Node& node) {
+  const Values tuples = IndexTuples(node.in(0), node.in(1), node["batch_dims"].integer());
+  return Gather(node.in(0), tuples, Iota(std::ssize(tuples)));
+}
+
+std::string CombineOf(const Node& node) {
+  return node["reduction"].is_none() || node["reduction"].string() == "none"
+             ? "assign"
+             : node["reduction"].string();
+}
+
+Value ScatteredElements(const Node& node) {
+  const Value x = node.in(0);
+  const int64_t axis = node.Axis(x.rank());
+  return Scatter(x, aten::IndicesAlong(axis, Wrapped(node.in(1), x.size(axis))), Iota(x.rank()),
+                 node.in(2), CombineOf(node));
+}
+
+Value ScatteredTuples(const Node& node) {
+  const Values tuples = IndexTuples(node.in(0), node.in(1), 0);
+  return Scatter(node.in(0), tuples, Iota(std::ssize(tuples)), node.in(2), CombineOf(node));
+}
+
+// Writes a few positions of a key-value cache, from a place of each batch entry's own.
+Value UpdatedCache(const Node& node) {
+  const Value cache = node.in(0);
+  const Value update = node.in(1);
+  const int64_t axis = node.Axis(cache.rank());
+  Require(axis > 0 && update.rank() == cache.rank(), "cannot write ", update.type(), " to ",
+          cache.type());
+  Value positions = aten::Unsqueeze(Arange(node.module, update.size(axis)), 0);
+  if (node.optional(2)) positions = positions + aten::Along(node.in(2), 0, 2);
+  if (node["mode"].string() == "circular") positions = positions % cache.size(axis);
+  const Value batch = aten::Along(Arange(node.module, cache.size(0)), 0, 2);
+  return Scatter(cache, {batch, positions}, {0, axis}, aten::MoveAxes(update, axis, 1), "assign");
+}
+
+Value OneHot(const Node& node) {
+  const int64_t depth = node.StaticInt(1);
+  const int64_t rank = node.in(0).rank() + 1;
+  const int64_t axis = node.Axis(rank);
+  const Value indices = aten::Unsqueeze(Wrapped(Cast(node.in(0), DType::kI64), depth), axis);
+  const auto value = [&](int64_t which) { return Reshape(SliceAxis(node.in(2), 0, which, 1), {}); };
+  return Select(Equal(indices, aten::Along(Arange(node.module, depth), axis, rank)), value(1),
+                value(0));
+}
+
+Value ReversedSequences(const Node& node) {
+  const Value x = node.in(0);
+  const int64_t time = NormalizeAxis(node["time_axis"].integer(), x.rank());
+  const int64_t batch = NormalizeAxis(node["batch_axis"].integer(), x.rank());
+  const Value lengths = aten::Along(node.in(1), batch, x.rank());
+  const Value steps = aten::Positions(x, time);
+  const Value sources = Select(Less(steps, lengths), lengths - 1 - steps, steps);
+  return aten::TakeAlong(x, time, BroadcastTo(sources, x.shape()));
+}
+
+// Exporters write a range of a fixed size this way.
+Value NonZeroOfConstant(const Node& node) {
+  const std::optional<Tensor> x = node.known.Find(node.in(0));
+  if (!x) Unsupported("its result's shape depends on data");
+  const Floats elements = x->ToDoubles();
+  const Ints strides = RowMajorStrides(x->shape());
+  Ints indices;
+  for (int64_t axis = 0; axis < x->rank(); ++axis) {
+    for (int64_t position = 0; position < std::ssize(elements); ++position) {
+      if (elements[position] != 0) indices.push_back(position / strides[axis] % x->shape()[axis]);
+    }
+  }
+  const int64_t count = std::ssize(elements) - std::ranges::count(elements, 0);
+  return aten::IntsConstant(node.module, {x->rank(), count}, indices);
+}
+
+const bool kRegistered = [] {
+  Define("Gather", Gathered);
+  Define("GatherElements", GatheredElements);
+  Define("GatherND", GatheredTuples);
+  Define("Scatter ScatterElements", ScatteredElements);
+  Define("ScatterND", ScatteredTuples);
+  Define("TensorScatter", UpdatedCache);
+  Define("OneHot", OneHot);
+  Define("ReverseSequence", ReversedSequences);
+  Define("NonZero", NonZeroOfConstant);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::onnx_import

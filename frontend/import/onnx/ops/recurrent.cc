@@ -1,0 +1,141 @@
+// RNN, GRU and LSTM, unrolled over their steps.
+
+#include "absl/strings/ascii.h"
+#include "frit/frontend/import/onnx/node.h"
+
+namespace frit::onnx_import {
+namespace {
+
+constexpr int64_t kMaxSteps = 16384;
+
+bool IsBatchFirst(const Node& node) {
+  return !node["layout"].is_none() && node["layout"].boolean();
+}
+
+class Layer {
+ public:
+  Layer(const Node& node, int64_t direction, bool is_reversed)
+      : node_(node),
+        direction_(direction),
+        is_reversed_(is_reversed),
+        hidden_(node.in(2).size(-1)) {}
+
+  // The outputs as [steps, batch, hidden], and then the last hidden and cell states.
+  Values Run(Value x) const {
+    const int64_t steps = x.size(0);
+    const Value bias = Own(3);
+    const int64_t width = node_.in(1).size(1);
+    const Value inputs =
+        node_.Call("linear.default", {x, Own(1), bias ? aten::Narrow(bias, 0, 0, width) : bias});
+    const Value zeros = Fill(node_.module, {x.size(1), hidden_}, 0, x.dtype());
+    const Value recurrent_bias = bias ? aten::Narrow(bias, 0, width, width) : bias;
+    Values state = {State(5, zeros), node_.op_type == "LSTM" ? State(6, zeros) : zeros};
+    const Value weight = Own(2);
+    Values outputs(steps);
+    for (int64_t count = 0; count < steps; ++count) {
+      const int64_t step = is_reversed_ ? steps - 1 - count : count;
+      Values next =
+          Step(node_.Call("select.int", {inputs, 0, step}), weight, recurrent_bias, state);
+      outputs[step] = next[0];
+      if (const Value lengths = node_.optional(4)) {
+        const Value is_active = aten::Along(Greater(lengths, step), 0, 2);
+        outputs[step] = Select(is_active, next[0], 0);
+        next = {Select(is_active, next[0], state[0]), Select(is_active, next[1], state[1])};
+      }
+      state = next;
+    }
+    return {node_.Call("stack.default", {outputs}), state[0], state[1]};
+  }
+
+ private:
+  // This direction's part of an input, or null.
+  Value Own(size_t input, int64_t axis = 0) const {
+    return node_.optional(input) ? node_.Call("select.int", {node_.in(input), axis, direction_})
+                                 : Value();
+  }
+
+  Value State(size_t input, Value zeros) const {
+    return node_.optional(input) ? Own(input, IsBatchFirst(node_) ? 1 : 0) : zeros;
+  }
+
+  Value Part(Value x, int64_t axis, int64_t first, int64_t count = 1) const {
+    return x ? aten::Narrow(x, axis, first * hidden_, count * hidden_) : x;
+  }
+
+  // The `index`th of this direction's functions, of which there are as many as `usual` has.
+  Value Activate(Value x, size_t index, const Strings& usual) const {
+    const bool is_given = !node_["activations"].is_none();
+    const Strings& names = is_given ? node_["activations"].strings() : usual;
+    if (is_given) index += direction_ * usual.size();
+    Require(index < names.size(), "it has too few activations");
+    const std::string name = absl::AsciiStrToLower(names[index]);
+    if (name != "relu" && name != "tanh" && name != "sigmoid" && name != "softplus") {
+      Unsupported("the activation ", names[index], " is not supported");
+    }
+    return node_.Call(name + ".default", {x});
+  }
+
+  Value Gate(Value x, size_t index, const Strings& usual) const {
+    const Argument& clip = node_["clip"];
+    return Activate(clip.is_none() ? x : Min(Max(x, -clip.real()), clip.real()), index, usual);
+  }
+
+  Values Step(Value x, Value weight, Value bias, const Values& state) const {
+    const Value h = state[0];
+    const auto recur = [&](Value from, int64_t first, int64_t count) {
+      return node_.Call("linear.default",
+                        {from, Part(weight, 0, first, count), Part(bias, 0, first, count)});
+    };
+    if (node_.op_type == "RNN") return {Gate(x + recur(h, 0, 1), 0, {"tanh"}), state[1]};
+    if (node_.op_type == "GRU") {
+      const Strings usual = {"sigmoid", "tanh"};
+      const Value gates = Gate(Part(x, 1, 0, 2) + recur(h, 0, 2), 0, usual);
+      const Value update = Part(gates, 1, 0);
+      const Value reset = Part(gates, 1, 1);
+      const Value past =
+          node_["linear_before_reset"].boolean() ? reset * recur(h, 2, 1) : recur(reset * h, 2, 1);
+      return {(1 - update) * Gate(Part(x, 1, 2) + past, 1, usual) + update * h, state[1]};
+    }
+    // The gates are input, output, forget and cell.
+    const Strings usual = {"sigmoid", "tanh", "tanh"};
+    const Value gates = x + recur(h, 0, 4);
+    const auto gate = [&](int64_t index, Value cell) {
+      const Value sum = Part(gates, 1, index);
+      return Gate(node_.optional(7) ? sum + Part(Own(7), 0, index) * cell : sum, 0, usual);
+    };
+    const Value input = gate(0, state[1]);
+    const Value forget = node_["input_forget"].boolean() ? 1 - input : gate(2, state[1]);
+    const Value cell = forget * state[1] + input * Gate(Part(gates, 1, 3), 1, usual);
+    return {gate(1, cell) * Activate(cell, 2, usual), cell};
+  }
+
+  const Node& node_;
+  int64_t direction_;
+  bool is_reversed_;
+  int64_t hidden_;
+};
+
+Items Recurrent(const Node& node) {
+  const Value x = IsBatchFirst(node) ? SwapAxes(node.in(0), 0, 1) : node.in(0);
+  if (x.size(0) > kMaxSteps) Unsupported("it has more than ", kMaxSteps, " steps");
+  const std::string& direction = node["direction"].string();
+  Require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
+          "unknown direction '", direction, "'");
+  std::vector<Values> runs = {Layer(node, 0, direction == "reverse").Run(x)};
+  if (direction == "bidirectional") runs.push_back(Layer(node, 1, true).Run(x));
+  Items outputs;
+  for (size_t output = 0; output < 3; ++output) {
+    Values parts;
+    for (const Values& run : runs) parts.push_back(run[output]);
+    // The directions come just before the batch.
+    const Value joined = node.Call("stack.default", {parts, -3});
+    outputs.emplace_back(IsBatchFirst(node) ? aten::MoveAxes(joined, joined.rank() - 2, 0)
+                                            : joined);
+  }
+  return outputs;
+}
+
+const bool kRegistered = (DefineMany("RNN GRU LSTM", Recurrent), true);
+
+}  // namespace
+}  // namespace frit::onnx_import

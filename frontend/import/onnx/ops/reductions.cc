@@ -1,0 +1,102 @@
+// Reductions, running totals, sorting and softmax.
+
+#include "frit/frontend/import/onnx/node.h"
+
+namespace frit::onnx_import {
+namespace {
+
+using Reducer = Value (*)(Value x, const Ints& axes, bool keep_dims);
+
+void DefineReduction(std::string_view op_type, Reducer reduce) {
+  DefineMany(op_type, [reduce](const Node& node) {
+    const Value x = node.in(0);
+    const Ints given = node.StaticInts(1, "axes").value_or(Ints());
+    const Argument& allows_none = node["noop_with_empty_axes"];
+    const bool takes_all = given.empty() && (allows_none.is_none() || !allows_none.boolean());
+    const Ints axes = takes_all ? Iota(x.rank()) : aten::AxesOf(x, given);
+    return Items{
+        Cast(reduce(IsHalf(x.dtype()) ? aten::Widen(x) : x, axes, node["keepdims"].boolean()),
+             x.dtype())};
+  });
+}
+
+Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kF64); }
+
+Value LogSumExp(Value x, const Ints& axes, bool keep_dims) {
+  if (axes.empty()) return x;
+  return Call(x.module(), "aten.logsumexp.default", {AsFloat(x), axes, keep_dims});
+}
+
+Value PositionOfExtreme(const Node& node) {
+  const int64_t axis = node.Axis(node.in(0).rank());
+  const bool takes_last = node["select_last_index"].boolean();
+  const Value x = takes_last ? aten::Flip(node.in(0), {axis}) : node.in(0);
+  const Value position = node.Call(node.op_type == "ArgMax" ? "argmax.default" : "argmin.default",
+                                   {x, axis, node["keepdims"].boolean()});
+  return takes_last ? x.size(axis) - 1 - position : position;
+}
+
+Value RunningTotal(const Node& node) {
+  const bool is_sum = node.op_type == "CumSum";
+  const int64_t axis = NormalizeAxis(node.StaticInt(1), node.in(0).rank());
+  const Ints flipped = node["reverse"].boolean() ? Ints{axis} : Ints();
+  Value x = aten::Flip(node.in(0), flipped);
+  if (node["exclusive"].boolean() && x.size(axis) > 0) {
+    const Ints none(x.rank(), 0);
+    x = aten::PadOrCrop(x, aten::Spliced(none, axis, axis + 1, {1}),
+                        aten::Spliced(none, axis, axis + 1, {-1}), is_sum ? 0 : 1);
+  }
+  return aten::Flip(node.Call(is_sum ? "cumsum.default" : "cumprod.default", {x, axis, x.dtype()}),
+                    flipped);
+}
+
+Items TopK(const Node& node) {
+  const Op& top = node.Create(
+      "topk.default", {node.in(0), node.StaticInt(1), node["axis"], node["largest"].boolean()});
+  return {top.result(0), top.result(1)};
+}
+
+Value Hardmax(const Node& node) {
+  const Value x = node.in(0);
+  const int64_t axis = node.Axis(x.rank());
+  return Cast(Equal(aten::Positions(x, axis), node.Call("argmax.default", {x, axis, true})),
+              x.dtype());
+}
+
+const bool kRegistered = [] {
+  using aten::Sum;
+  DefineReduction("ReduceSum", Sum);
+  DefineReduction("ReduceMean", aten::Mean);
+  DefineReduction("ReduceProd", [](Value x, const Ints& axes, bool keep) {
+    return aten::ReduceOver(ScalarOp::kMultiply, x, axes, keep);
+  });
+  DefineReduction("ReduceL1",
+                  [](Value x, const Ints& axes, bool keep) { return Sum(Abs(x), axes, keep); });
+  DefineReduction("ReduceL2", [](Value x, const Ints& axes, bool keep) {
+    return Sqrt(Sum(aten::Power(AsFloat(x), 2), axes, keep));
+  });
+  DefineReduction("ReduceSumSquare",
+                  [](Value x, const Ints& axes, bool keep) { return Sum(x * x, axes, keep); });
+  DefineReduction("ReduceLogSum", [](Value x, const Ints& axes, bool keep) {
+    return Log(AsFloat(Sum(x, axes, keep)));
+  });
+  DefineReduction("ReduceLogSumExp", LogSumExp);
+  DefineReduction("ReduceMax", [](Value x, const Ints& axes, bool keep) {
+    return aten::ReduceOver(ScalarOp::kMax, x, axes, keep);
+  });
+  DefineReduction("ReduceMin", [](Value x, const Ints& axes, bool keep) {
+    return aten::ReduceOver(ScalarOp::kMin, x, axes, keep);
+  });
+  Define("ArgMax ArgMin", PositionOfExtreme);
+  Define("CumSum CumProd", RunningTotal);
+  DefineMany("TopK", TopK);
+  Define("Softmax",
+         [](const Node& node) { return node.Call("softmax.int", {node.in(0), node["axis"]}); });
+  Define("LogSoftmax",
+         [](const Node& node) { return node.Call("log_softmax.int", {node.in(0), node["axis"]}); });
+  Define("Hardmax", Hardmax);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::onnx_import

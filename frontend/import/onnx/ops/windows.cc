@@ -1,0 +1,282 @@
+// Convolution and pooling, over any number of spatial axes.
+
+#include <algorithm>
+#include <utility>
+
+#include "frit/frontend/import/onnx/node.h"
+
+namespace frit::onnx_import {
+namespace {
+
+using aten::Range;
+using aten::Spliced;
+
+// Each list has one entry for each spatial axis.
+Window WindowOf(const Node& node, const Shape& size) {
+  const size_t count = size.size();
+  const Ints pads = node.IntsOr("pads", Ints(2 * count, 0));
+  const Window window{.size = size,
+                      .stride = node.IntsOr("strides", Ints(count, 1)),
+                      .pad_before = {pads.begin(), pads.begin() + std::ssize(size)},
+                      .pad_after = {pads.begin() + std::ssize(size), pads.end()},
+                      .dilation = node.IntsOr("dilations", Ints(count, 1))};
+  const auto within = [](const Ints& list, int64_t least) {
+    return std::ranges::all_of(list, [&](int64_t n) { return n >= least && n <= 1 << 24; });
+  };
+  Require(count >= 1 && within(size, 1) && within(window.stride, 1) && within(window.dilation, 1) &&
+              within(pads, 0),
+          "the window's size, strides, dilations or pads are out of range");
+  return window;
+}
+
+int64_t SpanOf(const Window& window, size_t axis) {
+  return (window.size[axis] - 1) * window.dilation[axis] + 1;
+}
+
+std::string AutoPad(const Node& node) {
+  const std::string mode = node["auto_pad"].is_none() ? "" : node["auto_pad"].string();
+  Require(mode.empty() || mode == "NOTSET" || mode == "VALID" || mode == "SAME_UPPER" ||
+              mode == "SAME_LOWER",
+          "unknown auto_pad '", mode, "'");
+  return mode;
+}
+
+void SplitPadding(int64_t total, bool odd_goes_last, size_t axis, Window& window) {
+  const int64_t half = total >> 1;
+  window.pad_before[axis] = odd_goes_last ? half : total - half;
+  window.pad_after[axis] = total - window.pad_before[axis];
+}
+
+Window SlidOver(const Node& node, Value x, const Shape& size) {
+  Require(x.rank() == std::ssize(size) + 2, "a window of ", ToString(size), " does not fit ",
+          x.type());
+  Window window = WindowOf(node, size);
+  for (size_t axis = 0; axis < size.size() && AutoPad(node).starts_with("SAME"); ++axis) {
+    const int64_t length = x.shape()[2 + axis];
+    const int64_t reach = (CeilDiv(length, window.stride[axis]) - 1) * window.stride[axis];
+    SplitPadding(std::max<int64_t>(reach + SpanOf(window, axis) - length, 0),
+                 AutoPad(node) == "SAME_UPPER", axis, window);
+  }
+  return window;
+}
+
+Shape KernelOf(Value weight) {
+  Require(weight.rank() >= 3, "the weight needs three or more axes, not ", weight.type());
+  return Spliced(weight.shape(), 0, 2, {});
+}
+
+Value WithBias(Value y, Value bias) { return bias ? y + aten::Along(bias, 1, y.rank()) : y; }
+
+Value ConvolveTransposed(const Node& node) {
+  const Value x = node.in(0);
+  Window window = WindowOf(node, KernelOf(node.in(1)));
+  const Ints none(window.size.size(), 0);
+  const Value full = node.Call("convolution.default", {x, node.in(1), Value(), window.stride, none,
+                                                       window.dilation, true, none, node["group"]});
+  const Ints extra = node.IntsOr("output_padding", none);
+  Ints wanted = node["output_shape"].is_none() ? Ints() : node["output_shape"].ints();
+  if (std::ssize(wanted) == x.rank()) wanted = Spliced(wanted, 0, 2, {});
+  Require(wanted.empty() || wanted.size() == none.size(), "'output_shape' does not fit ", x.type());
+  CheckShape(wanted);
+  CheckShape(extra);
+  for (size_t axis = 0; axis < none.size(); ++axis) {
+    if (!wanted.empty() || AutoPad(node).starts_with("SAME")) {
+      const int64_t length =
+          wanted.empty() ? x.shape()[2 + axis] * window.stride[axis] : wanted[axis];
+      const int64_t total = full.shape()[2 + axis] + extra[axis] - length;
+      SplitPadding(std::max<int64_t>(total, 0), AutoPad(node) == "SAME_UPPER", axis, window);
+      window.pad_after[axis] += std::min<int64_t>(total, 0);
+    }
+    window.pad_before[axis] = -window.pad_before[axis];
+    window.pad_after[axis] = extra[axis] - window.pad_after[axis];
+  }
+  return WithBias(aten::PadOrCrop(full, window.pad_before, window.pad_after), node.optional(2));
+}
+
+// With `ceil_mode` the last window may reach past the padding, but must start before it.
+Window WithLastWindows(const Node& node, Value x, Window window) {
+  if (node["ceil_mode"].is_none() || !node["ceil_mode"].boolean()) return window;
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    const int64_t end = window.pad_before[axis] + x.shape()[2 + axis];
+    const int64_t stride = window.stride[axis];
+    int64_t last =
+        RoundUp(std::max<int64_t>(end + window.pad_after[axis] - SpanOf(window, axis), 0), stride);
+    if (last >= end) last -= stride;
+    window.pad_after[axis] = std::max<int64_t>(last + SpanOf(window, axis) - end, 0);
+  }
+  return window;
+}
+
+// Sums and maxima can both be taken one axis at a time.
+Value Pool(ScalarOp combine, Value x, const Window& window) {
+  if (x.rank() == 4) return Pool2d(combine, x, window);
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    const auto pair = [&](const Ints& list, int64_t other) { return Ints{list[axis - 2], other}; };
+    const Shape planes = {aten::CountOver(x, Iota(axis)), 1, x.size(axis),
+                          aten::CountOver(x, Range(axis + 1, x.rank()))};
+    const Value pooled =
+        Pool2d(combine, Reshape(x, planes),
+               {pair(window.size, 1), pair(window.stride, 1), pair(window.pad_before, 0),
+                pair(window.pad_after, 0), pair(window.dilation, 1)});
+    x = Reshape(pooled, Spliced(x.shape(), axis, axis + 1, {pooled.size(2)}));
+  }
+  return x;
+}
+
+// [windows, taps] positions on each spatial axis, shaped to broadcast as [windows..., taps...].
+Values TapsOf(Module& module, const Shape& counts, const Window& window) {
+  const int64_t count = std::ssize(counts);
+  Values taps;
+  for (int64_t axis = 0; axis < count; ++axis) {
+    const Value starts =
+        aten::Steps(module, counts[axis], -window.pad_before[axis], window.stride[axis]);
+    const Value offsets = aten::Steps(module, window.size[axis], 0, window.dilation[axis]);
+    taps.push_back(aten::Along(starts, axis, 2 * count) +
+                   aten::Along(offsets, count + axis, 2 * count));
+  }
+  return taps;
+}
+
+// The position in all of x of each window's first maximum.
+Value PositionsOfMaxima(const Node& node, Value x, Value maxima, const Window& window) {
+  const Shape image = Spliced(x.shape(), 0, 2, {});
+  const int64_t count = std::ssize(image);
+  const Values taps = TapsOf(node.module, Spliced(maxima.shape(), 0, 2, {}), window);
+  Value position = Fill(node.module, {}, 0, DType::kI64);
+  Value is_inside = Fill(node.module, {}, true, DType::kBool);
+  for (int64_t axis = 0; axis < count; ++axis) {
+    position = position * image[axis] + taps[axis];
+    is_inside = is_inside & GreaterEqual(taps[axis], 0) & Less(taps[axis], image[axis]);
+  }
+  const int64_t area = NumElements(image);
+  const Value windows = aten::IndexSelect(Reshape(x, {x.size(0), x.size(1), area}), 2,
+                                          Select(is_inside, position, 0));
+  const Value is_largest =
+      Equal(windows, Reshape(maxima, aten::Joined(maxima.shape(), Shape(count, 1))));
+  position = ReduceMin(Select(is_inside & (is_largest | aten::IsNan(windows)), position, area),
+                       Range(x.rank(), windows.rank()));
+  if (node["storage_order"].boolean()) {
+    Value by_columns = ScalarLike(position, 0);
+    for (int64_t axis = count; axis-- > 0; position = position / image[axis]) {
+      by_columns = by_columns * image[axis] + position % image[axis];
+    }
+    position = by_columns;
+  }
+  return position + (aten::Positions(x, 0) * x.size(1) + aten::Positions(x, 1)) * area;
+}
+
+Items MaxPool(const Node& node) {
+  const Value x = node.in(0);
+  const Window window = WithLastWindows(node, x, SlidOver(node, x, node["kernel_shape"].ints()));
+  const Value wide = IsFloat(x.dtype()) ? x : Cast(x, DType::kF32);
+  const Value maxima = Cast(Pool(ScalarOp::kMax, wide, window), x.dtype());
+  return {maxima, node.Wants(1) ? PositionsOfMaxima(node, x, maxima, window) : Value()};
+}
+
+Value AveragePool(const Node& node) {
+  const Value x = aten::Widen(node.in(0));
+  const Window padded = SlidOver(node, x, node["kernel_shape"].ints());
+  Window window = WithLastWindows(node, x, padded);
+  const Value sums = Pool(ScalarOp::kAdd, x, window);
+  Shape counted = Spliced(x.shape(), 0, 2, {1, 1});
+  for (size_t axis = 0; axis < window.size.size() && node["count_include_pad"].boolean(); ++axis) {
+    const int64_t after = std::min(padded.pad_after[axis], window.pad_after[axis]);
+    counted[2 + axis] += std::exchange(window.pad_before[axis], 0) + after;
+    window.pad_after[axis] -= after;
+  }
+  const Ints none(window.size.size(), 0);
+  const Value counts = window.pad_before == none && window.pad_after == none
+                           ? ScalarLike(x, NumElements(window.size))
+                           : Pool(ScalarOp::kAdd, Fill(node.module, counted, 1, x.dtype()), window);
+  return Cast(sums / counts, node.in(0).dtype());
+}
+
+Value LpPool(const Node& node) {
+  const Value x = aten::Widen(node.in(0));
+  const Window window = WithLastWindows(node, x, SlidOver(node, x, node["kernel_shape"].ints()));
+  const double p = node["p"].real();
+  return Cast(aten::Power(Pool(ScalarOp::kAdd, aten::Power(Abs(x), p), window), 1 / p),
+              node.in(0).dtype());
+}
+
+Value GlobalPool(const Node& node) {
+  const Value x = aten::Widen(node.in(0));
+  const Ints axes = Range(2, x.rank());
+  const Value y = node.op_type == "GlobalAveragePool" ? aten::Mean(x, axes, kKeepDims)
+                  : node.op_type == "GlobalMaxPool"
+                      ? ReduceMax(x, axes, kKeepDims)
+                      : aten::VectorNorm(x, node["p"].real(), axes, kKeepDims);
+  return Cast(y, node.in(0).dtype());
+}
+
+Value MaxUnpool(const Node& node) {
+  const Value x = node.in(0);
+  const Window window = SlidOver(node, x, node["kernel_shape"].ints());
+  Shape shape = x.shape();
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    shape[2 + axis] = (shape[2 + axis] - 1) * window.stride[axis] + window.size[axis] -
+                      window.pad_before[axis] - window.pad_after[axis];
+  }
+  const Value zeros = aten::Flatten(Fill(node.module, shape, 0, x.dtype()));
+  const Value placed = Reshape(Scatter(zeros, {node.in(1)}, {0}, x, "assign"), shape);
+  Ints after = node.StaticInts(2).value_or(shape);
+  Require(after.size() == shape.size(), "the output's shape does not fit ", x.type());
+  CheckShape(after);
+  std::ranges::transform(after, shape, after.begin(), std::minus());
+  return aten::PadOrCrop(placed, Ints(shape.size(), 0), after);
+}
+
+Value ColumnsToImage(const Node& node) {
+  const Value x = node.in(0);
+  const Shape image = node.StaticInts(1).value_or(Shape());
+  const Window window = WindowOf(node, node.StaticInts(2).value_or(Shape()));
+  Require(x.rank() == 3 && image.size() == window.size.size(), "its shapes do not fit ", x.type());
+  CheckShape(image);
+  CheckShape(window.size);
+  const int64_t count = std::ssize(image);
+  Shape padded;
+  Shape counts;
+  Window unpadded = window;
+  for (int64_t axis = 0; axis < count; ++axis) {
+    padded.push_back(image[axis] + window.pad_before[axis] + window.pad_after[axis]);
+    counts.push_back((padded[axis] - SpanOf(window, axis)) / window.stride[axis] + 1);
+    unpadded.pad_before[axis] = 0;
+  }
+  const Values taps = TapsOf(node.module, counts, unpadded);
+  const Shape leading = {x.size(0), x.size(1) / NumElements(window.size)};
+  const Value blocks = Reshape(x, aten::Joined(leading, aten::Joined(window.size, counts)));
+  const Value updates =
+      aten::MoveAxes(aten::MoveAxes(blocks, 2 + count, 2, count), 0, 2 * count, 2);
+  const Value sums = Scatter(Fill(node.module, aten::Joined(leading, padded), 0, x.dtype()), taps,
+                             Range(2, 2 + count), updates, "add");
+  return Slice(sums, aten::Joined({0, 0}, window.pad_before), aten::Joined(leading, image),
+               Ints(count + 2, 1));
+}
+
+const bool kRegistered = [] {
+  Define("Conv",
+         [](const Node& node) { return Convolve(node, node.in(0), node.in(1), node.optional(2)); });
+  Define("ConvTranspose", ConvolveTransposed);
+  DefineMany("MaxPool", MaxPool);
+  Define("AveragePool", AveragePool);
+  Define("LpPool", LpPool);
+  Define("GlobalAveragePool GlobalMaxPool GlobalLpPool", GlobalPool);
+  Define("MaxUnpool", MaxUnpool);
+  Define("Col2Im", ColumnsToImage);
+  return true;
+}();
+
+}  // namespace
+
+Value Convolve(const Node& node, Value x, Value weight, Value bias) {
+  Window window = SlidOver(node, x, KernelOf(weight));
+  if (window.pad_before != window.pad_after) {
+    if (x.rank() == 4) return WithBias(Conv2d(x, weight, window, node["group"].integer()), bias);
+    x = aten::PadOrCrop(x, window.pad_before, window.pad_after);
+    std::ranges::fill(window.pad_before, 0);
+  }
+  return node.Call("convolution.default", {x, weight, bias, window.stride, window.pad_before,
+                                           window.dilation, false, Ints{0}, node["group"]});
+}
+
+}  // namespace frit::onnx_import

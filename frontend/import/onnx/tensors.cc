@@ -1,0 +1,124 @@
+#include "frit/frontend/import/onnx/tensors.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/numbers.h"
+#include "frit/frontend/import/onnx/node.h"
+
+namespace frit::onnx_import {
+namespace {
+
+namespace fs = std::filesystem;
+
+TensorType TypeOf(const onnx::TensorProto& proto) {
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  CheckShape(shape);
+  return {DTypeOfCode(proto.data_type()), shape};
+}
+
+Tensor FromRawData(const TensorType& type, std::shared_ptr<std::string> bytes) {
+  Require(std::ssize(*bytes) == type.num_bytes(), type, " takes ", type.num_bytes(), " bytes, not ",
+          bytes->size());
+  if (type.dtype == DType::kBool) {
+    for (char& byte : *bytes) byte = static_cast<char>(byte != 0);
+  }
+  return Tensor(type, bytes->data(), bytes);
+}
+
+template <typename List>
+Tensor FromList(const TensorType& type, const List& list) {
+  Require(list.size() == type.num_elements(), type, " takes ", type.num_elements(),
+          " elements, not ", list.size());
+  // A narrower element is the low bytes of an entry, and that goes for the bits of a half too.
+  const int64_t width = ByteWidth(type.dtype);
+  const auto bytes = std::make_shared<std::string>(type.num_bytes(), '\0');
+  for (int index = 0; index < list.size(); ++index) {
+    std::memcpy(bytes->data() + index * width, &list[index], width);
+  }
+  return FromRawData(type, bytes);
+}
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+}  // namespace
+
+const MappedFile& TensorReader::OpenBeside(const std::string& location) {
+  if (const auto found = files_.find(location); found != files_.end()) return found->second;
+  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path folder = fs::canonical(fs::absolute(model_).parent_path());
+  const bool is_below = !relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
+                        location.find('\0') == std::string::npos;
+  // In a model hub's cache, the model and its data are both links into another folder.
+  const fs::path target = is_below ? fs::weakly_canonical(folder / relative) : fs::path();
+  Require(is_below &&
+              (IsWithin(target, folder) || IsWithin(target, fs::canonical(model_).parent_path())),
+          "its external data, '", location, "', is outside the model's folder");
+  return files_.emplace(location, OrThrow(MappedFile::Open(folder / relative))).first->second;
+}
+
+Tensor TensorReader::ReadExternal(const onnx::TensorProto& proto, const TensorType& type) {
+  std::string location;
+  int64_t offset = 0;
+  int64_t length = type.num_bytes();
+  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() != "offset" && entry.key() != "length") continue;
+    int64_t& number = entry.key() == "offset" ? offset : length;
+    Require(absl::SimpleAtoi(entry.value(), &number) && number >= 0, "its external data's ",
+            entry.key(), " is '", entry.value(), "'");
+  }
+  const MappedFile& file = OpenBeside(location);
+  Require(length <= std::ssize(file.contents()) - offset, file.path(), " is truncated: it has ",
+          file.contents().size(), " bytes, and the tensor is ", length, " from byte ", offset);
+  return file.TensorAt(file.contents().substr(offset, length), type);
+}
+
+Tensor TensorReader::Read(const onnx::TensorProto& proto) try {
+  const TensorType type = TypeOf(proto);
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) return ReadExternal(proto, type);
+  if (proto.has_raw_data())
+    return FromRawData(type, std::make_shared<std::string>(proto.raw_data()));
+  if (type.dtype == DType::kF32) return FromList(type, proto.float_data());
+  if (type.dtype == DType::kF64) return FromList(type, proto.double_data());
+  return type.dtype == DType::kI64 ? FromList(type, proto.int64_data())
+                                   : FromList(type, proto.int32_data());
+} catch (const Error& error) {
+  throw error.Within(absl::StrCat("tensor '", proto.name(), "'"));
+}
+
+Tensor TensorReader::Read(const onnx::SparseTensorProto& proto) {
+  const Tensor values = Read(proto.values());
+  const Ints indices = Read(proto.indices()).ToInts();
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  CheckShape(shape);
+  const int64_t count = values.num_elements();
+  // An index is a row-major position, or else one number for each axis.
+  const Shape sizes = std::ssize(indices) == count ? Shape{NumElements(shape)} : shape;
+  Require(std::ssize(indices) == count * std::ssize(sizes), "a sparse tensor has ", count,
+          " values and ", indices.size(), " indices");
+  Tensor dense = Tensor::Full({values.dtype(), shape}, 0);
+  auto index = indices.begin();
+  for (int64_t entry = 0; entry < count; ++entry) {
+    int64_t position = 0;
+    for (int64_t size : sizes) {
+      Require(*index >= 0 && *index < size, "a sparse tensor's index is out of range");
+      position = position * size + *index++;
+    }
+    dense.Set(position, values.Get(entry));
+  }
+  return dense;
+}
+
+int DTypeCode(DType dtype) {
+  // In the order of DType.
+  using Proto = onnx::TensorProto;
+  constexpr int kCodes[] = {Proto::BOOL,  Proto::UINT8, Proto::INT8,    Proto::INT16,
+                            Proto::INT32, Proto::INT64, Proto::FLOAT16, Proto::BFLOAT16,
+                            Proto::FLOAT, Proto::DOUBLE};
+  return kCodes[static_cast<int>(dtype)];
+}
+
+}  // namespace frit::onnx_import

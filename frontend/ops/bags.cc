@@ -1,0 +1,62 @@
+// Embeddings that are reduced over bags of indices.
+
+#include "frit/frontend/ops/support.h"
+
+namespace frit::aten {
+namespace {
+
+enum Mode : uint8_t { kSum, kMean, kMaximum };
+
+// ATen has three more results, which serve only its own backward op.
+Values EmbeddingBag(const Op& op) {
+  const Value weight = RequireFloat(op["weight"].value());
+  const Value indices = Cast(op["indices"].value(), DType::kI64);
+  const Value offsets = Cast(op["offsets"].value(), DType::kI64);
+  const int64_t mode = op["mode"].integer();
+  Require(weight.rank() == 2 && indices.rank() == 1 && offsets.rank() == 1 && mode >= kSum &&
+              mode <= kMaximum,
+          "needs a matrix, two vectors and a mode of 0, 1 or 2");
+  if (Flag(op, "scale_grad_by_freq")) Unsupported("'scale_grad_by_freq' is not supported");
+  Module& module = op.module();
+  const int64_t count = indices.size(0);
+  const int64_t bags = offsets.size(0) - (Flag(op, "include_last_offset") ? 1 : 0);
+  // An index is in the last bag that starts at or before it. One more bag takes those that are in
+  // none.
+  const Value starts = Scatter(Fill(module, {count + 1}, 0, DType::kI64), {offsets}, {0},
+                               Fill(module, offsets.shape(), 1, DType::kI64), "add");
+  Value bag = Narrow(Cumsum(starts, 0), 0, 0, count) - 1;
+  if (const Argument& padding = op["padding_idx"]; !padding.is_none()) {
+    bag = Select(Equal(indices, padding.integer()), bags, bag);
+  }
+  Value rows = Widen(IndexSelect(weight, 0, indices));
+  if (const Value scales = op["per_sample_weights"].value())
+    rows = rows * Unsqueeze(Widen(scales), 1);
+  const auto by_bag = [&](Value x, Scalar empty, std::string_view combine) {
+    const Value start = Fill(module, Spliced(x.shape(), 0, 1, {bags + 1}), empty, x.dtype());
+    return Narrow(Scatter(start, {bag}, {0}, x, combine), 0, 0, bags);
+  };
+  const Value sizes = by_bag(Fill(module, {count}, 1, DType::kI64), 0, "add");
+  Value result = mode == kMaximum
+                     ? Select(Unsqueeze(Equal(sizes, 0), 1), 0, by_bag(rows, -kInfinity, "max"))
+                     : by_bag(rows, 0, "add");
+  if (mode == kMean) result = result / Unsqueeze(Cast(Max(sizes, 1), result.dtype()), 1);
+  return {Cast(result, weight.dtype())};
+}
+
+const bool kRegistered = [] {
+  constexpr std::string_view kParameters =
+      "(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq";
+  Define(absl::StrCat("_embedding_bag.default|_embedding_bag_forward_only.default", kParameters,
+                      "=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, "
+                      "bool include_last_offset=False, int padding_idx=-1)"),
+         EmbeddingBag);
+  Define(
+      absl::StrCat("embedding_bag.padding_idx", kParameters,
+                   ", int mode, bool sparse, Tensor? per_sample_weights, bool include_last_offset, "
+                   "int? padding_idx)"),
+      EmbeddingBag);
+  return true;
+}();
+
+}  // namespace
+}  // namespace frit::aten

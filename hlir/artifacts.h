@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "frit/ir/tensor.h"
+
+namespace frit::hlir {
+
+// Where a kernel's own copy of a constant has each element. That is enough to undo the copy, so a
+// `.fritx` file need not hold the constant too. Offsets and strides count elements.
+struct Packing {
+  // An index is written in mixed radix, lowest digit first, and each digit has a stride in the
+  // copy.
+  struct Digit {
+    int64_t base = 1;
+    int64_t stride = 0;
+    bool operator==(const Digit&) const = default;
+  };
+  struct Axis {
+    int64_t size = 1;
+    int64_t source_stride = 0;
+    std::vector<Digit> digits;
+    bool operator==(const Axis&) const = default;
+  };
+
+  int64_t bytes = 0;
+  int64_t source_offset = 0;
+  std::vector<Axis> axes;
+  // In place of the axes, the name of a transform that cannot be undone.
+  std::string transform;
+
+  bool operator==(const Packing&) const = default;
+};
+
+// What is slow to make when a kernel is built. A backend asks here, so that a `.fritx` file or the
+// disk cache can answer. This class itself keeps nothing. Safe on many threads at once.
+class Artifacts {
+ public:
+  virtual ~Artifacts() = default;
+
+  // `key` says what the code must do and how it is called, since a later version of Frit may look
+  // it up. `name_generator` tells one build of the code generator from another.
+  virtual std::string Code(const std::string& /*key*/,
+                           absl::FunctionRef<std::string()> /*name_generator*/,
+                           absl::FunctionRef<std::string()> generate) {
+    return generate();
+  }
+
+  // Only `pack` may read the elements of `constant`.
+  virtual Tensor Packed(const Tensor& /*constant*/, const Packing& /*packing*/,
+                        absl::FunctionRef<Tensor()> pack) {
+    return pack();
+  }
+};
+
+}  // namespace frit::hlir

@@ -1,0 +1,41 @@
+"""A bounded cache of compiled programs."""
+
+import collections
+import contextlib
+import threading
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from frit._native import Error
+
+T = TypeVar("T")
+
+DEFAULT_SIZE = 16
+
+
+class Cache(Generic[T]):
+    """Drops the entry that was used longest ago. Only `put` needs the lock."""
+
+    def __init__(self, size: int) -> None:
+        if size < 1:
+            raise Error(f"cache_size must be at least 1, not {size}")
+        # Held while compiling, so that threads which miss together compile once.
+        self.lock = threading.RLock()
+        self._size = size
+        self._entries: collections.OrderedDict[Hashable, T] = collections.OrderedDict()
+
+    def get(self, key: Hashable) -> T | None:
+        entry = self._entries.get(key)
+        if entry is not None and len(self._entries) > 1:
+            with contextlib.suppress(KeyError):
+                self._entries.move_to_end(key)
+        return entry
+
+    def put(self, key: Hashable, entry: T) -> T:
+        self._entries[key] = entry
+        if len(self._entries) > self._size:
+            self._entries.popitem(last=False)
+        return entry
+
+    def clear(self) -> None:
+        self._entries.clear()

@@ -1,0 +1,217 @@
+"""Compiled models."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from frit import _arrays, _cache, _native, _source, _warnings
+from frit._native import Error
+from frit._options import Names, Options, split
+from frit._signature import Signature, Values
+from frit._source import ModelLike, OpenFile, Path, Source, Weights
+
+# Keeps the counters of neighbouring seeds far apart.
+_SEED_STRIDE = 0x9E3779B97F4A7C15
+
+
+class _Specialization:
+    def __init__(self, runner: _native.Runner, signature: Signature) -> None:
+        self.runner = runner
+        inputs, self._outputs, self.has_state = _native.describe(runner)
+        self.order = [signature.names.index(name) for name, _, _ in inputs]
+        self.output_names = [name for name, _, _ in self._outputs]
+        self.changed_inputs = signature.changed_inputs(self.output_names)
+        self._allocators: dict[bool, list[Callable[[], Any]]] = {}
+
+    def allocate_outputs(self, is_torch: bool) -> list[Any]:
+        if (allocators := self._allocators.get(is_torch)) is None:
+            allocators = [_arrays.allocator(d, shape, is_torch) for _, d, shape in self._outputs]
+            self._allocators[is_torch] = allocators
+        return [allocate() for allocate in allocators]
+
+
+class Model:
+    """What `frit.compile` and `frit.load` return. Threads may call one model at once."""
+
+    def __init__(
+        self,
+        origin: Source | tuple[_native.Runner, OpenFile],
+        options: Options,
+        cache_size: int = 1,
+        fetches: bool = False,
+    ) -> None:
+        self._options = options
+        self._fetches = fetches
+        self._cache: _cache.Cache[_Specialization] = _cache.Cache(cache_size)
+        self._compilations = 0
+        self._random_counter = itertools.count()
+        # A model that changes its buffers runs one call at a time, and has them in one place.
+        self._state_lock = threading.Lock()
+        self._state_holder: _Specialization | None = None
+        self._fixed: _Specialization | None = None
+        self._source: Source | None = None
+        if isinstance(origin, Source):
+            self._source, self._signature, self._file = origin, origin.signature, origin.open_file
+            if (program := origin.load_if_fixed()) is not None:
+                self._fixed = self._compile(program)
+        else:
+            runner, self._file = origin
+            self._signature = Signature([name for name, _, _ in _native.describe(runner)[0]])
+            self._fixed = _Specialization(runner, self._signature)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The keys that `run` takes."""
+        return self._signature.names
+
+    @property
+    def compilations(self) -> int:
+        """How many times the model has been compiled."""
+        return self._compilations
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the model as the original would run: outputs are torch tensors if an input is."""
+        inputs = self._signature.flatten(args, kwargs)
+        specialization, outputs = self._run(inputs)
+        if self._fetches:
+            return Signature.result(self._signature, outputs)
+        for index, output, may_be_unchanged in specialization.changed_inputs:
+            _write_back(self.input_names[index], inputs[index], outputs[output], may_be_unchanged)
+        return self._signature.result(outputs)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes and gives tensors by their names in the program, and writes no input."""
+        specialization, outputs = self._run(self._signature.order(inputs))
+        return dict(zip(specialization.output_names, outputs, strict=True))
+
+    def seed(self, seed: int) -> None:
+        """Restarts dropout and the other random ops. A new model has the seed 0."""
+        self._random_counter = itertools.count(seed * _SEED_STRIDE)
+
+    def reset(self) -> None:
+        """Gives the buffers that the model changes their first values again."""
+        with self._state_lock:
+            self._state_holder = None
+
+    def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
+        """Writes a .fritx file. A model with symbolic sizes needs the arguments of one call."""
+        if not _source.is_compiled_file(path):
+            raise Error(f"the name must end in .fritx, and '{os.fsdecode(path)}' does not")
+        if self._source is None:
+            raise Error("the model came from a .fritx file: copy that")
+        with self._cache.lock:
+            if args or kwargs:
+                arrays = _native.view(self._signature.flatten(args, kwargs), self.input_names)
+                program = self._source.load_for(arrays)
+            elif self._fixed is not None:
+                program = self._source.load()
+            else:
+                raise Error("a .fritx file has fixed shapes: pass example inputs after the path")
+        _native.save(program, self._options, os.fsencode(path))
+
+    def _compile(self, program: _native.Program) -> _Specialization:
+        specialization = _Specialization(_native.compile(program, self._options), self._signature)
+        self._compilations += 1
+        return specialization
+
+    def _specialize(self, inputs: Values, arrays: _native.Arrays) -> _Specialization:
+        source = self._source
+        assert source is not None
+        if found := self._cache.get(source.key(arrays)):
+            return found
+        check_present(self.input_names, inputs)
+        with self._cache.lock:
+            if found := self._cache.get(source.key(arrays)):
+                return found
+            specialization = self._compile(source.load_for(arrays))
+            return self._cache.put(source.key(arrays), specialization)
+
+    def _run(self, inputs: Values) -> tuple[_Specialization, list[Any]]:
+        self._file.check()
+        arrays = _native.view(inputs, self._signature.names)
+        chosen = self._fixed or self._specialize(inputs, arrays)
+        if inputs or self._source is None:
+            outputs = chosen.allocate_outputs(_arrays.has_torch_tensor(inputs))
+        else:
+            outputs = chosen.allocate_outputs(self._source.is_exported_program)
+        if chosen.has_state:
+            with self._state_lock:
+                self._move_state_to(chosen)
+                _native.run(
+                    chosen.runner, arrays, chosen.order, outputs, next(self._random_counter)
+                )
+        else:
+            _native.run(chosen.runner, arrays, chosen.order, outputs, next(self._random_counter))
+        return chosen, outputs
+
+    def _move_state_to(self, specialization: _Specialization) -> None:
+        if self._state_holder is None:
+            _native.drop_state(specialization.runner)
+        elif self._state_holder is not specialization:
+            _native.move_state(self._state_holder.runner, specialization.runner)
+        self._state_holder = specialization
+
+
+def check_present(names: Sequence[str], inputs: Values) -> None:
+    for name, value in zip(names, inputs, strict=True):
+        if value is None:
+            raise Error(f"input '{name}' is missing")
+
+
+def _write_back(name: str, target: Any, value: Any, may_be_unchanged: bool) -> None:
+    is_torch = _arrays.has_torch_tensor([target])
+    if may_be_unchanged:
+        before, after = (_native.key(_native.view([x], [name]), (0,)) for x in (target, value))
+        if before == after:
+            return
+    if is_torch:
+        target.detach().copy_(value)
+    elif isinstance(target, numpy.ndarray) and target.flags.writeable:
+        target[...] = numpy.asarray(value)
+    else:
+        raise Error(f"the model changes '{name}' in place, which is read-only: use Model.run")
+
+
+def compile(
+    model: ModelLike,
+    target: str = "cpu",
+    *,
+    arch: str = "",
+    threads: int = 0,
+    allow_tf32: bool = False,
+    kernel_cache: bool = True,
+    weights: Weights = None,
+    fetch: Names = (),
+    passes: Names | None = None,
+    enable_passes: Names = (),
+    disable_passes: Names = (),
+    cache_size: int = _cache.DEFAULT_SIZE,
+) -> Model:
+    """Compiles a .pt2, .onnx, .frit or .fritpb file, or a `torch.export.ExportedProgram`.
+
+    A model with symbolic sizes compiles when it first meets each set of shapes, and keeps the
+    `cache_size` most recent. The other options are those of the `frit` command.
+    """
+    options = Options(target, arch, threads, allow_tf32, kernel_cache)
+    options = options.with_passes(passes, enable_passes, disable_passes)
+    # A wrong target or pass should not wait for the first call.
+    _native.pipeline(options)
+    fetch = split(fetch)
+    return Model(Source(model, weights, fetch), options, cache_size, bool(fetch))
+
+
+def load(path: Path, *, threads: int = 0) -> Model:
+    """Loads a .fritx file, from `Model.save` or `frit compile`."""
+    if not _source.is_compiled_file(path):
+        raise Error(f"'{os.fsdecode(path)}' is not named .fritx: use frit.compile")
+    options = Options(threads=threads)
+    runner, warnings = _native.read_compiled(os.fsencode(path), options)
+    for warning in warnings:
+        _warnings.warn(warning)
+    return Model((runner, OpenFile(path)), options)

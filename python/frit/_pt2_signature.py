@@ -1,0 +1,217 @@
+"""The signature of `forward`, as a .pt2 file records it. Reading it needs no PyTorch."""
+
+import collections
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, Any
+
+from frit._native import Error
+from frit._signature import Signature, Values, bind, check_names
+
+Json = Any
+_SEQUENCES = {
+    "builtins.tuple": tuple,
+    "builtins.list": list,
+    "collections.deque": collections.deque,
+}
+_ABSENT = object()
+
+
+class Record(dict[str, Any]):
+    """Stands for a class of the model's own. Fields are attributes, keys and positions."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        return super().__getitem__(key) if isinstance(key, str) else tuple(self.values())[key]
+
+
+class Tree:
+    """A node of a pytree's structure."""
+
+    def __init__(self, spec: Json, tuple_fields: Json) -> None:
+        self.type = spec["type"]
+        self.children = [Tree(child, tuple_fields) for child in spec["children_spec"]]
+        self.size: int = sum(child.size for child in self.children) if self.type else 1
+        self.keys = self._keys(spec["context"], tuple_fields)
+        self.build: Callable[[list[Any]], Any] = self._builder()
+
+    def _keys(self, context: Json, tuple_fields: Json) -> list[Any] | None:
+        if self.type == "collections.namedtuple":
+            context = tuple_fields.get(context, {}).get("field_names")
+        elif isinstance(context, str):
+            try:
+                context = json.loads(context)
+            except ValueError:
+                return None
+        if isinstance(context, dict):
+            context = context.get("dict_context")
+        # A dataclass lists its present fields and then its absent ones.
+        if isinstance(context, list) and context and isinstance(context[0], list):
+            context = context[0]
+        return context if isinstance(context, list) and len(context) == len(self.children) else None
+
+    def _builder(self) -> Callable[[list[Any]], Any]:
+        keys = self.keys
+        if keys is None:
+            return _SEQUENCES.get(self.type, tuple)
+        if self.type == "collections.namedtuple":
+            return collections.namedtuple("Outputs", keys, rename=True)._make  # type: ignore
+        kind = dict if self.type.startswith(("builtins.", "collections.")) else Record
+        return lambda items: kind(zip(keys, items, strict=True))
+
+    def flatten(self, value: Any, place: str, leaves: list[Any]) -> None:
+        if self.type is None:
+            leaves.append(value)
+        elif value is _ABSENT:
+            leaves.extend([_ABSENT] * self.size)
+        else:
+            keys = self.keys or range(len(self.children))
+            for key, child, item in zip(
+                keys, self.children, self._items(value, place), strict=True
+            ):
+                child.flatten(item, f"{place}[{key!r}]" if child.type else "", leaves)
+
+    def _items(self, value: Any, place: str) -> Sequence[Any]:
+        keys, count = self.keys, len(self.children)
+        if isinstance(value, Mapping):
+            if keys is not None and value.keys() == set(keys):
+                return [value[key] for key in keys]
+        elif isinstance(value, list | tuple | collections.deque):
+            if len(value) == count and (keys is None or self.type == "collections.namedtuple"):
+                return value
+        elif keys and all(hasattr(value, str(key)) for key in keys):
+            return [getattr(value, key) for key in keys]
+        wanted = f"{count} items" if keys is None else f"the keys {keys}"
+        raise Error(f"input {place} must have {wanted}, as when the model was exported")
+
+    def unflatten(self, leaves: Iterator[Any]) -> Any:
+        if self.type is None:
+            return next(leaves)
+        return self.build([child.unflatten(leaves) for child in self.children])
+
+
+def _case(union: Json) -> tuple[str, Json]:
+    return next(iter(union.items()))
+
+
+def _constant(union: Json) -> Any:
+    kind, value = _case(union)
+    return None if kind == "as_none" else float(value) if kind == "as_float" else value
+
+
+class Pt2Signature(Signature):
+    """Takes and returns the structures that the module did."""
+
+    def __init__(self, model: Json) -> None:
+        module = model["graph_module"]
+        call = module["module_call_graph"][0]["signature"]
+        fields = module.get("treespec_namedtuple_fields") or {}
+        # Each leaf of the arguments by its name, with its value if that is compiled in.
+        self._leaves: dict[str, Any] = {}
+        specs = [_case(spec) for spec in module["signature"]["input_specs"]]
+        for kind, spec in specs:
+            if kind == "constant_input":
+                self._leaves[spec["name"]] = _constant(spec["value"])
+            elif kind == "user_input":
+                argument = _case(spec["arg"])[1]
+                if isinstance(argument, dict):
+                    self._leaves[argument.get("name") or argument["as_name"]] = _ABSENT
+                else:
+                    self._leaves[f"constant_{len(self._leaves)}"] = _constant(spec["arg"])
+        names = [name for name, constant in self._leaves.items() if constant is _ABSENT]
+        graph = module["graph"]
+        sizes = [graph["tensor_values"].get(name, {}).get("sizes") for name in names]
+        is_symbolic = any(s is None or any("as_expr" in size for size in s) for s in sizes)
+        super().__init__(names, is_symbolic)
+        self.transient_buffers = frozenset(
+            spec["buffer_name"]
+            for kind, spec in specs
+            if kind == "buffer" and not spec["persistent"]
+        )
+
+        args, kwargs = Tree(json.loads(call["in_spec"])[1], fields).children
+        count = len(args.children)
+        positional = (call.get("forward_arg_names") or [f"arg{i}" for i in range(count)])[:count]
+        self._trees = args.children + kwargs.children
+        self._parameters = [*positional, *(kwargs.keys or [])]
+        # The file does not say in which order `forward` would take the keywords.
+        self._positional = positional if len(kwargs.children) > 1 else self._parameters
+        self._is_flat = len(names) == len(self._trees) and not any(t.type for t in self._trees)
+
+        self._output_tree = Tree(json.loads(call["out_spec"])[1], fields)
+        outputs = map(_case, module["signature"]["output_specs"])
+        self._outputs = [
+            spec["arg"] for kind, spec in outputs if kind != "token" and "mutation" not in kind
+        ]
+        self._has_only_tensors = all("as_tensor" in output for output in self._outputs)
+
+    @staticmethod
+    def read(file: IO[bytes]) -> "Pt2Signature":
+        with zipfile.ZipFile(file) as archive:
+            paths = (name.split("/") for name in archive.namelist())
+            path = next(p for p in paths if p[1:2] == ["models"] and p[-1].endswith(".json"))
+            return Pt2Signature(json.loads(archive.read("/".join(path))))
+
+    def flatten(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Values:
+        if self._is_flat and not kwargs and len(args) == len(self._positional) == len(self.names):
+            return args
+        if len(self._positional) < len(args) <= len(self._parameters):
+            keywords = ", ".join(self._parameters[len(self._positional) :])
+            raise Error(f"the model was exported with ({keywords}) as keywords: pass them by name")
+        bound = bind(self._parameters, args, kwargs)
+        check_names(self._parameters, bound, required=())
+        leaves: list[Any] = []
+        for name, tree in zip(self._parameters, self._trees, strict=True):
+            tree.flatten(bound.get(name, _ABSENT), name, leaves)
+        return self._without_constants(leaves)
+
+    def order(self, inputs: Mapping[str, Any]) -> Values:
+        check_names(list(self._leaves), inputs, required=())
+        return self._without_constants([inputs.get(name, _ABSENT) for name in self._leaves])
+
+    def _without_constants(self, leaves: list[Any]) -> list[Any]:
+        values = []
+        for (name, constant), leaf in zip(self._leaves.items(), leaves, strict=True):
+            if constant is _ABSENT:
+                if leaf is _ABSENT:
+                    listed = ", ".join(self._parameters)
+                    raise Error(f"input '{name}' is missing; the inputs are ({listed})")
+                values.append(leaf)
+            elif leaf is not _ABSENT and not _is_same(leaf, constant):
+                raise Error(
+                    f"input '{name}' must be {constant!r}, which is compiled into the model"
+                )
+        return values
+
+    def result(self, outputs: list[Any]) -> Any:
+        arrays = iter(outputs)
+        if self._has_only_tensors:
+            return self._output_tree.unflatten(arrays)
+        return self._output_tree.unflatten(_leaf(output, arrays) for output in self._outputs)
+
+    def changed_inputs(self, output_names: Sequence[str]) -> list[tuple[int, int, bool]]:
+        # Such an output has the input's name, with a number after it if that is taken.
+        last = {name.split(".")[0]: index for index, name in enumerate(output_names)}
+        count = sum(not output.keys() & {"as_none", "as_string"} for output in self._outputs)
+        return [
+            (index, last[name], last[name] < count)
+            for index, name in enumerate(self.names)
+            if name in last
+        ]
+
+
+def _is_same(value: Any, constant: Any) -> bool:
+    if getattr(value, "ndim", 0) > 0:
+        return False
+    return bool(value == constant or (value != value and constant != constant))
+
+
+def _leaf(output: Json, arrays: Iterator[Any]) -> Any:
+    if "as_none" in output or "as_string" in output:
+        return _constant(output)
+    return next(arrays) if "as_tensor" in output else next(arrays).item()

@@ -1,0 +1,147 @@
+"""A model's file, from which a program is imported for each set of input shapes."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
+
+from frit import _arrays, _native, _warnings
+from frit._native import Error
+from frit._pt2_signature import Pt2Signature
+from frit._signature import Signature
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+Path: TypeAlias = str | os.PathLike[str]
+ModelLike: TypeAlias = Union[Path, "ExportedProgram"]
+Weights: TypeAlias = Path | Mapping[str, Any] | None
+
+
+def is_path(model: object) -> bool:
+    return isinstance(model, str | os.PathLike)
+
+
+def is_compiled_file(model: Any) -> bool:
+    return is_path(model) and os.fsdecode(model).lower().endswith(".fritx")
+
+
+class OpenFile:
+    """Notices when a file whose weights are mapped is written over. Replacing it does no harm."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = os.fsdecode(path)
+        self.descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
+        self._written = os.fstat(self.descriptor).st_mtime_ns
+
+    def check(self) -> None:
+        if os.fstat(self.descriptor).st_mtime_ns != self._written:
+            raise Error(f"{self._path} was written over while a model used its weights")
+
+
+class Source:
+    def __init__(self, model: Any, weights: Weights = None, fetch: tuple[str, ...] = ()) -> None:
+        self.is_exported_program = not is_path(model)
+        if is_compiled_file(model):
+            raise Error(f"{os.fsdecode(model)} is compiled already: use frit.load")
+        if is_path(model):
+            self._open(os.fsdecode(model))
+        else:
+            self._open_exported_program(model)
+        self._fetch = fetch
+        self._weights = None
+        if isinstance(weights, Mapping):
+            self._weights = _arrays.copy_in(weights)
+        elif weights is not None:
+            self._weights = _native.read_tensors(os.fsencode(weights))
+        self._warned: set[str] = set()
+        # The positions of the inputs whose values are compiled in. An import may find more.
+        self.by_value: tuple[int, ...] = ()
+        self.signature = self._read_signature()
+
+    def _open(self, path: str) -> None:
+        # An importer may read other files beside it, after the working directory has changed.
+        self._path = path = os.path.abspath(path)
+        self._file = _native.open_file(os.fsencode(path))
+        self.open_file = OpenFile(path)
+
+    def _open_exported_program(self, program: Any) -> None:
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(program, torch.export.ExportedProgram):
+            is_module = torch is not None and isinstance(program, torch.nn.Module)
+            advice = "; export it, or use torch.compile(model, backend='frit')" if is_module else ""
+            kind = type(program).__name__
+            raise TypeError(f"expected a path or an ExportedProgram, not {kind}{advice}")
+        # The open file outlives its folder, and is a copy that later training cannot change.
+        with tempfile.TemporaryDirectory(prefix="frit") as folder:
+            path = os.path.join(folder, "exported.pt2")
+            torch.export.save(program, path)
+            self._open(path)
+
+    def _read_signature(self) -> Signature:
+        if not self._path.lower().endswith(".pt2"):
+            inputs = _native.declared_inputs(self._file)
+            return Signature([name for name, _ in inputs], any(symbolic for _, symbolic in inputs))
+        try:
+            with open(self.open_file.descriptor, "rb", closefd=False) as file:
+                return Pt2Signature.read(file)
+        except (zipfile.BadZipFile, StopIteration, *_MALFORMED) as error:
+            # The importer explains a bad file best.
+            _native.declared_inputs(self._file)
+            raise Error(f"{self._path}: cannot read the signature of forward: {error!r}") from None
+
+    def load(self, inputs: _native.Tensors | None = None) -> _native.Program:
+        """With no inputs, a symbolic size keeps the value that the file suggests."""
+
+        def report(warnings: list[str], needed_values: list[str]) -> None:
+            names = self.signature.names
+            found = {names.index(name) for name in needed_values if name in names}
+            self.by_value = tuple(sorted({*self.by_value, *found}))
+            # A program that lacks values which it needs is only a trial.
+            for warning in warnings if inputs is not None or not found else []:
+                if warning not in self._warned:
+                    self._warned.add(warning)
+                    _warnings.warn(warning)
+
+        self.open_file.check()
+        try:
+            program = _native.load(self._file, inputs or _arrays.copy_in({}), report)
+        except Error as error:
+            if not self.is_exported_program:
+                raise
+            raise type(error)(str(error).removeprefix(f"{self._path}: ")) from None
+        if self._weights is not None:
+            _native.replace_weights(program, self._weights)
+        _native.fetch(program, self._fetch)
+        return program
+
+    def key(self, arrays: _native.Arrays) -> tuple[tuple[int, ...], bytes]:
+        """Equal for inputs that one program serves."""
+        by_value = self.by_value
+        return by_value, _native.key(arrays, by_value)
+
+    def load_for(self, arrays: _native.Arrays) -> _native.Program:
+        return self.load(_native.copy_tensors(self.signature.names, arrays))
+
+    def load_if_fixed(self) -> _native.Program | None:
+        """The one program that serves every call, if there is one. Raises what it can foresee."""
+        is_symbolic = self.signature.is_symbolic
+        # Only a .pt2 file has sizes that are known to work.
+        if is_symbolic and not isinstance(self.signature, Pt2Signature):
+            return None
+        try:
+            program = self.load()
+        except Error:
+            if self.by_value:
+                return None
+            raise
+        return None if is_symbolic or self.by_value else program
+
+
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RuntimeError, OSError, EOFError)

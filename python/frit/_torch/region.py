@@ -1,0 +1,114 @@
+"""A run of nodes that Frit compiles, once for each set of shapes that it meets."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from frit import _arrays, _cache, _native
+from frit._options import Options
+from frit._torch.translation import Built, Translation, storage_order, traced_order
+
+# Dynamo hands one graph every size of a dynamic axis.
+_CACHE_SIZE = 64
+
+
+@dataclasses.dataclass
+class _Specialization:
+    runner: _native.Runner
+    # The position of each argument that the program reads, and the order of its axes in memory.
+    inputs: list[tuple[int, list[int] | None]]
+    allocators: list[Callable[[], torch.Tensor]]
+    # The results that are numbers, by their positions.
+    numbers: dict[int, Any]
+    # They keep the addresses in the key from being used again.
+    weights: list[torch.Tensor]
+
+
+def _allocator(output: Built, order: Sequence[int]) -> Callable[[], torch.Tensor]:
+    dtype = getattr(torch, _arrays.DTYPE_NAMES[output.dtype])
+    return functools.partial(torch.empty_permuted, output.shape, order, dtype=dtype, device="cpu")
+
+
+class Region:
+    def __init__(self, graph: torch.fx.Graph, options: Options, frozen: set[int]) -> None:
+        """`frozen` has the positions of the inputs that are compiled in as constants."""
+        self.__name__ = "frit_region"
+        self._graph = graph
+        self._options = options
+        self._frozen = frozen
+        self._cache: _cache.Cache[_Specialization] = _cache.Cache(_CACHE_SIZE)
+        self._versions: list[tuple[int, int]] = []
+        self._names = [node.name for node in graph.find_nodes(op="placeholder")]
+        tags = (getattr(node.target, "tags", ()) for node in graph.nodes)
+        self._is_random = any(torch.Tag.nondeterministic_seeded in own for own in tags)
+
+    def __call__(self, *args: Any) -> list[Any]:
+        found = self._specialization_for(args)
+        inputs = [
+            args[index] if order is None else args[index].permute(order)
+            for index, order in found.inputs
+        ]
+        outputs = [allocate() for allocate in found.allocators]
+        # So torch.manual_seed governs it.
+        seed = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
+        arrays = _native.view(inputs, self._names)
+        _native.run(found.runner, arrays, list(range(len(inputs))), outputs, seed)
+        for position, number in found.numbers.items():
+            outputs.insert(position, number)
+        return outputs
+
+    def _specialization_for(self, args: Sequence[Any]) -> _Specialization:
+        # repr tells 1 from 1.0, and 0.0 from -0.0.
+        key: Hashable = tuple(
+            (arg.shape, arg.stride(), arg.dtype) if isinstance(arg, torch.Tensor) else repr(arg)
+            for arg in args
+        )
+        versions = [(args[index].data_ptr(), args[index]._version) for index in self._frozen]
+        with self._cache.lock:
+            cache = self._cache
+            if versions != self._versions:
+                cache.clear()
+                self._versions = versions
+            return cache.get(key) or cache.put(key, self._specialize(args))
+
+    def _specialize(self, args: Sequence[Any]) -> _Specialization:
+        translation = Translation()
+        inputs = []
+        placeholders = self._graph.find_nodes(op="placeholder")
+        for index, (node, arg) in enumerate(zip(placeholders, args, strict=True)):
+            if index in self._frozen:
+                arg = translation.add_constant(arg)
+            elif isinstance(arg, torch.Tensor):
+                # A transposed tensor is read where it is.
+                order = None if arg.is_contiguous() else storage_order(arg.shape, arg.stride())
+                inputs.append((index, order))
+                stored = translation.add_input(
+                    arg.dtype, arg.permute(order).shape if order else arg.shape
+                )
+                arg = translation.permuted(stored, order or [], inverse=True)
+            translation.results[node] = arg
+        for node in self._graph.nodes:
+            if node.op == "call_function":
+                translation.add_node(node)
+
+        values, allocators, numbers = [], [], {}
+        returned: Sequence[Node] = self._graph.output_node().args[0]
+        for position, node in enumerate(returned):
+            result = translation.results[node]
+            if not isinstance(result, Built):
+                numbers[position] = result
+                continue
+            # What follows in PyTorch may depend on eager's strides.
+            order = traced_order(node) or list(range(len(result.shape)))
+            values.append(translation.permuted(result, order).value)
+            allocators.append(_allocator(result, order))
+        _native.set_outputs(translation.program, values)
+        runner = _native.compile(translation.program, self._options)
+        weights = [args[index].detach() for index in self._frozen]
+        return _Specialization(runner, inputs, allocators, numbers, weights)

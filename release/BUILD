@@ -1,0 +1,21 @@
+load("//build_defs:rules.bzl", "frit_cc_binary")
+
+exports_files(
+    ["private_libraries.py"],
+    visibility = ["//python:__pkg__"],
+)
+
+# The archive's library.
+frit_cc_binary(
+    name = "libfrit.so.0",
+    srcs = ["public.cc"],
+    features = ["legacy_whole_archive"],
+    linkopts = ["-Wl,-soname,libfrit.so.0"],
+    linkshared = True,
+    deps = [
+        "//backends:compile",
+        "//frontend:builder",
+        "//tools:components",
+        "//training",
+    ],
+)

@@ -1,0 +1,57 @@
+"""Each architecture against eager: through .pt2, and through torch.compile with gradients."""
+
+import frit
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+from tests.extended.architectures import ARCHITECTURES
+
+
+def build(name):
+    """Initial weights hold zeros and ones, which would hide a dropped bias or scale."""
+    torch.manual_seed(0)
+    model, inputs = ARCHITECTURES[name]()
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight.add_(0.03 * torch.randn_like(weight))
+    return model.eval(), inputs
+
+
+def tensors(outputs):
+    return [leaf for leaf in tree_leaves(outputs) if torch.is_tensor(leaf)]
+
+
+def assert_close(actual, expected, scale):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-4 * float(scale.detach()))
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_exported(name):
+    model, inputs = build(name)
+    outputs = frit.compile(torch.export.export(model, (), inputs), kernel_cache=False).run(inputs)
+    for actual, expected in zip(outputs.values(), tensors(model(**inputs)), strict=True):
+        assert_close(actual, expected, expected.abs().max())
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+# Dynamo otherwise leaves recurrent layers to eager.
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_compiled_with_gradients(name):
+    torch.compiler.reset()
+    model, inputs = build(name)
+    compiled = torch.compile(model, backend="frit", fullgraph=True, options={"strict": True})
+    # Eager goes first, since transformers installs hooks in a first call.
+    expected, actual = tensors(model(**inputs)), tensors(compiled(**inputs))
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_close(ours, theirs, theirs.abs().max())
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    seeds = [torch.randn_like(output) for output in expected]
+    actual, expected = (
+        torch.autograd.grad(outputs, weights, seeds, materialize_grads=True)
+        for outputs in (actual, expected)
+    )
+    # A gradient that should be zero, as a key's bias has, is rounding error at the others' scale.
+    floor = torch.stack([gradient.abs().max() for gradient in expected]).median()
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_close(ours, theirs, max(theirs.abs().max(), floor))

@@ -1,0 +1,219 @@
+"""Whole ONNX models, against ONNX Runtime, and the files that must be refused."""
+
+import warnings
+
+import frit
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import transformers
+from frit import onnx_backend
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return RANDOM.standard_normal(shape).astype(np.float32)
+
+
+def save(folder, text, opset=18, weights=None, **options):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> {text}'
+    )
+    for name, array in (weights or {}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    onnx.save(model, folder / "model.onnx", **options)
+    return folder / "model.onnx"
+
+
+def check(path, *calls):
+    model = frit.compile(path)
+    session = onnxruntime.InferenceSession(path)
+    for inputs in calls:
+        pairs = zip(model.run(inputs).values(), session.run(None, inputs), strict=True)
+        for actual, expected in pairs:
+            assert actual.shape == expected.shape
+            np.testing.assert_allclose(actual, expected, atol=1e-4 * abs(expected).max(initial=0))
+    return model
+
+
+def refusal(path, **inputs):
+    with pytest.raises(frit.Error) as caught:
+        frit.compile(path).run(inputs)
+    assert path.name in str(caught.value)
+    return str(caught.value)
+
+
+def export(model, example, path, **options):
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(model.eval(), example, path, dynamo=False, **options)
+    return path
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_a_network_of_convolutions_with_a_symbolic_batch(tmp_path, opset):
+    nn = torch.nn
+    net = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU6(), nn.MaxPool2d(3, 2, 1, ceil_mode=True)),
+        *(nn.Upsample(scale_factor=2.5, mode="bilinear"), nn.ConvTranspose2d(8, 4, 3, 2, 1, 1)),
+        *(nn.BatchNorm2d(4), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 5), nn.Softmax(1)),
+    )
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "opset_version": opset}
+    path = export(net, (torch.randn(2, 3, 16, 18),), tmp_path / "net.onnx", **axes)
+    check(path, {"x": floats(1, 3, 16, 18)}, {"x": floats(3, 3, 16, 18)})
+
+
+def test_an_encoder_has_its_shape_arithmetic_folded(tmp_path):
+    class Encoder(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+            self.bert = transformers.BertModel(
+                transformers.BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)
+            )
+
+        def forward(self, ids):
+            return self.bert(ids).last_hidden_state
+
+    axes = {"input_names": ["ids"], "dynamic_axes": {"ids": {0: "batch", 1: "length"}}}
+    path = export(Encoder(), (torch.randint(50, (2, 5)),), tmp_path / "bert.onnx", **axes)
+    calls = [{"ids": RANDOM.integers(50, size=shape)} for shape in [(1, 7), (3, 4), (1, 7)]]
+    assert check(path, *calls).compilations == 2
+    assert "concat" not in frit.ir(path, inputs=calls[0])
+
+
+@pytest.mark.parametrize("op, gates", [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_recurrent_layers_run_both_ways_over_uneven_sequences(tmp_path, op, gates):
+    weights = {
+        "w": floats(2, 3 * gates, 4),
+        "r": floats(2, 3 * gates, 3),
+        "b": floats(2, 6 * gates),
+    }
+    text = f"""g (float[5,2,4] x, int32[2] n, float[2,2,3] h)
+        => (float[5,2,2,3] y, float[2,2,3] last) {{
+        y, last = {op}<hidden_size=3, direction="bidirectional", clip=2.0>(x, w, r, b, n, h)
+    }}"""
+    inputs = {"x": floats(5, 2, 4), "n": np.array([5, 2], np.int32), "h": floats(2, 2, 3)}
+    check(save(tmp_path, text, weights=weights), inputs)
+
+
+def test_control_flow_is_left_to_run_time_where_shapes_allow(tmp_path):
+    text = """g (float[3] x, int64 turns, bool flip) => (float[3] y) {
+        start = Constant<value = bool {1}>()
+        grown = Loop(turns, start, x)
+          <body = b (int64 i, bool c, float[3] v) => (bool more, float[3] next) {
+            next = Add(v, x)
+            size = ReduceL1<keepdims=0>(next)
+            limit = Constant<value_float=30.0>()
+            more = Less(size, limit)
+        }>
+        y = If(flip) <then_branch = t () => (float[3] a) { a = Neg(grown) },
+                      else_branch = e () => (float[3] b) { b = Mul(grown, x) }>
+    }"""
+    x = np.array([1, -2, 3], np.float32)
+    calls = [{"x": x, "turns": np.array(n), "flip": np.array(n > 1)} for n in (0, 2, 50)]
+    assert check(save(tmp_path, text), *calls).compilations == 1
+
+
+def test_an_input_that_decides_a_shape_is_specialised_on(tmp_path):
+    text = """g (float[6] x, int64[2] shape, int64 turns) => (float[?,?] y, float[?,6] all) {
+        y = Reshape(x, shape)
+        last, all = Loop(turns, , x)
+          <body = b (int64 i, bool c, float[6] v) => (bool d, float[6] n, float[6] s) {
+            d = Identity(c)
+            n = Add(v, v)
+            s = Neg(v)
+        }>
+    }"""
+    cases = [([2, 3], 2), ([3, -1], 2), ([2, 3], 2), ([2, 3], 0)]
+    calls = [{"x": floats(6), "shape": np.array(s), "turns": np.array(n)} for s, n in cases]
+    model = check(save(tmp_path, text), *calls)
+    assert model.compilations == 3
+    model.save(tmp_path / "model.fritx", **calls[0])
+    with pytest.raises(frit.Error, match="input 'shape' must be {2, 3}"):
+        frit.load(tmp_path / "model.fritx").run(calls[1])
+
+
+def test_functions_take_attributes_and_call_each_other(tmp_path):
+    text = """g (float[4] x) => (float[4] y) { t = own.Twice<slope=0.25>(x) y = own.Leak(t) }
+        <domain: "own", opset_import: ["": 18]>
+        Leak <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }
+        <domain: "own", opset_import: ["": 18, "own": 1]>
+        Twice <slope> (a) => (c) { b = own.Leak<slope: float = @slope>(a) c = Add(b, b) }"""
+    x = np.array([-8, -4, 0, 1], np.float32)
+    assert frit.compile(save(tmp_path, text))(x).tolist() == [-2, -1, 0, 2]
+
+
+PRODUCT = "g (float[2,40] x) => (float[2,30] y) { y = MatMul(x, w) }"
+EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+
+
+@pytest.mark.parametrize("opset", [9, 18])
+def test_weights_may_be_external_and_replaced(tmp_path, opset):
+    path = save(tmp_path, PRODUCT, opset, {"w": floats(40, 30)}, **EXTERNAL)
+    check(path, {"x": floats(2, 40)})
+    assert not frit.compile(path, weights={"w": np.zeros((40, 30), np.float32)})(
+        floats(2, 40)
+    ).any()
+
+
+@pytest.mark.parametrize(
+    "key, value, cause",
+    [
+        ("location", "../secret.bin", "outside the model's folder"),
+        ("location", "{root}/secret.bin", "outside the model's folder"),
+        ("location", "link.bin", "outside the model's folder"),
+        ("location", "absent.bin", "No such file"),
+        ("offset", "8", "truncated"),
+        ("length", "8", "takes 4800 bytes, not 8"),
+        ("offset", "-4", "offset is '-4'"),
+    ],
+)
+def test_bad_external_data_is_refused(tmp_path, key, value, cause):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (tmp_path / "secret.bin").write_bytes(bytes(4800))
+    (folder / "link.bin").symlink_to(tmp_path / "secret.bin")
+    path = save(folder, PRODUCT, weights={"w": floats(40, 30)}, **EXTERNAL)
+    model = onnx.load(path, load_external_data=False)
+    entries = model.graph.initializer[0].external_data
+    next(entry for entry in entries if entry.key == key).value = value.format(root=tmp_path)
+    path.write_bytes(model.SerializeToString())
+    assert cause in refusal(path)
+
+
+@pytest.mark.parametrize(
+    "body, causes",
+    [
+        ("{ a = Det(x) b = own.Thing(a) y = Unique(b) }", ["Det at", "own.Thing at", "Unique at"]),
+        ("{ y = Neg(z) z = Neg(y) }", ["'z' is used before it is defined"]),
+        ("{ y = Transpose<perm=[0,0]>(x) }", ["Transpose at the node that makes 'y'"]),
+        ("{ y = Neg<colour=1>(x) }", ["colour"]),
+        ("{ s = Cast<to=7>(x) y = ConstantOfShape(s) }", ["depends on data"]),
+        (
+            '{ y = own.F(x) } <domain: "own", opset_import: ["own": 1]>'
+            "F (a) => (b) { b = own.F(a) }",
+            ["nest more than"],
+        ),
+    ],
+)
+def test_a_bad_graph_is_refused(tmp_path, body, causes):
+    message = refusal(save(tmp_path, f"g (float[2,2] x) => (float[2,2] y) {body}"))
+    assert all(cause in message for cause in causes), message
+
+
+def test_a_bad_file_or_input_is_refused(tmp_path):
+    path = save(tmp_path, "g (float[n,2] x) => (float[n,2] y) { y = Neg(x) }")
+    assert "it must be f32[?,2], not f32[4,3]" in refusal(path, x=floats(4, 3))
+    path.write_bytes(path.read_bytes()[:-20])
+    assert "not a whole ONNX model" in refusal(path)
+    assert "newer" in refusal(save(tmp_path, "g (float x) => (float y) { y = Neg(x) }", 99))
+
+
+def test_the_backend_runs_a_lone_node():
+    node = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
+    outputs = onnx_backend.run_node(node, [np.float32([1, 5]), np.float32(2)])
+    assert outputs["y"].tolist() == outputs[0].tolist() == [1, 2]
+    assert onnx_backend.supports_device("CPU") and not onnx_backend.supports_device("TPU")

@@ -1,0 +1,217 @@
+"""frit.compile, frit.load, and the views of the compiler."""
+
+import collections
+import threading
+import time
+import tracemalloc
+
+import frit
+import numpy as np
+import pytest
+import torch
+
+DOUBLE = "graph(%x: f32[2,3]):\n  %y = elementwise_add(x=%x, y=%x)\n  return (%y)"
+Pair = collections.namedtuple("Pair", "low high")
+torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="Pair")
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def exported(model, x, dynamic=False):
+    module = model if isinstance(model, torch.nn.Module) else Function(model)
+    shapes = ({0: torch.export.Dim("batch", max=64)},) if dynamic else None
+    return torch.export.export(module, (x,), dynamic_shapes=shapes)
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(text):
+        (tmp_path / "model.frit").write_text(text)
+        return tmp_path / "model.frit"
+
+    return write
+
+
+def test_outputs_are_of_the_inputs_kind(written):
+    model = frit.compile(written(DOUBLE))
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    np.testing.assert_array_equal(model(x), 2 * x, strict=True)
+    assert torch.equal(model(x=torch.from_numpy(x).requires_grad_()), torch.from_numpy(2 * x))
+    assert list(model.run({"x": x})) == ["y"]
+
+
+def test_any_layout_of_an_input_is_read_rightly(written):
+    model = frit.compile(written(DOUBLE))
+    wide = np.arange(24, dtype=np.float32).reshape(6, 4)
+    locked = wide[:2, :3].copy()
+    locked.flags.writeable = False
+    misaligned = np.frombuffer(b"\0" + locked.tobytes(), np.float32, offset=1).reshape(2, 3)
+    row = np.broadcast_to(wide[0, :3], (2, 3))
+    for x in [wide[:3, :2].T, wide[::-3, 1:], row, locked, locked.astype(">f4"), misaligned]:
+        np.testing.assert_array_equal(model(x), 2 * x)
+    negated = torch._neg_view(torch.from_numpy(wide[:2, :3].copy()))
+    assert torch.equal(model(negated), 2 * negated)
+
+
+def test_a_dense_input_is_not_copied(written):
+    model = frit.compile(
+        written("graph(%x: f32[16000000]):\n %y = reduce_max(x=%x, axes=[0])\n return (%y)")
+    )
+
+    def peak_kilobytes():
+        return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])  # noqa: SIM115
+
+    for x in (np.ones(16_000_000, np.float32), torch.ones(16_000_000)):
+        with open("/proc/self/clear_refs", "w") as reset:
+            reset.write("5")
+        before = peak_kilobytes()
+        assert model(x) == 1
+        assert peak_kilobytes() - before < 16_000
+
+
+def test_errors_are_exceptions_that_name_the_cause(written, tmp_path):
+    model = frit.compile(written(DOUBLE))
+    for call, cause in [
+        (lambda: model(np.zeros((2, 3))), r"input 'x' must be f32\[2,3\], not f64\[2,3\]"),
+        (lambda: model("text"), "'x': expected an array"),
+        (lambda: model(torch.zeros(2, 3, device="meta")), "'x'"),
+        (lambda: model(), "input 'x' is missing"),
+        (lambda: model(z=1), "no input is named 'z'"),
+        (lambda: frit.compile(tmp_path / "absent.pt2"), "absent.pt2"),
+        (lambda: frit.compile(written(DOUBLE), "tpu"), "tpu"),
+        (lambda: frit.compile(written(DOUBLE), passes=["Decompose"]), "did you mean 'Decomposer'"),
+        (lambda: frit.compile(written("graph(")), "model.frit:1"),
+    ]:
+        with pytest.raises(frit.Error, match=cause):
+            call()
+    with pytest.raises(frit.UnsupportedError, match="aten.nonzero.default"):
+        frit.compile(exported(torch.nonzero, torch.ones(3)))
+    with pytest.raises(TypeError, match="export it"):
+        frit.compile(torch.nn.ReLU())
+
+
+def test_a_file_that_is_written_over_is_noticed(tmp_path):
+    torch.export.save(exported(torch.nn.Linear(3, 3), torch.ones(3)), tmp_path / "m.pt2")
+    model = frit.compile(tmp_path / "m.pt2")
+    time.sleep(0.02)
+    torch.export.save(exported(torch.nn.Linear(3, 3), torch.ones(3)), tmp_path / "m.pt2")
+    with pytest.raises(frit.Error, match="written over"):
+        model(torch.ones(3))
+
+
+def test_the_models_own_structures_go_in_and_come_out():
+    def function(x):
+        return {"pair": Pair(x["a"].min(), x["b"][0].max()), "rest": [None, 3, x["a"] * x["k"]]}
+
+    x = {"a": torch.randn(3), "b": [torch.randn(2)], "k": 2}
+    model = frit.compile(exported(function, x))
+    actual = model(x)
+    assert actual["rest"][:2] == [None, 3] and actual["pair"].high == x["b"][0].max()
+    assert torch.equal(actual["rest"][2], x["a"] * 2)
+    with pytest.raises(frit.Error, match="must be 2"):
+        model(x | {"k": 3})
+
+
+def test_new_shapes_specialise_in_a_bounded_cache():
+    linear = torch.nn.Linear(4, 3)
+    model = frit.compile(exported(linear, torch.randn(2, 4), dynamic=True), cache_size=2)
+    for batch, compilations in [(5, 1), (1, 2), (5, 2), (7, 3), (5, 3), (1, 4)]:
+        x = torch.randn(batch, 4)
+        torch.testing.assert_close(model(x), linear(x))
+        assert model.compilations == compilations
+    with pytest.raises(frit.Error, match="at most 64"):
+        model(torch.randn(65, 4))
+
+
+def test_buffers_carry_over_from_shape_to_shape_and_inputs_are_changed_in_place():
+    class Total(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(()))
+
+        def forward(self, x):
+            return self.total.add_(x.mul_(2).sum()) + 0
+
+    model = frit.compile(exported(Total(), torch.zeros(2), dynamic=True))
+    x = np.ones(3, np.float32)
+    assert [model(x), model(torch.ones(2)), model(x)] == [6, 10, 22]
+    assert x.tolist() == [4, 4, 4]
+    model.reset()
+    assert model(torch.ones(2)) == 4
+
+
+def test_random_draws_differ_by_call_and_follow_the_seed():
+    model = frit.compile(exported(torch.rand_like, torch.zeros(8)))
+    first, second = model(torch.zeros(8)), model(torch.zeros(8))
+    model.seed(0)
+    assert not torch.equal(first, second) and torch.equal(model(torch.zeros(8)), first)
+
+
+def test_a_run_releases_the_gil(written):
+    # It waits for a flag that only Python can set, or gives up after a billion turns.
+    model = frit.compile(
+        written("""graph(%flag: bool[], %limit: i64[]):
+          %zero = fill_constant(shape=[], value=0, dtype=i64)
+          %turns = loop(carried=[%zero], invariants=[%flag, %limit])
+            block(%i: i64[], %flag: bool[], %limit: i64[]):
+              %has_turns = less_than(x=%i, y=%limit)
+              %more = bitwise_and(x=%has_turns, y=%flag)
+              return (%more)
+            block(%i: i64[], %flag: bool[], %limit: i64[]):
+              %next = aten.add.Scalar(self=%i, other=1)
+              return (%next)
+          return (%turns)""")
+    )
+    flag = np.array(True)
+    threading.Timer(0.05, flag.fill, [False]).start()
+    assert model(flag, np.array(10**9)) < 10**9
+
+
+def test_threads_share_a_model():
+    model = frit.compile(exported(lambda x: x.cumsum(1) * 2, torch.ones(2, 50), dynamic=True))
+    wrong = []
+
+    def work(size):
+        x = torch.randint(9, (size, 50)).float()
+        wrong.extend(size for _ in range(200) if not torch.equal(model(x), x.cumsum(1) * 2))
+
+    threads = [threading.Thread(target=work, args=(size,)) for size in (2, 3, 3, 4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert not wrong and model.compilations == 3
+
+
+def test_calls_leak_nothing(written):
+    model, x = frit.compile(written(DOUBLE)), np.ones((2, 3), np.float32)
+    model(x)
+    tracemalloc.start()
+    for _ in range(2000):
+        model(x)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 10_000
+
+
+def test_a_saved_model_loads(tmp_path):
+    linear, x = torch.nn.Linear(4, 3), torch.randn(5, 4)
+    frit.compile(exported(linear, x, dynamic=True)).save(tmp_path / "m.fritx", x)
+    torch.testing.assert_close(frit.load(tmp_path / "m.fritx")(x), linear(x))
+
+
+def test_the_ir_and_the_passes_are_reachable():
+    program = exported(torch.relu, torch.ones(3))
+    assert "aten.relu.default" in frit.ir(program, passes=[])
+    assert "max(" in frit.ir(program) and "@group" in frit.ir(program)
+    training = frit.passes("training")
+    assert "FoldBatchNorm" not in training and set(training) < set(frit.passes())
+    assert "link_xpu_op_max_pass" in frit.passes("inference", "xpu")
+    assert {"cpu", "interpreter", "xpu"} <= set(frit.targets())

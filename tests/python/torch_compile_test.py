@@ -1,0 +1,180 @@
+"""torch.compile(backend="frit"), against eager."""
+
+import copy
+import os
+import socket
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import frit
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+def compiled(model, dynamic=None, **options):
+    options = {"strict": True} | options
+    return torch.compile(model, backend="frit", dynamic=dynamic, fullgraph=True, options=options)
+
+
+def close(actual, expected, **options):
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5, **options)
+
+
+def check_gradients(function, *inputs, **options):
+    inputs = [x.requires_grad_() for x in inputs]
+    actual, expected = compiled(function, **options)(*inputs), function(*inputs)
+    close(actual, expected, check_stride=True)
+    seed = torch.randn_like(expected)
+    close(torch.autograd.grad(actual, inputs, seed), torch.autograd.grad(expected, inputs, seed))
+
+
+def test_training_follows_eager_with_its_buffers():
+    eager = nn.Sequential(
+        *(
+            nn.Conv2d(3, 6, 3, bias=False),
+            nn.BatchNorm2d(6),
+            nn.ReLU(inplace=True),
+            nn.MaxPool2d(2),
+        ),
+        *(nn.GroupNorm(2, 6), nn.Flatten(), nn.LayerNorm(54), nn.Linear(54, 5)),
+    )
+    model = copy.deepcopy(eager)
+    batches = [(torch.randn(size, 3, 8, 8), torch.randint(5, (size,))) for size in (4, 4, 6, 3)]
+    for module, run in [(eager, eager), (model, compiled(model))]:
+        optimizer = torch.optim.SGD(module.parameters(), lr=0.05, momentum=0.9)
+        for x, labels in batches:
+            optimizer.zero_grad()
+            F.cross_entropy(run(x), labels).backward()
+            optimizer.step()
+    close(model.state_dict(), eager.state_dict())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"is_causal": True}, {"attn_mask": torch.arange(30).view(5, 6) > 8}, {"scale": 0.3}],
+)
+def test_attention_with_shared_heads(options):
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q.transpose(1, 2), k, v, enable_gqa=True, **options)
+
+    check_gradients(
+        attend, torch.randn(2, 5, 4, 8), torch.randn(2, 2, 6, 8), torch.randn(2, 2, 6, 8)
+    )
+
+
+def test_sizes_may_change_and_take_part_in_arithmetic():
+    def function(x):
+        pairs = x[: x.size(0) // 2 * 2].reshape(-1, 2, x.size(1)).sum(1)
+        return pairs.softmax(0) / pairs.size(0) ** 0.5, pairs.numel() + 1
+
+    run = compiled(function, dynamic=True)
+    for shape in [(6, 3), (9, 4), (6, 3), (20, 2)]:
+        x = torch.randn(shape, requires_grad=True)
+        (actual, count), (expected, wanted) = run(x), function(x)
+        close(actual, expected)
+        close(*(torch.autograd.grad(y.square().sum(), x) for y in (actual, expected)))
+        assert count == wanted
+
+
+def test_inputs_in_any_layout_give_outputs_in_eagers():
+    whole = torch.randn(4, 5, 6, 7)
+    last = whole.contiguous(memory_format=torch.channels_last)
+    for x in [last, whole.transpose(0, 3), whole[1:, :, ::2], whole[:1].expand(3, -1, -1, -1)]:
+        check_gradients(lambda x: x.sin() * 2, x.detach(), dynamic=False)
+
+
+def test_mutated_inputs_and_aliases_behave_as_in_eager():
+    def function(x, y):
+        x[1:].mul_(y[0])
+        y.t()[0] += x.sum()
+        doubled = x * 2
+        return x.view(-1), doubled, doubled[0]
+
+    ours = torch.randn(3, 2), torch.randn(2, 2)
+    theirs = copy.deepcopy(ours)
+    actual, expected = compiled(function)(*ours), function(*theirs)
+    for results in (actual, expected):
+        results[0].add_(1)
+        results[2].zero_()
+    close((actual, ours), (expected, theirs))
+
+
+def test_strides_that_count_in_storage():
+    check_gradients(lambda x: x.t().exp()[1:].as_strided((2, 2), (1, 3), 2) + 1, torch.randn(3, 4))
+
+
+def test_dropout_follows_torchs_seed_and_keeps_its_mask_for_backward():
+    run, x = compiled(lambda x: F.dropout(x, 0.5)), torch.ones(1000, requires_grad=True)
+    draws = []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        draws += [run(x), run(x)]
+    assert torch.equal(draws[0], draws[2]) and torch.equal(draws[1], draws[3])
+    assert not torch.equal(draws[0], draws[1]) and not torch.equal(draws[0], draws[4])
+    assert torch.equal(torch.autograd.grad(draws[0].sum(), x)[0], draws[0])
+
+
+def test_an_unsupported_op_runs_in_pytorch_and_the_rest_does_not():
+    def function(x):
+        return (x.sin() + 2).digamma().cos().add(2).digamma() * 3
+
+    x = torch.randn(5)
+    with pytest.raises(Exception, match="aten.digamma.default at .*torch_compile_test.py"):
+        compiled(function)(x)
+    run = compiled(function, strict=False)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        close(run(x), function(x))
+    (warning,) = [w for w in caught if w.category is frit.FallbackWarning]
+    assert "aten.digamma.default" in str(warning.message)
+    with torch.profiler.profile() as profile:
+        run(x)
+    ops = {event.name for event in profile.events()}
+    assert "aten::digamma" in ops and not ops & {"aten::sin", "aten::cos", "aten::mul"}
+
+
+@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+def test_shapes_that_depend_on_data_and_complex_numbers_fall_back():
+    def function(x):
+        return (x[x > 0] * 2).sum() + torch.fft.rfft(x + 1).abs().sum()
+
+    run = compiled(function, strict=False)
+    for x in torch.randn(3, 16):
+        close(run(x), function(x))
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_inference_sees_weights_that_change(freeze):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)).eval()
+    run, x = compiled(model, freeze=freeze), torch.randn(1, 3, 5, 5)
+    with torch.no_grad():
+        for _ in range(2):
+            close(run(x), model(x))
+            model[0].weight.mul_(2)
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(Exception, match="unknown option 'strikt'"):
+        compiled(lambda x: x + 1, strikt=True)(torch.ones(1))
+
+
+def test_two_ranks_train_as_one_process_does(tmp_path):
+    script = [Path(__file__).with_name("data_parallel.py"), tmp_path]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    for launcher in ([], [*torchrun, f"--master-port={port}"]):
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        subprocess.run([sys.executable, *launcher, *script], env=environment, check=True)
+    for rank in (0, 1):
+        close(torch.load(tmp_path / f"{rank}.pt"), torch.load(tmp_path / "alone.pt"))

@@ -39,13 +39,6 @@ std::string FusedOpNames(const std::vector<Op*>& ops) {
   return absl::StrJoin(computing.empty() ? others : computing, "+");
 }
 
-std::string NameOf(const hlir::Group& group) {
-  const Op& first = *group.ops[0];
-  std::string name = first.is_custom_call() ? first.api() : FusedOpNames(group.ops);
-  if (!group.outputs.empty()) absl::StrAppend(&name, " ", group.outputs[0].type());
-  return name;
-}
-
 hlir::BuiltKernel BuildMemset(const Op& op, const runtime::Device& device) {
   const std::optional<uint8_t> value = hlir::RepeatedByte(op);
   Require(value.has_value(), op.Describe(), " is not a fill of one byte, so it cannot be a memset");
@@ -88,13 +81,20 @@ void BindInParallel(const std::vector<GroupKernel*>& calls, const hlir::BuildOpt
 
 }  // namespace
 
+std::string KernelName(const hlir::Group& group) {
+  const Op& first = *group.ops[0];
+  std::string name = first.is_custom_call() ? first.api() : FusedOpNames(group.ops);
+  if (!group.outputs.empty()) absl::StrAppend(&name, " ", group.outputs[0].type());
+  return name;
+}
+
 GroupKernels BuildKernels(const hlir::Graph& graph, const hlir::Backend& backend,
                           const hlir::BuildOptions& options) {
   std::vector<GroupKernel> kernels;
   for (const Block* block : graph.module().body().AllBlocks()) {
     for (hlir::Group& group : hlir::GroupsOf(*block)) {
       if (!NeedsKernel(group)) continue;
-      std::string name = NameOf(group);
+      std::string name = KernelName(group);
       kernels.push_back({std::move(group), std::move(name)});
     }
   }

@@ -16,6 +16,8 @@ struct GroupKernel {
   bool is_replayable = true;
 };
 
+std::string KernelName(const hlir::Group& group);
+
 // By each group's first op.
 using GroupKernels = absl::flat_hash_map<const Op*, GroupKernel>;
 

@@ -249,7 +249,7 @@ void Context::RunKernel(const Step& step) {
       stream_->Wait();
     }
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    profiler_->Add(step, device_time.value_or(time.count()));
+    profiler_->Add(step, start, device_time.value_or(time.count()));
   }
   // Looking is free here, and the first failure explains the most.
   if (is_host_ && device_state()->error != 0) ThrowIfFailed();

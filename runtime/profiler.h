@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -24,15 +25,26 @@ class Profiler {
   // In the order of the steps.
   std::vector<KernelTime> Report() const;
 
+  // One call of a kernel, from the start of its run.
+  struct Span {
+    const Step* step;
+    double start_ms;
+    double milliseconds;
+  };
+  // Up to its first million calls.
+  const std::vector<Span>& last_run() const { return last_run_; }
+
  private:
   friend class Context;
 
   void StartRun();
-  void Add(const Step& step, double milliseconds) { samples_[step.index].back() += milliseconds; }
+  void Add(const Step& step, std::chrono::steady_clock::time_point start, double milliseconds);
 
   const Executable& executable_;
   // By step, and then by run.
   std::vector<std::vector<double>> samples_;
+  std::chrono::steady_clock::time_point run_start_;
+  std::vector<Span> last_run_;
 };
 
 // Zero if there are no values.

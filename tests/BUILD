@@ -92,3 +92,19 @@ frit_cc_test(
         "//passes/testing",
     ],
 )
+
+[
+    frit_cc_test(
+        name = name,
+        srcs = [name + ".cc"],
+        deps = [
+            ":targets",
+            "//backends/cpu",
+            "//frontend/ops",
+        ],
+    )
+    for name in [
+        "concurrency_test",
+        "growth_test",
+    ]
+]

@@ -14,12 +14,22 @@ frit_cc_library(
         "ops.cc",
         "opt.cc",
         "passes.cc",
+        "reduce.cc",
+        "report/groups.cc",
+        "report/passes.cc",
+        "report/report.cc",
         "run.cc",
+        "shrinking.cc",
         "train.cc",
     ],
     hdrs = [
         "command.h",
         "model.h",
+        "report/groups.h",
+        "report/page.h",
+        "report/passes.h",
+        "shrinking.h",
+        "timing.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
@@ -27,6 +37,7 @@ frit_cc_library(
         "//backends:compiled_file",
         "//backends:lowering",
         "//frontend/import:load",
+        "//hlir/kernel",
         "//ir:compare",
         "//ir/io",
         "//ir/proto",
@@ -37,6 +48,13 @@ frit_cc_library(
         "@com_github_gflags_gflags//:gflags",
         "@nlohmann_json//:json",
     ],
+)
+
+genrule(
+    name = "page",
+    srcs = ["report/page.html"],
+    outs = ["report/page.h"],
+    cmd = """(echo -n 'inline constexpr char kPage[] = R"page('; cat $<; echo ')page";') >$@""",
 )
 
 # The backends and importers of the command, the Python package and the released library.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <fstream>
 #include <limits>
@@ -9,13 +8,16 @@
 #include "absl/strings/str_format.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
+#include "frit/tools/timing.h"
 #include "gflags/gflags.h"
 #include "nlohmann/json.hpp"
 
 DEFINE_double(seconds, 1, "How long to time whole runs for. There are always at least five.");
 DEFINE_bool(json, false, "Print one JSON object.");
+DEFINE_string(trace, "", "A file to write one run's kernels to, for chrome://tracing or Perfetto.");
 
 namespace frit::tools {
 namespace {
@@ -35,24 +37,6 @@ struct Measurement {
   // What the target counts in one run.
   std::map<std::string, int64_t> counters;
 };
-
-template <typename Work>
-double Milliseconds(Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-// The time of each call, until they add up to `seconds` or are `most`.
-template <typename Work>
-std::vector<double> Repeat(double seconds, size_t least, size_t most, Work work) {
-  std::vector<double> times;
-  for (double total = 0; times.size() < least || (total < seconds * 1000 && times.size() < most);) {
-    total += times.emplace_back(Milliseconds(work));
-  }
-  return times;
-}
 
 // Not getrusage, whose figure includes the process that this one replaced.
 int64_t PeakResidentBytes() {
@@ -84,6 +68,20 @@ Tensors InAlignedMemory(Tensors tensors) {
   return tensors;
 }
 
+std::string AsTrace(const std::vector<runtime::Profiler::Span>& spans) {
+  nlohmann::json events = nlohmann::json::array();
+  for (const auto& [step, start_ms, milliseconds] : spans) {
+    events.push_back({{"name", step->name},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", 1e3 * start_ms},
+                      {"dur", 1e3 * milliseconds},
+                      {"args", {{"step", step->index}}}});
+  }
+  return nlohmann::json{{"traceEvents", events}}.dump();
+}
+
 Measurement Measure(const std::string& model_path) {
   const std::shared_ptr<runtime::ThreadPool> pool = PoolFromFlags();
   Measurement result{.threads = pool->num_threads()};
@@ -91,8 +89,10 @@ Measurement Measure(const std::string& model_path) {
   result.compile_ms = Milliseconds([&] { model = LoadModelToRun(model_path); });
   const hlir::Backend& backend = hlir::GetBackend(model.target().key);
   result.weight_bytes = WeightBytes(model.module());
-  const Tensors inputs = InAlignedMemory(InputsFor(model));
+  Tensors inputs = InputsFor(model);
+  // So that each is freed as it is copied.
   model.inputs.reset();
+  inputs = InAlignedMemory(std::move(inputs));
   std::unique_ptr<runtime::Context> context;
   result.compile_ms += Milliseconds(
       [&] { context = OrThrow(runtime::Context::Create(CompileToRun(std::move(model)))); });
@@ -120,6 +120,7 @@ Measurement Measure(const std::string& model_path) {
   runtime::Profiler profiler(executable);
   Repeat(FLAGS_seconds / 5, 3, 1000, [&] { run(&profiler); });
   result.kernels = profiler.Report();
+  if (!FLAGS_trace.empty()) OrThrow(WriteFileAtomically(FLAGS_trace, AsTrace(profiler.last_run())));
   return result;
 }
 
@@ -191,7 +192,7 @@ std::string Bench(const std::string& model_path) {
 Command BenchCommand() {
   return {.name = "bench",
           .summary = "Measures a model's compile time, run time, memory and kernels.",
-          .flags = WithBuildFlags({"seconds", "json", "train", "precision"}),
+          .flags = WithBuildFlags({"seconds", "json", "trace", "train", "precision"}),
           .run = Bench};
 }
 

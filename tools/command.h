@@ -22,6 +22,8 @@ Command OptCommand();
 Command BenchCommand();
 Command TrainCommand();
 Command CheckCommand();
+Command ReduceCommand();
+Command ReportCommand();
 Command PassesCommand();
 Command OpsCommand();
 

@@ -1,7 +1,10 @@
 """The `frit` command, run as a user runs it."""
 
+import itertools
 import json
 import os
+import re
+import resource
 import subprocess
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 FRIT = Path("tools/frit").resolve()
 EXAMPLE = Path("examples/transformer_block.frit").resolve()
-COMMANDS = ["run", "compile", "opt", "bench", "check", "passes"]
+COMMANDS = ["run", "compile", "opt", "bench", "check", "reduce", "report", "passes"]
 MODEL = """
 graph(%ids: i64[2]):
   %table = parameter(names=["table"], value=f32[3,2]{1, 2, 3, 4, 5, 6})
@@ -159,6 +162,96 @@ def test_check_accepts_the_example():
     assert "diverges" in call(f"check {EXAMPLE} --rtol=0 --atol=0").stderr
 
 
+def test_bench_writes_a_trace():
+    kernels = json.loads(frit(f"bench {EXAMPLE} --seconds=0 --json --trace=t.json"))["kernels"]
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events] == [kernel["name"] for kernel in kernels]
+    assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(events))
+
+
+def test_reduce_keeps_what_check_finds():
+    exact = "--rtol=0 --atol=0"
+    frit(f"reduce {EXAMPLE} {exact} --output=small.frit")
+    assert Path("small.frit").read_text().count(" = ") <= 3
+    assert "diverges" in call(f"check small.frit --inputs=small.safetensors {exact}").stderr
+
+
+def test_reduce_follows_a_script_and_keeps_the_values_that_an_op_saw():
+    Path("script").write_text('#!/bin/sh\n! grep -q aten.mul "$1"')
+    Path("script").chmod(0o755)
+    frit("reduce m.frit --inputs=in.safetensors --script=./script --output=small.frit")
+    assert Path("small.frit").read_text().count(" = ") == 1
+    assert load_file("small.safetensors")["rows"].tolist() == [[5, 6], [1, 2]]
+
+
+def test_report_has_passes_groups_and_memory():
+    frit(f"report {EXAMPLE} --output=r.html")
+    page = Path("r.html").read_text()
+    data = json.loads(re.search(r'id="data">(.*)</script>', page)[1])
+    decomposer = next(record for record in data["passes"] if record["name"] == "Decomposer")
+    assert any(line.startswith("-") and "layer_norm" in line for line in decomposer["lines"])
+    assert any(line.startswith("+") and "reduce_max" in line for line in decomposer["lines"])
+    assert all(group["ms"] > 0 and group["bytes"] > 0 for group in data["groups"])
+    assert any("library call" in why for group in data["groups"] for _, why in group["sources"])
+    assert 0 < max(live for _, live in data["memory"]) <= data["arena_bytes"]
+    assert not re.search(r"\b(src|href)=.(http|//)", page)
+
+
+def test_names_from_a_model_stay_text():
+    name = '../x*/</script><b>"]\n#error'
+    quoted = json.dumps(name)
+    Path("m.frit").write_text(
+        f"graph(%{quoted}: f32[4]): %y = exp(x=%{quoted}) @loc({quoted}) return (%y as {quoted})"
+    )
+    Path("work").mkdir()
+    frit("report m.frit --output=work/r.html")
+    dumps = "--dump_kernels=work/k --cinn_pass_visualize_dir=work/g"
+    frit(f"run m.frit --outputs=work/y.safetensors {dumps}")
+    assert list(load_file("work/y.safetensors")) == [name]
+    assert "</script><b>" not in Path("work/r.html").read_text()
+    graphs = [file.read_text() for file in Path("work/g").rglob("*.dot")]
+    assert any("</script>" in graph for graph in graphs)
+    assert not any('<b>"]' in graph for graph in graphs)
+    assert not any("script" in str(file) for file in Path().rglob("*"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"run {EXAMPLE} --outputs=old.safetensors",
+        f"opt {EXAMPLE} --output=old.frit",
+        f"compile {EXAMPLE} --output=old.fritx",
+        f"report {EXAMPLE} --output=old.html",
+    ],
+)
+def test_a_full_disk_is_an_error_that_keeps_the_old_file(line):
+    old = Path(line.split("=")[1])
+    old.write_text("old")
+    before = sorted(Path().iterdir())
+    done = subprocess.run(
+        [FRIT, *line.split()],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        # Python ignores SIGXFSZ, so that the write fails as it does on a full disk.
+        restore_signals=False,
+    )
+    assert done.returncode == 1 and f"cannot write {old}" in done.stderr
+    assert old.read_text() == "old" and sorted(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("target", ["cpu", "interpreter"])
+@pytest.mark.parametrize("result", ["big", "first"])
+def test_a_failed_allocation_is_an_error(target, result):
+    Path("m.frit").write_text(f"""graph(%x: f32[1,1]):
+        %wide = broadcast_to(x=%x, shape=[1048576, 134217728])
+        %big = cumsum(x=%wide, axis=1)
+        %first = reduce_max(x=%big, axes=[0, 1])
+        return (%{result})""")
+    done = call(f"run m.frit --target={target}")
+    assert done.returncode == 1 and re.search("out of memory|cannot allocate", done.stderr)
+
+
 def test_passes_follow_flags_and_the_environment():
     listed = {line.split()[0]: line.split()[1] for line in frit("passes").splitlines()}
     assert listed["Decomposer"] == "program" and listed["ConstantFolding"] == "graph"
@@ -205,6 +298,10 @@ def test_help():
         ("bench m.frit --json --inputs=outside.safetensors", "out of range"),
         ("bench m.frit --seconds=nan", "--seconds"),
         ("check m.frit --inputs=long.safetensors", "must be i64[2]"),
+        ("reduce m.frit --output=small.frit", "finds no fault"),
+        ("reduce m.frit --output=m.frit", "would replace m.frit"),
+        ("reduce m.frit --output=small.frit --script=./absent", "cannot be run"),
+        ("report m.frit", "ends in .html"),
         ("passes m.frit", "unexpected argument"),
     ],
 )

@@ -20,8 +20,8 @@ namespace {
 using Flag = gflags::CommandLineFlagInfo;
 
 std::vector<Command> Commands() {
-  return {RunCommand(),   CompileCommand(), OptCommand(),    BenchCommand(),
-          TrainCommand(), CheckCommand(),   PassesCommand(), OpsCommand()};
+  return {RunCommand(),   CompileCommand(), OptCommand(),    BenchCommand(),  TrainCommand(),
+          CheckCommand(), ReduceCommand(),  ReportCommand(), PassesCommand(), OpsCommand()};
 }
 
 std::vector<Flag> AllFlags() {

@@ -8,7 +8,8 @@
 #include "gflags/gflags.h"
 
 DEFINE_string(output, "",
-              "The file to write: .fritx for compile, and .frit or .fritpb for opt. Without it opt "
+              "The file to write: .fritx for compile, .html for report, .frit for reduce, and "
+              ".frit or .fritpb for opt. Without it opt "
               "prints the text, with {...} for a constant of more than 1024 elements.");
 
 namespace frit::tools {

@@ -4,13 +4,17 @@ package(default_visibility = ["//backends/cpu:__subpackages__"])
 
 frit_cc_library(
     name = "cpu",
-    srcs = ["register_generator.cc"],
+    srcs = [
+        "register_generator.cc",
+        "tile_weights_pass.cc",
+    ],
     hdrs = ["fingerprint.h"],
     visibility = ["//visibility:public"],
     deps = [
         ":runtime",
         "//backends/cpu/codegen",
         "//backends/cpu/onednn",
+        "//passes:pass",
         "@llvm",
     ],
     alwayslink = True,

@@ -1,5 +1,6 @@
 #include "frit/backends/fritx/contents.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/crc/crc32c.h"
@@ -69,14 +70,26 @@ Packing PackingFrom(const Json& json, int64_t bytes) {
   Packing packing{.bytes = bytes,
                   .source_offset = AsInt(Field(json, "offset")),
                   .transform = AsString(Field(json, "transform"))};
+  // With these bounds unpacking takes time in proportion to the copy, and no offset overflows.
+  const auto is_small = [](int64_t number) { return number >= 0 && number <= kMaxElements; };
+  double elements = 1;
+  double reach = static_cast<double>(packing.source_offset);
   for (const Json& item : AsArray(Field(json, "axes"))) {
     const Ints numbers = AsInts(item);
-    Require(numbers.size() >= 2 && numbers.size() % 2 == 0, "a packed axis is malformed");
+    Require(numbers.size() >= 2 && numbers.size() % 2 == 0 && numbers[0] > 0 &&
+                std::ranges::all_of(numbers, is_small) && std::ssize(packing.axes) < kMaxRank,
+            "a packed axis is malformed");
+    elements *= static_cast<double>(numbers[0]);
+    reach += static_cast<double>(numbers[0]) * static_cast<double>(numbers[1]);
     Packing::Axis& axis = packing.axes.emplace_back(numbers[0], numbers[1]);
     for (size_t next = 2; next < numbers.size(); next += 2) {
+      Require(numbers[next] > 0, "a packed axis has an empty block");
       axis.digits.push_back({numbers[next], numbers[next + 1]});
+      reach += static_cast<double>(numbers[next]) * static_cast<double>(numbers[next + 1]);
     }
   }
+  Require(packing.source_offset >= 0 && elements <= static_cast<double>(bytes) && reach <= 0x1p60,
+          "a packed weight's layout reaches outside it");
   return packing;
 }
 

@@ -26,7 +26,6 @@ void UnpackAxes(std::span<const hlir::Packing::Axis> axes, const Tensor& packed,
     int64_t offset = 0;
     int64_t rest = index;
     for (const auto& [base, stride] : axes[0].digits) {
-      Require(base > 0, "a packed weight's layout has a block of size ", base);
       offset += rest % base * stride;
       rest /= base;
     }
@@ -73,8 +72,10 @@ void LoadedFile::Unpack(const Tensor& constant) {
   }
 }
 
-void LoadedFile::UnpackAll() {
+void LoadedFile::UnpackAll() try {
   for (const Contents::Constant& constant : contents_.constants) Unpack(constant.elements);
+} catch (const Error& error) {
+  throw error.Within(path_);
 }
 
 std::string LoadedFile::Code(const std::string& key, absl::FunctionRef<std::string()>,

@@ -95,6 +95,11 @@ void AddReductions(CaseList& list) {
 }
 
 void AddMovement(CaseList& list) {
+  list.Add("a register that is all padding", {}, [&](const AddInput& input) {
+    const Value row =
+        Pad(input(Normal({1, 3}, kF64)), {0, 5}, {0, 0}, 0) + input(Normal({1, 8}, kF64));
+    return Values{input(Normal({3, 8}, kF64)) + Pad(row, {1, 0}, {1, 0}, 0)};
+  });
   for (const Shape& shape : {Shape{2, 3, 5}, {2, 67, 41}, {3, 64, 128}}) {
     for (DType dtype : {kF32, kF16, kF64, kBool}) {
       list.Add(absl::StrCat("views of ", dtype), shape, [&](const AddInput& input) {

@@ -94,8 +94,11 @@ template <int kCount>
 Value MaxPoolBackward(const Op& op) {
   const Value x = op["self"].value();
   const int64_t first = x.rank() - kCount;
-  Require(first >= 1 && op["indices"].value().shape() == op.operand(0).shape(),
-          "the indices and the gradient do not fit ", x.type());
+  Require(
+      first >= 1 && op["indices"].value().shape() == op.operand(0).shape() &&
+          op.operand(0).rank() == x.rank() &&
+          std::equal(x.shape().begin(), x.shape().begin() + first, op.operand(0).shape().begin()),
+      "the indices and the gradient do not fit ", x.type());
   const auto planes = [&](Value image) {
     return Reshape(image, Spliced(image.shape(), first, image.rank(),
                                   {CountOver(image, Range(first, image.rank()))}));

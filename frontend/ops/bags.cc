@@ -29,8 +29,10 @@ Values EmbeddingBag(const Op& op) {
     bag = Select(Equal(indices, padding.integer()), bags, bag);
   }
   Value rows = Widen(IndexSelect(weight, 0, indices));
-  if (const Value scales = op["per_sample_weights"].value())
+  if (const Value scales = op["per_sample_weights"].value()) {
+    Require(scales.shape() == indices.shape(), "'per_sample_weights' needs the indices' shape");
     rows = rows * Unsqueeze(Widen(scales), 1);
+  }
   const auto by_bag = [&](Value x, Scalar empty, std::string_view combine) {
     const Value start = Fill(module, Spliced(x.shape(), 0, 1, {bags + 1}), empty, x.dtype());
     return Narrow(Scatter(start, {bag}, {0}, x, combine), 0, 0, bags);

@@ -27,9 +27,13 @@ Value Overwrite(const Op& op) {
 }
 
 Value EvenlySpaced(const Op& op) {
-  const Scalar start = Optional(op, "start").is_none() ? Scalar(0) : op["start"].scalar();
-  const Scalar step = Optional(op, "step").is_none() ? Scalar(1) : op["step"].scalar();
-  const Scalar end = op["end"].scalar();
+  Scalar start = Optional(op, "start").is_none() ? Scalar(0) : op["start"].scalar();
+  Scalar step = Optional(op, "step").is_none() ? Scalar(1) : op["step"].scalar();
+  Scalar end = op["end"].scalar();
+  // For the other integer dtypes PyTorch counts the elements before it truncates.
+  if (DTypeOr(op, DType::kF32) == DType::kI64) {
+    for (Scalar* bound : {&start, &step, &end}) *bound = bound->AsInt();
+  }
   const bool has_floats = start.is_float() || step.is_float() || end.is_float();
   const DType dtype = DTypeOr(op, has_floats ? DType::kF32 : DType::kI64);
   const double extent =

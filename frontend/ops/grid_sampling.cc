@@ -42,7 +42,9 @@ class Sampler {
     if (const double extent = ExtentOf(axis); padding_ == kReflection && extent > 0) {
       position = extent - Abs(extent - Abs(position + margin_) % (2 * extent)) - margin_;
     }
-    return Min(Max(position, 0), input_.size(axis) - 1);
+    // A position on the border has no gradient, as in PyTorch.
+    const int64_t last = input_.size(axis) - 1;
+    return Select(LessEqual(position, 0), 0, Select(GreaterEqual(position, last), last, position));
   }
 
   std::vector<Tap> TapsAlong(int64_t axis) const {

@@ -191,7 +191,11 @@ const bool kRegistered = [] {
   Define(
       "embedding.default(Tensor weight, Tensor indices, int padding_idx=-1, "
       "bool scale_grad_by_freq=False, bool sparse=False)",
-      [](const Op& op) { return Gather(op["weight"].value(), {op["indices"].value()}, {0}); });
+      [](const Op& op) {
+        const Value weight = op["weight"].value();
+        Require(weight.rank() == 2, "the weight must be a matrix, not ", weight.type());
+        return Gather(weight, {op["indices"].value()}, {0});
+      });
   Define("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", Index);
   Define("index_select.default(Tensor self, int dim, Tensor index)", SelectByIndex);
   Define("gather.default(Tensor self, int dim, Tensor index, bool sparse_grad=False)", GatherAlong);

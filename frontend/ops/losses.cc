@@ -32,6 +32,12 @@ Value Elementwise(const Op& op) {
   });
 }
 
+// PyTorch computes these in place, in a tensor like one operand.
+template <int kOperand, Value (*kLoss)(Value, Value, const Op&)>
+Value InDTypeOf(const Op& op) {
+  return Cast(Elementwise<kLoss>(op), RequireFloat(op.operand(kOperand)).dtype());
+}
+
 Value SquaredError(Value x, Value target, const Op&) { return Power(x - target, 2); }
 Value AbsoluteError(Value x, Value target, const Op&) { return Abs(x - target); }
 
@@ -114,6 +120,7 @@ Value CrossEntropy(const Op& op) {
   const int64_t axis = ClassAxis(x);
   const Value log_p = LogSoftmax(Widen(x), {axis});
   const double smoothing = op["label_smoothing"].real();
+  Require(smoothing >= 0 && smoothing <= 1, "'label_smoothing' must be from 0 to 1");
   if (!IsFloat(op["target"].value().dtype())) {
     const auto [losses, total_weight] = NegativeLogLikelihoods(op, log_p, smoothing);
     return Cast(Reduced(op, losses, total_weight), x.dtype());
@@ -136,13 +143,13 @@ const bool kRegistered = [] {
   DefineLoss("mse_loss.default", "int reduction=1", Elementwise<SquaredError>);
   DefineLoss("l1_loss.default", "int reduction=1", Elementwise<AbsoluteError>);
   DefineLoss("smooth_l1_loss.default", "int reduction=1, float beta=1.0", Elementwise<SmoothL1>);
-  DefineLoss("huber_loss.default", "int reduction=1, float delta=1.0", Elementwise<Huber>);
+  DefineLoss("huber_loss.default", "int reduction=1, float delta=1.0", InDTypeOf<0, Huber>);
   DefineLoss("kl_div.default", "int reduction=1, bool log_target=False", Elementwise<KlDivergence>);
   DefineLoss("binary_cross_entropy.default", "Tensor? weight=None, int reduction=1",
              Elementwise<BinaryCrossEntropy>);
   DefineLoss("binary_cross_entropy_with_logits.default",
              "Tensor? weight=None, Tensor? pos_weight=None, int reduction=1",
-             Elementwise<BinaryCrossEntropyWithLogits>);
+             InDTypeOf<1, BinaryCrossEntropyWithLogits>);
   DefineLoss("nll_loss.default|nll_loss_nd.default",
              "Tensor? weight=None, int reduction=1, int ignore_index=-100",
              [](const Op& op) { return NllLoss(op)[0]; });

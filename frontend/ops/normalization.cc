@@ -104,6 +104,8 @@ Values BatchNorm(const Op& op) {
   const Standardized y = Standardize(x, axes, op["eps"].real());
   const auto updated = [&](Value running, Value observed, double correction) {
     if (!running) return running;
+    Require(running.shape() == Shape{x.size(1)},
+            "a running statistic needs one element for each channel");
     const double momentum = op["momentum"].real();
     return Cast(
         Cast(running, x.dtype()) * (1 - momentum) + Flatten(observed) * (momentum * correction),
@@ -135,7 +137,11 @@ Values WeightNorm(const Op& op) {
   // Here -1 means no axis, not the last.
   const Ints kept = op["dim"].integer() == -1 ? Ints() : AxesOf(v, {op["dim"].integer()});
   const Value norm = VectorNorm(v, 2, OtherAxes(kept, v.rank()), kKeepDims);
-  return {Cast(v * (Widen(op["g"].value()) / norm), op["v"].value().dtype()), norm};
+  // PyTorch broadcasts another shape for some axes, and reads it as a flat list for others.
+  const Value g = op["g"].value();
+  Require(g.shape() == norm.shape() || (g.rank() == 0 && kept.empty()), "'g' must be ",
+          ToString(norm.shape()), ", not ", ToString(g.shape()));
+  return {Cast(v * (Widen(g) / norm), op["v"].value().dtype()), norm};
 }
 
 Value CosineSimilarity(Value x, Value y, const Op& op) {

@@ -82,6 +82,15 @@ TEST(Composites, SliceByAStepThatWouldOverflow) {
             Ints{449});
 }
 
+TEST(Composites, AddManyHalvesToOneElementInF32) {
+  const auto module = OrThrow(Parse("%x: bf16[1], %i: i64[1024], %u: bf16[1024]",
+                                    "index_add.default(self=%x, dim=0, index=%i, source=%u)"));
+  const Tensors operands = {Tensor::Full({DType::kBF16, {1}}, 0),
+                            Tensor::Full({DType::kI64, {1024}}, 0),
+                            Tensor::Full({DType::kBF16, {1024}}, 1)};
+  EXPECT_EQ(Evaluate(*module, operands)[0].ToInts(), Ints{1024});
+}
+
 TEST(Composites, CompareTheIdentityOfBools) {
   const Tensor flags = Tensor::FromInts({DType::kBool, {2}}, {0, 1});
   const auto is = OrThrow(Parse("%x: bool[2]", "__is__.default(self=%x, obj=True)"));
@@ -103,10 +112,16 @@ TEST(Composites, RefuseWithTheReason) {
       {"as_strided.default(self=%x, size=[4], stride=[2])", "reaches outside"},
       {"max_pool1d.default(self=%x, kernel_size=[2], stride=[0])", "'stride' needs"},
       {"layer_norm.default(input=%x, normalized_shape=[2])", "does not end in"},
+      {"_weight_norm.default(v=%x, g=%empty)", "'g' must be [2,1]"},
+      {"embedding.default(weight=%empty, indices=%i)", "must be a matrix"},
+      {"_embedding_bag.default(weight=%x, indices=%i, offsets=%i, per_sample_weights=%one)",
+       "the indices' shape"},
+      {"cross_entropy_loss.default(self=%x, target=%i, label_smoothing=-1)", "from 0 to 1"},
   };
   for (const auto& [call, reason] : kCases) {
     const absl::Status status =
-        Parse("%x: f32[2,3], %mask: bool[2,3], %empty: f32[0]", call).status();
+        Parse("%x: f32[2,3], %mask: bool[2,3], %empty: f32[0], %i: i64[2], %one: f32[]", call)
+            .status();
     EXPECT_NE(status.message().find(reason), std::string::npos) << call << ": " << status;
   }
 }

@@ -108,7 +108,9 @@ Ints Except(Ints labels, const Ints& unwanted) {
 Term SumAllBut(const Term& term, const Ints& kept) {
   const Ints axes = term.AxesFor(Except(term.labels, kept));
   if (axes.empty()) return term;
-  return {Cast(Sum(Widen(term.value), axes), term.value.dtype()), Only(term.labels, kept)};
+  // As in `sum`, integers become i64.
+  const DType dtype = IsFloat(term.value.dtype()) ? term.value.dtype() : DType::kI64;
+  return {Cast(Sum(Widen(Cast(term.value, dtype)), axes), dtype), Only(term.labels, kept)};
 }
 
 Term Contract(const Term& first, const Term& second, const Ints& kept) {
@@ -119,9 +121,10 @@ Term Contract(const Term& first, const Term& second, const Ints& kept) {
   const Ints rows = Except(x.labels, y.labels);
   const Ints columns = Except(y.labels, x.labels);
   const bool transpose_y = !inner.empty() && y.labels.back() == inner.back();
-  const Value left = x.Stacked(batch, rows, inner);
-  const Value right =
-      transpose_y ? y.Stacked(batch, columns, inner) : y.Stacked(batch, inner, columns);
+  const DType dtype = ResultType({x.value, y.value});
+  const Value left = Cast(x.Stacked(batch, rows, inner), dtype);
+  const Value right = Cast(
+      transpose_y ? y.Stacked(batch, columns, inner) : y.Stacked(batch, inner, columns), dtype);
   const Value product = inner.empty() ? left * right : Matmul(left, right, false, transpose_y);
   return {Reshape(product, Joined(x.SizesOf(Joined(batch, rows)), y.SizesOf(columns))),
           Joined(batch, Joined(rows, columns))};
@@ -166,6 +169,9 @@ Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
       kept = Joined(kept, terms[later].labels);
     }
     result = Contract(result, terms[next], kept);
+  }
+  if (terms.size() == 1 && sizes.size() > output.size() && !IsFloat(result.value.dtype())) {
+    result.value = Cast(result.value, DType::kI64);
   }
   result = SumAllBut(result, output);
   return Reshape(result.Arranged(Only(output, result.labels)), shape);

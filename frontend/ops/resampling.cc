@@ -21,7 +21,9 @@ struct Resize {
 };
 
 // Positions are rounded as PyTorch rounds them, because that decides which pixel is nearest.
-double Rounded(double number, DType dtype) { return Scalar(number).CastTo(dtype).AsDouble(); }
+double Rounded(double number, DType dtype) {
+  return dtype == DType::kF64 ? number : static_cast<float>(number);
+}
 
 Value Nearest(Value x, const Resize& resize, double offset) {
   Ints sources(resize.to);
@@ -116,8 +118,8 @@ Resize ResizeOf(const Op& op, int64_t index, int64_t count, DType math) {
   const double size = factors.is_none()
                           ? static_cast<double>(PerAxis(op, "output_size", count, 1)[index])
                           : std::floor(static_cast<double>(from) * factor);
-  Require(from >= 1 && size >= 1 && size <= 0x1p24, "cannot resize an axis of ", from, " to ", size,
-          "; sizes are from 1 to 2^24");
+  Require(from >= 1 && size >= 1 && size <= 0x1p22, "cannot resize an axis of ", from, " to ", size,
+          "; sizes are from 1 to 2^22");
   const bool aligns_corners = Flag(op, "align_corners");
   const auto length = static_cast<double>(from);
   const double step = aligns_corners ? (size > 1 ? (length - 1) / (size - 1) : 0)

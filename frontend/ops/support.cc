@@ -26,6 +26,8 @@ Ints Range(int64_t from, int64_t to) { return OtherAxes(Iota(from), to); }
 int64_t CountOver(Value x, const Ints& axes) { return NumElements(Permute(x.shape(), axes)); }
 
 Shape Spliced(Shape shape, int64_t from, int64_t to, const Ints& sizes) {
+  Require(from >= 0 && from <= to && to <= std::ssize(shape), "an operand of shape ",
+          ToString(shape), " has too few axes");
   shape.insert(shape.erase(shape.begin() + from, shape.begin() + to), sizes.begin(), sizes.end());
   return shape;
 }
@@ -162,7 +164,10 @@ double LargestFinite(DType dtype) {
                               : std::numeric_limits<double>::max();
 }
 
-Value Scaled(Value x, Scalar factor) { return factor.AsDouble() == 1 ? x : x * factor; }
+Value Scaled(Value x, Scalar factor) {
+  if (x.dtype() == DType::kBool) factor = factor.CastTo(DType::kBool);
+  return factor.AsDouble() == 1 ? x : x * factor;
+}
 
 Value Power(Value x, Scalar exponent) {
   const double power = exponent.AsDouble();

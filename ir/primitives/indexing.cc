@@ -93,6 +93,10 @@ Tensors EvaluateScatter(const Op& op, const Tensors& operands, EvaluationState&)
         std::copy_n(update, picked.row_size, row);
       } else {
         ApplyScalarOp(combine, row, update, picked.row_size, row);
+        // Kernels have no wider place for an element between its updates.
+        for (int64_t k = 0; IsHalf(x.dtype()) && k < picked.row_size; ++k) {
+          row[k] = static_cast<Wide>(Scalar(row[k]).CastTo(x.dtype()).AsDouble());
+        }
       }
     }
     return Tensors{Permuted(Narrow(x.type(), result), InversePermutation(picked.order))};
@@ -158,6 +162,10 @@ Value Gather(Value x, Values indices, Ints axes) {
 }
 
 Value Scatter(Value x, Values indices, Ints axes, Value updates, std::string_view combine) {
+  if (IsHalf(x.dtype()) && (combine == "add" || combine == "mul")) {
+    return Cast(Scatter(Cast(x, DType::kF32), indices, axes, Cast(updates, DType::kF32), combine),
+                x.dtype());
+  }
   return Call(
       x.module(), kScatter,
       {x, Unified(std::move(indices)), Normalized(std::move(axes), x.rank()), updates, combine});

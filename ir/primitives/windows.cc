@@ -94,18 +94,24 @@ Tensors EvaluateConv(const Op& op, const Tensors& operands, EvaluationState&) {
   const int64_t group_inputs = operands[1].shape()[1];
   const int64_t group_outputs = shape[1] / op["groups"].integer();
   std::vector<double> result(NumElements(shape));
-  for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
-    const int64_t output = plane % shape[1];
-    double* sums = result.data() + plane * shape[2] * shape[3];
-    for (int64_t input = 0; input < group_inputs; ++input) {
-      const int64_t channel = output / group_outputs * group_inputs + input;
-      const double* pixels =
-          image.data() + (plane / shape[1] * x.shape()[1] + channel) * x.shape()[2] * x.shape()[3];
-      const double* taps =
-          weight.data() + (output * group_inputs + input) * NumElements(window.size);
-      ForEachTap(window, x.shape(), shape, [&](int64_t tap, int64_t to, int64_t from) {
-        sums[to] += taps[tap] * (from < 0 ? 0 : pixels[from]);
-      });
+  const int64_t taps = NumElements(window.size);
+  const int64_t plane = shape[2] * shape[3];
+  // What each tap reads of one channel, for each position.
+  std::vector<double> patches(result.empty() ? 0 : taps * plane);
+  for (int64_t source = 0; source < x.shape()[0] * x.shape()[1] && !result.empty(); ++source) {
+    const double* pixels = image.data() + source * x.shape()[2] * x.shape()[3];
+    ForEachTap(window, x.shape(), shape, [&](int64_t tap, int64_t to, int64_t from) {
+      patches[tap * plane + to] = from < 0 ? 0 : pixels[from];
+    });
+    const int64_t first_plane = source / group_inputs * group_outputs;
+    for (int64_t output = first_plane; output < first_plane + group_outputs; ++output) {
+      const double* factors =
+          weight.data() + (output % shape[1] * group_inputs + source % group_inputs) * taps;
+      double* sums = result.data() + output * plane;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const double factor = factors[tap];
+        for (int64_t to = 0; to < plane; ++to) sums[to] += factor * patches[tap * plane + to];
+      }
     }
   }
   return {Permuted(Narrow({x.dtype(), shape}, result), InversePermutation(order))};

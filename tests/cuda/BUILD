@@ -42,3 +42,22 @@ frit_py_test(
         "//tools:frit_cuda",
     ],
 )
+
+frit_cc_binary(
+    name = "fuzz",
+    testonly = True,
+    deps = [
+        "//backends/cuda",
+        "//backends/cuda/emulation",
+        "//tests/fuzz:fuzzer",
+    ],
+)
+
+sh_test(
+    name = "fuzz_test",
+    srcs = [":fuzz"],
+    args = [
+        "--target=cuda",
+        "--programs=40",
+    ],
+)

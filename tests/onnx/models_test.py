@@ -204,6 +204,20 @@ def test_a_bad_graph_is_refused(tmp_path, body, causes):
     assert all(cause in message for cause in causes), message
 
 
+@pytest.mark.parametrize(
+    "body, cause",
+    [
+        ("y = MaxPool<kernel_shape=[1], strides=[0]>(x)", "cannot be upgraded"),
+        ("y = Relu(absent)", "absent"),
+    ],
+)
+def test_an_old_model_cannot_crash_the_converter(tmp_path, body, cause):
+    header = '<ir_version: 7, opset_import: ["": 9]> g (float[1,1,4] x) => (float[1,1,4] y)'
+    onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), tmp_path / "m.onnx")
+    with pytest.raises(frit.Error, match=cause):
+        frit.compile(tmp_path / "m.onnx")(np.zeros((1, 1, 4), np.float32))
+
+
 def test_a_bad_file_or_input_is_refused(tmp_path):
     path = save(tmp_path, "g (float[n,2] x) => (float[n,2] y) { y = Neg(x) }")
     assert "it must be f32[?,2], not f32[4,3]" in refusal(path, x=floats(4, 3))

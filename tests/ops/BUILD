@@ -11,3 +11,9 @@ frit_py_test(
         "//tests:harness",
     ],
 )
+
+filegroup(
+    name = "cases",
+    srcs = glob(["*.py"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -52,6 +52,7 @@ PRODUCTS = [
             ("bhqd,bhkd->bhqk", "q, k"),
             ("bhqk, bhkd -> bqhd", "q[..., :4], v"),
             ("...ij,jk", "cube, w45"),
+            ("ij->i", "i8"),
             ("...i,...i->...", "cube, x[:1]"),
             ("ij,ij->", "x, y[:, :1]"),
             ("ii", "square"),
@@ -229,6 +230,8 @@ BACKWARD = [
     f"*aten.native_group_norm(signal, v4, v4, 2, 4, 9, 2, 1e-5)[1:], v4, 2, 4, 9, 2, {_ALL})",
     "aten.grid_sampler_2d_backward(image[:, :, :3, :5], image, grid / 2, 0, 0, False, [True, "
     "True])",
+    "aten.grid_sampler_2d_backward(image[:, :, :3, :5], image, grid.sign(), 0, 1, True, "
+    "[True, True])",
 ]
 
 RANDOM = [

@@ -30,7 +30,7 @@ FAMILIES = {
 DETERMINISTIC = [family for family in FAMILIES if family != "random"]
 
 # PyTorch's scalar and vector kernels give these ops' zeros different signs.
-UNSIGNED_ZEROS = re.compile("maximum|minimum|fmax|fmin|gelu|softshrink")
+UNSIGNED_ZEROS = re.compile("maximum|minimum|fmax|fmin|gelu|softshrink|grid_sampler_2d_backward")
 
 DATA_DEPENDENT = {
     "aten.nonzero.default": "x",

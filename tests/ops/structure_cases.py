@@ -25,6 +25,7 @@ CREATION = [
     "aten.lift_fresh_copy(x)",
     *calls("scalar_tensor", "3", "-inf, dtype=torch.float16"),
     *calls("arange", "5", "0", "2.5", "2, 6", "9, 0, -4", "0, 1, 0.1", "0, 8, 2, dtype=torch.half"),
+    "aten.arange(-1.5, 2.5, dtype=torch.int64)",
     *calls("linspace", "0, 1, 7", "2, 3, 1", "-4, 10, 8, dtype=torch.int64"),
     *calls("eye", "3", "2, 4, dtype=torch.bool"),
     *(f"(x * 50).to(torch.{dtype})" for dtype in ("bool", "int16", "half", "bfloat16", "double")),

@@ -5,6 +5,7 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -28,7 +29,7 @@ void Check(bool failed, char* const& message) {
   if (failed) Throw(absl::StatusCode::kInternal, absl::StrCat("LLVM: ", message));
 }
 
-auto NewMachine(const Isa& isa) {
+LLVMTargetMachineRef NewMachine(const Isa& isa) {
   static std::once_flag once;
   std::call_once(once, [] {
     LLVMInitializeX86TargetInfo();
@@ -36,10 +37,22 @@ auto NewMachine(const Isa& isa) {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
   });
-  return Own(LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple,
-                                     std::string(isa.llvm_cpu).c_str(), "", LLVMCodeGenLevelLess,
-                                     LLVMRelocPIC, LLVMCodeModelSmall),
-             LLVMDisposeTargetMachine);
+  return LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple,
+                                 std::string(isa.llvm_cpu).c_str(), "", LLVMCodeGenLevelLess,
+                                 LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+// A machine serves one thread at a time. Idle ones are kept, since their tables are slow to make.
+std::shared_ptr<LLVMOpaqueTargetMachine> BorrowMachine(const Isa& isa) {
+  static std::mutex mutex;
+  static auto* idle = new std::multimap<std::string_view, LLVMTargetMachineRef>;
+  const std::lock_guard lock(mutex);
+  const auto found = idle->extract(isa.llvm_cpu);
+  return {found ? found.mapped() : NewMachine(isa),
+          [cpu = isa.llvm_cpu](LLVMTargetMachineRef machine) {
+            const std::lock_guard lock(mutex);
+            idle->emplace(cpu, machine);
+          }};
 }
 
 void Prepare(FunctionBuilder& builder, LLVMTargetMachineRef machine) {
@@ -83,7 +96,7 @@ KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>&
   const Schedule schedule = MakeSchedule(form, isa);
   FunctionBuilder builder;
   EmitKernel(builder, form, schedule, streams);
-  const auto machine = NewMachine(isa);
+  const auto machine = BorrowMachine(isa);
   Prepare(builder, machine.get());
   if (listing != nullptr) {
     *listing = EmitFile(Own(LLVMCloneModule(builder.module()), LLVMDisposeModule).get(),

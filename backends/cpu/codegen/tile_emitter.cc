@@ -28,6 +28,12 @@ Expr Reversed(Expr vector) {
   return vector.Shuffle(vector, picks);
 }
 
+// For AVX2, LLVM 21 can turn a mask that it finds to be all false into a load of every lane.
+Expr Opaque(Expr mask) {
+  const Expr lanes = mask.Convert(LLVMSExt, mask.builder().Type(DType::kI32)).BitsAs(DType::kF32);
+  return Intrinsic("llvm.arithmetic.fence", {lanes}).BitsAs(DType::kI32) < 0;
+}
+
 // Of a square whose side is a power of two. Each round swaps one bit of the row with that bit of
 // the lane.
 void Transpose(std::vector<Expr>& rows) {
@@ -203,7 +209,7 @@ Expr TileEmitter::Load(NodeId id, int row) {
     return builder_.CallIntrinsic(
         "llvm.masked.load", {zeros.type(), builder_.PointerType()},
         {Address(load.buffer, ScalarOffset(load.index, row)),
-         builder_.Constant(1, builder_.Type(DType::kI32)), predicate, zeros});
+         builder_.Constant(1, builder_.Type(DType::kI32)), Opaque(predicate), zeros});
   }
   std::vector<Expr> elements;
   if (is_affine && !predicate) {

@@ -33,8 +33,11 @@ std::shared_ptr<Object> Make(dnnl_status_t (*destroy)(Object*),
 }
 
 dnnl_engine_t Engine() {
-  static const auto* engine =
-      new std::shared_ptr(Make(dnnl_engine_destroy, dnnl_engine_create, dnnl_cpu, 0));
+  static const auto* engine = [] {
+    // Enough for a model's equal layers to share code. The default can keep 600 MB for good.
+    Check(dnnl_set_primitive_cache_capacity(32));
+    return new std::shared_ptr(Make(dnnl_engine_destroy, dnnl_engine_create, dnnl_cpu, 0));
+  }();
   return engine->get();
 }
 

@@ -15,7 +15,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
       // After DenseMergePass, whose slices it folds.
       return {"GemmViewFolding"};
     case hlir::PipelinePoint::kBeforeFusion:
-      return inference ? Strings{"WinogradConvolution"} : Strings{};
+      return inference ? Strings{"WinogradConvolution", "TileWeights"} : Strings{};
     default:
       return {};
   }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "frit/frontend/import/onnx/child_process.h"
 #include "frit/frontend/import/onnx/scope.h"
+#include "onnx/checker.h"
 #include "onnx/defs/schema.h"
 #include "onnx/shape_inference/implementation.h"
 #include "onnx/version_converter/convert.h"
@@ -48,6 +50,32 @@ NamedTensors TakeWeights(onnx::GraphProto& graph, TensorReader& reader) {
   return weights;
 }
 
+// The library's converter trusts its input, and crashes on a bad model.
+onnx::ModelProto Converted(onnx::ModelProto& model, int opset) {
+  constexpr char kSuccess = '+';
+  const auto attempt = [&](absl::FunctionRef<std::string()> work) {
+    return InChildProcess(1 + static_cast<int64_t>(model.ByteSizeLong() / 10'000), [&] {
+      const absl::StatusOr<std::string> result = Guard(work);
+      return result.ok() ? kSuccess + *result : absl::StrCat(": ", result.status().message());
+    });
+  };
+  // The schemas are made on first use, which should be once and not in each child.
+  onnx::OpSchemaRegistry::Schema("Abs");
+  std::optional<std::string> answer = attempt([&] {
+    // Some upgrades depend on shapes.
+    onnx::shape_inference::InferShapes(model);
+    return onnx::version_conversion::ConvertVersion(model, kOldestOpset).SerializeAsString();
+  });
+  onnx::ModelProto converted;
+  if (answer && answer->starts_with(kSuccess) && converted.ParseFromString(answer->substr(1)))
+    return converted;
+  if (!answer) answer = attempt([&] { return onnx::checker::check_model(model), ""; });
+  Unsupported("its opset, ", opset, ", cannot be upgraded to ", kOldestOpset,
+              answer && !answer->starts_with(kSuccess)
+                  ? *answer
+                  : ": ONNX's converter crashes or does not finish");
+}
+
 void Upgrade(onnx::ModelProto& model, NamedTensors& weights, TensorReader& reader) {
   const int opset = OpsetOf(model.opset_import());
   const int newest =
@@ -65,13 +93,7 @@ void Upgrade(onnx::ModelProto& model, NamedTensors& weights, TensorReader& reade
     onnx::TensorShapeProto& shape = *type.mutable_shape();
     for (int64_t size : tensor.shape()) shape.add_dim()->set_dim_value(size);
   }
-  try {
-    // Some upgrades depend on shapes.
-    onnx::shape_inference::InferShapes(model);
-    model = onnx::version_conversion::ConvertVersion(model, kOldestOpset);
-  } catch (const std::exception& error) {
-    Unsupported("its opset, ", opset, ", cannot be upgraded to ", kOldestOpset, ": ", error.what());
-  }
+  model = Converted(model, opset);
   // The upgrade turns some attributes into initializers.
   for (const onnx::TensorProto& proto : model.graph().initializer()) {
     if (!weights.contains(proto.name())) weights[proto.name()] = reader.Read(proto);

@@ -10,7 +10,7 @@ namespace frit::onnx_import {
 namespace {
 
 // The tables are built on the host.
-constexpr int64_t kMaxTableEntries = 1 << 24;
+constexpr int64_t kMaxTableEntries = 1 << 22;
 
 struct ResizedAxis {
   int64_t axis;

@@ -1,0 +1,92 @@
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_py_test")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+frit_cc_library(
+    name = "dice",
+    hdrs = ["dice.h"],
+)
+
+frit_cc_library(
+    name = "generator",
+    srcs = [
+        "generator.cc",
+        "guessing.cc",
+        "patterns.cc",
+        "pool.cc",
+    ],
+    hdrs = [
+        "generator.h",
+        "pool.h",
+    ],
+    copts = ["-O1"],
+    deps = [
+        ":dice",
+        "//backends/gemm:ops",
+        "//frontend:program",
+        "//frontend/import:text",
+    ],
+)
+
+frit_cc_library(
+    name = "fuzzer",
+    srcs = [
+        "main.cc",
+        "oracle.cc",
+        "trial.cc",
+    ],
+    hdrs = [
+        "oracle.h",
+        "trial.h",
+    ],
+    deps = [
+        ":generator",
+        "//backends:compile",
+        "//ir:compare",
+        "//ir/proto",
+        "@com_github_gflags_gflags//:gflags",
+    ],
+)
+
+frit_cc_binary(
+    name = "fuzz",
+    deps = [
+        ":fuzzer",
+        "//backends/cpu",
+        "//backends/xpu",
+    ],
+)
+
+[
+    sh_test(
+        name = target + "_test",
+        srcs = [":fuzz"],
+        args = [
+            "--target=" + target,
+            "--programs=%d" % programs,
+        ],
+    )
+    for target, programs in [
+        ("cpu", 400),
+        ("xpu", 100),
+    ]
+]
+
+frit_cc_binary(
+    name = "aten_cases",
+    srcs = ["aten_cases.cc"],
+    copts = ["-O1"],
+    deps = [
+        ":generator",
+        "//ir/io:json",
+    ],
+)
+
+frit_py_test(
+    name = "aten_test",
+    srcs = ["aten_test.py"],
+    data = [":aten_cases"],
+)

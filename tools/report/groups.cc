@@ -1,0 +1,203 @@
+#include "frit/tools/report/groups.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "frit/backends/kernels.h"
+#include "frit/hlir/builtin_apis.h"
+#include "frit/hlir/kernel/lower.h"
+#include "frit/passes/graph/fusion.h"
+#include "frit/tools/report/passes.h"
+
+namespace frit::tools {
+namespace {
+
+using hlir::Group;
+using Json = nlohmann::json;
+
+double FlopsOf(const std::vector<Op*>& ops) {
+  double flops = 0;
+  for (const Op* op : ops) {
+    const std::string& name = op->def().name();
+    if (op->def().is_composite()) flops += FlopsOf(Expand(*op)->body().ops());
+    if ((name != kMatmul && name != kConv2d) || op->result().num_elements() == 0) continue;
+    const int64_t depth = name == kMatmul
+                              ? op->operand(0).size((*op)["transpose_x"].boolean() ? -2 : -1)
+                              : op->operand(1).num_elements() / op->operand(1).size(0);
+    flops += 2.0 * depth * op->result().num_elements();
+  }
+  return flops;
+}
+
+// A slice or a gather reads only as much as it makes.
+int64_t BytesOf(const Group& group) {
+  int64_t bytes = 0;
+  for (Value input : group.inputs) {
+    int64_t read = 0;
+    for (const Op* op : group.ops) {
+      if (std::ranges::count(op->operands(), input) == 0) continue;
+      const bool picks = (op->Is(kSlice) || op->Is(kGather)) && op->operand(0) == input;
+      read += (picks ? op->result() : input).type().num_bytes();
+    }
+    bytes += std::min(read, input.type().num_bytes());
+  }
+  for (Value output : group.outputs) bytes += output.type().num_bytes();
+  return bytes;
+}
+
+Strings TextOf(const Group& group) {
+  Module module;
+  absl::flat_hash_map<Value, Value> copies;
+  const auto copied = [&](Values values) {
+    for (Value& value : values) value = copies.at(value);
+    return values;
+  };
+  for (Value input : group.inputs)
+    copies[input] = module.body().AddInput(input.type(), input.name());
+  for (const Op* op : group.ops) {
+    Op& copy = module.CreateCopy(*op, copied(op->operands()));
+    copy.set_group(kNoGroup);
+    for (Value result : op->results()) copies[result] = copy.result(result.index());
+  }
+  std::vector<OutputName> names;
+  for (Value output : group.outputs) names.push_back({output.name()});
+  module.SetOutputs(copied(group.outputs), names);
+  return LinesOf(module);
+}
+
+class GroupList {
+ public:
+  explicit GroupList(const Block& body) { Add(body, 0); }
+
+  const std::vector<Group>& groups() const { return groups_; }
+  int depth(size_t group) const { return depths_[group]; }
+  const std::set<size_t>& sources(size_t group) const { return sources_[group]; }
+
+  std::string WhyApart(size_t from, size_t to, const Target& target) const {
+    const Group& producer = groups_[from];
+    const Group& consumer = groups_[to];
+    for (const Op* op : {producer.ops[0], consumer.ops[0]}) {
+      if (op->is_custom_call())
+        return absl::StrCat(op->api(), " is a library call, which fuses only its own epilogue");
+      if (!passes::fusion::IsFusible(*op))
+        return absl::StrCat(op->name(), " has a kernel of its own");
+    }
+    if (ReachesIndirectly(from, to)) return "another kernel has to run between them";
+    std::vector<Op*> ops = producer.ops;
+    std::ranges::copy(consumer.ops, std::back_inserter(ops));
+    if (std::ranges::none_of(consumer.inputs, [&](Value input) {
+          return std::ranges::count(producer.outputs, input) > 0;
+        })) {
+      return "a view that costs nothing stands between them";
+    }
+    if (std::ranges::count_if(ops, std::not_fn([](const Op* op) {
+                                return passes::fusion::IsFreeToRepeat(*op);
+                              })) > passes::fusion::kMaxComputingOps) {
+      return "together they have too many ops for one kernel";
+    }
+    const Group joined = hlir::MakeGroup(std::move(ops));
+    if (!hlir::Lower(joined))
+      return "they have no iteration space in common, as when they reduce different axes";
+    if (!hlir::LowersWithoutWaste(joined))
+      return "one kernel would repeat the first one's work for each use";
+    if (!hlir::GetBackend(target.key).Accepts(joined, target))
+      return "the target cannot make one good kernel of them";
+    return "they could be one kernel, but the fusion passes were off or found too little to gain";
+  }
+
+ private:
+  void Add(const Block& block, int depth) {
+    for (Group& group : hlir::GroupsOf(block)) {
+      const Op& first = *group.ops[0];
+      if (hlir::IsData(first)) continue;
+      std::set<size_t> sources;
+      for (Value input : group.inputs) {
+        if (const auto maker = makers_.find(input); maker != makers_.end())
+          sources.insert(maker->second);
+      }
+      if (first.api() == hlir::kViewApi) {
+        if (!sources.empty()) makers_[first.result()] = *sources.begin();
+        continue;
+      }
+      for (Value output : group.outputs) makers_[output] = groups_.size();
+      groups_.push_back(std::move(group));
+      sources_.push_back(std::move(sources));
+      depths_.push_back(depth);
+      for (const Block* nested : first.blocks()) Add(*nested, depth + 1);
+    }
+  }
+
+  bool ReachesIndirectly(size_t from, size_t to) const {
+    std::set<size_t> pending = sources_[to];
+    pending.erase(from);
+    while (!pending.empty() && *pending.rbegin() > from) {
+      const size_t last = pending.extract(std::prev(pending.end())).value();
+      if (sources_[last].contains(from)) return true;
+      pending.insert(sources_[last].begin(), sources_[last].end());
+    }
+    return false;
+  }
+
+  std::vector<Group> groups_;
+  std::vector<std::set<size_t>> sources_;
+  std::vector<int> depths_;
+  absl::flat_hash_map<Value, size_t> makers_;
+};
+
+}  // namespace
+
+Json DescribeGroups(const hlir::Graph& graph, const Target& target,
+                    const std::vector<runtime::KernelTime>& times) {
+  // Kernels of one name run in the order of their groups.
+  std::multimap<std::string, double> unclaimed;
+  for (const auto& [name, median_ms] : times) unclaimed.emplace(name, median_ms);
+  const GroupList list(graph.module().body());
+  Json records = Json::array();
+  for (size_t index = 0; index < list.groups().size(); ++index) {
+    const Group& group = list.groups()[index];
+    const std::string name = backends::KernelName(group);
+    Json sources = Json::array();
+    for (size_t source : list.sources(index))
+      sources.push_back({source, list.WhyApart(source, index, target)});
+    Json& record = records.emplace_back(Json{{"name", name},
+                                             {"depth", list.depth(index)},
+                                             {"location", group.ops.back()->location().text()},
+                                             {"lines", TextOf(group)},
+                                             {"flops", FlopsOf(group.ops)},
+                                             {"bytes", BytesOf(group)},
+                                             {"sources", sources}});
+    if (const auto time = unclaimed.lower_bound(name);
+        time != unclaimed.end() && time->first == name) {
+      record["ms"] = unclaimed.extract(time).mapped();
+    }
+  }
+  return records;
+}
+
+Json DescribeMemory(const runtime::Executable& executable) {
+  const std::vector<runtime::Buffer>& buffers = executable.plan().buffers;
+  std::map<int64_t, std::pair<int64_t, int64_t>> lives;
+  for (const runtime::Step* step : executable.steps()) {
+    for (const auto& ranges : {step->reads, step->writes, {step->scratch}}) {
+      for (const runtime::Range& range : ranges) {
+        if (range.bytes == 0 || buffers[range.buffer].kind != runtime::Buffer::kTemporary) continue;
+        lives.try_emplace(range.buffer, step->index, 0).first->second.second = step->index;
+      }
+    }
+  }
+  Ints changes(executable.steps().size() + 1);
+  for (const auto& [buffer, life] : lives) {
+    changes[life.first] += buffers[buffer].bytes;
+    changes[life.second + 1] -= buffers[buffer].bytes;
+  }
+  Json records = Json::array();
+  int64_t bytes = 0;
+  for (const runtime::Step* step : executable.steps())
+    records.push_back({step->name, bytes += changes[step->index]});
+  return records;
+}
+
+}  // namespace frit::tools

@@ -1,0 +1,93 @@
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "frit/ir/compare.h"
+#include "frit/ir/io/files.h"
+#include "frit/ir/text/text.h"
+#include "frit/tools/command.h"
+#include "frit/tools/model.h"
+#include "frit/tools/report/groups.h"
+#include "frit/tools/report/page.h"
+#include "frit/tools/report/passes.h"
+#include "frit/tools/timing.h"
+#include "gflags/gflags.h"
+
+DECLARE_string(output);
+
+namespace frit::tools {
+namespace {
+
+std::vector<runtime::KernelTime> Profile(
+    const std::shared_ptr<const runtime::Executable>& executable, const Tensors& inputs,
+    double seconds) {
+  const auto context = OrThrow(runtime::Context::Create(executable));
+  const Tensors outputs = OrThrow(executable->AllocateOutputs());
+  runtime::Profiler profiler(*executable);
+  Repeat(seconds / 4, 1, 1000, [&] { OrThrow(context->Run(inputs, outputs)); });
+  Repeat(seconds, 5, 1000, [&] { OrThrow(context->Run(inputs, outputs, &profiler)); });
+  return profiler.Report();
+}
+
+// How many times a second the target runs the kernels of a program that is given as text.
+double RateOf(std::string_view text, CompileOptions options) {
+  frontend::Program program(OrThrow(ParseModule(text)));
+  Tensors inputs;
+  for (Value input : program.module().body().inputs()) {
+    const Tensor& tensor = inputs.emplace_back(runtime::AllocateHostTensor(input.type()));
+    std::fill_n(tensor.data<float>(), tensor.num_elements(), 1);
+  }
+  options.optimize.reset();
+  options.dump_dir.clear();
+  double milliseconds = 0;
+  for (const auto& kernel : Profile(OrThrow(Compile(std::move(program), options)), inputs, 0.1)) {
+    milliseconds += kernel.median_ms;
+  }
+  return 1e3 / milliseconds;
+}
+
+std::string Report(const std::string& model_path) {
+  Require(absl::EndsWithIgnoreCase(FLAGS_output, ".html"),
+          "`frit report` needs --output, with a name that ends in .html");
+  Model model = LoadModel(model_path);
+  const Tensors inputs = InputsFor(model);
+  const CompileOptions options = CompileOptionsFromFlags();
+  nlohmann::json data = {{"model", std::filesystem::path(model_path).filename().string()},
+                         {"target", options.target.key},
+                         {"threads", options.pool->num_threads()},
+                         {"passes", nlohmann::json::array()}};
+  passes::OptimizeOptions optimize = PassesFromFlags();
+  optimize.hooks.push_back(RecordPasses(data["passes"]));
+  const hlir::Graph graph =
+      OrThrow(passes::Optimize(std::move(model.program), {}, options.target, optimize));
+  std::shared_ptr<const runtime::Executable> executable;
+  data["build_ms"] = Milliseconds([&] { executable = OrThrow(Compile(graph, options)); });
+  data["groups"] = DescribeGroups(graph, options.target, Profile(executable, inputs, 1));
+  data["memory"] = DescribeMemory(*executable);
+  data["arena_bytes"] = executable->arena_bytes();
+  data["constant_bytes"] = executable->constant_bytes();
+  data["flops_per_second"] =
+      2 * 0x1p30 *
+      RateOf("graph(%x: f32[1024,1024]): %y = matmul(x=%x, y=%x) return (%y)", options);
+  data["bytes_per_second"] =
+      8 * 0x1p25 * RateOf("graph(%x: f32[33554432]): %y = negative(x=%x) return (%y)", options);
+
+  // With no '<' in the data, no name from a model can end its script element.
+  const std::string text =
+      data.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
+  OrThrow(WriteFileAtomically(
+      FLAGS_output,
+      absl::StrReplaceAll(kPage, {{"DATA", absl::StrReplaceAll(text, {{"<", "\\u003c"}})}})));
+  return "";
+}
+
+}  // namespace
+
+Command ReportCommand() {
+  return {.name = "report",
+          .summary = "Writes a page of a model's passes, fusion groups, kernel times and memory.",
+          .flags = WithBuildFlags({"output", "train", "precision"}),
+          .run = Report};
+}
+
+}  // namespace frit::tools

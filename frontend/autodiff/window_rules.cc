@@ -20,6 +20,12 @@ class PoolGradient {
  public:
   PoolGradient(const Op& op, Value g)
       : x_(op.operand(0)), g_(g), window_(WindowOf(op)), height_(window_.channels_last ? 1 : 2) {
+    // There is an op for each tap and for each phase.
+    constexpr int64_t kMostTaps = 1 << 14;
+    if (std::max(NumElements(window_.size), NumElements(window_.stride)) > kMostTaps) {
+      Unsupported("the gradient of a pooling takes a window and a stride of at most ", kMostTaps,
+                  " elements");
+    }
     if (op["combine"].string() == "max") winners_ = WinningTaps(op.result());
   }
 
@@ -80,9 +86,11 @@ class PoolGradient {
   Value Phase(const Ints& phase, const Shape& blocks) const {
     Value sum;
     for (int64_t tap = 0; tap < NumElements(window_.size); ++tap) {
-      if (OffsetOf(tap, 0) % window_.stride[0] != phase[0] ||
-          OffsetOf(tap, 1) % window_.stride[1] != phase[1])
+      if (OffsetOf(tap, 0) % window_.stride[0] != phase[0]) {
+        tap += window_.size[1] - 1;
         continue;
+      }
+      if (OffsetOf(tap, 1) % window_.stride[1] != phase[1]) continue;
       Value term = winners_ ? Select(Equal(winners_, tap), g_, 0) : g_;
       for (int k = 0; k < 2; ++k) {
         term =

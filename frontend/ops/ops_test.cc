@@ -112,6 +112,7 @@ TEST(Composites, RefuseWithTheReason) {
       {"as_strided.default(self=%x, size=[4], stride=[2])", "reaches outside"},
       {"max_pool1d.default(self=%x, kernel_size=[2], stride=[0])", "'stride' needs"},
       {"layer_norm.default(input=%x, normalized_shape=[2])", "does not end in"},
+      {"adaptive_avg_pool1d.default(self=%x, output_size=[1000000000])", "the limits are"},
       {"_weight_norm.default(v=%x, g=%empty)", "'g' must be [2,1]"},
       {"embedding.default(weight=%empty, indices=%i)", "must be a matrix"},
       {"_embedding_bag.default(weight=%x, indices=%i, offsets=%i, per_sample_weights=%one)",

@@ -105,16 +105,20 @@ Value AveragePool(const Op& op) {
     Require(divisor.integer() != 0, "the divisor must not be 0");
     return Cast(sums / divisor.integer(), x.dtype());
   }
-  std::vector<Ints> sizes;
-  for (const Slide& slide : slides) {
+  Value sizes = Fill(op.module(), {}, 1, sums.dtype());
+  double uniform = 1;
+  for (int64_t i = 0; i < kCount; ++i) {
+    const Slide& slide = slides[i];
     const int64_t margin = Flag(op, "count_include_pad") ? slide.pad : 0;
-    Ints& along = sizes.emplace_back(slide.count);
-    for (int64_t i = 0; i < slide.count; ++i) {
-      const int64_t start = i * slide.stride - slide.pad;
-      along[i] = std::min(start + slide.size, slide.length + margin) - std::max(start, -margin);
+    if (margin == slide.pad && slide.pad_after() == slide.pad) {
+      uniform *= static_cast<double>(slide.size);
+      continue;
     }
+    const Value starts = Steps(op.module(), slide.count, -slide.pad, slide.stride);
+    const Value along = Min(starts + slide.size, slide.length + margin) - Max(starts, -margin);
+    sizes = sizes * Along(Cast(along, sums.dtype()), i, kCount);
   }
-  return Cast(DivideBySizes(sums, sizes), x.dtype());
+  return Cast(sizes.rank() > 0 ? sums / Scaled(sizes, uniform) : sums / uniform, x.dtype());
 }
 
 // [windows, taps] positions along one axis. A window that lacks a tap repeats one that it has.
@@ -168,7 +172,10 @@ Values MaxPoolWithIndices(const Op& op) {
 
 // The windows that cover an axis of `length` in `count` nearly equal parts.
 struct AdaptiveWindows {
-  AdaptiveWindows(Module& module, int64_t length, int64_t count) : sizes(count) {
+  AdaptiveWindows(Module& module, int64_t length, int64_t count) {
+    Require(count <= 1 << 20 && length <= int64_t{1} << 40, "cannot pool an axis of ", length,
+            " unevenly to ", count, "; the limits are 2^40 and 2^20");
+    sizes.resize(count);
     Ints starts(count);
     for (int64_t i = 0; i < count; ++i) {
       starts[i] = i * length / count;

@@ -147,6 +147,7 @@ Value CondensedDistances(const Op& op) {
   const Value x = op["self"].value();
   Require(x.rank() == 2, "needs a matrix, not ", x.type());
   const int64_t rows = x.size(0);
+  Require(rows <= 1 << 14, "takes at most 16384 rows, not ", rows);
   const Value square = Flatten(Call(op.module(), "aten.cdist.default", {x, x, op["p"]}));
   Values pieces = {Narrow(square, 0, 0, 0)};
   for (int64_t row = 0; row + 1 < rows; ++row) {

@@ -54,6 +54,7 @@ Value InterpolateSmoothly(Value x, const Resize& resize, Mode mode) {
   const double width = std::max(resize.step, 1.0);
   const double reach = width * static_cast<double>(ReachOf(mode));
   const int64_t taps = std::min(resize.from, 2 * Scalar(std::min(reach, 0x1p48)).AsInt() + 2);
+  Require(taps <= (1 << 23) / resize.to, "the filter has more than 2^23 weights");
   const auto pixel = [&](double position) {
     return std::clamp<int64_t>(Scalar(position + 0.5).AsInt(), 0, resize.from);
   };

@@ -147,6 +147,9 @@ class Noise {
       EvaluationState state;
       magnitudes = EvaluateOp(op, absolute, state)[0];
     }
+    if (kind == ScalarOp::kMultiply && !op.Has(kElementwise) && dice_.OneIn(2)) {
+      return WithPartialProductsOutOfRange(op, operands[0], result);
+    }
     const auto is_small = [&](const Tensor& tensor) {
       return AreSmallIntegers(tensor, result.dtype());
     };
@@ -178,6 +181,24 @@ class Noise {
         // A wider or reordered intermediate need not overflow.
         value = std::isinf(value) ? std::copysign(format.largest, value) : NAN;
       }
+    }
+    return Tensor::FromDoubles(result.type(), values);
+  }
+
+  // In another order, the large factors of a product may overflow, or the small ones underflow.
+  Tensor WithPartialProductsOutOfRange(const Op& op, const Tensor& factors, const Tensor& result) {
+    const bool takes_large = dice_.OneIn(2);
+    Floats some = factors.ToDoubles();
+    for (double& factor : some)
+      factor = factor != 0 && (std::abs(factor) > 1) == takes_large ? factor : 1;
+    EvaluationState state;
+    const Floats partials =
+        EvaluateOp(op, {Tensor::FromDoubles(factors.type(), some)}, state)[0].ToDoubles();
+    Floats values = result.ToDoubles();
+    for (size_t index = 0; index < values.size(); ++index) {
+      if (!std::isfinite(partials[index]) ||
+          std::abs(partials[index]) < FormatOf(result.dtype()).smallest)
+        values[index] = NAN;
     }
     return Tensor::FromDoubles(result.type(), values);
   }

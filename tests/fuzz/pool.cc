@@ -14,6 +14,20 @@ constexpr int64_t kMaxElementsOfValue = 200000;
 constexpr int64_t kMaxRankOfValue = 6;
 constexpr size_t kMaxResults = 8;
 
+// A small result may come of a large intermediate value.
+bool IsCheap(const Op& op) {
+  if (op.def().is_composite()) {
+    return std::ranges::all_of(Expand(op)->body().ops(),
+                               [](const Op* part) { return IsCheap(*part); });
+  }
+  if (op.results().empty()) return true;
+  const double elements = op.results()[0].num_elements();
+  if (op.Is(kMatmul))
+    return elements * op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) < 2e7;
+  if (op.Is(kConv2d)) return elements * op.operand(1).num_elements() <= 2e7 * op.operand(1).size(0);
+  return elements < 1e6;
+}
+
 }  // namespace
 
 void Pool::Add(Value value, Tensor tensor) {
@@ -99,6 +113,7 @@ bool Pool::Try(const std::function<void()>& add) {
         Require(result.num_elements() <= kMaxElementsOfValue && result.rank() <= kMaxRankOfValue,
                 "too large");
       }
+      Require(IsCheap(*op), "too slow");
       Tensors operands;
       for (Value operand : op->operands()) operands.push_back(tensors_.at(operand));
       EvaluationState state;

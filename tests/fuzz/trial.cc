@@ -126,7 +126,9 @@ Sample WithGradients(const Sample& forward, Dice& dice, Statistics& statistics) 
   module.SetOutputs(results, names);
   OrThrow(Verify(module));
   ++statistics.events["gradients"];
-  if (SuitsFiniteDifferences(forward.program.module().body().AllOps())) {
+  const auto is_f64 = [](Value source) { return source.dtype() == DType::kF64; };
+  if (std::ranges::all_of(sources, is_f64) &&
+      SuitsFiniteDifferences(forward.program.module().body().AllOps())) {
     const Tensors values = Evaluate(module, sample.inputs);
     Tensors by_input;
     for (int64_t position : positions)

@@ -21,7 +21,7 @@ std::string Save(const std::string& model_path) {
     options.allow_tf32 = model.compiled->allows_tf32();
   }
   OrThrow(model.compiled ? CompileToFile(model.compiled->graph(), FLAGS_output, options)
-                         : CompileToFile(std::move(model.program), FLAGS_output, options));
+                         : CompileToFile(model.program, FLAGS_output, options));
   return "";
 }
 

@@ -69,6 +69,8 @@ TEST(TransposeFoldingInput, LeavesWhatWouldChangeTheProduct) {
          {{kSquares, "%t = transpose(x=%a, axes=[0,1]); %r = matmul(x=%t, y=%b)"},
           {kStacks, "%t = transpose(x=%a, axes=[1,2,0]); %r = matmul(x=%t, y=%b)"},
           {kStacks, "%t = transpose(x=%a, axes=[1,0,2]); %r = matmul(x=%t, y=%b)"},
+          {"%a: f32[1,1,0]",
+           "%x = reshape(x=%a, shape=[2,1,0]); %r = matmul(x=%x, y=%x, transpose_y=True)"},
           {"%a: f32[3,3], %b: f16[3,3]",
            "%s = fill_constant(shape=[], value=3.0); %m = elementwise_mul(x=%a, y=%s); "
            "%x = cast(x=%m, dtype=f16); %r = matmul(x=%x, y=%b)"},

@@ -57,7 +57,9 @@ bool RestoreBatchAxes(Gemm& gemm) {
 }
 
 bool FoldInputs(Op& op, Rewriter& rewriter, const passes::PassContext&) {
-  if (!op.Is(kMatmul) || op.result().num_elements() == 0) return false;
+  // A reshape of nothing may change even the number of matrices.
+  if (!op.Is(kMatmul) || op.result().num_elements() == 0 || op.operand(0).num_elements() == 0)
+    return false;
   Gemm gemm = GemmOf(op);
   if (!FoldProducer(gemm.x, gemm.y, gemm.alpha) && !FoldProducer(gemm.y, gemm.x, gemm.alpha) &&
       !RestoreBatchAxes(gemm)) {

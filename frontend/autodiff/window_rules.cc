@@ -1,5 +1,7 @@
 // The gradients of convolution and pooling.
 
+#include <map>
+
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/frontend/ops/support.h"
 
@@ -25,6 +27,10 @@ class PoolGradient {
     if (std::max(NumElements(window_.size), NumElements(window_.stride)) > kMostTaps) {
       Unsupported("the gradient of a pooling takes a window and a stride of at most ", kMostTaps,
                   " elements");
+    }
+    for (int64_t tap = 0; tap < NumElements(window_.size); ++tap) {
+      taps_by_phase_.emplace(
+          Ints{OffsetOf(tap, 0) % window_.stride[0], OffsetOf(tap, 1) % window_.stride[1]}, tap);
     }
     if (op["combine"].string() == "max") winners_ = WinningTaps(op.result());
   }
@@ -85,12 +91,8 @@ class PoolGradient {
 
   Value Phase(const Ints& phase, const Shape& blocks) const {
     Value sum;
-    for (int64_t tap = 0; tap < NumElements(window_.size); ++tap) {
-      if (OffsetOf(tap, 0) % window_.stride[0] != phase[0]) {
-        tap += window_.size[1] - 1;
-        continue;
-      }
-      if (OffsetOf(tap, 1) % window_.stride[1] != phase[1]) continue;
+    for (auto [entry, end] = taps_by_phase_.equal_range(phase); entry != end; ++entry) {
+      const int64_t tap = entry->second;
       Value term = winners_ ? Select(Equal(winners_, tap), g_, 0) : g_;
       for (int k = 0; k < 2; ++k) {
         term =
@@ -105,6 +107,7 @@ class PoolGradient {
   Value g_;
   Window window_;
   int64_t height_;
+  std::multimap<Ints, int64_t> taps_by_phase_;
   // For a maximum, the tap that gave each result element.
   Value winners_;
 };

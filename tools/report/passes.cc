@@ -74,15 +74,16 @@ passes::PassHook RecordPasses(nlohmann::json& records) {
           .after =
               [=, &records](const passes::Pass& pass, const Module& module,
                             const passes::PassOutcome& outcome) {
-                const History before = *history;
+                const Strings lines = outcome.changed ? std::move(history->lines) : history->lines;
+                const size_t num_ops = history->num_ops;
                 if (outcome.changed) history->Update(module);
                 records.push_back({{"name", pass.name},
                                    {"description", pass.description},
                                    {"note", outcome.note},
                                    {"ms", 1e3 * outcome.seconds},
                                    {"changed", outcome.changed},
-                                   {"ops", {before.num_ops, history->num_ops}},
-                                   {"lines", Difference(before.lines, history->lines)}});
+                                   {"ops", {num_ops, history->num_ops}},
+                                   {"lines", Difference(lines, history->lines)}});
               }};
 }
 

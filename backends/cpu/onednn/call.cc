@@ -197,6 +197,13 @@ bool IsFast(const Call& call) {
       call.out.shape.size() > DNNL_MAX_NDIMS) {
     return false;
   }
+  // It multiplies halves in pairs, so an odd group would meet a NaN of the next one.
+  const Shape& weight =
+      (call.direction() == Call::Convolution::kBackwardFilter ? call.out : call.weight).shape;
+  if (call.convolution && IsHalf(dtype) && weight.size() == 5 && weight[1] * weight[2] > 1 &&
+      (weight[1] % 2 != 0 || weight[2] % 2 != 0)) {
+    return false;
+  }
   for (const Operand* operand : {&call.x, &call.weight, &call.out}) {
     // Its kernels address with 32 bits in places.
     const int64_t bytes = operand->value.type().num_bytes();

@@ -181,13 +181,14 @@ TEST(Gemm, ActivationsHoldOverTheirWholeRange) {
 }
 
 TEST(Libraries, DeclineWhatGeneratedKernelsDoBetter) {
-  for (const auto& [inputs, call] :
-       std::vector<Text>{{"%x: i32[4,4]", "matmul(x=%x, y=%x)"},
-                         {"%x: f64[4,4]", "matmul(x=%x, y=%x)"},
-                         {"%x: f32[4,0], %y: f32[0,4]", "matmul(x=%x, y=%y)"},
-                         {"%x: f32[0,4,4], %y: f32[4,4]", "matmul(x=%x, y=%y)"},
-                         {"%x: f64[1,2,4,4], %y: f64[2,2,1,1]", "conv2d(x=%x, weight=%y)"},
-                         {"%x: f32[0,2,4,4], %y: f32[2,2,1,1]", "conv2d(x=%x, weight=%y)"}}) {
+  for (const auto& [inputs, call] : std::vector<Text>{
+           {"%x: i32[4,4]", "matmul(x=%x, y=%x)"},
+           {"%x: f64[4,4]", "matmul(x=%x, y=%x)"},
+           {"%x: bf16[2,6,4,4], %w: bf16[6,3,3,3]", "conv2d(x=%x, weight=%w, groups=2)"},
+           {"%x: f32[4,0], %y: f32[0,4]", "matmul(x=%x, y=%y)"},
+           {"%x: f32[0,4,4], %y: f32[4,4]", "matmul(x=%x, y=%y)"},
+           {"%x: f64[1,2,4,4], %y: f64[2,2,1,1]", "conv2d(x=%x, weight=%y)"},
+           {"%x: f32[0,2,4,4], %y: f32[2,2,1,1]", "conv2d(x=%x, weight=%y)"}}) {
     EXPECT_EQ(Case(inputs, call).api(), "none") << inputs;
   }
 }

@@ -9,8 +9,11 @@ exports_files(
 frit_cc_binary(
     name = "libfrit.so.0",
     srcs = ["public.cc"],
-    features = ["legacy_whole_archive"],
-    linkopts = ["-Wl,-soname,libfrit.so.0"],
+    linkopts = [
+        "-Wl,-soname,libfrit.so.0",
+        # Keeps all of Frit, although nothing here calls it.
+        "-Wl,--undefined-glob=_ZN4frit*",
+    ],
     linkshared = True,
     deps = [
         "//backends:compile",

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/match.h"
+#include "frit/ir/evaluate.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -34,6 +36,24 @@ bool IsConstantExpression(Value value) {
     std::ranges::copy(op->operands(), std::back_inserter(values));
   }
   return true;
+}
+
+Tensor EvaluateConstant(Value value) {
+  Tensors operands;
+  for (Value operand : value.producer()->operands()) operands.push_back(EvaluateConstant(operand));
+  EvaluationState state;
+  return EvaluateOp(*value.producer(), operands, state)[value.index()];
+}
+
+// A larger scale could overflow the folded weights, and an infinite one would make NaN of a sum.
+bool HasModerateScales(const Op& norm) {
+  const Floats variances = EvaluateConstant(norm["running_var"].value()).ToDoubles();
+  const Value weight = norm["weight"].value();
+  const Floats gains = weight ? EvaluateConstant(weight).ToDoubles() : Floats(variances.size(), 1);
+  const double limit = norm.result().dtype() == DType::kF16 ? 0x1p10 : 0x1p32;
+  return std::ranges::equal(gains, variances, [&](double gain, double variance) {
+    return std::abs(gain) < limit * std::sqrt(variance + norm["eps"].real());
+  });
 }
 
 // An op whose result has its channels on axis 1, each linear in a part of the weight.
@@ -90,7 +110,8 @@ bool FoldBatchNorm(Op& norm, Rewriter& rewriter) {
   const Value bias = argument(layer->bias).value();
   const Values coefficients = norm.operands();
   if (!IsConstantExpression(weight) || (bias && !IsConstantExpression(bias)) ||
-      !std::all_of(coefficients.begin() + 1, coefficients.end(), IsConstantExpression)) {
+      !std::all_of(coefficients.begin() + 1, coefficients.end(), IsConstantExpression) ||
+      !HasModerateScales(norm)) {
     return false;
   }
 

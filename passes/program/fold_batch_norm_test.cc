@@ -93,6 +93,8 @@ TEST(FoldBatchNorm, StaysWhereItWouldBeWrongOrSlower) {
       Graph(conv, absl::StrReplaceAll(kNorm, {{"training=False", "training=True"}})),
       Graph(conv, absl::StrReplaceAll(kNorm, {{"%gain", "%free"}})),
       Graph(absl::StrReplaceAll(conv, {{"constant(", "parameter(names=['w'], "}}), kNorm),
+      Graph(conv + " %zero = subtract(x=%gain, y=%gain) %huge = divide(x=%gain, y=%zero) ",
+            absl::StrReplaceAll(kNorm, {{"%gain", "%huge"}})),
       // In these two the norm's channels are not the layer's.
       Graph(Weight({4, 2}) + "%t = transpose(x=%line, axes=[0,2,1]) "
                              "%h = aten.linear.default(input=%t, weight=%w)",

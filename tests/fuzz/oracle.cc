@@ -153,8 +153,9 @@ class Noise {
     const auto is_small = [&](const Tensor& tensor) {
       return AreSmallIntegers(tensor, result.dtype());
     };
+    // Libraries transform a convolution, and sum a window as its mean times its size.
     const bool is_exact = (IsSum(op) || kind == ScalarOp::kMultiply) && !op.Is(kConv2d) &&
-                          is_small(result) && is_small(magnitudes) &&
+                          !op.Is(kPool2d) && is_small(result) && is_small(magnitudes) &&
                           std::ranges::all_of(operands, is_small);
     const Format format = FormatOf(result.dtype());
     Floats values = result.ToDoubles();

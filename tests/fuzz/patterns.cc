@@ -91,6 +91,19 @@ constexpr std::pair<std::string_view, std::string_view> kPatterns[] = {
     {"%x: T[$b,$c], %wi: T[<$4n|$3n|$n|$n>,$c], %wh: T[<$4n|$3n|$n|$n>,$n], %h: T[$b,$n]",
      R"(<%y, %p = aten.lstm_cell.default(hx=[%h, %h]|%y = aten.gru_cell.default(hx=%h|%y = aten.rnn_tanh_cell.default(hx=%h|%y = aten.rnn_relu_cell.default(hx=%h>,
         input=%x, w_ih=%wi, w_hh=%wh))"},
+    {"%x: f32[$a,$b], %w: f32[$c,$b]",
+     "%h = aten.linear.default(input=%x, weight=%w) %y = aten.relu.default(self=%h)"},
+    {"%x: <f16|bf16>[$n,<5|8>,2,<8|16>], %m: bool[<5|8>,<5|8>]",
+     R"(%q = transpose(x=%x, axes=[0,2,1,3])
+        %y = aten.scaled_dot_product_attention.default(query=%q, key=%q, value=%q<|, attn_mask=%m|, is_causal=True>))"},
+    // Only a large one is padded for tensor cores.
+    {"%x: f16[<9|9|9|9|9|9|9|9|9|9|9|410>,409], %w: f16[409,<9|9|9|9|9|9|9|9|9|9|9|410>]",
+     "%y = matmul(x=%x, y=%w)"},
+    // The form of a training step: a value from before the check of the loss is read after it.
+    {"%x: f32[130,1], %z: f32[130], %w: f32[130]",
+     R"(%p = elementwise_mul(x=%x, y=%z) %h = <abs|tanh|negative>(x=%p) %l = reduce_max(x=%h, axes=[0,1])
+        %e = equal(x=%l, y=%l) assert(condition=%e, message="loss")
+        %u = elementwise_mul(x=%h, y=%l) %g = reduce_sum(x=%u, axes=[<0|1>]) assign(parameter=%w, value=%g))"},
     {"%x: T[$a,$b], %v: T[$b], %r: T[<$a|1>]",
      "%y = aten.addmv.default(self=%r, mat=%x, vec=%v, beta=<1|0|0.5>, alpha=<1|2>)"},
     {"%x: T[$n,$a,$b], %z: T[$n,$b,$c], %r: T[<$n,$a,$c|$c|$a,1>]",

@@ -23,7 +23,7 @@ bool IsCheap(const Op& op) {
   if (op.results().empty()) return true;
   const double elements = op.results()[0].num_elements();
   if (op.Is(kMatmul))
-    return elements * op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) < 2e7;
+    return elements * op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) < 7e7;
   if (op.Is(kConv2d)) return elements * op.operand(1).num_elements() <= 2e7 * op.operand(1).size(0);
   return elements < 1e6;
 }

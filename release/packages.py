@@ -54,7 +54,9 @@ def write_wheel(folder: Path) -> Path:
             BUILT / "python/extension.so": package / "_native.abi3.so",
             BUILT / "tools/frit": package / "bin/frit",
         }
-        private_libraries.install(environment, binaries, package / "lib", self_contained=True)
+        private_libraries.install(
+            environment, binaries, package / "lib", self_contained=True, own_cpp_runtime=True
+        )
         (information / "WHEEL").write_text(
             f"Wheel-Version: 1.0\nGenerator: frit\nRoot-Is-Purelib: false\nTag: {TAG}\n"
         )

@@ -36,12 +36,24 @@ def _copy(source: Path, destination: Path) -> None:
     destination.chmod(0o755)
 
 
+def _symbols(environment: Path, *libraries: Path) -> set[str]:
+    nm = environment / "bin/x86_64-conda-linux-gnu-nm"
+    lines = _output(nm, "--dynamic", "--defined-only", "--just-symbols", *libraries).split()
+    return {line.partition("@")[0] for line in lines}
+
+
 def install(
-    environment: Path, binaries: dict[Path, Path], folder: Path, self_contained: bool
+    environment: Path,
+    binaries: dict[Path, Path],
+    folder: Path,
+    self_contained: bool,
+    own_cpp_runtime: bool = False,
 ) -> list[str]:
     """Copies each binary to its destination, and to `folder` the libraries that they load.
 
     Unless `self_contained`, those that do not clash stay in `environment`. Returns the sonames.
+    With `own_cpp_runtime` they share no symbol with another libstdc++, whose locales would
+    otherwise be mixed up with theirs. No C++ caller can then link them.
     """
     libraries = {}
     for soname, path in re.findall(r"(\S+) => (\S+)", _output("ldd", *binaries)):
@@ -50,19 +62,19 @@ def install(
             libraries[soname] = Path(path)
     copies = binaries | {path: folder / private_name(soname) for soname, path in libraries.items()}
 
-    nm = environment / "bin/x86_64-conda-linux-gnu-nm"
     clashing = [path for soname, path in libraries.items() if CLASHING.match(soname)]
-    defined = _output(nm, "--dynamic", "--defined-only", "--just-symbols", *clashing).split()
+    renamed = set(filter(_THEIR_SYMBOLS.search, _symbols(environment, *clashing)))
+    if own_cpp_runtime:
+        runtime = _symbols(environment, libraries["libstdc++.so.6"])
+        renamed |= {name for name in runtime if name.startswith("_")}
     with tempfile.NamedTemporaryFile("w") as renames:
-        renames.writelines(
-            f"{name} frit_{name}\n" for name in set(defined) if _THEIR_SYMBOLS.search(name)
-        )
+        renames.writelines(f"{name} frit_{name}\n" for name in renamed)
         renames.flush()
         for source, copy in copies.items():
             _copy(source, copy)
             patchelf = environment / "bin/patchelf"
             needed = _output(patchelf, "--print-needed", copy).split()
-            if source in clashing or any(map(CLASHING.match, needed)):
+            if own_cpp_runtime or source in clashing or any(map(CLASHING.match, needed)):
                 _output(patchelf, "--rename-dynamic-symbols", renames.name, copy)
             edits: list[str] = [] if source in binaries else ["--set-soname", copy.name]
             for soname in libraries.keys() & needed:

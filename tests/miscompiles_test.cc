@@ -74,6 +74,13 @@ const Case kCases[] = {
       %y = aten.addmm.default(self=%c, mat1=%a, mat2=%b, alpha=0.125)
       return (%y))",
      {"f16[1,1]{16416}"}},
+    // PyTorch rounds the integer first, and gives 252.
+    {"rank 0 rounded by a pass",
+     R"(%n = constant(value=i64[]{479})
+        %x = constant(value=bf16[]{1.90625})
+        %y = aten.div.Tensor(self=%n, other=%x)
+        return (%y))",
+     {"bf16[]{251}"}},
     {"rank change lost",
      R"(
       %x = constant(value=f32[]{2.5})

@@ -41,6 +41,12 @@ Value InDTypeOf(const Op& op) {
 Value SquaredError(Value x, Value target, const Op&) { return Power(x - target, 2); }
 Value AbsoluteError(Value x, Value target, const Op&) { return Abs(x - target); }
 
+// Of two integer tensors, PyTorch gives an integer or an error, by the reduction.
+Value L1(const Op& op) {
+  if (!IsFloat(op.operand(1).dtype())) RequireFloat(op.operand(0));
+  return Elementwise<AbsoluteError>(op);
+}
+
 Value SmoothL1(Value x, Value target, const Op& op) {
   const double beta = op["beta"].real();
   const Value error = Abs(x - target);
@@ -53,7 +59,8 @@ Value Huber(Value x, Value target, const Op& op) {
   return Select(Less(error, delta), 0.5 * error * error, delta * (error - 0.5 * delta));
 }
 
-Value BinaryCrossEntropy(Value p, Value target, const Op&) {
+Value BinaryCrossEntropy(Value p, Value target, const Op& op) {
+  RequireFloat(op["self"].value());
   constexpr double kLeastLog = -100;
   return (target - 1) * Max(Log1p(-p), kLeastLog) - target * Max(Log(p), kLeastLog);
 }
@@ -141,7 +148,7 @@ void DefineLoss(std::string_view name, std::string_view parameters,
 
 const bool kRegistered = [] {
   DefineLoss("mse_loss.default", "int reduction=1", Elementwise<SquaredError>);
-  DefineLoss("l1_loss.default", "int reduction=1", Elementwise<AbsoluteError>);
+  DefineLoss("l1_loss.default", "int reduction=1", L1);
   DefineLoss("smooth_l1_loss.default", "int reduction=1, float beta=1.0", Elementwise<SmoothL1>);
   DefineLoss("huber_loss.default", "int reduction=1, float delta=1.0", InDTypeOf<0, Huber>);
   DefineLoss("kl_div.default", "int reduction=1, bool log_target=False", Elementwise<KlDivergence>);

@@ -25,6 +25,9 @@ Value WithOneAxis(Value value) {
 
 // A composite may insist on rank 0, or promote in a way of its own.
 bool KeepsItsDTypeWhenExpanded(const Op& op) {
+  // Only at rank 0 is an integer not first rounded to the half beside it.
+  const auto is_other = [&](Value operand) { return operand.dtype() != op.result().dtype(); };
+  if (IsHalf(op.result().dtype()) && std::ranges::any_of(op.operands(), is_other)) return false;
   Module scratch;
   for (Value operand : op.operands()) scratch.body().AddInput({operand.dtype(), {1}});
   const auto types =

@@ -130,6 +130,8 @@ class Noise {
   Tensor Disturbed(const Op& op, const Tensors& operands, const Tensor& result) {
     const ScalarOp kind = op.def().scalar_op;
     const double error = ErrorOf(op);
+    Require(!op.Is(kConv2d) || IsFinite(operands[1]),
+            "a kernel may or may not multiply this weight by padding");
     // Which zero these give is not defined.
     const bool mixes_zeros = kind == ScalarOp::kMax || kind == ScalarOp::kMin ||
                              (!op.Has(kElementwise) && (error > 0 || op.Is(kPool2d)));
@@ -163,13 +165,8 @@ class Noise {
     // Winograd's transforms mix the errors of neighbouring outputs.
     const double least_scale = op.Is(kConv2d) ? LargestFiniteMagnitude(magnitudes) : 0;
     const bool had_finite_operands = std::ranges::all_of(operands, IsFinite);
-    const bool skips_padding = op.Is(kConv2d) && !IsFinite(operands[1]) && dice_.OneIn(2);
-    const bool is_unbounded = dice_.OneIn(2);
     for (size_t index = 0; index < values.size(); ++index) {
       double& value = values[index];
-      // A kernel may skip padding, which then does not meet an infinite weight.
-      if (std::isnan(value) && skips_padding)
-        value = dice_.Signed() * (is_unbounded ? INFINITY : 8);
       const double scale = std::max(std::abs(scales[index]), least_scale);
       if (value == 0 && mixes_zeros && dice_.OneIn(2)) value = -value;
       if (is_exact || error == 0 || std::isnan(value)) continue;
@@ -276,6 +273,7 @@ std::optional<std::string> FindFault(const Sample& sample, const Tensors& expect
   constexpr double kMarginNearPole = 256;
   for (int trial = 0; trial < kMostTrials && !suspects.empty(); ++trial) {
     const absl::StatusOr<Tensors> noisy = Guard([&] { return RunNoisily(sample, trial); });
+    // The program has no one answer.
     if (!noisy.ok()) return std::nullopt;
     std::erase_if(suspects, [&](Suspect& suspect) {
       const Scalar wanted = expected[suspect.result].Get(suspect.position);

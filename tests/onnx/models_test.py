@@ -191,6 +191,7 @@ def test_bad_external_data_is_refused(tmp_path, key, value, cause):
         ("{ y = Neg(z) z = Neg(y) }", ["'z' is used before it is defined"]),
         ("{ y = Transpose<perm=[0,0]>(x) }", ["Transpose at the node that makes 'y'"]),
         ("{ y = Neg<colour=1>(x) }", ["colour"]),
+        ("{ a = Constant<value_ints=[0]>() w = Unsqueeze(x, a) y = ConvTranspose(x, w) }", ["fit"]),
         ("{ s = Cast<to=7>(x) y = ConstantOfShape(s) }", ["depends on data"]),
         (
             '{ y = own.F(x) } <domain: "own", opset_import: ["own": 1]>'

@@ -69,6 +69,7 @@ Value WithBias(Value y, Value bias) { return bias ? y + aten::Along(bias, 1, y.r
 
 Value ConvolveTransposed(const Node& node) {
   const Value x = node.in(0);
+  Require(x.rank() == node.in(1).rank(), "weight ", node.in(1).type(), " does not fit ", x.type());
   Window window = WindowOf(node, KernelOf(node.in(1)));
   const Ints none(window.size.size(), 0);
   const Value full = node.Call("convolution.default", {x, node.in(1), Value(), window.stride, none,

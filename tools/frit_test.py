@@ -190,7 +190,7 @@ def test_report_has_passes_groups_and_memory():
     data = json.loads(re.search(r'id="data">(.*)</script>', page)[1])
     decomposer = next(record for record in data["passes"] if record["name"] == "Decomposer")
     assert any(line.startswith("-") and "layer_norm" in line for line in decomposer["lines"])
-    assert any(line.startswith("+") and "reduce_max" in line for line in decomposer["lines"])
+    assert any(line.startswith("+") and "reduce_sum" in line for line in decomposer["lines"])
     assert all(group["ms"] > 0 and group["bytes"] > 0 for group in data["groups"])
     assert any("library call" in why for group in data["groups"] for _, why in group["sources"])
     assert 0 < max(live for _, live in data["memory"]) <= data["arena_bytes"]

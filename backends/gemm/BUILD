@@ -7,12 +7,14 @@ frit_cc_library(
     name = "ops",
     srcs = [
         "activation.cc",
+        "attention.cc",
         "ops.cc",
         "problem.cc",
         "view.cc",
     ],
     hdrs = [
         "activation.h",
+        "attention.h",
         "ops.h",
         "problem.h",
         "view.h",
@@ -32,6 +34,7 @@ frit_cc_library(
         "gemm_rewriter.cc",
         "gemm_view_folding.cc",
         "rewriting.cc",
+        "tile_attention.cc",
         "transpose_folding_input.cc",
         "transpose_folding_output.cc",
     ],

@@ -4,20 +4,6 @@
 namespace frit::gemm {
 namespace {
 
-// `addend` broadcasts to `sum`, which is a reshape of `product`. Returns the shape in which it
-// broadcasts to `product` itself.
-std::optional<Shape> AddendShape(Value addend, const Shape& sum, const Shape& product) {
-  if (sum == product) return addend.shape();
-  const std::optional<View> view = Reshaped(Broadcast(DenseView(addend.shape()), sum), product);
-  if (!view) return std::nullopt;
-  Shape shape;
-  for (size_t axis = 0; axis < product.size(); ++axis) {
-    const bool varies = view->strides[axis] != 0;
-    if (varies || !shape.empty()) shape.push_back(varies ? product[axis] : 1);
-  }
-  return shape;
-}
-
 bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& context) {
   const Value product = add.operand(side);
   const Op* producer = ExclusiveProducer(product);

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "frit/backends/gemm/attention.h"
 #include "frit/backends/gemm/problem.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/passes/testing/testing.h"
@@ -11,7 +12,8 @@ namespace {
 
 // A library that takes f32, with any activation but SiLU.
 const bool kRegistered = [] {
-  for (std::string_view name : {kCublasMatmul, kCublasGemm, kGroupedMatmul, kFusedConv2d}) {
+  for (std::string_view name :
+       {kCublasMatmul, kCublasGemm, kGroupedMatmul, kFusedConv2d, kTiledAttention}) {
     hlir::ExternalApiRegistry::Register(name, "blas", [](const Op& op) {
       const bool takes =
           op.result().dtype() == DType::kF32 && ActivationOf(op).kind != Activation::kSilu;
@@ -232,6 +234,75 @@ TEST(DecomposeUnclaimed, TakesApartTheFusedFormsOfADeniedOp) {
          {.target = {"blas"}, .custom_call_deny_ops = {"conv2d", "matmul"}});
 }
 
+TEST(TileAttention, TakesMasksAndHeadsThatShareAKey) {
+  Expect("TileAttention,ViewCollapsing,RemoveIdentity",
+         {{"%q: f32[2,3,4], %k: f32[2,5,4], %m: bool[3,5], %b: f32[5]",
+           "%p = cublas_matmul(x=%q, y=%k, transpose_y=True, alpha=0.5); "
+           "%n = fill_constant(shape=[], value=-inf); "
+           "%s = select(condition=%m, true_value=%p, false_value=%n); "
+           "%a = elementwise_add(x=%b, y=%s); %w = softmax(x=%a, axes=[2]); "
+           "%r = cublas_matmul(x=%w, y=%k, out_axes=[1,0,2])",
+           "%c = reshape(x=%b, shape=[5,1]); %t = transpose(x=%m, axes=[1,0]); "
+           "%z = fill_constant(shape=[], value=0); %n = fill_constant(shape=[], value=-inf); "
+           "%f = select(condition=%t, true_value=%z, false_value=%n); "
+           "%r = tiled_attention(query=%q, key=%k, value=%k, fill=%f, bias=%c, scale=0.5, "
+           "out_axes=[1,0,2])"}});
+  const auto module = passes::Parse(
+      Text("%q: f32[6,3,4], %k: f32[2,1,5,4]",
+           "%e = broadcast_to(x=%k, shape=[2,3,5,4]); %y = reshape(x=%e, shape=[6,5,4]); "
+           "%p = cublas_matmul(x=%q, y=%y, transpose_y=True); %w = softmax(x=%p, axes=[2]); "
+           "%r = cublas_matmul(x=%w, y=%y)"));
+  for (const char* name : {"TileAttention", "ViewCollapsing", "GemmViewFolding"}) {
+    passes::GetPass(name).run(*module, {.target = {"blas"}});
+  }
+  const Op& call = *module->body().inputs()[1].users()[0];
+  ASSERT_TRUE(call.Is(kTiledAttention));
+  EXPECT_EQ(call["key_strides"].ints(), (Ints{20, 0, 4, 1}));
+}
+
+#define SCORES "%p = cublas_matmul(x=%a, y=%b); "
+
+TEST(TileAttention, TakesTheGuardsThatExportersAdd) {
+#define SOFTMAX SCORES "%w = softmax(x=%p, axes=[1]); %z = fill_constant(shape=[], value=0.0); "
+#define MIX \
+  "%g = select(condition=%n, true_value=%z, false_value=%w); %r = cublas_matmul(x=%g, y=%c)"
+#define CALL "%k = transpose(x=%b, axes=[1,0]); %r = tiled_attention(query=%a, key=%k, value=%c, "
+  Expect("TileAttention",
+         {{kSquares, SOFTMAX "%n = not_equal(x=%w, y=%w); " MIX, CALL "nan_rows_give_zeros=True)"},
+          {kSquares,
+           SOFTMAX "%i = fill_constant(shape=[], value=-inf); %e = equal(x=%p, y=%i); "
+                   "%l = bitwise_not(x=%e); %s = reduce_max(x=%l, axes=[1], keep_dims=True); "
+                   "%n = bitwise_not(x=%s); " MIX,
+           CALL "masked_rows_give_zeros=True)"},
+          {kSquares, SOFTMAX "%n = not_equal(x=%w, y=%c); " MIX}});
+}
+
+TEST(TileAttention, LeavesWhatIsNoAttention) {
+  Expect("TileAttention",
+         {{kSquares, SCORES "%w = softmax(x=%p, axes=[0]); %r = cublas_matmul(x=%w, y=%c)"},
+          {kSquares, SCORES "%w = softmax(x=%p, axes=[1]); %r = cublas_matmul(x=%c, y=%w)"},
+          {kSquares, SCORES "%w = softmax(x=%p, axes=[1]); %r = cublas_gemm(x=%w, y=%c, bias=%v)"},
+          {kSquares, SCORES "%w = softmax(x=%p, axes=[1]); "
+                            "%r = cublas_matmul(x=%w, y=%c, transpose_x=True)"},
+          {kSquares, SCORES "%w = softmax(x=%p, axes=[1]); %r = cublas_matmul(x=%w, y=%c); "
+                            "return (%r, %w)"},
+          {"%a: f32[3,3], %b: f32[3,3], %m: bool[3]",
+           SCORES "%z = fill_constant(shape=[], value=0.0); "
+                  "%s = select(condition=%m, true_value=%p, false_value=%z); "
+                  "%w = softmax(x=%s, axes=[1]); %r = cublas_matmul(x=%w, y=%b)"}});
+}
+
+TEST(ChannelsLast, CarriesThroughResampling) {
+  Expect(
+      "ChannelsLast",
+      {{"%x: f32[2,3,5,4], %w: f32[3,3,1,1], %i: i64[7]",
+        "%c = conv2d(x=%x, weight=%w); %g = gather(x=%c, indices=[%i], axes=[3]); "
+        "%r = transpose(x=%g, axes=[1,2,3,0])",
+        "%t = transpose(x=%x, axes=[0,2,3,1]); %c = conv2d(x=%t, weight=%w, channels_last=True); "
+        "%g = gather(x=%c, indices=[%i], axes=[2]); %h = transpose(x=%g, axes=[1,2,0,3]); "
+        "%r = transpose(x=%h, axes=[0,3,1,2])"}});
+}
+
 TEST(ChannelsLast, TransposesOnlyAtARegionsEnds) {
   constexpr char kImages[] = "%x: f32[2,3,5,4], %w: f32[3,3,1,1], %b: f32[3,1,1]";
   Expect(
@@ -285,6 +356,17 @@ TEST(DenseMergePass, JoinsWeightsThatNeverChange) {
         "%q = slice(x=%m, starts=[1,0], sizes=[2,3], steps=[1,1]); return (%p, %q)"},
        {"%x: f32[3,2]", WEIGHTS
         "%p = matmul(x=%x, y=%k, transpose_y=True); %q = matmul(x=%x, y=%l); return (%p, %q)"}});
+}
+
+TEST(DenseMergePass, SeesOneOperandBehindEqualCasts) {
+  Expect(
+      "DenseMergePass",
+      {{"%x: f16[3,3], %b: f32[3,3], %c: f32[3,3]",
+        "%s = cast(x=%x, dtype=f32); %t = cast(x=%x, dtype=f32); %p = cublas_matmul(x=%s, y=%b); "
+        "%q = cublas_matmul(x=%t, y=%c); return (%p, %q)",
+        "%s = cast(x=%x, dtype=f32); %p, %q = custom_call(api='blas', "
+        "original_op='grouped_matmul', xs=[%s, %s], ys=[%b, %c], biases=[None, None]); "
+        "return (%p, %q)"}});
 }
 
 TEST(DenseMergePass, GroupsOtherWeightsWithoutCopyingThem) {

@@ -1,3 +1,4 @@
+#include "frit/backends/gemm/attention.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/backends/gemm/rewriting.h"
 
@@ -14,6 +15,13 @@ std::optional<View> ViewOfChain(const std::vector<const Op*>& chain) {
 }
 
 bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  for (size_t index = 0; op.Is(kTiledAttention) && index < 3; ++index) {
+    Attention attention = AttentionOf(op);
+    if (FoldViews(attention.factors[index]) &&
+        ReplaceIfAccepted(op, Create(attention), rewriter, context)) {
+      return true;
+    }
+  }
   if (!IsGemm(op)) return false;
   for (Gemm::Factor Gemm::* factor : {&Gemm::x, &Gemm::y}) {
     Gemm gemm = GemmOf(op);

@@ -95,6 +95,11 @@ const bool kRegistered[] = {
 
 }  // namespace
 
+std::string ViewParameters(const std::string& name) {
+  return absl::StrCat(", int[] ", name, "_shape=[], int[] ", name, "_strides=[], int ", name,
+                      "_offset=0");
+}
+
 Gemm::Factor ViewedOperand(const Op& op, const std::string& name) {
   Gemm::Factor factor{.value = op[name].value()};
   if (Takes(op, name + "_shape") && !op[name + "_shape"].ints().empty()) {

@@ -41,6 +41,7 @@ struct Gemm {
 };
 
 // The operand `name`, with the view that NAME_shape, NAME_strides and NAME_offset give.
+std::string ViewParameters(const std::string& name);
 Gemm::Factor ViewedOperand(const Op& op, const std::string& name);
 void AppendViewedOperand(const Gemm::Factor& factor, const std::string& name,
                          NamedArguments& arguments);

@@ -52,6 +52,18 @@ std::optional<Scaled> AsScaled(Value value) {
 
 bool IsModerate(double scale) { return std::abs(scale) >= 0x1p-14 && std::abs(scale) <= 0x1p14; }
 
+std::optional<Shape> AddendShape(Value addend, const Shape& sum, const Shape& product) {
+  if (sum == product) return addend.shape();
+  const std::optional<View> view = Reshaped(Broadcast(DenseView(addend.shape()), sum), product);
+  if (!view) return std::nullopt;
+  Shape shape;
+  for (size_t axis = 0; axis < product.size(); ++axis) {
+    const bool varies = view->strides[axis] != 0;
+    if (varies || !shape.empty()) shape.push_back(varies ? product[axis] : 1);
+  }
+  return shape;
+}
+
 Value Unbroadcast(Value value) {
   for (int views = 0; value.ProducerIf(kBroadcastTo) != nullptr && views < kMaxViews; ++views) {
     value = value.producer()->operand(0);

@@ -33,6 +33,10 @@ std::optional<Scaled> AsScaled(Value value);
 // keeps the sum in range, and a BLAS takes 0 to mean that NaNs do not count.
 bool IsModerate(double scale);
 
+// `addend` broadcasts to `sum`, which is a reshape of `product`. Returns the shape in which it
+// broadcasts to `product` itself.
+std::optional<Shape> AddendShape(Value addend, const Shape& sum, const Shape& product);
+
 // `value` without the broadcasts that end it.
 Value Unbroadcast(Value value);
 

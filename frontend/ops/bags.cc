@@ -20,6 +20,10 @@ Values EmbeddingBag(const Op& op) {
   Module& module = op.module();
   const int64_t count = indices.size(0);
   const int64_t bags = offsets.size(0) - (Flag(op, "include_last_offset") ? 1 : 0);
+  if (const int64_t steps = offsets.size(0) - 1; steps > 0) {
+    Assert(LessEqual(Narrow(offsets, 0, 0, steps), Narrow(offsets, 0, 1, steps)),
+           "embedding_bag: the offsets must not decrease");
+  }
   // An index is in the last bag that starts at or before it. One more bag takes those that are in
   // none.
   const Value starts = Scatter(Fill(module, {count + 1}, 0, DType::kI64), {offsets}, {0},

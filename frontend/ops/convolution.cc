@@ -1,5 +1,6 @@
 // Convolutions of one to three spatial axes, plain and transposed, all by way of conv2d.
 
+#include <algorithm>
 #include <array>
 
 #include "frit/frontend/ops/support.h"
@@ -53,11 +54,65 @@ Value SpreadOut(Value x, int64_t axis, int64_t stride) {
   return Reshape(padded, Spliced(x.shape(), axis, axis + 1, {x.size(axis) * stride}));
 }
 
+// Where the strides divide the kernel, each phase of the result is a plain convolution of the image
+// itself. One convolution makes them all, as its channels.
+Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
+                      const Ints& output_padding, int64_t groups) {
+  const int64_t count = x.rank() - 2;
+  const int64_t outputs = weight.size(1);
+  Shape split = {groups, weight.size(0) / groups, outputs};
+  Ints taps, reach, tap_axes, phase_axes;
+  for (int64_t i = 0; i < count; ++i) {
+    taps.push_back(weight.size(2 + i) / window.stride[i]);
+    reach.push_back(taps[i] - 1);
+    split = Joined(split, {taps[i], window.stride[i]});
+    tap_axes.push_back(3 + 2 * i);
+    phase_axes.push_back(4 + 2 * i);
+  }
+  const Ints order = Joined(Joined({0}, phase_axes), Joined({2, 1}, tap_axes));
+  weight = Reshape(Transpose(Flip(Reshape(weight, split), tap_axes), order),
+                   Joined({groups * NumElements(window.stride) * outputs, split[1]}, taps));
+  const Ints ones(count, 1);
+  Value y =
+      Convolve(x, weight, {},
+               {.stride = ones, .pad_before = reach, .pad_after = reach, .dilation = ones}, groups);
+
+  // The phases are interleaved channels-last, where that moves whole rows of channels.
+  const Shape steps = Spliced(y.shape(), 0, 2, {});
+  Shape image = {x.size(0)};
+  Ints interleaved = {0}, before, after;
+  for (int64_t i = 0; i < count; ++i) {
+    image.push_back(steps[i] * window.stride[i]);
+    interleaved = Joined(interleaved, {1 + i, 2 + count + i});
+    before.push_back(-window.pad_before[i]);
+    after.push_back(output_padding[i] - window.pad_before[i]);
+  }
+  y = Reshape(
+      MoveAxes(y, 1, count + 1),
+      Joined(Joined({x.size(0)}, steps), Joined(Joined({groups}, window.stride), {outputs})));
+  y = Reshape(Transpose(y, Joined(interleaved, {1 + count, 2 + 2 * count})),
+              Joined(image, {groups * outputs}));
+  y = PadOrCrop(y, Joined(before, {0}), Joined(after, {0}));
+  Require(!bias || bias.shape() == Shape{y.size(-1)}, "the bias does not fit ", y.size(-1),
+          " channels");
+  return MoveAxes(bias ? y + bias : y, count + 1, 1);
+}
+
 // A plain convolution of the spread-out image, by the flipped weight with its channels exchanged.
 Value ConvolveTransposed(Value x, Value weight, Value bias, Window window,
                          const Ints& output_padding, int64_t groups) {
   Require(groups >= 1 && weight.size(0) % groups == 0, "weight ", weight.type(), " does not fit ",
           groups, " groups");
+  const auto has_phases = [&](int64_t i) {
+    const int64_t stride = window.stride[i];
+    return stride > 0 && weight.size(2 + i) % stride == 0 && window.dilation[i] == 1 &&
+           output_padding[i] <= window.pad_before[i] &&
+           (x.size(2 + i) - 1) * stride + weight.size(2 + i) > 2 * window.pad_before[i];
+  };
+  if (std::ranges::all_of(Iota(x.rank() - 2), has_phases) && std::ranges::max(window.stride) > 1 &&
+      x.num_elements() > 0 && weight.num_elements() > 0) {
+    return ConvolveByPhase(x, weight, bias, window, output_padding, groups);
+  }
   for (int64_t i = 0; i < x.rank() - 2; ++i) {
     x = SpreadOut(x, 2 + i, window.stride[i]);
     window.pad_before[i] = window.dilation[i] * (weight.size(2 + i) - 1) - window.pad_before[i];

@@ -228,8 +228,9 @@ Value Tensordot(const Op& op) {
   Require(x_axes.size() == y_axes.size(), "needs as many axes of each operand");
   Ints y_labels = Range(x.rank(), x.rank() + y.rank());
   for (size_t i = 0; i < y_axes.size(); ++i) y_labels[y_axes[i]] = x_axes[i];
-  return SumOfProducts({{x, Iota(x.rank())}, {y, y_labels}},
-                       Except(Joined(Iota(x.rank()), y_labels), x_axes));
+  return Cast(SumOfProducts({{x, Iota(x.rank())}, {y, y_labels}},
+                            Except(Joined(Iota(x.rank()), y_labels), x_axes)),
+              x.dtype());
 }
 
 const bool kRegistered = [] {

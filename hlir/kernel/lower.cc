@@ -94,11 +94,47 @@ bool BurdensAContraction(const Group& group, const KernelForm& form) {
   });
 }
 
+// About what a separate kernel's launch takes.
+constexpr int64_t kTolerableWaste = 1 << 17;
+
+// Under a gather, a pad or a concat, an op is computed for each element of what that makes.
+bool MultipliesCostlyWork(const Group& group, const KernelForm& form) {
+  double fused = 0;
+  for (const Node& node : form.nodes) {
+    if (CostOf(node) > 1) fused += 1.0 * CostOf(node) * form.Extent(node.varies_along);
+  }
+  double unfused = 0;
+  bool enlarges = false;
+  for (const Op* op : group.ops) {
+    enlarges |= op->Is(kGather) || op->Is(kPad) || op->Is(kConcat);
+    if (!op->Has(kElementwise) || op->results().empty()) continue;
+    const int cost = CostOf({.kind = Node::kApply, .op = op->def().scalar_op});
+    if (cost > 1) unfused += 1.0 * cost * op->result().num_elements();
+  }
+  return enlarges && fused > 2 * unfused + kTolerableWaste;
+}
+
+// Each piece of a fused concat is computed for every element, as a decoder's one new key would be
+// for its whole cache.
+bool BurdensAConcat(const Group& group, const Op& concat) {
+  constexpr int kMaxPieces = 4;
+  constexpr int64_t kTolerableElements = 1 << 12;
+  const int64_t elements = concat.result().num_elements();
+  if (concat.num_operands() > kMaxPieces) return true;
+  if (elements <= kTolerableElements) return false;
+  const auto is_small_and_computed = [&](Value piece) {
+    return piece.num_elements() < elements / (2 * kMaxPieces) && !IsViewOfInput(piece, group);
+  };
+  // A gather's index would differ from lane to lane, by the piece that each lane is in.
+  const bool follows_gather = std::any_of(group.ops.begin(), std::ranges::find(group.ops, &concat),
+                                          [](const Op* op) { return op->Is(kGather); });
+  return follows_gather || std::ranges::any_of(concat.operands(), is_small_and_computed);
+}
+
 // Loops in row-major order compute a node anew for each step of an outer axis that it ignores.
 bool RepeatsCostlyWork(const KernelForm& form) {
-  // About what a separate kernel's launch takes.
-  constexpr int64_t kTolerableWaste = 1 << 17;
   constexpr int kCheap = 8;
+  constexpr int kGatherCost = 16;
   int64_t cost = 0;
   int64_t waste = 0;
   for (const Node& node : form.nodes) {
@@ -106,9 +142,14 @@ bool RepeatsCostlyWork(const KernelForm& form) {
     const bool is_in_reduction = (node.varies_along & form.reduction_axes()) != 0;
     const AxisSet repeated =
         loops & ~node.varies_along & (is_in_reduction ? ~0 : form.parallel_axes());
-    if (node.kind != Node::kApply || repeated == 0) continue;
-    cost += CostOf(node);
-    waste += CostOf(node) * form.Extent(node.varies_along) * (form.Extent(repeated) - 1);
+    // Along the innermost axis, a gather takes its elements one by one.
+    const bool gathers =
+        node.kind == Node::kLoad &&
+        std::bit_width(form.VariesAlong({.nodes = node.index.nodes})) == std::ssize(form.axes);
+    if ((node.kind != Node::kApply && !gathers) || repeated == 0) continue;
+    const int own_cost = gathers ? kGatherCost : CostOf(node);
+    cost += own_cost;
+    waste += own_cost * form.Extent(node.varies_along) * (form.Extent(repeated) - 1);
   }
   return cost > kCheap && waste > kTolerableWaste;
 }
@@ -162,13 +203,12 @@ std::optional<LoweredGroup> Lower(const Group& group) {
 }
 
 bool LowersWithoutWaste(const Group& group) {
-  // Each piece of a fused concat is computed for every element.
-  constexpr int kMaxPieces = 4;
   for (const Op* op : group.ops) {
-    if (op->Is(kConcat) && op->num_operands() > kMaxPieces) return false;
+    if (op->Is(kConcat) && BurdensAConcat(group, *op)) return false;
   }
   const std::optional<LoweredGroup> lowered = Lower(group);
-  return lowered && !BurdensAContraction(group, lowered->form) && !RepeatsCostlyWork(lowered->form);
+  return lowered && !BurdensAContraction(group, lowered->form) &&
+         !RepeatsCostlyWork(lowered->form) && !MultipliesCostlyWork(group, lowered->form);
 }
 
 }  // namespace frit::hlir

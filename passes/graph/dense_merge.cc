@@ -40,10 +40,12 @@ std::optional<NamedArguments> SettingsOf(const Op& op) {
   return settings;
 }
 
-// Each linear layer reshapes its input for itself.
-Value BehindReshape(Value value) {
-  const Op* reshape = value.ProducerIf(kReshape);
-  return reshape != nullptr ? reshape->operand(0) : value;
+// Each linear layer reshapes its input for itself, and in mixed precision then casts it.
+Value SourceOf(Value value) {
+  for (std::string_view name : {kCast, kReshape}) {
+    if (const Op* op = value.ProducerIf(name)) value = op->operand(0);
+  }
+  return value;
 }
 
 class Merger {
@@ -63,7 +65,7 @@ class Merger {
       std::optional<NamedArguments> settings = SettingsOf(*op);
       if (!settings || op->result().num_elements() == 0) continue;
       Set alone{{op}, *std::move(settings), CanConcatenate(*op)};
-      std::vector<size_t>& candidates = open[BehindReshape(op->operand(shared_))];
+      std::vector<size_t>& candidates = open[SourceOf(op->operand(shared_))];
       const auto found = std::ranges::find_if(
           candidates, [&](size_t index) { return CanJoin(alone, sets[index]); });
       if (found != candidates.end()) {

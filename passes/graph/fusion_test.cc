@@ -104,6 +104,36 @@ TEST(OpFusionPass, DoesNotRepeatCostlyWorkUnderABroadcast) {
               ElementsAre("e", "y"));
 }
 
+TEST(OpFusionPass, DoesNotRepeatCostlyWorkUnderAGather) {
+  EXPECT_THAT(Fused(R"(
+      graph(%x: f32[16,256], %rows: i64[256]):
+        %e = exp(x=%x)
+        %y = gather(x=%e, indices=[%rows], axes=[0])
+        return (%y))",
+                    false),
+              ElementsAre("e", "y"));
+}
+
+TEST(OpFusionPass, DoesNotRepeatAGatherUnderABroadcast) {
+  EXPECT_THAT(Fused(R"(
+      graph(%x: f32[256,256], %table: f32[9], %places: i64[256]):
+        %g = gather(x=%table, indices=[%places], axes=[0])
+        %y = elementwise_mul(x=%x, y=%g)
+        return (%y))",
+                    false),
+              ElementsAre("g", "y"));
+}
+
+TEST(OpFusionPass, ComputesASmallPieceOfAConcatApart) {
+  EXPECT_THAT(Fused(R"(
+      graph(%cache: f32[100,64], %x: f32[1,64]):
+        %key = negative(x=%x)
+        %y = concat(xs=[%cache, %key], axis=0)
+        return (%y))",
+                    false),
+              ElementsAre("key", "y"));
+}
+
 TEST(OpFusionPass, GivesAMatmulAnEpilogueButNoPrologue) {
   EXPECT_THAT(Fused(R"(
       graph(%x: f32[4,8], %w: f32[8,8]):

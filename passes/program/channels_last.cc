@@ -52,6 +52,7 @@ class Converter {
   Value Convert(const Op& op) {
     if (op.is_custom_call() || op.results().size() != 1) return {};
     const Values operands = op.operands();
+    for (Value operand : operands) JoinIfTransposed(operand);
     const bool reads_region =
         std::ranges::any_of(operands, [&](Value operand) { return region_.contains(operand); });
     if (op.Is(kConv2d) || (op.Is(kPool2d) && reads_region)) {
@@ -59,6 +60,7 @@ class Converter {
       return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
     }
     if (op.name().starts_with("conv2d_backward_")) return ConvertGradient(op);
+    if (op.Is(kTranspose) && !reads_region) return ConvertResampling(op);
     if (!reads_region) return {};
     if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, op["axes"].ints()));
     if (op.fusion_kind() == FusionKind::kReduction) return ConvertReduction(op);
@@ -77,6 +79,25 @@ class Converter {
     for (Value operand : operands) converted.push_back(Nhwc(operand));
     return Join(op.Is(kConcat) ? Concat(converted, kToNchw[op["axis"].integer()])
                                : Recreate(op, converted, op.module()).result());
+  }
+
+  // A gather along one axis puts that axis first, and `transpose` puts it back.
+  Value ConvertResampling(const Op& transpose) {
+    const Op* gather = transpose.operand(0).ProducerIf(kGather);
+    if (gather == nullptr || gather->num_operands() != 2 || gather->operand(1).rank() != 1 ||
+        !region_.contains(gather->operand(0))) {
+      return {};
+    }
+    const auto putting_back = [](int64_t axis) {
+      Ints order = {1, 2, 3};
+      order.insert(order.begin() + axis, 0);
+      return order;
+    };
+    const int64_t axis = (*gather)["axes"].ints()[0];
+    if (transpose["axes"].ints() != putting_back(axis)) return {};
+    const Value gathered =
+        Rebuild(*gather, {{"x", Nhwc(gather->operand(0))}, {"axes", Ints{kToNchw[axis]}}});
+    return Join(Transpose(gathered, putting_back(kToNchw[axis])));
   }
 
   Value ConvertGradient(const Op& op) {
@@ -101,6 +122,14 @@ class Converter {
     Ints order = Iota(std::ssize(kept));
     std::ranges::sort(order, {}, [&](int64_t position) { return kept[position]; });
     return Reorder(reduced, order);
+  }
+
+  // What a program itself computes channels-last starts a region too, once it has a convolution.
+  void JoinIfTransposed(Value x) {
+    const Op* transpose = x.ProducerIf(kTranspose);
+    if (transpose != nullptr && (*transpose)["axes"].ints() == kToNchw && !region_.empty()) {
+      region_.try_emplace(x, transpose->operand(0));
+    }
   }
 
   // Adds `nhwc` to the region, and returns it as NCHW.

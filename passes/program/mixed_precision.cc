@@ -29,9 +29,12 @@ bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
   return true;
 }
 
-const bool kRegistered =
-    RegisterRule("MixedPrecision", PassKind::kProgram,
-                 "Gives f32 matmuls and convolutions bf16 operands. Opt-in.", MultiplyInBf16);
+const bool kRegistered = RegisterPass(
+    {.name = "MixedPrecision",
+     .kind = PassKind::kProgram,
+     .description = "Gives f32 matmuls and convolutions bf16 operands. Opt-in.",
+     .run = [](Module& module, const PassContext&) { return ApplyRule(module, MultiplyInBf16); },
+     .is_lossy = true});
 
 }  // namespace
 }  // namespace frit::passes

@@ -61,14 +61,19 @@ def is_unsorted(arguments, _):
     return arguments.get("sorter") is not None or not (sequence.diff() >= 0).all()
 
 
+def leaves_indices_out(arguments, _):
+    offsets, count = arguments["offsets"], arguments["indices"].numel()
+    return offsets[:1].any() or (arguments["include_last_offset"] and offsets[-1] != count)
+
+
 # Where PyTorch has no one answer, or a wrong one. docs/ops.md gives Frit's.
 PASSED_OVER = {
     "empty": lambda *_: True,
     # The positions may overlap.
     "as_strided_scatter": lambda arguments, _: arguments["src"].squeeze().dim() > 1,
     # Its kernels skip different products with 0, or order a sum differently.
-    "conv|grid_sampler|upsample_(bi|tri|lin)|elu|_norm|(var|std)_mean|prod": is_not_finite,
-    "signbit|copysign|cdist": is_not_finite,
+    "conv|grid_sampler|upsample_(bi|tri|lin)|elu|[._]norm|(var|std)_mean|prod": is_not_finite,
+    "signbit|copysign|[cp]dist|cross_entropy_loss": is_not_finite,
     "conv|pixel_|native_(layer|group)_norm|addmv|var|std": is_empty,
     # It rounds on the way, where Frit keeps f32.
     "grid_sampler|gru|lstm|rnn|logit|index_(put|add)|scatter": has_halves,
@@ -77,6 +82,7 @@ PASSED_OVER = {
     r"\.norm|vector_norm": lambda arguments, _: (
         0 < (arguments.get("p") or arguments.get("ord") or 1) < 0.25
     ),
+    "embedding_bag": leaves_indices_out,
     "searchsorted|bucketize": is_unsorted,
     "_aa": lambda _, results: results[0].shape[-1] == 1,
     "upsample_nearest": has_one_size_or_twice,
@@ -148,6 +154,16 @@ def describe(value):
     return f"{str(value.dtype)[6:]}{list(value.shape)}{shown or ''}"
 
 
+def agrees_in_f32(name, arguments, index, ours, theirs):
+    """For halves that PyTorch rounds on the way, as it does a batch norm's mean."""
+    halves = (torch.float16, torch.bfloat16)
+    wide = pytree.tree_map_only(
+        torch.Tensor, lambda x: x.float() if x.dtype in halves else x, arguments
+    )
+    exact = call(name, wide) if theirs.dtype in halves else None
+    return exact is not None and not difference(ours, exact[index].to(theirs.dtype), arguments)
+
+
 def compare(case, tensors):
     """None if PyTorch has no answer. Otherwise what differs, which may be nothing."""
     arguments = {key: decode(held, tensors) for key, held in case["arguments"].items()}
@@ -167,7 +183,8 @@ def compare(case, tensors):
     for index, (ours, theirs) in enumerate(
         zip(decode(case["results"], tensors), expected, strict=False)
     ):
-        if problem := difference(ours, theirs, arguments):
+        problem = difference(ours, theirs, arguments)
+        if problem and not agrees_in_f32(name, arguments, index, ours, theirs):
             shown = pytree.tree_map(describe, arguments)
             return f"seed {case['seed']}: result {index} is {problem}, for {shown}"
     return ""

@@ -44,6 +44,23 @@ constexpr std::pair<std::string_view, std::string_view> kPatterns[] = {
         %t = elementwise_add(x=%s, y=%m)
         %w = aten.<softmax.int|_safe_softmax.default>(self=<%t|%s>, dim=<-1|-1|1>)
         %y = matmul(x=%w, y=%v))"},
+    // Heads that share their keys, and masks that hide whole runs of keys.
+    {"%q: <f32|f32|T>[$n,4,<$a|1|70>,$b], %k: <f32|f32|T>[$n,2,<$c|$16n|130>,$b], %m: "
+     "<f32|f32|T>[<$n,1|4|1 >,<$a|1|70>,<$c|$16n|130>]",
+     R"(%u = aten.unsqueeze.default(self=%k, dim=2) %e = aten.expand.default(self=%u, size=[-1,-1,2,-1,-1])
+        %r = aten.flatten.using_ints(self=%e, start_dim=1, end_dim=2)
+        %c = aten.ones_like.default(self=%m, dtype=bool) %d = aten.<triu|tril>.default(self=%c, diagonal=<1|20|-3>)
+        %f = aten.masked_fill.Scalar(self=%m, mask=%d, value=<-inf|-3.4e38|-100>)
+        %p = matmul(x=%q, y=%r, transpose_y=True, alpha=0.25) %a = elementwise_add(x=%p, y=<%f|%m>)
+        %s = aten.masked_fill.Scalar(self=<%p|%a>, mask=%d, value=<-inf|-3.4e38|-100>) %t = elementwise_add(x=%s, y=%m)
+        %w = aten.<softmax.int|_safe_softmax.default>(self=<%a|%s|%t>, dim=-1)
+        <%y = matmul(x=%w|%n = not_equal(x=%w, y=%w) %g = aten.masked_fill.Scalar(self=%w, mask=%n, value=0) %y = matmul(x=%g>, y=%r))"},
+    {"%q: f32[$n,4,<$a|1>,$b], %k: f32[$n,2,$c,$b], %m: <bool|f32>[<$a|1>,$c]",
+     R"(%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%k, enable_gqa=True<|, attn_mask=%m|, is_causal=True>))"},
+    {"%x: T[$n,2,$a,$b], %w: T[2,2,<2,2|4,2>]",
+     R"(%h = aten.conv_transpose2d.input(input=%x, weight=%w, stride=[2], padding=[<0|1>]) %c = conv2d(x=%h, weight=%w)
+        %u = aten.upsample_<nearest2d.vec(|bilinear2d.vec(align_corners=False, >input=%c, output_size=None, scale_factors=[2.0, 1.5])
+        %y = aten.cat.default(tensors=[%u, %u], dim=1))"},
     {"%x: T[$n,$2a,$b,$c], %w: T[$2a,<$2a|$a|1>,<3,3|1,1|2,3>], %wb: T[$2a], %wv: T[$2a]",
      R"(%h = aten.conv2d.default(input=%x, weight=%w<, bias=%wb|>, stride=<[1,1]|[1,1]|[2,1]>, padding=[1,1], groups=<1|2|$2a>)
         %e = exp(x=%wv)

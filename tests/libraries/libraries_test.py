@@ -38,12 +38,13 @@ class Attention(nn.Module):
 
 
 @pytest.mark.parametrize("batch", [1, 2])
-def test_attention_is_four_gemms_and_no_copy(batch, tmp_path):
+def test_attention_is_three_calls_and_no_copy(batch, tmp_path):
     model = export(Attention(), (torch.randn(batch, 11, 48),), tmp_path)
     for form in (model, model.decomposed()):
         form.check(targets=["cpu"])
         counts = op_counts(form)
-        assert counts["cublas_gemm"] + counts["cublas_matmul"] == 4
+        assert counts["cublas_gemm"] + counts["cublas_matmul"] == 2
+        assert counts["tiled_attention"] == 1
         assert counts["transpose"] == counts["slice"] == 0
     assert op_counts(model)["erf"] == 0
     assert op_counts(model, "--pipeline=training")["cublas_gemm"] == 2

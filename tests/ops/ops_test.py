@@ -126,6 +126,15 @@ def test_draws_have_their_distribution(target):
         assert draw.double().var() == pytest.approx(variance, rel=0.1), case
 
 
+def test_bags_out_of_order_are_an_error(tmp_path):
+    model = harness.export(
+        lambda x: torch.ops.aten._embedding_bag(torch.ones(4, 2), torch.arange(4), x)[0],
+        (torch.tensor([0, 3, 1]),),
+        tmp_path,
+    )
+    assert "the offsets must not decrease" in harness.refusal(model.path, inputs=model.inputs())
+
+
 def test_shapes_that_depend_on_data_are_refused_by_name(tmp_path):
     calls = [f"{name}({arguments})" for name, arguments in DATA_DEPENDENT.items()]
     model = harness.export(

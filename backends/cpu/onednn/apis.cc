@@ -3,10 +3,12 @@
 #include "frit/backends/cpu/onednn/apis.h"
 
 #include "frit/backends/cpu/onednn/calls.h"
+#include "frit/backends/cpu/packed/attention.h"
 #include "frit/backends/cpu/packed/gemm.h"
 #include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/cpu/packed/winograd.h"
+#include "frit/backends/gemm/attention.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
 
@@ -56,15 +58,17 @@ Api ChooseGroupedGemm(const Op& op) {
   return kPackedGemm;
 }
 
+Api ChooseAttention(const Op& op) { return packed::CanAttend(op) ? Api(kPackedAttention) : Api(); }
+
 Api ChooseConvolution(const Op& op) {
   // Patches are gathered tap by tap, which is slow for a few channels.
   constexpr int64_t kLeastChannels = 16;
   const Value weight = op.operand(1);
   if (op.def().name() == kConv2d && packed::SuitsTapwise(op)) return kTapwiseConvolution;
-  if (!onednn::IsFast(onednn::ConvolutionCall(op))) return std::nullopt;
-  return Streams(weight) && weight.size(1) >= kLeastChannels && packed::CanConvolve(op)
-             ? kPackedConvolution
-             : kOnednnConvolution;
+  if (Streams(weight) && weight.size(1) >= kLeastChannels && packed::CanConvolve(op)) {
+    return kPackedConvolution;
+  }
+  return onednn::IsFast(onednn::ConvolutionCall(op)) ? Api(kOnednnConvolution) : Api();
 }
 
 Api ChooseConvolutionGradient(const Op& op) {
@@ -85,6 +89,11 @@ BuiltKernel BindOnednnMatmul(const Op& op, const BuildOptions& options) {
 
 BuiltKernel BindPackedGemm(const Op& op, const BuildOptions& options) {
   return packed::BuildGemms(gemm::ProblemsOf(op), packed::RoutinesFor(options.target), options);
+}
+
+BuiltKernel BindAttention(const Op& op, const BuildOptions& options) {
+  return packed::BuildAttention(op, packed::RoutinesFor(options.target),
+                                options.pool->num_threads());
 }
 
 BuiltKernel BindOnednnConvolution(const Op& op, const BuildOptions& options) {
@@ -111,6 +120,7 @@ const bool kRegistered = [] {
     Registry::Register(name, kTarget, ChooseGemm);
   }
   Registry::Register(gemm::kGroupedMatmul, kTarget, ChooseGroupedGemm);
+  Registry::Register(gemm::kTiledAttention, kTarget, ChooseAttention);
   Registry::Register(kConv2d, kTarget, ChooseConvolution);
   Registry::Register(gemm::kFusedConv2d, kTarget, ChooseConvolution);
   for (std::string_view name : {onednn::kBackwardData, onednn::kBackwardFilter}) {
@@ -120,6 +130,7 @@ const bool kRegistered = [] {
   Registry::RegisterBinder(kOnednnMatmul, kTarget, BindOnednnMatmul);
   Registry::RegisterBinder(kPackedGemm, kTarget, BindPackedGemm);
   Registry::RegisterBinder(kPackedGemmF16, kTarget, BindPackedGemm);
+  Registry::RegisterBinder(kPackedAttention, kTarget, BindAttention);
   Registry::RegisterBinder(kOnednnConvolution, kTarget, BindOnednnConvolution);
   Registry::RegisterBinder(kPackedConvolution, kTarget, BindPackedConvolution);
   Registry::RegisterBinder(kTapwiseConvolution, kTarget, BindTapwise);

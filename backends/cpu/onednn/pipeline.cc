@@ -8,7 +8,8 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
   switch (point) {
     case hlir::PipelinePoint::kGemmRewriting:
       // A folded scale or transpose may have hidden an add or an activation.
-      return {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput", "GemmRewriter"};
+      return {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput", "GemmRewriter",
+              "TileAttention"};
     case hlir::PipelinePoint::kBeforeAutoBroadcast:
       return {"ChannelsLast", "ConvolutionRewriter"};
     case hlir::PipelinePoint::kBeforeCustomCalls:
@@ -23,7 +24,8 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
 
 bool LibraryKeepsWhole(const Op& composite) {
   // Which library takes a convolution's gradient is known only once it is channels-last.
-  return (gemm::ActivatedValue(composite) || composite.name().starts_with("conv2d_backward_")) &&
+  return (gemm::ActivatedValue(composite) || composite.Is("softmax") ||
+          composite.name().starts_with("conv2d_backward_")) &&
          composite.result().dtype() == DType::kF32;
 }
 

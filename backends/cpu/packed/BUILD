@@ -52,6 +52,7 @@ frit_cc_library(
 frit_cc_library(
     name = "packed",
     srcs = [
+        "attention.cc",
         "gemm.cc",
         "routines.cc",
         "tapwise.cc",
@@ -59,6 +60,7 @@ frit_cc_library(
         "winograd.cc",
     ],
     hdrs = [
+        "attention.h",
         "gemm.h",
         "partition.h",
         "patches.h",

@@ -78,7 +78,7 @@ class Product {
             MatrixBytes rows = from.From(tap, panel * width_);
             rows.row_stride *= taps;
             PackPanel(rows, p.depth / taps, ColumnsOf(panel), width_,
-                      to + panel * panel_bytes + tap * (panel_bytes / taps));
+                      to + panel * panel_bytes + tap * (panel_bytes / taps), routines_);
           }
         }
       });
@@ -147,8 +147,8 @@ class Product {
         } else {
           PackPanel({reinterpret_cast<const std::byte*>(product.x.data), 4, p.x.row_stride,
                      p.x.column_stride},
-                    span.rows, product.depth, x_block_stride(),
-                    reinterpret_cast<std::byte*>(block));
+                    span.rows, product.depth, x_block_stride(), reinterpret_cast<std::byte*>(block),
+                    routines_);
         }
         product.x = {block, x_block_stride(), 1};
       }
@@ -163,7 +163,7 @@ class Product {
                                                              : nullptr;
         } else {
           PackPanel(MatrixOfY(buffers[slots.y], span.matrix).From(start, column), product.depth,
-                    product.columns, width_, own_panel);
+                    product.columns, width_, own_panel, routines_);
         }
         Epilogue epilogue;
         if (end == p.depth) {

@@ -6,7 +6,7 @@
 #include "frit/backends/gemm/activation.h"
 #include "frit/ir/target.h"
 
-// The inner loops of Frit's own GEMM and Winograd kernels, compiled once for each instruction set.
+// The inner loops of Frit's own library kernels, compiled once for each instruction set.
 // A panel is a strip of `panel_width` columns of the right-hand factor, stored row after row.
 namespace frit::cpu::packed {
 
@@ -61,11 +61,37 @@ struct WinogradTile {
   int64_t width = 0;
 };
 
+// One block of keys in a softmax for each column. The scores and the results are panels.
+struct SoftmaxBlock {
+  float* scores = nullptr;
+  int64_t keys = 0;
+  int64_t queries = 0;
+  // As in `gemm::Attention`. The masks may be null.
+  float scale = 1;
+  Strided<const float> fill;
+  Strided<const float> bias;
+  // For each query, over the blocks so far: the largest score, and the sum of exp(score - largest).
+  float* largest = nullptr;
+  float* sum = nullptr;
+  // What those blocks' weights have added up to.
+  float* results = nullptr;
+  int64_t result_rows = 0;
+};
+
 struct Routines {
+  int64_t lanes;
   int64_t panel_width;
   // How much of the depth to take at once, so that a panel stays in the cache that feeds the loop.
   int64_t depth_block;
   void (*multiply)(const PanelProduct&);
+  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
+                    float* to, int64_t to_stride);
+  // False for NaN.
+  bool (*is_within)(Strided<const float>, int64_t rows, int64_t columns, float low, float high);
+  // Turns the scores into weights, and rescales the results to the new largest score.
+  void (*add_to_softmax)(const SoftmaxBlock&);
+  // Divides the results by the sums, or by `least_sum` if that is more.
+  void (*finish_softmax)(const SoftmaxBlock&, int64_t result_rows, float least_sum);
   // Each of `channels` groups of 9 panel rows becomes one row of each point's panel.
   void (*transform_weights)(int size, const float* taps, int64_t channels, float* panels);
   void (*transform_input)(const WinogradTile&, const float* image);

@@ -191,6 +191,104 @@ void Multiply(const PanelProduct& product) {
   product.panel_is_f16 ? MultiplyPanel<uint16_t>(product) : MultiplyPanel<float>(product);
 }
 
+// ---- Copies and scans ----
+
+void Transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride) {
+  const auto square = [&](int64_t top, int64_t left, int64_t height,
+                          int64_t width) __attribute__((always_inline)) {
+    Vector lines[kLanes];
+    FRIT_UNROLL for (int row = 0; row < kLanes; ++row) {
+      lines[row] =
+          row < height ? Load(from + (top + row) * from_stride + left, 1, width) : Vector{};
+    }
+    TransposeInPlace(lines);
+    FRIT_UNROLL for (int column = 0; column < kLanes; ++column) {
+      if (column < width) Store(lines[column], to + (left + column) * to_stride + top, 1, height);
+    }
+  };
+  for (int64_t top = 0; top < rows; top += kLanes) {
+    for (int64_t left = 0; left < columns; left += kLanes) {
+      const bool is_whole = top + kLanes <= rows && left + kLanes <= columns;
+      is_whole ? square(top, left, kLanes, kLanes) : square(top, left, rows - top, columns - left);
+    }
+  }
+}
+
+bool IsWithin(Strided<const float> matrix, int64_t rows, int64_t columns, float low, float high) {
+  const auto holds = [&](float x) { return x >= low && x <= high; };
+  // This settles most scans of a mask.
+  if (!holds(*At(matrix, 0, columns - 1))) return false;
+  if (matrix.row_stride == 0) rows = 1;
+  if (matrix.column_stride == 0) columns = 1;
+  const int64_t whole = matrix.column_stride == 1 ? columns / kLanes * kLanes : 0;
+  IntVector differences{};
+  bool is_within = true;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < whole; column += kLanes) {
+      // Unlike `Clamp`, this changes a NaN.
+      const Vector x = Load(At(matrix, row, 0) + column);
+      const Vector raised = x >= low ? x : Splat(low);
+      differences |= __builtin_bit_cast(IntVector, raised <= high ? raised : Splat(high)) ^
+                     __builtin_bit_cast(IntVector, x);
+    }
+    for (int64_t column = whole; column < columns; ++column) {
+      is_within &= holds(*At(matrix, row, column));
+    }
+  }
+  int32_t any = 0;
+  FRIT_UNROLL for (int lane = 0; lane < kLanes; ++lane) any |= differences[lane];
+  return is_within && any == 0;
+}
+
+// ---- Softmax ----
+
+void AddToSoftmax(const SoftmaxBlock& given) {
+  const SoftmaxBlock block = given;
+  for (int64_t query = 0; query < block.queries; query += kLanes) {
+    float* const scores = block.scores + query;
+    const auto mask = [&](const Strided<const float>& of, int64_t key) {
+      return Load(At(of, key, query), of.column_stride, block.queries - query);
+    };
+    // A NaN never becomes the largest, but its own weight is NaN.
+    Vector largest = Load(block.largest + query);
+    for (int64_t key = 0; key < block.keys; ++key) {
+      Vector score = Load(scores + key * kPanelWidth) * block.scale;
+      if (block.fill.data) {
+        const Vector fill = mask(block.fill, key);
+        score = fill == 0.f ? score : fill;
+      }
+      if (block.bias.data) score += mask(block.bias, key);
+      Store(score, scores + key * kPanelWidth);
+      largest = score > largest ? score : largest;
+    }
+    const Vector shrink = Exp(Load(block.largest + query) - largest);
+    Vector sum{};
+    for (int64_t key = 0; key < block.keys; ++key) {
+      const Vector weight = Exp(Load(scores + key * kPanelWidth) - largest);
+      Store(weight, scores + key * kPanelWidth);
+      sum += weight;
+    }
+    Store(largest, block.largest + query);
+    Store(Load(block.sum + query) * shrink + sum, block.sum + query);
+    for (int64_t row = 0; row < block.result_rows; ++row) {
+      float* const result = block.results + row * kPanelWidth + query;
+      Store(Load(result) * shrink, result);
+    }
+  }
+}
+
+void FinishSoftmax(const SoftmaxBlock& block, int64_t result_rows, float least_sum) {
+  for (int64_t query = 0; query < block.queries; query += kLanes) {
+    const Vector sum = Load(block.sum + query);
+    const Vector factor = 1.f / (least_sum > sum ? Splat(least_sum) : sum);
+    for (int64_t row = 0; row < result_rows; ++row) {
+      float* const result = block.results + row * kPanelWidth + query;
+      Store(Load(result) * factor, result);
+    }
+  }
+}
+
 // ---- Winograd's transforms, each along one axis ----
 
 // Interpolates at 0, 1, -1 and infinity.
@@ -332,9 +430,14 @@ bool TransformOutput(const WinogradTile tile, const Epilogue& epilogue) {
 
 extern const Routines FRIT_ROUTINES;
 constinit const Routines FRIT_ROUTINES = {
+    .lanes = kLanes,
     .panel_width = kPanelWidth,
     .depth_block = kLanes == 8 ? 256 : 384,
     .multiply = Multiply,
+    .transpose = Transpose,
+    .is_within = IsWithin,
+    .add_to_softmax = AddToSoftmax,
+    .finish_softmax = FinishSoftmax,
     .transform_weights =
         [](int size, const float* taps, int64_t channels, float* panels) {
           (size == 2 ? TransformWeights<TwoOutputs> : TransformWeights<FourOutputs>)(taps, channels,

@@ -113,7 +113,7 @@ class ImageKernel : public runtime::Kernel {
       for (int64_t tap = 0; tap < std::ssize(links_); ++tap) {
         if (links_[tap].empty()) continue;
         const MatrixBytes weights{launch.buffers[1] + tap * 4, 4, from_stride_, to_stride_};
-        PackPanel(weights.From(start, first), depth, columns, width, Bytes(panel));
+        PackPanel(weights.From(start, first), depth, columns, width, Bytes(panel), routines_);
         for (const Link& link : links_[tap]) {
           const float* pixel = Floats(launch.buffers[0]) + link.from * from_.channels;
           routines_.multiply({.x = {pixel + start, from_.stride(), 1},
@@ -170,7 +170,7 @@ class FilterKernel : public runtime::Kernel {
       const int64_t start = y_.stride() * task / tasks_;
       PackPanel(MatrixBytes{launch.buffers[0], 4, 1, y_.stride()}.From(start, 0),
                 y_.stride() * (task + 1) / tasks_ - start, batch_, batch_,
-                Bytes(grad + start * batch_));
+                Bytes(grad + start * batch_), routines_);
     });
     launch.pool.ParallelFor(tasks_, [&](int task) {
       float* const scratch = Floats(launch.scratch) + task * task_floats();
@@ -197,7 +197,7 @@ class FilterKernel : public runtime::Kernel {
     const MatrixBytes images{launch.buffers[1], 4, x_.stride(), 1};
     for (int64_t pixel = 0; pixel < x_.pixels; ++pixel) {
       PackPanel(images.From(0, pixel * x_.channels + first), batch_, columns, width,
-                Bytes(panels + pixel * batch_ * width));
+                Bytes(panels + pixel * batch_ * width), routines_);
     }
     for (int64_t start = 0; start < y_.channels; start += kBlockRows) {
       const int64_t rows = std::min(kBlockRows, y_.channels - start);
@@ -221,8 +221,8 @@ class FilterKernel : public runtime::Kernel {
         }
       }
       for (int64_t row = 0; row < rows; ++row) {
-        PackPanel({Bytes(sums + row * width), 4, 1, tap_floats()}, columns, taps, taps,
-                  result(row));
+        PackPanel({Bytes(sums + row * width), 4, 1, tap_floats()}, columns, taps, taps, result(row),
+                  routines_);
       }
     }
   }

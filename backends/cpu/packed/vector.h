@@ -2,6 +2,8 @@
 
 #include <immintrin.h>
 
+#include <utility>
+
 #include "frit/backends/cpu/packed/routines.h"
 
 // For simd_routines.cc alone. Everything is static and calls no inline function of another header,
@@ -13,7 +15,7 @@ using Vector = float __attribute__((vector_size(4 * kLanes), aligned(4)));
 using IntVector = int32_t __attribute__((vector_size(4 * kLanes)));
 
 #define FRIT_INLINE [[gnu::always_inline]] static inline
-#define FRIT_UNROLL _Pragma("GCC unroll 8")
+#define FRIT_UNROLL _Pragma("GCC unroll 16")
 
 FRIT_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
 FRIT_INLINE Vector Splat(float x) { return x - Vector{}; }
@@ -84,6 +86,25 @@ FRIT_INLINE Vector Load(const float* from, int64_t stride, int64_t count) {
 
 FRIT_INLINE void Store(Vector x, float* to, int64_t stride, int64_t count) {
   stride == 1 && count >= kLanes ? Store(x, to) : Scatter(x, to, stride, Least(count, kLanes));
+}
+
+// Alternates the lanes of `a` and `b`, from lane `kFirst` of each on.
+template <int kFirst, size_t... kLane>
+FRIT_INLINE Vector Interleave(Vector a, Vector b, std::index_sequence<kLane...>) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanes)...);
+}
+
+FRIT_INLINE void TransposeInPlace(Vector (&lines)[kLanes]) {
+  constexpr auto kEachLane = std::make_index_sequence<kLanes>();
+  constexpr int kHalf = kLanes / 2;
+  FRIT_UNROLL for (int round = 0; 1 << round < kLanes; ++round) {
+    Vector next[kLanes];
+    FRIT_UNROLL for (int64_t line = 0; line < kHalf; ++line) {
+      next[2 * line] = Interleave<0>(lines[line], lines[line + kHalf], kEachLane);
+      next[2 * line + 1] = Interleave<kHalf>(lines[line], lines[line + kHalf], kEachLane);
+    }
+    FRIT_UNROLL for (int line = 0; line < kLanes; ++line) lines[line] = next[line];
+  }
 }
 
 // Keeps NaN.

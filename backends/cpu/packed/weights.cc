@@ -1,7 +1,5 @@
 #include "frit/backends/cpu/packed/weights.h"
 
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <cstring>
 #include <mutex>
@@ -22,26 +20,6 @@ void CopyElements(const MatrixBytes& from, int64_t rows, int64_t columns, int64_
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
       to[row * width + column] = data[row * row_stride + column * column_stride];
-    }
-  }
-}
-
-// `rows` and `columns` are multiples of 4.
-void TransposeFloats(const float* from, int64_t column_stride, int64_t rows, int64_t columns,
-                     int64_t width, float* to) {
-  for (int64_t row = 0; row < rows; row += 4) {
-    for (int64_t column = 0; column < columns; column += 4) {
-      const float* corner = from + column * column_stride + row;
-      __m128 a = _mm_loadu_ps(corner);
-      __m128 b = _mm_loadu_ps(corner + column_stride);
-      __m128 c = _mm_loadu_ps(corner + 2 * column_stride);
-      __m128 d = _mm_loadu_ps(corner + 3 * column_stride);
-      _MM_TRANSPOSE4_PS(a, b, c, d);
-      float* line = to + row * width + column;
-      _mm_storeu_ps(line, a);
-      _mm_storeu_ps(line + width, b);
-      _mm_storeu_ps(line + 2 * width, c);
-      _mm_storeu_ps(line + 3 * width, d);
     }
   }
 }
@@ -91,8 +69,8 @@ Tensor PackOnce(Value weight, const hlir::Packing& packing, const hlir::BuildOpt
   });
 }
 
-void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width,
-               std::byte* to) {
+void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width, std::byte* to,
+               const Routines& routines) {
   const int64_t row_bytes = width * from.element_bytes;
   if (columns < width) std::memset(to, 0, rows * row_bytes);
   if (from.column_stride == 1) {
@@ -106,14 +84,11 @@ void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t w
     }
   } else if (from.element_bytes == 2) {
     CopyElements(from, rows, columns, width, reinterpret_cast<uint16_t*>(to));
+  } else if (from.row_stride == 1) {
+    routines.transpose(reinterpret_cast<const float*>(from.data), from.column_stride, columns, rows,
+                       reinterpret_cast<float*>(to), width);
   } else {
-    auto* floats = reinterpret_cast<float*>(to);
-    const int64_t top = from.row_stride == 1 ? rows / 4 * 4 : 0;
-    const int64_t left = columns / 4 * 4;
-    TransposeFloats(reinterpret_cast<const float*>(from.data), from.column_stride, top, left, width,
-                    floats);
-    CopyElements(from.From(0, left), top, columns - left, width, floats + left);
-    CopyElements(from.From(top, 0), rows - top, columns, width, floats + top * width);
+    CopyElements(from, rows, columns, width, reinterpret_cast<float*>(to));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "absl/functional/function_ref.h"
+#include "frit/backends/cpu/packed/routines.h"
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"
 
@@ -30,7 +31,7 @@ struct MatrixBytes {
 };
 
 // Copies a corner of `from` into rows of `width` elements, and pads them with zeros.
-void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width,
-               std::byte* to);
+void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t width, std::byte* to,
+               const Routines& routines);
 
 }  // namespace frit::cpu::packed

@@ -170,7 +170,7 @@ Tensor PackWeights(Value weight, int tile_size, const Routines& routines,
       for (int64_t panel = panels * task / tasks; panel < panels * (task + 1) / tasks; ++panel) {
         PackPanel(matrix.From(0, panel * width), inputs * 9,
                   std::min(width, outputs - panel * width), width,
-                  reinterpret_cast<std::byte*>(own));
+                  reinterpret_cast<std::byte*>(own), routines);
         routines.transform_weights(tile_size, own, inputs,
                                    reinterpret_cast<float*>(to) + panel * panel_floats);
       }

@@ -26,10 +26,7 @@ const bool kRegistered = [] {
   std::string schema = absl::StrCat(kFusedAttention,
                                     "(Tensor query, Tensor key, Tensor value, Tensor? bias=None, "
                                     "float scale=1, bool is_causal=False");
-  for (const std::string& name : kOperandNames) {
-    absl::StrAppend(&schema, ", int[] ", name, "_shape=[], int[] ", name, "_strides=[], int ", name,
-                    "_offset=0");
-  }
+  for (const std::string& name : kOperandNames) schema += gemm::ViewParameters(name);
   return RegisterOp({.schema = schema + ")", .decompose = Decompose});
 }();
 

@@ -1,0 +1,273 @@
+// Finds attention in its written-out form: a GEMM, masks, a softmax and a second GEMM.
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "frit/backends/gemm/attention.h"
+#include "frit/backends/gemm/rewriting.h"
+#include "frit/hlir/external_api_registry.h"
+
+namespace frit::gemm {
+namespace {
+
+constexpr size_t kMaxMasks = 4;
+
+bool IsPlainGemm(const Op* op) {
+  if (op == nullptr || !IsGemm(*op)) return false;
+  const Gemm gemm = GemmOf(*op);
+  return !gemm.x.view && !gemm.y.view && gemm.activation.kind == Activation::kNone &&
+         gemm.y.value.dtype() == op->result().dtype() && op->result().num_elements() > 0;
+}
+
+// A softmax along the last axis, with the guard that exporters put after it.
+struct Weights {
+  const Op* softmax = nullptr;
+  // What makes the softmax's operand, but for reshapes, if nothing else reads that.
+  const Op* scores = nullptr;
+  bool masked_rows_give_zeros = false;
+  bool nan_rows_give_zeros = false;
+};
+
+bool IsFillOf(Value value, double number) {
+  const std::optional<Scalar> fill = FillValueOf(value);
+  return fill && fill->AsDouble() == number;
+}
+
+// Whether `condition` is ~any(~(scores == -inf)) along each row.
+bool FindsMaskedRows(Value condition, Value scores) {
+  for (std::string_view name : {"bitwise_not", "reduce_max", "bitwise_not"}) {
+    const Op* op = condition.ProducerIf(name);
+    if (op == nullptr ||
+        (name == "reduce_max" &&
+         (!(*op)["keep_dims"].boolean() || (*op)["axes"].ints() != Ints{scores.rank() - 1}))) {
+      return false;
+    }
+    condition = op->operand(0);
+  }
+  const Op* equal = condition.ProducerIf("equal");
+  return equal != nullptr && equal->operand(0) == scores && condition.shape() == scores.shape() &&
+         IsFillOf(equal->operand(1), -INFINITY);
+}
+
+std::optional<Weights> FindWeights(Value value) {
+  const Op* guard = ExclusiveProducer(value);
+  const bool is_guarded = guard != nullptr && guard->Is(kSelect) && IsFillOf(guard->operand(1), 0);
+  const Op* softmax = is_guarded ? guard->operand(2).producer() : guard;
+  if (softmax == nullptr || !softmax->Is("softmax") || softmax->result().rank() < 2 ||
+      (*softmax)["axes"].ints() != Ints{softmax->result().rank() - 1} ||
+      softmax->result().type() != guard->result().type()) {
+    return std::nullopt;
+  }
+  const Value scores = softmax->operand(0);
+  const Value result = softmax->result();
+  Weights weights{softmax, ExclusiveProducer(scores),
+                  (*softmax)["masked_rows_give_zeros"].boolean()};
+  if (!is_guarded) return weights;
+  const Op* is_nan = guard->operand(0).ProducerIf("not_equal");
+  if (is_nan != nullptr && is_nan->operands() == Values{result, result} && result.num_uses() == 3) {
+    weights.nan_rows_give_zeros = true;
+  } else if (FindsMaskedRows(guard->operand(0), scores) && result.num_uses() == 1 &&
+             scores.num_uses() == 2) {
+    const Op* reshape = scores.ProducerIf(kReshape);
+    weights.scores =
+        reshape != nullptr ? ExclusiveProducer(reshape->operand(0)) : scores.producer();
+    weights.masked_rows_give_zeros = true;
+  } else {
+    return std::nullopt;
+  }
+  return weights;
+}
+
+// An add or a select on the scores.
+struct Mask {
+  const Op* op;
+  // Which operand the scores are.
+  int side;
+};
+
+// Collects the masks between the scores and their GEMM, outermost first, and returns that GEMM.
+const Op* FindScores(const Op* op, std::vector<Mask>& masks) {
+  if (op == nullptr || IsGemm(*op)) return op;
+  if ((!op->Is(kAdd) && !op->Is(kSelect)) || masks.size() == kMaxMasks) return nullptr;
+  const int first = op->Is(kSelect) ? 1 : 0;
+  for (int side : {first, first + 1}) {
+    if (op->operand(side).type() != op->result().type()) continue;
+    masks.push_back({op, side});
+    if (const Op* found = FindScores(ExclusiveProducer(op->operand(side)), masks)) return found;
+    masks.pop_back();
+  }
+  return nullptr;
+}
+
+// The axes before the scores' last two, cut wherever a reshape on the way cuts them. A key that
+// several heads share, or a mask that is added in another shape, then has strides along each.
+class BatchAxes {
+ public:
+  explicit BatchAxes(int64_t matrices) : cuts_{1, matrices} {}
+
+  void CutAs(const Shape& shape) {
+    int64_t cut = 1;
+    for (int64_t size : shape) {
+      const auto above = cuts_.upper_bound(cut *= size);
+      if (above != cuts_.end() && *above % cut == 0 && cut % *std::prev(above) == 0) {
+        cuts_.insert(cut);
+      }
+    }
+  }
+
+  Shape With(int64_t rows, int64_t columns) const {
+    Shape shape;
+    for (auto cut = std::next(cuts_.begin()); cut != cuts_.end(); ++cut) {
+      shape.push_back(*cut / *std::prev(cut));
+    }
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  }
+
+ private:
+  // Each is the number of elements in the axes before it, and divides the next.
+  std::set<int64_t> cuts_;
+};
+
+Value SwapLastTwo(Value x) { return SwapAxes(x, x.rank() - 2, x.rank() - 1); }
+
+class Match {
+ public:
+  Match(const Op& scores, std::vector<Mask> masks, const Weights& weights, const Op& mix)
+      : scores_(scores),
+        masks_(std::move(masks)),
+        softmax_(*weights.softmax),
+        mix_(mix),
+        queries_(softmax_.result().size(-2)),
+        keys_(softmax_.result().size(-1)),
+        batch_(softmax_.result().num_elements() / queries_ / keys_),
+        attention_{.masked_rows_give_zeros = weights.masked_rows_give_zeros,
+                   .nan_rows_give_zeros = weights.nan_rows_give_zeros} {}
+
+  // Adds ops whether or not it succeeds.
+  std::optional<Attention> Build() {
+    const Gemm first = GemmOf(scores_);
+    const Gemm second = GemmOf(mix_);
+    View out = DenseView(mix_.result().shape());
+    if (!second.out_axes.empty()) out = Transposed(out, InversePermutation(second.out_axes));
+    const Shape& product = scores_.result().shape();
+    // Heads that share a key may be stacked as rows.
+    const auto stacks_queries = [&](const Shape& shape) { return shape.end()[-2] % queries_ == 0; };
+    if (!first.out_axes.empty() || second.x.transpose || second.bias || second.residual ||
+        second.alpha != 1 || product.back() != keys_ || second.x.value.size(-1) != keys_ ||
+        !stacks_queries(product) || !stacks_queries(out.shape) ||
+        NumElements(out.shape) / out.shape.back() * keys_ != softmax_.result().num_elements()) {
+      return std::nullopt;
+    }
+    for (const Shape& shape : {product, out.shape, softmax_.result().shape()}) batch_.CutAs(shape);
+    for (const Mask& mask : masks_) batch_.CutAs(mask.op->result().shape());
+    for (Value shared : {first.y.value, second.y.value}) {
+      if (const Op* reshape = shared.ProducerIf(kReshape))
+        batch_.CutAs(reshape->operand(0).shape());
+    }
+
+    const Value query = first.x.transpose ? SwapLastTwo(first.x.value) : first.x.value;
+    Shape each_query = product;
+    each_query.back() = query.size(-1);
+    attention_.factors = {
+        {{Reshape(BroadcastTo(query, each_query), batch_.With(queries_, query.size(-1)))},
+         {ByKey(first.y.value, !first.y.transpose, product)},
+         {ByKey(second.y.value, second.y.transpose, out.shape)}}};
+    attention_.scale = first.alpha;
+    const bool has_masks =
+        std::ranges::all_of(masks_, [&](const Mask& mask) { return Apply(mask); }) &&
+        (!first.bias || Add(first.beta == 1 ? first.bias : first.bias * first.beta, product)) &&
+        (!first.residual || Add(first.residual, product));
+    const std::optional<View> written = Reshaped(out, batch_.With(queries_, out.shape.back()));
+    if (!has_masks || !written) return std::nullopt;
+    Ints order = Iota(std::ssize(written->shape));
+    // An axis of one element has no stride, and may stay last.
+    std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) {
+      return written->shape[axis] == 1 && axis + 1 < std::ssize(order) ? INT64_MAX
+                                                                       : written->strides[axis];
+    });
+    if (!std::ranges::is_sorted(order)) attention_.out_axes = order;
+    return attention_;
+  }
+
+ private:
+  // The right factor of `product`, with a row for each key, once for each matrix of the batch.
+  Value ByKey(Value y, bool swaps, const Shape& product) const {
+    if (swaps) y = SwapLastTwo(y);
+    Shape repeated = product;
+    repeated.end()[-2] /= queries_;
+    repeated.back() = keys_;
+    repeated.push_back(y.size(-1));
+    if (NumElements(repeated) > y.num_elements()) {
+      Shape once = y.shape();
+      once.insert(once.end() - 2, 1);
+      y = BroadcastTo(Reshape(y, once), repeated);
+    }
+    return Reshape(y, batch_.With(keys_, y.size(-1)));
+  }
+
+  // `mask` broadcasts to `scores`, which is a reshape of the scores. Null if no strides do.
+  Value MaskByKey(Value mask, const Shape& scores) const {
+    mask = Unbroadcast(mask);
+    std::optional<Shape> shape = AddendShape(mask, scores, batch_.With(queries_, keys_));
+    if (!shape) return {};
+    while (shape->size() < 2) shape->insert(shape->begin(), 1);
+    return SwapLastTwo(Reshape(mask, *shape));
+  }
+
+  bool Add(Value addend, const Shape& scores) {
+    addend = MaskByKey(addend, scores);
+    if (!addend) return false;
+    if (attention_.fill) addend = Select(Equal(attention_.fill, 0), addend, 0);
+    attention_.bias = attention_.bias ? attention_.bias + addend : addend;
+    return true;
+  }
+
+  bool Apply(const Mask& mask) {
+    const Op& op = *mask.op;
+    if (op.Is(kAdd)) return Add(op.operand(1 - mask.side), op.result().shape());
+    const std::optional<Scalar> number = FillValueOf(op.operand(3 - mask.side));
+    const Value condition = MaskByKey(op.operand(0), op.result().shape());
+    if (!number || number->AsDouble() == 0 || !condition || attention_.fill) return false;
+    const Value kept = ScalarLike(op.result(), 0);
+    const Value masked = ScalarLike(op.result(), *number);
+    attention_.fill =
+        mask.side == 1 ? Select(condition, kept, masked) : Select(condition, masked, kept);
+    return true;
+  }
+
+  const Op& scores_;
+  const std::vector<Mask> masks_;
+  const Op& softmax_;
+  const Op& mix_;
+  const int64_t queries_;
+  const int64_t keys_;
+  BatchAxes batch_;
+  Attention attention_;
+};
+
+bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (!IsPlainGemm(&op)) return false;
+  const std::optional<Weights> weights = FindWeights(op.operand(0));
+  std::vector<Mask> masks;
+  const Op* scores = weights ? FindScores(weights->scores, masks) : nullptr;
+  if (!IsPlainGemm(scores) || scores->operand(0).num_elements() == 0) return false;
+
+  const Op* last_old = op.previous();
+  const std::optional<Attention> attention = Match(*scores, masks, *weights, op).Build();
+  Op* call = attention ? &Create(*attention) : nullptr;
+  if (call != nullptr && hlir::ExternalApiRegistry::Choose(*call, context.target.key)) {
+    rewriter.Replace(op, Reshape(call->result(), op.result().shape()));
+    return true;
+  }
+  while (op.previous() != last_old) op.previous()->Erase();
+  return false;
+}
+
+const bool kRegistered = RegisterRule(
+    "TileAttention", passes::PassKind::kProgram,
+    "Turns two GEMMs around a masked softmax into one call that never stores the scores.", Tile);
+
+}  // namespace
+}  // namespace frit::gemm

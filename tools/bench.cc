@@ -192,7 +192,7 @@ std::string Bench(const std::string& model_path) {
 Command BenchCommand() {
   return {.name = "bench",
           .summary = "Measures a model's compile time, run time, memory and kernels.",
-          .flags = WithBuildFlags({"seconds", "json", "trace", "train", "precision"}),
+          .flags = WithBuildFlags({"seconds", "json", "trace", "train"}),
           .run = Bench};
 }
 

@@ -28,7 +28,7 @@ DEFINE_string(pipeline, "inference", "The default pipeline to use: inference or 
 DEFINE_string(passes, "", "The passes to run in place of a pipeline, with ',' between them.");
 DEFINE_bool(train, false,
             "Takes the model's training step, with AdamW, through the training pipeline.");
-DEFINE_string(precision, "f32", "bf16 gives a training step's products bf16 operands.");
+DEFINE_string(precision, "f32", "bf16 gives matmuls and convolutions bf16 operands.");
 DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.");
 DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
 DEFINE_bool(kernel_cache, true,
@@ -46,6 +46,12 @@ namespace {
 
 bool IsCompiledFile(std::string_view path) { return absl::EndsWithIgnoreCase(path, ".fritx"); }
 
+// A training step has its precision already.
+bool RoundsInPipeline() {
+  return PrecisionFromFlags() == training::Precision::kBf16 &&
+         gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value != "training";
+}
+
 Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
 
 }  // namespace
@@ -53,8 +59,8 @@ Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
 void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
-  own.insert(own.end(),
-             {"inputs", "weights", "fetch", "target", "arch", "allow_tf32", "pipeline", "passes"});
+  own.insert(own.end(), {"inputs", "weights", "fetch", "target", "arch", "allow_tf32", "precision",
+                         "pipeline", "passes"});
   return own;
 }
 
@@ -91,7 +97,7 @@ Model LoadModel(const std::string& path) {
 
 Model LoadModelToRun(const std::string& path) {
   if (!IsCompiledFile(path)) return LoadModel(path);
-  for (std::string_view flag : WithModelFlags({"train", "precision", "dump_kernels"})) {
+  for (std::string_view flag : WithModelFlags({"train", "dump_kernels"})) {
     Require(flag == "inputs" || IsDefault(std::string(flag).c_str()), path,
             " is compiled already, so --", flag, " cannot change it");
   }
@@ -131,9 +137,6 @@ std::shared_ptr<runtime::ThreadPool> PoolFromFlags() {
 passes::OptimizeOptions PassesFromFlags() {
   if (FLAGS_train)
     gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
-  Require(IsDefault("precision") ||
-              gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training",
-          "--precision needs --train");
   Require(FLAGS_pipeline == "inference" || FLAGS_pipeline == "training",
           "--pipeline must be inference or training, not '", FLAGS_pipeline, "'");
   const Strings names = SplitList(FLAGS_passes);
@@ -142,7 +145,11 @@ passes::OptimizeOptions PassesFromFlags() {
     Require(names.empty() || IsDefault(flag), "--", flag,
             " changes a default pipeline, so it cannot go with --passes");
   }
-  const passes::PipelineOptions pipeline = OrThrow(passes::PipelineOptionsFromFlags());
+  passes::PipelineOptions pipeline = OrThrow(passes::PipelineOptionsFromFlags());
+  if (RoundsInPipeline()) {
+    Require(names.empty(), "--precision changes a default pipeline, so it cannot go with --passes");
+    pipeline.enable_passes += ",MixedPrecision";
+  }
   passes::OptimizeOptions options =
       names.empty() && FLAGS_pipeline == "inference"
           ? passes::DefaultInferenceOptimizeOptions(TargetFromFlags(), pipeline)
@@ -158,7 +165,7 @@ CompileOptions CompileOptionsFromFlags() {
                          .optimize = PassesFromFlags(),
                          .allow_tf32 = FLAGS_allow_tf32,
                          .cache_dir = FLAGS_kernel_cache ? DefaultCacheDir() : ""};
-  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() ||
+  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() || RoundsInPipeline() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
   if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes) {
     options.optimize.reset();

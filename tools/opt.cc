@@ -46,7 +46,7 @@ std::string Opt(const std::string& model_path) {
 Command OptCommand() {
   return {.name = "opt",
           .summary = "Runs passes on a model and prints the resulting text IR.",
-          .flags = WithModelFlags({"output", "train", "precision"}),
+          .flags = WithModelFlags({"output", "train"}),
           .run = Opt};
 }
 

@@ -32,7 +32,8 @@ Strings CheckCommandLine() {
   Strings words = {"/proc/self/exe", "check"};
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
-  const Strings spent = {"inputs", "weights", "fetch", "output", "train", "precision"};
+  Strings spent = {"inputs", "weights", "fetch", "output", "train"};
+  if (!IsDefault("train")) spent.emplace_back("precision");
   for (const gflags::CommandLineFlagInfo& flag : flags) {
     if (!flag.is_default && std::ranges::count(spent, flag.name) == 0) {
       words.push_back(absl::StrCat("--", flag.name, "=", flag.current_value));
@@ -150,7 +151,7 @@ std::string Reduce(const std::string& model_path) {
 Command ReduceCommand() {
   return {.name = "reduce",
           .summary = "Shrinks a model that fails `frit check`, or a script, to a few lines.",
-          .flags = WithBuildFlags({"output", "script", "rtol", "atol", "train", "precision"}),
+          .flags = WithBuildFlags({"output", "script", "rtol", "atol", "train"}),
           .run = Reduce};
 }
 

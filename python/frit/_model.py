@@ -12,7 +12,7 @@ import numpy
 
 from frit import _arrays, _cache, _native, _source, _warnings
 from frit._native import Error
-from frit._options import Names, Options, split
+from frit._options import Names, Options, passes_for, split
 from frit._signature import Signature, Values
 from frit._source import ModelLike, OpenFile, Path, Source, Weights
 
@@ -184,6 +184,7 @@ def compile(
     *,
     arch: str = "",
     threads: int = 0,
+    precision: str = "f32",
     allow_tf32: bool = False,
     kernel_cache: bool = True,
     weights: Weights = None,
@@ -199,7 +200,8 @@ def compile(
     `cache_size` most recent. The other options are those of the `frit` command.
     """
     options = Options(target, arch, threads, allow_tf32, kernel_cache)
-    options = options.with_passes(passes, enable_passes, disable_passes)
+    enabled = split(enable_passes) + passes_for(precision)
+    options = options.with_passes(passes, enabled, disable_passes)
     # A wrong target or pass should not wait for the first call.
     _native.pipeline(options)
     fetch = split(fetch)

@@ -31,7 +31,7 @@ class Options:
     def with_passes(self, passes: Names | None, enable: Names, disable: Names) -> "Options":
         enable, disable = ",".join(split(enable)), ",".join(split(disable))
         if passes is not None and (enable or disable):
-            raise Error("enable_passes and disable_passes cannot go with passes")
+            raise Error("precision, enable_passes and disable_passes cannot go with passes")
         names = None if passes is None else split(passes)
         return dataclasses.replace(self, passes=names, enable_passes=enable, disable_passes=disable)
 
@@ -41,6 +41,16 @@ def split(names: Names) -> tuple[str, ...]:
     if isinstance(names, str):
         return tuple(name.strip() for name in names.split(",") if name.strip())
     return tuple(names)
+
+
+def check_precision(precision: str) -> None:
+    if precision not in ("f32", "bf16"):
+        raise Error(f"precision must be 'f32' or 'bf16', not {precision!r}")
+
+
+def passes_for(precision: str) -> tuple[str, ...]:
+    check_precision(precision)
+    return ("MixedPrecision",) if precision == "bf16" else ()
 
 
 def is_training(pipeline: str) -> bool:

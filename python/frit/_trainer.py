@@ -10,7 +10,7 @@ from typing import Any
 from frit import _arrays, _cache, _native
 from frit._model import check_present
 from frit._native import Error
-from frit._options import Names, Options, split
+from frit._options import Names, Options, check_precision, split
 from frit._source import ModelLike, Path, Source, Weights
 
 _STATE_PREFIX = "optimizer/"
@@ -83,8 +83,7 @@ class Trainer:
                 raise Error(f"the optimizer {optimizer} does not take {name}")
         if betas is not None and len(betas) != 2:
             raise Error(f"betas must be two numbers, not {betas!r}")
-        if precision not in ("f32", "bf16"):
-            raise Error(f"precision must be 'f32' or 'bf16', not {precision!r}")
+        check_precision(precision)
         if weights is not None and resume is not None:
             raise Error("a checkpoint holds the weights, so weights cannot go with resume")
         self.lr = lr

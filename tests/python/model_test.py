@@ -207,6 +207,16 @@ def test_a_saved_model_loads(tmp_path):
     torch.testing.assert_close(frit.load(tmp_path / "m.fritx")(x), linear(x))
 
 
+def test_bf16_rounds_the_products():
+    linear, x = torch.nn.Linear(64, 32).requires_grad_(False), torch.randn(8, 64)
+    program = torch.export.export(linear, (x,))
+    backend = torch.compile(linear, backend="frit", options={"precision": "bf16"})
+    for compiled in (frit.compile(program, precision="bf16"), backend):
+        assert 1e-4 < (compiled(x) - linear(x)).abs().max() < 0.05
+    with pytest.raises(frit.Error, match="must be 'f32' or 'bf16'"):
+        frit.compile(program, precision="f16")
+
+
 def test_the_ir_and_the_passes_are_reachable():
     program = exported(torch.relu, torch.ones(3))
     assert "aten.relu.default" in frit.ir(program, passes=[])

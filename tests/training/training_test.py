@@ -191,7 +191,16 @@ def test_bench_and_opt_take_the_step(setups):
     model = setups("convolutional").exported.path
     assert "convolution_gradient" in harness.frit("bench", model, "--train", "--seconds=0").stdout
     assert "optimizer/exp_avg/net.0.weight" in harness.frit("opt", model, "--train").stdout
-    assert "--precision needs --train" in harness.frit("opt", model, "--precision=bf16").stderr
+
+
+def test_inference_takes_a_precision_too(setups):
+    model = setups("convolutional").exported.path
+    assert "bf16[" in harness.frit("opt", model, "--precision=bf16").stdout
+    assert "bf16[" not in harness.frit("opt", model).stdout
+    checked = harness.frit("check", model, "--precision=bf16")
+    assert checked.returncode == 0, checked.stderr
+    refused = harness.frit("opt", model, "--precision=bf16", "--passes=Decomposer")
+    assert "cannot go with --passes" in refused.stderr
 
 
 def grouped(module):

@@ -86,7 +86,7 @@ std::string Report(const std::string& model_path) {
 Command ReportCommand() {
   return {.name = "report",
           .summary = "Writes a page of a model's passes, fusion groups, kernel times and memory.",
-          .flags = WithBuildFlags({"output", "train", "precision"}),
+          .flags = WithBuildFlags({"output", "train"}),
           .run = Report};
 }
 

@@ -11,7 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 
 from frit import _native
 from frit._native import Error
-from frit._options import Options
+from frit._options import Options, passes_for
 from frit._torch.decompositions import decompositions
 from frit._torch.partition import compile_regions
 
@@ -22,6 +22,7 @@ class _Settings:
     arch: str = ""
     # Zero means PyTorch's own number.
     threads: int = 0
+    precision: str = "f32"
     allow_tf32: bool = False
     strict: bool = False
     freeze: bool = False
@@ -41,7 +42,7 @@ def _compile(
     threads = settings.threads or torch.get_num_threads()
     options = Options(
         settings.target, settings.arch, threads, settings.allow_tf32, is_training=is_training
-    )
+    ).with_passes(None, passes_for(settings.precision), ())
     _native.pipeline(options)
     frozen = set()
     if settings.freeze and not is_training:

@@ -52,7 +52,8 @@ OptimizeOptions NamedPassesOptimizeOptions(const Strings& names, const Target& t
 Strings DefaultOpFusionPasses();
 
 // Makes `fetch_ids` the outputs (none keeps them), and runs the program passes and then the graph
-// passes. Where those leave ops in no group, BuildNonFusedGroupsPass follows.
+// passes. Where those leave ops in no group, BuildNonFusedGroupsPass follows. No `names` mean the
+// default training pipeline.
 absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,
                                      const Target& target, const OptimizeOptions& options);
 absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,

@@ -111,6 +111,8 @@ void EnableAndDisable(const PipelineOptions& options, Strings& passes) {
     passes.insert(std::ranges::find_first_of(passes, followers), name);
   }
   for (const std::string& name : SplitNames(options.disable_passes, ',')) {
+    Require(!Has(SplitNames(options.enable_passes, ','), name), "the pass ", name,
+            " is both enabled and disabled");
     std::erase(passes, GetPass(name).name);
   }
 }

@@ -51,6 +51,13 @@ Tensors EvaluateOn(const Op& op, const Tensors& operands) {
   return EvaluateOp(Recreate(op, scratch.body().inputs(), scratch), operands, state);
 }
 
+Tensor EvaluateConstant(Value value) {
+  Tensors operands;
+  for (Value operand : value.producer()->operands()) operands.push_back(EvaluateConstant(operand));
+  EvaluationState state;
+  return EvaluateOp(*value.producer(), operands, state)[value.index()];
+}
+
 bool IsElementwisePrimitive(const Op& op) {
   return op.Has(kElementwise) && !op.def().is_composite() && !op.is_custom_call();
 }

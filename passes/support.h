@@ -25,6 +25,8 @@ void Forward(Op& op, Values values, Rewriter& rewriter);
 Op& Recreate(const Op& op, const Values& operands, Module& module);
 // What `op` gives for operands whose shapes may differ from its own operands'.
 Tensors EvaluateOn(const Op& op, const Tensors& operands);
+// For a value that a few ops make from data alone.
+Tensor EvaluateConstant(Value value);
 
 // Whether the op is an elementwise primitive, and not a custom call.
 bool IsElementwisePrimitive(const Op& op);

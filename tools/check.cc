@@ -17,19 +17,17 @@ namespace frit::tools {
 namespace {
 
 std::string ErrorTable(std::vector<Approximation> found) {
-  if (found.empty()) return "";
   std::map<std::string, double> outputs;
   std::ranges::stable_sort(found, [](const Approximation& a, const Approximation& b) {
     return !a.is_output && (b.is_output || a.error > b.error);
   });
-  std::string text =
-      "Quantisation error of each op on exact operands, as a fraction of its largest f32 value:\n";
+  std::string text = found[0].is_output ? "" : "Quantisation error of each op on exact operands:\n";
   for (const auto& [what, error, is_output] : found) {
     // The last lossy pass has the total.
     if (is_output) outputs[what] = error;
     if (!is_output) absl::StrAppendFormat(&text, "  %.2e  %s\n", error, what);
   }
-  text += "And of the whole model:\n";
+  text += "Error of the whole model, as a fraction of each output's largest f32 value:\n";
   for (const auto& [what, error] : outputs)
     absl::StrAppendFormat(&text, "  %.2e  %s\n", error, what);
   return text;
@@ -48,8 +46,10 @@ std::string Check(const std::string& model_path) {
   if (!IsDefault("rtol")) options.check->rtol = FLAGS_rtol;
   if (!IsDefault("atol")) options.check->atol = FLAGS_atol;
   OrThrow(Compile(std::move(model.program), options));
+  if (found.empty()) return "Every pass and every kernel agrees with the reference interpreter.\n";
   return ErrorTable(std::move(found)) +
-         "Every pass and every kernel agrees with the reference interpreter.\n";
+         "Those errors are by design, and only --rtol or --atol limits them. Every other pass and "
+         "every kernel agrees with the reference interpreter.\n";
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ std::string Check(const std::string& model_path) {
 Command CheckCommand() {
   return {.name = "check",
           .summary = "Names the first pass or kernel that changes a model's results.",
-          .flags = WithBuildFlags({"rtol", "atol"}),
+          .flags = WithBuildFlags({"rtol", "atol", "train"}),
           .run = Check};
 }
 

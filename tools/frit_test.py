@@ -121,6 +121,7 @@ def test_a_compiled_file_is_refused_if_it_has_changed():
         ("run other.fritx", "not a file that `frit compile` wrote"),
         ("run cut.fritx", "cut.fritx: the file is truncated"),
         ("run m.fritx --fetch=rows", "--fetch cannot change it"),
+        ("run m.fritx --enable_passes=MixedPrecision", "--enable_passes cannot change it"),
         ("opt m.fritx", "only run, bench and compile"),
         ("compile m.frit", "needs --output"),
     ]:

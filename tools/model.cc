@@ -97,9 +97,15 @@ Model LoadModel(const std::string& path) {
 
 Model LoadModelToRun(const std::string& path) {
   if (!IsCompiledFile(path)) return LoadModel(path);
-  for (std::string_view flag : WithModelFlags({"train", "dump_kernels"})) {
-    Require(flag == "inputs" || IsDefault(std::string(flag).c_str()), path,
-            " is compiled already, so --", flag, " cannot change it");
+  const std::vector<std::string_view> of_model = WithModelFlags({"train", "dump_kernels"});
+  const std::string pipeline_file = gflags::GetCommandLineFlagInfoOrDie("enable_passes").filename;
+  std::vector<gflags::CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  for (const gflags::CommandLineFlagInfo& flag : flags) {
+    const bool compiles =
+        flag.filename == pipeline_file || std::ranges::count(of_model, flag.name) > 0;
+    Require(!compiles || flag.is_default || flag.name == "inputs" || flag.name == "time_passes",
+            path, " is compiled already, so --", flag.name, " cannot change it");
   }
   Model model{.compiled = std::make_unique<fritx::LoadedFile>(path)};
   if (!FLAGS_inputs.empty()) model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));

@@ -30,7 +30,7 @@ Command PassesCommand() {
   return {.name = "passes",
           .summary = "Lists every pass or, with --pipeline, that pipeline's passes in order.",
           .takes_model = false,
-          .flags = {"pipeline", "target", "arch"},
+          .flags = {"pipeline", "target", "arch", "precision"},
           .run = ListPasses};
 }
 

@@ -67,6 +67,13 @@ absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learn
   });
 }
 
+absl::StatusOr<double> Trainer::StepByName(const NamedTensors& batch, double learning_rate) {
+  return Guard([&] {
+    const Tensors ordered = runtime::OrderInputs({inputs().begin(), inputs().end()}, batch);
+    return OrThrow(Step(ordered, learning_rate));
+  });
+}
+
 NamedTensors Trainer::ReadState() {
   NamedTensors tensors = fixed_;
   for (const runtime::State& state : executable().plan().states) {

@@ -26,6 +26,7 @@ class Trainer {
   // on a loss that is not finite, changes nothing.
   absl::StatusOr<double> Step(std::span<const Tensor> batch, double learning_rate,
                               runtime::Profiler* profiler = nullptr);
+  absl::StatusOr<double> StepByName(const NamedTensors& batch, double learning_rate);
   // Counts those before a checkpoint that was resumed.
   int64_t steps_done() const { return steps_done_; }
   // Of dropout and the other random ops.

@@ -1,5 +1,7 @@
 #include "frit/backends/gemm/attention.h"
 
+#include <cmath>
+
 #include "frit/ir/error.h"
 
 namespace frit::gemm {
@@ -29,6 +31,11 @@ Values Decompose(const Op& op) {
     const Value fill = by_query(attention.fill);
     scores = Select(Equal(fill, 0), scores, fill);
   }
+  if (attention.is_causal) {
+    Require(!attention.fill, "takes `fill` or `is_causal`, not both");
+    const Value query = Reshape(Arange(op.module(), scores.size(-2)), {scores.size(-2), 1});
+    scores = Select(LessEqual(Arange(op.module(), scores.size(-1)), query), scores, -INFINITY);
+  }
   if (attention.bias) scores = scores + by_query(attention.bias);
   Value weights =
       Call(op.module(), "softmax", {scores, Ints{rank - 1}, attention.masked_rows_give_zeros});
@@ -39,11 +46,12 @@ Values Decompose(const Op& op) {
 }
 
 const bool kRegistered = [] {
-  std::string schema = absl::StrCat(
-      kTiledAttention,
-      "(Tensor query, Tensor key, Tensor value, Tensor? fill=None, Tensor? bias=None, "
-      "float scale=1, bool masked_rows_give_zeros=False, bool nan_rows_give_zeros=False, "
-      "int[] out_axes=[]");
+  std::string schema =
+      absl::StrCat(kTiledAttention,
+                   "(Tensor query, Tensor key, Tensor value, Tensor? fill=None, Tensor? bias=None, "
+                   "bool is_causal=False, float scale=1, bool masked_rows_give_zeros=False, bool "
+                   "nan_rows_give_zeros=False, "
+                   "int[] out_axes=[]");
   for (const std::string& name : kFactorNames) absl::StrAppend(&schema, ViewParameters(name));
   return RegisterOp({.schema = schema + ")", .decompose = Decompose});
 }();
@@ -53,6 +61,7 @@ const bool kRegistered = [] {
 Attention AttentionOf(const Op& op) {
   Attention attention{.fill = op["fill"].value(),
                       .bias = op["bias"].value(),
+                      .is_causal = op["is_causal"].boolean(),
                       .scale = op["scale"].real(),
                       .masked_rows_give_zeros = op["masked_rows_give_zeros"].boolean(),
                       .nan_rows_give_zeros = op["nan_rows_give_zeros"].boolean(),
@@ -66,6 +75,7 @@ Attention AttentionOf(const Op& op) {
 Op& Create(const Attention& attention) {
   NamedArguments arguments = {{"fill", attention.fill},
                               {"bias", attention.bias},
+                              {"is_causal", attention.is_causal},
                               {"scale", attention.scale},
                               {"masked_rows_give_zeros", attention.masked_rows_give_zeros},
                               {"nan_rows_give_zeros", attention.nan_rows_give_zeros},

@@ -16,6 +16,8 @@ struct Attention {
   // Each may be null, and broadcasts to the transposed scores: [batch..., keys, queries].
   Value fill;
   Value bias;
+  // In place of `fill`: -Inf wherever the key's position is past the query's.
+  bool is_causal = false;
   double scale = 1;
   // As in `softmax`.
   bool masked_rows_give_zeros = false;

@@ -224,10 +224,32 @@ class Match {
     return true;
   }
 
+  // Whether the condition is that a key's position is at most the query's.
+  bool IsCausal(Value condition) const {
+    const auto counts = [](Value positions, int64_t size, int64_t axis) {
+      positions = Unbroadcast(positions);
+      const bool is_along_axis = positions.num_elements() == size && positions.rank() >= -axis &&
+                                 positions.size(axis) == size;
+      if (const Op* reshape = positions.ProducerIf(kReshape)) positions = reshape->operand(0);
+      return is_along_axis && positions.ProducerIf(kArange) != nullptr;
+    };
+    const Op* test = Unbroadcast(condition).ProducerIf("less_equal");
+    return test != nullptr && counts(test->operand(0), keys_, -1) &&
+           counts(test->operand(1), queries_, -2);
+  }
+
   bool Apply(const Mask& mask) {
     const Op& op = *mask.op;
     if (op.Is(kAdd)) return Add(op.operand(1 - mask.side), op.result().shape());
     const std::optional<Scalar> number = FillValueOf(op.operand(3 - mask.side));
+    const bool is_causal = mask.side == 1 && IsFillOf(op.operand(2), -INFINITY) &&
+                           op.result().rank() >= 2 && op.result().size(-1) == keys_ &&
+                           op.result().size(-2) == queries_ && IsCausal(op.operand(0));
+    // What is added under a select has to be masked by it, which takes the mask itself.
+    if (is_causal && &mask == &masks_.back() && !attention_.fill && !GemmOf(scores_).bias &&
+        !GemmOf(scores_).residual) {
+      return attention_.is_causal = true;
+    }
     const Value condition = MaskByKey(op.operand(0), op.result().shape());
     if (!number || number->AsDouble() == 0 || !condition || attention_.fill) return false;
     const Value kept = ScalarLike(op.result(), 0);

@@ -111,7 +111,7 @@ class AffineChain {
       }
     }
     if (!IsConstant(other)) return {};
-    Floats numbers = EvaluateConstant(other).ToDoubles();
+    Floats numbers = passes::EvaluateConstant(other).ToDoubles();
     numbers.resize(channels, numbers[0]);
     return std::ranges::all_of(numbers, [](double x) { return std::isfinite(x); }) ? numbers
                                                                                    : Floats();
@@ -175,7 +175,7 @@ bool FuseMatmul(Op& op, int weight_index, Rewriter& rewriter, WeightQuantiser& q
   Value x = op.operand(1 - weight_index);
   const Value product = op.result();
   const Tensor weight =
-      MatrixOf(EvaluateConstant(op.operand(weight_index)), transposes_weight != is_swapped);
+      MatrixOf(passes::EvaluateConstant(op.operand(weight_index)), transposes_weight != is_swapped);
   if (!weight || !IsFinite(weight) ||
       x.num_elements() / weight.shape()[1] != product.num_elements() / weight.shape()[0]) {
     return false;
@@ -194,7 +194,7 @@ bool FuseMatmul(Op& op, int weight_index, Rewriter& rewriter, WeightQuantiser& q
 }
 
 bool FuseConv2d(Op& op, Rewriter& rewriter, WeightQuantiser& quantiser) {
-  const Tensor filter = EvaluateConstant(op.operand(1));
+  const Tensor filter = passes::EvaluateConstant(op.operand(1));
   if (!IsFinite(filter)) return false;
   const Value product = op.result();
   AffineChain chain(product, product.size(1), product.size(2) * product.size(3), 1);

@@ -6,7 +6,6 @@
 
 #include "absl/hash/hash.h"
 #include "frit/backends/xpu/ops.h"
-#include "frit/ir/evaluate.h"
 
 namespace frit::xpu {
 namespace {
@@ -34,13 +33,6 @@ bool IsConstant(Value value, const std::function<bool(Value)>& is_constant_input
     std::ranges::copy(op->operands(), std::back_inserter(values));
   }
   return true;
-}
-
-Tensor EvaluateConstant(Value value) {
-  Tensors operands;
-  for (Value operand : value.producer()->operands()) operands.push_back(EvaluateConstant(operand));
-  EvaluationState state;
-  return EvaluateOp(*value.producer(), operands, state)[value.index()];
 }
 
 QuantisedWeight WeightQuantiser::Quantise(const Tensor& weight, const Floats& scales) {

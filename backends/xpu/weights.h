@@ -11,8 +11,6 @@ namespace frit::xpu {
 // Whether a few ops compute `value` from constants, parameters that are never assigned, and the
 // block inputs that `is_constant_input` accepts.
 bool IsConstant(Value value, const std::function<bool(Value)>& is_constant_input = nullptr);
-// The value `IsConstant`.
-Tensor EvaluateConstant(Value value);
 
 struct QuantisedWeight {
   Tensor steps;

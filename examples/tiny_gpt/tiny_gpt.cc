@@ -123,15 +123,16 @@ frit::NamedTensors Train(std::string_view text) {
 
   const frit::training::LearningRateSchedule schedule{
       .peak = 6e-3, .warmup_steps = 40, .cosine_steps = kSteps};
-  const std::vector batch = {Tensor(trainer->inputs()[0].type), Tensor(trainer->inputs()[1].type)};
+  frit::NamedTensors batch;
+  for (const auto& input : trainer->inputs()) batch[input.name] = Tensor(input.type);
   std::mt19937 random;
   for (int64_t step = 0; step < kSteps; ++step) {
     for (int64_t row = 0; row < kBatch; ++row) {
       const size_t first = random() % (text.size() - kContext);
-      CopySymbols(text.substr(first, kContext), batch[0].data<int64_t>() + row * kContext);
-      CopySymbols(text.substr(first + 1, kContext), batch[1].data<int64_t>() + row * kContext);
+      CopySymbols(text.substr(first, kContext), batch["tokens"].data<int64_t>() + row * kContext);
+      CopySymbols(text.substr(first + 1, kContext), batch["next"].data<int64_t>() + row * kContext);
     }
-    const double loss = OrExit(trainer->Step(batch, schedule.At(step)));
+    const double loss = OrExit(trainer->StepByName(batch, schedule.At(step)));
     if (step == 0 || (step + 1) % 100 == 0)
       std::printf("step %3d  loss %.3f  %.1f s\n", static_cast<int>(step + 1), loss, seconds());
     std::fflush(stdout);

@@ -83,6 +83,13 @@ TEST(ChannelsLast, CarriesThroughAConvolutionsGradients) {
       return (%dw))");
 }
 
+TEST(MixedPrecision, LeavesAnOuterProductExact) {
+  ExpectNoRewrite("MixedPrecision", R"(
+    graph(%frequencies: f32[8,1], %positions: f32[1,1024]):
+      %angles = aten.matmul.default(self=%frequencies, other=%positions)
+      return (%angles))");
+}
+
 TEST(MixedPrecision, ReachesIntoCompositesAndLeavesOtherDTypes) {
   const std::unique_ptr<Module> module =
       Parse("graph(%x: f32[2,2]):\n %y = aten.linear.default(input=%x, weight=%x) return (%y)");

@@ -38,13 +38,6 @@ bool IsConstantExpression(Value value) {
   return true;
 }
 
-Tensor EvaluateConstant(Value value) {
-  Tensors operands;
-  for (Value operand : value.producer()->operands()) operands.push_back(EvaluateConstant(operand));
-  EvaluationState state;
-  return EvaluateOp(*value.producer(), operands, state)[value.index()];
-}
-
 // A larger scale could overflow the folded weights, and an infinite one would make NaN of a sum.
 bool HasModerateScales(const Op& norm) {
   const Floats variances = EvaluateConstant(norm["running_var"].value()).ToDoubles();

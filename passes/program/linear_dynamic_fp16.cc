@@ -32,7 +32,11 @@ bool Register(std::string name, std::string description, std::string_view ending
     }
     return rewriter.Run(module);
   };
-  return RegisterPass({std::move(name), PassKind::kProgram, std::move(description), run});
+  return RegisterPass({.name = std::move(name),
+                       .kind = PassKind::kProgram,
+                       .description = std::move(description),
+                       .run = run,
+                       .is_lossy = true});
 }
 
 const bool kRegistered[] = {

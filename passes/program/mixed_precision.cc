@@ -9,8 +9,15 @@ bool IsProduct(const Op& op) {
   return op.Is(kMatmul) || op.Is(kConv2d) || op.name().starts_with("conv2d_backward_");
 }
 
+// Bf16 gains nothing on an outer product, which is how rotary embeddings multiply their positions,
+// nor on an image's three channels, which libraries take in pairs.
+bool StaysExact(const Op& op) {
+  if (op.Is(kMatmul)) return op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) == 1;
+  return op.Is(kConv2d) && op["groups"].integer() == 1 && op.operand(1).size(1) % 2 != 0;
+}
+
 bool HoldsF32Product(const Op& op) {
-  if (IsProduct(op)) return op.result().dtype() == DType::kF32;
+  if (IsProduct(op)) return op.result().dtype() == DType::kF32 && !StaysExact(op);
   if (op.is_custom_call() || !op.def().is_composite() || !op.blocks().empty()) return false;
   const std::unique_ptr<Module> expanded = Expand(op);
   return std::ranges::any_of(expanded->body().AllOps(),

@@ -42,7 +42,7 @@ class _Step:
 
 
 class Trainer:
-    """Trains a model whose first output is its loss. The options are those of `frit train`."""
+    """Trains a model whose first output is its loss. docs/training.md explains the options."""
 
     lr: float
     """The learning rate of the next step. Changing it compiles nothing."""

@@ -170,6 +170,9 @@ class Noise {
       const double scale = std::max(std::abs(scales[index]), least_scale);
       if (value == 0 && mixes_zeros && dice_.OneIn(2)) value = -value;
       if (is_exact || error == 0 || std::isnan(value)) continue;
+      // Unless it is reassociated, a sum of two that cancels is exact and does not overflow.
+      const bool cancels = value == 0 || (std::isinf(scale) && std::isfinite(value));
+      if (cancels && op.Has(kElementwise) && IsSum(op) && !reassociates_) continue;
       // Where the fused activations underflow.
       if (result.dtype() == DType::kF32 && std::abs(value) < 1e-35 && dice_.OneIn(4)) value *= 0;
       if (std::isfinite(scale) && scale > 0) {
@@ -208,6 +211,7 @@ class Noise {
   }
 
   Dice dice_;
+  const bool reassociates_ = dice_.OneIn(2);
 };
 
 Tensors RunNoisily(const Sample& sample, uint64_t seed) {

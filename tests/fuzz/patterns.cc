@@ -4,6 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
+#include "frit/ir/primitives.h"
 #include "frit/ir/text/text.h"
 #include "frit/tests/fuzz/pool.h"
 
@@ -11,8 +12,8 @@ namespace frit::fuzz {
 namespace {
 
 // Each is the text IR's inputs, and then its ops. In both, T is a dtype, `$a` a size, `$4a` four
-// times that, and `<x|y>` a choice, which is the same wherever those words are. An input named w…
-// is a weight, and one named i… an index below $a.
+// times that, `$u` a unique number, and `<x|y>` a choice, which is the same wherever those words
+// are. An input named w… is a weight, and one named i… an index below $a.
 constexpr std::pair<std::string_view, std::string_view> kPatterns[] = {
     {"%x: T[<$n,|>$a,$b], %w: T[$c,$b], %wb: T[$c], %r: T[<$n,|><$a|1>,$c]",
      R"(%h = aten.linear.default(input=%x, weight=%w<, bias=%wb|>)
@@ -117,10 +118,11 @@ constexpr std::pair<std::string_view, std::string_view> kPatterns[] = {
     {"%x: f16[<9|9|9|9|9|9|9|9|9|9|9|410>,409], %w: f16[409,<9|9|9|9|9|9|9|9|9|9|9|410>]",
      "%y = matmul(x=%x, y=%w)"},
     // The form of a training step: a value from before the check of the loss is read after it.
-    {"%x: f32[130,1], %z: f32[130], %w: f32[130]",
+    {"%x: f32[130,1], %z: f32[130]",
      R"(%p = elementwise_mul(x=%x, y=%z) %h = <abs|tanh|negative>(x=%p) %l = reduce_max(x=%h, axes=[0,1])
         %e = equal(x=%l, y=%l) assert(condition=%e, message="loss")
-        %u = elementwise_mul(x=%h, y=%l) %g = reduce_sum(x=%u, axes=[<0|1>]) assign(parameter=%w, value=%g))"},
+        %u = elementwise_mul(x=%h, y=%l) %g = reduce_sum(x=%u, axes=[0,1])
+        %w = parameter(names=["total$u"], value=f32[] {0}) assign(parameter=%w, value=%g))"},
     {"%x: T[$a,$b], %v: T[$b], %r: T[<$a|1>]",
      "%y = aten.addmv.default(self=%r, mat=%x, vec=%v, beta=<1|0|0.5>, alpha=<1|2>)"},
     {"%x: T[$n,$a,$b], %z: T[$n,$b,$c], %r: T[<$n,$a,$c|$c|$a,1>]",
@@ -214,6 +216,7 @@ void AddPattern(int64_t index, Pool& pool) {
                          std::string(1, "nabc"[letter]))] = absl::StrCat(times * sizes[letter]);
     }
   }
+  words["$u"] = absl::StrCat(dice.Below(int64_t{1} << 40));
   std::map<std::string, std::string> made;
   const auto& [inputs, ops] = kPatterns[index];
   const std::string text = Choose(absl::StrCat("graph(", inputs, "):\n", ops, "\nreturn ()"),
@@ -231,6 +234,7 @@ void AddPattern(int64_t index, Pool& pool) {
                         : pool.OfType(input.type());
   }
   for (const Op* op : pattern->body().ops()) {
+    Require(!op->Is(kParameter) || &pool.block() == &pool.module().body(), "in a nested block");
     Values operands = op->operands();
     for (Value& operand : operands) operand = copies.at(operand);
     const Op& copy = pool.module().CreateCopy(*op, operands);

@@ -37,6 +37,16 @@ class Attention(nn.Module):
         return functional.gelu(self.out(heads.transpose(1, 2).flatten(2)) + x)
 
 
+def test_causal_attention_stores_no_mask(tmp_path):
+    def attend(x):
+        return functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    model = export(attend, (torch.randn(1, 2, 700, 8),), tmp_path)
+    model.check(targets=["cpu"])
+    report = json.loads(frit("bench", model.path, "--seconds=0", "--json", "--threads=1").stdout)
+    assert report["arena_bytes"] + report["constant_bytes"] < 700 * 700
+
+
 @pytest.mark.parametrize("batch", [1, 2])
 def test_attention_is_three_calls_and_no_copy(batch, tmp_path):
     model = export(Attention(), (torch.randn(batch, 11, 48),), tmp_path)

@@ -201,6 +201,13 @@ def test_inference_takes_a_precision_too(setups):
     assert checked.returncode == 0, checked.stderr
     refused = harness.frit("opt", model, "--precision=bf16", "--passes=Decomposer")
     assert "cannot go with --passes" in refused.stderr
+    refused = harness.frit("opt", model, "--precision=bf16", "--disable_passes=MixedPrecision")
+    assert "both enabled and disabled" in refused.stderr
+
+
+def test_check_takes_the_step(setups):
+    checked = harness.frit("check", setups("convolutional").exported.path, "--train")
+    assert checked.returncode == 0 and "agrees: the executable" in checked.stderr, checked.stderr
 
 
 def grouped(module):

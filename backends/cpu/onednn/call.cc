@@ -163,6 +163,18 @@ Tensor Prepack(const Call& call, const Layout& layout, const hlir::BuildOptions&
   return packed::PackOnce(call.weight.value, PackingOf(call.weight, layout), options, pack);
 }
 
+// It multiplies halves in pairs, so an odd last channel would meet whatever follows it in memory,
+// which may be NaN.
+bool SumsOddChannels(const Call& call) {
+  const bool is_of_filter = call.direction() == Call::Convolution::kBackwardFilter;
+  const Shape& weight = (is_of_filter ? call.out : call.weight).shape;
+  if (weight.size() == 5) {
+    return weight[1] * weight[2] > 1 && (weight[1] % 2 != 0 || weight[2] % 2 != 0);
+  }
+  const bool is_of_data = call.direction() == Call::Convolution::kBackwardData;
+  return !is_of_filter && weight[is_of_data ? 0 : 1] % 2 != 0;
+}
+
 // All that decides which implementation oneDNN picks.
 Ints SignatureOf(const Call& call) {
   Ints signature = {call.alpha != 1, call.activation.kind, call.direction(),
@@ -197,13 +209,7 @@ bool IsFast(const Call& call) {
       call.out.shape.size() > DNNL_MAX_NDIMS) {
     return false;
   }
-  // It multiplies halves in pairs, so an odd group would meet a NaN of the next one.
-  const Shape& weight =
-      (call.direction() == Call::Convolution::kBackwardFilter ? call.out : call.weight).shape;
-  if (call.convolution && IsHalf(dtype) && weight.size() == 5 && weight[1] * weight[2] > 1 &&
-      (weight[1] % 2 != 0 || weight[2] % 2 != 0)) {
-    return false;
-  }
+  if (call.convolution && IsHalf(dtype) && SumsOddChannels(call)) return false;
   for (const Operand* operand : {&call.x, &call.weight, &call.out}) {
     // Its kernels address with 32 bits in places.
     const int64_t bytes = operand->value.type().num_bytes();

@@ -199,7 +199,14 @@ TEST(Attention, AgreesWithTheInterpreter) {
            {"%q: f32[2,3,1,8], %k: f32[2,8,100], %b: f32[3,100,1]",
             "tiled_attention(query=%q, key=%k, value=%k, bias=%b, key_shape=[2,3,100,8], "
             "key_strides=[800,0,1,100], value_shape=[2,3,100,7], value_strides=[800,0,8,1], "
-            "value_offset=1)"}}) {
+            "value_offset=1)"},
+           {"%q: f32[2,83,8], %k: f32[2,130,8], %b: f32[130,1]",
+            "tiled_attention(query=%q, key=%k, value=%k, bias=%b, is_causal=True)"},
+           {"%q: f32[3,1,8], %k: f32[40,8]",
+            "tiled_attention(query=%q, key=%k, value=%k, is_causal=True, key_shape=[3,40,8], "
+            "key_strides=[0,8,1], value_shape=[3,40,8], value_strides=[0,8,1])"},
+           {"%q: f32[130,8], %k: f32[19,8]",
+            "tiled_attention(query=%q, key=%k, value=%k, is_causal=True)"}}) {
     ExpectRightAttention(Case(inputs, call));
   }
 }
@@ -233,7 +240,11 @@ TEST(Libraries, DeclineWhatGeneratedKernelsDoBetter) {
            {"%x: f64[4,4]", "matmul(x=%x, y=%x)"},
            {"%x: f64[4,4]", "tiled_attention(query=%x, key=%x, value=%x)"},
            {"%x: f32[4,4]", "tiled_attention(query=%x, key=%x, value=%x, out_axes=[1,0])"},
+           {"%x: f32[4,4]", "tiled_attention(query=%x, key=%x, value=%x, scale=1e39)"},
            {"%x: bf16[2,6,4,4], %w: bf16[6,3,3,3]", "conv2d(x=%x, weight=%w, groups=2)"},
+           {"%x: bf16[2,3,4,4], %w: bf16[6,3,1,1]", "conv2d(x=%x, weight=%w)"},
+           {"%g: bf16[2,3,4,4], %w: bf16[3,6,1,1]",
+            "conv2d_backward_data(grad=%g, weight=%w, shape=[2,6,4,4])"},
            {"%x: f32[4,0], %y: f32[0,4]", "matmul(x=%x, y=%y)"},
            {"%x: f32[0,4,4], %y: f32[4,4]", "matmul(x=%x, y=%y)"},
            {"%x: f64[1,2,4,4], %y: f64[2,2,1,1]", "conv2d(x=%x, weight=%y)"},

@@ -44,11 +44,24 @@ std::array<View, kNumOperands> ViewsOf(const Op& op, const gemm::Attention& atte
   for (const auto& [index, mask] : {std::pair(kFill, attention.fill), {kBias, attention.bias}}) {
     views[index] = Broadcast(mask ? gemm::DenseView(mask.shape()) : View(), scores);
   }
+  if (attention.is_causal) {
+    views[kFill].offset = scores.end()[-2] - 1;
+    views[kFill].strides.end()[-2] = -1;
+    views[kFill].strides.back() = 1;
+  }
   views[kOut] = gemm::DenseView(op.result().shape());
   if (!attention.out_axes.empty()) {
     views[kOut] = Transposed(views[kOut], InversePermutation(attention.out_axes));
   }
   return views;
+}
+
+// A causal mask depends only on how far the key is ahead of the query, so its rows overlap in this.
+Tensor CausalMask(const View& mask) {
+  const int64_t keys = mask.shape.end()[-2];
+  Tensor diagonals = Tensor::Full({DType::kF32, {keys - 1 + mask.shape.back()}}, 0);
+  std::fill_n(diagonals.data<float>(), keys - 1, -INFINITY);
+  return diagonals;
 }
 
 // In decoding, the heads that share their keys and values become the queries of one matrix.
@@ -74,6 +87,7 @@ class AttentionKernel : public runtime::Kernel {
     nan_rows_give_zeros_ = attention.nan_rows_give_zeros;
     least_sum_ = attention.masked_rows_give_zeros || nan_rows_give_zeros_ ? 1 : 0;
     views_ = ViewsOf(op, attention);
+    if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
     StackSharingHeads(views_);
     const auto& [query, key, value] = attention.factors;
     const Value operands[] = {query.value, key.value, value.value, attention.fill, attention.bias};
@@ -81,7 +95,8 @@ class AttentionKernel : public runtime::Kernel {
       slots_[index] = operands[index] ? static_cast<int>(built.reads.size()) : -1;
       if (operands[index]) built.reads.push_back(operands[index]);
     }
-    slots_[kOut] = static_cast<int>(built.reads.size());
+    if (attention.is_causal) slots_[kFill] = static_cast<int>(built.reads.size());
+    slots_[kOut] = static_cast<int>(built.reads.size() + built.constants.size());
     built.writes = {op.result()};
 
     const Shape& shape = views_[kQuery].shape;
@@ -262,11 +277,13 @@ class AttentionKernel : public runtime::Kernel {
 }  // namespace
 
 bool CanAttend(const Op& op) {
-  const std::array<View, kNumOperands> views = ViewsOf(op, gemm::AttentionOf(op));
+  const gemm::Attention attention = gemm::AttentionOf(op);
+  const std::array<View, kNumOperands> views = ViewsOf(op, attention);
   const auto fits = [](const View& view) {
     return NumElements(view.shape) > 0 && view.shape.back() <= kMaxHeadSize;
   };
-  return HasRoutines() && op.result().dtype() == DType::kF32 && fits(views[kKey]) &&
+  return HasRoutines() && op.result().dtype() == DType::kF32 &&
+         std::abs(attention.scale) <= std::numeric_limits<float>::max() && fits(views[kKey]) &&
          fits(views[kOut]) && (views[kOut].strides.back() == 1 || views[kOut].shape.back() == 1);
 }
 

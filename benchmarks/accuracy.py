@@ -6,6 +6,8 @@ from typing import Any
 
 TOLERANCE = 1e-4
 LOSS_TOLERANCE = 1e-3
+# Tells rounding from a fault. The error itself is reported.
+BF16_TOLERANCE = 0.25
 # NumPy's or PyTorch's.
 Array = Any
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,12 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from benchmarks import files
-from benchmarks.accuracy import check_losses, worst_error
+from benchmarks.accuracy import BF16_TOLERANCE, check_losses, worst_error
 from benchmarks.export import export_onnx
 from benchmarks.results import INDUCTOR, EagerMemory, Measurement, Memory
 from benchmarks.schedule import ContenderError
 from benchmarks.training_settings import CHECKED_STEPS, LEARNING_RATE
+from benchmarks.workloads import Workload
 
 TIMEOUT_SECONDS = 600
 ONNX_PEERS = ("onnxruntime", "openvino")
@@ -30,27 +32,39 @@ TIMING_ENVIRONMENT = {
     "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
     ":glibc.malloc.hugetlb=1"
 }
+# ONNX Runtime has no such setting.
+AVX2_ENVIRONMENT = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 
 def last_line(text: str) -> str:
     return (text.strip().splitlines() or ["no message"])[-1]
 
 
+@dataclass(frozen=True)
 class Frit:
-    def __init__(self, binary: Path, directory: Path, threads: int, trains: bool) -> None:
-        self.binary = binary
-        self.trains = trains
-        self.directory = directory
-        self.threads = threads
+    binary: Path
+    directory: Path
+    threads: int
+    trains: bool
+    forces_avx2: bool
+    in_bf16: bool = False
 
     def start(self) -> Measurement:
         # Memory is measured under the default malloc, because the tuned one never gives any back.
         report = self._bench(seconds=0.05, environment={})
+        accuracy = self._check_losses() if self.trains else self._check_outputs()
+        if self.in_bf16:
+            accuracy["tolerance"] = BF16_TOLERANCE
         return Measurement(
             compile_ms=report["compile_ms"],
             memory=Memory(report["peak_rss_bytes"], report["weight_bytes"], report["arena_bytes"]),
             kernels=report["kernels"],
-            **(self._check_losses() if self.trains else self._check_outputs()),
+            **accuracy,
         )
 
     def _check_losses(self) -> dict[str, Any]:
@@ -89,6 +103,10 @@ class Frit:
         inputs = f"--{'data' if verb == 'train' else 'inputs'}={self.directory / files.INPUTS}"
         command += [str(self.directory / files.MODEL), inputs]
         command += [f"--threads={self.threads}", *flags]
+        command += ["--precision=bf16"] if self.in_bf16 else []
+        if self.forces_avx2:
+            command.append("--arch=avx2")
+            environment = {**environment, **AVX2_ENVIRONMENT}
         done = subprocess.run(
             command, env={**os.environ, **environment}, capture_output=True, text=True
         )
@@ -106,10 +124,11 @@ def measure_eager_memory(workload: str, threads: int) -> EagerMemory:
 class Peer:
     """A worker process, stopped outside its turns because idle thread pools spin."""
 
-    def __init__(self, name: str, workload: str, directory: Path, threads: int) -> None:
+    def __init__(self, name: str, workload: Workload, directory: Path, threads: int) -> None:
         self.name = name
+        self.forces_avx2 = workload.forces_avx2
         self.directory = directory
-        self.arguments = [name, workload, str(directory), str(threads)]
+        self.arguments = [name, workload.name, str(directory), str(threads)]
         self.log = directory / f"{name}.log"
         self.scratch = tempfile.TemporaryDirectory(prefix="frit-peer-")
         self.process: subprocess.Popen[str] | None = None
@@ -151,6 +170,7 @@ class Peer:
         environment = {
             **os.environ,
             **TIMING_ENVIRONMENT,
+            **(AVX2_ENVIRONMENT if self.forces_avx2 else {}),
             # Empty caches. Inductor keeps its precompiled headers under TMPDIR.
             "TMPDIR": self.scratch.name,
             "TORCHINDUCTOR_CACHE_DIR": self.scratch.name,

@@ -3,12 +3,13 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, astuple, replace
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -17,14 +18,21 @@ from benchmarks import files, report
 from benchmarks.contenders import Frit, Peer, measure_eager_memory
 from benchmarks.export import export_manifest, export_workload
 from benchmarks.floor import Peaks, measure_peaks
+from benchmarks.held_out import ALL_WORKLOADS, HELD_OUT
+from benchmarks.page import write_page
 from benchmarks.peers import PEERS
-from benchmarks.results import FRIT, WorkloadResult
+from benchmarks.results import FRIT, FRIT_BF16, FRIT_ONE_THREAD, FRITS, WorkloadResult
 from benchmarks.schedule import Contender, measure_in_turns
 from benchmarks.training_peers import TRAINING_PEERS
 from benchmarks.training_settings import TRAINING
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import Workload
 
 ROOT = Path(__file__).parent.parent
+PACKAGES = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "JAX": "jax"}
+
+
+def set_of(workload: Workload) -> str:
+    return "held_out" if workload.name in HELD_OUT else workload.kind
 
 
 def names_from(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -38,16 +46,16 @@ def names_from(choices: Collection[str]) -> Callable[[str], list[str]]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    kinds = dict.fromkeys(workload.kind for workload in WORKLOADS.values())
-    contenders = [FRIT, *PEERS]
+    kinds = dict.fromkeys(map(set_of, ALL_WORKLOADS.values()))
+    contenders = [*FRITS, *PEERS]
     cpu_count = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser("benchmarks/run", description=__doc__)
     add = parser.add_argument
     add(
         "--workloads",
-        type=names_from([*kinds, *WORKLOADS]),
+        type=names_from([*kinds, *ALL_WORKLOADS]),
         default=list(kinds),
-        help=f"some of {', '.join([*kinds, *WORKLOADS])}, comma-separated (default: all)",
+        help=f"some of {', '.join([*kinds, *ALL_WORKLOADS])}, comma-separated (default: all)",
     )
     add(
         "--contenders",
@@ -56,8 +64,9 @@ def parse_arguments() -> argparse.Namespace:
         help=f"some of {', '.join(contenders)}, comma-separated (default: all)",
     )
     add("--threads", type=int, default=cpu_count, help="for each contender (default: all CPUs)")
-    add("--rounds", type=int, default=5, help="time slices for each contender (default: 5)")
+    add("--rounds", type=int, default=9, help="time slices for each contender (default: 9)")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
+    add("--page", type=Path, metavar="FILE", help="also write the results into this Markdown page")
     add("--frit", type=Path, metavar="PATH", help="the binary to measure (default: build it)")
     add("--export-only", type=Path, metavar="DIR", help="export the workloads here and stop")
     add("--work-dir", type=Path, metavar="DIR", help="keep exports and logs here, and reuse them")
@@ -66,6 +75,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--threads must be from 1 to {cpu_count}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    for output in filter(None, [arguments.json, arguments.page]):
+        if not output.parent.is_dir():
+            parser.error(f"{output.parent} is not a folder")
     if arguments.frit and not arguments.frit.is_file():
         parser.error(f"--frit: {arguments.frit} is not a file")
     return arguments
@@ -77,45 +89,79 @@ def build_frit() -> Path:
     return ROOT / "bazel-bin/tools/frit"
 
 
+def takes_part(contender: str, workload: Workload) -> bool:
+    if contender in (FRIT_BF16, FRIT_ONE_THREAD):
+        return set_of(workload) in ("inference", TRAINING)
+    if workload.kind == TRAINING:
+        return contender in (FRIT, *TRAINING_PEERS)
+    if contender == "onnxruntime":
+        return not workload.forces_avx2
+    return contender != "xla" or workload.kind == "fusion"
+
+
+def make_contender(
+    name: str, workload: Workload, directory: Path, arguments: argparse.Namespace
+) -> Contender:
+    if name not in FRITS:
+        return Peer(name, workload, directory, arguments.threads)
+    threads = 1 if name == FRIT_ONE_THREAD else arguments.threads
+    binary, trains = arguments.frit.resolve(), workload.kind == TRAINING
+    return Frit(binary, directory, threads, trains, workload.forces_avx2, name == FRIT_BF16)
+
+
+def describe_run(threads: int, peaks: Peaks) -> str:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    versions = ", ".join(f"{title} {version(package)}" for title, package in PACKAGES.items())
+    return (
+        f"Median ms. {processor}, {torch.backends.cpu.get_cpu_capability()}, threads: {threads}.\n"
+        f"{versions}.\nThe floor assumes {peaks.flops_per_second / 1e9:.0f} GFLOP/s "
+        f"and {peaks.bytes_per_second / 1e9:.1f} GB/s, as measured in this run."
+    )
+
+
 def measure_workload(
-    workload: Workload, directory: Path, peaks: Peaks, arguments: argparse.Namespace
-) -> WorkloadResult:
+    workload: Workload, directory: Path, arguments: argparse.Namespace
+) -> tuple[WorkloadResult, tuple[int, int]]:
+    """The result, with no floor yet, and the FLOPs and bytes of one run."""
     export_workload(workload, directory)
     export_manifest(workload, directory)
-    trains = workload.kind == TRAINING
-    contenders: dict[str, Contender] = {}
-    for name in arguments.contenders:
-        if name == FRIT:
-            contenders[name] = Frit(arguments.frit.resolve(), directory, arguments.threads, trains)
-        elif name in TRAINING_PEERS if trains else name != "xla" or workload.kind == "fusion":
-            contenders[name] = Peer(name, workload.name, directory, arguments.threads)
+    contenders = {
+        name: make_contender(name, workload, directory, arguments)
+        for name in arguments.contenders
+        if takes_part(name, workload)
+    }
     manifest = json.loads((directory / files.MANIFEST).read_text())
-    floor_ms = peaks.floor_ms(manifest["flops"], manifest["bytes"])
     measurements = measure_in_turns(contenders, arguments.rounds)
     eager_memory = None
-    if trains and "eager" in contenders:
+    if set_of(workload) == TRAINING and "eager" in contenders:
         eager_memory = measure_eager_memory(workload.name, arguments.threads)
-    return WorkloadResult(workload.name, workload.kind, floor_ms, measurements, eager_memory)
+    result = WorkloadResult(workload.name, set_of(workload), 0, measurements, eager_memory)
+    return result, (manifest["flops"], manifest["bytes"])
 
 
 def run_suite(workloads: list[Workload], arguments: argparse.Namespace) -> list[WorkloadResult]:
-    show = partial(print, flush=True)
-    peaks = measure_peaks()
-    show(
-        f"Median ms. Threads: {arguments.threads}, {torch.backends.cpu.get_cpu_capability()}. "
-        f"The floor assumes {peaks.flops_per_second / 1e9:.0f} GFLOP/s "
-        f"and {peaks.bytes_per_second / 1e9:.1f} GB/s, as measured now.\n"
-    )
-    show(report.time_header(arguments.contenders))
-    results = []
-    for workload in workloads:
+    # A noisy moment would spoil one measurement of the peaks, so the best of three counts.
+    peaks = [measure_peaks()]
+    measured = []
+    for number, workload in enumerate(workloads, 1):
+        print(f"[{number}/{len(workloads)}] {workload.name}", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(prefix="frit-export-") as scratch:
             directory = Path(arguments.work_dir or scratch, workload.name)
-            results.append(measure_workload(workload, directory, peaks, arguments))
-        show(report.time_row(results[-1], arguments.contenders))
-    show("\n" + report.summary(results))
+            measured.append(measure_workload(workload, directory, arguments))
+        if number in (len(workloads) // 2, len(workloads)):
+            peaks.append(measure_peaks())
+    best = Peaks(*map(max, zip(*map(astuple, peaks), strict=True)))
+    results = [replace(result, floor_ms=best.floor_ms(*work)) for result, work in measured]
+
+    columns = [name for name in arguments.contenders if name == FRIT or name not in FRITS]
+    times = [report.time_header(columns), *(report.time_row(row, columns) for row in results)]
+    parts = [describe_run(arguments.threads, best), "\n".join(times), report.summary(results)]
+    tables = "\n\n".join(parts)
+    print(tables)
+    if arguments.page:
+        write_page(arguments.page, results, tables)
     if arguments.json:
-        record = {"threads": arguments.threads, "peaks": peaks, "workloads": results}
+        record = {"threads": arguments.threads, "peaks": best, "workloads": results}
         arguments.json.write_text(json.dumps(record, default=asdict, indent=2) + "\n")
     return results
 
@@ -124,21 +170,23 @@ def main() -> int:
     arguments = parse_arguments()
     workloads = [
         workload
-        for workload in WORKLOADS.values()
-        if workload.name in arguments.workloads or workload.kind in arguments.workloads
+        for workload in ALL_WORKLOADS.values()
+        if workload.name in arguments.workloads or set_of(workload) in arguments.workloads
     ]
     if arguments.export_only:
         for workload in workloads:
             export_workload(workload, arguments.export_only / workload.name)
         return 0
-    if FRIT in arguments.contenders and not arguments.frit:
+    if set(FRITS) & set(arguments.contenders) and not arguments.frit:
         arguments.frit = build_frit()
     # Every contender inherits the same CPUs.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     torch.set_num_threads(arguments.threads)
     results = run_suite(workloads, arguments)
-    frit_ran = FRIT in arguments.contenders
-    return int(frit_ran and not all(result.measurements[FRIT].is_correct for result in results))
+    frits = [
+        found for result in results for name in FRITS if (found := result.measurements.get(name))
+    ]
+    return int(not all(frit.is_correct for frit in frits))
 
 
 if __name__ == "__main__":

@@ -29,10 +29,10 @@ def warmed_up(run: Callable[[], Sequence[object]], compile_start: float) -> Comp
 def pytorch(name: str, threads: int, use_inductor: bool) -> Compiled:
     import torch
 
-    from benchmarks.workloads import WORKLOADS
+    from benchmarks.held_out import ALL_WORKLOADS
 
     torch.set_num_threads(threads)
-    model, inputs = WORKLOADS[name].build()
+    model, inputs = ALL_WORKLOADS[name].build()
     torch.set_grad_enabled(False)
     start = time.perf_counter()
     if use_inductor:
@@ -101,13 +101,13 @@ def xla(name: str, directory: Path, threads: int) -> Compiled:
     """XLA has no thread setting: it sizes its pool by the processor affinity it inherits."""
     import jax
 
-    from benchmarks.workloads import WORKLOADS
+    from benchmarks.held_out import ALL_WORKLOADS
     from benchmarks.xla_workloads import XLA_WORKLOADS
 
-    model, inputs = WORKLOADS[name].build()
+    model, inputs = ALL_WORKLOADS[name].build()
     arrays = jax.device_put([tensor.detach().numpy() for tensor in [*model.parameters(), *inputs]])
     start = time.perf_counter()
-    function = jax.jit(XLA_WORKLOADS[name])
+    function = jax.jit(XLA_WORKLOADS[ALL_WORKLOADS[name].model_name])
     return warmed_up(lambda: jax.block_until_ready(jax.tree.leaves(function(*arrays))), start)
 
 

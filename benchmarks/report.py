@@ -3,14 +3,25 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from benchmarks.results import FRIT, INDUCTOR, Measurement, WorkloadResult
+from benchmarks.results import (
+    FRIT,
+    FRIT_BF16,
+    FRIT_ONE_THREAD,
+    INDUCTOR,
+    OPENVINO,
+    Measurement,
+    Memory,
+    WorkloadResult,
+)
 
 TITLES = {
     FRIT: "Frit",
+    FRIT_BF16: "Frit in bf16",
+    FRIT_ONE_THREAD: "Frit on one thread",
     "eager": "eager",
     INDUCTOR: "Inductor",
     "onnxruntime": "ONNX Runtime",
-    "openvino": "OpenVINO",
+    OPENVINO: "OpenVINO",
     "xla": "XLA",
 }
 RATIO_TITLES = ["speed-up over Inductor", "speed-up over fastest peer", "Frit / floor"]
@@ -51,13 +62,30 @@ def time_cell(measurement: Measurement | None, style: str = ".2f") -> str:
     return number(measurement.median_ms, style) if measurement.is_correct else "wrong"
 
 
+def measured(result: WorkloadResult, contender: str) -> Measurement:
+    return result.measurements.get(contender, Measurement())
+
+
+def memory_cell(memory: Memory | None) -> str:
+    if memory is None:
+        return ABSENT
+    peak, bound = memory.peak_rss_bytes, memory.bound_bytes
+    return f"{peak / 1e6:.0f}" + (f" (over {bound / 1e6:.0f})" if peak > bound else "")
+
+
 def time_header(contenders: Sequence[str]) -> str:
-    return header(["workload", "floor", *(TITLES[name] for name in contenders), *RATIO_TITLES])
+    titles = [TITLES[name] for name in contenders]
+    costs = ["Frit's compile, s", "Frit's peak, MB"]
+    return header(["workload", "floor", *titles, "speed-up over fastest peer", *costs])
 
 
 def time_row(result: WorkloadResult, contenders: Sequence[str]) -> str:
     times = [time_cell(result.measurements.get(name)) for name in contenders]
-    return row([result.name, number(result.floor_ms), *times, *map(number, ratios(result))])
+    speed_up = divide(result.fastest_peer_ms(), result.median_ms(FRIT))
+    verdict = f"**{speed_up:.2f}, a loss**" if speed_up and speed_up < 1 else number(speed_up)
+    frit = measured(result, FRIT)
+    costs = [number(divide(frit.compile_ms, 1e3)), memory_cell(frit.memory)]
+    return row([result.name, number(result.floor_ms), *times, verdict, *costs])
 
 
 def mean_cell(values: Sequence[float | None]) -> str:
@@ -76,32 +104,42 @@ def means_table(results: Sequence[WorkloadResult]) -> str:
     return "\n".join(lines)
 
 
-def cost_row(result: WorkloadResult) -> str:
-    frit, inductor = (result.measurements.get(name, Measurement()) for name in (FRIT, INDUCTOR))
-    cells = [
-        result.name,
-        number(divide(frit.compile_ms, 1e3)),
-        number(divide(inductor.compile_ms, 1e3)),
-        number(divide(frit.compile_ms, inductor.compile_ms), ".3f"),
-        number(frit.error, ".1e"),
+def compile_table(results: Sequence[WorkloadResult]) -> str:
+    lines = [header(["compile time over Frit's", "Inductor", "least", "OpenVINO", "least"])]
+    for kind in dict.fromkeys(result.kind for result in results):
+        cells = [kind]
+        for peer in (INDUCTOR, OPENVINO):
+            ratios = [
+                divide(measured(result, peer).compile_ms, measured(result, FRIT).compile_ms)
+                for result in results
+                if result.kind == kind and peer in result.measurements
+            ]
+            cells += [mean_cell(ratios), number(min(filter(None, ratios), default=None))]
+        lines.append(row(cells))
+    return "\n".join(lines)
+
+
+def settings_table(results: Sequence[WorkloadResult]) -> str:
+    lines = [
+        row(
+            [
+                result.name,
+                number(divide(result.median_ms(FRIT_ONE_THREAD), result.median_ms(FRIT))),
+                number(divide(result.median_ms(FRIT), result.median_ms(FRIT_BF16))),
+                *(number(measured(result, name).error, ".1e") for name in (FRIT, FRIT_BF16)),
+            ]
+        )
+        for result in results
+        if result.measurements.keys() & {FRIT_BF16, FRIT_ONE_THREAD}
     ]
-    if frit.memory is None:
-        return row([*cells, ABSENT, ABSENT])
-    peak, bound = frit.memory.peak_rss_bytes, frit.memory.bound_bytes
-    excess = " (over)" if peak > bound else ""
-    return row([*cells, f"{peak / 1e6:.0f}{excess}", f"{bound / 1e6:.0f}"])
-
-
-def costs_table(results: Sequence[WorkloadResult]) -> str:
-    compiling = ["Frit's compile, s", "Inductor's compile, s", "Frit / Inductor"]
-    titles = ["workload", *compiling, "Frit's error", "Frit's peak, MB", "bound, MB"]
-    return "\n".join([header(titles), *map(cost_row, results)])
+    titles = ["Frit", "speed-up over one thread", "bf16's speed-up", "f32's error", "bf16's error"]
+    return "\n".join([header(titles), *lines]) if lines else ""
 
 
 def training_memory_table(results: Sequence[WorkloadResult]) -> str:
     lines = []
     for result in results:
-        frit, eager = result.measurements.get(FRIT, Measurement()).memory, result.eager_memory
+        frit, eager = measured(result, FRIT).memory, result.eager_memory
         if frit and eager:
             growth = eager.peak_rss_bytes - eager.idle_rss_bytes
             sizes = [frit.peak_rss_bytes, frit.arena_bytes, eager.peak_rss_bytes, growth]
@@ -121,5 +159,5 @@ def problems_list(results: Sequence[WorkloadResult]) -> str:
 
 
 def summary(results: Sequence[WorkloadResult]) -> str:
-    parts = [means_table, costs_table, training_memory_table, problems_list]
+    parts = [means_table, compile_table, settings_table, training_memory_table, problems_list]
     return "\n\n".join(filter(None, (part(results) for part in parts)))

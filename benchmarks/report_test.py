@@ -11,7 +11,7 @@ def result(kind="fusion", **measurements):
 
 
 def test_ratios_use_medians_and_frit_is_not_its_own_peer():
-    workload = result(frit=timed(1, 2, 90), inductor=timed(8), xla=timed(3))
+    workload = result(frit=timed(1, 2, 90), frit_bf16=timed(1), inductor=timed(8), xla=timed(3))
     assert report.ratios(workload) == [4, 1.5, 4]
 
 
@@ -23,7 +23,7 @@ def test_a_wrong_or_failed_peer_is_shown_and_does_not_count():
         openvino=Measurement(error=2e-4),
     )
     row = report.time_row(workload, ["frit", "eager", "inductor", "openvino", "xla"])
-    assert row == "| w | 0.50 | 2.00 | 6.00 | failed | wrong | - | - | 3.00 | 4.00 |"
+    assert row == "| w | 0.50 | 2.00 | 6.00 | failed | wrong | - | 3.00 | - | - |"
     assert report.problems_list([workload]).splitlines() == [
         "- Inductor on w: crashed",
         "- OpenVINO on w: wrong, with an error of 2.0e-04",
@@ -45,14 +45,29 @@ def test_means_are_geometric_by_set_and_admit_missing_workloads():
     ]
 
 
-def test_compile_time_and_memory_are_set_against_their_bounds():
-    def row(peak_bytes):
+def test_a_loss_and_memory_over_its_bound_are_marked():
+    def row(peak_bytes, peer_ms):
         memory = Memory(peak_bytes, weight_bytes=100e6, arena_bytes=30e6)
         frit = timed(1, compile_ms=500, memory=memory)
-        return report.cost_row(result(frit=frit, inductor=timed(1, compile_ms=20000)))
+        return report.time_row(result(frit=frit, xla=timed(peer_ms)), [])
 
-    assert row(549e6) == "| w | 0.50 | 20.00 | 0.025 | 0.0e+00 | 549 | 550 |"
-    assert row(551e6).endswith("| 551 (over) | 550 |")
+    assert row(549e6, 1.5) == "| w | 0.50 | 1.50 | 0.50 | 549 |"
+    assert row(551e6, 0.9) == "| w | 0.50 | **0.90, a loss** | 0.50 | 551 (over 550) |"
+
+
+def test_compile_times_are_set_against_the_peers():
+    results = [
+        result(frit=timed(1, compile_ms=500), inductor=timed(1, compile_ms=ms))
+        for ms in (10000, 40000)
+    ]
+    assert report.compile_table(results).endswith("| fusion | 40.00 | 20.00 | - | - |")
+
+
+def test_frits_other_settings_are_set_against_its_default():
+    rounded = Measurement(error=0.01, tolerance=0.25, slice_medians_ms=[2])
+    workload = result(frit=timed(3), frit_bf16=rounded, frit_one_thread=timed(6))
+    assert report.settings_table([workload]).endswith("| w | 2.00 | 1.50 | 0.0e+00 | 1.0e-02 |")
+    assert report.settings_table([result(frit=timed(3))]) == ""
 
 
 def test_training_memory_is_set_beside_eagers():

@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from benchmarks.accuracy import TOLERANCE
 
 FRIT = "frit"
+# Frit under other settings. They take their turns too, but are no peers.
+FRIT_BF16 = "frit_bf16"
+FRIT_ONE_THREAD = "frit_one_thread"
+FRITS = (FRIT, FRIT_BF16, FRIT_ONE_THREAD)
 INDUCTOR = "inductor"
+OPENVINO = "openvino"
 
 
 @dataclass(frozen=True)
@@ -60,5 +65,5 @@ class WorkloadResult:
         return self.measurements.get(contender, Measurement()).median_ms
 
     def fastest_peer_ms(self) -> float | None:
-        peers = [self.median_ms(name) for name in self.measurements if name != FRIT]
+        peers = [self.median_ms(name) for name in self.measurements if name not in FRITS]
         return min((median for median in peers if median is not None), default=None)

@@ -48,10 +48,10 @@ def pytorch_step(model: Any, inputs: tuple[Any, ...]) -> tuple[Callable[[], floa
 def pytorch(name: str, threads: int, use_inductor: bool) -> Trainer:
     import torch
 
-    from benchmarks.workloads import WORKLOADS
+    from benchmarks.held_out import ALL_WORKLOADS
 
     torch.set_num_threads(threads)
-    model, inputs = WORKLOADS[name].build()
+    model, inputs = ALL_WORKLOADS[name].build()
     initial = copy.deepcopy(model.state_dict())
     start = time.perf_counter()
     compiled = torch.compile(model, fullgraph=True, dynamic=False) if use_inductor else model
@@ -77,14 +77,14 @@ def inductor(name: str, threads: int) -> Trainer:
 def xla(name: str, threads: int) -> Trainer:
     import jax
 
-    from benchmarks.workloads import WORKLOADS
+    from benchmarks.held_out import ALL_WORKLOADS
     from benchmarks.xla_training import initial_state, training_step
 
-    model, inputs = WORKLOADS[name].build()
+    model, inputs = ALL_WORKLOADS[name].build()
     parameters = {key: value.detach().numpy() for key, value in model.model.named_parameters()}
     batch = jax.device_put([tensor.numpy() for tensor in inputs])
     state = initial_state(parameters)
-    function = training_step(name)
+    function = training_step(ALL_WORKLOADS[name].model_name)
 
     def step() -> float:
         nonlocal state
@@ -105,14 +105,14 @@ def eager_memory(name: str, threads: int) -> dict[str, int]:
     import torch
     import torchvision  # noqa: F401  Its size belongs to the idle figure.
 
-    from benchmarks.workloads import WORKLOADS
+    from benchmarks.held_out import ALL_WORKLOADS
 
     def peak_bytes() -> int:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
     torch.set_num_threads(threads)
     idle_bytes = peak_bytes()
-    step, _ = pytorch_step(*WORKLOADS[name].build())
+    step, _ = pytorch_step(*ALL_WORKLOADS[name].build())
     for _ in range(5):
         step()
     return {"peak_rss_bytes": peak_bytes(), "idle_rss_bytes": idle_bytes}

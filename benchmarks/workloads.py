@@ -173,6 +173,12 @@ class Workload:
     name: str
     kind: str
     factory: Callable[[int], Instance]
+    forces_avx2: bool = False
+
+    @property
+    def model_name(self) -> str:
+        """What follows a hyphen in the name tells other sizes or settings apart."""
+        return self.name.partition("-")[0]
 
     def build(self, scale: int = 1) -> Instance:
         """The same model and inputs in every process. `scale` multiplies the rows or the batch."""

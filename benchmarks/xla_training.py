@@ -27,7 +27,7 @@ def mlp(weights: Tree, x: Array) -> Array:
 
 
 def gpt(weights: Tree, ids: Array) -> Array:
-    x = weights["words.weight"][ids] + weights["positions.weight"]
+    x = weights["words.weight"][ids] + weights["positions.weight"][: ids.shape[1]]
     for layer in range(sum(name.endswith("qkv.bias") for name in weights)):
         block = f"blocks.{layer}"
         qkv = linear(weights, f"{block}.qkv", layer_norm(weights, f"{block}.attention_norm", x))

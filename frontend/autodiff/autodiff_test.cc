@@ -176,6 +176,8 @@ TEST(FiniteDifferences, Composites) {
            "label_smoothing=0.1)",
            "%p = aten.sigmoid.default(self=%x); %t = aten.softmax.int(self=%x, dim=0); %y = "
            "aten.binary_cross_entropy.default(self=%p, target=%t)",
+           "%p = fill_constant(shape=[5,4], value=0.25, dtype=f32); "
+           "%y = aten.binary_cross_entropy.default(self=%p, target=%x)",
            "%y = aten.layer_norm.default(input=%x, normalized_shape=[4], weight=%w, bias=%b)",
            "%n, %m, %r = aten.native_layer_norm.default(input=%x, normalized_shape=[4], weight=%w, "
            "bias=%b, eps=0.1); %y = elementwise_mul(x=%n, y=%m)",

@@ -70,8 +70,8 @@ Value Embedding(const Op& op, Value g, int) {
 
 // It has no pole at a probability of 0 or 1, where the loss itself is clamped.
 Value BinaryCrossEntropy(const Op& op, Value g, int operand) {
-  const Value p = Widen(op.operand(0));
   g = Widen(g);
+  const Value p = Cast(op.operand(0), g.dtype());
   if (op["reduction"].integer() == 1) g = g / p.num_elements();
   if (operand == 2) Unsupported(op.Describe(), " has no gradient for its weight");
   if (const Value weight = op["weight"].value()) g = g * Cast(weight, g.dtype());

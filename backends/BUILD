@@ -49,6 +49,7 @@ frit_cc_library(
         "checker.cc",
         "compile.cc",
         "fritx/recorder.cc",
+        "rounding.cc",
     ],
     hdrs = [
         "approximations.h",
@@ -56,6 +57,7 @@ frit_cc_library(
         "checker.h",
         "compile.h",
         "fritx/recorder.h",
+        "rounding.h",
     ],
     visibility = ["//visibility:public"],
     deps = [

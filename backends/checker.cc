@@ -66,13 +66,21 @@ class ResultTolerances {
   Floats scales_;
 };
 
+// A bound that the user gave is never loosened.
+bool HasExplicitBound(const CheckOptions& options) { return options.rtol || options.atol; }
+
+// Whose results the kernels after a checked one read.
+enum class PassesOn : uint8_t { kOwnResults, kReferenceResults };
+
 // Reads the group's inputs, and then what the kernel reads.
 class CheckedKernel : public runtime::Kernel {
  public:
-  CheckedKernel(const GroupKernel& kernel, const CheckOptions& options)
+  CheckedKernel(const GroupKernel& kernel, const CheckOptions& options, PassesOn passes_on)
       : kernel_(kernel.built.kernel),
         reference_(kernel.group),
-        tolerances_(reference_.module(), options) {
+        tolerances_(reference_.module(), options),
+        allows_for_rounding_(!HasExplicitBound(options)),
+        passes_on_(passes_on) {
     const hlir::BuiltKernel& built = kernel.built;
     stage_ = absl::StrCat("kernel ", kernel.name);
     const size_t first_write = built.reads.size() + built.constants.size();
@@ -103,9 +111,17 @@ class CheckedKernel : public runtime::Kernel {
       const auto& [buffer, label] = outputs_[index];
       const Tensor actual =
           CopyToHost(expected[index].type(), inner.buffers[buffer], launch.stream);
-      if (const auto mismatch = FindMismatch(actual, expected[index], tolerances.Of(index))) {
-        Diverge(stage_, "in ", label, ", ", *mismatch);
+      const Tolerance tolerance = tolerances.Of(index);
+      std::optional<std::string> mismatch = FindMismatch(actual, expected[index], tolerance);
+      if (mismatch && allows_for_rounding_) {
+        const Tensor allowed = AllowingForRounding(
+            body, arguments->inputs, arguments->state.random_counter, index, actual, tolerance);
+        mismatch = FindMismatch(actual, allowed, tolerance);
       }
+      if (mismatch) Diverge(stage_, "in ", label, ", ", *mismatch);
+      if (passes_on_ == PassesOn::kOwnResults) continue;
+      launch.stream.CopyToDevice(inner.buffers[buffer], expected[index].data(), actual.num_bytes());
+      launch.stream.Wait();
     }
   }
 
@@ -118,9 +134,21 @@ class CheckedKernel : public runtime::Kernel {
   std::shared_ptr<const runtime::Kernel> kernel_;
   ReferenceKernel reference_;
   ResultTolerances tolerances_;
+  bool allows_for_rounding_;
+  PassesOn passes_on_;
   std::string stage_;
   std::vector<Output> outputs_;
 };
+
+GroupKernels Instrumented(GroupKernels kernels, const CheckOptions& options, PassesOn passes_on) {
+  for (auto& [first_op, kernel] : kernels) {
+    const Values& inputs = kernel.group.inputs;
+    kernel.built.kernel = std::make_shared<CheckedKernel>(kernel, options, passes_on);
+    kernel.built.reads.insert(kernel.built.reads.begin(), inputs.begin(), inputs.end());
+    kernel.is_replayable = false;
+  }
+  return kernels;
+}
 
 // The same computation may be written with fewer ops, or with a sum that is plainer to see.
 Tolerance Wider(Tolerance a, const Tolerance& b) {
@@ -155,24 +183,50 @@ Checker::Results Checker::Evaluate(const Module& module) const {
   return results;
 }
 
-void Checker::Compare(std::string_view stage, const Results& actual) const {
-  for (const auto& [label, expected] : expected_) {
+Checker::Results Checker::EvaluateAligned(const Module& module) const {
+  EvaluationState state;
+  const Tensors outputs = aligner_->Evaluate(module, inputs_, state);
+  Results results;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    results[OutputLabel(module.output_names()[index].name)] = {outputs[index]};
+  }
+  for (const auto& [name, value] : state.parameters) results[ParameterLabel(name)] = {value};
+  return results;
+}
+
+std::optional<std::string> Checker::FindDifference(const Results& actual, const Results& expected) {
+  for (const auto& [label, wanted] : expected) {
     const auto found = actual.find(label);
-    if (found == actual.end()) Diverge(stage, label, " is gone");
-    if (const auto mismatch =
-            FindMismatch(found->second.value, expected.value, expected.tolerance)) {
-      Diverge(stage, "in ", label, ", ", *mismatch);
+    if (found == actual.end()) return absl::StrCat(label, " is gone");
+    if (const auto mismatch = FindMismatch(found->second.value, wanted.value, wanted.tolerance)) {
+      return absl::StrCat("in ", label, ", ", *mismatch);
     }
   }
   for (const auto& [label, result] : actual) {
-    if (!expected_.contains(label)) Diverge(stage, label, " is written, and was not before");
+    if (!expected.contains(label)) return absl::StrCat(label, " is written, and was not before");
   }
-  if (options_.on_agreement) options_.on_agreement(stage);
+  return std::nullopt;
+}
+
+bool Checker::NeedsCloserLook(const Results& actual) const {
+  return !HasExplicitBound(options_) && FindDifference(actual, expected_);
+}
+
+void Checker::Compare(std::string_view stage, const Results& actual, const Results& expected,
+                      bool is_magnified) const {
+  if (const auto difference = FindDifference(actual, expected)) Diverge(stage, *difference);
+  if (!options_.on_agreement) return;
+  options_.on_agreement(
+      absl::StrCat(stage, is_magnified ? ", but for rounding that the model magnifies" : ""));
 }
 
 passes::PassHook Checker::Hook() {
   const auto before = [this](const passes::Pass& pass, const Module& module) {
-    if (pass.is_lossy) meter_.emplace(module, inputs_);
+    if (pass.is_lossy) {
+      meter_.emplace(module, inputs_);
+    } else {
+      aligner_.emplace(module);
+    }
   };
   const auto after = [this](const passes::Pass& pass, const Module& module,
                             const passes::PassOutcome& outcome) {
@@ -196,7 +250,8 @@ Checker::Results Checker::EvaluateAfter(std::string_view stage, const Module& mo
 void Checker::CheckPass(std::string_view pass, const Module& module) {
   const std::string stage = absl::StrCat("pass ", pass);
   const Results actual = EvaluateAfter(stage, module);
-  Compare(stage, actual);
+  const bool is_magnified = NeedsCloserLook(actual);
+  Compare(stage, is_magnified ? EvaluateAligned(module) : actual, expected_, is_magnified);
   for (auto& [label, expected] : expected_) {
     const Result& result = actual.at(label);
     expected = {result.value, Wider(expected.tolerance, result.tolerance)};
@@ -211,26 +266,33 @@ void Checker::CheckLossyPass(std::string_view pass, const Module& module) {
     const Tensor& exact = exact_.at(label).value;
     const double error = RelativeError(actual.at(label).value, exact);
     if (options_.on_approximation) options_.on_approximation({label, error, /*is_output=*/true});
-    if (options_.rtol || options_.atol || !std::isfinite(error)) continue;
+    if (HasExplicitBound(options_) || !std::isfinite(error)) continue;
     // A last bit that a later stage changes can flip a rounding, and those flips spread until the
     // two runs are as far from each other as each is from the exact one.
     expected.tolerance.noise = 3 * error * LargestFiniteMagnitude(exact);
   }
-  Compare(stage, actual);
+  Compare(stage, actual, expected_);
   for (auto& [label, expected] : expected_) expected.value = actual.at(label).value;
 }
 
-GroupKernels Checker::Instrumented(GroupKernels kernels) const {
-  for (auto& [first_op, kernel] : kernels) {
-    const Values& inputs = kernel.group.inputs;
-    kernel.built.kernel = std::make_shared<CheckedKernel>(kernel, options_);
-    kernel.built.reads.insert(kernel.built.reads.begin(), inputs.begin(), inputs.end());
-    kernel.is_replayable = false;
+void Checker::CheckKernels(const GroupKernels& kernels, const Linker& link) const {
+  constexpr std::string_view kStage = "the run kernel by kernel";
+  const auto run_checked = [&](PassesOn passes_on) {
+    return Run(kStage, link(Instrumented(kernels, options_, passes_on)));
+  };
+  const Results actual = run_checked(PassesOn::kOwnResults);
+  // Each kernel was right. They are also joined rightly, if exact values give the exact results.
+  const bool is_magnified = NeedsCloserLook(actual);
+  Compare(kStage, is_magnified ? run_checked(PassesOn::kReferenceResults) : actual, expected_,
+          is_magnified);
+  Results expected = expected_;
+  if (is_magnified) {
+    for (auto& [label, result] : expected) result.value = actual.at(label).value;
   }
-  return kernels;
+  Compare("the executable", Run("the executable", link(kernels)), expected);
 }
 
-void Checker::CheckExecutable(std::string_view stage,
+Checker::Results Checker::Run(std::string_view stage,
                               const std::shared_ptr<const runtime::Executable>& executable) const {
   const auto context = OrThrow(runtime::Context::Create(executable));
   const Tensors outputs = OrThrow(executable->AllocateOutputs());
@@ -245,7 +307,7 @@ void Checker::CheckExecutable(std::string_view stage,
   for (const runtime::State& state : executable->plan().states) {
     actual[ParameterLabel(state.names[0])] = {OrThrow(context->GetParameter(state.names[0]))};
   }
-  Compare(stage, actual);
+  return actual;
 }
 
 }  // namespace frit::backends

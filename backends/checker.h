@@ -4,6 +4,7 @@
 
 #include "frit/backends/approximations.h"
 #include "frit/backends/kernels.h"
+#include "frit/backends/rounding.h"
 #include "frit/ir/compare.h"
 #include "frit/passes/manager.h"
 #include "frit/runtime/executable.h"
@@ -18,12 +19,11 @@ class Checker {
   // It checks each pass, and refers to this object.
   passes::PassHook Hook();
 
-  // The same kernels, each of which also compares what it writes with the reference evaluation of
-  // its ops on the inputs that it really had. So no error carries over from one to the next.
-  GroupKernels Instrumented(GroupKernels kernels) const;
-  // Runs the executable once. `stage` names it in messages.
-  void CheckExecutable(std::string_view stage,
-                       const std::shared_ptr<const runtime::Executable>& executable) const;
+  // Compares each kernel with the reference evaluation of its ops, on the inputs that it really
+  // had, and then the executable as a whole. `link` makes an executable of the graph with such
+  // kernels.
+  using Linker = std::function<std::shared_ptr<const runtime::Executable>(const GroupKernels&)>;
+  void CheckKernels(const GroupKernels& kernels, const Linker& link) const;
 
  private:
   struct Result {
@@ -37,7 +37,14 @@ class Checker {
   void CheckLossyPass(std::string_view pass, const Module& module);
   Results EvaluateAfter(std::string_view stage, const Module& module) const;
   Results Evaluate(const Module& module) const;
-  void Compare(std::string_view stage, const Results& actual) const;
+  Results EvaluateAligned(const Module& module) const;
+  Results Run(std::string_view stage,
+              const std::shared_ptr<const runtime::Executable>& executable) const;
+  // Whether a difference from `expected_` may yet be put down to rounding that is magnified.
+  bool NeedsCloserLook(const Results& actual) const;
+  void Compare(std::string_view stage, const Results& actual, const Results& expected,
+               bool is_magnified = false) const;
+  static std::optional<std::string> FindDifference(const Results& actual, const Results& expected);
 
   CheckOptions options_;
   Tensors inputs_;
@@ -45,6 +52,7 @@ class Checker {
   // Before any lossy pass.
   Results exact_;
   std::optional<ApproximationMeter> meter_;
+  std::optional<PassAligner> aligner_;
 };
 
 }  // namespace frit::backends

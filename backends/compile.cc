@@ -44,13 +44,10 @@ runtime::Plan PlanGraph(const hlir::Graph& graph, const CompileOptions& options,
   const backends::GroupKernels kernels = backends::BuildKernels(graph, backend, build);
   runtime::Plan plan = backends::LowerToPlan(graph, kernels, *device);
   if (checker) {
-    const auto check = [&](std::string_view stage, runtime::Plan checked) {
-      checker->CheckExecutable(stage, std::make_shared<const runtime::Executable>(
-                                          std::move(checked), device, build.pool));
-    };
-    check("the run kernel by kernel",
-          backends::LowerToPlan(graph, checker->Instrumented(kernels), *device));
-    check("the executable", plan);
+    checker->CheckKernels(kernels, [&](const backends::GroupKernels& checked) {
+      return std::make_shared<const runtime::Executable>(
+          backends::LowerToPlan(graph, checked, *device), device, build.pool);
+    });
   }
   return plan;
 }

@@ -13,33 +13,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-struct FloatFormat {
-  double epsilon;
-  double smallest_normal;
-  double largest;
-};
-
-FloatFormat FormatOf(DType dtype) {
-  if (dtype == DType::kBF16) return {0x1p-7, 0x1p-126, 0x1.fep127};
-  if (dtype == DType::kF16) return {0x1p-10, 0x1p-14, 0x1.ffcp15};
-  if (dtype == DType::kF32) return {0x1p-23, 0x1p-126, 0x1.fffffep127};
-  return {0x1p-52, 0x1p-1022, std::numeric_limits<double>::max()};
-}
-
 DType Coarser(DType a, DType b) { return FormatOf(a).epsilon >= FormatOf(b).epsilon ? a : b; }
-
-// How many terms one result element of a primitive combines.
-int64_t ReductionLength(const Op& op) {
-  if (op.results().empty() || op.result().num_elements() == 0) return 1;
-  const std::string& name = op.def().name();
-  if (name == kMatmul) return op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1);
-  if (name == kConv2d) return op.operand(1).num_elements() / op.operand(1).size(0);
-  if (name == kPool2d) return NumElements(WindowOf(op).size);
-  if (name == kCumsum) return op.operand(0).size(op["axis"].integer());
-  if (name == kScatter) return op.operand(1).num_elements();
-  if (op.def().fusion_kind != FusionKind::kReduction) return 1;
-  return op.operand(0).num_elements() / op.result().num_elements();
-}
 
 void Account(const std::vector<Op*>& ops, Tolerance& tolerance) {
   for (const Op* op : ops) {
@@ -131,6 +105,25 @@ Worst CompareIntegers(const Tensor& actual, const Tensor& expected) {
 }
 
 }  // namespace
+
+FloatFormat FormatOf(DType dtype) {
+  if (dtype == DType::kBF16) return {0x1p-7, 0x1p-126, 0x1.fep127};
+  if (dtype == DType::kF16) return {0x1p-10, 0x1p-14, 0x1.ffcp15};
+  if (dtype == DType::kF32) return {0x1p-23, 0x1p-126, 0x1.fffffep127};
+  return {0x1p-52, 0x1p-1022, std::numeric_limits<double>::max()};
+}
+
+int64_t ReductionLength(const Op& op) {
+  if (op.results().empty() || op.result().num_elements() == 0) return 1;
+  const std::string& name = op.def().name();
+  if (name == kMatmul) return op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1);
+  if (name == kConv2d) return op.operand(1).num_elements() / op.operand(1).size(0);
+  if (name == kPool2d) return NumElements(WindowOf(op).size);
+  if (name == kCumsum) return op.operand(0).size(op["axis"].integer());
+  if (name == kScatter) return op.operand(1).num_elements();
+  if (op.def().fusion_kind != FusionKind::kReduction) return 1;
+  return op.operand(0).num_elements() / op.result().num_elements();
+}
 
 Tolerance ToleranceFor(const std::vector<Op*>& ops) {
   Tolerance tolerance;

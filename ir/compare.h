@@ -32,6 +32,17 @@ struct Tolerance {
   double noise = 0;
 };
 
+struct FloatFormat {
+  // The gap between 1 and the next number.
+  double epsilon;
+  double smallest_normal;
+  double largest;
+};
+FloatFormat FormatOf(DType dtype);
+
+// How many terms one result element of a primitive combines.
+int64_t ReductionLength(const Op& op);
+
 // The default bound for what these ops compute, looking into composites and blocks.
 Tolerance ToleranceFor(const std::vector<Op*>& ops);
 Tolerance ToleranceFor(const Module& module);

@@ -53,18 +53,6 @@ frit_cc_test(
     ],
 )
 
-# Apart from the others, because it registers a target that is wrong.
-frit_cc_test(
-    name = "check_test",
-    size = "small",
-    srcs = ["check_test.cc"],
-    deps = [
-        ":targets",
-        "//backends:reference_kernel",
-        "//passes:pass",
-    ],
-)
-
 filegroup(
     name = "harness",
     testonly = True,

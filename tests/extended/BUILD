@@ -21,6 +21,7 @@ frit_py_test(
         "//examples:pretrained/compare.py",
         "//examples/generate:generate.py",
         "//python",
+        "//tests/check:frit_planted",
     ],
     tags = ["manual"],
 )

@@ -9,6 +9,7 @@ import huggingface_hub
 import numpy as np
 import onnxruntime
 import pytest
+import safetensors.numpy
 import torch
 import torchvision
 import transformers
@@ -28,6 +29,20 @@ def test_the_hubs_onnx_minilm_matches_onnx_runtime():
         np.testing.assert_allclose(
             model(**inputs), expected, atol=1e-4 * abs(expected).max(), rtol=0
         )
+
+
+def test_check_tells_a_quantisers_flipped_roundings_from_a_fault(tmp_path):
+    path = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    texts = [8 * f"{sentence} " for sentence in compare.SENTENCES]
+    inputs = tokenizer(texts, padding=True, return_tensors="np")
+    safetensors.numpy.save_file(dict(inputs), tmp_path / "in.safetensors")
+    command = ["tests/check/frit_planted", "check", path, f"--inputs={tmp_path}/in.safetensors"]
+    healthy = subprocess.run(command, capture_output=True, text=True)
+    assert healthy.returncode == 0 and "magnifies" in healthy.stderr, healthy.stderr
+    command.append("--enable_passes=ScaleBeforeRounding")
+    planted = subprocess.run(command, capture_output=True, text=True)
+    assert "pass ScaleBeforeRounding diverges" in planted.stderr
 
 
 def test_gpt2_generates_transformers_greedy_tokens():

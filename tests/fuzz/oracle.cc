@@ -21,7 +21,7 @@ struct Format {
   double largest;
 };
 
-Format FormatOf(DType dtype) {
+Format BoundsOf(DType dtype) {
   if (dtype == DType::kBF16) return {0x1p-7, 0x1p-126, 0x1.fep127};
   if (dtype == DType::kF16) return {0x1p-10, 0x1p-24, 0x1.ffcp15};
   return dtype == DType::kF32 ? Format{0x1p-23, 0x1p-126, 0x1.fffffep127}
@@ -75,7 +75,7 @@ double ErrorOf(const Op& op) {
 
 // Sums and products of these are exact in any order.
 bool AreSmallIntegers(const Tensor& tensor, DType dtype) {
-  const double limit = IsHalf(dtype) ? 1 / FormatOf(dtype).epsilon : 4096;
+  const double limit = IsHalf(dtype) ? 1 / BoundsOf(dtype).epsilon : 4096;
   return std::ranges::all_of(tensor.ToDoubles(),
                              [&](double x) { return x == std::trunc(x) && std::abs(x) <= limit; });
 }
@@ -159,7 +159,7 @@ class Noise {
     const bool is_exact = (IsSum(op) || kind == ScalarOp::kMultiply) && !op.Is(kConv2d) &&
                           !op.Is(kPool2d) && is_small(result) && is_small(magnitudes) &&
                           std::ranges::all_of(operands, is_small);
-    const Format format = FormatOf(result.dtype());
+    const Format format = BoundsOf(result.dtype());
     Floats values = result.ToDoubles();
     const Floats scales = magnitudes.ToDoubles();
     // Winograd's transforms mix the errors of neighbouring outputs.
@@ -198,7 +198,7 @@ class Noise {
     Floats values = result.ToDoubles();
     for (size_t index = 0; index < values.size(); ++index) {
       if (!std::isfinite(partials[index]) ||
-          std::abs(partials[index]) < FormatOf(result.dtype()).smallest)
+          std::abs(partials[index]) < BoundsOf(result.dtype()).smallest)
         values[index] = NAN;
     }
     return Tensor::FromDoubles(result.type(), values);

@@ -1,5 +1,6 @@
 // Deliberately wrong passes and kernels, and the checks that must name them.
 
+#include <algorithm>
 #include <cmath>
 
 #include "frit/backends/reference_kernel.h"
@@ -52,7 +53,26 @@ bool AssignForNegative(Op& op, Rewriter& rewriter) {
   return true;
 }
 
+// Right, but it rounds each half of the sum.
+bool SplitSum(Op& op, Rewriter& rewriter) {
+  if (!op.Is(kReduceSum) || op.operand(0).shape() != Shape{64, 64}) return false;
+  const auto half = [&](int64_t first) {
+    return ReduceSum(SliceAxis(op.operand(0), 0, first, 32), {0});
+  };
+  rewriter.Replace(op, half(0) + half(32));
+  return true;
+}
+
+// Wrong, though by less than a rounding error of the tensor's largest element.
+bool DropEpsilon(Op& op, Rewriter& rewriter) {
+  if (!op.Is(kAdd) || !FillValueOf(op.operand(1))) return false;
+  rewriter.Replace(op, op.operand(0));
+  return true;
+}
+
 const bool kRegistered[] = {
+    passes::RegisterRule("SplitSum", passes::PassKind::kProgram, "Right.", SplitSum),
+    passes::RegisterRule("DropEpsilon", passes::PassKind::kProgram, "Wrong.", DropEpsilon),
     passes::RegisterRule("NegateInPlace", passes::PassKind::kProgram, "Wrong.", AssignForNegative),
     hlir::RegisterBackend("faulty", std::make_unique<FaultyBackend>()),
     passes::RegisterRule("LineariseExp", passes::PassKind::kProgram, "Wrong.", DropExp),
@@ -129,6 +149,61 @@ TEST(Check, ReportsEachStageOfARightCompilation) {
             absl::OkStatus());
   EXPECT_EQ(stages, (Strings{"pass BuildNonFusedGroupsPass", "the run kernel by kernel",
                              "the executable"}));
+}
+
+// The sums are zero but for rounding, and the division makes them large, as Adam's does.
+constexpr std::string_view kMagnifiesNoise = R"(
+  graph(%x: f32[64,64]):
+    %mean = aten.mean.dim(self=%x, dim=[0])
+    %centred = subtract(x=%x, y=%mean)
+    %g = reduce_sum(x=%centred, axes=[0])
+    %size = abs(x=%g)
+    %eps = fill_constant(shape=[], value=1e-8)
+    %divisor = elementwise_add(x=%size, y=%eps)
+    %y = divide(x=%g, y=%divisor)
+    return (%y))";
+
+// So fine that the last bit of a tanh decides many of the steps.
+constexpr std::string_view kQuantises = R"(
+  graph(%x: f32[4096]):
+    %t = tanh(x=%x)
+    %steps = fill_constant(shape=[], value=1e6)
+    %scaled = elementwise_mul(x=%t, y=%steps)
+    %rounded = round(x=%scaled)
+    %y = cast(x=%rounded, dtype=i32)
+    return (%y))";
+
+TEST(Check, TellsMagnifiedRoundingFromAFault) {
+  const Strings fused = {"Decomposer", "AutoBroadcast", "OpFusionPass"};
+  const Strings unfused = {"Decomposer", "AutoBroadcast", "BuildNonFusedGroupsPass"};
+  for (const auto& [text, target, passes, stage] :
+       {std::tuple(kMagnifiesNoise, "interpreter", Strings{"SplitSum"}, "pass SplitSum"),
+        {kMagnifiesNoise, "cpu", fused, "the run kernel by kernel"},
+        {kMagnifiesNoise, "cpu", unfused, "the run kernel by kernel"},
+        {kQuantises, "cpu", fused, "the run kernel by kernel"},
+        {kQuantises, "cpu", unfused, "the run kernel by kernel"}}) {
+    Strings stages;
+    EXPECT_EQ(
+        CheckWith(text, target, passes,
+                  {.on_agreement = [&](std::string_view name) { stages.emplace_back(name); }}),
+        absl::OkStatus());
+    const std::string excused = absl::StrCat(stage, ", but for rounding that the model magnifies");
+    EXPECT_EQ(std::ranges::count(stages, excused), 1) << text;
+    ExpectError(CheckWith(text, target, passes, {.rtol = 1e-4}), "diverges");
+  }
+}
+
+TEST(Check, NamesASmallFaultThatIsMagnified) {
+  ExpectError(CheckWith(R"(
+    graph(%x: f32[8]):
+      %zero = fill_constant(shape=[], value=0)
+      %positive = max(x=%x, y=%zero)
+      %eps = fill_constant(shape=[], value=1e-10)
+      %sum = elementwise_add(x=%positive, y=%eps)
+      %y = log(x=%sum)
+      return (%y))",
+                        "interpreter", {"DropEpsilon"}),
+              "pass DropEpsilon diverges");
 }
 
 TEST(CheckFusionAccuracyPass, NamesAWrongFusedKernel) {

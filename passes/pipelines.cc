@@ -50,11 +50,12 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // Gradients are taken by now. A detach or a parameter would hide a weight from what follows.
   inference ? add({"RemoveDetach", "FreezeParameters"}) : opt_in("RemoveDetach");
   if (!inference) opt_in("FreezeParameters");
-  // These match composites, so they come before casts and reshapes get between them.
-  inference ? add({"FoldBatchNorm"}) : opt_in("FoldBatchNorm");
-  // The longer pattern first, or the shorter would take its linear.
+  // These match composites, so they come before casts and reshapes get between them. The longer
+  // pattern is first, or the shorter would take its linear.
   opt_in("LinearReluDynamicFp16UnpackedWeight");
   opt_in("LinearDynamicFp16UnpackedWeight");
+  // After those, since f16 may have no room for a weight that a norm has scaled.
+  inference ? add({"FoldBatchNorm"}) : opt_in("FoldBatchNorm");
   add({"ExpandZeroDim"});
   // A whole softmax or norm is widened, so that nothing rounds between its primitives.
   add({"AutoCast"});

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/match.h"
+#include "frit/ir/compare.h"
 #include "frit/ir/evaluate.h"
 #include "frit/passes/support.h"
 
@@ -38,17 +39,6 @@ bool IsConstantExpression(Value value) {
   return true;
 }
 
-// A larger scale could overflow the folded weights, and an infinite one would make NaN of a sum.
-bool HasModerateScales(const Op& norm) {
-  const Floats variances = EvaluateConstant(norm["running_var"].value()).ToDoubles();
-  const Value weight = norm["weight"].value();
-  const Floats gains = weight ? EvaluateConstant(weight).ToDoubles() : Floats(variances.size(), 1);
-  const double limit = norm.result().dtype() == DType::kF16 ? 0x1p10 : 0x1p32;
-  return std::ranges::equal(gains, variances, [&](double gain, double variance) {
-    return std::abs(gain) < limit * std::sqrt(variance + norm["eps"].real());
-  });
-}
-
 // An op whose result has its channels on axis 1, each linear in a part of the weight.
 struct Layer {
   std::string_view op_name;
@@ -78,6 +68,61 @@ std::optional<Layer> AsLayer(const Op& op) {
                {groups, before, y.size(1) / groups, weight.num_elements() / before / y.size(1)}};
 }
 
+// What the norm does to one channel.
+struct Channel {
+  double scale;
+  // The size of the scaled values, if the running statistics describe them.
+  double size;
+};
+
+std::vector<Channel> ChannelsOf(const Op& norm) {
+  const Floats variances = EvaluateConstant(norm["running_var"].value()).ToDoubles();
+  const Floats means = EvaluateConstant(norm["running_mean"].value()).ToDoubles();
+  const Value weight = norm["weight"].value();
+  const Floats gains = weight ? EvaluateConstant(weight).ToDoubles() : Floats(variances.size(), 1);
+  std::vector<Channel> channels;
+  for (size_t index = 0; index < variances.size(); ++index) {
+    const double scale = std::abs(gains[index]) / std::sqrt(variances[index] + norm["eps"].real());
+    channels.push_back({scale, scale * std::hypot(std::sqrt(variances[index]), means[index])});
+  }
+  return channels;
+}
+
+// Whether the dtype holds the scaled weights, and their sums before the bias centres them.
+bool StaysInRange(const std::vector<Channel>& channels, Value weight, const Shape& view) {
+  const FloatFormat format = FormatOf(weight.dtype());
+  constexpr double kDeviations = 16;
+  double largest_size = 0;
+  bool is_near_limits = weight.dtype() == DType::kF16;
+  for (const auto& [scale, size] : channels) {
+    if (!(scale < 0x1p32 && size * kDeviations < format.largest)) return false;
+    largest_size = std::max(largest_size, size);
+    is_near_limits |= scale > 0x1p16 || (scale > 0 && scale < 0x1p-16);
+  }
+  // Reading every weight is slow, and the wider dtypes have room for any ordinary scale.
+  if (!is_near_limits) return true;
+
+  const Floats weights = EvaluateConstant(weight).ToDoubles();
+  Ints nonzero(channels.size());
+  Ints coarsened(channels.size());
+  for (int64_t index = 0; index < std::ssize(weights); ++index) {
+    const int64_t row = index / view[3];
+    const int64_t channel = row / (view[1] * view[2]) * view[2] + row % view[2];
+    const double scale = channels[channel].scale;
+    const double scaled = std::abs(weights[index]) * scale;
+    if (scaled > format.largest) return false;
+    nonzero[channel] += scaled > 0;
+    // A subnormal has a bit less for each halving.
+    coarsened[channel] += scaled > 0 && scale != 1 && scaled < format.smallest_normal / 4;
+  }
+  // Any trained layer has a few weights near zero, and may have channels that have died.
+  for (size_t channel = 0; channel < channels.size(); ++channel) {
+    const bool is_dead = channels[channel].size < format.epsilon * largest_size;
+    if (4 * coarsened[channel] > nonzero[channel] && !is_dead) return false;
+  }
+  return true;
+}
+
 NamedArguments ArgumentsOf(const Op& op) {
   if (!op.Is("aten.mm.default")) return op.named_arguments();
   return {{"self", {}}, {"mat1", op["self"]}, {"mat2", op["mat2"]}};
@@ -104,7 +149,7 @@ bool FoldBatchNorm(Op& norm, Rewriter& rewriter) {
   const Values coefficients = norm.operands();
   if (!IsConstantExpression(weight) || (bias && !IsConstantExpression(bias)) ||
       !std::all_of(coefficients.begin() + 1, coefficients.end(), IsConstantExpression) ||
-      !HasModerateScales(norm)) {
+      !StaysInRange(ChannelsOf(norm), weight, layer->weight_view)) {
     return false;
   }
 

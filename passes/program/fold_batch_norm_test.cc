@@ -106,5 +106,37 @@ TEST(FoldBatchNorm, StaysWhereItWouldBeWrongOrSlower) {
   for (const std::string& graph : graphs) ExpectNoRewrite("FoldBatchNorm", graph);
 }
 
+TEST(FoldBatchNorm, FoldsOnlyWhatTheDtypeHasRoomFor) {
+  const auto folds = [](std::string_view dtype, std::string_view weights, std::string_view gains,
+                        std::string_view means, std::string_view variances) {
+    const std::unique_ptr<Module> module = Parse(absl::StrReplaceAll(
+        R"(graph(%x: T[3,2]):
+             %w = constant(value=T[2,2]{WEIGHTS})
+             %gain = constant(value=T[2]{GAINS})
+             %mean = constant(value=T[2]{MEANS})
+             %var = constant(value=T[2]{VARIANCES})
+             %h = aten.linear.default(input=%x, weight=%w)
+             %y = aten.batch_norm.default(input=%h, weight=%gain, bias=None, running_mean=%mean,
+                 running_var=%var, momentum=0.1, eps=0.0, training=False, cudnn_enabled=False)
+             return (%y))",
+        {{"T[", absl::StrCat(dtype, "[")},
+         {"WEIGHTS", weights},
+         {"GAINS", gains},
+         {"MEANS", means},
+         {"VARIANCES", variances}}));
+    return RunPasses(*module, {"FoldBatchNorm"}, {});
+  };
+  EXPECT_TRUE(folds("f16", "1, 2, 1e-3, 0", "1, 1", "0, 1", "4, 9"));
+  // Weights that underflow or overflow, and a sum that overflows until its mean is taken off.
+  EXPECT_FALSE(folds("f16", "1, 2, 1e-4, 2e-4", "1, 1", "0, 0", "1, 6e4"));
+  EXPECT_FALSE(folds("f16", "1, 2, 1e3, 1", "1, 1", "0, 0", "1, 1e-4"));
+  EXPECT_FALSE(folds("f16", "1, 2, 1, 1", "1, 10", "0, 3e4", "1, 1"));
+  EXPECT_FALSE(folds("f32", "1, 2, 1e-25, 1e-25", "1, 1", "0, 0", "1, 1e36"));
+  EXPECT_FALSE(folds("bf16", "1, 2, 1e33, 1", "1, 1", "0, 0", "1, 1e-14"));
+  EXPECT_TRUE(folds("f32", "1, 2, 1e-4, 2e-4", "1, 1", "0, 0", "1, 6e4"));
+  // The second channel has died.
+  EXPECT_TRUE(folds("f16", "1, 2, 1e-3, 1e-3", "1, 1e-4", "0, 0", "1, 1"));
+}
+
 }  // namespace
 }  // namespace frit::passes

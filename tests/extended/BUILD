@@ -9,6 +9,7 @@ frit_py_test(
     data = [
         "architectures.py",
         "//python",
+        "//tests:harness",
     ],
     tags = ["manual"],
 )

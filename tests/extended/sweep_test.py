@@ -1,10 +1,14 @@
-"""Each architecture against eager: through .pt2, and through torch.compile with gradients."""
+"""Each architecture against eager: through .pt2, and through torch.compile with gradients.
+
+Its training step must also pass `frit check`.
+"""
 
 import frit
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
+from tests import harness
 from tests.extended.architectures import ARCHITECTURES
 
 
@@ -55,3 +59,23 @@ def test_compiled_with_gradients(name):
     floor = torch.stack([gradient.abs().max() for gradient in expected]).median()
     for ours, theirs in zip(actual, expected, strict=True):
         assert_close(ours, theirs, max(theirs.abs().max(), floor))
+
+
+class WithLoss(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, **inputs):
+        return sum(output.sin().mean() for output in tensors(self.model(**inputs)))
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_the_training_step_passes_its_check(name, tmp_path):
+    model, inputs = build(name)
+    for module in model.modules():
+        module.training = isinstance(module, torch.nn.BatchNorm2d | torch.nn.Dropout)
+    torch.export.save(torch.export.export(WithLoss(model), (), inputs), tmp_path / "model.pt2")
+    batch = harness.save_tensors(inputs, tmp_path / "batch.safetensors")
+    done = harness.frit("check", tmp_path / "model.pt2", "--train", f"--inputs={batch}")
+    assert done.returncode == 0, done.stderr

@@ -1,15 +1,31 @@
 load("//build_defs:rules.bzl", "frit_py_test")
 
 frit_py_test(
-    name = "onnx_test",
+    name = "conformance_test",
     timeout = "long",
-    srcs = [
-        "conformance_test.py",
-        "models_test.py",
-    ],
+    srcs = ["conformance_test.py"],
     data = [
         "refused.txt",
         "//docs:onnx.md",
         "//python",
     ],
+)
+
+frit_py_test(
+    name = "opsets_test",
+    timeout = "long",
+    srcs = [
+        "corrections_test.py",
+        "opsets_test.py",
+    ],
+    data = [
+        "generators.py",
+        "//python",
+    ],
+)
+
+frit_py_test(
+    name = "models_test",
+    srcs = ["models_test.py"],
+    data = ["//python"],
 )

@@ -20,7 +20,7 @@ def floats(*shape):
 
 def save(folder, text, opset=18, weights=None, **options):
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> {text}'
+        f'<ir_version: 10, opset_import: ["": {opset}, "own": 1, "com.microsoft": 1]> {text}'
     )
     for name, array in (weights or {}).items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
@@ -52,17 +52,99 @@ def export(model, example, path, **options):
     return path
 
 
-@pytest.mark.parametrize("opset", [11, 17])
+@pytest.mark.parametrize("opset", [9, 11, 17])
 def test_a_network_of_convolutions_with_a_symbolic_batch(tmp_path, opset):
     nn = torch.nn
     net = nn.Sequential(
-        *(nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU6(), nn.MaxPool2d(3, 2, 1, ceil_mode=True)),
+        *(nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU6(), nn.MaxPool2d(3, 2, 1, ceil_mode=opset > 9)),
         *(nn.Upsample(scale_factor=2.5, mode="bilinear"), nn.ConvTranspose2d(8, 4, 3, 2, 1, 1)),
         *(nn.BatchNorm2d(4), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 5), nn.Softmax(1)),
     )
     axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "opset_version": opset}
     path = export(net, (torch.randn(2, 3, 16, 18),), tmp_path / "net.onnx", **axes)
     check(path, {"x": floats(1, 3, 16, 18)}, {"x": floats(3, 3, 16, 18)})
+
+
+class Medley(torch.nn.Module):
+    """Ops that PyTorch writes differently as the opset rises."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm = torch.nn.Conv2d(3, 4, 3, padding=1), torch.nn.LayerNorm(12)
+        self.linear, self.gru = torch.nn.Linear(12, 6), torch.nn.GRU(6, 3, bidirectional=True)
+
+    def forward(self, x):
+        nn = torch.nn.functional
+        y = nn.leaky_relu(self.conv(x))
+        y = nn.interpolate(y, (12, 12)) + nn.interpolate(y, (12, 12), mode="bilinear")
+        y = nn.avg_pool2d(nn.pad(y, (1, 1, 0, 2), mode="reflect"), 3, 1).clamp(-0.2, 0.4)
+        z = self.linear(self.norm(y[0, 1:, :5]))
+        a, b = self.gru(z, z[:2, :, :3])[0].split([2, 4], 2)
+        return y.softmax(3).sum((0, 2)), a.unsqueeze(1).log_softmax(3), b.topk(2)[0], z.mean(1)
+
+
+@pytest.mark.parametrize("opset", [7, 8, 9, 10, 11, 12, 13, 20])
+def test_pytorchs_exports_at_each_opset(tmp_path, opset):
+    options = {"input_names": ["x"], "opset_version": opset}
+    path = export(Medley(), (torch.randn(1, 3, 6, 6),), tmp_path / "net.onnx", **options)
+    check(path, {"x": floats(1, 3, 6, 6)})
+
+
+def test_an_export_with_an_op_that_onnx_withdrew(tmp_path):
+    net, x = torch.nn.GRU(4, 3), torch.randn(5, 2, 4)
+    path = export(net, (x,), tmp_path / "net.onnx", opset_version=8)
+    assert "ConstantFill" in {node.op_type for node in onnx.load(path).graph.node}
+    torch.testing.assert_close(frit.compile(path)(x), net(x))
+
+
+class Fusable(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        nn = torch.nn
+        self.image = nn.Sequential(
+            *(nn.Conv2d(2, 4, 3), nn.ReLU6(), nn.Conv2d(4, 4, 1), nn.SiLU(), nn.Flatten()),
+            *(nn.Linear(16, 24), nn.LeakyReLU(0.3), nn.LayerNorm(24)),
+        )
+        self.mlp = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 8))
+        self.norm, self.weight = nn.LayerNorm(8), nn.Parameter(torch.randn(8))
+
+    def forward(self, x):
+        y = self.image(x).view(2, 3, 8)
+        y = self.norm(y + self.mlp(y))
+        y = y / (y.pow(2).mean(-1, keepdim=True) + 1e-6).sqrt() * self.weight
+        return torch.nn.functional.gelu(y @ y.transpose(1, 2) / 4)
+
+
+@pytest.mark.parametrize("opset", [12, 17])
+def test_a_model_that_onnx_runtime_optimised(tmp_path, opset):
+    names = {"input_names": ["x"], "opset_version": opset}
+    path = export(Fusable(), (torch.randn(2, 2, 4, 4),), tmp_path / "net.onnx", **names)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(path, options)
+    ops = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert ops >= {"LayerNormalization", "FusedConv", "FusedGemm", "FusedMatMul", "Gelu"}
+    check(tmp_path / "fused.onnx", {"x": floats(2, 2, 4, 4)})
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = LayerNormalization<axis=1>(x, w2, w2)",
+        "y = SimplifiedLayerNormalization<axis=-1, epsilon=0.1>(x, w)",
+        "y = com.microsoft.BiasGelu(x, w)",
+        "y = com.microsoft.FastGelu(x, w)",
+        "y = com.microsoft.QuickGelu(x)",
+        "y = com.microsoft.FusedMatMul<transA=1, transBatchB=1, alpha=0.5>(x, x)",
+        "n, , , s = com.microsoft.SkipLayerNormalization(x, x, w, v, w) y = Sub(n, s)",
+        "n, , , s = com.microsoft.SkipSimplifiedLayerNormalization(x, x, w, v) y = Sub(n, s)",
+    ],
+)
+def test_onnx_runtimes_own_ops(tmp_path, nodes):
+    weights = {"w": floats(3), "v": floats(3), "w2": floats(3, 3)}
+    text = f"g (float[3,3,3] x) => (float[3,3,3] y) {{ {nodes} }}"
+    check(save(tmp_path, text, 12, weights), {"x": floats(3, 3, 3)})
 
 
 def test_an_encoder_has_its_shape_arithmetic_folded(tmp_path):
@@ -146,6 +228,23 @@ def test_functions_take_attributes_and_call_each_other(tmp_path):
     assert frit.compile(save(tmp_path, text))(x).tolist() == [-2, -1, 0, 2]
 
 
+def test_a_function_has_its_own_opset(tmp_path):
+    text = """g (float[2,3,4] x) => (float[2,3,4] y) { y = own.Spread(x) }
+        <domain: "own", opset_import: ["": %d]>
+        Spread (a) => (c) { b = Clip(a) c = Softmax<axis=1>(b) }"""
+    check(save(tmp_path, text % 11, 11), {"x": floats(2, 3, 4)})
+    assert "opset, 99, is newer" in refusal(save(tmp_path, text % 99))
+
+
+def test_a_constant_may_be_sparse(tmp_path):
+    values, positions = (onnx.numpy_helper.from_array(x) for x in (floats(2), np.int64([1, 4])))
+    sparse = onnx.helper.make_sparse_tensor(values, positions, [2, 3])
+    node = onnx.helper.make_node("Constant", [], ["y"], sparse_value=sparse)
+    (y,) = onnx_backend.run_node(node, [], opset_version=11)
+    assert y.ravel()[[1, 4]].tolist() == onnx.numpy_helper.to_array(values).tolist()
+    assert y.shape == (2, 3) and np.count_nonzero(y) == 2
+
+
 PRODUCT = "g (float[2,40] x) => (float[2,30] y) { y = MatMul(x, w) }"
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 
@@ -208,15 +307,18 @@ def test_a_bad_graph_is_refused(tmp_path, body, causes):
 @pytest.mark.parametrize(
     "body, cause",
     [
-        ("y = MaxPool<kernel_shape=[1], strides=[0]>(x)", "cannot be upgraded"),
-        ("y = Relu(absent)", "absent"),
+        ("y = MaxPool<kernel_shape=[1], strides=[0]>(x)", "strides"),
+        ("y = Relu(absent)", "'absent' is used before"),
+        ("y = Softmax<axis=7>(x)", "7"),
+        ("y = Upsample(x)", "input size 1"),
+        ("y, a, b, c, d = BatchNormalization(x, x, x, x, x)", "training form"),
+        ("y = Round(x)", "not supported"),
     ],
 )
-def test_an_old_model_cannot_crash_the_converter(tmp_path, body, cause):
-    header = '<ir_version: 7, opset_import: ["": 9]> g (float[1,1,4] x) => (float[1,1,4] y)'
-    onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), tmp_path / "m.onnx")
-    with pytest.raises(frit.Error, match=cause):
-        frit.compile(tmp_path / "m.onnx")(np.zeros((1, 1, 4), np.float32))
+def test_a_bad_node_of_an_old_opset_is_named(tmp_path, body, cause):
+    message = refusal(save(tmp_path, f"g (float[1,1,4] x) => (float[1,1,4] y) {{ {body} }}", 9))
+    assert "at the node that makes 'y'" in message and cause in message, message
+    assert ".cc" not in message and ".h:" not in message
 
 
 def test_a_bad_file_or_input_is_refused(tmp_path):

@@ -4,13 +4,13 @@ load("//build_defs:rules.bzl", "frit_cc_library")
 frit_cc_library(
     name = "onnx",
     srcs = [
-        "child_process.cc",
         "importer.cc",
+        "schemas.cc",
         "scope.cc",
         "tensors.cc",
     ],
     hdrs = [
-        "child_process.h",
+        "schemas.h",
         "scope.h",
         "tensors.h",
     ],

@@ -1,20 +1,12 @@
-// Imports .onnx files. This file handles the model: its opset, weights, inputs and outputs.
+// Imports .onnx files. This file handles the model: its weights, inputs and outputs.
 
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "frit/frontend/import/onnx/child_process.h"
 #include "frit/frontend/import/onnx/scope.h"
-#include "onnx/checker.h"
-#include "onnx/defs/schema.h"
-#include "onnx/shape_inference/implementation.h"
-#include "onnx/version_converter/convert.h"
 
 namespace frit::onnx_import {
 namespace {
-
-// Older models are upgraded to this one by the ONNX library.
-constexpr int kOldestOpset = 13;
 
 onnx::ModelProto Parse(const MappedFile& file) {
   if (file.contents().size() > INT_MAX) {
@@ -28,76 +20,22 @@ onnx::ModelProto Parse(const MappedFile& file) {
 }
 
 bool IsInitialized(const onnx::GraphProto& graph, const std::string& name) {
-  return std::ranges::count(graph.initializer(), name, &onnx::TensorProto::name) > 0;
+  const auto name_of = [](const onnx::SparseTensorProto& sparse) { return sparse.values().name(); };
+  return std::ranges::count(graph.initializer(), name, &onnx::TensorProto::name) > 0 ||
+         std::ranges::count(graph.sparse_initializer(), name, name_of) > 0;
 }
 
-// The upgrade copies the model several times, so it sees a large weight only as an input.
 NamedTensors TakeWeights(onnx::GraphProto& graph, TensorReader& reader) {
-  constexpr int64_t kMostKeptElements = 2 * kMaxRank;
   NamedTensors weights;
   for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
     weights[sparse.values().name()] = reader.Read(sparse);
   }
-  graph.clear_sparse_initializer();
   for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
-    const std::string name = proto.name();
-    const Tensor& tensor = weights[name] = reader.Read(proto);
-    if (tensor.num_elements() > kMostKeptElements) onnx::TensorProto().Swap(&proto);
+    weights[proto.name()] = reader.Read(proto);
+    // So that the weights are not all held twice.
+    onnx::TensorProto().Swap(&proto);
   }
-  auto& kept = *graph.mutable_initializer();
-  kept.erase(std::remove_if(kept.begin(), kept.end(), [](const auto& t) { return !t.has_name(); }),
-             kept.end());
   return weights;
-}
-
-// The library's converter trusts its input, and crashes on a bad model.
-onnx::ModelProto Converted(onnx::ModelProto& model, int opset) {
-  constexpr char kSuccess = '+';
-  const auto attempt = [&](absl::FunctionRef<std::string()> work) {
-    return InChildProcess(1 + static_cast<int64_t>(model.ByteSizeLong() / 10'000), [&] {
-      const absl::StatusOr<std::string> result = Guard(work);
-      return result.ok() ? kSuccess + *result : absl::StrCat(": ", result.status().message());
-    });
-  };
-  // The schemas are made on first use, which should be once and not in each child.
-  onnx::OpSchemaRegistry::Schema("Abs");
-  std::optional<std::string> answer = attempt([&] {
-    // Some upgrades depend on shapes.
-    onnx::shape_inference::InferShapes(model);
-    return onnx::version_conversion::ConvertVersion(model, kOldestOpset).SerializeAsString();
-  });
-  onnx::ModelProto converted;
-  if (answer && answer->starts_with(kSuccess) && converted.ParseFromString(answer->substr(1)))
-    return converted;
-  if (!answer) answer = attempt([&] { return onnx::checker::check_model(model), ""; });
-  Unsupported("its opset, ", opset, ", cannot be upgraded to ", kOldestOpset,
-              answer && !answer->starts_with(kSuccess)
-                  ? *answer
-                  : ": ONNX's converter crashes or does not finish");
-}
-
-void Upgrade(onnx::ModelProto& model, NamedTensors& weights, TensorReader& reader) {
-  const int opset = OpsetOf(model.opset_import());
-  const int newest =
-      onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(onnx::ONNX_DOMAIN).second;
-  if (opset > newest)
-    Unsupported("its opset, ", opset, ", is newer than ", newest, ", which Frit reads");
-  if (opset >= kOldestOpset || opset == 0) return;
-  onnx::GraphProto& graph = *model.mutable_graph();
-  for (const auto& [name, tensor] : weights) {
-    if (std::ranges::count(graph.input(), name, &onnx::ValueInfoProto::name) > 0) continue;
-    onnx::ValueInfoProto& input = *graph.add_input();
-    input.set_name(name);
-    onnx::TypeProto::Tensor& type = *input.mutable_type()->mutable_tensor_type();
-    type.set_elem_type(DTypeCode(tensor.dtype()));
-    onnx::TensorShapeProto& shape = *type.mutable_shape();
-    for (int64_t size : tensor.shape()) shape.add_dim()->set_dim_value(size);
-  }
-  model = Converted(model, opset);
-  // The upgrade turns some attributes into initializers.
-  for (const onnx::TensorProto& proto : model.graph().initializer()) {
-    if (!weights.contains(proto.name())) weights[proto.name()] = reader.Read(proto);
-  }
 }
 
 const onnx::TypeProto::Tensor& TensorTypeOf(const onnx::ValueInfoProto& value) {
@@ -157,16 +95,14 @@ void About(std::string_view kind, const std::string& name, const Body& body) {
 
 frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& options) {
   onnx::ModelProto model = Parse(file);
+  CheckOpsAreSupported(model);
   TensorReader reader(file.path());
   NamedTensors weights = TakeWeights(*model.mutable_graph(), reader);
-  const int file_opset = OpsetOf(model.opset_import());
-  Upgrade(model, weights, reader);
-  CheckOpsAreSupported(model);
 
   frontend::Program program;
   Module& module = program.module();
   KnownValues known(module, options);
-  ModelState state{model, module, known, reader, file_opset};
+  ModelState state{model, module, known, reader};
   Scope scope(state, OpsetOf(model.opset_import()));
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     const std::string& name = input.name();
@@ -199,7 +135,7 @@ frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& op
 std::vector<frontend::DeclaredInput> DeclaredInputs(const MappedFile& file) {
   const onnx::ModelProto model = Parse(file);
   // A caller that compiles only once it has inputs should not wait until then for this.
-  if (OpsetOf(model.opset_import()) >= kOldestOpset) CheckOpsAreSupported(model);
+  CheckOpsAreSupported(model);
   std::vector<frontend::DeclaredInput> inputs;
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     if (IsInitialized(model.graph(), input.name())) continue;

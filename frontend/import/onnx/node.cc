@@ -6,8 +6,12 @@
 namespace frit::onnx_import {
 namespace {
 
-std::map<std::string, Converter, std::less<>>& Converters() {
-  static auto* converters = new std::map<std::string, Converter, std::less<>>;
+constexpr int kNoEnd = std::numeric_limits<int>::max();
+
+// By op, and then by the first opset that the converter does not serve.
+using Table = std::map<std::string, std::map<int, Converter>, std::less<>>;
+Table& Converters() {
+  static auto* converters = new Table;
   return *converters;
 }
 
@@ -113,7 +117,9 @@ DType DTypeOfCode(int64_t code) {
                                          "float4e2m1",
                                          "float8e8m0",
                                          "uint2",
-                                         "int2"};
+                                         "int2",
+                                         "float6e2m3",
+                                         "float6e3m2"};
   if (code < 0 || code >= std::ssize(kNames)) Unsupported("the dtype ", code, " is not supported");
   const std::optional<DType> dtype = ParseDType(kNames[code]);
   if (!dtype) Unsupported("the dtype ", kNames[code], " is not supported");
@@ -130,15 +136,24 @@ void Define(std::string_view op_types, Value (*convert)(const Node&)) {
   DefineMany(op_types, [convert](const Node& node) { return Items{convert(node)}; });
 }
 
-void DefineMany(std::string_view op_types, Converter convert) {
+void DefineMany(std::string_view op_types, const Converter& convert) {
+  DefineBefore(kNoEnd, op_types, convert);
+}
+
+void DefineBefore(int opset, std::string_view op_types, const Converter& convert) {
   for (std::string_view op_type : absl::StrSplit(op_types, ' ')) {
-    Require(Converters().emplace(op_type, convert).second, op_type, " is defined twice");
+    Require(Converters()[std::string(op_type)].emplace(opset, convert).second, op_type,
+            " is defined twice");
   }
 }
 
-const Converter* FindConverter(std::string_view op_type) {
-  const auto found = Converters().find(op_type);
-  return found == Converters().end() ? nullptr : &found->second;
+const Converter* FindConverter(std::string_view op_type, int opset) {
+  const auto versions = Converters().find(op_type);
+  if (versions == Converters().end()) return nullptr;
+  const auto found = versions->second.upper_bound(opset);
+  return found == versions->second.end() ? nullptr : &found->second;
 }
+
+Items AsNewest(const Node& node) { return Converters().at(node.op_type).at(kNoEnd)(node); }
 
 }  // namespace frit::onnx_import

@@ -41,13 +41,14 @@ struct Node {
   KnownValues& known;
   // Where new ops go. A converter that fills a nested block sets it meanwhile.
   Block*& block;
+  // With its domain, unless that is ONNX's own.
   std::string op_type;
-  // Of the model, before any upgrade.
-  int file_opset = 0;
+  // Of the graph or the function that it is in.
+  int opset = 0;
   Items inputs;
   // Whether each output has a name.
   std::vector<bool> wants_output;
-  // With the defaults of the op's schema.
+  // With the defaults of the op's version, and then those of attributes that later ones added.
   std::map<std::string, Argument, std::less<>> attributes;
   std::map<std::string, Subgraph, std::less<>> graphs;
 
@@ -78,8 +79,12 @@ struct Node {
   }
 };
 
+inline constexpr int64_t kMaxUnrolledSteps = 16384;
+
 // Refuses by name the types that Frit lacks.
 DType DTypeOfCode(int64_t code);
+// Integers as f64.
+inline Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kF64); }
 // Each index below zero counts from `size`.
 Value Wrapped(Value indices, int64_t size);
 // With the window that the node's attributes give. `bias` may be null.
@@ -88,8 +93,12 @@ Value Convolve(const Node& node, Value x, Value weight, Value bias);
 // It may return more outputs than the node has. `op_types` has spaces between its names.
 using Converter = std::function<Items(const Node&)>;
 void Define(std::string_view op_types, Value (*convert)(const Node&));
-void DefineMany(std::string_view op_types, Converter convert);
+void DefineMany(std::string_view op_types, const Converter& convert);
+// For the versions of an op before `opset`, in place of the converter of its newest.
+void DefineBefore(int opset, std::string_view op_types, const Converter& convert);
 // Null if there is none.
-const Converter* FindConverter(std::string_view op_type);
+const Converter* FindConverter(std::string_view op_type, int opset);
+// Converts the node as the newest version of its op, which must have a converter.
+Items AsNewest(const Node& node);
 
 }  // namespace frit::onnx_import

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "onnx/defs/schema.h"
+#include "frit/frontend/import/onnx/schemas.h"
 
 namespace frit::onnx_import {
 namespace {
@@ -14,13 +14,6 @@ using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 // Functions that call each other, and loops that are unrolled, can make a small file vast.
 constexpr int kMaxDepth = 32;
 constexpr int64_t kMaxNodes = 1 << 19;
-
-bool IsStandard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
-
-const onnx::OpSchema* SchemaOf(const onnx::NodeProto& node, int opset) {
-  if (!IsStandard(node.domain())) return nullptr;
-  return onnx::OpSchemaRegistry::Schema(node.op_type(), opset, onnx::ONNX_DOMAIN);
-}
 
 const onnx::FunctionProto* LocalFunction(const onnx::ModelProto& model,
                                          const onnx::NodeProto& node) {
@@ -36,19 +29,38 @@ std::string LocationOf(const onnx::NodeProto& node) {
   return absl::StrCat("the node that makes '", node.output().empty() ? "" : node.output(0), "'");
 }
 
-std::string FullName(const onnx::NodeProto& node) {
-  return IsStandard(node.domain()) ? node.op_type()
-                                   : absl::StrCat(node.domain(), ".", node.op_type());
+// Null if the node is unknown, or calls a function of the model.
+const onnx::OpSchema* SchemaOf(const onnx::ModelProto& model, const onnx::NodeProto& node,
+                               int opset) {
+  if (const onnx::OpSchema* schema = StandardSchema(node, opset)) return schema;
+  return LocalFunction(model, node) == nullptr ? UnofficialSchema(node) : nullptr;
+}
+
+void Verify(const onnx::OpSchema& schema, const onnx::NodeProto& node, int opset) {
+  // The library refuses these outright.
+  if (schema.Deprecated()) return;
+  // Old exporters leave out inputs that opset 13 made optional, such as a Resize's `roi`.
+  const onnx::OpSchema* later = opset < 13 ? StandardSchema(node, 13) : nullptr;
+  const bool is_alike = later != nullptr && later != &schema &&
+                        FindConverter(node.op_type(), opset) == FindConverter(node.op_type(), 13);
+  if (!is_alike || !Guard([&] { later->Verify(node); }).ok()) schema.Verify(node);
+}
+
+void AddDefaults(const onnx::OpSchema& schema, std::map<std::string, Attribute>& defaults) {
+  for (const auto& [name, attribute] : schema.attributes()) {
+    if (attribute.default_value.type() == Attribute::UNDEFINED) continue;
+    defaults.try_emplace(name, attribute.default_value).first->second.set_name(name);
+  }
 }
 
 void ListUnsupported(const onnx::ModelProto& model, const Nodes& nodes, int opset,
                      std::map<std::string, std::string>& first_places) {
   for (const onnx::NodeProto& node : nodes) {
-    const onnx::OpSchema* schema = SchemaOf(node, opset);
-    const bool is_standard =
-        schema != nullptr && (FindConverter(node.op_type()) != nullptr || schema->HasFunction() ||
-                              schema->HasContextDependentFunction());
-    if (!is_standard && LocalFunction(model, node) == nullptr) {
+    const onnx::OpSchema* schema = SchemaOf(model, node, opset);
+    const bool is_defined =
+        schema != nullptr && (FindConverter(FullName(node), opset) != nullptr ||
+                              schema->HasFunction() || schema->HasContextDependentFunction());
+    if (!is_defined && LocalFunction(model, node) == nullptr) {
       first_places.emplace(FullName(node), LocationOf(node));
     }
     for (const Attribute& attribute : node.attribute()) {
@@ -102,19 +114,25 @@ onnx::FunctionProto BodyOf(const onnx::OpSchema& schema, const onnx::NodeProto& 
 
 }  // namespace
 
-int OpsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
+int OpsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
+            int otherwise) {
   for (const onnx::OperatorSetIdProto& entry : imports) {
-    if (IsStandard(entry.domain()))
-      return static_cast<int>(std::clamp<int64_t>(entry.version(), 0, INT_MAX));
+    if (!IsStandard(entry.domain())) continue;
+    if (entry.version() > NewestOpset()) {
+      Unsupported("its opset, ", entry.version(), ", is newer than ", NewestOpset(),
+                  ", which Frit reads");
+    }
+    return entry.version() > 0 ? static_cast<int>(entry.version()) : otherwise;
   }
-  return 0;
+  return otherwise;
 }
 
 void CheckOpsAreSupported(const onnx::ModelProto& model) {
   std::map<std::string, std::string> first_places;
-  ListUnsupported(model, model.graph().node(), OpsetOf(model.opset_import()), first_places);
+  const int opset = OpsetOf(model.opset_import());
+  ListUnsupported(model, model.graph().node(), opset, first_places);
   for (const onnx::FunctionProto& function : model.functions()) {
-    ListUnsupported(model, function.node(), OpsetOf(function.opset_import()), first_places);
+    ListUnsupported(model, function.node(), OpsetOf(function.opset_import(), opset), first_places);
   }
   std::string list;
   for (const auto& [op, place] : first_places) absl::StrAppend(&list, "\n  ", op, " at ", place);
@@ -191,7 +209,7 @@ void Scope::ImportNodes(const Nodes& nodes) {
 Items Scope::Convert(const onnx::NodeProto& proto, const Items& inputs,
                      const std::string& location) {
   std::map<std::string, Attribute> defaults;
-  const onnx::OpSchema* schema = SchemaOf(proto, opset_);
+  const onnx::OpSchema* schema = SchemaOf(state_.model, proto, opset_);
   if (schema == nullptr) {
     const onnx::FunctionProto* function = LocalFunction(state_.model, proto);
     if (function == nullptr) Unsupported("it is not supported");
@@ -200,19 +218,18 @@ Items Scope::Convert(const onnx::NodeProto& proto, const Items& inputs,
     }
     return CallFunction(*function, proto, inputs, location, std::move(defaults));
   }
-  if (!schema->Deprecated()) schema->Verify(proto);
-  for (const auto& [name, attribute] : schema->attributes()) {
-    if (attribute.default_value.type() != Attribute::UNDEFINED) {
-      (defaults[name] = attribute.default_value).set_name(name);
-    }
-  }
-  const Converter* converter = FindConverter(proto.op_type());
+  Verify(*schema, proto, opset_);
+  AddDefaults(*schema, defaults);
+  const Converter* converter = FindConverter(FullName(proto), opset_);
   if (converter == nullptr) {
     return CallFunction(BodyOf(*schema, proto, inputs, opset_), proto, inputs, location,
                         std::move(defaults));
   }
 
-  Node node{state_.module, state_.known, state_.block, proto.op_type(), state_.file_opset, inputs};
+  if (const onnx::OpSchema* newest = StandardSchema(proto, NewestOpset())) {
+    AddDefaults(*newest, defaults);
+  }
+  Node node{state_.module, state_.known, state_.block, FullName(proto), opset_, inputs};
   for (const std::string& name : proto.output()) node.wants_output.push_back(!name.empty());
   for (const auto& [name, attribute] : defaults) AddAttribute(attribute, node);
   for (const Attribute& attribute : proto.attribute()) AddAttribute(attribute, node);
@@ -301,7 +318,7 @@ Items Scope::CallFunction(const onnx::FunctionProto& function, const onnx::NodeP
   Require(std::ssize(inputs) <= function.input_size(), "it takes ", function.input_size(),
           " inputs, not ", inputs.size());
   Scope body = Nested();
-  if (const int opset = OpsetOf(function.opset_import()); opset != 0) body.opset_ = opset;
+  body.opset_ = OpsetOf(function.opset_import(), opset_);
   body.call_site_ = location;
   body.attributes_ = std::move(defaults);
   for (const Attribute& attribute : call.attribute())

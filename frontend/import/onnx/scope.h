@@ -14,14 +14,14 @@ struct ModelState {
   Module& module;
   KnownValues& known;
   TensorReader& tensors;
-  int file_opset;
   // Where new ops go.
   Block* block = &module.body();
   int64_t num_nodes_imported = 0;
 };
 
-// The version of ONNX's own ops that a model or a function imports, or 0.
-int OpsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports);
+// The version of ONNX's own ops that a model or a function imports. Throws if it is too new.
+int OpsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
+            int otherwise = 0);
 
 // Throws, listing every op of the model that has neither a converter nor a function.
 void CheckOpsAreSupported(const onnx::ModelProto& model);

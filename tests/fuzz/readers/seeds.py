@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from onnx.backend.test.loader import load_model_tests
@@ -58,12 +59,12 @@ def exports(folder):
 
 def write_onnx(folder):
     for case in load_model_tests(kind="node"):
-        model = onnx.load(Path(case.model_dir, "model.onnx"))
+        model = case.model
         # Small inputs become weights, since they may decide a shape.
         for index, source in reversed(list(enumerate(model.graph.input))):
-            file = Path(case.model_dir, f"test_data_set_0/input_{index}.pb")
-            if index > 0 and source.type.HasField("tensor_type") and file.stat().st_size < 100:
-                model.graph.initializer.append(onnx.load_tensor(file))
+            array = case.data_sets[0][0][index]
+            if index > 0 and isinstance(array, np.ndarray | np.generic) and array.nbytes < 100:
+                model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array)))
                 model.graph.initializer[-1].name = source.name
                 del model.graph.input[index]
         if model.ByteSize() < 3000:

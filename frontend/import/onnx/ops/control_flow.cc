@@ -172,8 +172,6 @@ Items Loop(const Node& node) {
 }
 
 Items Scan(const Node& node) {
-  // The upgrade drops the batch axis from the model's inputs.
-  if (node.file_opset < 9) Unsupported("the batched form of opset 8 is not supported");
   const Subgraph& body = GraphOf(node, "body");
   const int64_t num_scanned = node["num_scan_inputs"].integer();
   Require(num_scanned >= 1 && num_scanned <= std::ssize(node.inputs), "it cannot scan ",

@@ -57,6 +57,22 @@ Value HardSigmoid(const Node& node) {
   return Cast(Min(Max(aten::Widen(node.in(0)) * alpha + beta, 0), 1), node.in(0).dtype());
 }
 
+// ONNX's function casts its two numbers to an integer input's dtype.
+Value Shrink(const Node& node) {
+  const Value x = AsFloat(aten::Widen(node.in(0)));
+  const double bias = node["bias"].real();
+  const double bound = node["lambd"].real();
+  return Cast(Select(Less(x, -bound), x + bias, Select(Greater(x, bound), x - bias, 0)),
+              node.in(0).dtype());
+}
+
+Value Mean(const Node& node) {
+  Value sum = aten::Widen(node.in(0));
+  for (size_t index = 1; index < node.inputs.size(); ++index)
+    sum = sum + aten::Widen(node.in(index));
+  return Cast(sum / node.inputs.size(), node.in(0).dtype());
+}
+
 Value IsInf(const Node& node) {
   const Value x = node.in(0);
   const auto detects = [&](const char* attribute, double infinity) {
@@ -66,12 +82,31 @@ Value IsInf(const Node& node) {
   return detects("detect_positive", INFINITY) | detects("detect_negative", -INFINITY);
 }
 
-Value Prelu(const Node& node) {
-  const Value x = node.in(0);
-  // Such a slope was one for each channel, which the upgrade overlooks.
-  if (node.file_opset < 7 && node.in(1).rank() == 1)
-    return node.Call("prelu.default", {x, node.in(1)});
-  return Select(Less(x, 0), x * node.in(1), x);
+Value Modulo(const Node& node) {
+  const Value y = node.in(1);
+  if (node["fmod"].boolean()) return node.Call("fmod.Tensor", {node.in(0), y});
+  const Value remainder = node.Call("remainder.Tensor", {node.in(0), y});
+  // A zero has the divisor's sign too.
+  return IsFloat(y.dtype()) ? node.Call("copysign.Tensor", {remainder, y}) : remainder;
+}
+
+// By erfc, since 1 + erf has few digits left for a negative x.
+Value GeluOfGate(const Node& node, Value x) {
+  if (node["approximate"].string() != "none") {
+    return node.Call("gelu.default", {x, node["approximate"]});
+  }
+  return x * 0.5 * Unary(ScalarOp::kErfc, x * -std::sqrt(0.5));
+}
+
+Value Gated(const Node& node) {
+  Require(node.in(0).type() == node.in(1).type(), "its inputs differ: ", node.in(0).type(), " and ",
+          node.in(1).type());
+  const Value gate = aten::Widen(node.in(0));
+  const Value open =
+      node.op_type == "GeGLU"
+          ? GeluOfGate(node, gate)
+          : gate * node.Call("sigmoid.default", {aten::Scaled(gate, node["alpha"].scalar())});
+  return Cast(open * aten::Widen(node.in(1)), node.in(0).dtype());
 }
 
 Value Shift(const Node& node) {
@@ -104,12 +139,19 @@ Value Random(const Node& node) {
              : node.Call("uniform.default", {zeros, node["low"], node["high"]});
 }
 
+// ONNX's function draws a 1 with the probability of a 0, against its own specification.
+Value Bernoulli(const Node& node) {
+  const Value p = aten::Widen(node.in(0));
+  return Cast(Less(Cast(UniformRandom(node.module, p.shape()), p.dtype()), p),
+              node["dtype"].is_none() ? node.in(0).dtype() : DTypeOfCode(node["dtype"].integer()));
+}
+
 void DefineUnary() {
   for (const char* name :
-       {"Abs",     "Acos", "Acosh", "Asin",     "Asinh",      "Atan",  "Atanh",
-        "Ceil",    "Cos",  "Cosh",  "Erf",      "Exp",        "Floor", "HardSwish",
-        "IsNaN",   "Log",  "Mish",  "Neg",      "Reciprocal", "Relu",  "Round",
-        "Sigmoid", "Sin",  "Sinh",  "Softplus", "Sqrt",       "Tan",   "Tanh"}) {
+       {"Abs", "Acos",  "Acosh",    "Asin", "Asinh",      "Atan",  "Atanh",     "Ceil",
+        "Cos", "Cosh",  "Erf",      "Exp",  "Expm1",      "Floor", "HardSwish", "IsNaN",
+        "Log", "Log1p", "Mish",     "Neg",  "Reciprocal", "Relu",  "Round",     "Sigmoid",
+        "Sin", "Sinh",  "Softplus", "Sqrt", "Tan",        "Tanh"}) {
     Rename(name, absl::AsciiStrToLower(name) + ".default");
   }
   Rename("Not BitwiseNot", "bitwise_not.default");
@@ -129,6 +171,7 @@ void DefineUnary() {
   Define("Celu",
          [](const Node& node) { return node.Call("celu.default", {node.in(0), node["alpha"]}); });
   Define("HardSigmoid", HardSigmoid);
+  Define("Shrink", Shrink);
   Define("IsInf", IsInf);
   Define("Clip", Clip);
   Define("Cast",
@@ -136,6 +179,7 @@ void DefineUnary() {
   Define("CastLike", [](const Node& node) { return Cast(node.in(0), node.in(1).dtype()); });
   DefineMany("Identity", [](const Node& node) { return node.inputs; });
   DefineMany("Dropout", Dropout);
+  Define("Bernoulli", Bernoulli);
   Define("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", Random);
 }
 
@@ -154,15 +198,14 @@ void DefineBinary() {
   Define("LessOrEqual", Folded<ScalarOp::kLessEqual>);
   Define("Greater", Folded<ScalarOp::kGreater>);
   Define("GreaterOrEqual", Folded<ScalarOp::kGreaterEqual>);
-  Define("Mean",
-         [](const Node& node) { return Folded<ScalarOp::kAdd>(node) / node.inputs.size(); });
-  Define("Mod", [](const Node& node) {
-    return node.Call(node["fmod"].boolean() ? "fmod.Tensor" : "remainder.Tensor",
-                     {node.in(0), node.in(1)});
-  });
+  Define("Mean", Mean);
+  Define("Mod", Modulo);
+  Define("GeGLU SwiGLU", Gated);
   Define("Pow", Power);
   Define("BitShift", Shift);
-  Define("PRelu", Prelu);
+  Define("PRelu", [](const Node& node) {
+    return Select(Less(node.in(0), 0), node.in(0) * node.in(1), node.in(0));
+  });
   Define("Where", [](const Node& node) { return Select(node.in(0), node.in(1), node.in(2)); });
 }
 

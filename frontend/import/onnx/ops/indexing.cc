@@ -48,22 +48,35 @@ Value GatheredTuples(const Node& node) {
   return Gather(node.in(0), tuples, Iota(std::ssize(tuples)));
 }
 
-std::string CombineOf(const Node& node) {
-  return node["reduction"].is_none() || node["reduction"].string() == "none"
-             ? "assign"
-             : node["reduction"].string();
+Value Scattered(const Node& node, const Values& indices) {
+  const Value x = node.in(0);
+  const Value updates = node.in(2);
+  const Ints axes = Iota(std::ssize(indices));
+  const std::string reduction = node["reduction"].is_none() ? "none" : node["reduction"].string();
+  if (reduction != "mean") {
+    return Scatter(x, indices, axes, updates, reduction == "none" ? "assign" : reduction);
+  }
+  const DType wide = IsFloat(x.dtype()) ? aten::OpMath(x.dtype()) : DType::kI64;
+  const Value sums = Scatter(Cast(x, wide), indices, axes, Cast(updates, wide), "add");
+  const Value counts = Scatter(Fill(node.module, x.shape(), 1, wide), indices, axes,
+                               Fill(node.module, updates.shape(), 1, wide), "add");
+  return Cast(IsFloat(wide) ? sums / counts : node.Call("floor_divide.default", {sums, counts}),
+              x.dtype());
 }
 
 Value ScatteredElements(const Node& node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
-  return Scatter(x, aten::IndicesAlong(axis, Wrapped(node.in(1), x.size(axis))), Iota(x.rank()),
-                 node.in(2), CombineOf(node));
+  return Scattered(node, aten::IndicesAlong(axis, Wrapped(node.in(1), x.size(axis))));
 }
 
 Value ScatteredTuples(const Node& node) {
-  const Values tuples = IndexTuples(node.in(0), node.in(1), 0);
-  return Scatter(node.in(0), tuples, Iota(std::ssize(tuples)), node.in(2), CombineOf(node));
+  if (node.in(1).size(-1) > 0) return Scattered(node, IndexTuples(node.in(0), node.in(1), 0));
+  // An empty tuple names the whole tensor.
+  Node whole = node;
+  whole.inputs[0] = aten::Unsqueeze(node.in(0), 0);
+  const Shape shape = Spliced(node.in(1).shape(), node.in(1).rank() - 1, node.in(1).rank(), {});
+  return Reshape(Scattered(whole, {Fill(node.module, shape, 0, DType::kI64)}), node.in(0).shape());
 }
 
 // Writes a few positions of a key-value cache, from a place of each batch entry's own.

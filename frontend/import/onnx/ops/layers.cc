@@ -1,5 +1,7 @@
 // Matrix products and norms.
 
+#include <cmath>
+
 #include "frit/frontend/import/onnx/node.h"
 
 namespace frit::onnx_import {
@@ -9,15 +11,40 @@ using aten::Range;
 using aten::Widen;
 
 Value Gemm(const Node& node) {
+  Require(node.in(0).rank() >= 1 && node.in(1).rank() == 2, "cannot multiply ", node.in(0).type(),
+          " by ", node.in(1).type());
+  const auto is_whole = [&](const char* name) { return std::fmod(node[name].real(), 1) == 0; };
+  if (!IsFloat(node.in(0).dtype()) && !(is_whole("alpha") && is_whole("beta"))) {
+    Node real = node;
+    for (Item& input : real.inputs) input = input.tensor ? AsFloat(input.tensor) : Value();
+    return Cast(Gemm(real), node.in(0).dtype());
+  }
   const auto factor = [&](size_t index, const char* transposes) {
-    return node[transposes].boolean() ? SwapAxes(node.in(index), 0, 1) : node.in(index);
+    const Value x = node.in(index);
+    return node[transposes].boolean() && x.rank() > 1 ? SwapAxes(x, -2, -1) : x;
   };
   const Value a = factor(0, "transA");
   const Value b = factor(1, "transB");
-  if (node.optional(2)) {
+  if (node.optional(2) && a.rank() == 2) {
     return node.Call("addmm.default", {node.in(2), a, b, node["beta"], node["alpha"]});
   }
-  return aten::Scaled(node.Call("mm.default", {a, b}), node["alpha"].scalar());
+  const Value y = aten::Scaled(node.Call("matmul.default", {a, b}), node["alpha"].scalar());
+  if (!node.optional(2) || node["beta"].real() == 0) return y;
+  return y + BroadcastTo(aten::Scaled(node.in(2), node["beta"].scalar()), y.shape());
+}
+
+// Each row is multiplied by the matrices that it picks.
+Value GroupedMatmul(const Node& node) {
+  const Value x = node.in(0);
+  const Value groups = Cast(node.in(2), DType::kI64);
+  Require(
+      x.rank() == 2 && node.in(1).rank() == 3 && groups.rank() == 2 && groups.size(0) == x.size(0),
+      "weights ", node.in(1).type(), " and groups ", groups.type(), " do not fit ", x.type());
+  const Value rows = Reshape(x, {x.size(0), 1, 1, x.size(1)});
+  const Value products =
+      Matmul(rows, aten::IndexSelect(node.in(1), 0, groups), false, node["transB"].boolean());
+  const Value y = Reshape(products, {x.size(0), groups.size(1), products.size(3)});
+  return node.optional(3) ? y + aten::IndexSelect(node.in(3), 0, groups) : y;
 }
 
 // Such as a scale, whose dtype may differ from the input's.
@@ -30,7 +57,7 @@ Items BatchNorm(const Node& node) {
   Require(x.rank() >= 1, "needs a batch, not ", x.type());
   // With no channel axis, there is one channel.
   const Value image = x.rank() == 1 ? aten::Unsqueeze(x, 1) : x;
-  if (node["training_mode"].is_none() || !node["training_mode"].boolean()) {
+  if (!node["training_mode"].boolean()) {
     return {
         Reshape(node.Call("batch_norm.default", {image, node.in(1), node.in(2), node.in(3),
                                                  node.in(4), false, 0.0, node["epsilon"], false}),
@@ -62,15 +89,51 @@ Items LayerNorm(const Node& node) {
   return {Cast(scaled, x.dtype()), Cast(y.result(1), stashed), Cast(y.result(3), stashed)};
 }
 
+// The result has the dtype of the scale.
+Value RmsNorm(const Node& node) {
+  const Value x = Widen(node.in(0));
+  const Value scale = node.in(1);
+  const Shape last = aten::Spliced(x.shape(), 0, node.Axis(x.rank()), {});
+  return Cast(node.Call("rms_norm.default", {x, last, Value(), node["epsilon"]}), scale.dtype()) *
+         scale;
+}
+
+// ONNX's functions for this and the next subtract two squares, which loses a small variance.
+Value GroupNorm(const Node& node) {
+  const Value x = node.in(0);
+  const int64_t groups = node["num_groups"].integer();
+  Require(x.rank() >= 2 && groups >= 1 && x.size(1) % groups == 0, "cannot take ", groups,
+          " groups from ", x.type());
+  // Opset 18 has one for each group.
+  const auto by_channel = [&](size_t index) {
+    Require(node.in(index).rank() == 1, "input ", index, " must be a vector");
+    return aten::RepeatEach(node.in(index), 0, node.opset < 21 ? x.size(1) / groups : 1);
+  };
+  return node.Call("group_norm.default",
+                   {x, groups, by_channel(1), by_channel(2), node["epsilon"]});
+}
+
+Value MeanVarianceNorm(const Node& node) {
+  const Value x = Widen(node.in(0));
+  const Ints axes = aten::ReducedAxes(x, node["axes"]);
+  const Value centred = x - aten::Mean(x, axes, kKeepDims);
+  const Value deviation = Sqrt(aten::Mean(centred * centred, axes, kKeepDims));
+  return Cast(centred / (deviation + node["epsilon"].real()), node.in(0).dtype());
+}
+
 Value InstanceNorm(const Node& node) {
   return node.Call("instance_norm.default", {node.in(0), node.in(1), node.in(2), Value(), Value(),
                                              true, 0.0, node["epsilon"], false});
 }
 
 Value LpNorm(const Node& node) {
-  const Value x = Widen(node.in(0));
-  const Value norm = aten::VectorNorm(x, node["p"].real(), {node.Axis(x.rank())}, kKeepDims);
-  return Cast(Select(Equal(norm, 0), 0, x / norm), node.in(0).dtype());
+  const Value wide = Widen(node.in(0));
+  const Ints axes = {node.Axis(wide.rank())};
+  // Scaled first, so that no square overflows or underflows.
+  const Value largest = aten::ReduceOver(ScalarOp::kMax, Abs(wide), axes, kKeepDims);
+  const Value x = wide / Select(Less(largest, aten::kInfinity), largest, 1);
+  const Value y = x / aten::VectorNorm(x, node["p"].real(), axes, kKeepDims);
+  return Cast(Select(Equal(largest, 0), 0, y), node.in(0).dtype());
 }
 
 Value LocalResponseNorm(const Node& node) {
@@ -89,11 +152,15 @@ const bool kRegistered = [] {
   Define("MatMul",
          [](const Node& node) { return node.Call("matmul.default", {node.in(0), node.in(1)}); });
   Define("Gemm", Gemm);
+  Define("GroupedMatMul", GroupedMatmul);
   Define("Einsum", [](const Node& node) {
     return node.Call("einsum.default", {node["equation"], node.tensors()});
   });
   DefineMany("BatchNormalization", BatchNorm);
   DefineMany("LayerNormalization", LayerNorm);
+  Define("RMSNormalization", RmsNorm);
+  Define("GroupNormalization", GroupNorm);
+  Define("MeanVarianceNormalization", MeanVarianceNorm);
   Define("InstanceNormalization", InstanceNorm);
   Define("LpNormalization", LpNorm);
   Define("LRN", LocalResponseNorm);

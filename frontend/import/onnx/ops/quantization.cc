@@ -10,7 +10,7 @@ namespace {
 Value Spread(const Node& node, Value coefficient, Value x) {
   if (coefficient.num_elements() == 1) return Reshape(coefficient, {});
   const int64_t axis = node.Axis(x.rank());
-  const int64_t block = node["block_size"].is_none() ? 0 : node["block_size"].integer();
+  const int64_t block = node["block_size"].integer();
   if (block <= 0) return aten::Along(coefficient, axis, x.rank());
   return aten::IndexSelect(coefficient, axis, Arange(node.module, x.size(axis)) / block);
 }
@@ -67,21 +67,17 @@ Value IntegerConvolution(const Node& node) {
   return AsInt32(Convolve(node, Centred(node, 0, 2, 1), Centred(node, 1, 3, 0), {}));
 }
 
-// The axes are those of the sums that the scales of the two factors lie along.
+// The axes are those of the sums that the scales of the two factors lie along. The scales are f32,
+// and so is this arithmetic: in f64, a tie would be a little off, and round the other way.
 Value Requantised(const Node& node, Value sums, int64_t x_axis, int64_t weight_axis) {
   const auto along = [&](size_t input, int64_t axis) {
-    return Wide(node.in(input), axis, sums.rank());
+    return Cast(Wide(node.in(input), axis, sums.rank()), DType::kF32);
   };
-  return Rounded(sums * (along(1, x_axis) * along(4, weight_axis) / along(6, x_axis)),
-                 along(7, x_axis), node.in(7).dtype());
+  const Value scale = along(1, x_axis) * along(4, weight_axis) / along(6, x_axis);
+  return Rounded(Cast(sums, DType::kF32) * scale, along(7, x_axis), node.in(7).dtype());
 }
 
 Value QuantisedMatmul(const Node& node) {
-  if (node.in(7).dtype() == DType::kI8) {
-    Unsupported(
-        "an int8 result is not supported, since ONNX's specification saturates it and its own test "
-        "cases wrap it");
-  }
   return Requantised(
       node, node.Call("matmul.default", {Centred(node, 0, 2, -2), Centred(node, 3, 5, -1)}), -2,
       -1);

@@ -6,11 +6,7 @@
 namespace frit::onnx_import {
 namespace {
 
-constexpr int64_t kMaxSteps = 16384;
-
-bool IsBatchFirst(const Node& node) {
-  return !node["layout"].is_none() && node["layout"].boolean();
-}
+bool IsBatchFirst(const Node& node) { return node["layout"].boolean(); }
 
 class Layer {
  public:
@@ -43,6 +39,10 @@ class Layer {
         next = {Select(is_active, next[0], state[0]), Select(is_active, next[1], state[1])};
       }
       state = next;
+    }
+    if (const Value lengths = node_.optional(4)) {
+      // As in ONNX Runtime, an empty sequence ends in zeros.
+      for (Value& last : state) last = Select(aten::Along(Greater(lengths, 0), 0, 2), last, 0);
     }
     return {node_.Call("stack.default", {outputs}), state[0], state[1]};
   }
@@ -117,7 +117,7 @@ class Layer {
 
 Items Recurrent(const Node& node) {
   const Value x = IsBatchFirst(node) ? SwapAxes(node.in(0), 0, 1) : node.in(0);
-  if (x.size(0) > kMaxSteps) Unsupported("it has more than ", kMaxSteps, " steps");
+  if (x.size(0) > kMaxUnrolledSteps) Unsupported("it has more than ", kMaxUnrolledSteps, " steps");
   const std::string& direction = node["direction"].string();
   Require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
           "unknown direction '", direction, "'");

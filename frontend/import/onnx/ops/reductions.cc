@@ -11,16 +11,13 @@ void DefineReduction(std::string_view op_type, Reducer reduce) {
   DefineMany(op_type, [reduce](const Node& node) {
     const Value x = node.in(0);
     const Ints given = node.StaticInts(1, "axes").value_or(Ints());
-    const Argument& allows_none = node["noop_with_empty_axes"];
-    const bool takes_all = given.empty() && (allows_none.is_none() || !allows_none.boolean());
+    const bool takes_all = given.empty() && !node["noop_with_empty_axes"].boolean();
     const Ints axes = takes_all ? Iota(x.rank()) : aten::AxesOf(x, given);
     return Items{
         Cast(reduce(IsHalf(x.dtype()) ? aten::Widen(x) : x, axes, node["keepdims"].boolean()),
              x.dtype())};
   });
 }
-
-Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kF64); }
 
 Value LogSumExp(Value x, const Ints& axes, bool keep_dims) {
   if (axes.empty()) return x;
@@ -50,15 +47,41 @@ Value RunningTotal(const Node& node) {
                     flipped);
 }
 
+// Each round doubles how many elements a total covers.
+Value RunningLogSumExp(const Node& node) {
+  Value x = aten::Widen(node.in(0));
+  const int64_t axis = node.Axis(x.rank());
+  const int64_t length = x.size(axis);
+  for (int64_t reach = 1; reach < length; reach *= 2) {
+    const Value totals = node.Call(
+        "logaddexp.default",
+        {aten::Narrow(x, axis, 0, length - reach), aten::Narrow(x, axis, reach, length - reach)});
+    x = aten::Join({aten::Narrow(x, axis, 0, reach), totals}, axis);
+  }
+  return Cast(x, node.in(0).dtype());
+}
+
 Items TopK(const Node& node) {
   const Op& top = node.Create(
       "topk.default", {node.in(0), node.StaticInt(1), node["axis"], node["largest"].boolean()});
   return {top.result(0), top.result(1)};
 }
 
+// A maximum's term of 1 stays out of the sum, where it would swallow a small loss.
+Value LogSoftmax(const Node& node) {
+  const Value x = aten::Widen(aten::RequireFloat(node.in(0)));
+  const Ints axes = {node.Axis(x.rank())};
+  const Value shifted = x - aten::ReduceOver(ScalarOp::kMax, x, axes, kKeepDims);
+  const Value is_largest = Equal(shifted, 0);
+  const Value ties = aten::Sum(Cast(is_largest, x.dtype()), axes, kKeepDims) - 1;
+  const Value others = aten::Sum(Select(is_largest, 0, Exp(shifted)), axes, kKeepDims);
+  return Cast(shifted - aten::Log1p(others + ties), node.in(0).dtype());
+}
+
 Value Hardmax(const Node& node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
+  if (x.num_elements() == 0) return x;
   return Cast(Equal(aten::Positions(x, axis), node.Call("argmax.default", {x, axis, true})),
               x.dtype());
 }
@@ -66,7 +89,9 @@ Value Hardmax(const Node& node) {
 const bool kRegistered = [] {
   using aten::Sum;
   DefineReduction("ReduceSum", Sum);
-  DefineReduction("ReduceMean", aten::Mean);
+  DefineReduction("ReduceMean", [](Value x, const Ints& axes, bool keep) {
+    return aten::Mean(IsFloat(x.dtype()) ? x : Cast(x, DType::kI64), axes, keep);
+  });
   DefineReduction("ReduceProd", [](Value x, const Ints& axes, bool keep) {
     return aten::ReduceOver(ScalarOp::kMultiply, x, axes, keep);
   });
@@ -89,11 +114,11 @@ const bool kRegistered = [] {
   });
   Define("ArgMax ArgMin", PositionOfExtreme);
   Define("CumSum CumProd", RunningTotal);
+  Define("LogCumSumExp", RunningLogSumExp);
   DefineMany("TopK", TopK);
   Define("Softmax",
          [](const Node& node) { return node.Call("softmax.int", {node.in(0), node["axis"]}); });
-  Define("LogSoftmax",
-         [](const Node& node) { return node.Call("log_softmax.int", {node.in(0), node["axis"]}); });
+  Define("LogSoftmax", LogSoftmax);
   Define("Hardmax", Hardmax);
   return true;
 }();

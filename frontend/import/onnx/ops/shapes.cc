@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "frit/frontend/import/onnx/node.h"
 
@@ -47,12 +48,27 @@ Value RangeOf(const Node& node) {
     Require(node.in(index).num_elements() == 1, "input ", index, " must be one number");
     arguments.emplace_back(node.Static(index).Get(0));
   }
+  // A double cannot tell large integers apart.
+  const auto is_below = [&](const Argument& a, const Argument& b) {
+    return IsFloat(node.in(0).dtype()) ? a.real() < b.real() : a.integer() < b.integer();
+  };
   const double step = arguments[2].real();
-  if (step != 0 && (arguments[1].real() - arguments[0].real()) / step <= 0) {
+  if (step != 0 && !is_below(arguments[step < 0], arguments[step > 0])) {
     return Fill(node.module, {0}, 0, node.in(0).dtype());
   }
   arguments.emplace_back(node.in(0).dtype());
   return node.Call("arange.start_step", std::move(arguments));
+}
+
+Value HammingWindow(const Node& node) {
+  const int64_t size = node.StaticInt(0);
+  const int64_t period = node["periodic"].boolean() ? size : size - 1;
+  const double alpha = node.opset < 29 ? 25.0 / 46 : node["alpha"].real();
+  const double beta = node.opset < 29 ? 21.0 / 46 : node["beta"].real();
+  const Value angles =
+      Cast(Arange(node.module, size), DType::kF64) * (2 * std::numbers::pi) / period;
+  return Cast(alpha - beta * node.Call("cos.default", {angles}),
+              DTypeOfCode(node["output_datatype"].integer()));
 }
 
 Value EyeLike(const Node& node) {
@@ -76,8 +92,8 @@ Value ShapeOf(const Node& node) {
 
 Value Reshaped(const Node& node) {
   const Value x = node.in(0);
-  Shape shape = node.StaticInts(1).value_or(Shape());
-  const bool allows_zero = !node["allowzero"].is_none() && node["allowzero"].boolean();
+  Shape shape = node.StaticInts(1, "shape").value_or(Shape());
+  const bool allows_zero = node["allowzero"].boolean();
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 0 && !allows_zero) shape[axis] = x.size(axis);
   }
@@ -165,6 +181,18 @@ Value PaddedPositions(const Node& node, int64_t length, int64_t before, int64_t 
   return length - 1 - Abs(Abs(positions) % (2 * (length - 1)) - (length - 1));
 }
 
+Value PaddedWithConstant(const Node& node, const Ints& before, const Ints& after) {
+  const Value x = node.in(0);
+  const Value given = node.optional(2);
+  const bool has_value = given && given.num_elements() > 0;
+  if (const std::optional<Scalar> value = has_value ? node.NumberIn(2) : Scalar(0)) {
+    return aten::PadOrCrop(x, before, after, *value);
+  }
+  const Value is_inside =
+      aten::PadOrCrop(Fill(node.module, x.shape(), true, DType::kBool), before, after);
+  return Select(is_inside, aten::PadOrCrop(x, before, after), Reshape(given, {}));
+}
+
 Value Padded(const Node& node) {
   Value x = node.in(0);
   const Ints pads = node.StaticInts(1, "pads").value_or(Ints());
@@ -176,23 +204,19 @@ Value Padded(const Node& node) {
     before[axes[index]] = pads[index];
     after[axes[index]] = pads[axes.size() + index];
   }
-  if (node["mode"].string() == "constant") {
-    const Value given = node.optional(2);
-    const bool has_value = given && given.num_elements() > 0;
-    if (const std::optional<Scalar> value = has_value ? node.NumberIn(2) : Scalar(0)) {
-      return aten::PadOrCrop(x, before, after, *value);
-    }
-    const Value is_inside =
-        aten::PadOrCrop(Fill(node.module, x.shape(), true, DType::kBool), before, after);
-    return Select(is_inside, aten::PadOrCrop(x, before, after), Reshape(given, {}));
-  }
   const auto only = [](Ints amounts, int64_t low, int64_t high) {
     for (int64_t& amount : amounts) amount = std::clamp(amount, low, high);
     return amounts;
   };
-  x = aten::PadOrCrop(x, only(before, -kMaxElements, 0), only(after, -kMaxElements, 0));
+  const Ints crop_before = only(before, -kMaxElements, 0);
+  const Ints crop_after = only(after, -kMaxElements, 0);
   before = only(before, 0, kMaxElements);
   after = only(after, 0, kMaxElements);
+  // A crop may reach into the other side's constants.
+  if (node["mode"].string() == "constant") {
+    return aten::PadOrCrop(PaddedWithConstant(node, before, after), crop_before, crop_after);
+  }
+  x = aten::PadOrCrop(x, crop_before, crop_after);
   for (int64_t axis : axes) {
     if (before[axis] == 0 && after[axis] == 0) continue;
     x = aten::IndexSelect(x, axis, PaddedPositions(node, x.size(axis), before[axis], after[axis]));
@@ -206,12 +230,15 @@ Value BetweenDepthAndSpace(const Node& node) {
   Require(x.rank() == 4 && block >= 1 && block < 1 << 16, "cannot take blocks of ", block, " from ",
           x.type());
   const int64_t n = x.size(0), c = x.size(1), h = x.size(2), w = x.size(3);
+  const std::string& mode = node["mode"].string();
+  Require(mode == "DCR" || mode == "CRD", "unknown mode '", mode, "'");
   if (node.op_type == "SpaceToDepth") {
+    if (mode == "CRD") return node.Call("pixel_unshuffle.default", {x, block});
     return Reshape(
         Transpose(Reshape(x, {n, c, h / block, block, w / block, block}), {0, 3, 5, 1, 2, 4}),
         {n, c * block * block, h / block, w / block});
   }
-  if (node["mode"].string() == "CRD") return node.Call("pixel_shuffle.default", {x, block});
+  if (mode == "CRD") return node.Call("pixel_shuffle.default", {x, block});
   const int64_t depth = c / block / block;
   return Reshape(Transpose(Reshape(x, {n, block, block, depth, h, w}), {0, 3, 4, 1, 5, 2}),
                  {n, depth, h * block, w * block});
@@ -229,6 +256,7 @@ const bool kRegistered = [] {
   Define("Constant", ConstantOf);
   Define("ConstantOfShape", ConstantOfShape);
   Define("Range", RangeOf);
+  Define("HammingWindow", HammingWindow);
   Define("EyeLike", EyeLike);
   Define("Shape", ShapeOf);
   Define("Size", [](const Node& node) {

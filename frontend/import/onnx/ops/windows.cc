@@ -96,7 +96,7 @@ Value ConvolveTransposed(const Node& node) {
 
 // With `ceil_mode` the last window may reach past the padding, but must start before it.
 Window WithLastWindows(const Node& node, Value x, Window window) {
-  if (node["ceil_mode"].is_none() || !node["ceil_mode"].boolean()) return window;
+  if (!node["ceil_mode"].boolean()) return window;
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
     const int64_t end = window.pad_before[axis] + x.shape()[2 + axis];
     const int64_t stride = window.stride[axis];
@@ -218,13 +218,10 @@ Value MaxUnpool(const Node& node) {
     shape[2 + axis] = (shape[2 + axis] - 1) * window.stride[axis] + window.size[axis] -
                       window.pad_before[axis] - window.pad_after[axis];
   }
+  shape = node.StaticInts(2).value_or(shape);
+  Require(std::ssize(shape) == x.rank(), "the output's shape does not fit ", x.type());
   const Value zeros = aten::Flatten(Fill(node.module, shape, 0, x.dtype()));
-  const Value placed = Reshape(Scatter(zeros, {node.in(1)}, {0}, x, "assign"), shape);
-  Ints after = node.StaticInts(2).value_or(shape);
-  Require(after.size() == shape.size(), "the output's shape does not fit ", x.type());
-  CheckShape(after);
-  std::ranges::transform(after, shape, after.begin(), std::minus());
-  return aten::PadOrCrop(placed, Ints(shape.size(), 0), after);
+  return Reshape(Scatter(zeros, {node.in(1)}, {0}, x, "assign"), shape);
 }
 
 Value ColumnsToImage(const Node& node) {

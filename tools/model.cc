@@ -46,11 +46,12 @@ namespace {
 
 bool IsCompiledFile(std::string_view path) { return absl::EndsWithIgnoreCase(path, ".fritx"); }
 
-// A training step has its precision already.
-bool RoundsInPipeline() {
-  return PrecisionFromFlags() == training::Precision::kBf16 &&
-         gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value != "training";
+bool Trains() {
+  return gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training";
 }
+
+// A training step has its precision already.
+bool RoundsInPipeline() { return PrecisionFromFlags() == training::Precision::kBf16 && !Trains(); }
 
 Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
 
@@ -75,7 +76,7 @@ Model LoadModel(const std::string& path) {
   Require(!IsCompiledFile(path), path,
           " is compiled already, and only run, bench and compile take it");
   Model model;
-  frontend::LoadOptions options{.warn = Warn};
+  frontend::LoadOptions options{.warn = Warn, .for_training = FLAGS_train || Trains()};
   if (!FLAGS_inputs.empty()) {
     model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
     for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();

@@ -18,6 +18,8 @@ struct Trained {
   Value parameter;
   const Hyperparameters* settings;
   Value gradient;
+  // What the optimizer starts from: the parameter, after any write by the model itself.
+  Value weight;
 };
 
 const Strings& NamesOf(Value parameter) { return (*parameter.producer())["names"].strings(); }
@@ -77,6 +79,17 @@ std::vector<Trained> ChooseParameters(const Module& module, const TrainingOption
   return chosen;
 }
 
+// Takes over the model's own assignment to the parameter, if it has one.
+Value ValueAfterForward(Value parameter) {
+  for (Op* user : parameter.users()) {
+    if (!user->Is(kAssign) || user->operand(0) != parameter) continue;
+    const Value assigned = user->operand(1);
+    user->Erase();
+    return assigned;
+  }
+  return parameter;
+}
+
 // Writes the optimizer. Scalars are worked out in f64 and then rounded once, as PyTorch's are.
 class Updater {
  public:
@@ -96,9 +109,10 @@ class Updater {
     zeros_ = Tensor::Full({DType::kU8, {largest}}, 0);
     for (Trained& each : all) each.gradient = Accumulated(each);
     if (options_.max_gradient_norm) Clip(all);
-    for (const Trained& each : all) {
+    for (Trained& each : all) {
+      each.weight = ValueAfterForward(each.parameter);
       const bool is_sgd = options_.optimizer == Optimizer::kSgd;
-      Commit(each.parameter, is_sgd ? Sgd(each) : Adam(each));
+      Commit(each.parameter, is_sgd ? Sgd(each) : Adam(each), each.weight);
     }
   }
 
@@ -108,9 +122,9 @@ class Updater {
                      Tensor(owner.parameter.type(), zeros_.data(), zeros_.storage()), false);
   }
 
-  void Commit(Value state, Value next) const {
+  void Commit(Value state, Value next, Value until_due = {}) const {
     next = Cast(next, state.dtype());
-    Assign(state, is_due_ ? Select(is_due_, next, state) : next);
+    Assign(state, is_due_ ? Select(is_due_, next, until_due ? until_due : state) : next);
   }
 
   Value Accumulated(const Trained& trained) const {
@@ -134,7 +148,7 @@ class Updater {
 
   Value Sgd(const Trained& trained) const {
     const Hyperparameters& settings = *trained.settings;
-    const Value weight = Widen(trained.parameter);
+    const Value weight = Widen(trained.weight);
     Value g = trained.gradient;
     if (settings.weight_decay.value_or(0) != 0) g = g + *settings.weight_decay * weight;
     if (settings.momentum != 0) {
@@ -154,7 +168,7 @@ class Updater {
     const bool is_decoupled = options_.optimizer == Optimizer::kAdamW;
     const double decay = settings.weight_decay.value_or(is_decoupled ? 0.01 : 0);
     const Value rate = learning_rate_ * settings.learning_rate_scale;
-    Value weight = Widen(trained.parameter);
+    Value weight = Widen(trained.weight);
     Value g = trained.gradient;
     const auto rounded = [&](Value scalar) { return Cast(scalar, g.dtype()); };
     if (decay != 0 && is_decoupled) weight = weight * rounded(1 - rate * decay);

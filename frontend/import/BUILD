@@ -14,6 +14,16 @@ frit_cc_library(
     ],
 )
 
+frit_cc_library(
+    name = "default_dtype",
+    srcs = ["default_dtype.cc"],
+    hdrs = ["default_dtype.h"],
+    deps = [
+        "//frontend/ops",
+        "//ir",
+    ],
+)
+
 # Registers the importer for .frit files.
 frit_cc_library(
     name = "text",

@@ -24,6 +24,10 @@ struct LoadOptions {
   // If set, receives the name of each input whose value the importer looks for in `input_values`,
   // whether or not it is there. Another value of such an input needs another program.
   std::function<void(std::string_view)> on_value_needed;
+  // What torch.get_default_dtype() gave when a .pt2 file was exported, unless the file shows that.
+  DType default_dtype = DType::kF32;
+  // Also warns of signs that the file lacks something which training needs.
+  bool for_training = false;
 };
 
 // Reads a model with the importer that is registered for the file's extension.

@@ -4,8 +4,8 @@ namespace frit::passes {
 namespace {
 
 bool RemoveDetach(Op& op, Rewriter& rewriter) {
-  if (!op.Is("aten.detach.default")) return false;
-  Forward(op, op.operands(), rewriter);
+  if (!op.Is("aten.detach.default") && !op.Is("straight_through")) return false;
+  Forward(op, {op.operand(0)}, rewriter);
   return true;
 }
 

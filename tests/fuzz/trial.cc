@@ -49,6 +49,7 @@ bool SuitsFiniteDifferences(const std::vector<Op*>& ops) {
   return std::ranges::all_of(ops, [](const Op* op) {
     if (op->name().starts_with("aten.detach") || op->name().starts_with("aten.embedding"))
       return false;
+    if (op->Is("straight_through")) return false;
     // As in PyTorch, an update that another overwrites gets a gradient too.
     if (op->Is(kScatter) && (*op)["combine"].string() == "assign") return false;
     if (op->def().is_composite()) return SuitsFiniteDifferences(Expand(*op)->body().ops());

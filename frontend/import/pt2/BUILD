@@ -14,6 +14,7 @@ frit_cc_library(
     deps = [
         ":support",
         "//frontend/autodiff",
+        "//frontend/import:default_dtype",
         "//frontend/ops",
     ],
     alwayslink = True,
@@ -27,6 +28,7 @@ frit_cc_library(
         "aten_rules.cc",
         "binding.cc",
         "expression.cc",
+        "gradient_signs.cc",
         "layout.cc",
         "metadata.cc",
         "scope.cc",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/frontend/import/pt2/layout.h"
 #include "frit/ir/error.h"
 
 namespace frit::pt2 {
@@ -57,41 +58,102 @@ void EraseScaffolding(int64_t first_op, Value keep) {
   }
 }
 
+constexpr std::string_view kDetach = "aten.detach.default";
+constexpr std::string_view kStraightThrough = "straight_through";
+
+Value Detached(Value value) {
+  if (!IsFloat(value.dtype()) || value.ProducerIf(kDetach) != nullptr) return value;
+  return Call(value.module(), kDetach, {value});
+}
+
 }  // namespace
+
+Value StraightThrough(Value value, Value history) {
+  return IsFloat(value.dtype()) ? Call(value.module(), kStraightThrough, {value, history}) : value;
+}
+
+Alias::Alias(Value value, StridedView layout)
+    : value_(value),
+      layout_(std::move(layout)),
+      history_(std::make_shared<History>(History{value})),
+      storage_(value) {}
 
 Alias::Alias(Alias& parent, Value view, StridedView layout)
     : value_(view),
+      version_(parent.owner_->num_writes_),
       layout_(std::move(layout)),
+      history_(parent.history_),
       owner_(parent.owner_),
       parent_(&parent),
-      first_view_(view),
-      version_(owner_->version_) {}
+      first_view_(view) {}
 
 Value Alias::Read() {
-  std::vector<Alias*> stale;
-  for (Alias* alias = this; alias->version_ != owner_->version_; alias = alias->parent_) {
-    stale.push_back(alias);
-  }
-  for (; !stale.empty(); stale.pop_back()) {
-    Alias& alias = *stale.back();
-    alias.value_ = alias.Reapply(alias.parent_->value_);
-    alias.version_ = owner_->version_;
-  }
+  if (version_ == owner_->num_writes_ && has_history_) return value_;
+  value_ = history_->whole ? ReapplyFromOwner(Whole()) : Detached(Elements());
+  version_ = owner_->num_writes_;
+  has_history_ = true;
   return value_;
 }
 
-void Alias::Write(Value updated) {
+Value Alias::Elements() {
+  if (version_ == owner_->num_writes_) return value_;
+  if (history_->whole == owner_->storage_) return Read();
+  value_ = ReapplyFromOwner(owner_->storage_);
+  version_ = owner_->num_writes_;
+  has_history_ = false;
+  return value_;
+}
+
+void Alias::Write(Value updated, bool is_recorded) {
   Require(updated.type() == type(), "cannot write ", updated.type(), " into ", type());
   if (updated.num_elements() > 0) {
-    owner_->value_ = OwnerAfterWriting(updated);
-    ++owner_->version_;
+    owner_->storage_ =
+        owner_ == this ? updated : AfterWriting(is_recorded ? Whole() : owner_->storage_, updated);
+    ++owner_->num_writes_;
+    if (is_recorded) *history_ = {owner_->storage_, owner_->num_writes_};
   }
   value_ = updated;
-  version_ = owner_->version_;
+  version_ = owner_->num_writes_;
+  has_history_ = is_recorded;
+}
+
+void Alias::StartHistory() {
+  history_ = std::make_shared<History>();
+  has_history_ = false;
+}
+
+void Alias::ClearHistory() {
+  *history_ = {};
+  has_history_ = false;
+}
+
+void Alias::ShareHistoryOf(const Alias& other) {
+  has_history_ &= history_ == other.history_;
+  history_ = other.history_;
+}
+
+Value Alias::ReadInStorage() {
+  // Elements that a view repeats must not get their gradients repeatedly.
+  if (type().num_elements() >= owner_->type().num_elements() ||
+      MayRepeatElements(type().shape, layout_.strides) || type().dtype != owner_->type().dtype) {
+    return Whole();
+  }
+  return AfterWriting(Detached(owner_->storage_), Read());
+}
+
+Value Alias::Whole() {
+  if (!history_->whole) return Detached(owner_->storage_);
+  if (history_->version != owner_->num_writes_) {
+    history_->whole = StraightThrough(owner_->storage_, history_->whole);
+    history_->version = owner_->num_writes_;
+  }
+  return history_->whole;
 }
 
 Value Alias::Reapply(Value source) const {
   const Op& op = *first_view_.producer();
+  // These concern only the history that the view began with.
+  if (op.Is(kDetach) || op.Is(kStraightThrough)) return source;
   Arguments arguments = op.arguments();
   Argument& viewed = *std::ranges::find_if(arguments, [](const Argument& argument) {
     return argument.Is<Value>() || argument.Is<Values>();
@@ -113,9 +175,7 @@ Value Alias::ReapplyFromOwner(Value source) const {
   return source;
 }
 
-Value Alias::OwnerAfterWriting(Value updated) const {
-  if (owner_ == this) return updated;
-  const Value whole = owner_->value_;
+Value Alias::AfterWriting(Value whole, Value updated) const {
   if (whole.dtype() != updated.dtype()) Unsupported("it writes through a view of another dtype");
   Module& module = whole.module();
   const int64_t first_op = module.num_ops_created();

@@ -1,44 +1,80 @@
 #pragma once
 
+#include <memory>
+
 #include "frit/ir/primitives.h"
 
 namespace frit::pt2 {
 
 // A mutable PyTorch tensor, in terms of immutable values. It owns its storage or views another
-// alias. A write through any alias is seen by all that share its storage. Both methods add ops at
-// the module's insertion point.
+// alias. A write through any alias changes the elements of all that share its storage. If autograd
+// records the write, it also changes the gradients of those that share its history: a tensor and
+// its views do, and a detached tensor has its own. Methods add ops at the module's insertion point.
 class Alias {
  public:
   // Owns its storage.
-  Alias(Value value, StridedView layout) : value_(value), layout_(std::move(layout)) {}
+  Alias(Value value, StridedView layout);
   // `view` is a result of an op that picks elements of its first tensor argument, `parent`.
   Alias(Alias& parent, Value view, StridedView layout);
   Alias(const Alias&) = delete;
   Alias& operator=(const Alias&) = delete;
 
+  // The elements, with the gradient that PyTorch gives this tensor.
   Value Read();
+  // The elements, for where no gradient is taken.
+  Value Elements();
   // `updated` has this tensor's type.
-  void Write(Value updated);
+  void Write(Value updated, bool is_recorded);
+
+  // From now on this tensor has a history of its own, which is empty.
+  void StartHistory();
+  // As `detach_`, which also reaches this tensor's views.
+  void ClearHistory();
+  void ShareHistoryOf(const Alias& other);
+  // The owner's elements, of which only this tensor's have a gradient.
+  Value ReadInStorage();
+  // PyTorch refuses a recorded write to a parameter that is trained.
+  void MarkAsTrained() { history_->is_trained = true; }
+  bool is_trained() const { return history_->is_trained; }
 
   const TensorType& type() const { return value_.type(); }
   // As PyTorch has it, which decides where PyTorch copies.
   const StridedView& layout() const { return layout_; }
   Alias& owner() const { return *owner_; }
-  bool was_written() const { return owner_->version_ > 0; }
+  bool was_written() const { return owner_->num_writes_ > 0; }
 
  private:
+  struct History {
+    // The whole storage as it was after `version` writes. Null if nothing has a gradient.
+    Value whole;
+    int64_t version = 0;
+    bool is_trained = false;
+  };
+
+  // The whole storage as it is now, with this tensor's history.
+  Value Whole();
   // The same elements of `source`, which stands for the parent.
   Value Reapply(Value source) const;
   Value ReapplyFromOwner(Value source) const;
-  Value OwnerAfterWriting(Value updated) const;
+  Value AfterWriting(Value whole, Value updated) const;
 
+  // As of `version_` writes. Its gradient is right only if `has_history_`.
   Value value_;
+  int64_t version_ = 0;
+  bool has_history_ = true;
+
   StridedView layout_;
+  std::shared_ptr<History> history_;
   Alias* owner_ = this;
   Alias* parent_ = nullptr;
   Value first_view_;
-  // How many of the storage's writes `value_` reflects.
-  int64_t version_ = 0;
+
+  // Only an owner has these.
+  Value storage_;
+  int64_t num_writes_ = 0;
 };
+
+// The elements of `value`, whose gradient goes to `history`.
+Value StraightThrough(Value value, Value history);
 
 }  // namespace frit::pt2

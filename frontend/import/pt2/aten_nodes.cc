@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "frit/frontend/import/default_dtype.h"
 #include "frit/frontend/import/pt2/aten_rules.h"
+#include "frit/frontend/import/pt2/gradient_signs.h"
 #include "frit/frontend/import/pt2/layout.h"
 #include "frit/frontend/import/pt2/nodes.h"
 
@@ -19,11 +21,11 @@ struct Input {
   bool is_run_time_number = false;
 };
 
-Argument ListOf(std::string_view kind, const Items& items, Input& input) {
+Argument ListOf(const Scope& scope, std::string_view kind, const Items& items, Input& input) {
   if (kind.ends_with("tensors")) {
     Values values;
     for (const Item& item : items) {
-      values.push_back(item.alias ? item.alias->Read() : Value());
+      values.push_back(item.alias ? scope.Read(*item.alias) : Value());
       if (item.alias != nullptr) input.aliases.push_back(item.alias);
     }
     return values;
@@ -49,11 +51,11 @@ Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
     if (item.alias == nullptr) return item.is_number ? Argument(item.number) : Argument();
     input.aliases = {item.alias};
     input.is_run_time_number = item.is_number;
-    return item.alias->Read();
+    return scope.Read(*item.alias);
   }
   if (is({"as_tensors", "as_optional_tensors", "as_ints", "as_floats", "as_bools", "as_sym_ints",
           "as_sym_floats", "as_sym_bools"})) {
-    return ListOf(kind, scope.ResolveAll(json), input);
+    return ListOf(scope, kind, scope.ResolveAll(json), input);
   }
   if (kind == "as_string") return AsString(content);
   if (kind == "as_scalar_type") return DTypeOf(content);
@@ -82,7 +84,13 @@ class AtenImporter {
     if (has_out) return WriteResult(Take("out"));
     // The likes of `t_` change one tensor's shape, and later nodes read the result.
     if (functional && !AlwaysReturnsViews(name_)) return WriteResult(Self());
-    if (scope_.is_autocast()) Autocast();
+    if (functional && symbol == "detach") {
+      Self().ClearHistory();
+      scope_.DefineView(OutputName(), Identity(Self().Read()), Self());
+      return;
+    }
+    scope_.state().is_autocast |= !scope_.modes().is_autocast && ShowsAutocast();
+    if (scope_.modes().is_autocast || scope_.state().is_autocast) Autocast();
     if (UpdatesRunningStatistics(symbol)) return ImportTrainingBatchNorm();
     DefineResults(Create());
   }
@@ -145,7 +153,10 @@ class AtenImporter {
       arguments.emplace_back(def ? ParameterName(def->schema, input) : input.name, input.argument);
     }
     if (def == nullptr) return CreateKnownByName(std::move(arguments));
-    return scope_.module().CreateByName(name_, std::move(arguments));
+    const DType default_dtype =
+        DefaultDTypeShownBy(node_.json, scope_.graph()).value_or(scope_.state().default_dtype);
+    return aten::CreateWithDefaultDType(scope_.module(), name_, std::move(arguments),
+                                        default_dtype);
   }
 
   // An alias or an in-place form may name a parameter differently, as `dropout_` does.
@@ -190,11 +201,21 @@ class AtenImporter {
           operands.empty() ? nullptr : operands[views_each ? index % operands.size() : 0];
       if (parent != nullptr && op.def().is_implemented() &&
           ReturnsView(op, parent->layout().strides, scope_.Recorded(name).layout.strides)) {
-        scope_.DefineView(name, result, *parent);
+        DefineView(name, op, result, *parent);
       } else {
         scope_.DefineTensor(name, result);
       }
     }
+  }
+
+  void DefineView(std::string_view name, const Op& op, Value view, Alias& parent) {
+    const bool is_recorded = scope_.modes().is_recorded;
+    if (!is_recorded && ReturnsItsOperand(op, parent.Elements(), view)) {
+      scope_.DefineView(name, Identity(parent.Read()), parent);
+      return;
+    }
+    Alias& alias = scope_.DefineView(name, view, parent);
+    if (!is_recorded || op.Is("aten.detach.default")) alias.StartHistory();
   }
 
   void WriteResult(Alias& target) {
@@ -203,8 +224,34 @@ class AtenImporter {
     const Value updated = Cast(op.result(), target.type().dtype);
     if (updated.shape() != target.type().shape) Unsupported("it resizes a tensor in place");
     scope_.Adopt(OutputName(), updated);
-    target.Write(updated);
+    bool is_recorded = scope_.modes().is_recorded;
+    if (is_recorded && target.is_trained()) {
+      scope_.state().gradient_signs.emplace(kExportedUnderNoGrad, node_.location);
+      is_recorded = false;
+    }
+    target.Write(updated, is_recorded);
     scope_.Define(OutputName(), {&target});
+  }
+
+  // Whether the result has a dtype that the op gives these operands only under autocast.
+  bool ShowsAutocast() const {
+    std::vector<DType> floats;
+    for (const Input& input : inputs_) {
+      if (input.argument.Is<DType>() || input.name == "half_to_float") return false;
+      for (const Alias* alias : input.aliases) {
+        if (IsFloat(alias->type().dtype) && input.name != "attn_mask" && !input.is_run_time_number)
+          floats.push_back(alias->type().dtype);
+      }
+    }
+    if (floats.empty() || outputs_.empty() || NameOf(*outputs_[0]).empty()) return false;
+    const bool is_lowered = IsLoweredByAutocast(name_);
+    const bool has_only_halves = std::ranges::all_of(floats, IsHalf);
+    if (!is_lowered && !has_only_halves) return false;
+    const DType dtype = scope_.Recorded(NameOf(*outputs_[0])).type.dtype;
+    const auto num_alike = std::ranges::count(floats, dtype);
+    if (is_lowered) return IsHalf(dtype) && num_alike < std::ssize(floats);
+    // An f16 and a bf16 give f32 anyway.
+    return dtype == DType::kF32 && std::ranges::count(floats, floats[0]) == std::ssize(floats);
   }
 
   // Autocast leaves no node, but the recorded dtype shows which way it went.
@@ -245,8 +292,8 @@ class AtenImporter {
                                {Get("input"), Get("weight"), Get("bias"), Get("running_mean"),
                                 Get("running_var"), true, Get("momentum"), Get("eps")});
     DefineResults(op);
-    TensorNamed("running_mean").Write(op.result(3));
-    TensorNamed("running_var").Write(op.result(4));
+    TensorNamed("running_mean").Write(op.result(3), /*is_recorded=*/false);
+    TensorNamed("running_var").Write(op.result(4), /*is_recorded=*/false);
   }
 
   // Strides and offsets count in the storage, whatever view of it `self` is.
@@ -271,16 +318,31 @@ class AtenImporter {
                              has_offset ? Get("storage_offset").integer() : self.layout().offset};
     Require(layout.offset >= 0, "the storage offset is negative");
     if (symbol == "as_strided_scatter") {
-      Alias& copy = scope_.state().aliases.emplace_back(self.owner().Read(), self.owner().layout());
-      StridedViewOf(copy, shape, layout).Write(Cast(Get("src").value(), self.type().dtype));
+      Alias& copy = scope_.state().aliases.emplace_back(ReadStorage(self), self.owner().layout());
+      StridedViewOf(copy, shape, layout)
+          .Write(Cast(Get("src").value(), self.type().dtype), /*is_recorded=*/true);
       Alias& result = StridedViewOf(copy, self.type().shape, self.layout());
-      scope_.DefineView(OutputName(), Identity(result.Read()), result);
-    } else if (symbol == "as_strided_copy") {
-      scope_.DefineTensor(OutputName(), StridedViewOf(self.owner(), shape, layout).Read());
-    } else {
-      Alias& result = StridedViewOf(self.owner(), shape, layout);
-      scope_.DefineView(OutputName(), Identity(result.Read()), result);
+      Alias& defined = scope_.DefineView(OutputName(), Identity(result.Read()), result);
+      if (!scope_.modes().is_recorded) defined.StartHistory();
+      return;
     }
+    Alias& storage = scope_.state().aliases.emplace_back(ReadStorage(self), self.owner().layout());
+    const Value value = StridedViewOf(storage, shape, layout).Read();
+    if (symbol == "as_strided_copy") {
+      scope_.DefineTensor(OutputName(), value);
+      return;
+    }
+    Alias& view = StridedViewOf(self.owner(), shape, layout);
+    const Value first = IsFloat(value.dtype()) ? StraightThrough(view.Elements(), value)
+                                               : Identity(view.Elements());
+    view.ShareHistoryOf(self);
+    Alias& result = scope_.DefineView(OutputName(), first, view);
+    if (!scope_.modes().is_recorded) result.StartHistory();
+  }
+
+  // Only the elements of `self` get a gradient.
+  static Value ReadStorage(Alias& self) {
+    return StraightThrough(self.owner().Elements(), self.ReadInStorage());
   }
 
   Scope& scope_;

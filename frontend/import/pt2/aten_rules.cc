@@ -105,11 +105,19 @@ bool ReturnsView(const Op& op, const Ints& operand_strides, const Ints& result_s
          HaveSameStrides(shape, operand_strides, result_strides);
 }
 
+bool ReturnsItsOperand(const Op& op, Value operand, Value result) {
+  return result.type() == operand.type() &&
+         IsOneOf(CanonicalOpName(op.name()),
+                 "alpha_dropout atleast_1d atleast_2d atleast_3d broadcast_tensors conj "
+                 "conj_physical contiguous dropout feature_alpha_dropout feature_dropout flatten "
+                 "lift_fresh positive real resolve_conj resolve_neg sum_to_size to type_as");
+}
+
 bool IsLoweredByAutocast(std::string_view op_name) {
   return IsOneOf(op_name,
                  "_convolution addbmm addmm addmv addr baddbmm bmm conv1d conv2d conv3d "
                  "conv_transpose1d conv_transpose2d conv_transpose3d convolution einsum "
-                 "linalg_multi_dot linalg_vecdot linear matmul mm mv prelu "
+                 "inner linalg_multi_dot linalg_vecdot linear lstm matmul mm mv prelu "
                  "scaled_dot_product_attention tensordot");
 }
 

@@ -20,6 +20,8 @@ std::optional<std::string> FunctionalFormOfOut(std::string_view op_name);
 bool AlwaysReturnsViews(std::string_view op_name);
 // Whether this op's result shares its first operand's storage in PyTorch, given both their strides.
 bool ReturnsView(const Op& op, const Ints& operand_strides, const Ints& result_strides);
+// Of an op that returns a view: whether that is the very same tensor.
+bool ReturnsItsOperand(const Op& op, Value operand, Value result);
 
 // Whether autocast rounds the op's operands to the lower precision.
 bool IsLoweredByAutocast(std::string_view op_name);

@@ -41,9 +41,8 @@ std::vector<const Json*> OutputsFor(const Node& node, size_t count) {
   return outputs;
 }
 
-void Inline(Scope& scope, const Node& node, const Json& graph, const Items& items, bool is_autocast,
-            bool stops_gradients) {
-  Scope inner(scope.state(), graph, scope.block(), is_autocast);
+void Inline(Scope& scope, const Node& node, const Json& graph, const Items& items, Modes modes) {
+  Scope inner(scope.state(), graph, scope.block(), modes);
   const Json::array_t& inputs = InputsOf(graph, items);
   for (size_t index = 0; index < items.size(); ++index) {
     inner.Define(NameOf(inputs[index]), items[index]);
@@ -58,11 +57,7 @@ void Inline(Scope& scope, const Node& node, const Json& graph, const Items& item
       scope.Define(name, result);
       continue;
     }
-    const Value value = result.alias->Read();
-    const bool detaches = stops_gradients && IsFloat(value.dtype());
-    scope.DefineView(name,
-                     Call(scope.module(), detaches ? "aten.detach.default" : kIdentity, {value}),
-                     *result.alias);
+    scope.DefineView(name, Identity(result.alias->Read()), *result.alias);
   }
 }
 
@@ -77,7 +72,7 @@ Values OperandsOf(const Items& items) {
 
 Block* ImportBlock(const Scope& scope, const Node& node, const Json& graph, const Items& items) {
   Block& block = scope.module().NewBlock();
-  Scope inner(scope.state(), graph, block, scope.is_autocast());
+  Scope inner(scope.state(), graph, block, scope.modes());
   const Json::array_t& inputs = InputsOf(graph, items);
   std::vector<const Alias*> block_inputs;
   for (size_t index = 0; index < items.size(); ++index) {
@@ -122,7 +117,7 @@ void ImportCond(Scope& scope, const Node& node) {
   const Items items = InputsFrom(scope, node, 3);
   if (predicate.alias == nullptr) {
     return Inline(scope, node, Subgraph(node, predicate.number.AsDouble() != 0 ? 1 : 2), items,
-                  scope.is_autocast(), /*stops_gradients=*/false);
+                  scope.modes());
   }
   Block* then_block = ImportBlock(scope, node, Subgraph(node, 1), items);
   Block* else_block = ImportBlock(scope, node, Subgraph(node, 2), items);
@@ -159,12 +154,12 @@ bool Flag(const Node& node, size_t position) { return AsBool(CaseOf(node.input(p
 void ImportHigherOrderNode(Scope& scope, const Node& node) {
   if (node.target == "higher_order.wrap_with_set_grad_enabled") {
     // (enabled, graph, operands...)
-    Inline(scope, node, Subgraph(node, 1), InputsFrom(scope, node, 2), scope.is_autocast(),
-           /*stops_gradients=*/!Flag(node, 0));
+    Inline(scope, node, Subgraph(node, 1), InputsFrom(scope, node, 2),
+           {scope.modes().is_autocast, Flag(node, 0)});
   } else if (node.target == "higher_order.wrap_with_autocast") {
     // (device, dtype, enabled, cache_enabled, graph, operands...)
     Inline(scope, node, Subgraph(node, 4), InputsFrom(scope, node, 5),
-           scope.is_autocast() || Flag(node, 2), /*stops_gradients=*/false);
+           {scope.modes().is_autocast || Flag(node, 2), scope.modes().is_recorded});
   } else if (node.target == "higher_order.cond") {
     ImportCond(scope, node);
   } else if (node.target == "higher_order.while_loop") {

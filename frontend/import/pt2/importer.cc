@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_join.h"
 #include "frit/frontend/import/pt2/binding.h"
+#include "frit/frontend/import/pt2/gradient_signs.h"
 #include "frit/frontend/import/pt2/nodes.h"
 #include "frit/frontend/import/pt2/weights.h"
 
@@ -30,7 +31,10 @@ class ModelImporter {
         options_(options),
         stored_(ListStoredTensors(archive)),
         state_{module, BindSymbols(model, options), Field(graph_module_, "graph")},
-        scope_(state_, state_.top_graph, module.body(), /*is_autocast=*/false) {}
+        scope_(state_, state_.top_graph, module.body(), {}) {
+    state_.default_dtype = DefaultDTypeShownIn(state_.top_graph).value_or(options.default_dtype);
+    state_.for_training = options.for_training;
+  }
 
   void Import() {
     const Json& signature = Field(graph_module_, "signature");
@@ -41,7 +45,10 @@ class ModelImporter {
     AssignChangedWeights();
     for (const auto& [name, alias] : inputs_) {
       if (alias->was_written()) {
-        AddOutput(std::string(name), "", alias->Read());
+        AddOutput(std::string(name), "", alias->Elements());
+        if (!options_.for_training) continue;
+        options_.warn(absl::StrCat("the model changes input '", name,
+                                   "' in place, but a training step changes only its own copy"));
       } else if (!scope_.WasResolved(name)) {
         options_.warn(absl::StrCat("input '", name,
                                    "' is unused; if the example passed one tensor ",
@@ -49,6 +56,7 @@ class ModelImporter {
       }
     }
     state_.module.SetOutputs(std::move(output_values_), std::move(output_names_));
+    if (options_.for_training) WarnOfLostGradients();
   }
 
  private:
@@ -58,6 +66,20 @@ class ModelImporter {
     Value value;
     Alias* alias;
   };
+
+  void WarnOfLostGradients() const {
+    for (const auto& [sign, location] : state_.gradient_signs) {
+      options_.warn(absl::StrCat(
+          location, " suggests that the model ", sign,
+          ". torch.export then drops part of the backward pass, so gradients may be wrong: give "
+          "frit.Trainer the module itself"));
+    }
+    if (LooksDecomposed(state_.module)) {
+      options_.warn(
+          "the model looks decomposed. run_decompositions() erases detach and no_grad, which "
+          "changes gradients: train the program as torch.export.export gives it");
+    }
+  }
 
   void ImportInput(const Json& spec) {
     const auto [kind, content] = CaseOf(spec);
@@ -106,8 +128,13 @@ class ModelImporter {
             type->second);
     Value input = state_.module.body().AddInput(type->second, name);
     if (!IsFloat(input.dtype())) input = Cast(input, number.is_float() ? DType::kF64 : DType::kI64);
-    Assert(Equal(input, number), absl::StrCat("input '", name, "' must be ", number.AsDouble(),
-                                              ", which is compiled into the model"));
+    Value is_same = Equal(input, number);
+    // 0.0 is not -0.0.
+    if (number.is_float() && number.AsDouble() == 0) {
+      is_same = is_same & Equal(1 / input, 1 / number.AsDouble());
+    }
+    Assert(is_same, absl::StrCat("input '", name, "' must be ", number.AsDouble(),
+                                 ", which is compiled into the model"));
   }
 
   void ImportWeight(std::string_view placeholder, const std::string& name, bool is_constant) {
@@ -122,6 +149,7 @@ class ModelImporter {
                               ? Constant(state_.module, tensor)
                               : Parameter(state_.module, {name}, tensor, stored.requires_grad);
       weights_.push_back({name, &stored, value, &scope_.DefineTensor(placeholder, value)});
+      if (!is_constant && stored.requires_grad) weights_.back().alias->MarkAsTrained();
       return;
     }
     const Weight& weight = weights_[index];
@@ -158,7 +186,9 @@ class ModelImporter {
       }
       ++position;
     }
-    for (const auto& [alias, value] : mutations) alias->Write(Cast(value, alias->type().dtype));
+    for (const auto& [alias, value] : mutations) {
+      alias->Write(Cast(value, alias->type().dtype), /*is_recorded=*/false);
+    }
   }
 
   Alias& MutatedTensor(std::string_view kind, const Json& spec) {
@@ -184,6 +214,11 @@ class ModelImporter {
 
   void AssignChangedWeights() {
     for (const Weight& weight : weights_) {
+      // `detach_` also stops the gradients of a parameter's earlier uses.
+      if (Op* parameter = weight.value.ProducerIf(kParameter);
+          parameter && !weight.alias->is_trained()) {
+        parameter->SetArgument("trainable", false);
+      }
       if (!weight.alias->was_written()) continue;
       if (weight.value.ProducerIf(kParameter) == nullptr) {
         Unsupported("the model changes its attribute '", weight.name,
@@ -194,7 +229,7 @@ class ModelImporter {
         Unsupported("the model changes '", weight.name, "' in place, which shares memory with '",
                     other.name, "'");
       }
-      Assign(weight.value, weight.alias->Read());
+      Assign(weight.value, weight.alias->Elements());
     }
   }
 

@@ -22,6 +22,18 @@ std::optional<Ints> StorageOrder(const Shape& shape, const Ints& strides) {
   return order;
 }
 
+bool MayRepeatElements(const Shape& shape, const Ints& strides) {
+  Ints order = Iota(std::ssize(shape));
+  std::ranges::sort(order, {}, [&](int64_t axis) { return strides[axis]; });
+  __int128 reach = 0;
+  for (const int64_t axis : order) {
+    if (shape[axis] <= 1) continue;
+    if (strides[axis] <= reach) return true;
+    reach += static_cast<__int128>(strides[axis]) * (shape[axis] - 1);
+  }
+  return false;
+}
+
 bool CanReshapeInPlace(const Shape& from, const Ints& strides, const Shape& to) {
   // Each break between evenly spaced runs of elements must fall between two of the new axes.
   const Ints boundaries = RowMajorStrides(to);

@@ -13,6 +13,9 @@ bool IsRowMajor(const Shape& shape, const Ints& strides);
 // The order of axes in which the tensor is row-major, unless it has gaps or overlaps.
 std::optional<Ints> StorageOrder(const Shape& shape, const Ints& strides);
 
+// False only if each element has memory of its own.
+bool MayRepeatElements(const Shape& shape, const Ints& strides);
+
 // Whether `reshape` gives a view, and not a copy.
 bool CanReshapeInPlace(const Shape& from, const Ints& strides, const Shape& to);
 

@@ -1,5 +1,7 @@
 #include "frit/frontend/import/pt2/metadata.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -52,6 +54,18 @@ void CollectLeaves(const Json& graph_module, const Json& spec, const LeafPath& p
   }
 }
 
+// Of a tensor argument, or an element of a list. Nothing for any other, or for another kind of
+// dtype.
+std::optional<DType> FloatDTypeOf(const Json& argument, const Json& graph) {
+  if (!argument.is_object()) return std::nullopt;
+  const Json* tensor = OptionalField(Field(graph, "tensor_values"), NameOf(argument));
+  if (tensor == nullptr) return std::nullopt;
+  const absl::StatusOr<DType> dtype = Guard([&] { return DTypeOf(Field(*tensor, "dtype")); });
+  // One that Frit lacks may be complex.
+  if (!dtype.ok()) return DType::kF32;
+  return IsFloat(*dtype) ? std::optional(*dtype) : std::nullopt;
+}
+
 }  // namespace
 
 std::pair<std::string_view, const Json&> CaseOf(const Json& json) {
@@ -88,6 +102,38 @@ DType DTypeOf(const Json& code) {
     Unsupported("the dtype ", name, " is not supported");
   }
   Unsupported("the dtype with code ", AsInt(code), " is not supported");
+}
+
+std::optional<DType> DefaultDTypeShownBy(const Json& node, const Json& graph) {
+  for (const Json& input : AsArray(Field(node, "inputs"))) {
+    const Json& argument = Field(input, "arg");
+    const auto [kind, content] = CaseOf(argument);
+    const auto is_float = [&](const Json& each) { return FloatDTypeOf(each, graph).has_value(); };
+    if (kind == "as_scalar_type" || is_float(kind == "as_optional_tensor" ? content : argument) ||
+        (kind.ends_with("tensors") && std::ranges::any_of(AsArray(content), is_float))) {
+      return std::nullopt;
+    }
+  }
+  const std::string& target = AsString(Field(node, "target"));
+  const Json::array_t& outputs = AsArray(Field(node, "outputs"));
+  if (!absl::StrContains(target, ".aten.") || absl::StrContains(target, ".float_power") ||
+      outputs.empty()) {
+    return std::nullopt;
+  }
+  return FloatDTypeOf(outputs[0], graph);
+}
+
+std::optional<DType> DefaultDTypeShownIn(const Json& graph) {
+  for (const Json& node : AsArray(Field(graph, "nodes"))) {
+    if (const std::optional<DType> shown = DefaultDTypeShownBy(node, graph)) return shown;
+    for (const Json& input : AsArray(Field(node, "inputs"))) {
+      const auto [kind, content] = CaseOf(Field(input, "arg"));
+      if (kind != "as_graph") continue;
+      if (const std::optional<DType> shown = DefaultDTypeShownIn(Field(content, "graph")))
+        return shown;
+    }
+  }
+  return std::nullopt;
 }
 
 std::string SourceLocationOf(const Json& node) {

@@ -24,6 +24,11 @@ Scalar NumberOf(const Json& json);
 
 DType DTypeOf(const Json& code);
 
+// A file does not record PyTorch's default dtype, but a node shows it if it makes floats out of
+// none. The second finds the first such node of a graph or its subgraphs.
+std::optional<DType> DefaultDTypeShownBy(const Json& node, const Json& graph);
+std::optional<DType> DefaultDTypeShownIn(const Json& graph);
+
 // Empty for a node that has no stack trace.
 std::string SourceLocationOf(const Json& node);
 

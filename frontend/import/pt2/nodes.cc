@@ -1,6 +1,7 @@
 #include "frit/frontend/import/pt2/nodes.h"
 
 #include "absl/strings/strip.h"
+#include "frit/frontend/import/pt2/gradient_signs.h"
 
 namespace frit::pt2 {
 namespace {
@@ -47,6 +48,10 @@ void ImportNodes(Scope& scope) {
     const Location location(LocationOf(json));
     const InsertionScope insertion(scope.block(), location);
     const Node node{json, CanonicalOpName(AsString(Field(json, "target"))), location.text()};
+    const std::string_view sign = scope.state().for_training ? SignOfLostGradient(json) : "";
+    if (!sign.empty()) {
+      scope.state().gradient_signs.emplace(sign, node.location);
+    }
     try {
       if (node.target.starts_with("higher_order.")) {
         ImportHigherOrderNode(scope, node);

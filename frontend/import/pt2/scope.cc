@@ -100,6 +100,7 @@ StridedView Scope::Adopt(std::string_view name, Value value) {
 
 Alias& Scope::DefineTensor(std::string_view name, Value value) {
   Alias& alias = state_.aliases.emplace_back(value, Adopt(name, value));
+  if (!modes_.is_recorded) alias.StartHistory();
   Define(name, {&alias});
   return alias;
 }

@@ -47,19 +47,33 @@ struct ImportState {
   std::deque<Alias> aliases;
   UnsupportedOps unsupported;
   absl::flat_hash_set<std::string_view> inlined_names;
+  // PyTorch's when the model was exported.
+  DType default_dtype = DType::kF32;
+  // Whether a node has shown that the whole export ran inside autocast, which leaves no region.
+  bool is_autocast = false;
+  bool for_training = false;
+  // Each sign that the export lost a gradient, with the first place that shows it.
+  std::map<std::string_view, std::string> gradient_signs;
+};
+
+// The regions that a graph is in.
+struct Modes {
+  bool is_autocast = false;
+  // False under no_grad.
+  bool is_recorded = true;
 };
 
 // The names of one graph, whose ops go to `block`. The JSON must outlive it.
 class Scope {
  public:
-  Scope(ImportState& state, const Json& graph, Block& block, bool is_autocast)
-      : state_(state), graph_(graph), block_(block), is_autocast_(is_autocast) {}
+  Scope(ImportState& state, const Json& graph, Block& block, Modes modes)
+      : state_(state), graph_(graph), block_(block), modes_(modes) {}
 
   ImportState& state() const { return state_; }
   Module& module() const { return state_.module; }
   const Json& graph() const { return graph_; }
   Block& block() const { return block_; }
-  bool is_autocast() const { return is_autocast_; }
+  Modes modes() const { return modes_; }
 
   RecordedTensor Recorded(std::string_view name) const;
   // Nothing if the number depends on data.
@@ -70,6 +84,7 @@ class Scope {
   // Of a list, or of one such argument. None gives an item without an alias.
   Items ResolveAll(const Json& argument);
   bool WasResolved(std::string_view name) const { return items_.at(name).was_resolved; }
+  Value Read(Alias& alias) const { return modes_.is_recorded ? alias.Read() : alias.Elements(); }
   // The tensor's present value, or the number as a rank-0 tensor.
   Value ValueOf(const Item& item) const;
 
@@ -93,7 +108,7 @@ class Scope {
   ImportState& state_;
   const Json& graph_;
   Block& block_;
-  bool is_autocast_;
+  Modes modes_;
   absl::flat_hash_map<std::string_view, Entry> items_;
 };
 

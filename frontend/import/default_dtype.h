@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "frit/ir/module.h"
+
+// Composites mean what PyTorch's ops do while its default dtype is f32.
+namespace frit::aten {
+
+// Creates what the op means after torch.set_default_dtype(`default_dtype`).
+Op& CreateWithDefaultDType(Module& module, std::string_view op_name, NamedArguments arguments,
+                           DType default_dtype);
+
+}  // namespace frit::aten

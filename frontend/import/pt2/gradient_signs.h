@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "frit/ir/io/json.h"
+#include "frit/ir/module.h"
+
+// An exported program holds only the forward pass. These find signs that the model's own backward
+// pass was another than its ops imply.
+namespace frit::pt2 {
+
+inline constexpr std::string_view kExportedUnderNoGrad = "was exported under no_grad";
+
+// What the node shows, such as "calls a custom autograd.Function". Empty if nothing.
+std::string_view SignOfLostGradient(const Json& node);
+
+// Whether it has ops that run_decompositions() leaves, and that models seldom call.
+bool LooksDecomposed(const Module& module);
+
+}  // namespace frit::pt2

@@ -8,11 +8,11 @@
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 #include "frit/ir/io/safetensors.h"
-#include "frit/ir/primitives.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
 #include "frit/training/batches.h"
 #include "frit/training/schedule.h"
+#include "frit/training/settings.h"
 #include "frit/training/trainer.h"
 #include "gflags/gflags.h"
 
@@ -42,7 +42,8 @@ DEFINE_int64(accumulate, 1, "The number of batches whose mean gradient makes one
 DEFINE_double(clip_norm, 0, "Scales the gradients down to this norm. 0 means never.");
 DEFINE_string(save, "", "The checkpoint to write at the end, on Ctrl-C, and when a step fails.");
 DEFINE_int64(save_every, 0, "Also writes the checkpoint after each this many steps.");
-DEFINE_string(resume, "", "A checkpoint to go on from. Give the other flags as they were.");
+DEFINE_string(resume, "",
+              "A checkpoint to go on from. Its settings hold unless other flags are given.");
 DEFINE_int64(log_every, 0,
              "Prints the loss after each this many steps. 0 means about once a second.");
 
@@ -98,16 +99,35 @@ void CheckFlags() {
   std::filesystem::remove(probe);
 }
 
-// These ops are what run_decompositions() leaves, and models seldom call them.
-bool LooksDecomposed(const Module& module) {
-  return std::ranges::any_of(module.body().AllOps(), [](const Op* op) {
-    const Op* permute = op->Is("aten.addmm.default") || op->Is("aten.mm.default")
-                            ? (*op)["mat2"].value().ProducerIf("aten.permute.default")
-                            : nullptr;
-    return (permute != nullptr && permute->operand(0).ProducerIf(kParameter) != nullptr) ||
-           op->Is("aten._softmax.default") || op->Is("aten._log_softmax.default") ||
-           op->Is("aten.convolution.default") || op->name().starts_with("aten.native_");
-  });
+// The flags that decide the weights, which a checkpoint therefore keeps.
+constexpr const char* kKeptFlags[] = {
+    "optimizer", "lr",   "weight_decay", "momentum",     "nesterov",   "beta1",
+    "beta2",     "eps",  "no_decay",     "freeze",       "accumulate", "clip_norm",
+    "precision", "seed", "shuffle",      "warmup_steps", "schedule",   "min_lr"};
+
+training::Settings SettingsFromFlags(int64_t step) {
+  training::Settings settings;
+  for (const std::string flag : kKeptFlags) {
+    if (IsDefault(flag.c_str()) && flag != "lr" && flag != "optimizer") continue;
+    gflags::GetCommandLineOption(flag.c_str(), &settings[flag]);
+  }
+  if (step < FLAGS_steps) settings["steps"] = absl::StrCat(FLAGS_steps);
+  return settings;
+}
+
+// Each holds unless its flag is given.
+void AdoptSettings(training::Settings settings) {
+  if (settings.empty()) {
+    return Warn(absl::StrCat(FLAGS_resume, " holds no settings, so give each flag as it was"));
+  }
+  if (!IsDefault("schedule") && FLAGS_schedule != "cosine") settings.erase("min_lr");
+  for (const auto& [flag, value] : settings) {
+    Require(flag == "steps" || std::ranges::count(kKeptFlags, flag) > 0, "its setting '", flag,
+            "' is unknown");
+    Require(!IsDefault(flag.c_str()) ||
+                !gflags::SetCommandLineOption(flag.c_str(), value.c_str()).empty(),
+            "its setting '", flag, "' cannot be '", value, "'");
+  }
 }
 
 class Progress {
@@ -140,18 +160,11 @@ class Progress {
   int64_t examples_per_step_;
 };
 
-std::unique_ptr<Trainer> StartTrainer(const std::string& model_path) {
+std::unique_ptr<Trainer> StartTrainer(const std::string& model_path,
+                                      const NamedTensors& checkpoint) {
   const training::TrainingOptions options = TrainingOptionsFromFlags();
   frontend::Program program = LoadModel(model_path).program;
-  if (LooksDecomposed(program.module())) {
-    Warn(absl::StrCat(
-        model_path,
-        " looks decomposed. run_decompositions() erases detach and no_grad, which changes "
-        "gradients: train the program as torch.export.export gives it"));
-  }
-  NamedTensors checkpoint;
   if (!FLAGS_resume.empty()) {
-    checkpoint = OrThrow(ReadSafetensors(FLAGS_resume));
     About(FLAGS_resume, [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
   }
   std::unique_ptr<Trainer> trainer =
@@ -172,19 +185,26 @@ bool IsFinite(const NamedTensors& checkpoint) {
 // Never replaces a good checkpoint with one whose gradients have blown up.
 std::string Save(Trainer& trainer) {
   if (FLAGS_save.empty()) return "";
-  const NamedTensors checkpoint = OrThrow(trainer.Checkpoint());
+  NamedTensors checkpoint = OrThrow(trainer.Checkpoint());
   const int64_t step = trainer.steps_done() / FLAGS_accumulate;
   Require(IsFinite(checkpoint), "after step ", step, " the weights are not finite, so ", FLAGS_save,
           " is left as it was");
+  training::AddSettings(SettingsFromFlags(step), checkpoint);
   OrThrow(WriteSafetensors(FLAGS_save, checkpoint));
   return absl::StrCat("saved step ", step, " to ", FLAGS_save, "\n");
 }
 
 std::string Train(const std::string& model_path) {
+  NamedTensors checkpoint;
+  if (!FLAGS_resume.empty()) {
+    checkpoint = OrThrow(ReadSafetensors(FLAGS_resume));
+    About(FLAGS_resume, [&] { AdoptSettings(training::SettingsOf(checkpoint)); });
+  }
   CheckFlags();
   gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
   const NamedTensors data = OrThrow(ReadSafetensors(FLAGS_data));
-  const std::unique_ptr<Trainer> trainer = StartTrainer(model_path);
+  const std::unique_ptr<Trainer> trainer = StartTrainer(model_path, checkpoint);
+  checkpoint.clear();
   training::Batches batches = About(FLAGS_data, [&] {
     return training::Batches(trainer->inputs(), data,
                              FLAGS_shuffle ? std::optional(FLAGS_seed) : std::nullopt);

@@ -3,11 +3,13 @@ load("//build_defs:rules.bzl", "frit_cc_library")
 frit_cc_library(
     name = "training",
     srcs = [
+        "settings.cc",
         "step.cc",
         "trainer.cc",
     ],
     hdrs = [
         "schedule.h",
+        "settings.h",
         "step.h",
         "trainer.h",
     ],

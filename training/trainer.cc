@@ -6,11 +6,13 @@
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives.h"
+#include "frit/training/settings.h"
 
 namespace frit::training {
 namespace {
 
-constexpr int64_t kCheckpointVersion = 1;
+// Version 2 may also hold settings.
+constexpr int64_t kCheckpointVersion = 2;
 constexpr char kVersionName[] = "optimizer/format_version";
 constexpr char kRandomCounterName[] = "optimizer/random_counter";
 
@@ -93,13 +95,15 @@ absl::Status Trainer::Resume(const NamedTensors& checkpoint) {
   return Guard([&] {
     const auto version = checkpoint.find(kVersionName);
     Require(version != checkpoint.end(), "this is no checkpoint: it holds no optimizer state");
-    Require(version->second == Int(kCheckpointVersion),
+    Require(version->second == Int(1) || version->second == Int(kCheckpointVersion),
             "the checkpoint is of a later format than version ", kCheckpointVersion);
     const NamedTensors present = ReadState();
     constexpr std::string_view kAdvice =
         "; resume with the model and the optimizer options that wrote it";
-    for (const auto& [name, tensor] : checkpoint)
-      Require(present.contains(name), "the checkpoint's '", name, "' has no use here", kAdvice);
+    for (const auto& [name, tensor] : checkpoint) {
+      Require(present.contains(name) || name.starts_with(kSettingsPrefix), "the checkpoint's '",
+              name, "' has no use here", kAdvice);
+    }
     for (const auto& [name, tensor] : present) {
       const auto stored = checkpoint.find(name);
       Require(stored != checkpoint.end(), "the checkpoint lacks '", name, "'", kAdvice);

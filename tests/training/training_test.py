@@ -264,6 +264,36 @@ def test_resuming_gives_the_same_bits(setups, save):
     assert save.read_bytes() == unbroken
 
 
+def test_a_checkpoints_settings_hold_unless_others_are_given(setups, save):
+    setup = setups("dropout")
+    flags = "--optimizer=sgd --lr=0.03 --momentum=0.5 --shuffle --seed=3 --accumulate=2"
+    flags += " --warmup_steps=7 --freeze=net.0.bias --clip_norm=0.2 --weight_decay=0.1"
+    setup.train(save, f"{flags} --steps=9")
+    unbroken = save.read_bytes()
+    setup.train(save, f"{flags} --steps=3")
+    setup.train(save, f"--steps=6 --resume={save}")
+    _, before = setup.train(save, f"--steps=9 --resume={save}")
+    assert save.read_bytes() == unbroken
+    _, after = setup.train(save, f"--steps=10 --resume={save} --lr=0")
+    assert torch.equal(after["net.0.weight"], before["net.0.weight"])
+
+
+def test_a_file_with_a_custom_function_gets_a_warning(tmp_path):
+    class Reversed(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return Reversed.apply(super().forward(x)).sum()
+
+    model = harness.export(Model(2, 2), (torch.ones(1, 2),), tmp_path)
+    data = harness.save_tensors(model.inputs(), tmp_path / "data.safetensors")
+    result = harness.frit("train", model.path, f"--data={data}")
+    assert re.search(r"training_test.py:\d+ suggests .* custom autograd.Function", result.stderr)
+
+
 def test_dropout_draws_anew_at_each_step(setups, save):
     losses, _ = setups("dropout").train(save, f"--lr=0 --steps={BATCHES + 1}")
     assert losses[0] != losses[BATCHES]

@@ -54,14 +54,14 @@ def frit_cc_proto_library(name, src, **kwargs):
         **kwargs
     )
 
-def frit_py_test(name, srcs, data = [], **kwargs):
-    """Runs pytest on `srcs` in the pinned Python environment. Imported modules go in `data`."""
+def frit_py_test(name, srcs, data = [], python = _PYTHON, **kwargs):
+    """Runs pytest on `srcs` in a pinned Python environment. Imported modules go in `data`."""
     native.sh_test(
         name = name,
         srcs = [Label("//build_defs:run_python.sh")],
-        args = ["$(rootpath %s)" % _PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider"] +
+        args = ["$(rootpath %s)" % python, "-m", "pytest", "-q", "-p", "no:cacheprovider"] +
                ["$(rootpath %s)" % src for src in srcs],
-        data = srcs + data + [_PYTHON],
+        data = srcs + data + [python],
         **kwargs
     )
 

@@ -15,6 +15,7 @@ frit_cc_library(
     ],
     deps = [
         "//frontend:program",
+        "//frontend/import:default_dtype",
         "@dlpack",
         "@python_headers",
     ],
@@ -35,6 +36,7 @@ frit_cc_binary(
         "//ir/text",
         "//tools:components",
         "//training",
+        "@com_google_absl//absl/crc:crc32c",
     ],
 )
 

@@ -1,5 +1,6 @@
 #include "frit/python/extension/building.h"
 
+#include "frit/frontend/import/default_dtype.h"
 #include "frit/ir/primitives.h"
 
 namespace frit::python {
@@ -48,7 +49,7 @@ Built AddConstant(frontend::Program& program, const Arrays& arrays) {
 
 std::vector<Built> AddOp(frontend::Program& program, const std::string& name,
                          const std::vector<std::vector<PyObject*>>& arguments,
-                         const std::string& location) {
+                         const std::string& location, const std::string& default_dtype) {
   NamedArguments named;
   for (const std::vector<PyObject*>& parts : arguments) {
     named.emplace_back(FromPython<std::string>(parts.at(0)),
@@ -56,9 +57,9 @@ std::vector<Built> AddOp(frontend::Program& program, const std::string& name,
   }
   const InsertionScope scope(program.module().body(), Location(location));
   std::vector<Built> results;
-  for (Value result : program.module().CreateByName(name, std::move(named)).results()) {
-    results.push_back(Described(result));
-  }
+  const Op& op = aten::CreateWithDefaultDType(program.module(), name, std::move(named),
+                                              DTypeNamed(default_dtype));
+  for (Value result : op.results()) results.push_back(Described(result));
   return results;
 }
 

@@ -16,7 +16,7 @@ Built AddConstant(frontend::Program& program, const Arrays& arrays);
 // Each argument is a name, a kind and a payload.
 std::vector<Built> AddOp(frontend::Program& program, const std::string& name,
                          const std::vector<std::vector<PyObject*>>& arguments,
-                         const std::string& location);
+                         const std::string& location, const std::string& default_dtype);
 void SetOutputs(frontend::Program& program, const Values& outputs);
 
 bool HasOp(const std::string& name);

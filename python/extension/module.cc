@@ -9,12 +9,14 @@
 #include <cstring>
 #include <set>
 
+#include "absl/crc/crc32c.h"
 #include "frit/backends/compiled_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/io/safetensors.h"
 #include "frit/ir/text/text.h"
 #include "frit/python/extension/building.h"
+#include "frit/training/settings.h"
 #include "frit/training/trainer.h"
 
 namespace frit::python {
@@ -94,13 +96,16 @@ std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file
   return inputs;
 }
 
-Program Load(const MappedFile& file, const NamedTensors& inputs, PyObject* report) {
+Program Load(const MappedFile& file, const NamedTensors& inputs, PyObject* report,
+             const std::string& default_dtype, bool for_training) {
   Strings warnings;
   Strings needed_values;
   frontend::LoadOptions options{
       .input_values = inputs,
       .warn = [&](std::string_view warning) { warnings.emplace_back(warning); },
-      .on_value_needed = [&](std::string_view name) { needed_values.emplace_back(name); }};
+      .on_value_needed = [&](std::string_view name) { needed_values.emplace_back(name); },
+      .default_dtype = ParseDType(default_dtype).value(),
+      .for_training = for_training};
   for (const auto& [name, tensor] : inputs) options.input_types[name] = tensor.type();
   absl::StatusOr<Program> program;
   WithoutGil([&] { program = frontend::LoadProgram(file, options); });
@@ -111,6 +116,20 @@ Program Load(const MappedFile& file, const NamedTensors& inputs, PyObject* repor
 
 void ReplaceWeights(Program& program, const NamedTensors& weights) {
   OrThrow(program.ReplaceWeights(training::WeightsOf(weights)));
+}
+
+// An input that a .pt2 model changes comes back under its name, with a number if that is taken.
+std::vector<std::tuple<std::string, int64_t>> ChangedInputs(const Program& program) {
+  const Block& body = program.module().body();
+  std::map<std::string_view, Value> inputs;
+  for (const Value input : body.inputs()) inputs[input.name()] = input;
+  std::vector<std::tuple<std::string, int64_t>> changed;
+  for (int64_t index = std::ssize(body.results()) - 1; index >= 0; --index) {
+    const std::string_view name = program.module().output_names()[index].name;
+    const auto input = inputs.extract(name.substr(0, name.find('.')));
+    if (input && input.mapped() != body.results()[index]) changed.emplace_back(input.key(), index);
+  }
+  return changed;
 }
 
 void Fetch(Program& program, const Strings& names) { OrThrow(program.Fetch(names)); }
@@ -143,6 +162,21 @@ std::shared_ptr<runtime::ThreadPool> PoolFrom(PyObject* options) {
   static auto* const pools = new std::set<std::shared_ptr<runtime::ThreadPool>>;
   const int64_t threads = std::min<int64_t>(Attribute<int64_t>(options, "threads"), INT_MAX);
   return *pools->insert(runtime::SharedThreadPool(static_cast<int>(threads))).first;
+}
+
+// A checksum of each megabyte of the one array.
+Bytes Checksums(const Arrays& arrays, PyObject* options) {
+  constexpr int64_t kChunk = 1 << 20;
+  const Tensor& tensor = arrays.tensors.at(0);
+  const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.num_bytes());
+  std::vector<absl::crc32c_t> sums(CeilDiv(tensor.num_bytes(), kChunk));
+  const std::shared_ptr<runtime::ThreadPool> pool = PoolFrom(options);
+  WithoutGil([&] {
+    pool->ParallelFor(static_cast<int>(sums.size()), [&](int index) {
+      sums[index] = absl::ComputeCrc32c(bytes.substr(index * kChunk, kChunk));
+    });
+  });
+  return {std::string(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(sums[0]))};
 }
 
 CompileOptions CompileOptionsFrom(PyObject* options) {
@@ -319,6 +353,16 @@ void Resume(Trainer& trainer, const NamedTensors& checkpoint) {
   WithoutGil([&] { OrThrow(trainer->Resume(checkpoint)); });
 }
 
+std::vector<Strings> SettingsOf(const NamedTensors& checkpoint) {
+  std::vector<Strings> pairs;
+  for (const auto& [name, text] : training::SettingsOf(checkpoint)) pairs.push_back({name, text});
+  return pairs;
+}
+
+void AddSettings(NamedTensors& checkpoint, const std::vector<Strings>& pairs) {
+  for (const Strings& pair : pairs) training::AddSettings({{pair.at(0), pair.at(1)}}, checkpoint);
+}
+
 void WriteCheckpoint(const NamedTensors& checkpoint, const std::string& path) {
   WithoutGil([&] {
     for (const auto& [name, tensor] : checkpoint) {
@@ -347,6 +391,10 @@ PyObject* CreateModule() {
                                     Function<DeclaredInputs>("declared_inputs"),
                                     Function<Load>("load"),
                                     Function<ReplaceWeights>("replace_weights"),
+                                    Function<ChangedInputs>("changed_inputs"),
+                                    Function<Checksums>("checksums"),
+                                    Function<SettingsOf>("settings_of"),
+                                    Function<AddSettings>("add_settings"),
                                     Function<Fetch>("fetch"),
                                     Function<NewProgram>("new_program"),
                                     Function<AddInput>("add_input"),

@@ -34,6 +34,12 @@ def has_torch_tensor(values: Iterable[Any]) -> bool:
     return False
 
 
+def default_float() -> str:
+    torch = sys.modules.get("torch")
+    name = str(torch.get_default_dtype()).removeprefix("torch.") if torch else "float32"
+    return next(dtype for dtype in DTYPE_NAMES if DTYPE_NAMES[dtype] == name)
+
+
 def allocator(dtype: str, shape: Sequence[int], is_torch: bool) -> Callable[[], Any]:
     name = DTYPE_NAMES[dtype]
     if is_torch:

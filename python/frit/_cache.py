@@ -6,7 +6,7 @@ import threading
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-from frit._native import Error
+from frit._options import check_integer
 
 T = TypeVar("T")
 
@@ -17,8 +17,7 @@ class Cache(Generic[T]):
     """Drops the entry that was used longest ago. Only `put` needs the lock."""
 
     def __init__(self, size: int) -> None:
-        if size < 1:
-            raise Error(f"cache_size must be at least 1, not {size}")
+        check_integer("cache_size", size, least=1)
         # Held while compiling, so that threads which miss together compile once.
         self.lock = threading.RLock()
         self._size = size

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy
 
-from frit import _arrays, _cache, _native, _source, _warnings
+from frit import _arrays, _cache, _memory, _native, _source, _warnings
 from frit._native import Error
-from frit._options import Names, Options, passes_for, split
+from frit._options import Names, Options, check_integer, passes_for, split
 from frit._signature import Signature, Values
 from frit._source import ModelLike, OpenFile, Path, Source, Weights
 
@@ -21,12 +21,14 @@ _SEED_STRIDE = 0x9E3779B97F4A7C15
 
 
 class _Specialization:
-    def __init__(self, runner: _native.Runner, signature: Signature) -> None:
+    def __init__(
+        self, runner: _native.Runner, signature: Signature, changed_inputs: dict[int, int]
+    ) -> None:
         self.runner = runner
         inputs, self._outputs, self.has_state = _native.describe(runner)
         self.order = [signature.names.index(name) for name, _, _ in inputs]
         self.output_names = [name for name, _, _ in self._outputs]
-        self.changed_inputs = signature.changed_inputs(self.output_names)
+        self.changed_inputs = changed_inputs
         self._allocators: dict[bool, list[Callable[[], Any]]] = {}
 
     def allocate_outputs(self, is_torch: bool) -> list[Any]:
@@ -63,7 +65,7 @@ class Model:
         else:
             runner, self._file = origin
             self._signature = Signature([name for name, _, _ in _native.describe(runner)[0]])
-            self._fixed = _Specialization(runner, self._signature)
+            self._fixed = _Specialization(runner, self._signature, {})
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -78,11 +80,11 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model as the original would run: outputs are torch tensors if an input is."""
         inputs = self._signature.flatten(args, kwargs)
-        specialization, outputs = self._run(inputs)
+        specialization, outputs = self._run(inputs, writes_back=not self._fetches)
         if self._fetches:
             return Signature.result(self._signature, outputs)
-        for index, output, may_be_unchanged in specialization.changed_inputs:
-            _write_back(self.input_names[index], inputs[index], outputs[output], may_be_unchanged)
+        for index, output in specialization.changed_inputs.items():
+            _write_back(inputs[index], outputs[output])
         return self._signature.result(outputs)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,7 +94,7 @@ class Model:
 
     def seed(self, seed: int) -> None:
         """Restarts dropout and the other random ops. A new model has the seed 0."""
-        self._random_counter = itertools.count(seed * _SEED_STRIDE)
+        self._random_counter = itertools.count(check_integer("seed", seed) * _SEED_STRIDE)
 
     def reset(self) -> None:
         """Gives the buffers that the model changes their first values again."""
@@ -116,9 +118,10 @@ class Model:
         _native.save(program, self._options, os.fsencode(path))
 
     def _compile(self, program: _native.Program) -> _Specialization:
-        specialization = _Specialization(_native.compile(program, self._options), self._signature)
+        changed_inputs = self._signature.changed_inputs(program)
+        runner = _native.compile(program, self._options)
         self._compilations += 1
-        return specialization
+        return _Specialization(runner, self._signature, changed_inputs)
 
     def _specialize(self, inputs: Values, arrays: _native.Arrays) -> _Specialization:
         source = self._source
@@ -132,10 +135,14 @@ class Model:
             specialization = self._compile(source.load_for(arrays))
             return self._cache.put(source.key(arrays), specialization)
 
-    def _run(self, inputs: Values) -> tuple[_Specialization, list[Any]]:
+    def _run(self, inputs: Values, writes_back: bool = False) -> tuple[_Specialization, list[Any]]:
         self._file.check()
         arrays = _native.view(inputs, self._signature.names)
         chosen = self._fixed or self._specialize(inputs, arrays)
+        for layout in self._signature.layouts:
+            layout.check(inputs[layout.position])
+        if writes_back and chosen.changed_inputs:
+            _check_writable(self.input_names, inputs, chosen.changed_inputs)
         if inputs or self._source is None:
             outputs = chosen.allocate_outputs(_arrays.has_torch_tensor(inputs))
         else:
@@ -164,18 +171,21 @@ def check_present(names: Sequence[str], inputs: Values) -> None:
             raise Error(f"input '{name}' is missing")
 
 
-def _write_back(name: str, target: Any, value: Any, may_be_unchanged: bool) -> None:
-    is_torch = _arrays.has_torch_tensor([target])
-    if may_be_unchanged:
-        before, after = (_native.key(_native.view([x], [name]), (0,)) for x in (target, value))
-        if before == after:
-            return
-    if is_torch:
-        target.detach().copy_(value)
-    elif isinstance(target, numpy.ndarray) and target.flags.writeable:
+def _check_writable(names: Sequence[str], inputs: Values, changed: Mapping[int, int]) -> None:
+    for index in changed:
+        is_array = isinstance(inputs[index], numpy.ndarray) and inputs[index].flags.writeable
+        if not is_array and not _arrays.has_torch_tensor([inputs[index]]):
+            raise Error(
+                f"the model changes '{names[index]}' in place, which is read-only: use Model.run"
+            )
+    _memory.check_apart(names, inputs, changed)
+
+
+def _write_back(target: Any, value: Any) -> None:
+    if isinstance(target, numpy.ndarray):
         target[...] = numpy.asarray(value)
     else:
-        raise Error(f"the model changes '{name}' in place, which is read-only: use Model.run")
+        target.detach().copy_(value)
 
 
 def compile(
@@ -200,11 +210,11 @@ def compile(
     `cache_size` most recent. The other options are those of the `frit` command.
     """
     options = Options(target, arch, threads, allow_tf32, kernel_cache)
-    enabled = split(enable_passes) + passes_for(precision)
+    enabled = split(enable_passes, "enable_passes") + passes_for(precision)
     options = options.with_passes(passes, enabled, disable_passes)
     # A wrong target or pass should not wait for the first call.
     _native.pipeline(options)
-    fetch = split(fetch)
+    fetch = split(fetch, "fetch")
     return Model(Source(model, weights, fetch), options, cache_size, bool(fetch))
 
 

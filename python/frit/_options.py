@@ -1,7 +1,10 @@
 """The options of a compilation, as the extension reads them."""
 
 import dataclasses
-from collections.abc import Iterable
+import math
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from frit._native import Error
 
@@ -25,27 +28,63 @@ class Options:
         for name in ("target", "arch"):
             if not isinstance(value := getattr(self, name), str):
                 raise TypeError(f"{name} must be a str, not {type(value).__name__}")
-        if self.threads < 0:
-            raise Error(f"threads must be at least 0, not {self.threads}")
+        check_integer("threads", self.threads, least=0)
+        check_flag("allow_tf32", self.allow_tf32)
+        check_flag("kernel_cache", self.kernel_cache)
 
     def with_passes(self, passes: Names | None, enable: Names, disable: Names) -> "Options":
-        enable, disable = ",".join(split(enable)), ",".join(split(disable))
+        enable, disable = (
+            ",".join(split(enable, "enable_passes")),
+            ",".join(split(disable, "disable_passes")),
+        )
         if passes is not None and (enable or disable):
             raise Error("precision, enable_passes and disable_passes cannot go with passes")
-        names = None if passes is None else split(passes)
+        names = None if passes is None else split(passes, "passes")
         return dataclasses.replace(self, passes=names, enable_passes=enable, disable_passes=disable)
 
 
-def split(names: Names) -> tuple[str, ...]:
+def split(names: Names, option: str = "names") -> tuple[str, ...]:
     """A string has ',' between its names, as on the command line."""
     if isinstance(names, str):
         return tuple(name.strip() for name in names.split(",") if name.strip())
-    return tuple(names)
+    items = tuple(names) if isinstance(names, Iterable) else (None,)
+    if isinstance(names, Mapping) or not all(isinstance(item, str) for item in items):
+        raise TypeError(f"{option} must be a str or a list of them, not {names!r}")
+    return items
 
 
-def check_precision(precision: str) -> None:
+def check_flag(name: str, value: Any) -> bool:
+    # Any other value would pass for one of them, as "false" does for True.
+    if isinstance(value, str | Iterable) or value not in (False, True, None):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_integer(name: str, value: Any, least: int | None = None) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}") from None
+    if least is not None and number < least:
+        raise Error(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def check_number(name: str, value: Any, below: float | None = math.inf) -> float:
+    """It must be at least 0. A tensor of one element will do."""
+    if not hasattr(value, "__float__") or math.prod(getattr(value, "shape", ())) != 1:
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    number = float(value)
+    if not number >= 0 or (below is not None and number >= below):
+        limit = {None: "", math.inf: " and finite"}.get(below, f" and below {below}")
+        raise Error(f"{name} must be at least 0{limit}, not {number}")
+    return number
+
+
+def check_precision(precision: str) -> str:
     if precision not in ("f32", "bf16"):
         raise Error(f"precision must be 'f32' or 'bf16', not {precision!r}")
+    return precision
 
 
 def passes_for(precision: str) -> tuple[str, ...]:

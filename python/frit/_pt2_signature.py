@@ -1,12 +1,17 @@
 """The signature of `forward`, as a .pt2 file records it. Reading it needs no PyTorch."""
 
+from __future__ import annotations
+
 import collections
 import json
+import math
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
+from frit import _native
 from frit._native import Error
+from frit._pt2_layouts import layouts_that_matter
 from frit._signature import Signature, Values, bind, check_names
 
 Json = Any
@@ -16,6 +21,7 @@ _SEQUENCES = {
     "collections.deque": collections.deque,
 }
 _ABSENT = object()
+_FLOAT_CODES = (6, 7, 8, 13)
 
 
 class Record(dict[str, Any]):
@@ -128,6 +134,7 @@ class Pt2Signature(Signature):
         sizes = [graph["tensor_values"].get(name, {}).get("sizes") for name in names]
         is_symbolic = any(s is None or any("as_expr" in size for size in s) for s in sizes)
         super().__init__(names, is_symbolic)
+        self.layouts = layouts_that_matter(graph, names)
         self.transient_buffers = frozenset(
             spec["buffer_name"]
             for kind, spec in specs
@@ -149,9 +156,10 @@ class Pt2Signature(Signature):
             spec["arg"] for kind, spec in outputs if kind != "token" and "mutation" not in kind
         ]
         self._has_only_tensors = all("as_tensor" in output for output in self._outputs)
+        self._kinds_matter = not (self._has_only_tensors and _has_only_floats(graph))
 
     @staticmethod
-    def read(file: IO[bytes]) -> "Pt2Signature":
+    def read(file: IO[bytes]) -> Pt2Signature:
         with zipfile.ZipFile(file) as archive:
             paths = (name.split("/") for name in archive.namelist())
             path = next(p for p in paths if p[1:2] == ["models"] and p[-1].endswith(".json"))
@@ -182,9 +190,10 @@ class Pt2Signature(Signature):
                     listed = ", ".join(self._parameters)
                     raise Error(f"input '{name}' is missing; the inputs are ({listed})")
                 values.append(leaf)
-            elif leaf is not _ABSENT and not _is_same(leaf, constant):
+            elif leaf is not _ABSENT and not self._is_same(leaf, constant):
                 raise Error(
-                    f"input '{name}' must be {constant!r}, which is compiled into the model"
+                    f"input '{name}' must be {constant!r}, which is compiled into the model, "
+                    f"and not {leaf!r}"
                 )
         return values
 
@@ -194,21 +203,36 @@ class Pt2Signature(Signature):
             return self._output_tree.unflatten(arrays)
         return self._output_tree.unflatten(_leaf(output, arrays) for output in self._outputs)
 
-    def changed_inputs(self, output_names: Sequence[str]) -> list[tuple[int, int, bool]]:
-        # Such an output has the input's name, with a number after it if that is taken.
-        last = {name.split(".")[0]: index for index, name in enumerate(output_names)}
-        count = sum(not output.keys() & {"as_none", "as_string"} for output in self._outputs)
-        return [
-            (index, last[name], last[name] < count)
-            for index, name in enumerate(self.names)
-            if name in last
-        ]
+    def changed_inputs(self, program: _native.Program) -> dict[int, int]:
+        return {self.names.index(name): output for name, output in _native.changed_inputs(program)}
+
+    def _is_same(self, value: Any, constant: Any) -> bool:
+        if getattr(value, "ndim", 0) > 0:
+            return False
+        value = value.item() if hasattr(value, "item") else value
+        if not isinstance(constant, int | float) or not isinstance(value, int | float):
+            return bool(value == constant)
+        if self._kinds_matter and _kind(value) is not _kind(constant):
+            return False
+        if value == constant == 0:
+            return math.copysign(1, value) == math.copysign(1, constant)
+        return value == constant or (value != value and constant != constant)
 
 
-def _is_same(value: Any, constant: Any) -> bool:
-    if getattr(value, "ndim", 0) > 0:
-        return False
-    return bool(value == constant or (value != value and constant != constant))
+def _kind(number: float) -> type:
+    return next(kind for kind in (bool, int, float) if isinstance(number, kind))
+
+
+def _has_only_floats(graph: Json) -> bool:
+    """Then no result's dtype depends on whether a number is 1, 1.0 or True."""
+    inputs = ([_case(each["arg"])[0] for each in node["inputs"]] for node in graph["nodes"])
+    return all(
+        tensor["dtype"] in _FLOAT_CODES for tensor in graph["tensor_values"].values()
+    ) and all(
+        {"as_tensor", "as_tensors", "as_scalar_type"}.intersection(kinds)
+        and "as_graph" not in kinds
+        for kinds in inputs
+    )
 
 
 def _leaf(output: Json, arrays: Iterator[Any]) -> Any:

@@ -1,9 +1,13 @@
 """How a call's arguments become a program's inputs, and its outputs the call's result."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from frit import _native
 from frit._native import Error
+from frit._pt2_layouts import Layout
 
 Values = list[Any] | tuple[Any, ...]
 
@@ -16,6 +20,7 @@ class Signature:
         self.is_symbolic = is_symbolic
         # Buffers that a state_dict leaves out.
         self.transient_buffers: frozenset[str] = frozenset()
+        self.layouts: list[Layout] = []
 
     def flatten(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Values:
         """In the order of `names`."""
@@ -30,9 +35,9 @@ class Signature:
     def result(self, outputs: list[Any]) -> Any:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def changed_inputs(self, output_names: Sequence[str]) -> list[tuple[int, int, bool]]:
-        """For each: its position, its output's position, and whether it may be unchanged."""
-        return []
+    def changed_inputs(self, program: _native.Program) -> dict[int, int]:
+        """The position of each input that the program changes, with that of its new value."""
+        return {}
 
 
 def bind(names: Sequence[str], args: Values, kwargs: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import tempfile
@@ -46,7 +47,16 @@ class OpenFile:
 
 
 class Source:
-    def __init__(self, model: Any, weights: Weights = None, fetch: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        model: Any,
+        weights: Weights = None,
+        fetch: tuple[str, ...] = (),
+        for_training: bool = False,
+        warns: bool = True,
+    ) -> None:
+        self._for_training, self._warns = for_training, warns
+        self._default_dtype = _arrays.default_float()
         self.is_exported_program = not is_path(model)
         if is_compiled_file(model):
             raise Error(f"{os.fsdecode(model)} is compiled already: use frit.load")
@@ -81,7 +91,7 @@ class Source:
         # The open file outlives its folder, and is a copy that later training cannot change.
         with tempfile.TemporaryDirectory(prefix="frit") as folder:
             path = os.path.join(folder, "exported.pt2")
-            torch.export.save(program, path)
+            importlib.import_module("frit._torch.saving").save(program, path)
             self._open(path)
 
     def _read_signature(self) -> Signature:
@@ -105,13 +115,19 @@ class Source:
             self.by_value = tuple(sorted({*self.by_value, *found}))
             # A program that lacks values which it needs is only a trial.
             for warning in warnings if inputs is not None or not found else []:
-                if warning not in self._warned:
+                if self._warns and warning not in self._warned:
                     self._warned.add(warning)
                     _warnings.warn(warning)
 
         self.open_file.check()
         try:
-            program = _native.load(self._file, inputs or _arrays.copy_in({}), report)
+            program = _native.load(
+                self._file,
+                inputs or _arrays.copy_in({}),
+                report,
+                self._default_dtype,
+                self._for_training,
+            )
         except Error as error:
             if not self.is_exported_program:
                 raise

@@ -2,69 +2,66 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
+import sys
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from frit import _arrays, _cache, _native
+from frit import _arrays, _cache, _memory, _native, _training_settings, _warnings
 from frit._model import check_present
 from frit._native import Error
-from frit._options import Names, Options, check_precision, split
+from frit._options import Names, Options, check_number
+from frit._signature import Signature, Values
 from frit._source import ModelLike, Path, Source, Weights
 
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from frit._torch.trained_module import Batch, TrainedModule
+
 _STATE_PREFIX = "optimizer/"
-
-
-@dataclasses.dataclass(frozen=True)
-class _Settings:
-    """As the extension reads them."""
-
-    optimizer: str
-    weight_decay: float | None
-    momentum: float
-    nesterov: bool
-    betas: tuple[float, ...]
-    eps: float
-    no_decay: tuple[str, ...]
-    freeze: tuple[str, ...]
-    accumulate: int
-    clip_norm: float | None
-    precision: str
-    seed: int
+_RUN_COUNT = "optimizer/runs"
 
 
 class _Step:
-    def __init__(self, trainer: _native.Trainer, names: tuple[str, ...]) -> None:
+    def __init__(
+        self, trainer: _native.Trainer, signature: Signature, changed_inputs: Mapping[int, int]
+    ) -> None:
         self.trainer = trainer
+        self.signature = signature
+        self.changed_inputs = changed_inputs
         self.inputs = _native.trainer_inputs(trainer)
-        self.order = [names.index(name) for name, _, _ in self.inputs]
+        self.order = [signature.names.index(name) for name, _, _ in self.inputs]
+
+    def check(self, batch: Values) -> None:
+        for layout in self.signature.layouts:
+            layout.check(batch[layout.position])
+        if self.changed_inputs:
+            _memory.check_apart(self.signature.names, batch, self.changed_inputs)
 
 
 class Trainer:
     """Trains a model whose first output is its loss. docs/training.md explains the options."""
 
-    lr: float
-    """The learning rate of the next step. Changing it compiles nothing."""
-
     def __init__(
         self,
-        model: ModelLike,
+        model: ModelLike | Module,
         target: str = "cpu",
         *,
-        optimizer: str = "adamw",
-        lr: float = 1e-3,
+        optimizer: str | None = None,
+        lr: float | None = None,
         weight_decay: float | None = None,
         momentum: float | None = None,
         nesterov: bool | None = None,
         betas: tuple[float, float] | None = None,
         eps: float | None = None,
-        no_decay: Names = (),
-        freeze: Names = (),
-        accumulate: int = 1,
+        no_decay: Names | None = None,
+        freeze: Names | None = None,
+        accumulate: int | None = None,
         clip_norm: float | None = None,
-        precision: str = "f32",
-        seed: int = 0,
+        precision: str | None = None,
+        seed: int | None = None,
         weights: Weights = None,
         resume: Path | None = None,
         arch: str = "",
@@ -75,93 +72,204 @@ class Trainer:
         disable_passes: Names = (),
         cache_size: int = 2,
     ) -> None:
-        if optimizer not in ("sgd", "adam", "adamw"):
-            raise Error(f"optimizer must be 'sgd', 'adam' or 'adamw', not {optimizer!r}")
-        of_sgd = {"momentum": momentum, "nesterov": nesterov}
-        for name, value in ({"betas": betas, "eps": eps} if optimizer == "sgd" else of_sgd).items():
-            if value is not None:
-                raise Error(f"the optimizer {optimizer} does not take {name}")
-        if betas is not None and len(betas) != 2:
-            raise Error(f"betas must be two numbers, not {betas!r}")
-        check_precision(precision)
+        """An option that is None is as in the checkpoint `resume`, or else has its default."""
+        self._given = _training_settings.checked(
+            {
+                "optimizer": optimizer,
+                "lr": lr,
+                "weight_decay": weight_decay,
+                "momentum": momentum,
+                "nesterov": nesterov,
+                "betas": betas,
+                "eps": eps,
+                "no_decay": no_decay,
+                "freeze": freeze,
+                "accumulate": accumulate,
+                "clip_norm": clip_norm,
+                "precision": precision,
+                "seed": seed,
+            }
+        )
         if weights is not None and resume is not None:
             raise Error("a checkpoint holds the weights, so weights cannot go with resume")
-        self.lr = lr
-        self._settings = _Settings(
-            optimizer=optimizer,
-            weight_decay=weight_decay,
-            momentum=momentum or 0,
-            nesterov=bool(nesterov),
-            betas=tuple(betas or (0.9, 0.999)),
-            eps=1e-8 if eps is None else eps,
-            no_decay=split(no_decay),
-            freeze=split(freeze),
-            accumulate=accumulate,
-            clip_norm=clip_norm,
-            precision=precision,
-            seed=seed,
-        )
+        # The checkpoint, until there is a step to take it.
+        self._resumed = None if resume is None else self._read_checkpoint(resume)
+        self._settings = _training_settings.settings_from(self._given)
+        self._lr = self._settings.lr
         options = Options(target, arch, threads, allow_tf32, is_training=True)
         self._options = options.with_passes(passes, enable_passes, disable_passes)
-        self._source = Source(model, weights if resume is None else resume)
+        _native.pipeline(self._options)
         self._cache: _cache.Cache[_Step] = _cache.Cache(cache_size)
         self._lock = threading.Lock()
-        self._is_torch = self._source.is_exported_program
-        # The step that holds the present weights.
-        self._current = self._compile(self._source.load())
-        self._is_fixed = not self._source.signature.is_symbolic and not self._source.by_value
-        if resume is not None:
-            _native.resume(self._current.trainer, _native.read_tensors(os.fsencode(resume)))
+        # The step that holds the present weights. A module has none before its first batch.
+        self._current: _Step | None = None
+        self._model: Source | TrainedModule
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(model, torch.nn.Module):
+            self._model = self._take_module(model, weights)
+            self._is_torch = True
+            return
+        self._model = source = Source(model, resume or weights, for_training=True)
+        self._is_torch = source.is_exported_program
+        if source.is_exported_program:
+            _warn_of_hooks(model)
+        self._switch_to(self._compile(source, source.load()))
+        self._is_fixed = not source.signature.is_symbolic and not source.by_value
+
+    @property
+    def lr(self) -> float:
+        """The learning rate of the next step. Changing it compiles nothing."""
+        return self._lr
+
+    @lr.setter
+    def lr(self, rate: float) -> None:
+        self._lr = check_number("lr", rate)
 
     @property
     def steps(self) -> int:
         """The batches that have been run, counting those before a checkpoint that was resumed."""
-        return _native.steps_done(self._current.trainer)
+        if self._current is not None:
+            return _native.steps_done(self._current.trainer)
+        if self._resumed is None:
+            return 0
+        return int(_arrays.copy_out(self._resumed, False, _RUN_COUNT.__eq__)[_RUN_COUNT])
 
     def step(self, /, *args: Any, **kwargs: Any) -> float:
         """Runs one batch, and returns its loss. A step that fails changes nothing."""
-        source = self._source
+        source = self._model
+        if not isinstance(source, Source):
+            return self._step_module(source, source.batch(args, kwargs))
         batch = source.signature.flatten(args, kwargs)
         check_present(source.signature.names, batch)
         source.open_file.check()
         arrays = _native.view(batch, source.signature.names)
         with self._lock:
-            if not self._is_fixed:
-                self._switch_to(self._cache.get(source.key(arrays)) or self._specialize(arrays))
-            self._is_torch = _arrays.has_torch_tensor(batch)
-            return _native.step(self._current.trainer, arrays, self._current.order, self.lr)
+            step = self._current if self._is_fixed else self._cache.get(source.key(arrays))
+            return self._run(step or self._specialize(source, arrays), batch, arrays)
 
     def state_dict(self) -> dict[str, Any]:
         """Copies of the parameters and buffers: torch tensors if the last batch had any."""
-        transient = self._source.signature.transient_buffers
+        model = self._model
+        transient = (model.signature if isinstance(model, Source) else model).transient_buffers
+        if self._current is None and not isinstance(model, Source):
+            return {name: x.clone() for name, x in model.state.items() if name not in transient}
         return _arrays.copy_out(
             self._checkpoint(),
             self._is_torch,
-            lambda name: not name.startswith(_STATE_PREFIX) and name not in transient,
+            lambda name: _is_weight(name) and name not in transient,
         )
 
     def save(self, path: Path) -> None:
         """Writes a checkpoint, whole or not at all, which `resume` and `weights` take."""
-        _native.write_checkpoint(self._checkpoint(), os.fsencode(path))
+        checkpoint = self._checkpoint()
+        always = {"optimizer": self._settings.optimizer, "lr": self._lr}
+        flags = _training_settings.as_flags(self._given | always)
+        _native.add_settings(checkpoint, list(flags.items()))
+        _native.write_checkpoint(checkpoint, os.fsencode(path))
+
+    def _read_checkpoint(self, path: Path) -> _native.Tensors:
+        checkpoint = _native.read_tensors(os.fsencode(path))
+        if all(name != _RUN_COUNT for name, _, _ in _native.list_tensors(checkpoint)):
+            raise Error(f"{os.fsdecode(path)} is no checkpoint: it holds no optimizer state")
+        flags = {name: text for name, text in _native.settings_of(checkpoint)}
+        if not flags and "lr" not in self._given:
+            _warnings.warn(f"{os.fsdecode(path)} holds no settings, so give each option as it was")
+        self._given = _training_settings.from_flags(flags) | self._given
+        return checkpoint
 
     def _checkpoint(self) -> _native.Tensors:
-        self._source.open_file.check()
+        if isinstance(self._model, Source):
+            self._model.open_file.check()
         with self._lock:
-            return _native.checkpoint(self._current.trainer)
+            if self._current is not None:
+                return _native.checkpoint(self._current.trainer)
+            if self._resumed is None:
+                raise Error("a module has no checkpoint before its first step")
+            return self._resumed
 
-    def _compile(self, program: _native.Program) -> _Step:
+    def _compile(self, source: Source, program: _native.Program) -> _Step:
+        changed_inputs = source.signature.changed_inputs(program)
         trainer = _native.new_trainer(program, self._options, self._settings)
-        return _Step(trainer, self._source.signature.names)
+        return _Step(trainer, source.signature, changed_inputs)
 
-    def _specialize(self, arrays: _native.Arrays) -> _Step:
-        source = self._source
+    def _specialize(self, source: Source, arrays: _native.Arrays) -> _Step:
         inputs = _native.copy_tensors(source.signature.names, arrays)
-        if not source.by_value and _native.list_tensors(inputs) == sorted(self._current.inputs):
-            return self._cache.put(source.key(arrays), self._current)
-        step = self._compile(source.load(inputs))
+        step = self._current
+        if step is None or source.by_value or _native.list_tensors(inputs) != sorted(step.inputs):
+            step = self._compile(source, source.load(inputs))
         return self._cache.put(source.key(arrays), step)
 
     def _switch_to(self, step: _Step) -> None:
-        if step is not self._current:
-            _native.resume(step.trainer, _native.checkpoint(self._current.trainer))
-            self._current = step
+        if step is self._current:
+            return
+        state = _native.checkpoint(self._current.trainer) if self._current else self._resumed
+        if state is not None:
+            _native.resume(step.trainer, state)
+        self._current, self._resumed = step, None
+
+    def _run(self, step: _Step, batch: Values, arrays: _native.Arrays) -> float:
+        step.check(batch)
+        self._switch_to(step)
+        self._is_torch = not isinstance(self._model, Source) or _arrays.has_torch_tensor(batch)
+        return _native.step(step.trainer, arrays, step.order, self._lr)
+
+    def _take_module(self, module: Module, weights: Weights) -> TrainedModule:
+        from frit._torch.trained_module import TrainedModule
+
+        trained = TrainedModule(module)
+        tensors = self._resumed
+        if isinstance(weights, Mapping):
+            tensors = _arrays.copy_in(weights)
+        elif weights is not None:
+            tensors = _native.read_tensors(os.fsencode(weights))
+        if tensors is not None:
+            trained.replace_weights(_arrays.copy_out(tensors, True, _is_weight))
+        return trained
+
+    def _step_module(self, module: TrainedModule, batch: Batch) -> float:
+        key = batch.key()
+        with self._lock:
+            if module.has_changed():
+                self._cache.clear()
+            step = self._cache.get(key) or self._cache.put(key, self._trace(module, batch))
+            return self._run(step, batch.tensors, _native.view(batch.tensors, step.signature.names))
+
+    def _trace(self, module: TrainedModule, batch: Batch) -> _Step:
+        def compile_program(program: Any) -> _Step:
+            source = Source(program, warns=False)
+            return self._compile(source, source.load())
+
+        if self._current is not None:
+            state = _native.checkpoint(self._current.trainer)
+            module.replace_weights(_arrays.copy_out(state, True, _is_weight))
+        step: _Step = module.export(batch, compile_program)
+        if self._current is not None:
+            _check_same_training(state, _native.checkpoint(step.trainer))
+        for index in step.changed_inputs:
+            _warnings.warn(
+                f"the model changes input '{step.signature.names[index]}' in place, but a "
+                "training step changes only its own copy"
+            )
+        return step
+
+
+def _is_weight(name: str) -> bool:
+    return not name.startswith(_STATE_PREFIX)
+
+
+def _check_same_training(*checkpoints: _native.Tensors) -> None:
+    before, after = ({port[0] for port in _native.list_tensors(each)} for each in checkpoints)
+    if changed := sorted(before ^ after):
+        raise Error(
+            f"'{changed[0].split('/')[-1]}' has a gradient in only some steps, which the "
+            "optimizer cannot follow: make a new Trainer"
+        )
+
+
+def _warn_of_hooks(program: Any) -> None:
+    for name, tensor in program.state_dict.items():
+        if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+            _warnings.warn(
+                f"'{name}' has a hook, which torch.export drops, so gradients may be wrong: give "
+                "frit.Trainer the module itself"
+            )

@@ -15,12 +15,6 @@ from torch import nn
 from torch.nn import functional as F
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-
-
 def compiled(model, dynamic=None, **options):
     options = {"strict": True} | options
     return torch.compile(model, backend="frit", dynamic=dynamic, fullgraph=True, options=options)

@@ -60,3 +60,48 @@ def test_a_step_that_fails_changes_nothing(setting):
     with pytest.raises(frit.Error, match="finite"):
         trainer.step(x, y * float("nan"))
     torch.testing.assert_close(trainer.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lr": 1e-5, "betas": (0.5, 0.6), "eps": 0.1, "weight_decay": 9, "no_decay": ["*.bias"]},
+        {"optimizer": "adam", "clip_norm": 0.01, "accumulate": 2, "precision": "bf16"},
+        {"optimizer": "sgd", "momentum": 0.5, "nesterov": True, "freeze": "layers.0.*,*.1.bias"},
+    ],
+)
+def test_a_checkpoints_settings_hold_unless_others_are_given(setting, tmp_path, options):
+    _, program, batches = setting
+    path = tmp_path / "checkpoint.safetensors"
+    trainer = frit.Trainer(program, **options)
+    trainer.step(*batches[0])
+    trainer.lr *= 3
+    trainer.save(path)
+    # They outlast a second checkpoint.
+    frit.Trainer(program, "interpreter", resume=path).save(path)
+    resumed = frit.Trainer(program, resume=path)
+    for each in (trainer, resumed):
+        each.step(*batches[1])
+    torch.testing.assert_close(resumed.state_dict(), trainer.state_dict(), rtol=0, atol=0)
+    assert frit.Trainer(program, "interpreter", resume=path, lr=0.5).lr == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("lr", value) for value in ({"w": 1}, "1e-3", -1, float("nan"), torch.ones(2))],
+        *[("weight_decay", [0.1]), ("betas", 0.9), ("betas", (0.9, 1)), ("eps", "small")],
+        *[("accumulate", 1.5), ("clip_norm", 0), ("seed", "1"), ("freeze", [1]), ("threads", 1.5)],
+        *[("allow_tf32", "no"), ("cache_size", None), ("no_decay", 3)],
+    ],
+)
+def test_a_bad_option_is_named_at_once(name, value):
+    with pytest.raises((TypeError, frit.Error), match=f"{name} must be"):
+        frit.Trainer(Regression(), **{name: value})
+
+
+def test_a_bad_rate_is_named_when_it_is_set():
+    trainer = frit.Trainer(Regression(), lr=torch.tensor(0.5))
+    with pytest.raises(TypeError, match="lr must be a number, not dict"):
+        trainer.lr = {"w": 1}
+    assert trainer.lr == 0.5

@@ -8,12 +8,16 @@ from typing import Any
 import torch
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
+from torch.utils.checkpoint import CheckpointPolicy
 
-from frit import _native
+from frit import _arrays, _memory, _native
 from frit._native import Error
-from frit._options import Options, passes_for
+from frit._options import Options, check_flag, check_integer, passes_for
+from frit._torch import guards
 from frit._torch.decompositions import decompositions
-from frit._torch.partition import compile_regions
+from frit._torch.partition import compile_regions, owner_of
+from frit._torch.strides import make_resized_signals_contiguous, with_eagers_strides
+from frit._torch.translation import STRIDED, Compilation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +31,11 @@ class _Settings:
     strict: bool = False
     freeze: bool = False
 
+    def __post_init__(self) -> None:
+        check_integer("threads", self.threads, least=0)
+        check_flag("strict", self.strict)
+        check_flag("freeze", self.freeze)
+
 
 def _settings_from(options: Mapping[str, Any]) -> _Settings:
     known = [field.name for field in dataclasses.fields(_Settings)]
@@ -36,22 +45,101 @@ def _settings_from(options: Mapping[str, Any]) -> _Settings:
     return _Settings(**options)
 
 
-def _compile(
-    settings: _Settings, is_training: bool, module: torch.fx.GraphModule, _inputs: Sequence[Any]
+def _has_explicit_offset(node: torch.fx.Node) -> bool:
+    position = 3 if node.target is STRIDED[0] else 4
+    return (node.args[position:] or [node.kwargs.get("storage_offset")])[0] is not None
+
+
+def _shares_storage(inputs: Sequence[Any]) -> bool:
+    tensors = [x for x in inputs if torch.is_tensor(x) and x.layout == torch.strided]
+    return len({x.untyped_storage()._cdata for x in tensors}) < len(tensors)
+
+
+def _input_names(graph: torch.fx.Graph, traced: torch.fx.Graph) -> list[str]:
+    """As in the model's code, unless PyTorch has merged inputs."""
+    own, originals = (each.find_nodes(op="placeholder") for each in (graph, traced))
+    if len(own) != len(originals):
+        return [node.name for node in own]
+    return [node.name.lower().removeprefix("l_").removesuffix("_") for node in originals]
+
+
+def _checking_memory(
+    run: Callable[..., Any], names: list[str], changed: set[int]
 ) -> Callable[..., Any]:
-    threads = settings.threads or torch.get_num_threads()
-    options = Options(
-        settings.target, settings.arch, threads, settings.allow_tf32, is_training=is_training
-    ).with_passes(None, passes_for(settings.precision), ())
-    _native.pipeline(options)
-    frozen = set()
-    if settings.freeze and not is_training:
+    """PyTorch copes with inputs that share memory only if they did so when it traced them."""
+
+    def checked(*args: Any) -> Any:
+        _memory.check_apart(names, args, changed)
+        return run(*args)
+
+    return checked
+
+
+def _partition(module: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    # Under `checkpoint`, PyTorch would draw again from its own generator's saved state.
+    for node in module.graph.nodes:
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if is_random and "recompute" in node.meta:
+            for saved in [node] if torch.is_tensor(node.meta["val"]) else [node, *node.users]:
+                saved.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(module, *args, **kwargs)
+
+
+class _Compiler:
+    """Of the graphs that PyTorch makes from one of Dynamo's."""
+
+    def __init__(
+        self, settings: _Settings, module: torch.fx.GraphModule, inputs: Sequence[Any]
+    ) -> None:
+        self._settings = settings
+        self._module = module
+        self._default_dtype = _arrays.default_float()
+        self._shares_storage = _shares_storage(inputs)
+        self.depends_on_offsets = False
+
+    def forward(
+        self, is_training: bool, module: torch.fx.GraphModule, _inputs: Sequence[Any]
+    ) -> Callable[..., Any]:
         traced = torch._guards.TracingContext.get().fw_metadata
+        changed = set(traced.mutated_inp_runtime_indices)
+        self.depends_on_offsets |= bool(changed) and self._shares_storage
+        self.depends_on_offsets |= self._has_traced_offsets(module.graph, is_training)
         inputs = module.graph.find_nodes(op="placeholder")
-        changing = traced.mutated_inp_runtime_indices
-        frozen = {inputs[index] for index in traced.static_input_indices if index not in changing}
-    compile_regions(module, options, settings.strict, frozen)
-    return make_boxed_func(module.forward)
+        frozen = set()
+        if self._settings.freeze and not is_training:
+            frozen = {inputs[i] for i in traced.static_input_indices if i not in changed}
+        compile_regions(module, self._compilation(is_training), frozen)
+        if not changed:
+            return make_boxed_func(module.forward)
+        names = _input_names(module.graph, self._module.graph)
+        return make_boxed_func(_checking_memory(module.forward, names, changed))
+
+    def backward(self, module: torch.fx.GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+        compile_regions(module, self._compilation(is_training=True), set())
+        return make_boxed_func(module.forward)
+
+    def _compilation(self, is_training: bool) -> Compilation:
+        settings = self._settings
+        threads = settings.threads or torch.get_num_threads()
+        options = Options(
+            settings.target, settings.arch, threads, settings.allow_tf32, is_training=is_training
+        ).with_passes(None, passes_for(settings.precision), ())
+        _native.pipeline(options)
+        return Compilation(options, settings.strict, self._default_dtype)
+
+    def _has_traced_offsets(self, graph: torch.fx.Graph, is_training: bool) -> bool:
+        """Whether the graph may have an input's storage offset as a constant."""
+        calls_it = any("as_strided" in str(node.target) for node in self._module.graph.nodes)
+        strided = [n for n in graph.nodes if n.target in STRIDED and _has_explicit_offset(n)]
+        for node in strided:
+            owner = owner_of(node.args[0])
+            if "_scatter" in str(owner.target):
+                return True
+            # A view that the model itself takes is left to PyTorch, and only its gradient is not.
+            is_own_view = node.target is STRIDED[0] and calls_it
+            if owner.op == "placeholder" and (is_training or not is_own_view):
+                return True
+        return False
 
 
 def backend(
@@ -62,12 +150,16 @@ def backend(
 ) -> Callable[..., Any]:
     if mode not in (None, "default"):
         raise Error(f"the frit backend has no mode {mode!r}: it takes only options")
-    settings = _settings_from(options or {})
-    training = functools.partial(_compile, settings, True)
-    return aot_autograd(
-        fw_compiler=training,
-        bw_compiler=training,
-        inference_compiler=functools.partial(_compile, settings, False),
-        decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+    compiler = _Compiler(_settings_from(options or {}), module, inputs)
+    make_resized_signals_contiguous(module)
+    compiled = aot_autograd(
+        fw_compiler=functools.partial(compiler.forward, True),
+        bw_compiler=compiler.backward,
+        inference_compiler=functools.partial(compiler.forward, False),
+        decompositions=with_eagers_strides(decompositions()),
+        partition_fn=_partition,
     )(module, inputs)
+    if compiler.depends_on_offsets:
+        guards.guard_storage_offsets(module, inputs)
+    guards.guard_signs_of_zeros()
+    return compiled

@@ -7,14 +7,20 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from frit import _native, _warnings
 from frit._native import Error, UnsupportedError
-from frit._options import Options
 from frit._torch.region import Region
-from frit._torch.translation import DTYPES, NUMBERS, Translation, hints, location_of
+from frit._torch.translation import (
+    DTYPES,
+    NUMBERS,
+    STRIDED,
+    Compilation,
+    Translation,
+    hints,
+    location_of,
+)
 
 aten = torch.ops.aten
 
@@ -30,27 +36,36 @@ _BOOKKEEPING = {
 
 
 def _is_view(node: Node) -> bool:
-    is_tensor = isinstance(node.meta.get("val"), torch.Tensor)
-    return is_tensor and getattr(node.target, "is_view", False)
+    source = node.args[0] if node.target is operator.getitem else node
+    return getattr(source.target, "is_view", False)
+
+
+def owner_of(node: Node) -> Node:
+    """The node that makes the storage which this one views."""
+    while _is_view(node) or node.target is aten._unsafe_view.default:
+        node = node.args[0]
+    return node
+
+
+def _strides_over_an_input(node: Node) -> bool:
+    """Then the storage may be larger than the input, and the offset differs from call to call."""
+    return node.target is aten.as_strided.default and owner_of(node).op != "call_function"
 
 
 def _aim_strides_at_storage(graph: torch.fx.Graph) -> None:
     """`as_strided` may reach beyond the view that it is given."""
-
-    def storage_of(node: Any) -> StorageWeakRef | None:
-        traced = node.meta.get("val") if isinstance(node, Node) else None
-        traced = traced[0] if isinstance(traced, list | tuple) else traced
-        return (
-            StorageWeakRef(traced.untyped_storage()) if isinstance(traced, torch.Tensor) else None
-        )
-
     for node in graph.find_nodes(op="call_function", target=aten.as_strided.default):
-        base, offset = node.args[0], node.meta["val"].storage_offset()
-        while base.args and storage_of(base.args[0]) == storage_of(node):
-            base = base.args[0]
-        # An input's own offset may differ in the next call.
-        if isinstance(offset, int) and base.op != "placeholder":
-            node.args, node.kwargs = (base, *node.args[1:3], offset), {}
+        offset = node.meta["val"].storage_offset()
+        if isinstance(offset, int) and not _strides_over_an_input(node):
+            node.args, node.kwargs = (owner_of(node), *node.args[1:3], offset), {}
+
+
+def _leave_storage_to_pytorch(node: Node, taken: set[Node]) -> None:
+    """`slice_scatter` and its like copy their operand's whole storage, and Frit's do not."""
+    while (node := owner_of(node.args[0])) in taken and str(node.target).endswith(
+        "_scatter.default"
+    ):
+        taken.remove(node)
 
 
 def _stand_in(translation: Translation, traced: Any) -> Any:
@@ -65,7 +80,7 @@ def _stand_in(translation: Translation, traced: Any) -> Any:
     raise UnsupportedError(f"it takes a {type(traced).__name__}")
 
 
-def _try_alone(node: Node) -> None:
+def _try_alone(node: Node, default_dtype: str) -> None:
     """Raises the reason, unless Frit computes the node with the types that PyTorch traced."""
     if not isinstance(node.target, torch._ops.OpOverload) or not _native.has_op(str(node.target)):
         raise UnsupportedError("Frit does not have it")
@@ -79,7 +94,7 @@ def _try_alone(node: Node) -> None:
             tensor.device.type != "cpu" or tensor.layout != torch.strided
         ):
             raise UnsupportedError("it has a tensor that is not dense and in host memory")
-    translation = Translation()
+    translation = Translation(default_dtype)
     for source in node.all_input_nodes:
         translation.results[source] = _stand_in(translation, source.meta.get("val"))
     translation.add_node(node)
@@ -94,11 +109,15 @@ def _try_alone(node: Node) -> None:
             raise UnsupportedError(f"Frit's result would be {built.dtype}{built.shape}")
 
 
-def _choose_nodes(graph: torch.fx.Graph, strict: bool) -> set[Node]:
+def _choose_nodes(graph: torch.fx.Graph, compilation: Compilation) -> set[Node]:
     taken: set[Node] = set()
     refused: dict[str, str] = {}
     for node in graph.nodes:
-        if node.op != "call_function" or node.target in _BOOKKEEPING:
+        if (
+            node.op != "call_function"
+            or node.target in _BOOKKEEPING
+            or _strides_over_an_input(node)
+        ):
             continue
         if node.target is operator.getitem:
             taken |= {node} if node.args[0] in taken else set()
@@ -111,13 +130,15 @@ def _choose_nodes(graph: torch.fx.Graph, strict: bool) -> set[Node]:
                 taken.add(node)
         else:
             try:
-                _try_alone(node)
+                _try_alone(node, compilation.default_dtype)
                 taken.add(node)
             except Error as error:
+                if node.target in STRIDED:
+                    _leave_storage_to_pytorch(node, taken)
                 refused.setdefault(
                     str(node.target), f"{node.target} at {location_of(node)}: {error}"
                 )
-    if strict and refused:
+    if compilation.strict and refused:
         raise UnsupportedError("\n  ".join(["these ops are not supported:", *refused.values()]))
     for name, reason in refused.items():
         _warnings.warn_of_fallback(name, f"this op runs in PyTorch: {reason}")
@@ -138,7 +159,7 @@ def _hoist_shape_reads(graph: torch.fx.Graph, taken: set[Node]) -> None:
 
 
 def _replace(
-    graph: torch.fx.Graph, nodes: Sequence[Node], options: Options, frozen: set[Node]
+    graph: torch.fx.Graph, nodes: Sequence[Node], compilation: Compilation, frozen: set[Node]
 ) -> None:
     inside = set(nodes)
     # A view of a result costs nothing in PyTorch, and aliases as it would in eager.
@@ -161,7 +182,7 @@ def _replace(
     with graph.inserting_before(nodes[-1].next):
         if results or any(node.meta.get("val") is None for node in nodes):
             constants = {index for index, source in enumerate(sources) if source in frozen}
-            call = graph.call_function(Region(part, options, constants), tuple(sources))
+            call = graph.call_function(Region(part, compilation, constants), tuple(sources))
         for node in nodes:
             if node in needed and _is_view(node):
                 outside[node] = graph.node_copy(node, outside.__getitem__)
@@ -175,12 +196,12 @@ def _replace(
 
 
 def compile_regions(
-    module: torch.fx.GraphModule, options: Options, strict: bool, frozen: set[Node]
+    module: torch.fx.GraphModule, compilation: Compilation, frozen: set[Node]
 ) -> None:
     """`frozen` has the inputs to compile in as constants."""
     graph = module.graph
     _aim_strides_at_storage(graph)
-    taken = _choose_nodes(graph, strict)
+    taken = _choose_nodes(graph, compilation)
     _hoist_shape_reads(graph, taken)
     # A list of results cannot cross from one region to another.
     for node in [node for node in graph.nodes if node in taken and node.target is operator.getitem]:
@@ -191,5 +212,5 @@ def compile_regions(
         if is_taken
     ]
     for run in runs:
-        _replace(graph, run, options, frozen)
+        _replace(graph, run, compilation, frozen)
     module.recompile()

@@ -10,9 +10,17 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from frit import _arrays, _cache, _native
-from frit._options import Options
-from frit._torch.translation import Built, Translation, storage_order, traced_order
+from frit import _arrays, _cache, _memory, _native
+from frit._torch.freezing import fingerprint
+from frit._torch.translation import (
+    Built,
+    Compilation,
+    Translation,
+    axis_order,
+    hints,
+    storage_order,
+    traced_order,
+)
 
 # Dynamo hands one graph every size of a dynamic axis.
 _CACHE_SIZE = 64
@@ -26,24 +34,37 @@ class _Specialization:
     allocators: list[Callable[[], torch.Tensor]]
     # The results that are numbers, by their positions.
     numbers: dict[int, Any]
-    # They keep the addresses in the key from being used again.
-    weights: list[torch.Tensor]
+    # The strides of the outputs that are not dense, by their positions.
+    spread: dict[int, list[int]]
 
 
-def _allocator(output: Built, order: Sequence[int]) -> Callable[[], torch.Tensor]:
+def _allocator(output: Built, traced: torch.Tensor) -> Callable[[], torch.Tensor]:
+    """Of a dense tensor whose axes lie as the traced one's do."""
     dtype = getattr(torch, _arrays.DTYPE_NAMES[output.dtype])
-    return functools.partial(torch.empty_permuted, output.shape, order, dtype=dtype, device="cpu")
+    shape, strides = hints(traced.shape), hints(traced.stride())
+    if shape == output.shape and storage_order(shape, strides) is not None:
+        return functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device="cpu")
+    return functools.partial(
+        torch.empty_permuted, output.shape, axis_order(traced), dtype=dtype, device="cpu"
+    )
+
+
+def _strides_with_gaps(output: Built, traced: torch.Tensor) -> list[int] | None:
+    shape, strides = hints(traced.shape), hints(traced.stride())
+    is_plain = shape != output.shape or 0 in shape or storage_order(shape, strides) is not None
+    return None if is_plain or _memory.may_repeat_elements(shape, strides) else strides
 
 
 class Region:
-    def __init__(self, graph: torch.fx.Graph, options: Options, frozen: set[int]) -> None:
+    def __init__(self, graph: torch.fx.Graph, compilation: Compilation, frozen: set[int]) -> None:
         """`frozen` has the positions of the inputs that are compiled in as constants."""
         self.__name__ = "frit_region"
         self._graph = graph
-        self._options = options
+        self._options = compilation.options
+        self._default_dtype = compilation.default_dtype
         self._frozen = frozen
         self._cache: _cache.Cache[_Specialization] = _cache.Cache(_CACHE_SIZE)
-        self._versions: list[tuple[int, int]] = []
+        self._fingerprints: list[bytes] = []
         self._names = [node.name for node in graph.find_nodes(op="placeholder")]
         tags = (getattr(node.target, "tags", ()) for node in graph.nodes)
         self._is_random = any(torch.Tag.nondeterministic_seeded in own for own in tags)
@@ -59,6 +80,9 @@ class Region:
         seed = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
         arrays = _native.view(inputs, self._names)
         _native.run(found.runner, arrays, list(range(len(inputs))), outputs, seed)
+        for position, strides in found.spread.items():
+            dense = outputs[position]
+            outputs[position] = dense.new_empty_strided(dense.shape, strides).copy_(dense)
         for position, number in found.numbers.items():
             outputs.insert(position, number)
         return outputs
@@ -69,16 +93,16 @@ class Region:
             (arg.shape, arg.stride(), arg.dtype) if isinstance(arg, torch.Tensor) else repr(arg)
             for arg in args
         )
-        versions = [(args[index].data_ptr(), args[index]._version) for index in self._frozen]
         with self._cache.lock:
             cache = self._cache
-            if versions != self._versions:
+            fingerprints = [fingerprint(args[index], self._options) for index in self._frozen]
+            if fingerprints != self._fingerprints:
                 cache.clear()
-                self._versions = versions
+                self._fingerprints = fingerprints
             return cache.get(key) or cache.put(key, self._specialize(args))
 
     def _specialize(self, args: Sequence[Any]) -> _Specialization:
-        translation = Translation()
+        translation = Translation(self._default_dtype)
         inputs = []
         placeholders = self._graph.find_nodes(op="placeholder")
         for index, (node, arg) in enumerate(zip(placeholders, args, strict=True)):
@@ -97,7 +121,8 @@ class Region:
             if node.op == "call_function":
                 translation.add_node(node)
 
-        values, allocators, numbers = [], [], {}
+        values: list[_native.Value] = []
+        allocators, numbers, spread = [], {}, {}
         returned: Sequence[Node] = self._graph.output_node().args[0]
         for position, node in enumerate(returned):
             result = translation.results[node]
@@ -105,10 +130,13 @@ class Region:
                 numbers[position] = result
                 continue
             # What follows in PyTorch may depend on eager's strides.
-            order = traced_order(node) or list(range(len(result.shape)))
-            values.append(translation.permuted(result, order).value)
-            allocators.append(_allocator(result, order))
+            traced = node.meta["val"]
+            if strides := _strides_with_gaps(result, traced):
+                spread[len(values)] = strides
+            values.append(
+                translation.permuted(result, traced_order(node) or axis_order(traced)).value
+            )
+            allocators.append(_allocator(result, traced))
         _native.set_outputs(translation.program, values)
         runner = _native.compile(translation.program, self._options)
-        weights = [args[index].detach() for index in self._frozen]
-        return _Specialization(runner, inputs, allocators, numbers, weights)
+        return _Specialization(runner, inputs, allocators, numbers, spread)

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from frit import _arrays, _native
 from frit._native import UnsupportedError
+from frit._options import Options
 
 aten = torch.ops.aten
 DTYPES = {getattr(torch, name): dtype for dtype, name in _arrays.DTYPE_NAMES.items()}
@@ -28,9 +28,29 @@ class Built:
     shape: list[int]
 
 
+def _hint(size: torch.SymInt) -> int:
+    if size.node.hint is not None:
+        return int(size.node.hint)
+    sizes, expression = size.node.shape_env, size.node.expr
+    values = {
+        s: 2 if sizes.is_unbacked_symint(s) else sizes.size_hint(s) for s in expression.free_symbols
+    }
+    return int(expression.xreplace(values))
+
+
 def hints(sizes: Sequence[Any]) -> list[int]:
-    """Each symbolic size as it was in the call that was traced."""
-    return [optimization_hint(size, fallback=2) for size in sizes]
+    """Each symbolic size as it was in the call that was traced, with 2 for what depends on data."""
+    return [_hint(size) if isinstance(size, torch.SymInt) else size for size in sizes]
+
+
+@dataclasses.dataclass(frozen=True)
+class Compilation:
+    """What all the regions of one graph share."""
+
+    options: Options
+    strict: bool
+    # PyTorch's when the graph was traced.
+    default_dtype: str
 
 
 def storage_order(shape: Sequence[int], strides: Sequence[int]) -> list[int] | None:
@@ -43,6 +63,15 @@ def storage_order(shape: Sequence[int], strides: Sequence[int]) -> list[int] | N
         extent *= shape[axis]
     others = iter(wide)
     return [axis if size == 1 else next(others) for axis, size in enumerate(shape)]
+
+
+def axis_order(traced: torch.Tensor) -> list[int]:
+    """From the outermost in memory to the innermost, even with gaps."""
+    shape, strides = hints(traced.shape), hints(traced.stride())
+    axes = range(len(shape))
+    if any(stride == 0 and size > 1 for size, stride in zip(shape, strides, strict=True)):
+        return list(axes)
+    return sorted(axes, key=lambda axis: (-strides[axis], shape[axis] == 1))
 
 
 def traced_order(node: Node) -> list[int] | None:
@@ -74,7 +103,8 @@ def _tagged(argument: Any) -> tuple[str, Any]:
 
 
 class Translation:
-    def __init__(self) -> None:
+    def __init__(self, default_dtype: str) -> None:
+        self._default_dtype = default_dtype
         self.program = _native.new_program()
         # A node's `Built`, its number, or a list of those.
         self.results: dict[Node, Any] = {}
@@ -87,7 +117,8 @@ class Translation:
 
     def call(self, name: str, location: str = "", /, **arguments: Any) -> list[Built]:
         tagged = [(key, *_tagged(argument)) for key, argument in arguments.items()]
-        return [Built(*built) for built in _native.add_op(self.program, name, tagged, location)]
+        results = _native.add_op(self.program, name, tagged, location, self._default_dtype)
+        return [Built(*built) for built in results]
 
     def permuted(self, x: Built, order: Sequence[int], inverse: bool = False) -> Built:
         axes = sorted(range(len(order)), key=order.__getitem__) if inverse else list(order)
@@ -119,10 +150,15 @@ class Translation:
         return results[0] if isinstance(node.meta.get("val"), torch.Tensor) else results
 
     def _strided(self, node: Node, arguments: dict[str, Any]) -> Built:
-        """Strides count in the storage, which `self` is the whole of."""
+        """Strides count in the storage, of which `self` must be a dense part."""
         base, order = arguments["self"], traced_order(node.args[0])
-        if order is None or hints([node.args[0].meta["val"].storage_offset()]) != [0]:
-            raise UnsupportedError("its operand is not the whole of its storage")
+        start = node.args[0].meta["val"].storage_offset()
+        if order is None:
+            raise UnsupportedError("its operand has gaps in its storage")
+        if arguments.get("storage_offset") is not None:
+            if not isinstance(start, int) and hints([start]) != [0]:
+                raise UnsupportedError("its operand's storage offset is symbolic")
+            arguments["storage_offset"] -= hints([start])[0]
         stored = self.permuted(base, order)
         flat = self.call("aten.ravel.default", self=stored)[0]
         result = self.call(str(node.target), location_of(node), **arguments | {"self": flat})[0]

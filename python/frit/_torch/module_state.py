@@ -1,0 +1,79 @@
+"""What a module's step depends on besides its batch."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Tensors = dict[str, Tensor]
+_PLAIN = (bool, int, float, str)
+
+
+def tensors_of(module: torch.nn.Module) -> Tensors:
+    """Its parameters and buffers, the tied ones under each of their names."""
+    parameters = module.named_parameters(remove_duplicate=False)
+    return dict(parameters) | dict(module.named_buffers(remove_duplicate=False))
+
+
+def copies_of(tensors: Mapping[str, Tensor]) -> Tensors:
+    """Tied ones stay tied."""
+    copies = {id(x): x for x in tensors.values()}
+    copies = {key: x.detach().clone() for key, x in copies.items()}
+    return {name: copies[id(x)] for name, x in tensors.items()}
+
+
+@contextlib.contextmanager
+def restoring(module: torch.nn.Module) -> Iterator[None]:
+    """Undoes assignments to attributes, and draws of random numbers."""
+    tables = [t for m in module.modules() for t in (vars(m), m._parameters, m._buffers)]
+    contents = [dict(table) for table in tables]
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for table, before in zip(tables, contents, strict=True):
+            table.clear()
+            table.update(before)
+
+
+@contextlib.contextmanager
+def holding(module: torch.nn.Module, values: Mapping[str, Tensor]) -> Iterator[None]:
+    """Meanwhile the module's own tensors, with their hooks, hold copies of `values`."""
+    tensors = {id(x): (x, values[name]) for name, x in tensors_of(module).items() if name in values}
+    before = [(x, x.data, x.grad) for x, _ in tensors.values()]
+    try:
+        for x, value in tensors.values():
+            x.grad, x.data = None, value.clone()
+        # It has casts of the values from before.
+        torch.clear_autocast_cache()
+        with restoring(module):
+            yield
+    finally:
+        torch.clear_autocast_cache()
+        for x, data, grad in before:
+            x.data, x.grad = data, grad
+
+
+class Attributes:
+    """The numbers, flags and strings in a module, such as `training`. A trace has them built in."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._entries: list[tuple[str, dict[str, Any], str, Any]] = [
+            (f"{path}.{name}".lstrip("."), vars(inner), name, value)
+            for path, inner in module.named_modules()
+            for name, value in vars(inner).items()
+            if isinstance(value, _PLAIN)
+        ]
+        self._trained = [(name, x, x.requires_grad) for name, x in module.named_parameters()]
+
+    def changed(self) -> list[str]:
+        names = [
+            path
+            for path, table, name, value in self._entries
+            if table.get(name) is not value and repr(table.get(name)) != repr(value)
+        ]
+        return names + [
+            f"{name}.requires_grad" for name, x, was in self._trained if x.requires_grad != was
+        ]

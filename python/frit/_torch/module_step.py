@@ -1,0 +1,238 @@
+"""Exports a module for training, so that the program's gradients are eager's.
+
+`torch.export` records only the forward pass, which Frit then differentiates. That gives the fastest
+step, and is right unless the module has a backward pass of its own. Then PyTorch traces both.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._dispatch.python import enable_python_dispatcher
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.utils.stateless import _reparametrize_module
+
+from frit import _warnings
+from frit._native import Error, UnsupportedError
+from frit._torch.decompositions import decompositions
+from frit._torch.module_state import Attributes, Tensors, copies_of, holding, restoring, tensors_of
+
+# Of a batch's tensors, by name.
+Loss = Callable[[Mapping[str, Tensor]], Tensor]
+
+# Each changes gradients, or gives the means to, and leaves nothing in an exported program.
+_UNRECORDED = {
+    Tensor.register_hook,
+    Tensor.requires_grad_,
+    Tensor.requires_grad.__set__,
+    Tensor.grad_fn.__get__,
+    Tensor.data.__get__,
+    Tensor.data.__set__,
+}
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+
+@dataclasses.dataclass
+class _Outcome:
+    loss: Tensor
+    gradients: Tensors
+    # The parameters and buffers after the forward pass.
+    state: Tensors
+
+
+class _Watcher(torch.overrides.TorchFunctionMode):
+    saw_unrecorded = False
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.saw_unrecorded |= function in _UNRECORDED or torch.is_inference_mode_enabled()
+        return function(*args, **kwargs or {})
+
+
+def _has_custom_function(loss: Tensor) -> bool:
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            if isinstance(node, torch.autograd.function.BackwardCFunction):
+                return True
+            seen.add(node)
+            waiting += [source for source, _ in node.next_functions]
+    return False
+
+
+def _gradients(parameters: Mapping[str, Tensor], loss: Tensor) -> Tensors:
+    # Not autograd.grad, which a reentrant checkpoint refuses and some hooks do not see.
+    if loss.requires_grad:
+        loss.backward()
+    return {name: x.grad for name, x in parameters.items() if x.grad is not None}
+
+
+class _Exportable(torch.nn.Module):
+    """Has the module's tensors under the same names, and returns only the loss."""
+
+    def __init__(self, module: torch.nn.Module, loss: Loss) -> None:
+        super().__init__()
+        for table in ("_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"):
+            vars(self)[table] = vars(module)[table]
+        self._frit_loss = loss
+
+    def forward(self, **batch: Tensor) -> Tensor:
+        return self._frit_loss(batch)
+
+
+class StepExporter:
+    def __init__(self, module: torch.nn.Module, state: Tensors, loss: Loss, batch: Tensors) -> None:
+        """`state` has the values of the module's parameters and buffers."""
+        self._module, self._state, self._loss, self._batch = module, state, loss, batch
+
+    def export(self, accept: Callable[[torch.export.ExportedProgram], Any]) -> Any:
+        """What `accept` makes of the first program that is right. It may raise `Error`."""
+        with torch.inference_mode(False), torch.enable_grad():
+            eager, has_own_backward = self._run_eager()
+            ways = [self._export_forward, self._export_both]
+            failures = []
+            for way in ways[:: -1 if has_own_backward else 1]:
+                try:
+                    with holding(self._module, self._state):
+                        program = way()
+                        _compare(self._run_program(program), eager)
+                        accepted = accept(program)
+                # PyTorch's tracers, and the model's code under them, raise every kind.
+                except Exception as error:
+                    traced = "backward" if way == self._export_both else "forward"
+                    cause = str(error).strip() if isinstance(error, Error) else _summary(error)
+                    failures.append(f"with its {traced} pass traced: {cause}")
+                    last_error = error
+                    continue
+                if has_own_backward and failures:
+                    _warnings.warn(
+                        "the module has a backward pass of its own, which Frit leaves out, since "
+                        f"the first gradients are the same without it; {failures[0]}"
+                    )
+                return accepted
+        raise UnsupportedError("\n  ".join(["cannot train the module:", *failures])) from last_error
+
+    def _run_eager(self) -> tuple[_Outcome, bool]:
+        module, watcher = self._module, _Watcher()
+        with holding(module, self._state):
+            attributes = Attributes(module)
+            with watcher:
+                loss = self._loss(copies_of(self._batch))
+            has_hooks = any(getattr(x, h, None) for x in module.parameters() for h in _HOOKS)
+            has_own_backward = watcher.saw_unrecorded or has_hooks or _has_custom_function(loss)
+            gradients = _gradients(dict(module.named_parameters()), loss)
+            if changed := attributes.changed():
+                _warnings.warn(
+                    f"the module changes {', '.join(changed)}, which a compiled step does not: "
+                    "make each a buffer, or change it between steps"
+                )
+            state = {name: x.data for name, x in tensors_of(module).items()}
+            return _Outcome(loss.detach(), gradients, state), has_own_backward
+
+    def _run_program(self, program: torch.export.ExportedProgram) -> _Outcome:
+        """In PyTorch too, with eager's random numbers, so that only the trace can differ."""
+        state, batch = copies_of(self._state), copies_of(self._batch)
+        parameters = dict(self._module.named_parameters())
+        parameters = {n: state[n].requires_grad_(x.requires_grad) for n, x in parameters.items()}
+        tensors = copies_of(program.constants) | state
+        specs = program.graph_signature.input_specs
+        batch_values = iter(batch.values())
+        inputs = [tensors[spec.target] if spec.target else next(batch_values) for spec in specs]
+        loss = program.graph_module(*inputs)[-1]
+        return _Outcome(loss.detach(), _gradients(parameters, loss), state)
+
+    def _export(self, loss: Loss) -> torch.export.ExportedProgram:
+        with restoring(self._module):
+            exportable = _Exportable(self._module, loss)
+            return torch.export.export(exportable, (), copies_of(self._batch), strict=False)
+
+    def _export_forward(self) -> torch.export.ExportedProgram:
+        return self._export(self._loss)
+
+    def _export_both(self) -> torch.export.ExportedProgram:
+        module = self._module
+        own = dict(module.named_parameters()) | dict(module.named_buffers())
+        trace = make_fx(
+            functools.partial(self._forward_and_backward, own),
+            decompositions(),
+            tracing_mode="fake",
+            _allow_non_fake_inputs=True,
+        )
+        with restoring(module), enable_python_dispatcher():
+            stand_ins = {n: x.detach().requires_grad_(x.requires_grad) for n, x in own.items()}
+            both = trace(stand_ins, copies_of(self._batch))
+
+        def loss(batch: Mapping[str, Tensor]) -> Tensor:
+            tensors = tensors_of(module)
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                value, gradients = both({name: tensors[name] for name in own}, batch)
+            if not gradients:
+                return value
+            # This has those gradients. Autograd misses the write, and Frit never computes the sum.
+            total = sum(
+                (tensors[n] * g.detach()).sum().to(value.dtype) for n, g in gradients.items()
+            )
+            total.detach().copy_(value.reshape(()))
+            return total
+
+        return self._export(loss)
+
+    def _forward_and_backward(
+        self, own: Tensors, tensors: Tensors, batch: Tensors
+    ) -> tuple[Tensor, Tensors]:
+        module = self._module
+        for name, x in own.items():
+            for hook in (x._backward_hooks or {}).values():
+                tensors[name].register_hook(hook)
+            for hook in (x._post_accumulate_grad_hooks or {}).values():
+                tensors[name].register_post_accumulate_grad_hook(hook)
+        with _reparametrize_module(module, dict(tensors), tie_weights=True):
+            loss = self._loss(batch)
+            gradients = _gradients({n: tensors[n] for n, _ in module.named_parameters()}, loss)
+            for name, x in module.named_buffers():
+                if name in tensors and x is not tensors[name]:
+                    tensors[name].detach().copy_(x.detach())
+        return loss.detach(), gradients
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+
+def _largest(tensors: Sequence[Tensor]) -> float:
+    return max(
+        (float(x.detach().nan_to_num(0, 0, 0).abs().max()) for x in tensors if x.numel()), default=0
+    )
+
+
+def _differing(actual: Tensors, expected: Tensors, rounding: float, noise: float = 0) -> list[str]:
+    def is_same(a: Tensor | None, b: Tensor | None) -> bool:
+        if a is None or b is None:
+            return not any(x.any() for x in (a, b) if x is not None)
+        a, b = a.detach().to_dense(), b.to_dense()
+        if a.shape != b.shape or not b.is_floating_point():
+            return torch.equal(a, b)
+        bound = max(rounding, 4 * torch.finfo(b.dtype).eps) * _largest([b]) + noise
+        return torch.allclose(a.to(b.dtype), b, rtol=0, atol=bound, equal_nan=True)
+
+    return [n for n in expected | actual if not is_same(actual.get(n), expected.get(n))]
+
+
+def _compare(actual: _Outcome, eager: _Outcome) -> None:
+    def listed(names: list[str]) -> str:
+        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+        return ", ".join(f"'{name}'" for name in names[:5]) + more
+
+    # Decomposed ops round differently, and that is all there is to a gradient that should be zero.
+    rounding = 0.02 if torch.is_autocast_enabled("cpu") else 1e-4
+    noise = rounding / 100 * _largest([g.to_dense() for g in eager.gradients.values()])
+    if names := _differing(actual.gradients, eager.gradients, rounding, noise):
+        raise Error(f"the gradient of {listed(names)} is not eager's")
+    if names := _differing(actual.state, eager.state, rounding):
+        raise Error(f"the forward pass leaves {listed(names)} with other values than eager does")
+    if _differing({"": actual.loss.reshape(())}, {"": eager.loss.reshape(())}, rounding):
+        raise Error(f"the loss is {actual.loss.item()}, and eager's is {eager.loss.item()}")

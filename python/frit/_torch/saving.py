@@ -1,0 +1,60 @@
+"""Writes an ExportedProgram as a .pt2 file, even where `torch.export.save` alone cannot."""
+
+import collections
+import copy
+import dataclasses
+import functools
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from frit._native import UnsupportedError
+
+
+@functools.cache
+def _named_tuple(fields: tuple[str, ...]) -> Any:
+    kind = collections.namedtuple("Outputs", fields)  # type: ignore[misc]
+    pytree._register_namedtuple(kind, serialized_type_name=f"frit.{'.'.join(fields)}")
+    return kind
+
+
+def _with_saved_types(tree: Any) -> Any:
+    """A tuple with fields that has no name to be saved under, as `topk` returns, gets one."""
+
+    def lacks_name(node: Any) -> bool:
+        saved = pytree.SUPPORTED_SERIALIZED_TYPES.get(type(node))
+        is_named = saved and saved.serialized_type_name != pytree.NO_SERIALIZED_TYPE_NAME_FOUND
+        return isinstance(node, tuple) and hasattr(node, "__match_args__") and not is_named
+
+    def replace(node: Any) -> Any:
+        if not lacks_name(node):
+            return node
+        return _named_tuple(node.__match_args__)(*map(_with_saved_types, node))
+
+    return pytree.tree_map(replace, tree, is_leaf=lacks_name)
+
+
+def _saveable(spec: pytree.TreeSpec) -> pytree.TreeSpec:
+    try:
+        pytree.treespec_dumps(spec)
+    except NotImplementedError:
+        return pytree.tree_structure(_with_saved_types(spec.unflatten([0] * spec.num_leaves)))
+    return spec
+
+
+def save(program: torch.export.ExportedProgram, path: str) -> None:
+    top, *others = program.module_call_graph
+    signature = dataclasses.replace(
+        top.signature,
+        in_spec=_saveable(top.signature.in_spec),
+        out_spec=_saveable(top.signature.out_spec),
+    )
+    program = copy.copy(program)
+    program._module_call_graph = [dataclasses.replace(top, signature=signature), *others]
+    # Frit does not read them, and they may be large or have types that cannot be pickled.
+    program._example_inputs = None
+    try:
+        torch.export.save(program, path)
+    except (RuntimeError, ValueError, TypeError) as error:
+        raise UnsupportedError(f"torch.export.save cannot write the program: {error}") from error

@@ -1,0 +1,101 @@
+"""A `torch.nn.Module` as `frit.Trainer` takes it: traced for each kind of batch that it meets."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy
+import torch
+from torch.utils import _pytree as pytree
+
+from frit._native import Error
+from frit._torch.module_state import Attributes, Tensors, copies_of, tensors_of
+from frit._torch.module_step import StepExporter
+
+
+class Batch:
+    """The arguments of one call."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        leaves, self._structure = pytree.tree_flatten((args, dict(kwargs)))
+        self._leaves = [torch.tensor(x) if isinstance(x, numpy.ndarray) else x for x in leaves]
+        self.tensors = [x for x in self._leaves if torch.is_tensor(x)]
+
+    def key(self) -> Hashable:
+        leaves = tuple(map(_key_of, self._leaves))
+        autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+        return leaves, self._structure, autocast, torch.get_default_dtype()
+
+    def named_tensors(self, module: torch.nn.Module) -> Tensors:
+        """Copies, which share no memory. Export would take one tensor given twice for one input."""
+        parameters = list(inspect.signature(module.forward).parameters)
+        named: Tensors = {}
+        for (kind, first, *rest), leaf in pytree.tree_leaves_with_path(self._with(self.tensors)):
+            if torch.is_tensor(leaf):
+                is_named = kind.idx == 0 and first.idx < len(parameters)
+                path = parameters[first.idx] if is_named else str(first)
+                name = "_".join(re.findall(r"[A-Za-z0-9]+", path + pytree.keystr(tuple(rest))))
+                name = name if name.isidentifier() and name not in named else f"input_{len(named)}"
+                named[name] = leaf.detach().clone()
+        return named
+
+    def loss(self, module: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        args, kwargs = self._with(list(tensors.values()))
+        loss, *_ = *pytree.tree_leaves(module(*args, **kwargs)), None
+        if not (torch.is_tensor(loss) and loss.is_floating_point() and loss.numel() == 1):
+            found = f"{loss.dtype} {list(loss.shape)}" if torch.is_tensor(loss) else repr(loss)
+            raise Error(f"the module's first output must be its loss: one float, not {found}")
+        return loss
+
+    def _with(self, tensors: list[torch.Tensor]) -> Any:
+        given = iter(tensors)
+        leaves = [next(given) if torch.is_tensor(x) else x for x in self._leaves]
+        return self._structure.unflatten(leaves)
+
+
+def _key_of(leaf: Any) -> Hashable:
+    if torch.is_tensor(leaf):
+        return leaf.shape, leaf.stride(), leaf.dtype
+    if leaf is not None and not isinstance(leaf, int | float | str | numpy.generic | torch.dtype):
+        raise TypeError(f"a batch holds tensors, numbers and strings, not {type(leaf).__name__}")
+    # repr tells 1 from 1.0 and True, and 0.0 from -0.0.
+    return repr(leaf)
+
+
+class TrainedModule:
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._module = module
+        tensors = tensors_of(module)
+        for name, x in tensors.items():
+            if torch.nn.parameter.is_lazy(x) or not x.is_cpu:
+                raise Error(f"'{name}' must have its values in host memory")
+        with torch.inference_mode(False):
+            self.state = copies_of(tensors)
+        self.transient_buffers = frozenset(self.state.keys() - module.state_dict().keys())
+        self._attributes = Attributes(module)
+
+    def batch(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Batch:
+        return Batch(args, kwargs)
+
+    def replace_weights(self, weights: Mapping[str, torch.Tensor]) -> None:
+        for name, x in weights.items():
+            if (own := self.state.get(name)) is None:
+                raise Error(f"the model has no weight named '{name}'")
+            if (x.dtype, x.shape) != (own.dtype, own.shape):
+                wanted, given = (f"{each.dtype} {list(each.shape)}" for each in (own, x))
+                raise Error(f"weight '{name}' must be {wanted}, not {given}")
+            own.copy_(x)
+
+    def has_changed(self) -> bool:
+        """Since the last time that it said so."""
+        if changed := bool(self._attributes.changed()):
+            self._attributes = Attributes(self._module)
+        return changed
+
+    def export(self, batch: Batch, accept: Callable[[torch.export.ExportedProgram], Any]) -> Any:
+        loss = functools.partial(batch.loss, self._module)
+        with torch.inference_mode(False):
+            tensors = batch.named_tensors(self._module)
+        return StepExporter(self._module, self.state, loss, tensors).export(accept)

@@ -1,0 +1,106 @@
+"""The options of training, which a checkpoint keeps as the flags of `frit train`."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from frit._native import Error
+from frit._options import check_flag, check_integer, check_number, check_precision, split
+
+_BETAS = (0.9, 0.999)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """As the extension reads them."""
+
+    optimizer: str = "adamw"
+    lr: float = 1e-3
+    weight_decay: float | None = None
+    momentum: float = 0.0
+    nesterov: bool = False
+    betas: tuple[float, ...] = _BETAS
+    eps: float = 1e-8
+    no_decay: tuple[str, ...] = ()
+    freeze: tuple[str, ...] = ()
+    accumulate: int = 1
+    clip_norm: float | None = None
+    precision: str = "f32"
+    seed: int = 0
+
+
+def _check_optimizer(name: str, value: Any) -> str:
+    if value not in ("sgd", "adam", "adamw"):
+        raise Error(f"{name} must be 'sgd', 'adam' or 'adamw', not {value!r}")
+    return str(value)
+
+
+def _check_betas(name: str, value: Any) -> tuple[float, ...]:
+    if not hasattr(value, "__len__") or len(value) != 2:
+        raise Error(f"{name} must be two numbers, not {value!r}")
+    return tuple(check_number(f"each of {name}", beta, below=1) for beta in value)
+
+
+def _check_clip_norm(name: str, value: Any) -> float:
+    if (norm := check_number(name, value, below=None)) == 0:
+        raise Error(f"{name} must be above 0")
+    return norm
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "optimizer": _check_optimizer,
+    "betas": _check_betas,
+    "clip_norm": _check_clip_norm,
+    "nesterov": check_flag,
+    "seed": lambda name, value: check_integer(name, value) % 2**64,
+    "accumulate": lambda name, value: check_integer(name, value, least=1),
+    "precision": lambda _, value: check_precision(value),
+    **dict.fromkeys(("no_decay", "freeze"), lambda name, value: split(value, name)),
+}
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("lr", "weight_decay", "momentum", "eps"), float),
+    **dict.fromkeys(("optimizer", "precision", "no_decay", "freeze"), str),
+    **dict.fromkeys(("accumulate", "seed"), int),
+    "nesterov": "true".__eq__,
+    "clip_norm": lambda text: float(text) or None,
+}
+
+
+def checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are None."""
+    return {
+        name: _CHECKS.get(name, check_number)(name, value)
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def settings_from(options: Mapping[str, Any]) -> Settings:
+    optimizer = options.get("optimizer", Settings.optimizer)
+    for name in ("betas", "eps") if optimizer == "sgd" else ("momentum", "nesterov"):
+        if name in options:
+            raise Error(f"the optimizer {optimizer} does not take {name}")
+    if options.get("nesterov") and not options.get("momentum"):
+        raise Error("nesterov needs a momentum")
+    return Settings(**options)
+
+
+def as_flags(options: Mapping[str, Any]) -> dict[str, str]:
+    flags = {}
+    for name, value in options.items():
+        if name == "betas":
+            flags["beta1"], flags["beta2"] = map(str, value)
+        else:
+            flags[name] = ",".join(value) if isinstance(value, tuple) else str(value).lower()
+    return flags
+
+
+def from_flags(flags: Mapping[str, str]) -> dict[str, Any]:
+    """Those of batches and schedules are left out, since in Python they are the caller's."""
+    try:
+        options = {name: _PARSERS[name](text) for name, text in flags.items() if name in _PARSERS}
+        if flags.keys() & {"beta1", "beta2"}:
+            options["betas"] = [float(flags.get(f"beta{n + 1}", _BETAS[n])) for n in (0, 1)]
+    except ValueError as error:
+        raise Error(f"the checkpoint's settings are damaged: {error}") from None
+    return checked(options)

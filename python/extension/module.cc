@@ -118,6 +118,12 @@ void ReplaceWeights(Program& program, const NamedTensors& weights) {
   OrThrow(program.ReplaceWeights(training::WeightsOf(weights)));
 }
 
+Strings InputNames(const Program& program) {
+  Strings names;
+  for (const Value input : program.module().body().inputs()) names.emplace_back(input.name());
+  return names;
+}
+
 // An input that a .pt2 model changes comes back under its name, with a number if that is taken.
 std::vector<std::tuple<std::string, int64_t>> ChangedInputs(const Program& program) {
   const Block& body = program.module().body();
@@ -391,6 +397,7 @@ PyObject* CreateModule() {
                                     Function<DeclaredInputs>("declared_inputs"),
                                     Function<Load>("load"),
                                     Function<ReplaceWeights>("replace_weights"),
+                                    Function<InputNames>("input_names"),
                                     Function<ChangedInputs>("changed_inputs"),
                                     Function<Checksums>("checksums"),
                                     Function<SettingsOf>("settings_of"),

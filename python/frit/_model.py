@@ -51,7 +51,11 @@ class Model:
         self._options = options
         self._fetches = fetches
         self._cache: _cache.Cache[_Specialization] = _cache.Cache(cache_size)
-        self._compilations = 0
+        self._cache_size = cache_size
+        # One for each set of an ONNX model's defaults that calls replace.
+        self._variants: _cache.Cache[Model] = _cache.Cache(cache_size)
+        # In a list, which the variants share.
+        self._compilations = [0]
         self._random_counter = itertools.count()
         # A model that changes its buffers runs one call at a time, and has them in one place.
         self._state_lock = threading.Lock()
@@ -75,10 +79,12 @@ class Model:
     @property
     def compilations(self) -> int:
         """How many times the model has been compiled."""
-        return self._compilations
+        return self._compilations[0]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model as the original would run: outputs are torch tensors if an input is."""
+        if kwargs and (variant := self._variant_for(kwargs)):
+            return variant(*args, **kwargs)
         inputs = self._signature.flatten(args, kwargs)
         specialization, outputs = self._run(inputs, writes_back=not self._fetches)
         if self._fetches:
@@ -89,6 +95,8 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Takes and gives tensors by their names in the program, and writes no input."""
+        if variant := self._variant_for(inputs):
+            return variant.run(inputs)
         specialization, outputs = self._run(self._signature.order(inputs))
         return dict(zip(specialization.output_names, outputs, strict=True))
 
@@ -107,6 +115,8 @@ class Model:
             raise Error(f"the name must end in .fritx, and '{os.fsdecode(path)}' does not")
         if self._source is None:
             raise Error("the model came from a .fritx file: copy that")
+        if variant := self._variant_for(kwargs):
+            return variant.save(path, *args, **kwargs)
         with self._cache.lock:
             if args or kwargs:
                 arrays = _native.view(self._signature.flatten(args, kwargs), self.input_names)
@@ -117,10 +127,27 @@ class Model:
                 raise Error("a .fritx file has fixed shapes: pass example inputs after the path")
         _native.save(program, self._options, os.fsencode(path))
 
+    def _variant_for(self, given: Mapping[str, Any]) -> Model | None:
+        """The model that also takes the further inputs given, in place of their defaults."""
+        source = self._source
+        if source is None or not source.may_have_defaults or not isinstance(given, Mapping):
+            return None
+        if not (further := given.keys() - self.input_names):
+            return None
+        names = tuple(sorted(map(str, further)))
+        with self._variants.lock:
+            if (variant := self._variants.get(names)) is None:
+                source = source.also_taking(names)
+                variant = Model(source, self._options, self._cache_size, self._fetches)
+                variant._compilations = self._compilations
+                self._variants.put(names, variant)
+        variant._random_counter = self._random_counter
+        return variant
+
     def _compile(self, program: _native.Program) -> _Specialization:
         changed_inputs = self._signature.changed_inputs(program)
         runner = _native.compile(program, self._options)
-        self._compilations += 1
+        self._compilations[0] += 1
         return _Specialization(runner, self._signature, changed_inputs)
 
     def _specialize(self, inputs: Values, arrays: _native.Arrays) -> _Specialization:

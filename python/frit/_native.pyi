@@ -47,6 +47,7 @@ def load(
     """Even on failure, `report` gets the warnings and the inputs whose values were needed."""
 
 def replace_weights(program: Program, weights: Tensors, /) -> None: ...
+def input_names(program: Program, /) -> list[str]: ...
 def changed_inputs(program: Program, /) -> list[tuple[str, int]]:
     """Of a .pt2 model: each one's name, and the position of its new value among the outputs."""
 

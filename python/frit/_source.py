@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import os
 import sys
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from frit import _arrays, _native, _warnings
 from frit._native import Error
 from frit._pt2_signature import Pt2Signature
-from frit._signature import Signature
+from frit._signature import Signature, check_names
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -74,6 +75,8 @@ class Source:
         # The positions of the inputs whose values are compiled in. An import may find more.
         self.by_value: tuple[int, ...] = ()
         self.signature = self._read_signature()
+        self.may_have_defaults = is_path(model) and os.fsdecode(model).lower().endswith(".onnx")
+        self._further_inputs: tuple[str, ...] = ()
 
     def _open(self, path: str) -> None:
         # An importer may read other files beside it, after the working directory has changed.
@@ -143,7 +146,17 @@ class Source:
         return by_value, _native.key(arrays, by_value)
 
     def load_for(self, arrays: _native.Arrays) -> _native.Program:
-        return self.load(_native.copy_tensors(self.signature.names, arrays))
+        program = self.load(_native.copy_tensors(self.signature.names, arrays))
+        if self._further_inputs:
+            check_names(_native.input_names(program), dict.fromkeys(self._further_inputs), ())
+        return program
+
+    def also_taking(self, names: tuple[str, ...]) -> Source:
+        """A copy for inputs that have defaults in the file. Its first import checks the names."""
+        other = copy.copy(self)
+        other.signature = Signature(self.signature.names + names, is_symbolic=True)
+        other._further_inputs = names
+        return other
 
     def load_if_fixed(self) -> _native.Program | None:
         """The one program that serves every call, if there is one. Raises what it can foresee."""

@@ -236,6 +236,24 @@ def test_a_function_has_its_own_opset(tmp_path):
     assert "opset, 99, is newer" in refusal(save(tmp_path, text % 99))
 
 
+@pytest.mark.parametrize("opset", [9, 18])
+def test_an_initializer_is_the_default_of_an_input(tmp_path, opset):
+    text = """g (float[4] x, float[4] w, int64[2] shape) => (float[?,?] y) {
+        p = Mul(x, w) q = Add(p, b) y = Reshape(q, shape) }"""
+    weights = {"w": floats(4), "b": floats(4), "shape": np.int64([2, 2])}
+    x, w = floats(4), floats(4)
+    given = [{}, {"w": w}, {"shape": np.int64([1, 4])}, {"shape": np.int64([4, 1])}, {"w": x}, {}]
+    model = check(save(tmp_path, text, opset, weights), *({"x": x, **more} for more in given))
+    assert model.input_names == ("x",) and model.compilations == 4
+    np.testing.assert_allclose(model(x, w=w).ravel(), x * w + weights["b"], 1e-6)
+    model.save(tmp_path / "model.fritx", x, w=w)
+    np.testing.assert_array_equal(frit.load(tmp_path / "model.fritx")(x, w), model(x, w=w))
+    with pytest.raises(frit.Error, match="no input is named 'b'"):
+        model(x, b=w)
+    with pytest.raises(frit.Error, match="input 'x' is missing"):
+        model(w=w)
+
+
 def test_a_constant_may_be_sparse(tmp_path):
     values, positions = (onnx.numpy_helper.from_array(x) for x in (floats(2), np.int64([1, 4])))
     sparse = onnx.helper.make_sparse_tensor(values, positions, [2, 3])

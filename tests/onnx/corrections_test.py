@@ -148,5 +148,6 @@ def test_ops_from_before_opset_7():
     assert run("Clip", 1, pair, max=15.0).tolist() == [10, 15]
     assert run("Upsample", 1, x, height_scale=2.0, width_scale=1.5).shape == (1, 2, 6, 3)
     assert run("Dropout", 6, pair, is_test=1).tolist() == [10, 20]
-    with pytest.raises(frit.UnsupportedError, match="Dropout at .* without is_test=1"):
-        run("Dropout", 6, pair)
+    assert run("Dropout", 6, pair).tolist() == [10, 20]
+    with pytest.raises(frit.UnsupportedError, match="Dropout at .* with is_test=0"):
+        run("Dropout", 6, pair, is_test=0)

@@ -49,6 +49,8 @@ void Verify(const onnx::OpSchema& schema, const onnx::NodeProto& node, int opset
 void AddDefaults(const onnx::OpSchema& schema, std::map<std::string, Attribute>& defaults) {
   for (const auto& [name, attribute] : schema.attributes()) {
     if (attribute.default_value.type() == Attribute::UNDEFINED) continue;
+    // Its default asks for training, but ONNX's own converter takes its absence for inference.
+    if (name == "is_test") continue;
     defaults.try_emplace(name, attribute.default_value).first->second.set_name(name);
   }
 }

@@ -32,7 +32,7 @@ Items OverLastAxes(Node node) {
 
 void RefuseTraining(const Node& node) {
   if (!node["is_test"].is_none() && !node["is_test"].boolean()) {
-    Unsupported("it is not supported without is_test=1");
+    Unsupported("it is not supported with is_test=0");
   }
 }
 

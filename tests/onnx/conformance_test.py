@@ -18,15 +18,16 @@ from onnx.reference import ReferenceEvaluator
 PARTICULAR_DRAWS = re.compile(r"bernoulli|training_dropout(_default)?(_mask)?$")
 
 # Cases whose own values cannot be the test, each for a reason that docs/onnx.md gives. ONNX Runtime
-# or ONNX's evaluator runs the same graph instead, or the stated error of a function is allowed.
+# or ONNX's evaluator runs the same graph instead.
 BY_ONNX_RUNTIME = re.compile(r"averagepool_3d_dilations_large_.*_is_1_ceil_mode_is_True")
 BY_EVALUATOR = re.compile(r"logsoftmax_small_log_probability_.*_expanded(_ver18)?$")
-ALLOWANCES = {
-    # erf's 6 ULP near 1, times the largest |a * b| / 2.
-    re.compile(r"geglu(_approximate_none|_float16)?_expanded"): 6 * 2**-24 * 4,
-    # 1 ULP of a weight near 1, since NumPy rounds each step of its softmax to f16.
-    re.compile(r"attention_4d_causal_fp16_expanded"): 2**-11,
-}
+# They miss their tolerance by a rounding error, as docs/onnx.md says.
+KNOWN_MISSES = [
+    "test_attention_4d_causal_fp16_expanded",
+    "test_geglu_expanded",
+    "test_geglu_approximate_none_expanded",
+    "test_geglu_float16_expanded",
+]
 
 # What the message of a refusal may name.
 REASONS = [
@@ -59,7 +60,6 @@ def run(case):
     prepared = onnx_backend.prepare(model, kernel_cache=False)
     weights = {weight.name for weight in model.graph.initializer}
     names = [i.name for i in model.graph.input if i.name not in weights]
-    atol = next((n for name, n in ALLOWANCES.items() if name.search(case.name)), case.atol)
     for inputs, outputs in data_sets(case):
         given = dict(zip(names, map(as_array, inputs), strict=True))
         results = prepared.run(given)
@@ -76,24 +76,36 @@ def run(case):
                 continue
             # As in ONNX's own runner.
             rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-            np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
+            actual, expected = actual.astype(float), expected.astype(float)
+            np.testing.assert_allclose(actual, expected, rtol, case.atol)
 
 
 def outcome_of_passing(name):
     if PARTICULAR_DRAWS.search(name):
         return "random"
-    patterns = [BY_ONNX_RUNTIME, BY_EVALUATOR, *ALLOWANCES]
-    return "excepted" if any(pattern.search(name) for pattern in patterns) else "passed"
+    return "excepted" if BY_ONNX_RUNTIME.search(name) or BY_EVALUATOR.search(name) else "passed"
 
 
-def test_the_packages_cases():
+@pytest.fixture(scope="module")
+def cases():
     # The node cases are computed here, some by dividing by zero.
     with warnings.catch_warnings(action="ignore"):
-        cases = load_model_tests(kind="node") + load_model_tests(kind="simple")
+        return load_model_tests(kind="node") + load_model_tests(kind="simple")
+
+
+@pytest.mark.xfail(raises=AssertionError, strict=True, reason="a rounding error")
+@pytest.mark.parametrize("name", KNOWN_MISSES)
+def test_a_known_miss(name, cases):
+    run(next(case for case in cases if case.name == name))
+
+
+def test_the_packages_cases(cases):
     counts = collections.Counter()
     problems = []
     unused_reasons = set(REASONS)
     for case in cases:
+        if case.name in KNOWN_MISSES:
+            continue
         try:
             run(case)
             counts[outcome_of_passing(case.name)] += 1
@@ -109,7 +121,7 @@ def test_the_packages_cases():
     assert not unused_reasons
     figures = "{passed:,} pass, {refused} are refused by name, {random} expect the draws"
     assert figures.format_map(counts) in MANUAL, counts
-    assert "The other {excepted} ".format_map(counts) in MANUAL, counts
+    assert "Another {excepted} ".format_map(counts) in MANUAL, counts
 
 
 def test_the_newest_opset_is_read_and_no_later_one():

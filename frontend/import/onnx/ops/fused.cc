@@ -28,7 +28,11 @@ Value Activated(const Node& node, Value x, Floats numbers) {
   if (name == "HardSigmoid") {
     return Apply(node, name, {x}, {{"alpha", number(0)}, {"beta", number(1)}});
   }
-  if (name == "Clip") return node.Call("hardtanh.default", {x, number(0), number(1)});
+  if (name == "Clip") {
+    // A missing bound is written as the limit of f32, which overflows f16.
+    const auto bound = [&](size_t index) { return Scalar(number(index)).CastTo(x.dtype()); };
+    return node.Call("hardtanh.default", {x, bound(0), bound(1)});
+  }
   Unsupported("the activation ", name, " is not supported");
 }
 

@@ -6,14 +6,24 @@ frit_cc_library(
         ["*.cc"],
         exclude = ["*_test.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = [
+        "autodiff.h",
+        "rules.h",
+    ],
     copts = ["-O1"],
+    implementation_deps = [":private_headers"],
     visibility = ["//visibility:public"],
     deps = [
         "//frontend/ops",
         "//ir:rewriter",
     ],
     alwayslink = True,
+)
+
+frit_cc_library(
+    name = "private_headers",
+    hdrs = ["partial_rules.h"],
+    deps = ["//ir"],
 )
 
 frit_cc_test(

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_split.h"
+#include "frit/frontend/autodiff/partial_rules.h"
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives.h"
@@ -15,8 +16,12 @@ namespace frit::frontend {
 namespace {
 
 struct RuleTable {
+  struct Entry {
+    bool (*applies)(const Op&);
+    GradientRule rule;
+  };
   std::mutex mutex;
-  std::map<std::string, GradientRule, std::less<>> rules;
+  std::map<std::string, Entry, std::less<>> rules;
 };
 
 RuleTable& Table() {
@@ -27,7 +32,7 @@ RuleTable& Table() {
 GradientRule FindRule(const Op& op) {
   const std::lock_guard lock(Table().mutex);
   const auto found = Table().rules.find(CanonicalOpName(op.def().name()));
-  if (found != Table().rules.end()) return found->second;
+  if (found != Table().rules.end() && found->second.applies(op)) return found->second.rule;
   const bool is_arithmetic = op.Has(kElementwise) && op.def().scalar_op != ScalarOp::kNone;
   return is_arithmetic ? ElementwiseGradient : GradientRule();
 }
@@ -214,10 +219,15 @@ Values Differentiate(const Values& outputs, const Values& seeds, const Values& s
 }
 
 bool RegisterGradient(std::string_view op_names, const GradientRule& rule) {
+  return RegisterGradientWhere(op_names, [](const Op&) { return true; }, rule);
+}
+
+bool RegisterGradientWhere(std::string_view op_names, bool (*applies)(const Op&),
+                           const GradientRule& rule) {
   const std::lock_guard lock(Table().mutex);
   for (std::string_view name : absl::StrSplit(op_names, '|')) {
-    Require(Table().rules.emplace(name, rule).second, "the gradient of ", name,
-            " is registered twice");
+    Require(Table().rules.emplace(name, RuleTable::Entry{applies, rule}).second, "the gradient of ",
+            name, " is registered twice");
   }
   return true;
 }

@@ -176,11 +176,12 @@ TEST(FiniteDifferences, Composites) {
            "label_smoothing=0.1)",
            "%p = aten.sigmoid.default(self=%x); %t = aten.softmax.int(self=%x, dim=0); %y = "
            "aten.binary_cross_entropy.default(self=%p, target=%t)",
-           "%p = fill_constant(shape=[5,4], value=0.25, dtype=f32); "
-           "%y = aten.binary_cross_entropy.default(self=%p, target=%x)",
+           "%p = fill_constant(shape=[5,4], value=0.25, dtype=f32); %t = "
+           "aten.sigmoid.default(self=%x); "
+           "%y = aten.binary_cross_entropy.default(self=%p, target=%t)",
            "%y = aten.layer_norm.default(input=%x, normalized_shape=[4], weight=%w, bias=%b)",
-           "%n, %m, %r = aten.native_layer_norm.default(input=%x, normalized_shape=[4], weight=%w, "
-           "bias=%b, eps=0.1); %y = elementwise_mul(x=%n, y=%m)",
+           "%n, %m, %v, %r = standardize(x=%x, axes=[1], eps=0.1); %y = elementwise_mul(x=%n, "
+           "y=%m)",
            "%y = aten.rms_norm.default(input=%x, normalized_shape=[4], weight=%w)",
            "%y = aten.group_norm.default(input=%x, num_groups=1, weight=%w, bias=%b)",
            "%y = aten.batch_norm.default(input=%x, weight=%w, bias=%b, running_mean=None, "

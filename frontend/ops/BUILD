@@ -7,12 +7,22 @@ frit_cc_library(
         ["*.cc"],
         exclude = ["*_test.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = [
+        "define.h",
+        "support.h",
+    ],
     # A decomposition spends its time in //ir, so more optimisation would only slow the build.
     copts = ["-O1"],
+    implementation_deps = [":private_headers"],
     visibility = ["//visibility:public"],
     deps = ["//ir"],
     alwayslink = True,
+)
+
+frit_cc_library(
+    name = "private_headers",
+    hdrs = ["numbers.h"],
+    deps = ["//ir"],
 )
 
 frit_cc_test(

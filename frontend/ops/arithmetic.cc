@@ -1,5 +1,6 @@
 // Elementwise arithmetic on two or three operands.
 
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -39,11 +40,21 @@ Value DivideByMode(const Op& op) {
 }
 
 Value RaiseToPower(Value x, Value y, const Op& op) {
-  return op["exponent"].Is<Scalar>() ? Power(x, op["exponent"].scalar()) : Pow(x, y);
+  if (!op["exponent"].Is<Scalar>()) return Pow(x, y);
+  const DType dtype = ResultType({op["self"], op["exponent"]});
+  return Power(x, NumberWithin(op, "exponent", dtype == DType::kF32 ? DType::kF64 : dtype));
+}
+
+Value TimesAlpha(Value x, const Op& op) {
+  const DType dtype = ResultType({op["self"], op["other"]});
+  const Scalar alpha = NumberWithin(op, "alpha", dtype);
+  Require(IsFloat(dtype) || !alpha.is_float(), "'alpha' must be an integer for ", dtype);
+  return Scaled(x, alpha);
 }
 
 // From the nearer end, so that a weight of 1 gives `end` exactly.
-Value Lerp(Value start, Value end, Value weight, const Op&) {
+Value Lerp(Value start, Value end, Value weight, const Op& op) {
+  if (op["weight"].Is<Scalar>()) NumberWithin(op, "weight", start.dtype());
   const Value span = end - start;
   return Select(Less(Abs(weight), 0.5), start + weight * span, end - span * (1 - weight));
 }
@@ -65,11 +76,11 @@ Value SignBit(Value x) { return IsFloat(x.dtype()) ? Less(x, 0) | Less(1 / x, 0)
 
 const bool kRegistered = [] {
   Pointwise("add.Tensor|add.Scalar(Operand self, Operand other, Scalar alpha=1)", kArithmetic,
-            [](Value x, Value y, const Op& op) { return x + Scaled(y, op["alpha"].scalar()); });
+            [](Value x, Value y, const Op& op) { return x + TimesAlpha(y, op); });
   Pointwise("sub.Tensor|sub.Scalar(Operand self, Operand other, Scalar alpha=1)", kArithmetic,
-            [](Value x, Value y, const Op& op) { return x - Scaled(y, op["alpha"].scalar()); });
+            [](Value x, Value y, const Op& op) { return x - TimesAlpha(y, op); });
   Pointwise("rsub.Tensor|rsub.Scalar(Operand self, Operand other, Scalar alpha=1)", kArithmetic,
-            [](Value x, Value y, const Op& op) { return y - Scaled(x, op["alpha"].scalar()); });
+            [](Value x, Value y, const Op& op) { return y - TimesAlpha(x, op); });
   Pointwise("mul.Tensor|mul.Scalar(Operand self, Operand other)", kArithmetic,
             BinaryOf<ScalarOp::kMultiply>);
   Pointwise("div.Tensor|div.Scalar(Operand self, Operand other)", kFloating,
@@ -100,11 +111,11 @@ const bool kRegistered = [] {
   Pointwise("lerp.Tensor|lerp.Scalar(Tensor self, Tensor end, Operand weight)", kFloating, Lerp);
   Pointwise("addcmul.default(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)",
             kArithmetic, [](Value x, Value y, Value z, const Op& op) {
-              return x + Scaled(y, op["value"].scalar()) * z;
+              return x + Scaled(y, NumberWithin(op, "value", y.dtype())) * z;
             });
   Pointwise("addcdiv.default(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)",
             kFloating, [](Value x, Value y, Value z, const Op& op) {
-              return x + Scaled(y, op["value"].scalar()) / z;
+              return x + Scaled(y, NumberWithin(op, "value", y.dtype())) / z;
             });
   return true;
 }();

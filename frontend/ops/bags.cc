@@ -7,6 +7,16 @@ namespace {
 
 enum Mode : uint8_t { kSum, kMean, kMaximum };
 
+// The row that is left out, or -1. Only the public op counts a negative one from the end.
+int64_t PaddingRow(const Op& op) {
+  if (op["padding_idx"].is_none()) return -1;
+  const int64_t row = op["padding_idx"].integer();
+  if (!op.Is("aten.embedding_bag.padding_idx")) return row;
+  const int64_t rows = op["weight"].value().size(0);
+  Require(row >= -rows && row < rows, "'padding_idx' is ", row, ", but there are ", rows, " rows");
+  return row < 0 ? row + rows : row;
+}
+
 // ATen has three more results, which serve only its own backward op.
 Values EmbeddingBag(const Op& op) {
   const Value weight = RequireFloat(op["weight"].value());
@@ -20,6 +30,9 @@ Values EmbeddingBag(const Op& op) {
   Module& module = op.module();
   const int64_t count = indices.size(0);
   const int64_t bags = offsets.size(0) - (Flag(op, "include_last_offset") ? 1 : 0);
+  if (offsets.size(0) > 0) {
+    Assert(Equal(Narrow(offsets, 0, 0, 1), 0), "embedding_bag: the first offset must be 0");
+  }
   if (const int64_t steps = offsets.size(0) - 1; steps > 0) {
     Assert(LessEqual(Narrow(offsets, 0, 0, steps), Narrow(offsets, 0, 1, steps)),
            "embedding_bag: the offsets must not decrease");
@@ -29,24 +42,34 @@ Values EmbeddingBag(const Op& op) {
   const Value starts = Scatter(Fill(module, {count + 1}, 0, DType::kI64), {offsets}, {0},
                                Fill(module, offsets.shape(), 1, DType::kI64), "add");
   Value bag = Narrow(Cumsum(starts, 0), 0, 0, count) - 1;
-  if (const Argument& padding = op["padding_idx"]; !padding.is_none()) {
-    bag = Select(Equal(indices, padding.integer()), bags, bag);
+  if (const int64_t padding = PaddingRow(op); padding >= 0) {
+    bag = Select(Equal(indices, padding), bags, bag);
   }
   Value rows = Widen(IndexSelect(weight, 0, indices));
   if (const Value scales = op["per_sample_weights"].value()) {
     Require(scales.shape() == indices.shape(), "'per_sample_weights' needs the indices' shape");
-    rows = rows * Unsqueeze(Widen(scales), 1);
+    Require(mode == kSum, "'per_sample_weights' goes only with the mode sum");
+    // A row that is in no bag must not reach its weight's gradient, as it may be infinite.
+    rows = Select(Unsqueeze(Less(bag, bags), 1), rows, 0) * Unsqueeze(Widen(scales), 1);
   }
   const auto by_bag = [&](Value x, Scalar empty, std::string_view combine) {
     const Value start = Fill(module, Spliced(x.shape(), 0, 1, {bags + 1}), empty, x.dtype());
-    return Narrow(Scatter(start, {bag}, {0}, x, combine), 0, 0, bags);
+    return Scatter(start, {bag}, {0}, x, combine);
   };
-  const Value sizes = by_bag(Fill(module, {count}, 1, DType::kI64), 0, "add");
-  Value result = mode == kMaximum
-                     ? Select(Unsqueeze(Equal(sizes, 0), 1), 0, by_bag(rows, -kInfinity, "max"))
-                     : by_bag(rows, 0, "add");
-  if (mode == kMean) result = result / Unsqueeze(Cast(Max(sizes, 1), result.dtype()), 1);
-  return {Cast(result, weight.dtype())};
+  if (mode == kMaximum) {
+    // Taken by position, so that the first of several equal rows alone gets the gradient. An empty
+    // bag takes a row of zeros after the last.
+    const Value largest = IndexSelect(by_bag(rows, -kInfinity, "max"), 0, bag);
+    const Value hits = Select(Equal(rows, largest) | IsNan(rows), Positions(rows, 0), count);
+    const Value firsts = Narrow(by_bag(hits, count, "min"), 0, 0, bags);
+    return {Cast(TakeAlong(PadOrCrop(rows, {0, 0}, {1, 0}), 0, firsts), weight.dtype())};
+  }
+  Value result = by_bag(rows, 0, "add");
+  if (mode == kMean) {
+    const Value sizes = by_bag(Fill(module, {count}, 1, DType::kI64), 0, "add");
+    result = result / Unsqueeze(Cast(Max(sizes, 1), result.dtype()), 1);
+  }
+  return {Cast(Narrow(result, 0, 0, bags), weight.dtype())};
 }
 
 const bool kRegistered = [] {

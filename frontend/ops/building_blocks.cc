@@ -28,9 +28,10 @@ Values DecomposeStandardize(const Op& op) {
   const Ints& axes = op["axes"].ints();
   const Value mean = Mean(op.operand(0), axes, kKeepDims);
   const Value centered = op.operand(0) - mean;
-  const Value variance = Mean(centered * centered, axes, kKeepDims);
-  const Value rstd = Rsqrt(variance + op["eps"].real());
-  return {centered * rstd, mean, variance, rstd};
+  const Value deviation = Flag(op, "squares_in_f64") ? Cast(centered, DType::kF64) : centered;
+  const Value variance = Mean(deviation * deviation, axes, kKeepDims);
+  const Value rstd = Cast(Rsqrt(variance + op["eps"].real()), mean.dtype());
+  return {centered * rstd, mean, Cast(variance, mean.dtype()), rstd};
 }
 
 Values DecomposePick(const Op& op) {
@@ -54,7 +55,8 @@ const bool kRegistered = [] {
   DefineBlock("softmax(Tensor x, int[] axes, bool masked_rows_give_zeros=False)", DecomposeSoftmax);
   DefineBlock("log_softmax(Tensor x, int[] axes)", DecomposeLogSoftmax);
   // The result, and then the mean, the variance and the reciprocal deviation with the axes kept.
-  DefineBlock("standardize(Tensor x, int[] axes, float eps)", DecomposeStandardize);
+  DefineBlock("standardize(Tensor x, int[] axes, float eps, bool squares_in_f64=False)",
+              DecomposeStandardize);
   // One element of each line along the axis.
   DefineBlock("pick(Tensor x, Tensor index, int axis)", DecomposePick);
   return true;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -15,13 +16,19 @@ Value Filled(const Op& op) {
 
 Value Full(const Op& op) {
   const auto [dtype, shape] = RequestedType(op, ResultType({op["fill_value"]}));
-  return Fill(op.module(), shape, op["fill_value"].scalar(), dtype);
+  return Fill(op.module(), shape, FillWithin(op, "fill_value", dtype, shape), dtype);
+}
+
+Value ScalarTensor(const Op& op) {
+  const DType dtype = RequestedType(op).dtype;
+  return Fill(op.module(), {}, FillWithin(op, "s", dtype, {}), dtype);
 }
 
 // The second argument, with the type of `self`.
 Value Overwrite(const Op& op) {
   const auto& [dtype, shape] = op["self"].value().type();
   const Argument& source = op.arguments()[1];
+  if (Optional(op, "value").Is<Scalar>()) FillWithin(op, "value", dtype, shape);
   if (source.Is<Scalar>()) return Fill(op.module(), shape, source.scalar(), dtype);
   return BroadcastTo(Cast(source.value(), dtype), shape);
 }
@@ -53,8 +60,8 @@ Value EvenlySpaced(const Op& op) {
 Value Linspace(const Op& op) {
   const DType dtype = DTypeOr(op, DType::kF32);
   const int64_t count = op["steps"].integer();
-  const double start = op["start"].scalar().CastTo(dtype).AsDouble();
-  const double end = op["end"].scalar().CastTo(dtype).AsDouble();
+  const double start = NumberWithin(op, "start", dtype).CastTo(dtype).AsDouble();
+  const double end = NumberWithin(op, "end", dtype).CastTo(dtype).AsDouble();
   if (count <= 1) return Fill(op.module(), {count}, start, dtype);
   const double step = (end - start) / static_cast<double>(count - 1);
   const Value i = Cast(Arange(op.module(), count), DType::kF64);
@@ -97,7 +104,7 @@ const bool kRegistered = [] {
          Full);
   // run_decompositions() leaves the second.
   Define("scalar_tensor.default|prims.scalar_tensor.default(Scalar s, " FRIT_TENSOR_OPTIONS ")",
-         [](const Op& op) { return AsTensor(op.module(), op["s"], DTypeOr(op, DType::kF32)); });
+         ScalarTensor);
   Define(
       "prims.convert_element_type.default(Tensor a, DType dtype)",
       [](const Op& op) { return Cast(op["a"].value(), op["dtype"].dtype()); }, kElementwise);

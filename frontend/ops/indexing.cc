@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -88,18 +89,27 @@ Value SelectByIndex(const Op& op) {
 }
 
 // Combines `source` into the slices of `self` that `index` picks along `dim`.
-Value UpdateSlices(const Op& op, Value index, Value source, std::string_view combine) {
+Value UpdateSlices(const Op& op, Value source, std::string_view combine) {
   const Value x = AtLeast1d(op["self"].value());
+  const Value index = IndexVector(op);
   const int64_t axis = AxisOf(x, op["dim"].integer());
-  source = BroadcastTo(source, Spliced(x.shape(), axis, axis + 1, index.shape()));
+  const Shape shape = Spliced(x.shape(), axis, axis + 1, index.shape());
+  source = AtLeast1d(source);
+  Require(source.shape() == shape, "'source' must be ", ToString(shape), ", not ", source.type());
   return Reshape(Scatter(x, {index}, {axis}, MoveAxes(source, axis, 0), combine),
                  op["self"].value().shape());
 }
 
 Value IndexFill(const Op& op) {
   const Value x = AtLeast1d(op["self"].value());
-  return UpdateSlices(op, Wrapped(IndexVector(op), x.size(op["dim"].integer())),
-                      AsTensor(op.module(), op["value"], x.dtype()), "assign");
+  const int64_t axis = AxisOf(x, op["dim"].integer());
+  const Value index = Wrapped(IndexVector(op), x.size(axis));
+  // By a mask, so that a repeated index counts once in the gradient of the value.
+  const Value is_filled =
+      Scatter(Fill(op.module(), {x.size(axis)}, false, DType::kBool), {index}, {0},
+              Fill(op.module(), index.shape(), true, DType::kBool), "assign");
+  return Reshape(Select(Along(is_filled, axis, x.rank()), ElementWithin(op, "value", x.dtype()), x),
+                 op["self"].value().shape());
 }
 
 Value GatherAlong(const Op& op) {
@@ -141,6 +151,7 @@ Value ScatterSource(const Op& op) {
   const bool multiplies = reduce == Argument("multiply");
   Require(reduce.is_none() || multiplies || reduce.string() == "add",
           "'reduce' must be add or multiply");
+  if (!Optional(op, "value").is_none()) NumberWithin(op, "value", op["self"].value().dtype());
   return ScatterAlong(op, op["self"].value(), op.arguments()[3],
                       multiplies ? "mul" : AddOrAssign(!reduce.is_none()));
 }
@@ -210,12 +221,12 @@ const bool kRegistered = [] {
          IndexPut);
   Define("index_add.default(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
          [](const Op& op) {
-           return UpdateSlices(op, IndexVector(op),
-                               Scaled(op["source"].value(), op["alpha"].scalar()), "add");
+           const Value source = op["source"].value();
+           return UpdateSlices(op, Scaled(source, NumberWithin(op, "alpha", source.dtype())),
+                               "add");
          });
-  Define("index_copy.default(Tensor self, int dim, Tensor index, Tensor source)", [](const Op& op) {
-    return UpdateSlices(op, IndexVector(op), op["source"].value(), "assign");
-  });
+  Define("index_copy.default(Tensor self, int dim, Tensor index, Tensor source)",
+         [](const Op& op) { return UpdateSlices(op, op["source"].value(), "assign"); });
   Define(
       "index_fill.int_Scalar|index_fill.int_Tensor(Tensor self, int dim, Tensor index, Operand "
       "value)",

@@ -1,5 +1,6 @@
 // Comparisons, bit operations, and choices between elements.
 
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -27,10 +28,19 @@ Value IsClose(Value x, Value y, const Op& op) {
          (IsFinite(error) & LessEqual(error, op["atol"].real() + op["rtol"].real() * Abs(y)));
 }
 
-Value Clamp(Value x, Value low, Value high, const Op&) {
-  Require(low || high, "needs 'min' or 'max'");
-  if (low) x = Max(x, low);
+Value AtLeast(Value x, Value low, const Op& op) {
+  if (op["min"].Is<Scalar>()) NumberWithin(op, "min", x.dtype());
+  return low ? Max(x, low) : x;
+}
+
+Value AtMost(Value x, Value high, const Op& op) {
+  if (op["max"].Is<Scalar>()) NumberWithin(op, "max", x.dtype());
   return high ? Min(x, high) : x;
+}
+
+Value Clamp(Value x, Value low, Value high, const Op& op) {
+  Require(low || high, "needs 'min' or 'max'");
+  return AtMost(AtLeast(x, low, op), high, op);
 }
 
 template <ScalarOp kExtreme>
@@ -51,14 +61,17 @@ Value NanToNum(Value x, const Op& op) {
 
 Value Where(const Op& op) {
   const DType dtype = ResultType({op["self"], op["other"]});
-  return Select(Cast(op["condition"].value(), DType::kBool),
-                AsTensor(op.module(), op["self"], dtype),
-                AsTensor(op.module(), op["other"], dtype));
+  const auto branch = [&](std::string_view name) {
+    if (op[name].Is<Scalar>()) FillWithin(op, name, dtype, {});
+    return AsTensor(op.module(), op[name], dtype);
+  };
+  const Value if_true = branch("self");
+  return Select(Cast(op["condition"].value(), DType::kBool), if_true, branch("other"));
 }
 
 Value MaskedFill(const Op& op) {
   const Value x = op["self"].value();
-  return Select(op["mask"].value(), AsTensor(op.module(), op["value"], x.dtype()), x);
+  return Select(op["mask"].value(), ElementWithin(op, "value", x.dtype()), x);
 }
 
 // Keeps the elements whose column minus row compares so with `diagonal`.
@@ -125,10 +138,8 @@ const bool kRegistered = [] {
   ExactBinary("fmin.default", IgnoringNan<ScalarOp::kMin>);
   Pointwise("clamp.default|clamp.Tensor(Tensor self, Operand? min=None, Operand? max=None)", kExact,
             Clamp);
-  Pointwise("clamp_min.default|clamp_min.Tensor(Tensor self, Operand min)", kExact,
-            BinaryOf<ScalarOp::kMax>);
-  Pointwise("clamp_max.default|clamp_max.Tensor(Tensor self, Operand max)", kExact,
-            BinaryOf<ScalarOp::kMin>);
+  Pointwise("clamp_min.default|clamp_min.Tensor(Tensor self, Operand min)", kExact, AtLeast);
+  Pointwise("clamp_max.default|clamp_max.Tensor(Tensor self, Operand max)", kExact, AtMost);
   Pointwise(
       "nan_to_num.default(Tensor self, float? nan=None, float? posinf=None, float? neginf=None)",
       kExact, NanToNum);

@@ -47,20 +47,31 @@ Value L1(const Op& op) {
   return Elementwise<AbsoluteError>(op);
 }
 
+// The square of an infinite error would give a NaN gradient, though it is not selected.
+Value HalfSquareBelow(Value error, double limit) {
+  const Value small = Select(Less(error, limit), error, 0);
+  return 0.5 * small * small;
+}
+
 Value SmoothL1(Value x, Value target, const Op& op) {
   const double beta = op["beta"].real();
+  Require(beta >= 0, "'beta' must not be negative");
   const Value error = Abs(x - target);
-  return Select(Less(error, beta), 0.5 * error * error / beta, error - 0.5 * beta);
+  if (beta == 0) return error;
+  return Select(Less(error, beta), HalfSquareBelow(error, beta) / beta, error - 0.5 * beta);
 }
 
 Value Huber(Value x, Value target, const Op& op) {
   const double delta = op["delta"].real();
+  Require(delta > 0, "'delta' must be positive");
   const Value error = Abs(x - target);
-  return Select(Less(error, delta), 0.5 * error * error, delta * (error - 0.5 * delta));
+  return Select(Less(error, delta), HalfSquareBelow(error, delta), delta * (error - 0.5 * delta));
 }
 
 Value BinaryCrossEntropy(Value p, Value target, const Op& op) {
   RequireFloat(op["self"].value());
+  Assert(GreaterEqual(Min(p, target), 0) & LessEqual(Max(p, target), 1),
+         "binary_cross_entropy: the input and the target must be from 0 to 1");
   constexpr double kLeastLog = -100;
   return (target - 1) * Max(Log1p(-p), kLeastLog) - target * Max(Log(p), kLeastLog);
 }

@@ -1,8 +1,10 @@
 // Elementwise functions of one operand, activations among them.
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -10,6 +12,11 @@ namespace {
 
 void Transcendental(std::string_view signature, const Formula& formula) {
   Pointwise(signature, kFloating, formula, kPrefersF32);
+}
+
+// The number `parameter`, which must fit the dtype of `like`.
+double RealWithin(const Op& op, std::string_view parameter, Value like) {
+  return NumberWithin(op, parameter, like.dtype()).AsDouble();
 }
 
 template <ScalarOp kRounding>
@@ -29,7 +36,8 @@ Value Sign(Value x) { return Cast(Greater(x, 0), x.dtype()) - Cast(Less(x, 0), x
 
 Value Logit(Value x, const Op& op) {
   if (!op["eps"].is_none() && op["eps"].real() >= 0) {
-    x = Min(Max(x, op["eps"].real()), 1 - op["eps"].real());
+    const double eps = NumberWithin(op, "eps", FloatType(op.operand(0).dtype())).AsDouble();
+    x = Select(Less(x, eps), eps, Select(Greater(x, 1 - eps), 1 - eps, x));
   }
   return Log(x / (1 - x));
 }
@@ -52,20 +60,49 @@ Value Elu(Value x, double alpha, double scale, double input_scale) {
 }
 
 Value Softplus(Value x, const Op& op) {
-  const double beta = op["beta"].real();
+  const double beta = RealWithin(op, "beta", x);
   const Value scaled = Scaled(x, beta);
-  return Select(Greater(scaled, op["threshold"].scalar()), x, Scaled(Log1p(Exp(scaled)), 1 / beta));
+  return Select(Greater(scaled, RealWithin(op, "threshold", x)), x,
+                Scaled(Log1p(Exp(scaled)), 1 / beta));
 }
 
 Value Relu6(Value x) { return Min(Max(x, 0), 6); }
-Value LeakyRelu(Value x, Value slope) { return Select(Greater(x, 0), x, x * slope); }
+
+Value LeakyRelu(Value x, Value slope, const Op& op) {
+  NumberWithin(op, "negative_slope", x.dtype());
+  return Select(Greater(x, 0), x, x * slope);
+}
+
+Value Hardtanh(Value x, const Op& op) {
+  const Scalar low = NumberWithin(op, "min_val", x.dtype());
+  const Scalar high = NumberWithin(op, "max_val", x.dtype());
+  Require(IsSigned(x.dtype()) || std::min(low.AsInt(), high.AsInt()) >= 0,
+          "the bounds must not be negative for ", x.dtype());
+  return Min(Max(x, low), high);
+}
+
+Value Threshold(Value x, const Op& op) {
+  return Select(LessEqual(x, NumberWithin(op, "threshold", x.dtype())),
+                NumberWithin(op, "value", op.operand(0).dtype()), x);
+}
+
+Value Hardshrink(Value x, const Op& op) {
+  return Select(LessEqual(Abs(RequireFloat(x)), RealWithin(op, "lambd", x)), 0, x);
+}
+
+Value Softshrink(Value x, const Op& op) {
+  const double limit = RealWithin(op, "lambd", RequireFloat(op.operand(0)));
+  Require(limit >= 0, "'lambd' must not be negative");
+  return x - Min(Max(x, -limit), limit);
+}
 
 Value Prelu(const Op& op) {
   const Value x = RequireFloat(op["self"].value());
   const Value weight = op["weight"].value();
   Require(weight.num_elements() == 1 || (x.rank() >= 2 && weight.num_elements() == x.size(1)),
           "weight ", weight.type(), " does not fit the channels of ", x.type());
-  return LeakyRelu(x, x.rank() >= 2 ? Along(weight, 1, x.rank()) : Reshape(weight, {}));
+  const Value slope = x.rank() >= 2 ? Along(weight, 1, x.rank()) : Reshape(weight, {});
+  return x * Select(Greater(x, 0), 1, slope);
 }
 
 Value Glu(const Op& op) {
@@ -123,22 +160,15 @@ void DefineFunctions() {
 void DefineActivations() {
   Pointwise("relu", kExact, [](Value x) { return Max(x, 0); });
   Pointwise("relu6", kExact, Relu6);
-  Pointwise("hardtanh.default(Tensor self, Scalar min_val=-1, Scalar max_val=1)", kExact,
-            [](Value x, const Op& op) {
-              return Min(Max(x, op["min_val"].scalar()), op["max_val"].scalar());
-            });
+  Pointwise("hardtanh.default(Tensor self, Scalar min_val=-1, Scalar max_val=1)", kExact, Hardtanh);
   Pointwise("hardsigmoid", kFloating, [](Value x) { return Relu6(x + 3) / 6; });
   Pointwise("hardswish", kFloating, [](Value x) { return x * Relu6(x + 3) / 6; });
   Pointwise("leaky_relu.default(Tensor self, Scalar negative_slope=0.01)", kFloating, LeakyRelu);
   Define("prelu.default(Tensor self, Tensor weight)", Prelu);
   Pointwise("threshold.default(Tensor self, Scalar threshold, Scalar value)", kArithmetic,
-            [](Value x, const Op& op) {
-              return Select(LessEqual(x, op["threshold"].scalar()), op["value"].scalar(), x);
-            });
-  Pointwise("hardshrink.default(Tensor self, Scalar lambd=0.5)", kExact,
-            [](Value x, Value limit) { return Select(LessEqual(Abs(x), limit), 0, x); });
-  Pointwise("softshrink.default(Tensor self, Scalar lambd=0.5)", kFloating,
-            [](Value x, Value limit) { return x - Min(Max(x, -limit), limit); });
+            Threshold);
+  Pointwise("hardshrink.default(Tensor self, Scalar lambd=0.5)", kExact, Hardshrink);
+  Pointwise("softshrink.default(Tensor self, Scalar lambd=0.5)", kFloating, Softshrink);
   Transcendental("sigmoid", Sigmoid);
   Transcendental("log_sigmoid", LogSigmoid);
   Transcendental("silu", [](Value x) { return x / (1 + Exp(-x)); });
@@ -147,10 +177,13 @@ void DefineActivations() {
   Transcendental("softplus.default(Tensor self, Scalar beta=1, Scalar threshold=20)", Softplus);
   Transcendental("elu.default(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1)",
                  [](Value x, const Op& op) {
-                   return Elu(x, op["alpha"].real(), op["scale"].real(), op["input_scale"].real());
+                   return Elu(x, RealWithin(op, "alpha", x), RealWithin(op, "scale", x),
+                              RealWithin(op, "input_scale", x));
                  });
   Transcendental("celu.default(Tensor self, Scalar alpha=1.0)", [](Value x, const Op& op) {
-    return Elu(x, op["alpha"].real(), 1, 1 / op["alpha"].real());
+    const double alpha = RealWithin(op, "alpha", x);
+    Require(alpha != 0, "'alpha' must not be 0");
+    return Elu(x, alpha, 1, 1 / alpha);
   });
   Transcendental("selu", [](Value x) { return Elu(x, 1.6732632423543772, 1.0507009873554805, 1); });
   Define("glu.default(Tensor self, int dim=-1)", Glu, kPrefersF32);

@@ -13,13 +13,26 @@ struct Standardized {
   Value rstd;
 };
 
-Standardized Standardize(Value x, const Ints& axes, double eps) {
-  const Op& op = x.module().Create(GetOp("standardize"), {x, axes, eps});
+Standardized Standardize(Value x, const Ints& axes, double eps, bool squares_in_f64 = false) {
+  const Op& op = x.module().Create(GetOp("standardize"), {x, axes, eps, squares_in_f64});
   return {op.result(0), op.result(1), op.result(2), op.result(3)};
 }
 
 Value WideInput(const Op& op) { return Widen(RequireFloat(op["input"].value())); }
 Value LikeInput(const Op& op, Value x) { return Cast(x, op["input"].value().dtype()); }
+
+// Unlike its other norms, PyTorch's batch and instance norms of f32 sum their squares in f64.
+Standardized StandardizeChannels(const Op& op, Value x, const Ints& axes) {
+  return Standardize(x, axes, op["eps"].real(), op["input"].value().dtype() == DType::kF32);
+}
+
+Value Detached(Value x) { return Call(x.module(), "aten.detach.default", {x}); }
+
+// The statistics that a native norm also returns have no gradient.
+Values WithDetachedStatistics(Values results) {
+  for (int index : {1, 2}) results[index] = Detached(results[index]);
+  return results;
+}
 
 // A weight, bias or statistic in op-math, as `shape`. Null if it is absent.
 Value Coefficient(const Op& op, std::string_view name, const Shape& shape) {
@@ -101,7 +114,7 @@ Values BatchNorm(const Op& op) {
   const Value x = WideInput(op);
   const Shape shape = ChannelShape(x);
   const Ints axes = OtherAxes({1}, x.rank());
-  const Standardized y = Standardize(x, axes, op["eps"].real());
+  const Standardized y = StandardizeChannels(op, x, axes);
   const auto updated = [&](Value running, Value observed, double correction) {
     if (!running) return running;
     Require(running.shape() == Shape{x.size(1)},
@@ -119,7 +132,7 @@ Values BatchNorm(const Op& op) {
 
 Values NativeBatchNorm(const Op& op) {
   const Values results = BatchNorm(op);
-  return {results[0], results[1], results[2]};
+  return WithDetachedStatistics({results[0], results[1], results[2]});
 }
 
 Value InstanceNorm(const Op& op) {
@@ -129,7 +142,7 @@ Value InstanceNorm(const Op& op) {
   }
   const Value x = WideInput(op);
   const Shape shape = ChannelShape(x);
-  return Affine(op, Standardize(x, Range(2, x.rank()), op["eps"].real()).result, shape);
+  return Affine(op, StandardizeChannels(op, x, Range(2, x.rank())).result, shape);
 }
 
 Values WeightNorm(const Op& op) {
@@ -149,8 +162,12 @@ Value CosineSimilarity(Value x, Value y, const Op& op) {
   x = BroadcastTo(x, shape);
   y = BroadcastTo(y, shape);
   const Ints axes = ReducedAxes(x, op["dim"]);
+  const double eps = op["eps"].real();
+  Require(eps >= 0, "'eps' must not be negative");
   const auto unit = [&](Value v) {
-    return v * (1 / Max(VectorNorm(v, 2, axes, kKeepDims), op["eps"].real()));
+    const Value norm = VectorNorm(v, 2, axes, kKeepDims);
+    // As in PyTorch, the gradient takes no notice of the lower bound.
+    return v * (1 / Select(Less(norm, eps), eps + (norm - Detached(norm)), norm));
   };
   return Sum(unit(x) * unit(y), axes);
 }
@@ -166,16 +183,18 @@ const bool kRegistered = [] {
              "bool cudnn_enable=True",
              [](const Op& op) { return LayerNorm(op)[0]; });
   DefineNorm("native_layer_norm.default",
-             "int[] normalized_shape, Tensor? weight, Tensor? bias, float eps", LayerNorm);
+             "int[] normalized_shape, Tensor? weight, Tensor? bias, float eps",
+             [](const Op& op) { return WithDetachedStatistics(LayerNorm(op)); });
   DefineNorm("rms_norm.default", "int[] normalized_shape, Tensor? weight=None, float? eps=None",
              RmsNorm);
   DefineNorm("group_norm.default",
              "int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
              "bool cudnn_enabled=True",
              [](const Op& op) { return GroupNorm(op, op["num_groups"].integer())[0]; });
-  DefineNorm("native_group_norm.default",
-             "Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps",
-             [](const Op& op) { return GroupNorm(op, op["group"].integer()); });
+  DefineNorm(
+      "native_group_norm.default",
+      "Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps",
+      [](const Op& op) { return WithDetachedStatistics(GroupNorm(op, op["group"].integer())); });
   DefineNorm("instance_norm.default",
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool use_input_stats, float momentum, float eps, bool cudnn_enabled",
@@ -198,7 +217,7 @@ const bool kRegistered = [] {
   DefineNorm("_native_batch_norm_legit_functional.default",
              "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
              "bool training, float momentum, float eps",
-             BatchNorm);
+             [](const Op& op) { return WithDetachedStatistics(BatchNorm(op)); });
   Define(
       "_weight_norm.default(Tensor v, Tensor g, int dim=0)",
       [](const Op& op) { return WeightNorm(op)[0]; }, kPrefersF32);

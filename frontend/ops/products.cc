@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -59,7 +60,8 @@ Value ProductOfRanks(const Op& op) {
 template <int kFirstRank, int kSecondRank>
 Value AddProduct(const Op& op) {
   // The sum is scaled before it is rounded, because alpha may be what keeps it within f16.
-  const Scalar alpha = op["alpha"].scalar();
+  const DType math = OpMath(op.operand(1).dtype());
+  const Scalar alpha = NumberWithin(op, "alpha", math);
   const Value product = IsHalf(op.operand(1).dtype())
                             ? ScaledProductOfRanks<kFirstRank, kSecondRank>(op, alpha.AsDouble())
                             : Scaled(ProductOfRanks<kFirstRank, kSecondRank>(op), alpha);
@@ -67,7 +69,7 @@ Value AddProduct(const Op& op) {
   Require(BroadcastShapes(bias.shape(), product.shape()) == product.shape(), "cannot broadcast ",
           bias.type(), " to the product ", product.type());
   // A NaN in the bias must not get through a beta of 0.
-  return op["beta"].real() == 0 ? product : product + Scaled(bias, op["beta"].scalar());
+  return op["beta"].real() == 0 ? product : product + Scaled(bias, NumberWithin(op, "beta", math));
 }
 
 Value Outer(Value x, Value y) {

@@ -1,5 +1,6 @@
 // Random draws and dropout.
 
+#include <algorithm>
 #include <numbers>
 
 #include "frit/frontend/ops/support.h"
@@ -23,6 +24,8 @@ Value Uniform(const Op& op) {
   const auto [dtype, shape] = RequestedType(op);
   const double from = RealOr(op, "from", 0);
   const double to = RealOr(op, "to", 1);
+  Require(from <= to && std::max({-from, to, to - from}) <= LargestFinite(dtype), "cannot draw ",
+          dtype, " from ", from, " to ", to);
   const Value draws = RequireFloat(Cast(Stretched(Draw(op, shape), to - from, from), dtype));
   // Rounding must not reach the upper end.
   return Select(Less(draws, to), draws, from);
@@ -35,6 +38,9 @@ Value UniformInteger(const Op& op) {
   int64_t range = 0;
   Require(!__builtin_sub_overflow(op["high"].integer(), low, &range) && range > 0,
           "'high' must be above 'low', by less than 2^63");
+  Require(IsFloat(dtype) || (low >= Scalar::Lowest(dtype).AsInt() &&
+                             low + (range - 1) <= Scalar::Highest(dtype).AsInt()),
+          "the range from 'low' to 'high' overflows ", dtype);
   const Value digits = Cast(Draw(op, Joined({3}, shape)) * 0x1p21, DType::kI64);
   const Value shifts = Along(Steps(op.module(), 3, 0, 21), 0, digits.rank());
   return Cast(Sum(Binary(ScalarOp::kShiftLeft, digits, shifts), {0}) % range + low, dtype);
@@ -43,6 +49,7 @@ Value UniformInteger(const Op& op) {
 // By the Box-Muller transform.
 Value Normal(const Op& op) {
   const auto [dtype, shape] = RequestedType(op);
+  Require(RealOr(op, "std", 1) >= 0, "'std' must not be negative");
   const Value draws = Draw(op, Joined({2}, shape));
   const Value radius = Sqrt(-2 * Log(1 - Narrow(draws, 0, 0, 1)));
   const Value cosine = Unary(ScalarOp::kCos, 2 * std::numbers::pi * Narrow(draws, 0, 1, 1));
@@ -54,7 +61,14 @@ Value Normal(const Op& op) {
 Value Bernoulli(const Op& op) {
   const Value x = op["self"].value();
   const Argument& p = Optional(op, "p").is_none() ? op["self"] : op["p"];
-  return Cast(Less(Draw(op, x.shape()), AsTensor(op.module(), p, DType::kF32)), x.dtype());
+  const Value chance = AsTensor(op.module(), p, DType::kF32);
+  if (p.Is<Scalar>()) {
+    Require(p.real() >= 0 && p.real() <= 1, "the probability must be from 0 to 1, not ", p.real());
+  } else {
+    Assert(GreaterEqual(chance, 0) & LessEqual(chance, 1),
+           "bernoulli: a probability is not from 0 to 1");
+  }
+  return Cast(Less(Draw(op, x.shape()), chance), x.dtype());
 }
 
 // Ties among keys of 63 bits are too rare to matter.

@@ -37,7 +37,7 @@ State TanhCell(Value from_input, Value from_hidden, const State&) {
 }
 
 State ReluCell(Value from_input, Value from_hidden, const State&) {
-  return {Max(from_input + from_hidden, 0)};
+  return {Call(from_input.module(), "aten.relu.default", {from_input + from_hidden})};
 }
 
 Value Linear(Value x, Value weight, Value bias) {

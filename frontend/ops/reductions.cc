@@ -68,10 +68,16 @@ Value CountNonzero(const Op& op) {
   return Sum(Cast(Cast(op.operand(0), DType::kBool), DType::kI64), AxesToReduce(op));
 }
 
+// As in PyTorch, in a dtype where squares neither overflow nor vanish.
+Value ForStatistics(const Op& op) {
+  const Value x = RequireFloat(op["self"].value());
+  return Cast(x, x.dtype() == DType::kF16 ? DType::kF32 : DType::kF64);
+}
+
 // In two passes, because the mean of the squares would cancel.
 template <bool kTakesRoot>
 Value Spread(const Op& op) {
-  const Value x = Widen(RequireFloat(op["self"].value()));
+  const Value x = ForStatistics(op);
   const Ints axes = AxesToReduce(op);
   const Argument& given = op[op.def().schema.Find("unbiased") < 0 ? "correction" : "unbiased"];
   const double correction = given.is_none() ? 1 : given.real();
@@ -83,7 +89,8 @@ Value Spread(const Op& op) {
 
 template <bool kTakesRoot>
 Values SpreadAndMean(const Op& op) {
-  return {Spread<kTakesRoot>(op), Average(op)};
+  const Value mean = Mean(ForStatistics(op), AxesToReduce(op), Flag(op, "keepdim"));
+  return {Spread<kTakesRoot>(op), Cast(mean, op["self"].value().dtype())};
 }
 
 void DefineSpread(std::string_view symbol, const Decomposition& decomposition) {
@@ -120,14 +127,26 @@ Value CumulativeSum(const Op& op) {
   return CountOver(x, axes) <= 1 ? x : Cast(Cumsum(Widen(x), axes[0]), x.dtype());
 }
 
-// Each step doubles the number of factors that an element has taken in.
+// A run of factors may overflow though no prefix does, as it may follow a zero. So it is kept
+// finite.
+Value RunProduct(Value x, Value y) {
+  const double largest = LargestFinite(x.dtype());
+  const Value product = x * y;
+  return Select(Less(Max(Abs(x), Abs(y)), kInfinity), Min(Max(product, -largest), largest),
+                product);
+}
+
+// Each step doubles the number of factors that an element has taken in. As in PyTorch, products of
+// narrower floats are kept in f64.
 Value CumulativeProduct(const Op& op) {
   const Value x = Summand(op);
   const Ints axes = AxesToReduce(op);
-  Value products = Widen(x);
+  const bool is_narrow = IsFloat(x.dtype()) && x.dtype() != DType::kF64;
+  Value products = is_narrow ? Cast(x, DType::kF64) : Widen(x);
   for (int64_t reach = 1; reach < CountOver(x, axes); reach *= 2) {
     const Ints later(x.rank() - axes[0] - 1, 0);
-    products = products * PadOrCrop(products, Joined({reach}, later), Joined({-reach}, later), 1);
+    const Value before = PadOrCrop(products, Joined({reach}, later), Joined({-reach}, later), 1);
+    products = is_narrow ? RunProduct(products, before) : products * before;
   }
   return Cast(products, x.dtype());
 }
@@ -137,6 +156,7 @@ Value PairwiseDistances(const Op& op) {
   const Value y = Widen(op["x2"].value());
   Require(x.rank() >= 2 && y.rank() >= 2 && x.size(-1) == y.size(-1), "cannot compare the rows of ",
           x.type(), " and ", y.type());
+  Require(op["p"].real() >= 0, "'p' must not be negative");
   const Value differences = Unsqueeze(x, x.rank() - 1) - Unsqueeze(y, y.rank() - 2);
   return Cast(VectorNorm(differences, op["p"].real(), {differences.rank() - 1}, false),
               op["x1"].value().dtype());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -247,7 +248,8 @@ Value PadInMode(const Op& op, std::string_view mode) {
     after.push_back(amounts[2 * pair + 1]);
   }
   if (mode == "constant") {
-    return PadOrCrop(x, before, after, op["value"].is_none() ? Scalar(0) : op["value"].scalar());
+    return PadOrCrop(x, before, after,
+                     op["value"].is_none() ? Scalar(0) : NumberWithin(op, "value", x.dtype()));
   }
   for (int64_t i = 0; i < count; ++i)
     x = PadFromItself(x, x.rank() - count + i, before[i], after[i], mode);

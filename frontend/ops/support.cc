@@ -205,6 +205,8 @@ Value VectorNorm(Value x, double order, const Ints& axes, bool keep_dims) {
     return ReduceOver(order > 0 ? ScalarOp::kMax : ScalarOp::kMin, Abs(x), axes, keep_dims);
   }
   if (order == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes, keep_dims);
+  // The power of a lone element could overflow, and its root would only undo it.
+  if (CountOver(x, axes) == 1) return Sum(Abs(x), axes, keep_dims);
   return Power(Sum(Power(order == 2 ? x : Abs(x), order), axes, keep_dims), 1 / order);
 }
 

@@ -63,7 +63,7 @@ def is_unsorted(arguments, _):
 
 def leaves_indices_out(arguments, _):
     offsets, count = arguments["offsets"], arguments["indices"].numel()
-    return offsets[:1].any() or (arguments["include_last_offset"] and offsets[-1] != count)
+    return arguments["include_last_offset"] and offsets[-1] != count
 
 
 # Where PyTorch has no one answer, or a wrong one. docs/ops.md gives Frit's.

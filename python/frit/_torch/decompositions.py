@@ -13,6 +13,7 @@ from frit import _native
 from frit._torch.translation import hints
 
 aten = torch.ops.aten
+_BAG_MEAN, _BAG_MAX = 1, 2
 
 
 def _scores(
@@ -95,6 +96,110 @@ def _weight_norm_backward(
     return (g / norms * (grad - v * of_g / norms)).to(v.dtype), of_g.to(g.dtype)
 
 
+def _batch_norm_backward(
+    decomposition: Callable[..., Any],
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    mean: Tensor,
+    rstd: Tensor,
+    train: bool,
+    *rest: Any,
+) -> Any:
+    """PyTorch's decomposition squares `rstd`, which may underflow. So x is standardised first."""
+    if train and x.dtype == torch.float32:
+        channels = [-1] + [1] * (x.dim() - 2)
+        x = (x - mean.view(channels)) * rstd.view(channels)
+        weight = rstd if weight is None else weight * rstd
+        mean, rstd = torch.zeros_like(mean), torch.ones_like(rstd)
+    return decomposition(grad, x, weight, running_mean, running_var, mean, rstd, train, *rest)
+
+
+def _bag_of_each_index(indices: Tensor, offsets: Tensor, bags: int, padding_idx: int) -> Tensor:
+    """`bags` stands for none."""
+    count, ones = indices.size(0), torch.ones_like(offsets, dtype=torch.int64)
+    bag = ones.new_zeros(count + 1).index_add(0, offsets, ones).cumsum(0)[:count] - 1
+    return torch.where(indices == padding_idx, bags, bag)
+
+
+def _of_each_index(grad: Tensor, bag: Tensor) -> Tensor:
+    return aten.constant_pad_nd(grad, (0, 0, 0, 1)).index_select(0, bag)
+
+
+def _embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> Any:
+    """Frit's op gives only the first result. The gradient of a maximum also reads the last."""
+    if mode != _BAG_MAX or scale_grad_by_freq or sparse:
+        return NotImplemented
+    *results, _ = aten._embedding_bag_forward_only(
+        weight, indices, offsets, False, mode, False, None, include_last_offset, padding_idx
+    )
+    count, (bags, width) = indices.size(0), results[0].shape
+    bag = _bag_of_each_index(indices, offsets, bags, padding_idx)
+    is_largest = weight.index_select(0, indices) == _of_each_index(results[0], bag)
+    positions = torch.where(is_largest, torch.arange(count, device=bag.device)[:, None], count)
+    firsts = bag.new_full((bags + 1, width), count).scatter_reduce(
+        0, bag[:, None].expand(count, width), positions, "amin"
+    )
+    return *results, aten.constant_pad_nd(indices, (0, 1))[firsts[:bags]]
+
+
+def _embedding_bag_backward(
+    grad: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    _offset2bag: Tensor,
+    _bag_size: Tensor,
+    maximum_indices: Tensor,
+    num_weights: int,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    per_sample_weights: Tensor | None,
+    padding_idx: int = -1,
+) -> Any:
+    if scale_grad_by_freq or sparse:
+        return NotImplemented
+    bags, width = grad.shape
+    bag = _bag_of_each_index(indices, offsets, bags, padding_idx)
+    sizes = bag.new_zeros(bags + 1).index_add(0, bag, torch.ones_like(bag))[:bags, None]
+    wide = grad.to(torch.promote_types(grad.dtype, torch.float32))
+    table = wide.new_zeros(num_weights, width)
+    if mode == _BAG_MAX:
+        table = table.scatter_add(0, maximum_indices.long(), torch.where(sizes > 0, wide, 0))
+        return table.to(grad.dtype)
+    rows = _of_each_index(wide / sizes.clamp(min=1) if mode == _BAG_MEAN else wide, bag)
+    if per_sample_weights is not None:
+        rows = rows * torch.where(bag < bags, per_sample_weights, 0)[:, None]
+    return table.index_add(0, indices, rows).to(grad.dtype)
+
+
+def _per_sample_weights_backward(
+    grad: Tensor,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    _offset2bag: Tensor,
+    _mode: int,
+    padding_idx: int = -1,
+) -> Tensor:
+    bag = _bag_of_each_index(indices, offsets, grad.size(0), padding_idx)
+    rows = _of_each_index(grad.to(torch.promote_types(grad.dtype, torch.float32)), bag)
+    sums = (rows * weight.index_select(0, indices)).sum(1)
+    return torch.where(bag < grad.size(0), sums, 0).to(grad.dtype)
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = dict(core_aten_decompositions().materialize())
@@ -119,4 +224,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten._scaled_dot_product_flash_attention_for_cpu.default] = _attention
     table[aten._scaled_dot_product_flash_attention_for_cpu_backward.default] = _attention_backward
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
+    batch_norm = aten.native_batch_norm_backward.default
+    table[batch_norm] = functools.partial(_batch_norm_backward, table[batch_norm])
+    table[aten._embedding_bag.default] = _embedding_bag
+    table[aten._embedding_bag_backward.default] = _embedding_bag_backward
+    table[aten._embedding_bag_per_sample_weights_backward.default] = _per_sample_weights_backward
     return table

@@ -34,6 +34,7 @@ _MODELS: dict[Any, Model] = {
     aten.copysign.Tensor: _elementwise,
     aten.div.Tensor_mode: _elementwise,
     aten.floor_divide.default: _elementwise,
+    aten.logaddexp.default: _elementwise,
     aten.xlogy.Tensor: _elementwise,
     aten.binary_cross_entropy.default: _as_the_input,
     aten._native_batch_norm_legit.no_stats: _in_the_inputs_format,

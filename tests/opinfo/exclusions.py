@@ -1,0 +1,56 @@
+"""The calls whose values have no one right answer. docs/ops.md gives Frit's.
+
+Their dtypes, shapes and strides are still compared. So are those of calls that draw random numbers.
+"""
+
+import re
+
+from tests.opinfo.samples import Sample, Tensors
+
+
+def _always(*_) -> bool:
+    return True
+
+
+def _at(*edges: str):
+    return lambda _, edge, __: edge in edges
+
+
+def _has_open_ties(sample: Sample, _, tensors: Tensors) -> bool:
+    has_ties = tensors[0].detach().unique().numel() < tensors[0].numel()
+    return has_ties and not sample.given.kwargs.get("stable")
+
+
+def _has_gradient(_, __, tensors: Tensors) -> bool:
+    return tensors[0].requires_grad
+
+
+# The reason, the ops, and a test of the sample, the edge's name and the tensors.
+_EXCLUSIONS = [
+    ("its memory is not initialised", "(new_)?empty.*", _always),
+    ("PyTorch leaves the order of ties open", "topk|(arg|m)?sort", _has_open_ties),
+    ("a zero times an infinity makes the result itself NaN", "(masked.)?cumprod", _at("masked")),
+    ("PyTorch's gradient cancels to 0", ".*sinc.*", _at("tiny")),
+    ("the boundaries must be sorted", "bucketize|searchsorted", _at("ties", "masked")),
+    ("PyTorch gives overwritten elements a gradient", "as_strided_scatter", _has_gradient),
+    ("PyTorch's kernels differ on a NaN under a norm", ".*[cp]dist", _at("masked")),
+    ("kernels skip different products of an infinity and zero padding", ".*conv.*", _at("masked")),
+    ("PyTorch's positions overflow, which can crash it", ".*grid_s.*", _at("masked", "huge")),
+    (
+        "the scores overflow, or the softmax saturates and leaves a gradient of rounding errors",
+        ".*attention.*",
+        _at("masked", "large", "huge"),
+    ),
+]
+
+
+def has_open_strides(sample: Sample) -> bool:
+    """Frit gives each element memory of its own, where these may ask for strides that overlap."""
+    return sample.op.endswith("empty_strided")
+
+
+def is_excluded(sample: Sample, edge: str, tensors: Tensors) -> bool:
+    return any(
+        re.fullmatch(ops, sample.op) and applies(sample, edge, tensors)
+        for _, ops, applies in _EXCLUSIONS
+    )

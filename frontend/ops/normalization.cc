@@ -28,7 +28,7 @@ Standardized StandardizeChannels(const Op& op, Value x, const Ints& axes) {
 
 Value Detached(Value x) { return Call(x.module(), "aten.detach.default", {x}); }
 
-// The statistics that a native norm also returns have no gradient.
+// The statistics that a layer or batch norm also returns have no gradient. A group norm's do.
 Values WithDetachedStatistics(Values results) {
   for (int index : {1, 2}) results[index] = Detached(results[index]);
   return results;
@@ -191,10 +191,9 @@ const bool kRegistered = [] {
              "int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
              "bool cudnn_enabled=True",
              [](const Op& op) { return GroupNorm(op, op["num_groups"].integer())[0]; });
-  DefineNorm(
-      "native_group_norm.default",
-      "Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps",
-      [](const Op& op) { return WithDetachedStatistics(GroupNorm(op, op["group"].integer())); });
+  DefineNorm("native_group_norm.default",
+             "Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, float eps",
+             [](const Op& op) { return GroupNorm(op, op["group"].integer()); });
   DefineNorm("instance_norm.default",
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool use_input_stats, float momentum, float eps, bool cudnn_enabled",

@@ -58,6 +58,7 @@ VALUES = [
     "F.normalize(x, 3)",
     "F.cosine_similarity(x, y, eps=0.5)",
     "x ** -2",
+    "torch.native_group_norm(x, None, None, 4, 3, 1, 1, 0.1)",
     "x.sinc()",
     "x.scatter_reduce(0, picks[:4, None].expand(4, 3), y, 'amax', include_self=False)",
     "torch.native_layer_norm(x, [3], None, None, 0.1)",

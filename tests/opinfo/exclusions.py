@@ -1,9 +1,11 @@
-"""The calls whose values have no one right answer. docs/ops.md gives Frit's.
+"""The calls that have no one right answer, or where docs/ops.md says that Frit departs from it.
 
 Their dtypes, shapes and strides are still compared. So are those of calls that draw random numbers.
 """
 
 import re
+
+import torch
 
 from tests.opinfo.samples import Sample, Tensors
 
@@ -21,6 +23,15 @@ def _has_open_ties(sample: Sample, _, tensors: Tensors) -> bool:
     return has_ties and not sample.given.kwargs.get("stable")
 
 
+def _has_huge_pairs(_, edge: str, tensors: Tensors) -> bool:
+    x = tensors[0]
+    return edge == "huge" and x.dim() > 1 and x.numel() == 2 * x.size(1)
+
+
+def _has_huge_f16(_, edge: str, tensors: Tensors) -> bool:
+    return edge == "huge" and tensors[0].dtype == torch.float16
+
+
 def _has_gradient(_, __, tensors: Tensors) -> bool:
     return tensors[0].requires_grad
 
@@ -31,6 +42,8 @@ _EXCLUSIONS = [
     ("PyTorch leaves the order of ties open", "topk|(arg|m)?sort", _has_open_ties),
     ("a zero times an infinity makes the result itself NaN", "(masked.)?cumprod", _at("masked")),
     ("PyTorch's gradient cancels to 0", ".*sinc.*", _at("tiny")),
+    ("two elements normalise to constants, with no gradient", ".*batch_norm.*", _has_huge_pairs),
+    ("Frit rounds the gradient for each tap in depth", ".*conv.*3d", _has_huge_f16),
     ("the boundaries must be sorted", "bucketize|searchsorted", _at("ties", "masked")),
     ("PyTorch gives overwritten elements a gradient", "as_strided_scatter", _has_gradient),
     ("PyTorch's kernels differ on a NaN under a norm", ".*[cp]dist", _at("masked")),

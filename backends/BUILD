@@ -10,6 +10,15 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "in_parallel",
+    hdrs = ["in_parallel.h"],
+    deps = [
+        "//ir/process",
+        "//runtime:kernel",
+    ],
+)
+
+frit_cc_library(
     name = "lowering",
     srcs = [
         "in_place.cc",
@@ -23,6 +32,7 @@ frit_cc_library(
         "lowering.h",
         "memory_kernels.h",
     ],
+    implementation_deps = [":in_parallel"],
     deps = [
         ":reference_kernel",
         "//hlir:backend",
@@ -36,6 +46,7 @@ frit_cc_library(
     name = "kernel_cache",
     srcs = ["kernel_cache.cc"],
     hdrs = ["kernel_cache.h"],
+    implementation_deps = ["//ir/process"],
     deps = [
         "//hlir:backend",
         "//ir/io",
@@ -59,6 +70,7 @@ frit_cc_library(
         "fritx/recorder.h",
         "rounding.h",
     ],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
         ":compiled_file",
@@ -83,6 +95,7 @@ frit_cc_library(
         "fritx/contents.h",
         "fritx/loaded_file.h",
     ],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
         ":lowering",

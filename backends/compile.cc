@@ -8,6 +8,7 @@
 #include "frit/backends/kernel_cache.h"
 #include "frit/backends/lowering.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
 #include "frit/ir/verifier.h"
 
 namespace frit {
@@ -107,6 +108,7 @@ std::string DefaultCacheDir() {
 }
 
 absl::StatusOr<SharedExecutable> Compile(frontend::Program program, const CompileOptions& options) {
+  const DelayForks delay;
   return Guard([&] {
     std::optional<backends::Checker> checker;
     const hlir::Graph graph = RunPassesOn(std::move(program), options, checker);
@@ -115,11 +117,13 @@ absl::StatusOr<SharedExecutable> Compile(frontend::Program program, const Compil
 }
 
 absl::StatusOr<SharedExecutable> Compile(const hlir::Graph& graph, const CompileOptions& options) {
+  const DelayForks delay;
   return Guard([&] { return CompileGraph(graph, options, CheckerFor(graph.module(), options)); });
 }
 
 absl::Status CompileToFile(frontend::Program program, const std::string& path,
                            const CompileOptions& options) {
+  const DelayForks delay;
   return Guard([&] {
     std::optional<backends::Checker> checker;
     const hlir::Graph graph = RunPassesOn(std::move(program), options, checker);
@@ -129,6 +133,7 @@ absl::Status CompileToFile(frontend::Program program, const std::string& path,
 
 absl::Status CompileToFile(const hlir::Graph& graph, const std::string& path,
                            const CompileOptions& options) {
+  const DelayForks delay;
   return Guard([&] { WriteGraph(graph, path, options, CheckerFor(graph.module(), options)); });
 }
 

@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "frit/ir/io/files.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit::backends {
 namespace {
@@ -63,6 +64,7 @@ void Trim(const fs::path& subfolder, int64_t max_bytes) {
 std::string KernelCache::Code(const std::string& key,
                               absl::FunctionRef<std::string()> name_generator,
                               absl::FunctionRef<std::string()> generate) {
+  CheckInterruption();
   if (folder_.empty()) return generate();
   const std::string heading =
       absl::StrCat(" frit kernel 1 ", name_generator(), " ", key.size(), "\n", key);

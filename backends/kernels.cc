@@ -1,9 +1,9 @@
 #include "frit/backends/kernels.h"
 
 #include <algorithm>
-#include <exception>
 
 #include "absl/strings/str_join.h"
+#include "frit/backends/in_parallel.h"
 #include "frit/backends/memory_kernels.h"
 #include "frit/backends/reference_kernel.h"
 #include "frit/hlir/builtin_apis.h"
@@ -66,17 +66,9 @@ void Generate(const std::vector<GroupKernel*>& kernels, const hlir::Backend& bac
 
 // Packing weights and choosing library kernels is most of what a large model's compilation does.
 void BindInParallel(const std::vector<GroupKernel*>& calls, const hlir::BuildOptions& options) {
-  std::vector<std::exception_ptr> failures(calls.size());
-  options.pool->ParallelFor(static_cast<int>(calls.size()), [&](int index) {
-    try {
-      calls[index]->built = hlir::ExternalApiRegistry::Bind(*calls[index]->group.ops[0], options);
-    } catch (...) {
-      failures[index] = std::current_exception();
-    }
+  CompileInParallel(*options.pool, static_cast<int>(calls.size()), [&](int index) {
+    calls[index]->built = hlir::ExternalApiRegistry::Bind(*calls[index]->group.ops[0], options);
   });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
 }
 
 }  // namespace

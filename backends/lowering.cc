@@ -94,11 +94,14 @@ class Lowering {
     return steps;
   }
 
+  // A loop may never end, and then fails by being interrupted.
   bool CanFail(const Op& op) const {
+    if (op.Is(kLoop)) return true;
     if (const auto found = kernels_.find(&op); found != kernels_.end())
       return can_fail_.contains(&found->second);
     return std::ranges::any_of(op.blocks(), [&](const Block* block) {
       return std::ranges::any_of(block->AllOps(), [&](const Op* nested) {
+        if (nested->Is(kLoop)) return true;
         const auto found = kernels_.find(nested);
         return found != kernels_.end() &&
                (!found->second.built.checks.empty() || !found->second.is_replayable);

@@ -54,6 +54,7 @@ frit_cc_library(
         "verifier.h",
     ],
     copts = ["-ftree-vectorize"],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [":tensor"],
     alwayslink = True,
@@ -71,6 +72,7 @@ frit_cc_library(
     name = "rewriter",
     srcs = ["rewriter.cc"],
     hdrs = ["rewriter.h"],
+    implementation_deps = ["//ir/process"],
     deps = [":ir"],
 )
 

@@ -2,11 +2,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/ir/random.h"
 
 namespace frit {
 
 Tensors EvaluateOp(const Op& op, const Tensors& operands, EvaluationState& state) {
+  CheckInterruption();
   try {
     if (op.def().evaluate) return op.def().evaluate(op, operands, state);
     if (!op.def().is_composite()) Unsupported("not implemented");

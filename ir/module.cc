@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/strip.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit {
 namespace {
@@ -120,6 +121,7 @@ Value Module::NewValue(TensorType type, Block& block, Op* producer, int64_t inde
 }
 
 Op& Module::NewOp(const OpDef& def, Arguments arguments, std::vector<Block*> blocks) {
+  CheckInterruption();
   Op& op = ops_.emplace_back();
   op.def_ = &def;
   op.arguments_ = std::move(arguments);

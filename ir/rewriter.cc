@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit {
 namespace {
@@ -41,6 +42,7 @@ bool ApplyRule(Module& module, const std::function<bool(Op&, Rewriter&)>& rule) 
   int64_t rewrites_left = 1000 * (std::ssize(stack) + 100);
   bool changed = false;
   while (!stack.empty()) {
+    CheckInterruption();
     Op& op = *stack.back();
     stack.pop_back();
     if (changed) queued.erase(&op);

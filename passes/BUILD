@@ -29,6 +29,7 @@ frit_cc_library(
         "manager.cc",
     ],
     hdrs = ["manager.h"],
+    implementation_deps = ["//ir/process"],
     deps = [
         ":pass",
         "//ir/io",

@@ -4,6 +4,8 @@
 #include <chrono>
 
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/ir/verifier.h"
 
 namespace frit::passes {
@@ -51,8 +53,10 @@ PassOutcome RunPass(const Pass& pass, Module& module, PassContext context) {
 
 bool RunPasses(Module& module, const std::vector<std::string>& names, const PassContext& context,
                const std::vector<PassHook>& hooks) {
+  const DelayForks delay;
   bool changed = false;
   for (const std::string& name : names) {
+    CheckInterruption();
     const Pass& pass = GetPass(name);
     for (const PassHook& hook : hooks) {
       if (hook.before) hook.before(pass, module);

@@ -13,6 +13,7 @@ frit_cc_library(
         "kernel.h",
         "thread_pool.h",
     ],
+    implementation_deps = ["//ir/process"],
     deps = ["//ir:tensor"],
 )
 
@@ -37,12 +38,19 @@ frit_cc_library(
         "plan.h",
         "profiler.h",
     ],
+    implementation_deps = ["//ir/process"],
     deps = [":kernel"],
 )
 
 frit_cc_test(
     name = "runtime_test",
     size = "small",
-    srcs = ["memory_plan_test.cc"],
-    deps = [":runtime"],
+    srcs = [
+        "memory_plan_test.cc",
+        "thread_pool_test.cc",
+    ],
+    deps = [
+        ":runtime",
+        "//ir/process",
+    ],
 )

@@ -2,14 +2,28 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/ir/random.h"
 
 namespace frit::runtime {
+namespace {
+
+bool OverwritesState(const Step& step, const Plan& plan) {
+  return std::ranges::any_of(step.writes, [&](const Range& write) {
+    return write.bytes > 0 && plan.buffers[write.buffer].kind == Buffer::kState;
+  });
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Context>> Context::Create(
     std::shared_ptr<const Executable> executable) {
+  const DelayForks delay;
   return Guard([&] {
     Require(executable != nullptr, "a context needs an executable");
     return std::unique_ptr<Context>(new Context(std::move(executable)));
@@ -47,6 +61,10 @@ Context::Context(std::shared_ptr<const Executable> executable)
     addresses_.push_back(is_fixed ? AddressOf(range, {}, {}) : nullptr);
   }
   extents_.reserve(plan.inputs.size() + plan.outputs.size());
+  first_overwriting_step_ =
+      std::ranges::find_if(plan.steps,
+                           [&](const Step& step) { return OverwritesState(step, plan); }) -
+      plan.steps.begin();
 }
 
 void Context::PrepareKernels() {
@@ -128,16 +146,19 @@ void Context::CheckOverlap() {
 
 template <typename Body>
 absl::Status Context::Exclusively(Profiler* profiler, const Body& body) {
-  if (is_running_.exchange(true, std::memory_order_acquire)) {
+  const DelayForks delay;
+  const int generation = ForkGeneration();
+  if (running_in_.exchange(generation, std::memory_order_acquire) == generation) {
     return absl::FailedPreconditionError("the context is running; give each thread its own");
   }
   absl::Status status = Guard([&] {
     Require(profiler == nullptr || &profiler->executable_ == executable_.get(),
             "the profiler is another executable's");
+    FinishInterruptedRun();
     profiler_ = profiler;
     body();
   });
-  is_running_.store(false, std::memory_order_release);
+  running_in_.store(0, std::memory_order_release);
   return status;
 }
 
@@ -178,20 +199,72 @@ void Context::CopyInputsToDevice(std::span<const Tensor> inputs) {
   holds_inputs_ = !is_host_;
 }
 
-void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+void Context::PointAt(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   for (int64_t index : changing_addresses_) {
     addresses_[index] = AddressOf(executable_->ranges_[index], inputs, outputs);
   }
+}
+
+void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const Steps& steps = executable_->plan().steps;
+  PointAt(inputs, outputs);
   if (profiler_ != nullptr) profiler_->StartRun();
-  random_counter_ = NextRandomCounter(random_counter_);
-  SendRunState(random_counter_);
-  RunSteps(executable_->plan().steps);
-  ThrowIfFailed();
+  const uint64_t random_counter = NextRandomCounter(random_counter_);
+  {
+    // Not yet, since a signal's handler or a forked child may take a checkpoint amid these steps.
+    const absl::Cleanup advance = [&] { random_counter_ = random_counter; };
+    SendRunState(random_counter);
+    RunSteps(std::span(steps).first(first_overwriting_step_));
+    ThrowIfFailed();
+  }
+  if (first_overwriting_step_ < steps.size()) return OverwriteStates(inputs, outputs);
   for (size_t index = 0; !is_host_ && index < outputs.size(); ++index) {
     stream_->CopyToHost(outputs[index].data(), arena_.get() + executable_->output_offsets_[index],
                         outputs[index].num_bytes());
   }
   if (!states_.empty()) current_copy_ = 1 - current_copy_;
+}
+
+// Only on the host are states updated in place.
+void Context::OverwriteStates(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  next_step_left_ = first_overwriting_step_;
+  if (RunStepsLeft()) return;
+  absl::Cleanup finish_if_out_of_memory = [&] {
+    const Uninterruptible whole;
+    RunStepsLeft();
+  };
+  copied_arguments_.clear();
+  for (const auto arguments : {inputs, outputs}) {
+    for (const Tensor& argument : arguments) copied_arguments_.push_back(argument.Clone());
+  }
+  std::move(finish_if_out_of_memory).Cancel();
+  const std::span<const Tensor> copies = copied_arguments_;
+  PointAt(copies.first(inputs.size()), copies.last(outputs.size()));
+  profiler_ = nullptr;
+}
+
+// Returns false if it is interrupted. A signal's handler may come back here while this polls.
+bool Context::RunStepsLeft() {
+  const std::span steps(executable_->plan().steps);
+  while (next_step_left_) {
+    const size_t position = *std::exchange(next_step_left_, std::nullopt);
+    {
+      const Uninterruptible whole;
+      RunSteps(steps.subspan(position, 1));
+    }
+    if (position + 1 == steps.size()) {
+      current_copy_ = 1 - current_copy_;
+      copied_arguments_.clear();
+      break;
+    }
+    next_step_left_ = position + 1;
+    if (Interruption::Poll()) return !next_step_left_;
+  }
+  return true;
+}
+
+void Context::FinishInterruptedRun() {
+  if (!RunStepsLeft()) CheckInterruption();
 }
 
 void Context::RunSteps(std::span<const Step> steps) {
@@ -200,6 +273,7 @@ void Context::RunSteps(std::span<const Step> steps) {
     return step.kind == Step::kKernel && step.is_replayable;
   };
   for (auto step = steps.begin(); step != steps.end();) {
+    CheckInterruption();
     if (replays && is_replayable(*step)) {
       const auto end = std::find_if_not(step, steps.end(), is_replayable);
       RunReplayable({step, end});
@@ -216,6 +290,7 @@ void Context::RunSteps(std::span<const Step> steps) {
 void Context::RunLoop(const Step& loop) {
   const uint64_t outer_counter = sent_state_.random_counter;
   for (uint64_t iteration = 0;; ++iteration) {
+    CheckInterruption();
     RunSteps(loop.blocks[0]);
     if (!ReadCondition(loop)) break;
     SendRunState(IterationRandomCounter(outer_counter, iteration));
@@ -281,6 +356,8 @@ void Context::SendRunState(uint64_t random_counter) {
 }
 
 void Context::ThrowIfFailed() {
+  // A kernel that is interrupted leaves anything in its results.
+  CheckInterruption();
   if (executable_->plan().error_messages.empty()) return stream_->Wait();
   RunState state;
   stream_->CopyToHost(reinterpret_cast<std::byte*>(&state), run_state_.get(), sizeof(state));
@@ -299,6 +376,7 @@ int64_t Context::FindState(std::string_view name) const {
 absl::StatusOr<Tensor> Context::GetParameter(std::string_view name) {
   return Guard([&] {
     const int64_t index = FindState(name);
+    FinishInterruptedRun();
     Tensor value(executable_->plan().states[index].initial_value.type());
     stream_->CopyToHost(value.data(), states_[index][current_copy_].get(), value.num_bytes());
     return value;
@@ -310,6 +388,7 @@ absl::Status Context::SetParameter(std::string_view name, const Tensor& value) {
     const int64_t index = FindState(name);
     const Tensor& initial = executable_->plan().states[index].initial_value;
     CheckArgument("parameter", {std::string(name), initial.type()}, value);
+    FinishInterruptedRun();
     stream_->CopyToDevice(states_[index][current_copy_].get(), value.data(), value.num_bytes());
     stream_->Wait();
   });

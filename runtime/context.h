@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -64,7 +65,11 @@ class Context {
   template <typename Body>
   absl::Status Exclusively(Profiler* profiler, const Body& body);
   void CopyInputsToDevice(std::span<const Tensor> inputs);
+  void PointAt(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   void Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  void OverwriteStates(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  bool RunStepsLeft();
+  void FinishInterruptedRun();
   void RunSteps(std::span<const Step> steps);
   void RunLoop(const Step& loop);
   void RunReplayable(std::span<const Step> steps);
@@ -90,11 +95,18 @@ class Context {
   Ints changing_addresses_;
   std::vector<Extent> extents_;
 
+  // The first step that updates a state in place. A run that gets there cannot be undone, so after
+  // an interruption the context's next use finishes it, on copies of the arguments.
+  size_t first_overwriting_step_ = 0;
+  std::optional<size_t> next_step_left_;
+  std::vector<Tensor> copied_arguments_;
+
   uint64_t random_counter_ = 0;
   // As last sent to the device.
   RunState sent_state_;
   Profiler* profiler_ = nullptr;
-  std::atomic<bool> is_running_ = false;
+  // Zero, or the `ForkGeneration` of the process in which a run is under way.
+  std::atomic<int> running_in_ = 0;
 };
 
 }  // namespace frit::runtime

@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/ir/shape.h"
 
 namespace frit::runtime {
@@ -39,9 +41,9 @@ bool SpinUntil(Done done) {
 
 // Tasks are claimed and not assigned, so a worker that is asleep or descheduled delays nothing
 // that it has not begun.
-class SpinningPool : public ThreadPool {
+class Team {
  public:
-  explicit SpinningPool(int num_threads) {
+  explicit Team(int num_threads) {
     try {
       while (std::ssize(workers_) + 1 < num_threads) workers_.emplace_back([this] { Work(); });
     } catch (...) {
@@ -50,17 +52,19 @@ class SpinningPool : public ThreadPool {
     }
   }
 
-  ~SpinningPool() override { Stop(); }
+  ~Team() { Stop(); }
 
-  int num_threads() const override { return static_cast<int>(workers_.size()) + 1; }
+  // Whether its threads are those of a process from which this one was forked.
+  bool is_inherited() const { return generation_ != ForkGeneration(); }
 
-  void ParallelFor(int count, absl::FunctionRef<void(int)> task) override {
+  void ParallelFor(int count, absl::FunctionRef<void(int)> task) {
     if (count <= 1 || workers_.empty() || busy_.exchange(true, std::memory_order_acquire)) {
       for (int index = 0; index < count; ++index) task(index);
       return;
     }
     task_ = &task;
     count_ = count;
+    interruption_ = Interruption::Current();
     unfinished_.store(count, std::memory_order_relaxed);
     unclaimed_.store(count);
     // The caller takes the first task, so that it meets the same data in kernel after kernel.
@@ -76,6 +80,7 @@ class SpinningPool : public ThreadPool {
     for (int left = unclaimed_.load(); left > 0;) {
       if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
       if (std::exchange(wake_sleepers, false) && sleepers_.load() > 0) unclaimed_.notify_all();
+      const ShareInterruption share(interruption_);
       (*task_)(count_ - left);
       unfinished_.fetch_sub(1, std::memory_order_release);
       left = unclaimed_.load();
@@ -102,10 +107,38 @@ class SpinningPool : public ThreadPool {
   alignas(64) std::atomic<int> unclaimed_ = 0;
   const absl::FunctionRef<void(int)>* task_ = nullptr;
   int count_ = 0;
+  Interruption* interruption_ = nullptr;
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<bool> busy_ = false;
   std::atomic<int> sleepers_ = 0;
   std::vector<std::thread> workers_;
+  alignas(64) const int generation_ = ForkGeneration();
+};
+
+// A forked child starts a team of its own when it first needs one. The inherited team is left as it
+// is, since its threads cannot be joined.
+class SpinningPool : public ThreadPool {
+ public:
+  explicit SpinningPool(int num_threads)
+      : num_threads_(num_threads), team_(new Team(num_threads)) {}
+
+  ~SpinningPool() override {
+    if (Team* team = team_; !team->is_inherited()) delete team;
+  }
+
+  int num_threads() const override { return num_threads_; }
+
+  void ParallelFor(int count, absl::FunctionRef<void(int)> task) override {
+    if (Team* team = team_; team->is_inherited()) {
+      Team* own = new Team(num_threads_);
+      if (!team_.compare_exchange_strong(team, own)) delete own;
+    }
+    team_.load()->ParallelFor(count, task);
+  }
+
+ private:
+  int num_threads_;
+  std::atomic<Team*> team_;
 };
 
 }  // namespace
@@ -128,6 +161,7 @@ std::shared_ptr<ThreadPool> SharedThreadPool(int num_threads) {
   Require(num_threads >= 0 && num_threads <= kMaxThreads,
           "the number of threads must be from 1 to ", kMaxThreads, ", not ", num_threads);
   if (num_threads == 0) num_threads = DefaultThreadCount();
+  const DelayForks delay;
   static std::mutex mutex;
   static auto* pools = new std::map<int, std::weak_ptr<ThreadPool>>;
   const std::lock_guard lock(mutex);

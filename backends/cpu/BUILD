@@ -31,6 +31,7 @@ frit_cc_library(
         "code_generator.h",
         "routines.h",
     ],
+    implementation_deps = ["//backends:in_parallel"],
     visibility = ["//visibility:public"],
     deps = [
         ":generated_kernel",
@@ -70,6 +71,7 @@ frit_cc_library(
     name = "generated_kernel",
     srcs = ["generated_kernel.cc"],
     hdrs = ["generated_kernel.h"],
+    implementation_deps = ["//ir/process"],
     deps = [
         "//ir",
         "//runtime:overwriting_kernel",

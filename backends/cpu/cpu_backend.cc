@@ -6,6 +6,7 @@
 #include "frit/backends/cpu/code_generator.h"
 #include "frit/backends/cpu/onednn/pipeline.h"
 #include "frit/backends/cpu/routines.h"
+#include "frit/backends/in_parallel.h"
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
@@ -129,7 +130,7 @@ class CpuBackend : public hlir::Backend {
                        .checks = std::move(lowered->checks)};
     }
 
-    options.pool->ParallelFor(static_cast<int>(jobs.size()), [&](int number) {
+    backends::CompileInParallel(*options.pool, static_cast<int>(jobs.size()), [&](int number) {
       Job& job = jobs[number];
       job.status = Guard([&] {
         const bool dumps = !options.dump_dir.empty();

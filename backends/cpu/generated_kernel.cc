@@ -9,10 +9,17 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
+#include "frit/ir/shape.h"
 #include "frit/runtime/overwriting_kernel.h"
 
 namespace frit::cpu {
 namespace {
+
+// A long kernel runs in slices, between which it can be interrupted. These count work in the
+// smallest tasks, which take a few microseconds.
+constexpr int64_t kLongKernel = 16384;
+constexpr int64_t kSlice = 32;
 
 class GeneratedKernel : public runtime::OverwritingKernel {
  public:
@@ -20,6 +27,7 @@ class GeneratedKernel : public runtime::OverwritingKernel {
                   std::vector<std::pair<int, int>> overwritable)
       : num_units_(code.num_units),
         num_tasks_(static_cast<int>(std::min<int64_t>({code.max_tasks, num_units_, num_threads}))),
+        num_slices_(code.max_tasks < kLongKernel ? 1 : code.max_tasks / kSlice),
         task_scratch_(code.scratch_bytes_per_task),
         overwritable_(std::move(overwritable)) {
     const size_t size = code.image.size();
@@ -34,15 +42,20 @@ class GeneratedKernel : public runtime::OverwritingKernel {
 
   void Run(const runtime::Launch& launch) const override {
     launch.pool.ParallelFor(num_tasks_, [&](int task) {
-      const KernelCall call{.buffers = launch.buffers,
-                            .scratch = launch.scratch + task * task_scratch_,
-                            .state = launch.state,
-                            .first_error = launch.first_error,
-                            .begin = num_units_ * task / num_tasks_,
-                            .end = num_units_ * (task + 1) / num_tasks_,
-                            .apply_to_floats = ApplyScalarOp,
-                            .apply_to_ints = ApplyScalarOp};
-      reinterpret_cast<void (*)(const KernelCall*)>(image_.get())(&call);
+      const int64_t end = num_units_ * (task + 1) / num_tasks_;
+      const int64_t slice = CeilDiv(num_units_, num_slices_);
+      for (int64_t begin = num_units_ * task / num_tasks_; begin < end; begin += slice) {
+        if (num_slices_ > 1 && IsInterrupted()) return;
+        const KernelCall call{.buffers = launch.buffers,
+                              .scratch = launch.scratch + task * task_scratch_,
+                              .state = launch.state,
+                              .first_error = launch.first_error,
+                              .begin = begin,
+                              .end = std::min(begin + slice, end),
+                              .apply_to_floats = ApplyScalarOp,
+                              .apply_to_ints = ApplyScalarOp};
+        reinterpret_cast<void (*)(const KernelCall*)>(image_.get())(&call);
+      }
     });
   }
 
@@ -56,6 +69,7 @@ class GeneratedKernel : public runtime::OverwritingKernel {
   std::shared_ptr<void> image_;
   int64_t num_units_;
   int num_tasks_;
+  int64_t num_slices_;
   int64_t task_scratch_;
   std::vector<std::pair<int, int>> overwritable_;
 };

@@ -5,6 +5,7 @@
 
 #include "frit/backends/lowering.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
 #include "frit/ir/proto/external_data.h"
 
 namespace frit {
@@ -126,6 +127,7 @@ std::shared_ptr<const runtime::Executable> LoadedFile::Link(
 
 absl::StatusOr<std::shared_ptr<const runtime::Executable>> LoadCompiledFile(
     const std::string& path, const CompiledFileOptions& options) {
+  const DelayForks delay;
   return Guard([&] { return fritx::LoadedFile(path).Link(options); });
 }
 

@@ -6,6 +6,7 @@ frit_cc_library(
     name = "load",
     srcs = ["load.cc"],
     hdrs = ["load.h"],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
         "//frontend:program",

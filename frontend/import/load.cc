@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
 #include "frit/ir/verifier.h"
 
 namespace frit::frontend {
@@ -71,6 +72,7 @@ absl::StatusOr<Program> LoadProgram(const std::string& path, const LoadOptions& 
 }
 
 absl::StatusOr<Program> LoadProgram(const MappedFile& file, const LoadOptions& options) {
+  const DelayForks delay;
   return Guard([&] {
     const Importer& importer = ImporterFor(file);
     LoadOptions complete = options;
@@ -85,6 +87,7 @@ absl::StatusOr<Program> LoadProgram(const MappedFile& file, const LoadOptions& o
 }
 
 absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const MappedFile& file) {
+  const DelayForks delay;
   return Guard([&] {
     const Importer& importer = ImporterFor(file);
     if (importer.declared_inputs) {

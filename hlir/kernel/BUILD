@@ -16,6 +16,7 @@ frit_cc_library(
         "form_builder.h",
         "lower.h",
     ],
+    implementation_deps = ["//ir/process"],
     deps = ["//hlir:graph"],
 )
 

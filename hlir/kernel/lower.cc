@@ -5,6 +5,7 @@
 
 #include "frit/hlir/kernel/expression_lowering.h"
 #include "frit/ir/primitives.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit::hlir {
 namespace {
@@ -157,6 +158,7 @@ bool RepeatsCostlyWork(const KernelForm& form) {
 }  // namespace
 
 std::optional<LoweredGroup> Lower(const Group& group) {
+  CheckInterruption();
   const std::vector<Root> roots = RootsOf(group);
   if (roots.empty()) return LoweredGroup();
   const Op* reduction = nullptr;

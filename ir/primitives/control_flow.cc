@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frit/ir/primitives/support.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/ir/random.h"
 
 namespace frit {
@@ -53,6 +54,7 @@ Tensors EvaluateLoop(const Op& op, const Tensors& operands, EvaluationState& sta
   Tensors values = operands;
   const uint64_t counter = state.random_counter;
   for (uint64_t i = 0; IsTrue(EvaluateBlock(*op.blocks()[0], values, state)[0]); ++i) {
+    CheckInterruption();
     state.random_counter = IterationRandomCounter(counter, i);
     std::ranges::move(EvaluateBlock(*op.blocks()[1], values, state), values.begin());
   }

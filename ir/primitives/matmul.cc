@@ -1,5 +1,7 @@
 #include "frit/ir/primitives/support.h"
 
+#include "frit/ir/process/interruption.h"
+
 namespace frit {
 namespace {
 
@@ -48,6 +50,7 @@ Tensors EvaluateMatmul(const Op& op, const Tensors& operands, EvaluationState&) 
     const std::vector<Wide> b = Widen<Wide>(y);
     std::vector<Wide> result(type.num_elements());
     for (int64_t row = 0; row * columns < std::ssize(result); ++row) {
+      CheckInterruption();
       Wide* out = result.data() + row * columns;
       for (int64_t k = 0; k < depth; ++k) {
         const Sum factor = a[row * depth + k];

@@ -2,6 +2,8 @@
 
 #include "frit/ir/primitives/support.h"
 
+#include "frit/ir/process/interruption.h"
+
 namespace frit {
 namespace {
 
@@ -99,6 +101,7 @@ Tensors EvaluateConv(const Op& op, const Tensors& operands, EvaluationState&) {
   // What each tap reads of one channel, for each position.
   std::vector<double> patches(result.empty() ? 0 : taps * plane);
   for (int64_t source = 0; source < x.shape()[0] * x.shape()[1] && !result.empty(); ++source) {
+    CheckInterruption();
     const double* pixels = image.data() + source * x.shape()[2] * x.shape()[3];
     ForEachTap(window, x.shape(), shape, [&](int64_t tap, int64_t to, int64_t from) {
       patches[tap * plane + to] = from < 0 ? 0 : pixels[from];

@@ -68,6 +68,7 @@ frit_cc_library(
         "weights.h",
         "winograd.h",
     ],
+    implementation_deps = ["//ir/process"],
     deps = [
         ":avx2",
         ":avx512",

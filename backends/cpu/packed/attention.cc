@@ -12,6 +12,7 @@
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/gemm/attention.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit::cpu::packed {
 namespace {
@@ -119,7 +120,7 @@ class AttentionKernel : public runtime::Kernel {
     std::atomic<int64_t> next = workers_;
     launch.pool.ParallelFor(workers_, [&](int worker) {
       float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
-      for (int64_t unit = worker; unit < units_; unit = next++) {
+      for (int64_t unit = worker; unit < units_ && !IsInterrupted(); unit = next++) {
         RunUnit(unit, launch.buffers, scratch);
       }
     });

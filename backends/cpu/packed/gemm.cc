@@ -6,6 +6,7 @@
 #include "frit/backends/cpu/packed/patches.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit::cpu::packed {
 namespace {
@@ -92,8 +93,9 @@ class Product {
 
   void Run(int worker, std::byte* const* buffers, std::byte* scratch) const {
     if (worker >= workers()) return;
-    partition_.ForEachSpan(worker, kMaxSpanColumns / width_,
-                           [&](const Partition::Span& span) { RunSpan(span, buffers, scratch); });
+    partition_.ForEachSpan(worker, kMaxSpanColumns / width_, [&](const Partition::Span& span) {
+      if (!IsInterrupted()) RunSpan(span, buffers, scratch);
+    });
   }
 
  private:

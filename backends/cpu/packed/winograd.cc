@@ -8,6 +8,7 @@
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
 
 namespace frit::cpu::packed {
 namespace {
@@ -63,7 +64,7 @@ class WinogradKernel : public runtime::Kernel {
     launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
       float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
       partition_.ForEachSpan(worker, out_[3], [&](const Partition::Span& span) {
-        if (!RunSpan(span, launch.buffers, scratch)) all_finite = false;
+        if (!IsInterrupted() && !RunSpan(span, launch.buffers, scratch)) all_finite = false;
       });
     });
     if (all_finite) return;

@@ -58,7 +58,7 @@ int64_t WeightBytes(const Module& module) {
   return bytes;
 }
 
-// A file's tensors are mapped on small pages, at any alignment.
+// A file's tensors lie at any alignment.
 Tensors InAlignedMemory(Tensors tensors) {
   for (Tensor& tensor : tensors) {
     const Tensor copy = runtime::AllocateHostTensor(tensor.type());

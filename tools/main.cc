@@ -1,6 +1,7 @@
 // The `frit` command, with the backends, importers and passes that its binary links.
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -10,6 +11,7 @@
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/tools/command.h"
+#include "frit/tools/outputs.h"
 #include "gflags/gflags.h"
 
 DECLARE_bool(help);
@@ -91,11 +93,14 @@ std::string Dispatch(std::vector<std::string> words) {
   const size_t num_words = command->takes_model ? 2 : 1;
   Require(words.size() >= num_words, "`frit ", command->name, "` needs a model file");
   if (words.size() > num_words) Fail("unexpected argument '", words[num_words], "'");
+  CheckOutputs(command->name, command->takes_model ? words.back() : "");
   return command->run(words.back());
 }
 
 int Main(int argc, char** argv) {
   gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
+  // A write past the limit on a file's size is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   const absl::Status status = Guard([&] {
     // `bazel run` starts elsewhere, and the user's paths are relative to where they typed it.
     if (const char* directory = std::getenv("BUILD_WORKING_DIRECTORY")) {

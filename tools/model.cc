@@ -10,16 +10,19 @@
 #include "frit/hlir/backend.h"
 #include "frit/ir/compare.h"
 #include "frit/ir/error.h"
-#include "frit/ir/io/safetensors.h"
+#include "frit/ir/io/file_copy.h"
+#include "frit/ir/io/tensor_files.h"
 #include "frit/passes/flags.h"
+#include "frit/tools/outputs.h"
 #include "frit/training/trainer.h"
 #include "gflags/gflags.h"
 
 DEFINE_string(inputs, "",
-              "A safetensors file with the inputs by name. Their shapes bind the model's symbolic "
-              "dimensions. Without it the inputs are seeded.");
-DEFINE_string(weights, "",
-              "A safetensors file that replaces weights by name, such as a checkpoint.");
+              "A safetensors, .npz or .npy file with the inputs. Their shapes bind the model's "
+              "symbolic dimensions. Without it the inputs are seeded.");
+DEFINE_string(
+    weights, "",
+    "A safetensors file, an index of shards or a .npz file that replaces weights by name.");
 DEFINE_string(fetch, "", "The values to have as outputs, by name, with ',' between them.");
 DEFINE_string(target, "cpu", "What to compile for. `frit --help` lists the targets.");
 DEFINE_bool(allow_tf32, false, "Let a GPU compute f32 matmuls and convolutions in TF32.");
@@ -53,6 +56,12 @@ bool Trains() {
 // A training step has its precision already.
 bool RoundsInPipeline() { return PrecisionFromFlags() == training::Precision::kBf16 && !Trains(); }
 
+Strings InputNamesOf(const Module& module) {
+  Strings names;
+  for (const Value input : module.body().inputs()) names.push_back(input.name());
+  return names;
+}
+
 Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
 
 }  // namespace
@@ -72,19 +81,29 @@ std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own) 
 
 Target Model::target() const { return compiled ? compiled->target() : TargetFromFlags(); }
 
+Strings InputNamesOf(const MappedFile& file) {
+  Strings names;
+  for (const auto& input : OrThrow(frontend::DeclaredInputs(file))) names.push_back(input.name);
+  return names;
+}
+
 Model LoadModel(const std::string& path) {
   Require(!IsCompiledFile(path), path,
           " is compiled already, and only run, bench and compile take it");
+  const MappedFile file = OrThrow(MappedFile::Open(path));
   Model model;
   frontend::LoadOptions options{.warn = Warn, .for_training = FLAGS_train || Trains()};
   if (!FLAGS_inputs.empty()) {
-    model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
+    model.inputs = ReadTensorFile(FLAGS_inputs, [&] { return InputNamesOf(file); });
     for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();
     options.input_values = *model.inputs;
   }
-  model.program = OrThrow(frontend::LoadProgram(path, options));
+  model.program = OrThrow(frontend::LoadProgram(file, options));
+  for (const FileCopy* part : file.copy().WithCompanions()) {
+    CheckIsNoOutput(part->path(), "part of the model");
+  }
   if (!FLAGS_weights.empty()) {
-    const NamedTensors weights = training::WeightsOf(OrThrow(ReadSafetensors(FLAGS_weights)));
+    const NamedTensors weights = training::WeightsOf(ReadTensorFile(FLAGS_weights));
     About(FLAGS_weights, [&] { OrThrow(model.program.ReplaceWeights(weights)); });
   }
   OrThrow(model.program.Fetch(SplitList(FLAGS_fetch)));
@@ -109,7 +128,9 @@ Model LoadModelToRun(const std::string& path) {
             path, " is compiled already, so --", flag.name, " cannot change it");
   }
   Model model{.compiled = std::make_unique<fritx::LoadedFile>(path)};
-  if (!FLAGS_inputs.empty()) model.inputs = OrThrow(ReadSafetensors(FLAGS_inputs));
+  if (!FLAGS_inputs.empty()) {
+    model.inputs = ReadTensorFile(FLAGS_inputs, [&] { return InputNamesOf(model.module()); });
+  }
   return model;
 }
 

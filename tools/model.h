@@ -8,6 +8,7 @@
 #include "frit/backends/compile.h"
 #include "frit/backends/fritx/loaded_file.h"
 #include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
 #include "frit/training/step.h"
 
 // What the commands share: the model, its inputs and the options that the flags give.
@@ -29,6 +30,7 @@ struct Model {
   Target target() const;
   const Module& module() const { return compiled ? compiled->graph().module() : program.module(); }
 };
+Strings InputNamesOf(const MappedFile& file);
 Model LoadModel(const std::string& path);
 // This also takes a .fritx file, with none of the flags that would change it.
 Model LoadModelToRun(const std::string& path);

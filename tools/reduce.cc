@@ -105,13 +105,6 @@ std::string Reduce(const std::string& model_path) {
           "`frit reduce` needs --output, with a name that ends in .frit");
   const std::string stem =
       FLAGS_output.substr(0, FLAGS_output.size() - std::string_view(".frit").size());
-  for (const std::string& read :
-       {model_path, gflags::GetCommandLineFlagInfoOrDie("inputs").current_value}) {
-    std::error_code absent;
-    Require(!std::filesystem::equivalent(read, FLAGS_output, absent) &&
-                !std::filesystem::equivalent(read, stem + ".safetensors", absent),
-            "the result would replace ", read, "; choose another --output");
-  }
   PassesFromFlags();
   Model model = LoadModel(model_path);
   Case test{.inputs = InputsFor(model)};

@@ -2,14 +2,17 @@
 #include <cmath>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "frit/ir/error.h"
-#include "frit/ir/io/safetensors.h"
+#include "frit/ir/io/tensor_files.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
 #include "gflags/gflags.h"
 
-DEFINE_string(outputs, "", "A safetensors file to write the outputs to, in place of a summary.");
+DEFINE_string(
+    outputs, "",
+    "A file to write the outputs to, in place of a summary: .npy, .npz, or else safetensors.");
 
 namespace frit::tools {
 namespace {
@@ -30,8 +33,21 @@ std::string Summary(const Tensor& tensor) {
                       nans > 0 ? absl::StrCat(", and ", nans, " NaN") : "");
 }
 
+void CheckOutputsFit(const Module& module) {
+  std::map<std::string, TensorType> types;
+  for (size_t index = 0; index < module.output_names().size(); ++index) {
+    types[module.output_names()[index].name] = module.body().results()[index].type();
+  }
+  CheckFormatHolds(FLAGS_outputs, types);
+  for (const char* other : {".csv", ".h5", ".json", ".mat", ".pb", ".pkl", ".pt", ".pth", ".txt"}) {
+    if (!absl::EndsWithIgnoreCase(FLAGS_outputs, other)) continue;
+    Warn(absl::StrCat(FLAGS_outputs, " will be a safetensors file, since Frit writes no ", other));
+  }
+}
+
 std::string Run(const std::string& model_path) {
   Model model = LoadModelToRun(model_path);
+  CheckOutputsFit(model.module());
   const Tensors inputs = InputsFor(model);
   const auto executable = CompileToRun(std::move(model));
   const Tensors outputs = OrThrow(executable->AllocateOutputs());
@@ -46,7 +62,7 @@ std::string Run(const std::string& model_path) {
     absl::StrAppend(&summary, name, key.empty() ? "" : " (" + key + ")", ": ", type, " ",
                     Summary(outputs[index]), "\n");
   }
-  if (!FLAGS_outputs.empty()) OrThrow(WriteSafetensors(FLAGS_outputs, named));
+  if (!FLAGS_outputs.empty()) WriteTensorFile(FLAGS_outputs, named);
   return summary;
 }
 

@@ -1,15 +1,19 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
-#include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
 #include "frit/ir/error.h"
-#include "frit/ir/io/files.h"
 #include "frit/ir/io/safetensors.h"
+#include "frit/ir/io/tensor_files.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
+#include "frit/tools/stop_signals.h"
 #include "frit/training/batches.h"
 #include "frit/training/schedule.h"
 #include "frit/training/settings.h"
@@ -18,7 +22,7 @@
 
 DEFINE_string(
     data, "",
-    "A safetensors file with all the batches of each input, joined along its first axis.");
+    "A file as for --inputs, with all the batches of each input joined along its first axis.");
 DEFINE_int64(steps, 0,
              "The step to stop after, counting resumed ones. 0 means one pass over the data.");
 DEFINE_bool(shuffle, false, "Gives each pass over the data an order of its own.");
@@ -53,8 +57,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using training::Optimizer;
 using training::Trainer;
-
-volatile std::sig_atomic_t was_interrupted = 0;
 
 training::TrainingOptions TrainingOptionsFromFlags() {
   training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate,
@@ -92,11 +94,8 @@ void CheckFlags() {
   Require(FLAGS_save_every == 0 || !FLAGS_save.empty(), "--save_every needs --save");
   if (FLAGS_save.empty())
     return Warn("there is no --save, so the trained weights will not be kept");
-  // Better now than after hours of training.
-  Require(!std::filesystem::is_directory(FLAGS_save), FLAGS_save, ": is a folder");
-  const std::string probe = FLAGS_save + ".probe";
-  OrThrow(WriteFileAtomically(probe, ""));
-  std::filesystem::remove(probe);
+  Require(!IsNamedForNumpy(FLAGS_save),
+          "a checkpoint is a safetensors file, so it cannot be named ", FLAGS_save);
 }
 
 // The flags that decide the weights, which a checkpoint therefore keeps.
@@ -182,6 +181,20 @@ bool IsFinite(const NamedTensors& checkpoint) {
   });
 }
 
+// For when the checkpoint's folder is gone or full. Returns a line to add to the error.
+std::string SaveElsewhere(const NamedTensors& checkpoint) {
+  constexpr std::string_view kExtension = ".safetensors";
+  std::error_code absent;
+  std::string path = std::filesystem::temp_directory_path(absent) /
+                     absl::StrCat("frit-checkpoint-XXXXXX", kExtension);
+  const int file = mkstemps(path.data(), kExtension.size());
+  if (file < 0) return "";
+  close(file);
+  if (WriteSafetensors(path, checkpoint).ok()) return absl::StrCat("\nsaved instead to ", path);
+  std::filesystem::remove(path, absent);
+  return "";
+}
+
 // Never replaces a good checkpoint with one whose gradients have blown up.
 std::string Save(Trainer& trainer) {
   if (FLAGS_save.empty()) return "";
@@ -190,19 +203,52 @@ std::string Save(Trainer& trainer) {
   Require(IsFinite(checkpoint), "after step ", step, " the weights are not finite, so ", FLAGS_save,
           " is left as it was");
   training::AddSettings(SettingsFromFlags(step), checkpoint);
-  OrThrow(WriteSafetensors(FLAGS_save, checkpoint));
+  if (const absl::Status status = WriteSafetensors(FLAGS_save, checkpoint); !status.ok()) {
+    Fail(status.message(), SaveElsewhere(checkpoint));
+  }
   return absl::StrCat("saved step ", step, " to ", FLAGS_save, "\n");
+}
+
+// Runs the batches that are left of a step, and returns their mean loss. A step that is long when
+// a signal comes is cut short, and gives nothing.
+std::optional<double> RunStep(Trainer& trainer, training::Batches& batches, int64_t step,
+                              double learning_rate) {
+  const auto should_stop = [] { return WasAskedToStop(); };
+  const Interruption interruption(should_stop);
+  const auto fail = [&](const absl::Status& status, bool trusts_weights) {
+    const Uninterruptible saving;
+    const bool keeps =
+        !trusts_weights && !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
+    const absl::StatusOr<std::string> saved = keeps ? absl::StrCat(FLAGS_save, " is left as it was")
+                                              : step == 0 ? std::string()
+                                                          : Guard([&] { return Save(trainer); });
+    Fail("step ", step + 1, ": ", status.message(), "\n",
+         saved.value_or(std::string(saved.status().message())));
+  };
+  double total = 0;
+  int64_t count = 0;
+  for (; trainer.steps_done() / FLAGS_accumulate == step; ++count) {
+    const auto batch = Guard([&] { return &batches.ForStep(trainer.steps_done()); });
+    if (!batch.ok()) fail(batch.status(), /*trusts_weights=*/true);
+    const absl::StatusOr<double> loss = trainer.Step(**batch, learning_rate);
+    if (interruption.has_happened()) return std::nullopt;
+    // The weights that gave this loss may be the cause, so they do not replace earlier ones.
+    if (!loss.ok()) fail(loss.status(), /*trusts_weights=*/false);
+    total += *loss;
+  }
+  return total / static_cast<double>(count);
 }
 
 std::string Train(const std::string& model_path) {
   NamedTensors checkpoint;
   if (!FLAGS_resume.empty()) {
-    checkpoint = OrThrow(ReadSafetensors(FLAGS_resume));
+    checkpoint = ReadTensorFile(FLAGS_resume);
     About(FLAGS_resume, [&] { AdoptSettings(training::SettingsOf(checkpoint)); });
   }
   CheckFlags();
   gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
-  const NamedTensors data = OrThrow(ReadSafetensors(FLAGS_data));
+  const LazyTensors data = OpenTensorFile(
+      FLAGS_data, [&] { return InputNamesOf(OrThrow(MappedFile::Open(model_path))); });
   const std::unique_ptr<Trainer> trainer = StartTrainer(model_path, checkpoint);
   checkpoint.clear();
   training::Batches batches = About(FLAGS_data, [&] {
@@ -224,32 +270,16 @@ std::string Train(const std::string& model_path) {
   Progress progress(step, last_step,
                     FLAGS_accumulate * (has_rows ? trainer->inputs()[0].type.shape[0] : 1));
 
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { was_interrupted = 1; });
-  // A closed pipe must not cost the run its checkpoint.
-  std::signal(SIGPIPE, SIG_IGN);
-  for (; step < last_step && was_interrupted == 0; ++step) {
-    double total = 0;
-    int64_t count = 0;
-    for (; trainer->steps_done() / FLAGS_accumulate == step; ++count) {
-      const absl::StatusOr<double> loss =
-          trainer->Step(batches.ForStep(trainer->steps_done()), schedule.At(step));
-      if (!loss.ok()) {
-        // The weights that gave this loss may be the cause, so they do not replace earlier ones.
-        const bool keeps = !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
-        const absl::StatusOr<std::string> saved =
-            keeps       ? absl::StrCat(FLAGS_save, " is left as it was")
-            : step == 0 ? std::string()
-                        : Guard([&] { return Save(*trainer); });
-        Fail("step ", step + 1, ": ", loss.status().message(), "\n",
-             saved.value_or(std::string(saved.status().message())));
-      }
-      total += *loss;
-    }
-    progress.Report(step + 1, total / static_cast<double>(count), schedule.At(step));
+  CatchStopSignals();
+  for (; step < last_step && !WasAskedToStop(); ++step) {
+    const std::optional<double> loss = RunStep(*trainer, batches, step, schedule.At(step));
+    if (!loss) break;
+    progress.Report(step + 1, *loss, schedule.At(step));
     if (FLAGS_save_every > 0 && (step + 1) % FLAGS_save_every == 0 && step + 1 < last_step)
       Save(*trainer);
   }
   const std::string saved = Save(*trainer);
+  step = trainer->steps_done() / FLAGS_accumulate;
   Require(step == last_step, "interrupted after step ", step, "\n", saved);
   return saved;
 }

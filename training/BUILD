@@ -13,6 +13,7 @@ frit_cc_library(
         "step.h",
         "trainer.h",
     ],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
         "//backends:compile",
@@ -29,5 +30,8 @@ frit_cc_library(
     srcs = ["batches.cc"],
     hdrs = ["batches.h"],
     visibility = ["//:shells"],
-    deps = ["//runtime"],
+    deps = [
+        "//ir/io:tensor_files",
+        "//runtime",
+    ],
 )

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "frit/ir/error.h"
 #include "frit/ir/random.h"
 
 namespace frit::training {
 
-Batches::Batches(std::span<const runtime::Port> inputs, const NamedTensors& data,
+Batches::Batches(std::span<const runtime::Port> inputs, const LazyTensors& data,
                  std::optional<uint64_t> shuffle_seed)
     : shuffle_seed_(shuffle_seed) {
   for (const auto& entry : data) {
@@ -20,27 +21,30 @@ Batches::Batches(std::span<const runtime::Port> inputs, const NamedTensors& data
   for (const auto& [name, type, key] : inputs) {
     const auto found = data.find(name);
     Require(found != data.end(), "there is no tensor for the input '", name, "'");
-    const Tensor& tensor = data_.emplace_back(found->second);
+    LazyTensor& tensor = data_.emplace_back(found->second);
+    const Tensor& buffer = batch_.emplace_back(type);
+    const Shape& shape = tensor.type.shape;
     // A lone number, such as a temperature, serves every step.
-    const bool is_constant = type.rank() == 0 && tensor.type() == type;
-    batch_.push_back(is_constant ? tensor.Reshaped({}) : Tensor(type));
-    if (is_constant) continue;
+    if (type.rank() == 0 && tensor.type == type) {
+      std::exchange(tensor.read, nullptr)(0, type.num_bytes(), buffer.data());
+      continue;
+    }
 
     const Shape batch = type.rank() == 0 ? Shape{1} : type.shape;
-    Require(tensor.dtype() == type.dtype && tensor.rank() == std::ssize(batch) &&
+    Require(tensor.type.dtype == type.dtype && shape.size() == batch.size() &&
                 type.num_elements() > 0 &&
-                std::equal(batch.begin() + 1, batch.end(), tensor.shape().begin() + 1) &&
-                tensor.shape()[0] >= batch[0],
-            "'", name, "' is ", tensor.type(),
+                std::equal(batch.begin() + 1, batch.end(), shape.begin() + 1) &&
+                shape[0] >= batch[0],
+            "'", name, "' is ", tensor.type,
             ", which does not cut along its first axis into batches of ", type);
-    const int64_t count = tensor.shape()[0] / batch[0];
+    const int64_t count = shape[0] / batch[0];
     Require(counted_name.empty() || count == count_, "'", name, "' has ", count, " batches, but '",
             counted_name, "' has ", count_);
     counted_name = name;
     count_ = count;
-    rows_left_over_ = std::max(rows_left_over_, tensor.shape()[0] % batch[0]);
+    rows_left_over_ = std::max(rows_left_over_, shape[0] % batch[0]);
     examples_per_batch_ = std::gcd(examples_per_batch_, batch[0]);
-    rows_and_batch_rows.emplace_back(tensor.shape()[0], batch[0]);
+    rows_and_batch_rows.emplace_back(shape[0], batch[0]);
   }
   int64_t examples = 0;
   for (const auto& [rows, batch_rows] : rows_and_batch_rows) {
@@ -49,7 +53,7 @@ Batches::Batches(std::span<const runtime::Port> inputs, const NamedTensors& data
             "the inputs hold different numbers of examples: ", examples, " and ", own);
     examples = own;
   }
-  order_ = Iota(examples);
+  if (shuffle_seed_) order_ = Iota(examples);
 }
 
 const std::vector<Tensor>& Batches::ForStep(int64_t step) {
@@ -64,12 +68,17 @@ const std::vector<Tensor>& Batches::ForStep(int64_t step) {
     }
   }
   for (size_t index = 0; index < batch_.size(); ++index) {
-    if (batch_[index].data() == data_[index].data()) continue;
-    const int64_t bytes = batch_[index].num_bytes() / examples_per_batch_;
+    const auto& read = data_[index].read;
+    const Tensor& batch = batch_[index];
+    if (!read) continue;
+    if (!shuffle_seed_) {
+      read(step % count_ * batch.num_bytes(), batch.num_bytes(), batch.data());
+      continue;
+    }
+    const int64_t bytes = batch.num_bytes() / examples_per_batch_;
     for (int64_t place = 0; place < examples_per_batch_; ++place) {
       const int64_t example = order_[step % count_ * examples_per_batch_ + place];
-      std::copy_n(data_[index].data() + example * bytes, bytes,
-                  batch_[index].data() + place * bytes);
+      read(example * bytes, bytes, batch.data() + place * bytes);
     }
   }
   return batch_;

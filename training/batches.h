@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "frit/ir/io/tensor_files.h"
 #include "frit/runtime/plan.h"
 
 namespace frit::training {
@@ -13,7 +14,7 @@ namespace frit::training {
 class Batches {
  public:
   // With a seed, each pass over the data has an order of its own.
-  Batches(std::span<const runtime::Port> inputs, const NamedTensors& data,
+  Batches(std::span<const runtime::Port> inputs, const LazyTensors& data,
           std::optional<uint64_t> shuffle_seed);
 
   int64_t count() const { return count_; }
@@ -23,13 +24,15 @@ class Batches {
   const std::vector<Tensor>& ForStep(int64_t step);
 
  private:
-  std::vector<Tensor> data_;
+  // With no `read` for a number that serves every step.
+  std::vector<LazyTensor> data_;
   std::vector<Tensor> batch_;
   int64_t count_ = 1;
   int64_t rows_left_over_ = 0;
   // An example is the least that can be shuffled: a row, if every input has equally many.
   int64_t examples_per_batch_ = 0;
   std::optional<uint64_t> shuffle_seed_;
+  // Empty unless the data is shuffled.
   Ints order_;
   int64_t ordered_pass_ = -1;
 };

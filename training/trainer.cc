@@ -6,6 +6,7 @@
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives.h"
+#include "frit/ir/process/fork.h"
 #include "frit/training/settings.h"
 
 namespace frit::training {
@@ -23,6 +24,7 @@ Tensor Int(int64_t value) { return Tensor::Full({DType::kI64, {}}, value); }
 absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(frontend::Program model,
                                                          const TrainingOptions& options,
                                                          CompileOptions compile) {
+  const DelayForks delay;
   return Guard([&] {
     std::unique_ptr<Trainer> trainer(new Trainer);
     for (const Op* op : model.module().body().ops()) {
@@ -52,6 +54,7 @@ std::span<const runtime::Port> Trainer::inputs() const {
 
 absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learning_rate,
                                      runtime::Profiler* profiler) {
+  const DelayForks delay;
   return Guard([&] {
     Require(batch.size() == inputs().size(), "expected ", inputs().size(), " inputs, not ",
             batch.size());
@@ -92,6 +95,7 @@ absl::StatusOr<NamedTensors> Trainer::Checkpoint() {
 }
 
 absl::Status Trainer::Resume(const NamedTensors& checkpoint) {
+  const DelayForks delay;
   return Guard([&] {
     const auto version = checkpoint.find(kVersionName);
     Require(version != checkpoint.end(), "this is no checkpoint: it holds no optimizer state");

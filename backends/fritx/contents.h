@@ -29,7 +29,6 @@ struct Contents {
 
 // Whole or not at all.
 void WriteContents(const std::string& path, const Contents& contents);
-// The tensors are mapped from the file.
 Contents ReadContents(const std::string& path);
 
 }  // namespace frit::fritx

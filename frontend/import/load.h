@@ -40,7 +40,8 @@ struct DeclaredInput {
   bool is_symbolic = false;
 };
 
-// In the model's order.
+// In the model's order. Like `LoadProgram`, it reads the files that the model refers to, which
+// `file` then keeps for later imports.
 absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const MappedFile& file);
 
 struct Importer {

@@ -12,11 +12,86 @@ frit_cc_library(
         "files.h",
         "safetensors.h",
     ],
+    implementation_deps = [
+        ":reading",
+        ":safetensors_layout",
+        ":writing",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":json",
         "//ir:tensor",
     ],
+)
+
+frit_cc_library(
+    name = "reading",
+    srcs = [
+        "file_copy.cc",
+        "open_file.cc",
+    ],
+    hdrs = [
+        "file_copy.h",
+        "open_file.h",
+    ],
+    implementation_deps = ["//ir/process"],
+    deps = [
+        ":descriptor",
+        "//ir:tensor",
+    ],
+)
+
+frit_cc_library(
+    name = "writing",
+    srcs = ["writing.cc"],
+    hdrs = ["writing.h"],
+    implementation_deps = [":descriptor"],
+)
+
+frit_cc_library(
+    name = "descriptor",
+    hdrs = ["descriptor.h"],
+    visibility = ["//visibility:private"],
+    deps = ["//ir:tensor"],
+)
+
+frit_cc_library(
+    name = "safetensors_layout",
+    srcs = ["safetensors_layout.cc"],
+    hdrs = ["safetensors_layout.h"],
+    implementation_deps = [":json"],
+    deps = [":reading"],
+)
+
+frit_cc_library(
+    name = "zip",
+    srcs = ["zip_file.cc"],
+    hdrs = ["zip_file.h"],
+    implementation_deps = [
+        ":reading",
+        "@libdeflate",
+        "@libzip",
+    ],
+    deps = [":io"],
+)
+
+# Tensors in any of the formats that the command and the Python package take.
+frit_cc_library(
+    name = "tensor_files",
+    srcs = [
+        "numpy.cc",
+        "tensor_files.cc",
+    ],
+    hdrs = [
+        "numpy.h",
+        "tensor_files.h",
+    ],
+    implementation_deps = [
+        ":io",
+        ":safetensors_layout",
+        ":zip",
+    ],
+    deps = ["//ir:tensor"],
 )
 
 frit_cc_library(

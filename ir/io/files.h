@@ -11,27 +11,30 @@
 
 namespace frit {
 
-// A file's contents, paged in as they are read. Copies share the mapping.
+class FileCopy;
+
+// A file's contents as they were when it was opened, whatever then happens to the file. Copies
+// share them.
 class MappedFile {
  public:
   static absl::StatusOr<MappedFile> Open(const std::string& path);
 
-  const std::string& path() const { return path_; }
-  std::string_view contents() const { return {data_.get(), size_}; }
+  const std::string& path() const;
+  std::string_view contents() const;
 
-  // The elements in `bytes`, a part of the contents with the size of `type`. The tensor keeps the
-  // mapping alive, and writes to it do not reach the file. Only misaligned elements are copied.
+  // The elements in `bytes`, a part of the contents with the size of `type`. The tensor keeps them
+  // alive, and writes to it do not reach the file. Only misaligned elements are copied.
   Tensor TensorAt(std::string_view bytes, TensorType type) const;
 
- private:
-  MappedFile() = default;
+  // For Frit's own readers, and not stable.
+  explicit MappedFile(std::shared_ptr<FileCopy> copy) : copy_(std::move(copy)) {}
+  FileCopy& copy() const { return *copy_; }
 
-  std::string path_;
-  std::shared_ptr<char> data_;
-  size_t size_ = 0;
+ private:
+  std::shared_ptr<FileCopy> copy_;
 };
 
-// The file then holds all of the contents, or is as it was. Those who mapped it keep the old one.
+// The file then holds all of the contents, or is as it was.
 absl::Status WriteFileAtomically(const std::string& path, std::string_view contents);
 absl::Status WriteFileAtomically(const std::string& path,
                                  const std::vector<std::string_view>& pieces);

@@ -1,10 +1,24 @@
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <filesystem>
+#include <fstream>
 
 #include "absl/strings/match.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 #include "frit/ir/io/safetensors.h"
 #include "gtest/gtest.h"
+
+static bool refuses_links = false;
+
+// Stands in for a file system that cannot name a file after it is written.
+extern "C" int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
+  errno = EPERM;
+  return refuses_links ? -1 : syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
+}
 
 namespace frit {
 namespace {
@@ -87,6 +101,43 @@ TEST(Files, WritesThroughASymbolicLink) {
   std::filesystem::create_symlink(Path("target"), Path("link"));
   OrThrow(WriteFileAtomically(Path("link"), "new"));
   EXPECT_EQ(OrThrow(MappedFile::Open(Path("target"))).contents(), "new");
+}
+
+TEST(Files, AWriteRemovesLitterButNotAnotherWritersFile) {
+  for (const bool refuses : {false, true}) {
+    refuses_links = refuses;
+    const std::string path = Path("littered");
+    for (const char* suffix : {"", ".frit-tmp0", ".frit-tmp1"})
+      std::ofstream(path + suffix) << "old";
+    const int other_writer = open((path + ".frit-tmp0").c_str(), O_WRONLY);
+    ASSERT_EQ(flock(other_writer, LOCK_EX), 0);
+    OrThrow(WriteFileAtomically(path, "new"));
+    close(other_writer);
+    EXPECT_EQ(OrThrow(MappedFile::Open(path)).contents(), "new");
+    EXPECT_TRUE(std::filesystem::exists(path + ".frit-tmp0"));
+    EXPECT_FALSE(std::filesystem::exists(path + ".frit-tmp1"));
+  }
+  refuses_links = false;
+}
+
+TEST(Files, TensorsOutliveTheFileAndOneAnother) {
+  // Enough for several threads to read.
+  std::string contents(40 << 20, 0);
+  for (size_t index = 0; index < contents.size(); index += 999) contents[index] = index % 250 + 1;
+  OrThrow(WriteFileAtomically(Path("large"), contents));
+  std::optional<MappedFile> file = OrThrow(MappedFile::Open(Path("large")));
+  std::filesystem::resize_file(Path("large"), 0);
+  std::map<int64_t, Tensor> overlapping;
+  for (int64_t start = 0; start < 39 << 20; start += 700'001) {
+    overlapping[start] =
+        file->TensorAt(file->contents().substr(start, 1 << 20), {DType::kU8, {1 << 20}});
+  }
+  file.reset();
+  std::erase_if(overlapping, [](const auto& entry) { return entry.first % 3 == 0; });
+  for (const auto& [start, tensor] : overlapping) {
+    EXPECT_TRUE(std::string_view(tensor.data<char>(), 1 << 20) == contents.substr(start, 1 << 20))
+        << start;
+  }
 }
 
 TEST(Files, ReportsWhatCannotBeOpened) {

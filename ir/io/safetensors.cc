@@ -1,90 +1,58 @@
-// The format is the header's size as 8 little-endian bytes, the header in JSON, and the elements.
-
 #include "frit/ir/io/safetensors.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/files.h"
 #include "frit/ir/io/json.h"
+#include "frit/ir/io/safetensors_layout.h"
 
 namespace frit {
 namespace {
 
-// The format's own limit.
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
-constexpr std::string_view kMetadataKey = "__metadata__";
+// Only a training checkpoint has this tensor.
+constexpr std::string_view kMarkOfCheckpoint = "optimizer/format_version";
 
-struct Entry {
-  std::string_view name;
-  int64_t begin;
-  int64_t end;
-};
-
-Tensor ReadTensor(const MappedFile& file, std::string_view data, const Json& record, Entry& entry) {
-  const std::string& dtype_name = AsString(Field(record, "dtype"));
-  const std::optional<DType> dtype = ParseDType(absl::AsciiStrToLower(dtype_name));
-  if (!dtype) Unsupported("the dtype ", dtype_name, " is not supported");
-  const Ints range = AsInts(Field(record, "data_offsets"));
-  Require(range.size() == 2 && range[0] >= 0 && range[0] <= range[1], "its data_offsets ",
-          ToString(range), " are not a range");
-  entry.begin = range[0];
-  entry.end = range[1];
-  Require(entry.end <= std::ssize(data), "the file is truncated: the tensor ends at byte ",
-          entry.end, " of the data, but there are ", data.size());
-  return file.TensorAt(data.substr(entry.begin, entry.end - entry.begin),
-                       {*dtype, AsInts(Field(record, "shape"))});
+std::string ChecksumOf(const Tensor& tensor) {
+  const std::string_view bytes(tensor.data<char>(), tensor.num_bytes());
+  return absl::StrFormat("%08x", static_cast<uint32_t>(absl::ComputeCrc32c(bytes)));
 }
 
-void CheckEntriesTile(std::vector<Entry> entries, int64_t size) {
-  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
-  int64_t position = 0;
-  for (const Entry& entry : entries) {
-    Require(entry.begin == position, "tensor '", entry.name, "' ",
-            entry.begin < position ? "overlaps another" : "follows a gap in the data");
-    position = entry.end;
+std::string ChecksumsAsMetadata(const NamedTensors& tensors) {
+  // Hugging Face's loaders refuse metadata that names no format.
+  std::string text = absl::StrCat(QuoteJson(kSafetensorsMetadata), R"(:{"format":"pt")");
+  for (const auto& [name, tensor] : tensors) {
+    absl::StrAppend(&text, ",", QuoteJson(absl::StrCat(kChecksumPrefix, name)), ":",
+                    QuoteJson(ChecksumOf(tensor)));
   }
-  Require(position == size, size - position, " bytes of the data belong to no tensor");
+  return text + "}";
 }
 
-NamedTensors ReadTensors(const MappedFile& file) {
-  std::string_view rest = file.contents();
-  uint64_t header_size = 0;
-  Require(rest.size() > sizeof header_size && rest[sizeof header_size] == '{',
-          "not a safetensors file");
-  std::memcpy(&header_size, rest.data(), sizeof header_size);
-  rest.remove_prefix(sizeof header_size);
-  Require(header_size <= kMaxHeaderBytes, "the header's size, ", header_size,
-          " bytes, is past the limit of ", kMaxHeaderBytes);
-  Require(header_size <= rest.size(), "the file is truncated within its header");
-  const Json header = ParseJson(rest.substr(0, header_size));
-  rest.remove_prefix(header_size);
-
-  NamedTensors tensors;
-  std::vector<Entry> entries;
-  for (const auto& [name, record] : AsObject(header)) {
-    if (name == kMetadataKey) continue;
+void ReadTensors(const SafetensorsLayout& layout, NamedTensors& tensors) {
+  const FileCopy file(*layout.file);
+  for (const auto& [name, entry] : layout.tensors) {
     try {
-      tensors[name] = ReadTensor(file, rest, record, entries.emplace_back(Entry{name}));
+      const Tensor& tensor = tensors[name] =
+          file.TensorAt(file.contents().substr(entry.offset, entry.type.num_bytes()), entry.type);
+      Require(entry.checksum.empty() || entry.checksum == ChecksumOf(tensor),
+              "it is damaged, since its checksum is wrong; if you changed it, save the file "
+              "without its metadata");
     } catch (const Error& error) {
-      throw error.Within(absl::StrCat("tensor '", name, "'"));
+      throw error.Within(absl::StrCat(file.path(), ": tensor '", name, "'"));
     }
   }
-  CheckEntriesTile(std::move(entries), std::ssize(rest));
-  return tensors;
 }
 
 }  // namespace
 
 absl::StatusOr<NamedTensors> ReadSafetensors(const std::string& path) {
   return Guard([&] {
-    const MappedFile file = OrThrow(MappedFile::Open(path));
-    try {
-      return ReadTensors(file);
-    } catch (const Error& error) {
-      throw error.Within(path);
-    }
+    NamedTensors tensors;
+    for (const auto& layout : OpenSafetensors(OpenFile(path))) ReadTensors(layout, tensors);
+    return tensors;
   });
 }
 
@@ -101,7 +69,8 @@ absl::Status WriteSafetensors(const std::string& path, const NamedTensors& tenso
     int64_t offset = 0;
     for (const auto* entry : ordered) {
       const auto& [name, tensor] = *entry;
-      Require(name != kMetadataKey, "cannot write ", path, ": the name ", name, " is reserved");
+      Require(name != kSafetensorsMetadata, "cannot write ", path, ": the name ", name,
+              " is reserved");
       Require(static_cast<bool>(tensor), "cannot write ", path, ": tensor '", name, "' is null");
       absl::StrAppend(&header, header.size() > 1 ? "," : "", QuoteJson(name), R"(:{"dtype":")",
                       absl::AsciiStrToUpper(DTypeName(tensor.dtype())), R"(","shape":)",
@@ -110,6 +79,8 @@ absl::Status WriteSafetensors(const std::string& path, const NamedTensors& tenso
       pieces.emplace_back(tensor.data<char>(), tensor.num_bytes());
       offset += tensor.num_bytes();
     }
+    if (tensors.contains(kMarkOfCheckpoint))
+      absl::StrAppend(&header, ",", ChecksumsAsMetadata(tensors));
     header += "}";
     constexpr int64_t kPrefixBytes = sizeof(uint64_t);
     const uint64_t header_size = RoundUp(kPrefixBytes + std::ssize(header), 64) - kPrefixBytes;

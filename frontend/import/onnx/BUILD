@@ -18,6 +18,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":ops",
+        "//ir/io:reading",
         "@onnx",
     ],
     alwayslink = True,

@@ -96,7 +96,7 @@ void About(std::string_view kind, const std::string& name, const Body& body) {
 frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& options) {
   onnx::ModelProto model = Parse(file);
   CheckOpsAreSupported(model);
-  TensorReader reader(file.path());
+  TensorReader reader(file);
   NamedTensors weights = TakeWeights(*model.mutable_graph(), reader);
 
   frontend::Program program;
@@ -136,6 +136,7 @@ std::vector<frontend::DeclaredInput> DeclaredInputs(const MappedFile& file) {
   const onnx::ModelProto model = Parse(file);
   // A caller that compiles only once it has inputs should not wait until then for this.
   CheckOpsAreSupported(model);
+  TensorReader(file).OpenExternalData(model);
   std::vector<frontend::DeclaredInput> inputs;
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     if (IsInitialized(model.graph(), input.name())) continue;

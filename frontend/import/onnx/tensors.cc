@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "absl/strings/numbers.h"
 #include "frit/frontend/import/onnx/node.h"
+#include "frit/ir/io/file_copy.h"
 
 namespace frit::onnx_import {
 namespace {
@@ -43,20 +45,47 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-}  // namespace
-
-const MappedFile& TensorReader::OpenBeside(const std::string& location) {
-  if (const auto found = files_.find(location); found != files_.end()) return found->second;
+std::string PathBeside(const fs::path& model, const std::string& location) {
   const fs::path relative = fs::path(location).lexically_normal();
-  const fs::path folder = fs::canonical(fs::absolute(model_).parent_path());
+  const fs::path folder = fs::weakly_canonical(fs::absolute(model).parent_path());
   const bool is_below = !relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
                         location.find('\0') == std::string::npos;
   // In a model hub's cache, the model and its data are both links into another folder.
   const fs::path target = is_below ? fs::weakly_canonical(folder / relative) : fs::path();
-  Require(is_below &&
-              (IsWithin(target, folder) || IsWithin(target, fs::canonical(model_).parent_path())),
+  Require(is_below && (IsWithin(target, folder) ||
+                       IsWithin(target, fs::weakly_canonical(model).parent_path())),
           "its external data, '", location, "', is outside the model's folder");
-  return files_.emplace(location, OrThrow(MappedFile::Open(folder / relative))).first->second;
+  return folder / relative;
+}
+
+}  // namespace
+
+const FileCopy& TensorReader::OpenBeside(const std::string& location) {
+  return model_.copy().Companion(location, [&] { return PathBeside(model_.path(), location); });
+}
+
+void TensorReader::OpenExternalData(const google::protobuf::Message& message) {
+  if (const auto* tensor = dynamic_cast<const onnx::TensorProto*>(&message)) {
+    for (const onnx::StringStringEntryProto& entry : tensor->external_data()) {
+      if (entry.key() == "location" && tensor->data_location() == onnx::TensorProto::EXTERNAL) {
+        OpenBeside(entry.value());
+      }
+    }
+    return;
+  }
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) {
+      OpenExternalData(reflection.GetMessage(message, field));
+      continue;
+    }
+    for (int index = 0; index < reflection.FieldSize(message, field); ++index) {
+      OpenExternalData(reflection.GetRepeatedMessage(message, field, index));
+    }
+  }
 }
 
 Tensor TensorReader::ReadExternal(const onnx::TensorProto& proto, const TensorType& type) {
@@ -70,7 +99,7 @@ Tensor TensorReader::ReadExternal(const onnx::TensorProto& proto, const TensorTy
     Require(absl::SimpleAtoi(entry.value(), &number) && number >= 0, "its external data's ",
             entry.key(), " is '", entry.value(), "'");
   }
-  const MappedFile& file = OpenBeside(location);
+  const FileCopy& file = OpenBeside(location);
   Require(length <= std::ssize(file.contents()) - offset, file.path(), " is truncated: it has ",
           file.contents().size(), " bytes, and the tensor is ", length, " from byte ", offset);
   return file.TensorAt(file.contents().substr(offset, length), type);

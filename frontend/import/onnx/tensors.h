@@ -1,7 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
+#include <string>
 
 #include "frit/ir/io/files.h"
 #include "onnx/onnx_pb.h"
@@ -11,18 +10,20 @@ namespace frit::onnx_import {
 // Reads the tensors of one model, whose elements may be in files beside it.
 class TensorReader {
  public:
-  explicit TensorReader(std::filesystem::path model) : model_(std::move(model)) {}
+  explicit TensorReader(MappedFile model) : model_(std::move(model)) {}
 
   Tensor Read(const onnx::TensorProto& proto);
   // A sparse tensor, with its zeros.
   Tensor Read(const onnx::SparseTensorProto& proto);
+  // Reads now the external data that `message` refers to at any depth, so that a later import has
+  // the weights that go with the model.
+  void OpenExternalData(const google::protobuf::Message& message);
 
  private:
   Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type);
-  const MappedFile& OpenBeside(const std::string& location);
+  const FileCopy& OpenBeside(const std::string& location);
 
-  std::filesystem::path model_;
-  std::map<std::string, MappedFile> files_;
+  MappedFile model_;
 };
 
 int DTypeCode(DType dtype);

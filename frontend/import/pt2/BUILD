@@ -40,7 +40,7 @@ frit_cc_library(
         "//ir",
         "//ir/io",
         "//ir/io:json",
-        "@libzip",
+        "//ir/io:zip",
     ],
 )
 

@@ -1,14 +1,10 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <string>
 #include <string_view>
 
-#include "frit/ir/io/files.h"
-
-struct zip;
-struct zip_source;
+#include "frit/ir/io/zip_file.h"
 
 namespace frit::pt2 {
 
@@ -25,21 +21,17 @@ class Archive {
   const std::string& model_name() const { return model_name_; }
 
   bool Has(std::string_view name) const { return entries_.contains(name); }
-  // Checks the entry's checksum.
+  // Both check the entry's checksum.
   std::string Read(std::string_view name) const;
-  // The whole entry as a list of elements. Unless it is compressed, they are mapped and not read.
+  // The whole entry as a list of elements. Unless it is compressed, they are not copied.
   Tensor Map(std::string_view name, DType dtype) const;
 
  private:
-  uint64_t IndexOf(std::string_view name) const;
-  void ReadStart(std::string_view name, void* to, uint64_t size) const;
+  int64_t IndexOf(std::string_view name) const;
   void CheckFormat();
 
-  MappedFile file_;
-  // `zip_` owns it.
-  zip_source* source_ = nullptr;
-  std::unique_ptr<zip, void (*)(zip*)> zip_;
-  std::map<std::string, uint64_t, std::less<>> entries_;
+  ZipFile zip_;
+  std::map<std::string, int64_t, std::less<>> entries_;
   std::string model_name_;
 };
 

@@ -19,7 +19,7 @@ struct StoredTensor {
   std::string Identity() const;
   // Whether the spans of storage that the two reach have anything in common.
   bool MayOverlap(const StoredTensor& other) const;
-  // Mapped from the file if it is dense and row-major there, and else copied.
+  // A view of the archive if it is dense and row-major there, and else copied.
   Tensor Load(const Archive& archive) const;
 };
 

@@ -7,15 +7,21 @@ frit_cc_library(
     srcs = [
         "extension/arrays.cc",
         "extension/building.cc",
+        "extension/files.cc",
     ],
     hdrs = [
         "extension/arrays.h",
         "extension/binding.h",
         "extension/building.h",
+        "extension/files.h",
     ],
     deps = [
         "//frontend:program",
         "//frontend/import:default_dtype",
+        "//ir/io",
+        "//ir/io:reading",
+        "//ir/io:tensor_files",
+        "//ir/process",
         "@dlpack",
         "@python_headers",
     ],

@@ -2,6 +2,7 @@
 
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <concepts>
@@ -13,6 +14,8 @@
 #include <vector>
 
 #include "frit/ir/error.h"
+#include "frit/ir/process/fork.h"
+#include "frit/ir/process/interruption.h"
 
 // Makes C++ functions callable from Python. The binding libraries need a stable ABI newer than
 // Python 3.11's.
@@ -148,11 +151,27 @@ inline void Reacquire(PyThreadState* thread) {
   }
 }
 
+// Whether a signal's handler raised an exception. Python runs them only on its main thread.
+inline bool HandleSignals(PyThreadState* thread) {
+  if (syscall(SYS_gettid) != getpid()) return false;
+  Reacquire(thread);
+  const bool has_raised = PyErr_CheckSignals() != 0;
+  PyEval_SaveThread();
+  return has_raised;
+}
+
+// Signals' handlers run meanwhile, and one that raises, as on Ctrl-C, stops `body`.
 template <typename Body>
 auto WithoutGil(Body body) {
   PyThreadState* const thread = PyEval_SaveThread();
-  auto result = Guard(body);
+  const auto should_stop = [thread] { return HandleSignals(thread); };
+  const Interruption interruption(should_stop);
+  auto result = [&] {
+    const DelayForks delay;
+    return Guard(body);
+  }();
   Reacquire(thread);
+  if (interruption.has_happened()) throw PythonError();
   return OrThrow(std::move(result));
 }
 

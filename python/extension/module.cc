@@ -14,8 +14,10 @@
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/io/safetensors.h"
+#include "frit/ir/io/tensor_files.h"
 #include "frit/ir/text/text.h"
 #include "frit/python/extension/building.h"
+#include "frit/python/extension/files.h"
 #include "frit/training/settings.h"
 #include "frit/training/trainer.h"
 
@@ -64,13 +66,6 @@ NamedTensors CopiesOf(const Strings& names, const Arrays& arrays) {
   return copies;
 }
 
-NamedTensors ReadTensors(const std::string& path) {
-  NamedTensors tensors = OrThrow(ReadSafetensors(path));
-  // A model keeps them, and the file may be written again.
-  for (auto& [name, tensor] : tensors) tensor = tensor.Clone();
-  return tensors;
-}
-
 Ports ListTensors(const NamedTensors& tensors) {
   std::vector<runtime::Port> ports;
   for (const auto& [name, tensor] : tensors) ports.push_back({name, tensor.type()});
@@ -85,8 +80,6 @@ void CopyTensorOut(const NamedTensors& tensors, const std::string& name, PyObjec
 }
 
 // Programs
-
-MappedFile OpenFile(const std::string& path) { return OrThrow(MappedFile::Open(path)); }
 
 std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file) {
   std::vector<std::tuple<std::string, bool>> inputs;
@@ -164,7 +157,7 @@ passes::OptimizeOptions PassesFrom(PyObject* options) {
 }
 
 std::shared_ptr<runtime::ThreadPool> PoolFrom(PyObject* options) {
-  // Never destroyed, since a forked child would wait for workers that it does not have.
+  // Never destroyed, so that the next model need not start the threads again.
   static auto* const pools = new std::set<std::shared_ptr<runtime::ThreadPool>>;
   const int64_t threads = std::min<int64_t>(Attribute<int64_t>(options, "threads"), INT_MAX);
   return *pools->insert(runtime::SharedThreadPool(static_cast<int>(threads))).first;
@@ -229,10 +222,41 @@ void Save(Program& program, PyObject* options, const std::string& path) {
 
 // Running
 
+struct Seat {
+  std::unique_ptr<runtime::Context> context;
+  // Zero, or the `ForkGeneration` of the process in which a call has it.
+  int taken_in = 0;
+};
+
 struct Runner {
   std::shared_ptr<const runtime::Executable> executable;
   // As many as have run at once. The GIL guards the list.
-  std::vector<std::shared_ptr<runtime::Context>> idle;
+  std::vector<std::shared_ptr<Seat>> seats;
+};
+
+// One call's use of a context. A forked child takes over those of the threads that it lacks, since
+// they hold the model's buffers.
+class BorrowedContext {
+ public:
+  explicit BorrowedContext(Runner& runner) {
+    const auto is_free = [](const auto& seat) { return seat->taken_in != ForkGeneration(); };
+    if (const auto found = std::ranges::find_if(runner.seats, is_free);
+        found != runner.seats.end()) {
+      seat_ = *found;
+    } else {
+      seat_ = std::make_shared<Seat>(
+          WithoutGil([&] { return OrThrow(runtime::Context::Create(runner.executable)); }));
+      runner.seats.push_back(seat_);
+    }
+    seat_->taken_in = ForkGeneration();
+  }
+  BorrowedContext(const BorrowedContext&) = delete;
+  ~BorrowedContext() { seat_->taken_in = 0; }
+
+  runtime::Context* operator->() const { return seat_->context.get(); }
+
+ private:
+  std::shared_ptr<Seat> seat_;
 };
 
 Runner CompileProgram(Program& program, PyObject* options) {
@@ -255,15 +279,6 @@ std::tuple<Ports, Ports, bool> Describe(const Runner& runner) {
           !executable.plan().states.empty()};
 }
 
-std::shared_ptr<runtime::Context> TakeContext(Runner& runner) {
-  if (runner.idle.empty()) {
-    return WithoutGil([&] { return OrThrow(runtime::Context::Create(runner.executable)); });
-  }
-  std::shared_ptr<runtime::Context> context = std::move(runner.idle.back());
-  runner.idle.pop_back();
-  return context;
-}
-
 Tensors InOrder(std::span<const runtime::Port> ports, const Arrays& arrays, const Ints& order) {
   Tensors tensors;
   tensors.reserve(order.size());
@@ -281,27 +296,23 @@ void Run(Runner& runner, const Arrays& inputs, const Ints& order,
   for (const runtime::Port& port : runner.executable->outputs()) {
     AddOutput(outputs.at(written.tensors.size()), port.type, written);
   }
-  std::shared_ptr<runtime::Context> context = TakeContext(runner);
+  const BorrowedContext context(runner);
   context->set_random_counter(random_counter);
-  absl::Status status;
-  WithoutGil([&] { status = context->Run(ordered, written.tensors); });
-  runner.idle.push_back(std::move(context));
-  OrThrow(status);
+  WithoutGil([&] { OrThrow(context->Run(ordered, written.tensors)); });
 }
 
-void DropState(Runner& runner) { runner.idle.clear(); }
+void DropState(Runner& runner) { runner.seats.clear(); }
 
 void MoveState(Runner& from, Runner& to) {
-  if (from.idle.empty()) return DropState(to);
-  const std::shared_ptr<runtime::Context> context = TakeContext(to);
-  runtime::Context& source = *from.idle.back();
+  if (from.seats.empty()) return DropState(to);
+  const BorrowedContext source(from);
+  const BorrowedContext context(to);
   WithoutGil([&] {
     for (const runtime::State& state : to.executable->plan().states) {
       const std::string& name = state.names[0];
-      OrThrow(context->SetParameter(name, OrThrow(source.GetParameter(name))));
+      OrThrow(context->SetParameter(name, OrThrow(source->GetParameter(name))));
     }
   });
-  to.idle.push_back(context);
 }
 
 // Training
@@ -370,6 +381,8 @@ void AddSettings(NamedTensors& checkpoint, const std::vector<Strings>& pairs) {
 }
 
 void WriteCheckpoint(const NamedTensors& checkpoint, const std::string& path) {
+  Require(!IsNamedForNumpy(path), "a checkpoint is a safetensors file, so it cannot be named ",
+          path);
   WithoutGil([&] {
     for (const auto& [name, tensor] : checkpoint) {
       Require(std::ranges::none_of(tensor.ToDoubles(), [](double x) { return std::isnan(x); }), "'",
@@ -393,7 +406,12 @@ PyObject* CreateModule() {
                                     Function<ReadTensors>("read_tensors"),
                                     Function<ListTensors>("list_tensors"),
                                     Function<CopyTensorOut>("copy_tensor_out"),
-                                    Function<OpenFile>("open_file"),
+                                    Function<PathsOfTensors>("paths_of_tensors"),
+                                    Function<ReadFile>("read_file"),
+                                    Function<SizeOf>("size_of"),
+                                    Function<PartOf>("part_of"),
+                                    Function<PathsOf>("paths_of"),
+                                    Function<ChecksumsOf>("checksums_of"),
                                     Function<DeclaredInputs>("declared_inputs"),
                                     Function<Load>("load"),
                                     Function<ReplaceWeights>("replace_weights"),

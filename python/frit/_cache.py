@@ -6,6 +6,7 @@ import threading
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
+from frit import _locks
 from frit._options import check_integer
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ class Cache(Generic[T]):
     def __init__(self, size: int) -> None:
         check_integer("cache_size", size, least=1)
         # Held while compiling, so that threads which miss together compile once.
-        self.lock = threading.RLock()
+        self.lock = _locks.open_after_fork(threading.RLock())
         self._size = size
         self._entries: collections.OrderedDict[Hashable, T] = collections.OrderedDict()
 

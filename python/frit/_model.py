@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy
 
-from frit import _arrays, _cache, _memory, _native, _source, _warnings
+from frit import _arrays, _cache, _files, _locks, _memory, _native, _source, _warnings
 from frit._native import Error
 from frit._options import Names, Options, check_integer, passes_for, split
 from frit._signature import Signature, Values
-from frit._source import ModelLike, OpenFile, Path, Source, Weights
+from frit._source import ModelLike, Path, Source, Weights
 
 # Keeps the counters of neighbouring seeds far apart.
 _SEED_STRIDE = 0x9E3779B97F4A7C15
@@ -43,7 +43,7 @@ class Model:
 
     def __init__(
         self,
-        origin: Source | tuple[_native.Runner, OpenFile],
+        origin: Source | _native.Runner,
         options: Options,
         cache_size: int = 1,
         fetches: bool = False,
@@ -58,18 +58,17 @@ class Model:
         self._compilations = [0]
         self._random_counter = itertools.count()
         # A model that changes its buffers runs one call at a time, and has them in one place.
-        self._state_lock = threading.Lock()
+        self._state_lock = _locks.open_after_fork(threading.Lock())
         self._state_holder: _Specialization | None = None
         self._fixed: _Specialization | None = None
         self._source: Source | None = None
         if isinstance(origin, Source):
-            self._source, self._signature, self._file = origin, origin.signature, origin.open_file
+            self._source, self._signature = origin, origin.signature
             if (program := origin.load_if_fixed()) is not None:
                 self._fixed = self._compile(program)
         else:
-            runner, self._file = origin
-            self._signature = Signature([name for name, _, _ in _native.describe(runner)[0]])
-            self._fixed = _Specialization(runner, self._signature, {})
+            self._signature = Signature([name for name, _, _ in _native.describe(origin)[0]])
+            self._fixed = _Specialization(origin, self._signature, {})
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -115,6 +114,7 @@ class Model:
             raise Error(f"the name must end in .fritx, and '{os.fsdecode(path)}' does not")
         if self._source is None:
             raise Error("the model came from a .fritx file: copy that")
+        _files.check_is_no_input(path, self._source.paths())
         if variant := self._variant_for(kwargs):
             return variant.save(path, *args, **kwargs)
         with self._cache.lock:
@@ -163,7 +163,6 @@ class Model:
             return self._cache.put(source.key(arrays), specialization)
 
     def _run(self, inputs: Values, writes_back: bool = False) -> tuple[_Specialization, list[Any]]:
-        self._file.check()
         arrays = _native.view(inputs, self._signature.names)
         chosen = self._fixed or self._specialize(inputs, arrays)
         for layout in self._signature.layouts:
@@ -253,4 +252,4 @@ def load(path: Path, *, threads: int = 0) -> Model:
     runner, warnings = _native.read_compiled(os.fsencode(path), options)
     for warning in warnings:
         _warnings.warn(warning)
-    return Model((runner, OpenFile(path)), options)
+    return Model(runner, options)

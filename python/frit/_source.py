@@ -7,12 +7,11 @@ import importlib
 import os
 import sys
 import tempfile
-import weakref
 import zipfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
-from frit import _arrays, _native, _warnings
+from frit import _arrays, _files, _native, _warnings
 from frit._native import Error
 from frit._pt2_signature import Pt2Signature
 from frit._signature import Signature, check_names
@@ -33,20 +32,6 @@ def is_compiled_file(model: Any) -> bool:
     return is_path(model) and os.fsdecode(model).lower().endswith(".fritx")
 
 
-class OpenFile:
-    """Notices when a file whose weights are mapped is written over. Replacing it does no harm."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = os.fsdecode(path)
-        self.descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self.descriptor)
-        self._written = os.fstat(self.descriptor).st_mtime_ns
-
-    def check(self) -> None:
-        if os.fstat(self.descriptor).st_mtime_ns != self._written:
-            raise Error(f"{self._path} was written over while a model used its weights")
-
-
 class Source:
     def __init__(
         self,
@@ -62,15 +47,17 @@ class Source:
         if is_compiled_file(model):
             raise Error(f"{os.fsdecode(model)} is compiled already: use frit.load")
         if is_path(model):
-            self._open(os.fsdecode(model))
+            self.file = _files.ModelFile(os.fsdecode(model))
         else:
-            self._open_exported_program(model)
+            self.file = _saved(model)
         self._fetch = fetch
         self._weights = None
+        self._weight_paths: list[bytes] = []
         if isinstance(weights, Mapping):
             self._weights = _arrays.copy_in(weights)
         elif weights is not None:
             self._weights = _native.read_tensors(os.fsencode(weights))
+            self._weight_paths = _files.paths_of_tensors(os.fsdecode(weights))
         self._warned: set[str] = set()
         # The positions of the inputs whose values are compiled in. An import may find more.
         self.by_value: tuple[int, ...] = ()
@@ -78,36 +65,17 @@ class Source:
         self.may_have_defaults = is_path(model) and os.fsdecode(model).lower().endswith(".onnx")
         self._further_inputs: tuple[str, ...] = ()
 
-    def _open(self, path: str) -> None:
-        # An importer may read other files beside it, after the working directory has changed.
-        self._path = path = os.path.abspath(path)
-        self._file = _native.open_file(os.fsencode(path))
-        self.open_file = OpenFile(path)
-
-    def _open_exported_program(self, program: Any) -> None:
-        torch = sys.modules.get("torch")
-        if torch is None or not isinstance(program, torch.export.ExportedProgram):
-            is_module = torch is not None and isinstance(program, torch.nn.Module)
-            advice = "; export it, or use torch.compile(model, backend='frit')" if is_module else ""
-            kind = type(program).__name__
-            raise TypeError(f"expected a path or an ExportedProgram, not {kind}{advice}")
-        # The open file outlives its folder, and is a copy that later training cannot change.
-        with tempfile.TemporaryDirectory(prefix="frit") as folder:
-            path = os.path.join(folder, "exported.pt2")
-            importlib.import_module("frit._torch.saving").save(program, path)
-            self._open(path)
-
     def _read_signature(self) -> Signature:
-        if not self._path.lower().endswith(".pt2"):
-            inputs = _native.declared_inputs(self._file)
+        path, contents = self.file.path, self.file.contents()
+        if not path.lower().endswith(".pt2"):
+            inputs = _native.declared_inputs(contents)
             return Signature([name for name, _ in inputs], any(symbolic for _, symbolic in inputs))
         try:
-            with open(self.open_file.descriptor, "rb", closefd=False) as file:
-                return Pt2Signature.read(file)
+            return Pt2Signature.read(_files.as_stream(contents))
         except (zipfile.BadZipFile, StopIteration, *_MALFORMED) as error:
             # The importer explains a bad file best.
-            _native.declared_inputs(self._file)
-            raise Error(f"{self._path}: cannot read the signature of forward: {error!r}") from None
+            _native.declared_inputs(contents)
+            raise Error(f"{path}: cannot read the signature of forward: {error!r}") from None
 
     def load(self, inputs: _native.Tensors | None = None) -> _native.Program:
         """With no inputs, a symbolic size keeps the value that the file suggests."""
@@ -122,10 +90,9 @@ class Source:
                     self._warned.add(warning)
                     _warnings.warn(warning)
 
-        self.open_file.check()
         try:
             program = _native.load(
-                self._file,
+                self.file.contents(),
                 inputs or _arrays.copy_in({}),
                 report,
                 self._default_dtype,
@@ -134,11 +101,18 @@ class Source:
         except Error as error:
             if not self.is_exported_program:
                 raise
-            raise type(error)(str(error).removeprefix(f"{self._path}: ")) from None
+            raise type(error)(str(error).removeprefix(f"{self.file.path}: ")) from None
         if self._weights is not None:
             _native.replace_weights(program, self._weights)
         _native.fetch(program, self._fetch)
+        if not self.signature.is_symbolic and not self.by_value:
+            # No call needs another import, so the file need not stay beside the packed weights.
+            self.file.release()
         return program
+
+    def paths(self) -> list[bytes]:
+        """Of the files that it was read from."""
+        return ([] if self.is_exported_program else self.file.paths()) + self._weight_paths
 
     def key(self, arrays: _native.Arrays) -> tuple[tuple[int, ...], bytes]:
         """Equal for inputs that one program serves."""
@@ -171,6 +145,20 @@ class Source:
                 return None
             raise
         return None if is_symbolic or self.by_value else program
+
+
+def _saved(program: Any) -> _files.ModelFile:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(program, torch.export.ExportedProgram):
+        is_module = torch is not None and isinstance(program, torch.nn.Module)
+        advice = "; export it, or use torch.compile(model, backend='frit')" if is_module else ""
+        kind = type(program).__name__
+        raise TypeError(f"expected a path or an ExportedProgram, not {kind}{advice}")
+    # It has no name, so it is never left behind, and later training cannot change it.
+    with tempfile.TemporaryFile() as file:
+        importlib.import_module("frit._torch.saving").save(program, file)
+        file.flush()
+        return _files.ModelFile("/exported.pt2", os.dup(file.fileno()))
 
 
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RuntimeError, OSError, EOFError)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from frit import _arrays, _cache, _memory, _native, _training_settings, _warnings
+from frit import _arrays, _cache, _files, _locks, _memory, _native, _training_settings, _warnings
 from frit._model import check_present
 from frit._native import Error
 from frit._options import Names, Options, check_number
@@ -100,9 +100,14 @@ class Trainer:
         self._options = options.with_passes(passes, enable_passes, disable_passes)
         _native.pipeline(self._options)
         self._cache: _cache.Cache[_Step] = _cache.Cache(cache_size)
-        self._lock = threading.Lock()
+        # Reentrant, since a signal's handler may save amid a step.
+        self._lock = _locks.open_after_fork(threading.RLock())
         # The step that holds the present weights. A module has none before its first batch.
         self._current: _Step | None = None
+        # What `save` may not replace. The checkpoint that was resumed is not among them.
+        self._input_paths: list[bytes] = []
+        if isinstance(weights, str | os.PathLike):
+            self._input_paths = _files.paths_of_tensors(os.fsdecode(weights))
         self._model: Source | TrainedModule
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(model, torch.nn.Module):
@@ -111,6 +116,7 @@ class Trainer:
             return
         self._model = source = Source(model, resume or weights, for_training=True)
         self._is_torch = source.is_exported_program
+        self._input_paths += [] if source.is_exported_program else source.file.paths()
         if source.is_exported_program:
             _warn_of_hooks(model)
         self._switch_to(self._compile(source, source.load()))
@@ -141,7 +147,6 @@ class Trainer:
             return self._step_module(source, source.batch(args, kwargs))
         batch = source.signature.flatten(args, kwargs)
         check_present(source.signature.names, batch)
-        source.open_file.check()
         arrays = _native.view(batch, source.signature.names)
         with self._lock:
             step = self._current if self._is_fixed else self._cache.get(source.key(arrays))
@@ -161,6 +166,7 @@ class Trainer:
 
     def save(self, path: Path) -> None:
         """Writes a checkpoint, whole or not at all, which `resume` and `weights` take."""
+        _files.check_is_no_input(path, self._input_paths)
         checkpoint = self._checkpoint()
         always = {"optimizer": self._settings.optimizer, "lr": self._lr}
         flags = _training_settings.as_flags(self._given | always)
@@ -178,8 +184,6 @@ class Trainer:
         return checkpoint
 
     def _checkpoint(self) -> _native.Tensors:
-        if isinstance(self._model, Source):
-            self._model.open_file.check()
         with self._lock:
             if self._current is not None:
                 return _native.checkpoint(self._current.trainer)

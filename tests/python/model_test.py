@@ -2,7 +2,6 @@
 
 import collections
 import threading
-import time
 import tracemalloc
 
 import frit
@@ -95,15 +94,6 @@ def test_errors_are_exceptions_that_name_the_cause(written, tmp_path):
         frit.compile(exported(torch.nonzero, torch.ones(3)))
     with pytest.raises(TypeError, match="export it"):
         frit.compile(torch.nn.ReLU())
-
-
-def test_a_file_that_is_written_over_is_noticed(tmp_path):
-    torch.export.save(exported(torch.nn.Linear(3, 3), torch.ones(3)), tmp_path / "m.pt2")
-    model = frit.compile(tmp_path / "m.pt2")
-    time.sleep(0.02)
-    torch.export.save(exported(torch.nn.Linear(3, 3), torch.ones(3)), tmp_path / "m.pt2")
-    with pytest.raises(frit.Error, match="written over"):
-        model(torch.ones(3))
 
 
 def test_the_models_own_structures_go_in_and_come_out():

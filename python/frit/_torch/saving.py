@@ -4,7 +4,7 @@ import collections
 import copy
 import dataclasses
 import functools
-from typing import Any
+from typing import IO, Any
 
 import torch
 from torch.utils import _pytree as pytree
@@ -43,7 +43,7 @@ def _saveable(spec: pytree.TreeSpec) -> pytree.TreeSpec:
     return spec
 
 
-def save(program: torch.export.ExportedProgram, path: str) -> None:
+def save(program: torch.export.ExportedProgram, file: IO[bytes]) -> None:
     top, *others = program.module_call_graph
     signature = dataclasses.replace(
         top.signature,
@@ -55,6 +55,6 @@ def save(program: torch.export.ExportedProgram, path: str) -> None:
     # Frit does not read them, and they may be large or have types that cannot be pickled.
     program._example_inputs = None
     try:
-        torch.export.save(program, path)
+        torch.export.save(program, file)
     except (RuntimeError, ValueError, TypeError) as error:
         raise UnsupportedError(f"torch.export.save cannot write the program: {error}") from error

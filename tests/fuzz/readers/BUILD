@@ -18,6 +18,7 @@ frit_cc_library(
         "//frontend/import/onnx",
         "//frontend/import/pt2",
         "//ir/io:json",
+        "//ir/io:tensor_files",
         "//tests/fuzz:dice",
         "@com_google_protobuf//:protobuf",
         "@libzip",

@@ -218,6 +218,7 @@ std::string MutatedCompiledFile(const std::string& bytes, Dice& dice) {
 
 std::string Mutated(std::string_view extension, std::string contents, Dice& dice) {
   if (contents.size() < 32 || dice.OneIn(10)) return MutatedBytes(std::move(contents));
+  if (extension == ".npy" || extension == ".npz") return MutatedBytes(std::move(contents));
   if (extension == ".frit") return MutatedText(std::move(contents), dice);
   if (extension == ".pt2") return MutatedArchive(contents, dice);
   if (extension == ".safetensors") return MutatedSafetensors(contents, dice);

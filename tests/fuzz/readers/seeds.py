@@ -71,10 +71,17 @@ def write_onnx(folder):
             onnx.save(model, folder / f"{case.name}.onnx")
 
 
+def write_numpy(npy, npz):
+    for code in ("?", "u1", ">i2", "<f4", ">f8"):
+        for number, array in enumerate([np.ones((), code), np.ones((2, 3), code, order="F")]):
+            stem = f"{array.dtype.name}_{number}"
+            np.save(npy / stem, array)
+            (np.savez_compressed if number else np.savez)(npz / stem, x=array, y=array)
+
+
 def main(root):
-    folders = {
-        kind: root / kind for kind in ("pt2", "onnx", "frit", "fritpb", "fritx", "safetensors")
-    }
+    kinds = ("pt2", "onnx", "frit", "fritpb", "fritx", "safetensors", "npy", "npz")
+    folders = {kind: root / kind for kind in kinds}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     for number, model in enumerate(exports(root)):
@@ -90,6 +97,7 @@ def main(root):
     linear = harness.export(torch.nn.Linear(5, 20), (torch.randn(3, 5),), root)
     harness.frit("compile", linear.path, f"--output={folders['fritx']}/packed.fritx")
     write_onnx(folders["onnx"])
+    write_numpy(folders["npy"], folders["npz"])
     for file in root.glob("*/*"):
         if file.stat().st_size > MOST_BYTES:
             file.unlink()

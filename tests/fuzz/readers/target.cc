@@ -9,7 +9,7 @@
 #include "frit/backends/fritx/loaded_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/ir/error.h"
-#include "frit/ir/io/safetensors.h"
+#include "frit/ir/io/tensor_files.h"
 #include "frit/tests/fuzz/readers/mutators.h"
 
 namespace {
@@ -20,7 +20,11 @@ const std::filesystem::path& File() {
 }
 
 absl::Status Read() {
-  if (File().extension() == ".safetensors") return frit::ReadSafetensors(File()).status();
+  for (const char* of_tensors : {".safetensors", ".npy", ".npz"}) {
+    if (File().extension() != of_tensors) continue;
+    const auto names = [] { return std::vector<std::string>{"x"}; };
+    return frit::Guard([&] { frit::ReadTensorFile(File(), names); });
+  }
   if (File().extension() != ".fritx") return frit::frontend::LoadProgram(File()).status();
   return frit::Guard([] { frit::fritx::LoadedFile(File()).UnpackAll(); });
 }

@@ -12,7 +12,7 @@ import numpy
 
 from frit import _arrays, _cache, _files, _locks, _memory, _native, _source, _warnings
 from frit._native import Error
-from frit._options import Names, Options, check_integer, passes_for, split
+from frit._options import Names, Options, check_integer, check_path, passes_for, split
 from frit._signature import Signature, Values
 from frit._source import ModelLike, Path, Source, Weights
 
@@ -240,6 +240,7 @@ def compile(
     options = options.with_passes(passes, enabled, disable_passes)
     # A wrong target or pass should not wait for the first call.
     _native.pipeline(options)
+    check_path("weights", weights, (Mapping,))
     fetch = split(fetch, "fetch")
     return Model(Source(model, weights, fetch), options, cache_size, bool(fetch))
 

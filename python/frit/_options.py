@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -51,6 +52,12 @@ def split(names: Names, option: str = "names") -> tuple[str, ...]:
     if isinstance(names, Mapping) or not all(isinstance(item, str) for item in items):
         raise TypeError(f"{option} must be a str or a list of them, not {names!r}")
     return items
+
+
+def check_path(name: str, value: Any, others: tuple[type, ...] = ()) -> None:
+    if value is not None and not isinstance(value, (str, bytes, os.PathLike, *others)):
+        wanted = "a path or a dict" if others else "a path"
+        raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
 
 
 def check_flag(name: str, value: Any) -> bool:

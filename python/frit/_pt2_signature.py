@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import functools
 import json
 import math
+import sys
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
@@ -20,6 +22,7 @@ _SEQUENCES = {
     "builtins.list": list,
     "collections.deque": collections.deque,
 }
+_RETURN_TYPES = "torch.return_types."
 _ABSENT = object()
 _FLOAT_CODES = (6, 7, 8, 13)
 
@@ -63,6 +66,8 @@ class Tree:
 
     def _builder(self) -> Callable[[list[Any]], Any]:
         keys = self.keys
+        if (self.type or "").startswith(_RETURN_TYPES):
+            return functools.partial(_return_type, self.type.removeprefix(_RETURN_TYPES))
         if keys is None:
             return _SEQUENCES.get(self.type, tuple)
         if self.type == "collections.namedtuple":
@@ -99,6 +104,12 @@ class Tree:
         if self.type is None:
             return next(leaves)
         return self.build([child.unflatten(leaves) for child in self.children])
+
+
+def _return_type(name: str, items: list[Any]) -> Any:
+    """Such as the result of `topk`, whose fields only PyTorch knows."""
+    torch = sys.modules.get("torch")
+    return (getattr(torch.return_types, name, tuple) if torch else tuple)(items)
 
 
 def _case(union: Json) -> tuple[str, Json]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from frit import _arrays, _cache, _files, _locks, _memory, _native, _training_settings, _warnings
 from frit._model import check_present
 from frit._native import Error
-from frit._options import Names, Options, check_number
+from frit._options import Names, Options, check_number, check_path
 from frit._signature import Signature, Values
 from frit._source import ModelLike, Path, Source, Weights
 
@@ -90,6 +90,8 @@ class Trainer:
                 "seed": seed,
             }
         )
+        check_path("weights", weights, (Mapping,))
+        check_path("resume", resume)
         if weights is not None and resume is not None:
             raise Error("a checkpoint holds the weights, so weights cannot go with resume")
         # The checkpoint, until there is a step to take it.

@@ -216,11 +216,17 @@ def test_an_exported_program_warns_of_what_it_lost(make, has_grad, sign):
         frit.Trainer(program, "interpreter")
 
 
+def test_a_strict_export_warns_too():
+    program = torch.export.export(Net(MIDDLES["straight through"]), batch(), strict=True)
+    with pytest.warns(UserWarning, match="custom autograd.Function"):
+        frit.Trainer(program, "interpreter")
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_healthy_exported_program_gets_no_warning(strict):
     class Derived(Net):
         def forward(self, x, y):
-            return super().forward(x, y) + self.first.forward(x).mean()
+            return super().forward(x, y) + self.last.forward(self.mean).mean()
 
     program = torch.export.export(Derived(has_a_target), batch(), strict=strict)
     with warnings.catch_warnings(record=True) as caught:

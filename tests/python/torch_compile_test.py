@@ -138,6 +138,7 @@ def test_an_unsupported_op_runs_in_pytorch_and_the_rest_does_not():
 
 
 @pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_shapes_that_depend_on_data_and_complex_numbers_fall_back():
     def function(x):
         return (x[x > 0] * 2).sum() + torch.fft.rfft(x + 1).abs().sum()

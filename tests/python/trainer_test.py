@@ -92,7 +92,7 @@ def test_a_checkpoints_settings_hold_unless_others_are_given(setting, tmp_path, 
         *[("lr", value) for value in ({"w": 1}, "1e-3", -1, float("nan"), torch.ones(2))],
         *[("weight_decay", [0.1]), ("betas", 0.9), ("betas", (0.9, 1)), ("eps", "small")],
         *[("accumulate", 1.5), ("clip_norm", 0), ("seed", "1"), ("freeze", [1]), ("threads", 1.5)],
-        *[("allow_tf32", "no"), ("cache_size", None), ("no_decay", 3)],
+        *[("allow_tf32", "no"), ("cache_size", None), ("no_decay", 3), ("resume", True)],
     ],
 )
 def test_a_bad_option_is_named_at_once(name, value):

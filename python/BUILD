@@ -39,6 +39,7 @@ frit_cc_binary(
         "//backends:compiled_file",
         "//frontend/import:load",
         "//ir/io",
+        "//ir/io:reading",
         "//ir/text",
         "//tools:components",
         "//training",

@@ -13,6 +13,7 @@
 #include "frit/backends/compiled_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
+#include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/safetensors.h"
 #include "frit/ir/io/tensor_files.h"
 #include "frit/ir/text/text.h"
@@ -79,7 +80,23 @@ void CopyTensorOut(const NamedTensors& tensors, const std::string& name, PyObjec
   std::memcpy(output.tensors[0].data(), tensor.data(), tensor.num_bytes());
 }
 
+void AddTensor(NamedTensors& tensors, const std::string& name, const std::string& dtype,
+               const Ints& shape, const std::string& elements) {
+  const Tensor tensor({ParseDType(dtype).value(), shape});
+  Require(tensor.num_bytes() == std::ssize(elements), "'", name, "' has the wrong size");
+  std::ranges::copy(elements, reinterpret_cast<char*>(tensor.data()));
+  tensors[name] = tensor;
+}
+
 // Programs
+
+std::vector<Bytes> ContentsOf(const MappedFile& file) {
+  std::vector<Bytes> contents;
+  for (const FileCopy* copy : file.copy().WithCompanions()) {
+    contents.push_back({std::string(copy->contents())});
+  }
+  return contents;
+}
 
 std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file) {
   std::vector<std::tuple<std::string, bool>> inputs;
@@ -303,17 +320,28 @@ void Run(Runner& runner, const Arrays& inputs, const Ints& order,
 
 void DropState(Runner& runner) { runner.seats.clear(); }
 
-void MoveState(Runner& from, Runner& to) {
-  if (from.seats.empty()) return DropState(to);
-  const BorrowedContext source(from);
-  const BorrowedContext context(to);
+NamedTensors GetState(Runner& runner) {
+  const BorrowedContext context(runner);
+  return WithoutGil([&] {
+    NamedTensors tensors;
+    for (const runtime::State& state : runner.executable->plan().states) {
+      tensors[state.names[0]] = OrThrow(context->GetParameter(state.names[0]));
+    }
+    return tensors;
+  });
+}
+
+void SetState(Runner& runner, const NamedTensors& tensors) {
+  const BorrowedContext context(runner);
   WithoutGil([&] {
-    for (const runtime::State& state : to.executable->plan().states) {
-      const std::string& name = state.names[0];
-      OrThrow(context->SetParameter(name, OrThrow(source->GetParameter(name))));
+    for (const runtime::State& state : runner.executable->plan().states) {
+      const auto found = tensors.find(state.names[0]);
+      if (found != tensors.end()) OrThrow(context->SetParameter(found->first, found->second));
     }
   });
 }
+
+Runner ShareExecutable(const Runner& runner) { return {runner.executable}; }
 
 // Training
 
@@ -437,7 +465,11 @@ PyObject* CreateModule() {
                                     Function<Describe>("describe"),
                                     Function<Run>("run"),
                                     Function<DropState>("drop_state"),
-                                    Function<MoveState>("move_state"),
+                                    Function<GetState>("get_state"),
+                                    Function<SetState>("set_state"),
+                                    Function<ShareExecutable>("share_executable"),
+                                    Function<AddTensor>("add_tensor"),
+                                    Function<ContentsOf>("contents_of"),
                                     Function<NewTrainer>("new_trainer"),
                                     Function<TrainerInputs>("trainer_inputs"),
                                     Function<Step>("step"),

@@ -21,7 +21,7 @@ class Cache(Generic[T]):
         check_integer("cache_size", size, least=1)
         # Held while compiling, so that threads which miss together compile once.
         self.lock = _locks.open_after_fork(threading.RLock())
-        self._size = size
+        self.size = size
         self._entries: collections.OrderedDict[Hashable, T] = collections.OrderedDict()
 
     def get(self, key: Hashable) -> T | None:
@@ -33,9 +33,12 @@ class Cache(Generic[T]):
 
     def put(self, key: Hashable, entry: T) -> T:
         self._entries[key] = entry
-        if len(self._entries) > self._size:
+        if len(self._entries) > self.size:
             self._entries.popitem(last=False)
         return entry
+
+    def items(self) -> list[tuple[Hashable, T]]:
+        return list(self._entries.copy().items())
 
     def clear(self) -> None:
         self._entries.clear()

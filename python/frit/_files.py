@@ -25,7 +25,7 @@ class ModelFile:
         """With a descriptor, which it takes, `path` is only a name."""
         # An importer may read other files beside it, after the working directory has changed.
         self.path = absolute(path)
-        self._descriptor = _open(self.path) if descriptor is None else descriptor
+        self._descriptor = open_for_reading(self.path) if descriptor is None else descriptor
         weakref.finalize(self, os.close, self._descriptor)
         self._contents: _native.File | None = self._read()
         # These are set by `release`.
@@ -72,7 +72,7 @@ def paths_of_tensors(path: str) -> list[bytes]:
     return _native.paths_of_tensors(os.fsencode(absolute(path)))
 
 
-def _open(path: str) -> int:
+def open_for_reading(path: str) -> int:
     try:
         # Without O_NONBLOCK, opening a pipe waits for a writer.
         return os.open(path, os.O_RDONLY | os.O_NONBLOCK)

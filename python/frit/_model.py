@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import os
 import threading
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy
 
-from frit import _arrays, _cache, _files, _locks, _memory, _native, _source, _warnings
+from frit import _arrays, _cache, _files, _locks, _memory, _native, _pickling, _source, _warnings
 from frit._native import Error
 from frit._options import Names, Options, check_integer, check_path, passes_for, split
 from frit._signature import Signature, Values
@@ -31,6 +32,11 @@ class _Specialization:
         self.changed_inputs = changed_inputs
         self._allocators: dict[bool, list[Callable[[], Any]]] = {}
 
+    def with_own_state(self) -> _Specialization:
+        twin = copy.copy(self)
+        twin.runner = _native.share_executable(self.runner)
+        return twin
+
     def allocate_outputs(self, is_torch: bool) -> list[Any]:
         if (allocators := self._allocators.get(is_torch)) is None:
             allocators = [_arrays.allocator(d, shape, is_torch) for _, d, shape in self._outputs]
@@ -43,7 +49,7 @@ class Model:
 
     def __init__(
         self,
-        origin: Source | _native.Runner,
+        origin: Source | tuple[_native.Runner, _pickling.CompiledFile],
         options: Options,
         cache_size: int = 1,
         fetches: bool = False,
@@ -51,7 +57,6 @@ class Model:
         self._options = options
         self._fetches = fetches
         self._cache: _cache.Cache[_Specialization] = _cache.Cache(cache_size)
-        self._cache_size = cache_size
         # One for each set of an ONNX model's defaults that calls replace.
         self._variants: _cache.Cache[Model] = _cache.Cache(cache_size)
         # In a list, which the variants share.
@@ -60,6 +65,8 @@ class Model:
         # A model that changes its buffers runs one call at a time, and has them in one place.
         self._state_lock = _locks.open_after_fork(threading.Lock())
         self._state_holder: _Specialization | None = None
+        # The buffers that a copy starts from, until it has a holder.
+        self._copied_state: _native.Tensors | None = None
         self._fixed: _Specialization | None = None
         self._source: Source | None = None
         if isinstance(origin, Source):
@@ -67,8 +74,31 @@ class Model:
             if (program := origin.load_if_fixed()) is not None:
                 self._fixed = self._compile(program)
         else:
-            self._signature = Signature([name for name, _, _ in _native.describe(origin)[0]])
-            self._fixed = _Specialization(origin, self._signature, {})
+            runner, self._compiled_file = origin
+            self._signature = Signature([name for name, _, _ in _native.describe(runner)[0]])
+            self._fixed = _Specialization(runner, self._signature, {})
+
+    def __copy__(self) -> Model:
+        """It shares the code and the weights, and has its own buffers and random numbers."""
+        twin = object.__new__(Model)
+        vars(twin).update(vars(self))
+        twin._fixed = self._fixed and self._fixed.with_own_state()
+        twin._variants, twin._compilations = _cache.Cache(self._cache.size), [self.compilations]
+        twin._cache = _cache.Cache(self._cache.size)
+        for key, specialization in self._cache.items():
+            twin._cache.put(key, specialization.with_own_state())
+        twin._state_lock = _locks.open_after_fork(threading.Lock())
+        twin._go_on_from(*self._progress())
+        return twin
+
+    def __deepcopy__(self, _memo: object) -> Model:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state, draws = self._progress()
+        origin = self._source or self._compiled_file.pack()
+        settings = (self._options, self._cache.size, self._fetches)
+        return _unpickle, (origin, settings, state and _pickling.pack_tensors(state), draws)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -106,7 +136,7 @@ class Model:
     def reset(self) -> None:
         """Gives the buffers that the model changes their first values again."""
         with self._state_lock:
-            self._state_holder = None
+            self._state_holder = self._copied_state = None
 
     def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
         """Writes a .fritx file. A model with symbolic sizes needs the arguments of one call."""
@@ -138,11 +168,22 @@ class Model:
         with self._variants.lock:
             if (variant := self._variants.get(names)) is None:
                 source = source.also_taking(names)
-                variant = Model(source, self._options, self._cache_size, self._fetches)
+                variant = Model(source, self._options, self._cache.size, self._fetches)
                 variant._compilations = self._compilations
                 self._variants.put(names, variant)
         variant._random_counter = self._random_counter
         return variant
+
+    def _progress(self) -> tuple[_native.Tensors | None, int]:
+        with self._state_lock:
+            holder = self._state_holder
+            state = _native.get_state(holder.runner) if holder else self._copied_state
+        # A count tells its value in no other way without moving on.
+        return state, int(repr(self._random_counter).removeprefix("count(").removesuffix(")"))
+
+    def _go_on_from(self, state: _native.Tensors | None, draws: int) -> None:
+        self._state_holder, self._copied_state = None, state
+        self._random_counter = itertools.count(draws)
 
     def _compile(self, program: _native.Program) -> _Specialization:
         changed_inputs = self._signature.changed_inputs(program)
@@ -186,9 +227,26 @@ class Model:
     def _move_state_to(self, specialization: _Specialization) -> None:
         if self._state_holder is None:
             _native.drop_state(specialization.runner)
+            if self._copied_state is not None:
+                _native.set_state(specialization.runner, self._copied_state)
         elif self._state_holder is not specialization:
-            _native.move_state(self._state_holder.runner, specialization.runner)
-        self._state_holder = specialization
+            _native.set_state(specialization.runner, _native.get_state(self._state_holder.runner))
+        self._state_holder, self._copied_state = specialization, None
+
+
+def _unpickle(
+    origin: Source | _pickling.Files,
+    settings: tuple[Options, int, bool],
+    state: _pickling.Tensors | None,
+    draws: int,
+) -> Model:
+    if isinstance(origin, Source):
+        model = Model(origin, *settings)
+    else:
+        with _pickling.written(origin) as path:
+            model = load(path, threads=settings[0].threads)
+    model._go_on_from(None if state is None else _pickling.unpack_tensors(state), draws)
+    return model
 
 
 def check_present(names: Sequence[str], inputs: Values) -> None:
@@ -250,7 +308,8 @@ def load(path: Path, *, threads: int = 0) -> Model:
     if not _source.is_compiled_file(path):
         raise Error(f"'{os.fsdecode(path)}' is not named .fritx: use frit.compile")
     options = Options(threads=threads)
+    file = _pickling.CompiledFile(os.fsdecode(path))
     runner, warnings = _native.read_compiled(os.fsencode(path), options)
     for warning in warnings:
         _warnings.warn(warning)
-    return Model(runner, options)
+    return Model((runner, file), options)

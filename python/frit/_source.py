@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
-from frit import _arrays, _files, _native, _warnings
+from frit import _arrays, _files, _native, _pickling, _warnings
 from frit._native import Error
 from frit._pt2_signature import Pt2Signature
 from frit._signature import Signature, check_names
@@ -64,6 +64,24 @@ class Source:
         self.signature = self._read_signature()
         self.may_have_defaults = is_path(model) and os.fsdecode(model).lower().endswith(".onnx")
         self._further_inputs: tuple[str, ...] = ()
+
+    def __copy__(self) -> Source:
+        """It shares the file, which `__getstate__` would copy."""
+        other = object.__new__(Source)
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        weights = self._weights and _pickling.pack_tensors(self._weights)
+        packed = {"file": _pickling.pack_file(self.file), "_weights": weights, "signature": None}
+        return vars(self) | packed
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.file = _pickling.unpack_file(state["file"])
+        if state["_weights"] is not None:
+            self._weights = _pickling.unpack_tensors(state["_weights"])
+        self.signature = self._read_signature()
 
     def _read_signature(self) -> Signature:
         path, contents = self.file.path, self.file.contents()

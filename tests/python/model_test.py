@@ -1,6 +1,8 @@
 """frit.compile, frit.load, and the views of the compiler."""
 
 import collections
+import copy
+import pickle
 import threading
 import tracemalloc
 
@@ -195,6 +197,53 @@ def test_a_saved_model_loads(tmp_path):
     linear, x = torch.nn.Linear(4, 3), torch.randn(5, 4)
     frit.compile(exported(linear, x, dynamic=True)).save(tmp_path / "m.fritx", x)
     torch.testing.assert_close(frit.load(tmp_path / "m.fritx")(x), linear(x))
+
+
+def pickled(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickled])
+@pytest.mark.parametrize("kind", ["fixed", "dynamic", "compiled"])
+def test_a_copy_goes_on_by_itself(duplicate, kind, tmp_path):
+    class Noisy(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros((), dtype=torch.bfloat16))
+            self.register_buffer("step", torch.zeros(()))
+
+        def forward(self, x):
+            return self.total.add_(self.step) + 0, torch.rand_like(x)
+
+    x, path = torch.ones(3), tmp_path / "m.pt2"
+    torch.export.save(exported(Noisy(), x, dynamic=kind == "dynamic"), path)
+    model = frit.compile(path, weights={"step": torch.tensor(2.0)})
+    if kind == "compiled":
+        model.save(path := tmp_path / "m.fritx")
+        model = frit.load(path)
+    path.unlink()
+    model(x)
+    twin = duplicate(duplicate(model))
+    for total in (4, 6):
+        torch.testing.assert_close(results := twin(x), model(x), rtol=0, atol=0)
+        assert results[0] == total
+    twin.reset()
+    assert (twin(x)[0], model(x)[0]) == (2, 8)
+
+
+def test_a_pickle_holds_external_data(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    ports = (
+        [onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, ["n", 3])] for n in "xy"
+    )
+    weight = onnx.numpy_helper.from_array(np.arange(3, dtype=np.float32), "w")
+    add = onnx.helper.make_node("Add", ["x", "w"], ["y"])
+    proto = onnx.helper.make_model(onnx.helper.make_graph([add], "g", *ports, [weight]))
+    options = {"save_as_external_data": True, "location": "w.bin", "size_threshold": 0}
+    onnx.save(proto, tmp_path / "m.onnx", **options)
+    packed = pickle.dumps(frit.compile(tmp_path / "m.onnx"))
+    (tmp_path / "w.bin").unlink()
+    assert pickled(pickle.loads(packed))(np.ones((1, 3), np.float32)).tolist() == [[1, 2, 3]]
 
 
 def test_bf16_rounds_the_products():

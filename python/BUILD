@@ -43,7 +43,6 @@ frit_cc_binary(
         "//ir/text",
         "//tools:components",
         "//training",
-        "@com_google_absl//absl/crc:crc32c",
     ],
 )
 

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <set>
 
-#include "absl/crc/crc32c.h"
+#include "absl/hash/hash.h"
 #include "frit/backends/compiled_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
@@ -180,16 +180,16 @@ std::shared_ptr<runtime::ThreadPool> PoolFrom(PyObject* options) {
   return *pools->insert(runtime::SharedThreadPool(static_cast<int>(threads))).first;
 }
 
-// A checksum of each megabyte of the one array.
+// A hash of each megabyte of the one array, which holds within this process.
 Bytes Checksums(const Arrays& arrays, PyObject* options) {
   constexpr int64_t kChunk = 1 << 20;
   const Tensor& tensor = arrays.tensors.at(0);
   const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.num_bytes());
-  std::vector<absl::crc32c_t> sums(CeilDiv(tensor.num_bytes(), kChunk));
+  std::vector<size_t> sums(CeilDiv(tensor.num_bytes(), kChunk));
   const std::shared_ptr<runtime::ThreadPool> pool = PoolFrom(options);
   WithoutGil([&] {
     pool->ParallelFor(static_cast<int>(sums.size()), [&](int index) {
-      sums[index] = absl::ComputeCrc32c(bytes.substr(index * kChunk, kChunk));
+      sums[index] = absl::HashOf(bytes.substr(index * kChunk, kChunk));
     });
   });
   return {std::string(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(sums[0]))};

@@ -33,6 +33,8 @@ def _place_of(value: Any, position: int) -> _Place | None:
         width = value.element_size()
         # data_ptr() would count as a write to a frozen weight.
         address = torch._C._data_address(value) + value.storage_offset() * width
+        if value.is_contiguous() and (size := value.nbytes):
+            return _Place(address, address + size, position, (size // width,), (width,), width)
         strides = [stride * width for stride in value.stride()]
     elif hasattr(value, "__dlpack__"):
         try:

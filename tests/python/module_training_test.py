@@ -177,6 +177,13 @@ def test_a_transformer_with_tied_weights_and_one_tensor_for_two_inputs():
         follow_eager(Language(MIDDLES[name]), [(ids, ids), (ids, ids.flip(1))])
 
 
+@pytest.mark.filterwarnings("ignore:.*_flat_weights")
+def test_a_recurrent_layer_before_a_custom_function():
+    net = Net(lambda net, h: Reversed.apply(net.recurrent(h[:2])[0], 1).sum(0) + h)
+    net.recurrent = nn.LSTM(6, 6)
+    follow_eager(net, [batch()])
+
+
 def test_a_module_resumes(tmp_path):
     net, example, path = Net(MIDDLES["reversal"]), batch(), tmp_path / "checkpoint.safetensors"
     trainer = frit.Trainer(net, lr=0.1)

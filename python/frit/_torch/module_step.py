@@ -4,9 +4,10 @@
 step, and is right unless the module has a backward pass of its own. Then PyTorch traces both.
 """
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -71,13 +72,23 @@ def _gradients(parameters: Mapping[str, Tensor], loss: Tensor) -> Tensors:
     return {name: x.grad for name, x in parameters.items() if x.grad is not None}
 
 
+@contextlib.contextmanager
+def _without_onednn() -> Iterator[None]:
+    """Its LSTM has a backward op that cannot be traced."""
+    was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
+
+
 class _Exportable(torch.nn.Module):
     """Has the module's tensors under the same names, and returns only the loss."""
 
     def __init__(self, module: torch.nn.Module, loss: Loss) -> None:
         super().__init__()
         for table in ("_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"):
-            vars(self)[table] = vars(module)[table]
+            setattr(self, table, getattr(module, table))
         self._frit_loss = loss
 
     def forward(self, **batch: Tensor) -> Tensor:
@@ -162,7 +173,7 @@ class StepExporter:
             tracing_mode="fake",
             _allow_non_fake_inputs=True,
         )
-        with restoring(module), enable_python_dispatcher():
+        with restoring(module), enable_python_dispatcher(), _without_onednn():
             stand_ins = {n: x.detach().requires_grad_(x.requires_grad) for n, x in own.items()}
             both = trace(stand_ins, copies_of(self._batch))
 

@@ -43,7 +43,7 @@ class Batch:
 
     def loss(self, module: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
         args, kwargs = self._with(list(tensors.values()))
-        loss, *_ = *pytree.tree_leaves(module(*args, **kwargs)), None
+        loss: Any = next(iter(pytree.tree_leaves(module(*args, **kwargs))), None)
         if not (torch.is_tensor(loss) and loss.is_floating_point() and loss.numel() == 1):
             found = f"{loss.dtype} {list(loss.shape)}" if torch.is_tensor(loss) else repr(loss)
             raise Error(f"the module's first output must be its loss: one float, not {found}")

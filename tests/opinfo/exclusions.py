@@ -32,6 +32,10 @@ def _has_huge_f16(_, edge: str, tensors: Tensors) -> bool:
     return edge == "huge" and tensors[0].dtype == torch.float16
 
 
+def _has_f16_gradient(_, __, tensors: Tensors) -> bool:
+    return tensors[0].requires_grad and tensors[0].dtype == torch.float16
+
+
 def _has_gradient(_, __, tensors: Tensors) -> bool:
     return tensors[0].requires_grad
 
@@ -40,10 +44,11 @@ def _has_gradient(_, __, tensors: Tensors) -> bool:
 _EXCLUSIONS = [
     ("its memory is not initialised", "(new_)?empty.*", _always),
     ("PyTorch leaves the order of ties open", "topk|(arg|m)?sort", _has_open_ties),
-    ("a zero times an infinity makes the result itself NaN", "(masked.)?cumprod", _at("masked")),
+    ("a zero times an infinity makes the result itself NaN", "(masked.)?(cum)?prod", _at("masked")),
     ("PyTorch's gradient cancels to 0", ".*sinc.*", _at("tiny")),
     ("two elements normalise to constants, with no gradient", ".*batch_norm.*", _has_huge_pairs),
     ("Frit rounds the gradient for each tap in depth", ".*conv.*3d", _has_huge_f16),
+    ("PyTorch's terms overflow and sum to NaN, not to an infinity", "pow", _has_f16_gradient),
     ("the boundaries must be sorted", "bucketize|searchsorted", _at("ties", "masked")),
     ("PyTorch gives overwritten elements a gradient", "as_strided_scatter", _has_gradient),
     ("PyTorch's kernels differ on a NaN under a norm", ".*[cp]dist", _at("masked")),

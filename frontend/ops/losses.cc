@@ -115,8 +115,9 @@ ClassLosses NegativeLogLikelihoods(const Op& op, Value log_p, double smoothing =
   target = Reshape(target, shape);
   const Value counts = NotEqual(target, op["ignore_index"].integer());
   const Value classes = Select(counts, target, 0);
-  const Value weight =
-      op["weight"].value() ? Gather(op["weight"].value(), {classes}, {0}) : Value();
+  // An ignored target must not read the first class's weight, which may be infinite.
+  Value weight = op["weight"].value();
+  if (weight) weight = Select(counts, Gather(weight, {classes}, {0}), 0);
   Value picked = Weighted(
       Reshape(Call(op.module(), "pick", {log_p, Unsqueeze(classes, axis), axis}), shape), weight);
   if (smoothing != 0) {

@@ -27,6 +27,7 @@ _TENSORS = {
     "i32": torch.tensor([1, 3], dtype=torch.int32),
     "mask": torch.tensor([True, False]),
     "first": torch.tensor([0]),
+    "first_infinite": torch.tensor([math.inf, 1, 2]),
     "many": torch.tensor(500),
     "picks": torch.tensor([3, 0, 1, 3, 2]),
     "offsets": torch.tensor([0, 3, 3]),
@@ -86,8 +87,9 @@ VALUES = [
     "i8.clamp(-128, 127)",
 ]
 
-# Frit lacks the backward ops that torch.compile traces for these.
+# The backward pass that torch.compile traces has ops that Frit lacks, or for the first gives NaN.
 NOT_FOR_COMPILE = [
+    "F.nll_loss(x, picks[:4] % 3, first_infinite, ignore_index=0)",
     "x.index_fill(0, picks, one)",
     *(f"torch.cdist(x, y.clamp(min=-9), {p})" for p in (3, 0.5, "inf")),
     "F.pdist(x.clamp(min=-9), 3)",

@@ -36,8 +36,8 @@ def _has_f16_gradient(_, __, tensors: Tensors) -> bool:
     return tensors[0].requires_grad and tensors[0].dtype == torch.float16
 
 
-def _has_infinite_weight(sample: Sample, edge: str, _) -> bool:
-    return edge == "masked" and sample.given.kwargs.get("weight") is not None
+def _has_zero_or_infinite_weights(sample: Sample, edge: str, _) -> bool:
+    return edge in ("masked", "zeros", "ties") and sample.given.kwargs.get("weight") is not None
 
 
 def _has_gradient(_, __, tensors: Tensors) -> bool:
@@ -54,9 +54,9 @@ _EXCLUSIONS = [
     ("Frit rounds the gradient for each tap in depth", ".*conv.*3d", _has_huge_f16),
     ("PyTorch's terms overflow and sum to NaN, not to an infinity", "pow", _has_f16_gradient),
     (
-        "PyTorch's traced backward pass multiplies an infinite class weight by 0",
+        "PyTorch traces a backward pass that is NaN if the total weight is 0 or a weight infinite",
         ".*(nll_loss|cross_entropy)",
-        _has_infinite_weight,
+        _has_zero_or_infinite_weights,
     ),
     ("the boundaries must be sorted", "bucketize|searchsorted", _at("ties", "masked")),
     ("PyTorch gives overwritten elements a gradient", "as_strided_scatter", _has_gradient),

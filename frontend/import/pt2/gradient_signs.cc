@@ -25,7 +25,7 @@ bool IsInsideFunction(const Json& node) {
   for (const std::string_view frame : frames) {
     const auto [place, source] = std::pair<std::string_view, std::string_view>(
         absl::StrSplit(frame, absl::MaxSplits('\n', 1)));
-    if (absl::StrContains(callers_source, ".apply(")) return true;
+    if (absl::StrContains(source, ".apply(")) return true;
     if (place.ends_with(", in forward") && !absl::StrContains(place, "torch/_dynamo/")) {
       unexplained += !absl::StrContains(callers_source, ".forward(");
     }

@@ -82,7 +82,7 @@ class FileCopy::Pages {
     const int64_t first = (bytes.data() - pages->data_) / kBlock;
     const int64_t end = CeilDiv(bytes.data() + bytes.size() - pages->data_, kBlock);
     for (int64_t block = first; block < end; ++block) ++pages->holds_[block];
-    return {bytes.data(), [pages, first, end](const void*) { pages->Release(first, end); }};
+    return {pages->data_, [pages, first, end](const void*) { pages->Release(first, end); }};
   }
 
  private:

@@ -1,9 +1,12 @@
 """frit.Trainer on models whose backward pass is not what their ops imply."""
 
 import copy
+import random
+import types
 import warnings
 
 import frit
+import numpy
 import pytest
 import torch
 from torch import nn
@@ -134,6 +137,43 @@ def test_attributes_and_shapes_may_change_between_steps():
     net = Net(lambda net, h: Reversed.apply(h, net.scale))
     changes = iter([lambda: setattr(net, "scale", 0.25), net.eval, lambda: None, lambda: None])
     follow_eager(net, [batch(size) for size in (5, 5, 5, 7)], lambda: next(changes)())
+
+
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.activation = nn.Parameter(torch.ones(())), nn.Identity()
+        self.config, self.absent = types.SimpleNamespace(scales={"first": [1.0]}), None
+        self.number, self.tensor = numpy.float32(1), torch.ones(())
+
+    def forward(self, x):
+        scale = self.config.scales["first"][0] * float(self.number) * (self.absent or 1)
+        return self.activation(self.a * x * self.tensor * scale).sum()
+
+
+def test_any_change_to_the_module_is_followed():
+    net, x = Scaled(), torch.ones(1)
+    trainer = frit.Trainer(net, optimizer="sgd", lr=0)
+    trainer.step(x)
+    for change in [
+        lambda: net.config.scales["first"].__setitem__(0, 2.0),
+        lambda: setattr(net, "number", numpy.float32(3)),
+        lambda: setattr(net, "absent", 0.5),
+        lambda: net.tensor.fill_(0.25),
+        lambda: setattr(net, "activation", nn.Tanh()),
+        lambda: net.activation.register_forward_hook(lambda _, __, y: y * 2),
+    ]:
+        change()
+        assert trainer.step(x) == pytest.approx(net(x).item())
+    net.a.register_hook(lambda g: g * 0)
+    trainer.lr = 1
+    trainer.step(x)
+    assert trainer.state_dict()["a"] == 1
+
+
+def test_pythons_own_random_numbers_get_a_warning():
+    with pytest.warns(match="Python's or NumPy's generator"):
+        frit.Trainer(Net(lambda _, h: h if random.random() < 2 else -h)).step(*batch())
 
 
 def test_no_grad_is_kept_even_if_the_step_is_under_it():

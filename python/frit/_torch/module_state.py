@@ -2,13 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
 
 Tensors = dict[str, Tensor]
-_PLAIN = (bool, int, float, str)
 
 
 def tensors_of(module: torch.nn.Module) -> Tensors:
@@ -54,26 +52,3 @@ def holding(module: torch.nn.Module, values: Mapping[str, Tensor]) -> Iterator[N
         torch.clear_autocast_cache()
         for x, data, grad in before:
             x.data, x.grad = data, grad
-
-
-class Attributes:
-    """The numbers, flags and strings in a module, such as `training`. A trace has them built in."""
-
-    def __init__(self, module: torch.nn.Module) -> None:
-        self._entries: list[tuple[str, dict[str, Any], str, Any]] = [
-            (f"{path}.{name}".lstrip("."), vars(inner), name, value)
-            for path, inner in module.named_modules()
-            for name, value in vars(inner).items()
-            if isinstance(value, _PLAIN)
-        ]
-        self._trained = [(name, x, x.requires_grad) for name, x in module.named_parameters()]
-
-    def changed(self) -> list[str]:
-        names = [
-            path
-            for path, table, name, value in self._entries
-            if table.get(name) is not value and repr(table.get(name)) != repr(value)
-        ]
-        return names + [
-            f"{name}.requires_grad" for name, x, was in self._trained if x.requires_grad != was
-        ]

@@ -7,9 +7,11 @@ step, and is right unless the module has a backward pass of its own. Then PyTorc
 import contextlib
 import dataclasses
 import functools
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 from torch._dispatch.python import enable_python_dispatcher
@@ -18,8 +20,9 @@ from torch.nn.utils.stateless import _reparametrize_module
 
 from frit import _warnings
 from frit._native import Error, UnsupportedError
+from frit._torch.attributes import Attributes
 from frit._torch.decompositions import decompositions
-from frit._torch.module_state import Attributes, Tensors, copies_of, holding, restoring, tensors_of
+from frit._torch.module_state import Tensors, copies_of, holding, restoring, tensors_of
 
 # Of a batch's tensors, by name.
 Loss = Callable[[Mapping[str, Tensor]], Tensor]
@@ -63,6 +66,11 @@ def _has_custom_function(loss: Tensor) -> bool:
             seen.add(node)
             waiting += [source for source, _ in node.next_functions]
     return False
+
+
+def _python_generators() -> tuple[Any, ...]:
+    _, keys, *position = numpy.random.get_state()
+    return random.getstate(), bytes(keys), position
 
 
 def _gradients(parameters: Mapping[str, Tensor], loss: Tensor) -> Tensors:
@@ -130,13 +138,18 @@ class StepExporter:
     def _run_eager(self) -> tuple[_Outcome, bool]:
         module, watcher = self._module, _Watcher()
         with holding(module, self._state):
-            attributes = Attributes(module)
+            attributes, generators = Attributes(module), _python_generators()
             with watcher:
                 loss = self._loss(copies_of(self._batch))
+            if generators != _python_generators():
+                _warnings.warn(
+                    "the module draws from Python's or NumPy's generator, which a compiled step "
+                    "does only when it is traced: draw with torch"
+                )
             has_hooks = any(getattr(x, h, None) for x in module.parameters() for h in _HOOKS)
             has_own_backward = watcher.saw_unrecorded or has_hooks or _has_custom_function(loss)
             gradients = _gradients(dict(module.named_parameters()), loss)
-            if changed := attributes.changed():
+            if changed := attributes.changed(only_plain=True):
                 _warnings.warn(
                     f"the module changes {', '.join(changed)}, which a compiled step does not: "
                     "make each a buffer, or change it between steps"

@@ -11,7 +11,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from frit._native import Error
-from frit._torch.module_state import Attributes, Tensors, copies_of, tensors_of
+from frit._torch.attributes import Attributes
+from frit._torch.module_state import Tensors, copies_of, tensors_of
 from frit._torch.module_step import StepExporter
 
 
@@ -98,4 +99,7 @@ class TrainedModule:
         loss = functools.partial(batch.loss, self._module)
         with torch.inference_mode(False):
             tensors = batch.named_tensors(self._module)
-        return StepExporter(self._module, self.state, loss, tensors).export(accept)
+        accepted = StepExporter(self._module, self.state, loss, tensors).export(accept)
+        # A first call may fill the module's caches, which needs no second trace.
+        self._attributes = Attributes(self._module)
+        return accepted

@@ -1,7 +1,7 @@
 """The inputs whose strides or storage offset an exported program's result depends on.
 
-The program holds for the example's. They matter to `as_strided`, and to a write after a `reshape`,
-which gives a view for some strides and a copy for others.
+The program holds for the example's. They matter to `as_strided`, and to a write on one side of a
+`reshape` that is read on the other, since that gives a view for some strides and a copy for others.
 """
 
 import dataclasses
@@ -14,6 +14,12 @@ from frit._native import Error
 Json = Any
 
 _VIEWS_OR_COPIES = {"contiguous", "flatten", "ravel", "reshape", "reshape_as"}
+# Each returns its operand itself if it has nothing to do.
+_MAY_PASS_THROUGH = {
+    *("alpha_dropout", "dropout", "feature_alpha_dropout", "feature_dropout", "positive"),
+    *("resolve_conj", "resolve_neg", "to", "type_as"),
+}
+_ALWAYS_ROW_MAJOR = {"addmm", "baddbmm", "bmm", "embedding", "linear", "matmul", "mm"}
 _VIEWS = _VIEWS_OR_COPIES | {
     *("alias", "as_strided", "chunk", "detach", "diagonal", "expand", "expand_as", "movedim"),
     *("mT", "narrow", "numpy_T", "permute", "select", "slice", "split", "split_with_sizes"),
@@ -80,13 +86,31 @@ def _example(number: Json) -> int:
     return int((number["as_expr"]["hint"] if "as_expr" in number else number)["as_int"])
 
 
+def _written(symbol: str, arguments: dict[str, Json], operands: Sequence[str]) -> str | None:
+    if "out" in arguments:
+        return next(iter(_names([arguments["out"]])), None)
+    is_in_place = symbol.startswith("__i") if symbol.startswith("__") else symbol.endswith("_")
+    return operands[0] if is_in_place and symbol != "__invert__" else None
+
+
+def _passes_through(symbol: str, arguments: dict[str, Json], dtypes: set[Any]) -> bool:
+    copies = any(arguments.get(flag, {}).get("as_bool") for flag in ("train", "copy"))
+    return symbol in _MAY_PASS_THROUGH and len(dtypes) == 1 and not copies
+
+
 def layouts_that_matter(graph: Json, inputs: Sequence[str]) -> list[Layout]:
     tensors: dict[str, Json] = {}
-    # For each tensor: the one whose storage it may have, and the inputs that its strides follow.
+    placeholders = set(_names(graph["inputs"]))
+    # For each tensor: the one whose storage it may have, the nearest one whose storage it has
+    # whatever the strides are, and the inputs that its strides follow.
     owners: dict[str, str] = {}
+    sure_owners: dict[str, str] = {}
     follows = {name: {name} for name in inputs}
-    # For each owner: the inputs whose strides decide which tensors view it.
+    # For each owner: the tensors that may view it, and the inputs whose strides decide which do.
+    viewers: dict[str, list[str]] = {}
     deciders: dict[str, set[str]] = {}
+    # For each tensor, the inputs whose strides decide whether a write so far has reached it.
+    in_doubt: dict[str, set[str]] = {}
     by_strides: set[str] = set()
     by_offset: set[str] = set()
     for node in _flattened(graph, tensors):
@@ -94,26 +118,36 @@ def layouts_that_matter(graph: Json, inputs: Sequence[str]) -> list[Layout]:
         arguments = {each["name"]: each["arg"] for each in node["inputs"]}
         if not (operands := _names([each["arg"] for each in node["inputs"]])):
             continue
-        owner, followed = owners.get(operands[0], operands[0]), follows.get(operands[0], set())
-        is_write = symbol.endswith("_") and not symbol.startswith("__")
+        results = _names(node["outputs"])
+        written = _written(symbol, arguments, operands)
+        first = written or operands[0]
+        owner, followed = owners.get(first, first), follows.get(first, set())
+        if not symbol.startswith(("sym_size", "_assert_tensor_metadata")):
+            by_strides.update(*(in_doubt.get(name, ()) for name in operands))
         if symbol.startswith(("as_strided", "sym_stride")):
             by_strides |= followed
         if symbol == "sym_storage_offset" or "as_none" not in arguments.get(
             "storage_offset", {"as_none"}
         ):
             by_offset.add(owner)
-        if symbol in _VIEWS_OR_COPIES:
-            deciders.setdefault(owner, set()).update(followed)
-        if is_write:
-            by_strides |= deciders.get(owner, set())
-        for result in _names(node["outputs"]):
-            if is_write or symbol in _VIEWS:
+        for name in [owner, *viewers.get(owner, ())] if written and owner in deciders else ():
+            if sure_owners.get(name, name) != sure_owners.get(first, first):
+                in_doubt[name] = deciders[owner]
+        dtypes = {tensors.get(name, {}).get("dtype") for name in [first, *results]}
+        if written or symbol in _VIEWS or _passes_through(symbol, arguments, dtypes):
+            may_copy = symbol in _VIEWS_OR_COPIES or "as_memory_format" in arguments.get(
+                "memory_format", {}
+            )
+            if may_copy:
+                deciders.setdefault(owner, set()).update(followed)
+            viewers.setdefault(owner, []).extend(results)
+            for result in results:
                 owners[result], follows[result] = owner, followed
-            else:
-                # An elementwise op keeps its operands' order of axes.
-                sizes = tensors.get(result, {}).get("sizes")
-                alike = [x for x in operands if tensors.get(x, {}).get("sizes") == sizes]
-                follows[result] = set().union(*(follows.get(x, ()) for x in alike))
+                sure_owners[result] = result if may_copy else sure_owners.get(first, first)
+        elif symbol not in _ALWAYS_ROW_MAJOR:
+            # Most ops keep their operands' order of axes.
+            follows |= dict.fromkeys(results, set().union(*(follows.get(x, ()) for x in operands)))
+    by_strides.update(*(in_doubt.get(x, ()) for x in [*placeholders, *_names(graph["outputs"])]))
     tensors = graph["tensor_values"]
     return [
         Layout(

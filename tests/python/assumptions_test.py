@@ -201,6 +201,48 @@ def test_an_exported_program_refuses_a_layout_that_would_change_its_result():
     same(exported(lambda t: t.reshape(-1) * 2, square)(square.t()), square.t().reshape(-1) * 2)
 
 
+def writes(reach, write=lambda h: h.add_(1)):
+    def function(x):
+        write(reach(x))
+        return x * 1
+
+    return function
+
+
+def writes_a_broadcast_sum(x):
+    h = x + torch.zeros(2, 1, 1)
+    h.reshape(-1).add_(1)
+    return h
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (writes(lambda x: x.reshape(-1).float()), torch.float32),
+        (writes(lambda x: F.dropout(x.flatten(), training=False)), torch.float32),
+        (writes(lambda x: x.reshape(-1), lambda h: h.__ior__(1)), torch.int64),
+        (writes(lambda x: x.reshape(-1), lambda h: torch.add(h, 1, out=h)), torch.float32),
+        (writes_a_broadcast_sum, torch.float32),
+    ],
+)
+def test_a_write_that_reaches_back_for_only_some_strides_is_refused(function, dtype):
+    with pytest.raises(frit.Error, match="must have the strides"):
+        exported(function, torch.zeros(3, 4, dtype=dtype))(torch.zeros(4, 3, dtype=dtype).t())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x * 2).flatten().relu_(),
+        lambda x: F.linear(x, torch.eye(4)).reshape(2, 6).relu_().reshape(3, 4) + x,
+        writes(lambda x: x.reshape(-1).double()),
+    ],
+)
+def test_any_strides_do_if_nothing_reads_what_a_write_may_miss(function):
+    x = torch.randn(4, 3).t()
+    same(exported(function, torch.zeros(3, 4))(x), function(x))
+
+
 def test_numbers_that_are_equal_but_not_the_same():
     counts = torch.ones(1, dtype=torch.int8)
     run = compiled(lambda x, s: (x * s, 1 / (x * s)))
@@ -289,6 +331,8 @@ def test_results_have_eagers_strides():
             F.batch_norm(image[0], None, None, training=True),
             F.interpolate(image[0], scale_factor=2),
             F.channel_shuffle(image, 2),
+            F.logsigmoid(x),
+            *(image.roll(1, 2), image.roll(1), x.roll(1, 0)),
             image.mean((2, 3), keepdim=True),
             image[:1] * 2,
             torch.slice_scatter(x[::2], other[:1], end=1),

@@ -30,7 +30,18 @@ def _in_the_inputs_format(result: Tensor, x: Tensor, *_: Any) -> Tensor:
     return torch.empty_like(result, memory_format=suggest_memory_format(x))
 
 
+def _row_major(result: Tensor, *_: Any) -> Tensor:
+    return torch.empty_like(result, memory_format=torch.contiguous_format)
+
+
+def _as_rolled(result: Tensor, x: Tensor, _shifts: Any, dims: Any = ()) -> Tensor:
+    return _in_the_inputs_format(result, x) if dims else _row_major(result)
+
+
 _MODELS: dict[Any, Model] = {
+    aten.isin.Tensor_Tensor: _row_major,
+    aten.log_sigmoid_forward.default: _row_major,
+    aten.roll.default: _as_rolled,
     aten.copysign.Tensor: _elementwise,
     aten.div.Tensor_mode: _elementwise,
     aten.floor_divide.default: _elementwise,

@@ -14,6 +14,7 @@ from frit._native import Error
 from frit._options import Names, Options, check_number, check_path
 from frit._signature import Signature, Values
 from frit._source import ModelLike, Path, Source, Weights
+from frit._training_settings import NOT_GIVEN
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -49,19 +50,19 @@ class Trainer:
         model: ModelLike | Module,
         target: str = "cpu",
         *,
-        optimizer: str | None = None,
-        lr: float | None = None,
-        weight_decay: float | None = None,
-        momentum: float | None = None,
-        nesterov: bool | None = None,
-        betas: tuple[float, float] | None = None,
-        eps: float | None = None,
-        no_decay: Names | None = None,
-        freeze: Names | None = None,
-        accumulate: int | None = None,
-        clip_norm: float | None = None,
-        precision: str | None = None,
-        seed: int | None = None,
+        optimizer: str | None = NOT_GIVEN,
+        lr: float | None = NOT_GIVEN,
+        weight_decay: float | None = NOT_GIVEN,
+        momentum: float | None = NOT_GIVEN,
+        nesterov: bool | None = NOT_GIVEN,
+        betas: tuple[float, float] | None = NOT_GIVEN,
+        eps: float | None = NOT_GIVEN,
+        no_decay: Names | None = NOT_GIVEN,
+        freeze: Names | None = NOT_GIVEN,
+        accumulate: int | None = NOT_GIVEN,
+        clip_norm: float | None = NOT_GIVEN,
+        precision: str | None = NOT_GIVEN,
+        seed: int | None = NOT_GIVEN,
         weights: Weights = None,
         resume: Path | None = None,
         arch: str = "",
@@ -72,7 +73,7 @@ class Trainer:
         disable_passes: Names = (),
         cache_size: int = 2,
     ) -> None:
-        """An option that is None is as in the checkpoint `resume`, or else has its default."""
+        """An option that is not given is as in the checkpoint `resume`. None means its default."""
         self._given = _training_settings.checked(
             {
                 "optimizer": optimizer,
@@ -96,6 +97,7 @@ class Trainer:
             raise Error("a checkpoint holds the weights, so weights cannot go with resume")
         # The checkpoint, until there is a step to take it.
         self._resumed = None if resume is None else self._read_checkpoint(resume)
+        self._given = {name: value for name, value in self._given.items() if value is not None}
         self._settings = _training_settings.settings_from(self._given)
         self._lr = self._settings.lr
         options = Options(target, arch, threads, allow_tf32, is_training=True)
@@ -106,10 +108,11 @@ class Trainer:
         self._lock = _locks.open_after_fork(threading.RLock())
         # The step that holds the present weights. A module has none before its first batch.
         self._current: _Step | None = None
-        # What `save` may not replace. The checkpoint that was resumed is not among them.
+        # What `save` may not replace. A checkpoint is a later form of one file of weights.
         self._input_paths: list[bytes] = []
         if isinstance(weights, str | os.PathLike):
-            self._input_paths = _files.paths_of_tensors(os.fsdecode(weights))
+            paths = _files.paths_of_tensors(os.fsdecode(weights))
+            self._input_paths = paths if len(paths) > 1 else []
         self._model: Source | TrainedModule
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(model, torch.nn.Module):

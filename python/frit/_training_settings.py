@@ -8,6 +8,8 @@ from frit._native import Error
 from frit._options import check_flag, check_integer, check_number, check_precision, split
 
 _BETAS = (0.9, 0.999)
+# Not None, which asks for the default even when a checkpoint has another value.
+NOT_GIVEN: Any = ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,11 +69,11 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those that are None."""
+    """Without those that are not given."""
     return {
-        name: _CHECKS.get(name, check_number)(name, value)
+        name: None if value is None else _CHECKS.get(name, check_number)(name, value)
         for name, value in options.items()
-        if value is not None
+        if value is not NOT_GIVEN
     }
 
 

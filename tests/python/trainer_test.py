@@ -86,6 +86,19 @@ def test_a_checkpoints_settings_hold_unless_others_are_given(setting, tmp_path, 
     assert frit.Trainer(program, "interpreter", resume=path, lr=0.5).lr == 0.5
 
 
+def test_none_ends_a_checkpoints_clipping_and_weights_may_be_saved_over(setting, tmp_path):
+    _, program, batches = setting
+    path = tmp_path / "checkpoint.safetensors"
+    frit.Trainer(program, optimizer="sgd", lr=1, clip_norm=1e-6).save(path)
+    resumed = frit.Trainer(program, resume=path, clip_norm=None)
+    unclipped = frit.Trainer(program, weights=path, optimizer="sgd", lr=1)
+    for trainer in (resumed, unclipped):
+        trainer.step(*batches[0])
+    torch.testing.assert_close(resumed.state_dict(), unclipped.state_dict())
+    unclipped.save(path)
+    assert frit.Trainer(program, resume=path).steps == 1
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

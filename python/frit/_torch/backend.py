@@ -32,7 +32,7 @@ class _Settings:
     freeze: bool = False
 
     def __post_init__(self) -> None:
-        check_integer("threads", self.threads, least=0)
+        check_integer("threads", self.threads or 0, least=0)
         check_flag("strict", self.strict)
         check_flag("freeze", self.freeze)
 

@@ -64,6 +64,11 @@ _EXCLUSIONS = [
     ("kernels skip different products of an infinity and zero padding", ".*conv.*", _at("masked")),
     ("PyTorch's positions overflow, which can crash it", ".*grid_s.*", _at("masked", "huge")),
     (
+        "LAPACK takes no infinity, and PyTorch may crash on one",
+        r"(linalg\.)?(eig|svd|lstsq|pinv|matrix_rank|cond$|pca).*",
+        _at("masked", "huge"),
+    ),
+    (
         "the scores overflow, or the softmax saturates and leaves a gradient of rounding errors",
         ".*attention.*",
         _at("masked", "large", "huge"),

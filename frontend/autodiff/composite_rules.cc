@@ -76,7 +76,8 @@ Value BinaryCrossEntropy(const Op& op, Value g, int operand) {
   if (operand == 2) Unsupported(op.Describe(), " has no gradient for its weight");
   if (const Value weight = op["weight"].value()) g = g * Cast(weight, g.dtype());
   if (operand == 1) return g * (aten::Log1p(-p) - Log(p));
-  return g * (p - Cast(op.operand(1), p.dtype())) / Max(p * (1 - p), 1e-12);
+  // PyTorch's bound is an f32 number, in f64 too.
+  return g * ((p - Cast(op.operand(1), p.dtype())) / Max(p * (1 - p), double{1e-12F}));
 }
 
 Value Standardize(const Op& op, Value g, int) {

@@ -31,12 +31,14 @@ Value OtherFactors(Value x, Value nonzero_product, Value zeros) {
   return Select(Greater(zeros, Indicator(Equal(x, 0), x)), 0, nonzero_product / OrOne(x));
 }
 
+// In f64, since the product of all the factors may leave the dtype's range where a gradient does
+// not.
 Value ReduceProduct(const Op& op, Value g, int) {
-  const Value x = op.operand(0);
+  const Value x = Cast(op.operand(0), DType::kF64);
   const Ints& axes = op["axes"].ints();
-  return WithReducedAxes(op, g) *
-         OtherFactors(x, Reduce(ScalarOp::kMultiply, OrOne(x), axes, kKeepDims),
-                      ReduceSum(Indicator(Equal(x, 0), x), axes, kKeepDims));
+  const Value others = OtherFactors(x, Reduce(ScalarOp::kMultiply, OrOne(x), axes, kKeepDims),
+                                    ReduceSum(Indicator(Equal(x, 0), x), axes, kKeepDims));
+  return WithReducedAxes(op, g) * Cast(others, g.dtype());
 }
 
 Value SliceGradient(const Op& op, Value g, int) {

@@ -76,9 +76,9 @@ Value ExtremeIgnoringNan(Value x, Value y, Value g, bool first, const Op&) {
 }
 
 // The derivative of a norm by each element. It is 0 at a zero element, and at a zero norm. Each
-// element that is an infinity norm's extreme gets all of it.
+// element that is an infinity norm's extreme gets all of it. The order is not 0: that norm is a
+// count, which passes on no gradient, not even a NaN.
 Value NormSlopes(Value x, double order, const Ints& axes) {
-  if (order == 0) return ZerosLike(x);
   const Value sign = Cast(Greater(x, 0), x.dtype()) - Cast(Less(x, 0), x.dtype());
   if (order == 1) return sign;
   const Value norm = aten::VectorNorm(x, order, axes, kKeepDims);
@@ -92,6 +92,7 @@ Value Norm(const Op& op, Value g, int) {
   const Value x = Cast(op.operand(0), g.dtype());
   const Ints axes = aten::ReducedAxes(x, aten::Optional(op, "dim"));
   const double order = op.arguments()[1].is_none() ? 2 : op.arguments()[1].real();
+  if (order == 0) return ZerosLike(x);
   Shape kept = x.shape();
   for (int64_t axis : axes) kept[axis] = 1;
   g = Reshape(g, kept);
@@ -102,6 +103,7 @@ Value Norm(const Op& op, Value g, int) {
 }
 
 Value Distances(const Op& op, Value g, int operand) {
+  if (op["p"].real() == 0) return ZerosLike(op.operand(operand));
   const Value x = Widen(op.operand(0));
   const Value y = Widen(op.operand(1));
   const Value differences = aten::Unsqueeze(x, x.rank() - 1) - aten::Unsqueeze(y, y.rank() - 2);

@@ -167,7 +167,7 @@ Value CosineSimilarity(Value x, Value y, const Op& op) {
   const auto unit = [&](Value v) {
     const Value norm = VectorNorm(v, 2, axes, kKeepDims);
     // As in PyTorch, the gradient takes no notice of the lower bound.
-    return v * (1 / Select(Less(norm, eps), eps + (norm - Detached(norm)), norm));
+    return v / Select(Less(norm, eps), eps + (norm - Detached(norm)), norm);
   };
   return Sum(unit(x) * unit(y), axes);
 }

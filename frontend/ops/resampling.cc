@@ -56,12 +56,12 @@ Value InterpolateSmoothly(Value x, const Resize& resize, Mode mode) {
   const int64_t taps = std::min(resize.from, 2 * Scalar(std::min(reach, 0x1p48)).AsInt() + 2);
   Require(taps <= (1 << 23) / resize.to, "the filter has more than 2^23 weights");
   const auto pixel = [&](double position) {
-    return std::clamp<int64_t>(Scalar(position + 0.5).AsInt(), 0, resize.from);
+    return std::clamp<int64_t>(Scalar(Rounded(position, x.dtype()) + 0.5).AsInt(), 0, resize.from);
   };
   Ints sources;
   Floats weights;
   for (int64_t i = 0; i < resize.to; ++i) {
-    const double center = (static_cast<double>(i) + 0.5) * resize.step;
+    const double center = Rounded((static_cast<double>(i) + 0.5) * resize.step, x.dtype());
     const int64_t end = pixel(center + reach);
     double total = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {

@@ -79,6 +79,10 @@ VALUES = [
     "bf16.std()",
     "torch.linalg.vector_norm(x[:, :1], dim=1)",
     "factors.cumprod(1)",
+    "F.cosine_similarity(x[:, :1], y[:, :1])",
+    "F.binary_cross_entropy(x.sigmoid().double() * 1e-13, y.sigmoid().double())",
+    "F.normalize(x, 0)",
+    "(x[:, :2] * (picks[:4, None] > 0)).prod(1)",
     # Numbers that eager lets wrap or overflow.
     "u8.masked_fill(mask, -1)",
     "i8 + 500",

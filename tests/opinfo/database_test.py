@@ -30,6 +30,7 @@ def test_every_sample_is_right_or_refused(route):
         verdicts += survey.verdicts(route, op, ["float32"])
         verdicts += survey.verdicts(route, op, survey.DTYPES[1:], limit=4)
     print(survey.summary(route, (verdict.outcome for verdict in verdicts + errors)))
-    assert [str(verdict) for verdict in verdicts + errors if verdict.is_fault] == []
+    faults = [str(verdict) for verdict in verdicts + errors if verdict.is_fault]
+    assert not faults, "\n".join(faults)
     right = {verdict.sample.op for verdict in verdicts if verdict.outcome == Outcome.RIGHT}
     assert len(right) > LEAST_SHARE_OF_OPS[route] * len(ops_of_this_shard())

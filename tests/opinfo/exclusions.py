@@ -28,6 +28,18 @@ def _has_huge_pairs(_, edge: str, tensors: Tensors) -> bool:
     return edge == "huge" and x.dim() > 1 and x.numel() == 2 * x.size(1)
 
 
+def _has_huge_factors_and_a_zero(_, edge: str, tensors: Tensors) -> bool:
+    return edge == "huge" and bool((tensors[0] == 0).any())
+
+
+def _has_f64_gradient(_, __, tensors: Tensors) -> bool:
+    return tensors[0].requires_grad and tensors[0].dtype == torch.float64
+
+
+def _has_scaled_f64_gradient(sample: Sample, edge: str, tensors: Tensors) -> bool:
+    return edge in ("huge", "tiny") and _has_f64_gradient(sample, edge, tensors)
+
+
 def _has_huge_f16(_, edge: str, tensors: Tensors) -> bool:
     return edge == "huge" and tensors[0].dtype == torch.float16
 
@@ -49,10 +61,21 @@ _EXCLUSIONS = [
     ("its memory is not initialised", "(new_)?empty.*", _always),
     ("PyTorch leaves the order of ties open", "topk|(arg|m)?sort", _has_open_ties),
     ("a zero times an infinity makes the result itself NaN", "(masked.)?(cum)?prod", _at("masked")),
+    ("the order decides if they overflow before the zero", "prod", _has_huge_factors_and_a_zero),
+    ("PyTorch's slope is the f32 nearest to 1/6", ".*hardsigmoid", _has_f64_gradient),
     ("PyTorch's gradient cancels to 0", ".*sinc.*", _at("tiny")),
     ("two elements normalise to constants, with no gradient", ".*batch_norm.*", _has_huge_pairs),
+    (
+        "over one or two elements the gradient is a rounding error, and no wider dtype shows that",
+        ".*(layer_norm|cosine_similarity)",
+        _has_scaled_f64_gradient,
+    ),
     ("Frit rounds the gradient for each tap in depth", ".*conv.*3d", _has_huge_f16),
-    ("PyTorch's terms overflow and sum to NaN, not to an infinity", "pow", _has_f16_gradient),
+    (
+        "PyTorch's terms overflow and sum to NaN, not to an infinity",
+        "pow|__rpow__",
+        _has_f16_gradient,
+    ),
     (
         "PyTorch traces a backward pass that is NaN if the total weight is 0 or a weight infinite",
         ".*(nll_loss|cross_entropy)",
@@ -72,6 +95,11 @@ _EXCLUSIONS = [
         "the scores overflow, or the softmax saturates and leaves a gradient of rounding errors",
         ".*attention.*",
         _at("masked", "large", "huge"),
+    ),
+    (
+        "the softmax magnifies the rounding of large logits",
+        ".*linear_cross_entropy.*",
+        _at("large"),
     ),
 ]
 

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy
 import torch
 from torch.testing._internal import common_methods_invocations as database
 from torch.utils import _pytree as pytree
@@ -35,9 +36,15 @@ def copy_of(x: torch.Tensor, values: torch.Tensor | None = None) -> torch.Tensor
     return copy.copy_(values).requires_grad_(x.requires_grad)
 
 
+def _as_tensor(x: Any) -> torch.Tensor:
+    # A model with no tensor inputs returns NumPy's arrays, whose bf16 PyTorch cannot read.
+    if isinstance(x, numpy.ndarray) and x.dtype.name == "bfloat16":
+        return torch.tensor(x.astype("float32")).bfloat16()
+    return x if torch.is_tensor(x) else torch.tensor(x)
+
+
 def tensors_in(tree: Any) -> Tensors:
-    leaves = pytree.tree_leaves(tree)
-    return [x if torch.is_tensor(x) else torch.tensor(x) for x in leaves if x is not None]
+    return [_as_tensor(x) for x in pytree.tree_leaves(tree) if x is not None]
 
 
 def seed_for(x: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <numbers>
 
 #include "frit/frontend/autodiff/rules.h"
@@ -32,12 +33,18 @@ Value OtherFactors(Value x, Value nonzero_product, Value zeros) {
 }
 
 // In f64, since the product of all the factors may leave the dtype's range where a gradient does
-// not.
+// not. Dividing cannot take an infinity or a NaN back out of a product, so those are counted apart.
 Value ReduceProduct(const Op& op, Value g, int) {
   const Value x = Cast(op.operand(0), DType::kF64);
   const Ints& axes = op["axes"].ints();
-  const Value others = OtherFactors(x, Reduce(ScalarOp::kMultiply, OrOne(x), axes, kKeepDims),
-                                    ReduceSum(Indicator(Equal(x, 0), x), axes, kKeepDims));
+  const auto count = [&](Value hits) { return ReduceSum(Indicator(hits, x), axes, kKeepDims); };
+  const auto among_others = [&](Value hits) { return Greater(count(hits), Indicator(hits, x)); };
+  const Value infinite = Equal(Abs(x), aten::kInfinity);
+  const Value finite = Select(aten::IsNan(x), 1, Select(infinite, Min(Max(x, -1), 1), x));
+  Value others = OtherFactors(finite, Reduce(ScalarOp::kMultiply, OrOne(finite), axes, kKeepDims),
+                              count(Equal(x, 0)));
+  others = Select(among_others(infinite), others * aten::kInfinity, others);
+  others = Select(among_others(aten::IsNan(x)), std::numeric_limits<double>::quiet_NaN(), others);
   return WithReducedAxes(op, g) * Cast(others, g.dtype());
 }
 

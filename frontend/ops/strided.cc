@@ -17,12 +17,12 @@ Value StridedPositions(const Op& op) {
   Value positions = Fill(op.module(), {}, offset, DType::kI64);
   __int128 last = offset;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    Require(strides[axis] >= 0 && offset >= 0, "strides and the offset must not be negative");
+    Require(strides[axis] >= 0, "strides must not be negative");
     last += static_cast<__int128>(shape[axis] - 1) * strides[axis];
     positions = positions +
                 Along(Steps(op.module(), shape[axis], 0, strides[axis]), axis, std::ssize(shape));
   }
-  Require(NumElements(shape) == 0 || last < op["self"].value().num_elements(),
+  Require(NumElements(shape) == 0 || (offset >= 0 && last < op["self"].value().num_elements()),
           "the view reaches outside ", op["self"].value().type());
   return positions;
 }

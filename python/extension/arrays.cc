@@ -27,6 +27,12 @@ Exported FromCapsule(Object capsule) {
   return {std::move(capsule), tensor};
 }
 
+// PyTorch may leave a tensor's negation, or its zeros, out of memory, and export it all the same.
+PyObject* IsNegName() {
+  static PyObject* const name = PyUnicode_InternFromString("is_neg");
+  return name;
+}
+
 // PyTorch's `__dlpack__` is written in Python, and takes microseconds.
 std::optional<Exported> ThroughExchangeApi(PyObject* value, PyObject* capsule) {
   const auto* api =
@@ -38,10 +44,8 @@ std::optional<Exported> ThroughExchangeApi(PyObject* value, PyObject* capsule) {
     PyErr_Clear();
     return std::nullopt;
   }
-  // PyTorch may leave a tensor's negation, or its zeros, out of memory.
-  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
   if (exported.tensor.data == nullptr ||
-      Object::OrNull(PyObject_CallMethodObjArgs(value, is_neg, nullptr)).get() == Py_True) {
+      Object::OrNull(PyObject_CallMethodObjArgs(value, IsNegName(), nullptr)).get() == Py_True) {
     return std::nullopt;
   }
   return exported;
@@ -52,9 +56,9 @@ Exported Export(PyObject* value) {
   static PyObject* const dlpack = PyUnicode_InternFromString("__dlpack__");
   if (const Object api = Object::OrNull(PyObject_GetAttr(value, exchange_api)); api.get()) {
     if (auto exported = ThroughExchangeApi(value, api.get())) return *std::move(exported);
-  } else if (Object capsule = Object::OrNull(PyObject_CallMethodObjArgs(value, dlpack, nullptr));
-             capsule.get()) {
-    return FromCapsule(std::move(capsule));
+  } else if (!PyObject_HasAttr(value, IsNegName())) {
+    Object capsule = Object::OrNull(PyObject_CallMethodObjArgs(value, dlpack, nullptr));
+    if (capsule.get()) return FromCapsule(std::move(capsule));
   }
   const Object pair(PyObject_CallFunctionObjArgs(adapter, value, nullptr));
   const auto items = FromPython<std::vector<PyObject*>>(pair.get());

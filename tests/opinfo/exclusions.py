@@ -28,6 +28,11 @@ def _has_huge_pairs(_, edge: str, tensors: Tensors) -> bool:
     return edge == "huge" and x.dim() > 1 and x.numel() == 2 * x.size(1)
 
 
+def _has_huge_singles(_, edge: str, tensors: Tensors) -> bool:
+    x = tensors[0]
+    return edge == "huge" and x.requires_grad and min(x.shape, default=1) == 1
+
+
 def _has_huge_factors_and_a_zero(_, edge: str, tensors: Tensors) -> bool:
     return edge == "huge" and bool((tensors[0] == 0).any())
 
@@ -64,6 +69,11 @@ _EXCLUSIONS = [
     ("the order decides if they overflow before the zero", "prod", _has_huge_factors_and_a_zero),
     ("PyTorch's slope is the f32 nearest to 1/6", ".*hardsigmoid", _has_f64_gradient),
     ("PyTorch's gradient cancels to 0", ".*sinc.*", _at("tiny")),
+    (
+        "one element normalises to a constant, so its gradient is a rounding error",
+        ".*(normalize|cosine_similarity)",
+        _has_huge_singles,
+    ),
     ("two elements normalise to constants, with no gradient", ".*batch_norm.*", _has_huge_pairs),
     (
         "over one or two elements the gradient is a rounding error, and no wider dtype shows that",

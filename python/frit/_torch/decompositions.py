@@ -14,6 +14,7 @@ from frit._torch.translation import hints
 
 aten = torch.ops.aten
 _BAG_MEAN, _BAG_MAX = 1, 2
+_LOSS_MEAN = 1
 
 
 def _scores(
@@ -115,6 +116,21 @@ def _batch_norm_backward(
         weight = rstd if weight is None else weight * rstd
         mean, rstd = torch.zeros_like(mean), torch.ones_like(rstd)
     return decomposition(grad, x, weight, running_mean, running_var, mean, rstd, train, *rest)
+
+
+def _binary_cross_entropy_backward(
+    grad: Tensor,
+    p: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: int = _LOSS_MEAN,
+) -> Tensor:
+    """Eager bounds the divisor by the f32 nearest to 1e-12, and its decomposition by the f64."""
+    wide = p.to(torch.promote_types(p.dtype, torch.float32))
+    result = grad * (wide - target) / (wide * (1 - wide)).clamp(min=9.999999960041972e-13)
+    if weight is not None:
+        result = result * weight
+    return (result / p.numel() if reduction == _LOSS_MEAN else result).to(p.dtype)
 
 
 def _bag_of_each_index(indices: Tensor, offsets: Tensor, bags: int, padding_idx: int) -> Tensor:
@@ -226,6 +242,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     batch_norm = aten.native_batch_norm_backward.default
     table[batch_norm] = functools.partial(_batch_norm_backward, table[batch_norm])
+    table[aten.binary_cross_entropy_backward.default] = _binary_cross_entropy_backward
     table[aten._embedding_bag.default] = _embedding_bag
     table[aten._embedding_bag_backward.default] = _embedding_bag_backward
     table[aten._embedding_bag_per_sample_weights_backward.default] = _per_sample_weights_backward

@@ -1,6 +1,6 @@
 """Generated programs of views, writes, no_grad and detach, against eager.
 
-FRIT_ALIASING_SEEDS, such as 100:400, chooses the programs.
+FRIT_ALIASING_SEEDS, such as 100:400 or 0:12,113, chooses the programs.
 """
 
 import collections
@@ -14,11 +14,22 @@ import torch
 
 from tests.python import aliasing_programs
 
-SEEDS = range(*map(int, os.environ.get("FRIT_ALIASING_SEEDS", "0:12").split(":")))
-# Each names the input that it is about.
+
+def seeds_in(text):
+    first, _, end = text.partition(":")
+    return range(int(first), int(end or int(first) + 1))
+
+
+# The single ones give a buffer a history, detach a parameter, recompute from an input that is then
+# changed, and write to an expanded tensor.
+CHOSEN = os.environ.get("FRIT_ALIASING_SEEDS", "0:12,113,301,268,434")
+SEEDS = [seed for text in CHOSEN.split(",") for seed in seeds_in(text)]
+# Each names the input or the node that it is about.
 REFUSALS = re.compile(
     r"changes '\w+' in place, which shares memory with '\w+'"
     r"|input '\w+' must have the (strides|storage offset)"
+    r"|as_strided\w*: the view reaches outside"
+    r"|'\w+' writes to an expanded tensor"
 )
 generate = functools.cache(aliasing_programs.generate)
 pytestmark = pytest.mark.filterwarnings("ignore:.*(is unused|changes only its own copy)")
@@ -60,7 +71,12 @@ def through_an_exported_step(program, eager):
 
 
 def through_a_modules_step(program, eager):
-    check_step(program.module(), program, eager)
+    try:
+        check_step(program.module(), program, eager)
+    except frit.Error as error:
+        if "INTERNAL ASSERT FAILED" in str(error):
+            raise PyTorchRefuses from error
+        raise
 
 
 def compiled_outcome(program, **backend):
@@ -79,7 +95,9 @@ def through_torch_compile(program, eager):
         outcome = compiled_outcome(program, backend="frit", options={"strict": True})
     except frit.Error:
         raise
-    except Exception:
+    except Exception as failure:
+        if isinstance(cause := getattr(failure, "inner_exception", None), frit.Error):
+            raise cause from None
         # It counts as PyTorch's only if PyTorch fails with no compiler too.
         try:
             compiled_outcome(program, backend="aot_eager")

@@ -134,6 +134,22 @@ def test_inputs_that_were_traced_sharing_memory():
         same((run(*cut(ours)), ours), (writes_its_first(*cut(theirs)), theirs))
 
 
+@pytest.mark.parametrize("write", [torch.Tensor.zero_, lambda x: x.__setitem__(x > 0, 5)])
+def test_a_write_to_an_expanded_tensor(write, monkeypatch):
+    monkeypatch.setattr(frit._warnings, "_fallen_back", set())
+
+    def function(x):
+        y = x + 1
+        write(y.expand(2, 3))
+        return y
+
+    x = torch.ones(3)
+    with pytest.raises(Exception, match="writes to an expanded tensor"):
+        compiled(function)(x)
+    with pytest.warns(frit.FallbackWarning, match="writes to an expanded tensor"):
+        same(compiled(function, strict=False)(x), function(x))
+
+
 def test_arrays_that_share_memory():
     def function(a, b):
         a[0] += 1

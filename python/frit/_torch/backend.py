@@ -10,10 +10,10 @@ from functorch.compile import make_boxed_func, min_cut_rematerialization_partiti
 from torch._dynamo.backends.common import aot_autograd
 from torch.utils.checkpoint import CheckpointPolicy
 
-from frit import _arrays, _memory, _native
-from frit._native import Error
+from frit import _arrays, _memory, _native, _warnings
+from frit._native import Error, UnsupportedError
 from frit._options import Options, check_flag, check_integer, passes_for
-from frit._torch import guards
+from frit._torch import guards, writes
 from frit._torch.decompositions import decompositions
 from frit._torch.partition import compile_regions, owner_of
 from frit._torch.strides import make_resized_signals_contiguous, with_eagers_strides
@@ -105,6 +105,8 @@ class _Compiler:
         self.depends_on_offsets |= bool(changed) and self._shares_storage
         self.depends_on_offsets |= self._has_traced_offsets(module.graph, is_training)
         inputs = module.graph.find_nodes(op="placeholder")
+        if is_training and changed:
+            writes.save_copies_of({inputs[i] for i in changed}, module.graph, traced.num_forward)
         frozen = set()
         if self._settings.freeze and not is_training:
             frozen = {inputs[i] for i in traced.static_input_indices if i not in changed}
@@ -150,7 +152,14 @@ def backend(
 ) -> Callable[..., Any]:
     if mode not in (None, "default"):
         raise Error(f"the frit backend has no mode {mode!r}: it takes only options")
-    compiler = _Compiler(_settings_from(options or {}), module, inputs)
+    settings = _settings_from(options or {})
+    if write := writes.write_to_expanded(module.graph):
+        reason = f"'{write.name}' writes to an expanded tensor, which PyTorch traces wrongly"
+        if settings.strict:
+            raise UnsupportedError(reason)
+        _warnings.warn_of_fallback("expanded", f"this graph runs in PyTorch: {reason}")
+        return module.forward
+    compiler = _Compiler(settings, module, inputs)
     make_resized_signals_contiguous(module)
     compiled = aot_autograd(
         fw_compiler=functools.partial(compiler.forward, True),

@@ -40,7 +40,7 @@ def restoring(module: torch.nn.Module) -> Iterator[None]:
 def holding(module: torch.nn.Module, values: Mapping[str, Tensor]) -> Iterator[None]:
     """Meanwhile the module's own tensors, with their hooks, hold copies of `values`."""
     tensors = {id(x): (x, values[name]) for name, x in tensors_of(module).items() if name in values}
-    before = [(x, x.data, x.grad) for x, _ in tensors.values()]
+    before = [(x, x.data, x.grad, x.requires_grad) for x, _ in tensors.values()]
     try:
         for x, value in tensors.values():
             x.grad, x.data = None, value.clone()
@@ -50,5 +50,10 @@ def holding(module: torch.nn.Module, values: Mapping[str, Tensor]) -> Iterator[N
             yield
     finally:
         torch.clear_autocast_cache()
-        for x, data, grad in before:
+        for x, data, grad, requires_grad in before:
+            # A write may have given a buffer a history, which the next pass would follow.
+            if x.requires_grad and not requires_grad:
+                (x._base if x._is_view() else x).detach_()
+            if x.is_leaf:
+                x.requires_grad_(requires_grad)
             x.data, x.grad = data, grad

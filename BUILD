@@ -1,7 +1,7 @@
 exports_files([".clang-tidy"])
 
 # A layer's targets are visible to that layer and to those after it in this list:
-# ir, runtime, frontend, hlir, passes, backends, and then the shells around the library.
+# ir, runtime, frontend, hlir, passes, backends, compiler, and then the shells around the library.
 
 package_group(
     name = "shells",
@@ -23,7 +23,8 @@ package_group(
         packages = ["//%s/..." % layer],
     )
     for layer, above in [
-        ("backends", ":shells"),
+        ("compiler", ":shells"),
+        ("backends", ":from_compiler"),
         ("passes", ":from_backends"),
         ("hlir", ":from_passes"),
         ("frontend", ":from_hlir"),

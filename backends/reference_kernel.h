@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "frit/hlir/backend.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/evaluate.h"
 
 namespace frit::backends {
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/passes/flags.h"
 
 DEFINE_string(target, "cpu", "The target whose pipelines to time.");

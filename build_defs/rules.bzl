@@ -1,35 +1,49 @@
 """The rules that Frit's own targets are written with."""
 
+load(":moved_headers.bzl", "old_include_paths")
+
 # g++ 13 takes every reference that is reached through a handle, such as a Value, for dangling.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-dangling-reference"]
 _ABSL = Label("//third_party:absl")
 _PYTHON = Label("@frit_python_env//:python")
 
-def _warnings():
-    # A consumer's compiler may have warnings that the pinned one lacks.
-    return _WARNINGS if native.repository_name() == "@" else []
+# Another workspace may build Frit with another compiler, which may have other warnings.
+def _is_own_build():
+    return native.repository_name() == "@"
 
-def frit_cc_library(name, deps = [], copts = [], **kwargs):
+def _own_copts(precompiled = True):
+    common_headers = ["-include", "$(BINDIR)/build_defs/precompiled.h"] if precompiled else []
+    return _WARNINGS + common_headers if _is_own_build() else []
+
+def _own_deps():
+    return ["//build_defs:precompiled"] if _is_own_build() else []
+
+def frit_cc_library(name, hdrs = [], deps = [], implementation_deps = [], copts = [], **kwargs):
     """A library whose headers are included as frit/PACKAGE/FILE.h. Abseil is implied."""
+
+    # Headers cannot be precompiled once for several instruction sets.
+    precompiled = not any([flag.startswith("-m") for flag in copts])
     native.cc_library(
         name = name,
-        copts = _warnings() + copts,
+        hdrs = hdrs,
+        copts = _own_copts(precompiled) + copts,
         include_prefix = "frit",
         strip_include_prefix = "/",
         linkstatic = True,
-        deps = deps + [_ABSL],
+        deps = deps + [_ABSL] + old_include_paths(name + "_old_paths", hdrs),
+        implementation_deps = implementation_deps + _own_deps(),
         **kwargs
     )
 
 def frit_cc_binary(name, deps = [], copts = [], **kwargs):
-    native.cc_binary(name = name, copts = _warnings() + copts, deps = deps + [_ABSL], **kwargs)
+    native.cc_binary(name = name, copts = _own_copts() + copts, deps = deps + [_ABSL] + _own_deps(), **kwargs)
 
 def frit_cc_test(name, deps = [], copts = [], **kwargs):
     """A GoogleTest binary. Its own sources are not optimised, which halves their compile time."""
     native.cc_test(
         name = name,
-        copts = _warnings() + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
-        deps = deps + [_ABSL, Label("@com_google_googletest//:gtest_main")],
+        copts = _own_copts() + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        deps = deps + [_ABSL, Label("@com_google_googletest//:gtest_main")] + _own_deps(),
         **kwargs
     )
 

@@ -26,13 +26,13 @@ sh_binary(
 filegroup(
     name = "public_targets",
     srcs = [
-        "//backends:compile",
         "//backends/cpu",
         "//backends/cuda",
         "//backends/cuda:runtime",
         "//backends/interpreter",
         "//backends/xpu",
         "//backends/xpu:backend",
+        "//compiler",
         "//frontend:builder",
         "//frontend/autodiff",
         "//frontend/import:load",
@@ -61,8 +61,8 @@ frit_cc_binary(
     srcs = ["deploy.cc"],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//backends:compiled_file",
         "//backends/cpu:runtime",
+        "//compiler:compiled_file",
         "//ir/io",
     ],
 )

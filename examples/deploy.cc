@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "frit/backends/compiled_file.h"
+#include "frit/compiler/compiled_file.h"
 #include "frit/ir/io/safetensors.h"
 
 namespace {

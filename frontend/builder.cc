@@ -5,9 +5,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
-#include "frit/ir/verifier.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::frontend {
 namespace {

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/evaluate.h"
 
 namespace frit::frontend {
 namespace {

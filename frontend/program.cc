@@ -4,7 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::frontend {
 

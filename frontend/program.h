@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 namespace frit::frontend {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 
 namespace frit::hlir {
 
@@ -35,8 +35,10 @@ struct Packing {
   bool operator==(const Packing&) const = default;
 };
 
-// What is slow to make when a kernel is built. A backend asks here, so that a `.fritx` file or the
-// disk cache can answer. This class itself keeps nothing. Safe on many threads at once.
+// A store for the two things that take long to make when a kernel is built: machine code and packed
+// weights. A backend gets both through this interface, so that a `.fritx` file or the disk cache
+// can supply them ready-made. The base class stores nothing. Safe to call from many threads at
+// once.
 class Artifacts {
  public:
   virtual ~Artifacts() = default;

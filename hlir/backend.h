@@ -10,10 +10,16 @@
 #include "frit/ir/target.h"
 #include "frit/runtime/kernel.h"
 
+namespace frit::runtime {
+// Declared in frit/runtime/machine.h.
+struct Machine;
+const Machine& ThisMachine();
+}  // namespace frit::runtime
+
 namespace frit::hlir {
 
 class Artifacts;
-// One that keeps nothing.
+// Artifacts that store nothing, so that all code is generated and all weights are packed anew.
 Artifacts* NoArtifacts();
 
 // What a backend and its external APIs build kernels for.
@@ -27,10 +33,21 @@ struct BuildOptions {
   bool allow_tf32 = false;
   // Where to get machine code and packed weights.
   Artifacts* artifacts = NoArtifacts();
+  // The host whose caches the kernels are tuned for.
+  const runtime::Machine* machine = &runtime::ThisMachine();
+};
+
+// A kernel's promise that it gives the right result if `writes[write]` is the very memory of
+// `reads[read]`. The compiler uses that to update state in place.
+struct Overwrite {
+  int read = 0;
+  int write = 0;
+  bool operator==(const Overwrite&) const = default;
 };
 
 // A kernel, and the values to pass it. Each is dense, is aligned only to its elements' size, and
-// has no spare bytes around it. A write overlaps no other buffer; reads may overlap one another.
+// has no spare bytes around it. Reads may overlap one another. A write overlaps no other buffer,
+// unless `overwrites` allows it.
 struct BuiltKernel {
   std::shared_ptr<const runtime::Kernel> kernel;
   Values reads;
@@ -39,6 +56,9 @@ struct BuiltKernel {
   Values writes;
   // The message for each check that the kernel makes at run time.
   std::vector<std::string> checks;
+  std::vector<Overwrite> overwrites;
+  // Whether the kernel finishes all its checks first, and writes nothing if one fails.
+  bool checks_before_writing = false;
 };
 
 // The places in a default pipeline where a backend may add passes.
@@ -55,7 +75,7 @@ enum class PipelinePoint {
   kBeforeFusion,
 };
 
-// A target's plug into the compiler. Its methods throw on failure.
+// What the compiler needs from a target. Its methods throw on failure.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -68,8 +88,9 @@ class Backend {
   // them takes is decomposed before fusion.
   virtual bool KeepsWhole(const Op& /*composite*/) const { return false; }
 
-  // True for an oracle. `Compile` then runs no pass unless asked to, and `Build` gets every op as
-  // it stands: composites, implicit broadcasts and other targets' custom calls too.
+  // True for a target that serves as a reference, like the interpreter. `Compile` then runs no pass
+  // unless asked to, and `Build` gets every op as it stands: composites, implicit broadcasts and
+  // other targets' custom calls too.
   virtual bool RunsProgramsAsGiven() const { return false; }
 
   // Whether `Build` can make one good kernel of these ops. Fusion forms no other group.

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "frit/ir/elements.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/tensor/elements.h"
 
 namespace frit::hlir {
 
@@ -25,7 +26,7 @@ std::optional<uint8_t> RepeatedByte(const Op& op) {
   if (op.def().name() != kFillConstant) return std::nullopt;
   const DType dtype = op.result().dtype();
   alignas(8) uint8_t bytes[8];
-  StoreScalar(op["value"].scalar(), dtype, bytes);
+  StoreScalar(FillerOf(op), dtype, bytes);
   if (std::count(bytes, bytes + ByteWidth(dtype), bytes[0]) != ByteWidth(dtype))
     return std::nullopt;
   return bytes[0];

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // The custom calls that `Compile` provides on every target.
 namespace frit::hlir {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 namespace frit::hlir {
 

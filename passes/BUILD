@@ -18,7 +18,7 @@ frit_cc_library(
     deps = [
         "//hlir:backend",
         "//ir",
-        "//ir:rewriter",
+        "//ir/core:rewriter",
     ],
 )
 
@@ -62,7 +62,7 @@ frit_cc_library(
         "//hlir:backend",
         "//hlir:builtin_apis",
         "//hlir:graph",
-        "//ir:compare",
+        "//ir/reference:compare",
         "//ir/text",
     ],
     alwayslink = True,

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <chrono>
 
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
 #include "frit/ir/process/interruption.h"
-#include "frit/ir/verifier.h"
 
 namespace frit::passes {
 namespace {

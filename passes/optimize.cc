@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "frit/hlir/backend.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/verifier.h"
 
 namespace frit::passes {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 #include "frit/ir/target.h"
 
 namespace frit::passes {

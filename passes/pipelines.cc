@@ -24,6 +24,8 @@ bool Has(const Strings& names, std::string_view name) {
   return std::ranges::count(names, name) > 0;
 }
 
+// The flag's documented names for "no GEMM library". They are valid even in a binary with no such
+// ops.
 bool DeniesGemm(const Strings& denied) {
   return Has(denied, "matmul") || Has(denied, "cublas_gemm") || Has(denied, "cublas_matmul");
 }

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "frit/hlir/external_api_registry.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/reference/evaluate.h"
 
 namespace frit::passes {
 
@@ -78,13 +79,13 @@ bool IsDenied(const Op& op, const PassContext& context) {
   const auto denies = [&](std::string_view name) {
     return std::ranges::count(context.custom_call_deny_ops, name) > 0;
   };
-  const std::string& name = op.def().name();
-  if (!context.use_custom_call || denies(name)) return true;
-  // Denying a primitive denies its fused forms, such as `fused_conv2d`, too.
-  if (name.ends_with(kMatmul) || name == "cublas_gemm") return denies(kMatmul);
-  if (name != kConv2d && name != "fused_conv2d") return false;
-  return denies(kConv2d) || (denies("depthwise_conv2d") && op["groups"].integer() > 1 &&
-                             op["weight"].value().size(1) == 1);
+  if (!context.use_custom_call || denies(op.def().name())) return true;
+  // Denying a primitive denies its fused forms too.
+  if (op.Has(kMultipliesMatrices)) return denies(kMatmul);
+  if (!op.Has(kConvolves)) return false;
+  if (denies(kConv2d)) return true;
+  const Conv2dView convolution = Conv2dOf(op);
+  return denies("depthwise_conv2d") && convolution.groups > 1 && convolution.weight.size(1) == 1;
 }
 
 std::optional<std::string> ChooseExternalApi(const Op& op, const PassContext& context) {

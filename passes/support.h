@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
+#include "frit/ir/core/rewriter.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
-#include "frit/ir/rewriter.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/passes/pass.h"
 
 // What several passes share.

@@ -36,7 +36,7 @@ frit_cc_binary(
     deps = [
         "extension/exports.lds",
         ":binding",
-        "//backends:compiled_file",
+        "//compiler:compiled_file",
         "//frontend/import:load",
         "//ir/io",
         "//ir/io:reading",

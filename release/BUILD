@@ -16,7 +16,7 @@ frit_cc_binary(
     ],
     linkshared = True,
     deps = [
-        "//backends:compile",
+        "//compiler",
         "//frontend:builder",
         "//tools:components",
         "//training",

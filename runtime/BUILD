@@ -6,15 +6,17 @@ frit_cc_library(
     name = "kernel",
     srcs = [
         "host_device.cc",
+        "machine.cc",
         "thread_pool.cc",
     ],
     hdrs = [
         "device.h",
         "kernel.h",
+        "machine.h",
         "thread_pool.h",
     ],
     implementation_deps = ["//ir/process"],
-    deps = ["//ir:tensor"],
+    deps = ["//ir/tensor"],
 )
 
 frit_cc_library(

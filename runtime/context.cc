@@ -8,7 +8,7 @@
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
 #include "frit/ir/process/interruption.h"
-#include "frit/ir/random.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit::runtime {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "frit/ir/error.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 #include "frit/runtime/device.h"
 
 namespace frit::runtime {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 #include "frit/runtime/kernel.h"
 
 // What an executable is made from: steps, and the memory that each declares it reads and writes.

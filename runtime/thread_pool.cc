@@ -15,7 +15,7 @@
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
 #include "frit/ir/process/interruption.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 namespace frit::runtime {
 namespace {

@@ -7,9 +7,9 @@ frit_cc_library(
     testonly = True,
     hdrs = ["targets.h"],
     deps = [
-        "//backends:compile",
         "//backends/interpreter",
-        "//ir:compare",
+        "//compiler",
+        "//ir/reference:compare",
         "//ir/text",
         "@com_google_googletest//:gtest",
     ],

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/tests/targets.h"
 
 namespace frit {

@@ -2,7 +2,7 @@
 // PyTorch eager's, except where a comment says otherwise.
 
 #include "absl/strings/str_join.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/tests/targets.h"
 
 namespace frit {

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/tests/targets.h"
 
 namespace frit {

@@ -3,10 +3,10 @@
 #include <string>
 #include <string_view>
 
-#include "frit/backends/compile.h"
+#include "frit/compiler/compile.h"
 #include "frit/hlir/backend.h"
-#include "frit/ir/compare.h"
 #include "frit/ir/error.h"
+#include "frit/ir/reference/compare.h"
 #include "frit/ir/text/text.h"
 #include "gtest/gtest.h"
 

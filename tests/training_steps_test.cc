@@ -3,7 +3,7 @@
 #include <random>
 
 #include "frit/frontend/builder.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/tests/targets.h"
 #include "frit/training/step.h"
 

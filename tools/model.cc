@@ -5,13 +5,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "frit/backends/lowering.h"
+#include "frit/compiler/plan/lowering.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
-#include "frit/ir/compare.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/tensor_files.h"
+#include "frit/ir/reference/compare.h"
 #include "frit/passes/flags.h"
 #include "frit/tools/outputs.h"
 #include "frit/training/trainer.h"
@@ -136,7 +136,7 @@ Model LoadModelToRun(const std::string& path) {
 
 std::shared_ptr<const runtime::Executable> CompileToRun(Model model) {
   if (!model.compiled) return OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
-  return model.compiled->Link({.pool = PoolFromFlags(), .warn = Warn});
+  return model.compiled->Link(PoolFromFlags(), Warn);
 }
 
 Tensors InputsFor(const Model& model) {
@@ -147,7 +147,7 @@ Tensors InputsFor(const Model& model) {
     return inputs;
   }
   return About(FLAGS_inputs,
-               [&] { return runtime::OrderInputs(backends::InputPorts(module), *model.inputs); });
+               [&] { return runtime::OrderInputs(compiler::InputPorts(module), *model.inputs); });
 }
 
 training::Precision PrecisionFromFlags() {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/backends/compile.h"
-#include "frit/backends/fritx/loaded_file.h"
+#include "frit/compiler/compile.h"
+#include "frit/compiler/fritx/loaded_file.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 #include "frit/training/step.h"

@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "frit/ir/op_def.h"
+#include "frit/ir/core/op_def.h"
 #include "frit/tools/command.h"
 
 namespace frit::tools {

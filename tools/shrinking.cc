@@ -5,9 +5,9 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/verifier.h"
+#include "frit/ir/reference/evaluate.h"
 
 namespace frit::tools {
 namespace {

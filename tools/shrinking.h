@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 namespace frit::tools {
 

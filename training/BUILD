@@ -16,7 +16,7 @@ frit_cc_library(
     implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
-        "//backends:compile",
+        "//compiler",
         "//frontend:program",
         "//frontend/autodiff",
         "//hlir:backend",

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "frit/ir/error.h"
-#include "frit/ir/random.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit::training {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 
 // The options that a run was given, which `frit train` and Python keep in its checkpoints.
 namespace frit::training {

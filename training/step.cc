@@ -7,6 +7,7 @@
 
 #include "frit/frontend/autodiff/autodiff.h"
 #include "frit/frontend/ops/define.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/pass.h"
 
 namespace frit::training {
@@ -22,7 +23,7 @@ struct Trained {
   Value weight;
 };
 
-const Strings& NamesOf(Value parameter) { return (*parameter.producer())["names"].strings(); }
+const Strings& NamesOf(Value parameter) { return frit::NamesOf(*parameter.producer()); }
 
 bool Matches(const std::string& pattern, Value parameter) {
   return std::ranges::any_of(NamesOf(parameter), [&](const std::string& name) {
@@ -52,8 +53,7 @@ std::vector<Trained> ChooseParameters(const Module& module, const TrainingOption
     if (!op->Is(kParameter)) continue;
     Require(!NamesOf(op->result())[0].starts_with(kStatePrefix),
             "the program is a training step already");
-    if ((*op)["trainable"].boolean() && IsFloat(op->result().dtype()))
-      parameters.push_back(op->result());
+    if (IsTrainable(*op) && IsFloat(op->result().dtype())) parameters.push_back(op->result());
   }
   Check(options.hyperparameters);
   for (const ParameterGroup& group : options.groups) {

@@ -5,7 +5,7 @@
 
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/ir/process/fork.h"
 #include "frit/training/settings.h"
 
@@ -29,8 +29,7 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(frontend::Program model
     std::unique_ptr<Trainer> trainer(new Trainer);
     for (const Op* op : model.module().body().ops()) {
       if (!op->Is(kParameter)) continue;
-      for (const std::string& name : (*op)["names"].strings())
-        trainer->fixed_[name] = (*op)["value"].tensor();
+      for (const std::string& name : NamesOf(*op)) trainer->fixed_[name] = DataOf(*op);
     }
     if (!compile.optimize && !hlir::GetBackend(compile.target.key).RunsProgramsAsGiven()) {
       compile.optimize = passes::DefaultTrainingOptimizeOptions(compile.target);

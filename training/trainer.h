@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "frit/backends/compile.h"
+#include "frit/compiler/compile.h"
 #include "frit/training/step.h"
 
 namespace frit::training {

@@ -4,40 +4,34 @@ package(default_visibility = ["//backends/cpu:__subpackages__"])
 
 frit_cc_library(
     name = "cpu",
-    srcs = [
-        "register_generator.cc",
-        "tile_weights_pass.cc",
-    ],
-    hdrs = ["fingerprint.h"],
     visibility = ["//visibility:public"],
     deps = [
-        ":runtime",
-        "//backends/cpu/codegen",
-        "//backends/cpu/onednn",
-        "//passes:pass",
-        "@llvm",
+        ":backend",
+        "//backends/cpu/codegen:register",
+        "//backends/cpu/libraries",
     ],
-    alwayslink = True,
 )
 
-# Runs .fritx files for the CPU, without LLVM and the passes.
+# Runs .fritx files for the CPU, without LLVM and the passes. As released, it brings the loader too.
 frit_cc_library(
     name = "runtime",
-    srcs = [
-        "cpu_backend.cc",
-        "routines.cc",
-    ],
-    hdrs = [
-        "code_generator.h",
-        "routines.h",
-    ],
-    implementation_deps = ["//backends:in_parallel"],
+    tags = ["released_label"],
     visibility = ["//visibility:public"],
     deps = [
-        ":generated_kernel",
+        ":backend",
+        "//compiler:compiled_file",
+    ],
+)
+
+frit_cc_library(
+    name = "backend",
+    srcs = ["cpu_backend.cc"],
+    implementation_deps = ["//backends:in_parallel"],
+    deps = [
         ":isa",
-        "//backends:compiled_file",
-        "//backends/cpu/onednn:apis",
+        "//backends/cpu/generated",
+        "//backends/cpu/libraries:apis",
+        "//backends/cpu/routines",
         "//hlir:backend",
         "//hlir/kernel",
         "//hlir/kernel:overwriting",
@@ -46,36 +40,11 @@ frit_cc_library(
     alwayslink = True,
 )
 
-# A hash of all the code that generates kernels, which keys the disk cache.
-genrule(
-    name = "fingerprint",
-    srcs = [
-        ":generated_kernel",
-        "//backends/cpu/codegen",
-        "//hlir/kernel",
-        "//ir",
-        "//ir:tensor",
-    ],
-    outs = ["fingerprint.h"],
-    cmd = """echo "#define FRIT_CODEGEN_FINGERPRINT \\"$$(cat $(SRCS) | sha256sum | cut -c1-32)\\"" >$@""",
-)
-
 frit_cc_library(
     name = "isa",
     srcs = ["isa.cc"],
     hdrs = ["isa.h"],
-    deps = ["//ir:tensor"],
-)
-
-frit_cc_library(
-    name = "generated_kernel",
-    srcs = ["generated_kernel.cc"],
-    hdrs = ["generated_kernel.h"],
-    implementation_deps = ["//ir/process"],
-    deps = [
-        "//ir",
-        "//runtime:overwriting_kernel",
-    ],
+    deps = ["//ir/tensor"],
 )
 
 frit_cc_test(
@@ -83,9 +52,9 @@ frit_cc_test(
     srcs = ["kernels_test.cc"],
     deps = [
         ":cpu",
-        "//backends:compile",
         "//backends/cpu/codegen",
         "//backends/testing:kernel_cases",
+        "//compiler",
         "//ir/text",
         "//passes",
     ],

@@ -3,9 +3,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "frit/backends/cpu/code_generator.h"
-#include "frit/backends/cpu/onednn/pipeline.h"
-#include "frit/backends/cpu/routines.h"
+#include "frit/backends/cpu/generated/code_generator.h"
+#include "frit/backends/cpu/libraries/pipeline.h"
+#include "frit/backends/cpu/routines/routines.h"
 #include "frit/backends/in_parallel.h"
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"

@@ -7,14 +7,14 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "frit/backends/compile.h"
 #include "frit/backends/cpu/codegen/generate.h"
 #include "frit/backends/testing/kernel_cases.h"
+#include "frit/compiler/compile.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
 #include "frit/passes/optimize.h"
 

@@ -6,19 +6,27 @@ frit_cc_library(
     name = "cuda",
     visibility = ["//visibility:public"],
     deps = [
-        ":runtime",
+        ":backend",
         "//backends/cuda/libraries",
     ],
 )
 
-# Runs .fritx files for a GPU, without the passes.
+# Runs .fritx files for a GPU, without the passes. As released, it brings the loader too.
 frit_cc_library(
     name = "runtime",
-    srcs = ["cuda_backend.cc"],
+    tags = ["released_label"],
     visibility = ["//visibility:public"],
     deps = [
+        ":backend",
+        "//compiler:compiled_file",
+    ],
+)
+
+frit_cc_library(
+    name = "backend",
+    srcs = ["cuda_backend.cc"],
+    deps = [
         ":generated_kernel",
-        "//backends:compiled_file",
         "//backends/cuda/codegen",
         "//backends/cuda/driver",
         "//backends/cuda/libraries:apis",
@@ -58,8 +66,8 @@ frit_cc_library(
     ],
     deps = [
         ":cuda",
-        "//backends:compile",
         "//backends/testing:kernel_cases",
+        "//compiler",
     ],
 )
 

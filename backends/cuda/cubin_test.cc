@@ -8,7 +8,7 @@
 #include "frit/backends/cuda/test_programs.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda {
 namespace {

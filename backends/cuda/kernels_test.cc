@@ -10,7 +10,7 @@
 #include "frit/backends/cuda/test_programs.h"
 #include "frit/hlir/kernel/lower.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/ir/text/text.h"
 
 namespace frit::cuda {

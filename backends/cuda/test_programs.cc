@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "frit/backends/compile.h"
 #include "frit/backends/testing/kernel_cases.h"
+#include "frit/compiler/compile.h"
 
 namespace frit::cuda {
 

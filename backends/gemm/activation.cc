@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::gemm {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "frit/ir/op.h"
+#include "frit/ir/core/op.h"
 
 namespace frit::gemm {
 

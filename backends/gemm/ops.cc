@@ -73,16 +73,19 @@ Values DecomposeConvolution(const Op& op) {
 const bool kRegistered[] = {
     RegisterOp(
         {.schema = absl::StrCat(kCublasMatmul, "(Tensor x, Tensor y, ", kProductParameters, ")"),
+         .traits = kMultipliesMatrices,
          .decompose = DecomposeGemm}),
     RegisterOp({.schema = absl::StrCat(
                     kCublasGemm, "(Tensor x, Tensor y, Tensor? bias=None, Tensor? residual=None, ",
                     kProductParameters, ", float beta=1, ", kActivationParameters, ")"),
+                .traits = kMultipliesMatrices,
                 .decompose = DecomposeGemm}),
     RegisterOp({.schema = absl::StrCat(
                     kGroupedMatmul,
                     "(Tensor[] xs, Tensor[] ys, Tensor?[] biases, bool transpose_x=False, "
                     "bool transpose_y=False, float alpha=1, float beta=1, ",
                     kActivationParameters, ")"),
+                .traits = kMultipliesMatrices,
                 .decompose = DecomposeGemm}),
     RegisterOp({.schema = absl::StrCat(
                     kFusedConv2d,
@@ -90,6 +93,7 @@ const bool kRegistered[] = {
                     "int groups=1, int[] stride=[1,1], int[] pad_before=[0,0], "
                     "int[] pad_after=[0,0], int[] dilation=[1,1], bool channels_last=False, ",
                     kActivationParameters, ")"),
+                .traits = kConvolves,
                 .decompose = DecomposeConvolution}),
 };
 

@@ -5,7 +5,7 @@
 
 #include "frit/backends/gemm/activation.h"
 #include "frit/backends/gemm/view.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // The composites that stand for one call of a GEMM or convolution library, on any target.
 namespace frit::gemm {

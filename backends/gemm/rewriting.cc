@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "frit/hlir/external_api_registry.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::gemm {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "frit/backends/gemm/ops.h"
-#include "frit/ir/rewriter.h"
+#include "frit/ir/core/rewriter.h"
 #include "frit/passes/pass.h"
 
 // Shared by the passes of this folder.

@@ -7,6 +7,7 @@
 #include "frit/backends/gemm/attention.h"
 #include "frit/backends/gemm/rewriting.h"
 #include "frit/hlir/external_api_registry.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::gemm {
 namespace {
@@ -39,8 +40,7 @@ bool FindsMaskedRows(Value condition, Value scores) {
   for (std::string_view name : {"bitwise_not", "reduce_max", "bitwise_not"}) {
     const Op* op = condition.ProducerIf(name);
     if (op == nullptr ||
-        (name == "reduce_max" &&
-         (!(*op)["keep_dims"].boolean() || (*op)["axes"].ints() != Ints{scores.rank() - 1}))) {
+        (name == "reduce_max" && (!KeepsDims(*op) || AxesOf(*op) != Ints{scores.rank() - 1}))) {
       return false;
     }
     condition = op->operand(0);
@@ -55,7 +55,7 @@ std::optional<Weights> FindWeights(Value value) {
   const bool is_guarded = guard != nullptr && guard->Is(kSelect) && IsFillOf(guard->operand(1), 0);
   const Op* softmax = is_guarded ? guard->operand(2).producer() : guard;
   if (softmax == nullptr || !softmax->Is("softmax") || softmax->result().rank() < 2 ||
-      (*softmax)["axes"].ints() != Ints{softmax->result().rank() - 1} ||
+      AxesOf(*softmax) != Ints{softmax->result().rank() - 1} ||
       softmax->result().type() != guard->result().type()) {
     return std::nullopt;
   }

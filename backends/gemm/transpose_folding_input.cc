@@ -2,6 +2,7 @@
 
 #include "frit/backends/gemm/ops.h"
 #include "frit/backends/gemm/rewriting.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::gemm {
 namespace {
@@ -18,7 +19,7 @@ bool KeepsMatrices(const Op& op) {
 bool SwapsLastTwoAxes(const Op& transpose) {
   Ints swapped = Iota(transpose.result().rank());
   std::swap(swapped.end()[-1], swapped.end()[-2]);
-  return transpose["axes"].ints() == swapped;
+  return AxesOf(transpose) == swapped;
 }
 
 bool FoldProducer(Gemm::Factor& factor, const Gemm::Factor& other, double& alpha) {

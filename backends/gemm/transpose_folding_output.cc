@@ -2,6 +2,7 @@
 
 #include "frit/backends/gemm/ops.h"
 #include "frit/backends/gemm/rewriting.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::gemm {
 namespace {
@@ -21,7 +22,7 @@ std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source) {
   if (Permute(source, from) != Permute(reshaped, to)) return std::nullopt;
   Ints order = Iota(std::ssize(source));
   auto slot = from.begin();
-  for (int64_t axis : transpose["axes"].ints()) {
+  for (int64_t axis : AxesOf(transpose)) {
     if (reshaped[axis] != 1) order[*slot++] = from[std::ranges::find(to, axis) - to.begin()];
   }
   return order;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::gemm {
 namespace {
@@ -61,13 +61,13 @@ std::optional<View> Reshaped(const View& view, const Shape& shape) {
 std::optional<View> ViewThrough(const Op& op, const View& view) {
   const Shape& shape = op.result().shape();
   if (op.Is(kReshape) || op.Is(kIdentity)) return Reshaped(view, shape);
-  if (op.Is(kTranspose)) return Transposed(view, op["axes"].ints());
+  if (op.Is(kTranspose)) return Transposed(view, AxesOf(op));
   if (op.Is(kBroadcastTo)) return Broadcast(view, shape);
   if (!op.Is(kSlice) || NumElements(shape) == 0) return std::nullopt;
   View result{shape, view.strides, view.offset};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    result.offset += op["starts"].ints()[axis] * view.strides[axis];
-    result.strides[axis] *= shape[axis] > 1 ? op["steps"].ints()[axis] : 0;
+    result.offset += SliceOf(op).starts[axis] * view.strides[axis];
+    result.strides[axis] *= shape[axis] > 1 ? SliceOf(op).steps[axis] : 0;
   }
   return result;
 }

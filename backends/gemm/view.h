@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "frit/ir/op.h"
+#include "frit/ir/core/op.h"
 
 namespace frit::gemm {
 

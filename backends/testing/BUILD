@@ -13,6 +13,6 @@ frit_cc_library(
     copts = ["-O1"],
     deps = [
         "//frontend:program",
-        "//ir:compare",
+        "//ir/reference:compare",
     ],
 )

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/reference/evaluate.h"
 
 namespace frit::testing_support {
 namespace {

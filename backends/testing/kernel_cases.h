@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "frit/frontend/program.h"
-#include "frit/ir/compare.h"
+#include "frit/ir/reference/compare.h"
 
 // Programs of primitives that between them reach every path of a backend's generated kernels.
 namespace frit::testing_support {

@@ -3,7 +3,7 @@
 
 #include "frit/backends/testing/kernel_cases.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::testing_support {
 namespace {

@@ -63,9 +63,9 @@ frit_cc_test(
     data = ["//docs:xpu.md"],
     deps = [
         ":xpu",
-        "//backends:compile",
-        "//ir:compare",
+        "//compiler",
         "//ir/io",
+        "//ir/reference:compare",
         "//passes/testing",
     ],
 )

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frit/ir/op.h"
+#include "frit/ir/core/op.h"
 
 namespace frit::xpu {
 

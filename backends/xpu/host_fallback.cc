@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::xpu {
 namespace {
@@ -73,7 +73,7 @@ class HostKernel : public runtime::Kernel {
     };
     for (Value read : built.reads) {
       const Op* constant = ConstantOf(read);
-      constant ? buffers_.push_back({(*constant)["value"].tensor()}) : stage(read, false);
+      constant ? buffers_.push_back({DataOf(*constant)}) : stage(read, false);
     }
     for (const Tensor& constant : built.constants) buffers_.push_back({constant});
     for (Value write : built.writes) stage(write, true);

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "frit/backends/xpu/device.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // The device's ops. Each is a composite whose decomposition is its exact arithmetic.
 namespace frit::xpu {

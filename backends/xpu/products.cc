@@ -7,6 +7,7 @@
 
 #include "frit/backends/xpu/ops.h"
 #include "frit/backends/xpu/weights.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::xpu {
@@ -20,7 +21,7 @@ using InputTest = std::function<bool(Value)>;
 // Which operand is a weight that the device can take, or -1.
 int WeightIndex(const Op& op, std::string_view primitive, const InputTest& is_constant = nullptr) {
   if (!op.Is(primitive) || op.result().dtype() != DType::kF32 || op.result().num_elements() == 0 ||
-      op.operand(0).num_elements() == 0 || (op.Is(kConv2d) && op["channels_last"].boolean())) {
+      op.operand(0).num_elements() == 0 || (op.Is(kConv2d) && WindowOf(op).channels_last)) {
     return -1;
   }
   const bool first = IsConstant(op.operand(0), is_constant);
@@ -181,7 +182,7 @@ bool FuseMatmul(Op& op, int weight_index, Rewriter& rewriter, WeightQuantiser& q
     return false;
   }
   AffineChain chain(product, weight.shape()[0], is_swapped ? product.size(-1) : 1,
-                    op["alpha"].real());
+                    MatmulOf(op).alpha);
   chain.Extend();
 
   if (transposes_x != is_swapped) x = SwapAxes(x, -2, -1);

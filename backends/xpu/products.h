@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 namespace frit::xpu {
 

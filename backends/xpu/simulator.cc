@@ -10,7 +10,7 @@
 
 #include "frit/backends/xpu/device.h"
 #include "frit/backends/xpu/integer_tile.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 #include "frit/runtime/device.h"
 
 namespace frit::xpu {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // Finding constant weights, and quantising them at compile time.
 namespace frit::xpu {

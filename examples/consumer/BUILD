@@ -4,8 +4,8 @@ cc_binary(
     deps = [
         "@com_github_gflags_gflags//:gflags",
         "@com_google_absl//absl/status:statusor",
-        "@frit//backends:compile",
         "@frit//backends/cpu",
+        "@frit//compiler",
         "@frit//frontend:builder",
         "@frit//passes",
         "@frit//passes:flags",

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "frit/backends/compile.h"
+#include "frit/compiler/compile.h"
 #include "frit/frontend/builder.h"
 #include "frit/passes/flags.h"
 #include "frit/passes/support.h"

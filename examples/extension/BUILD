@@ -31,9 +31,9 @@ frit_cc_test(
     srcs = ["squared_relu_test.cc"],
     deps = [
         ":squared_relu",
-        "//backends:compile",
         "//backends/cpu",
         "//backends/interpreter",
+        "//compiler",
         "//frontend:builder",
     ],
 )

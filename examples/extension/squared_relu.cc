@@ -5,7 +5,7 @@
 
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/ir/text/subgraph_rewriter.h"
 #include "frit/passes/pass.h"
 

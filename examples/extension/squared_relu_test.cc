@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "frit/backends/compile.h"
+#include "frit/compiler/compile.h"
 #include "frit/frontend/builder.h"
 #include "frit/ir/error.h"
 #include "gtest/gtest.h"

@@ -15,7 +15,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//frontend/ops",
-        "//ir:rewriter",
+        "//ir/core:rewriter",
     ],
     alwayslink = True,
 )
@@ -32,7 +32,7 @@ frit_cc_test(
     srcs = ["autodiff_test.cc"],
     deps = [
         ":autodiff",
-        "//ir:compare",
+        "//ir/reference:compare",
         "//ir/text",
     ],
 )

@@ -10,7 +10,7 @@
 #include "frit/frontend/autodiff/partial_rules.h"
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::frontend {
 namespace {
@@ -215,7 +215,9 @@ Values Differentiate(const Values& outputs, const Values& seeds, const Values& s
   for (Value source : sources) {
     Require(IsFloat(source.dtype()), "cannot differentiate with respect to ", source.type());
   }
-  return Backward(outputs[0].block(), sources).Run(outputs, seeds, sources);
+  Block& block = outputs[0].block();
+  if (&block == &block.module().body()) block.StartBackwardPass();
+  return Backward(block, sources).Run(outputs, seeds, sources);
 }
 
 bool RegisterGradient(std::string_view op_names, const GradientRule& rule) {

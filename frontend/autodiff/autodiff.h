@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // Reverse-mode differentiation, with PyTorch's choices where a derivative is not defined.
 namespace frit::frontend {
@@ -11,7 +11,8 @@ namespace frit::frontend {
 // Adds, at the end of the outputs' block, the gradient of the sum of outputs[i] * seeds[i] with
 // respect to each of `sources`. It is null for a source that the outputs do not depend on.
 // Composites on the way that have no rule of their own are decomposed in place. Throws, naming
-// the op, if one on the way has no gradient.
+// the op, if one on the way has no gradient. In a module's body, the new ops and all that follow
+// them are marked as the backward pass.
 Values Differentiate(const Values& outputs, const Values& seeds, const Values& sources);
 
 // Builds the gradient of one float operand from `g`, that of the op's first result. It may be in

@@ -6,12 +6,12 @@
 #include <cmath>
 
 #include "absl/strings/str_split.h"
-#include "frit/ir/compare.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
-#include "frit/ir/verifier.h"
 
 namespace frit::frontend {
 namespace {

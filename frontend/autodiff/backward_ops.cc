@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/frontend/ops/support.h"
-#include "frit/ir/rewriter.h"
+#include "frit/ir/core/rewriter.h"
 
 namespace frit::aten {
 namespace {

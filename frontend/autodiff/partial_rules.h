@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 namespace frit::frontend {
 

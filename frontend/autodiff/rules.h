@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frit/frontend/autodiff/autodiff.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // Shared by the files of gradient rules.
 namespace frit::frontend {

@@ -4,6 +4,7 @@
 
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/frontend/ops/support.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::frontend {
 namespace {
@@ -14,7 +15,7 @@ Value ConvGradient(const Op& op, Value g, int operand) {
   arguments.emplace_back("grad", g);
   arguments.emplace_back("shape", op.operand(operand).shape());
   return op.module()
-      .CreateByName(operand == 0 ? "conv2d_backward_data" : "conv2d_backward_filter", arguments)
+      .CreateByName(operand == 0 ? kConv2dBackwardData : kConv2dBackwardFilter, arguments)
       .result();
 }
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // Composites mean what PyTorch's ops do while its default dtype is f32.
 namespace frit::aten {

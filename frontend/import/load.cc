@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
-#include "frit/ir/verifier.h"
 
 namespace frit::frontend {
 namespace {

@@ -31,7 +31,7 @@ frit_cc_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         ":ops",
-        "//ir:compare",
+        "//ir/reference:compare",
         "//ir/text",
     ],
 )

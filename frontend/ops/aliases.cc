@@ -1,7 +1,7 @@
 // ATen's other names for its ops.
 
 #include "absl/strings/str_cat.h"
-#include "frit/ir/op_def.h"
+#include "frit/ir/core/op_def.h"
 
 namespace frit::aten {
 namespace {

@@ -1,6 +1,7 @@
 // The gradients of conv2d. They are composites so that a target's library can take each whole.
 
 #include "frit/frontend/ops/support.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::aten {
 namespace {
@@ -68,17 +69,18 @@ Value BackwardFilter(const Op& op) {
 }
 
 // `shape` is the result's, and the parameters after it are those of the conv2d.
-bool Register(std::string_view start, Decomposition decomposition) {
-  return RegisterOp({.schema = absl::StrCat(start,
+bool Register(std::string_view name, std::string_view operand, Decomposition decomposition) {
+  return RegisterOp({.schema = absl::StrCat(name, "(Tensor grad, Tensor ", operand,
                                             ", int[] shape, int groups=1, int[] stride=[1,1], "
                                             "int[] pad_before=[0,0], int[] pad_after=[0,0], "
                                             "int[] dilation=[1,1], bool channels_last=False)"),
+                     .traits = kConvolutionGradient,
                      .decompose = std::move(decomposition.apply)});
 }
 
 const bool kRegistered[] = {
-    Register("conv2d_backward_data(Tensor grad, Tensor weight", BackwardData),
-    Register("conv2d_backward_filter(Tensor grad, Tensor x", BackwardFilter),
+    Register(kConv2dBackwardData, "weight", BackwardData),
+    Register(kConv2dBackwardFilter, "x", BackwardFilter),
 };
 
 }  // namespace

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "frit/ir/compare.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
 
 namespace frit {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // How an ATen-level composite is registered, and PyTorch's rules for the dtype it computes in.
 namespace frit::aten {

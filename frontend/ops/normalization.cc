@@ -173,8 +173,9 @@ Value CosineSimilarity(Value x, Value y, const Op& op) {
 }
 
 void DefineNorm(std::string_view name, std::string_view parameters,
-                const Decomposition& decomposition) {
-  Define(absl::StrCat(name, "(Tensor input, ", parameters, ")"), decomposition, kPrefersF32);
+                const Decomposition& decomposition, uint32_t traits = 0) {
+  Define(absl::StrCat(name, "(Tensor input, ", parameters, ")"), decomposition,
+         kPrefersF32 | traits);
 }
 
 const bool kRegistered = [] {
@@ -198,25 +199,27 @@ const bool kRegistered = [] {
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool use_input_stats, float momentum, float eps, bool cudnn_enabled",
              InstanceNorm);
-  DefineNorm("batch_norm.default",
-             "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
-             "bool training, float momentum, float eps, bool cudnn_enabled",
-             [](const Op& op) { return BatchNorm(op)[0]; });
+  DefineNorm(
+      "batch_norm.default",
+      "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
+      "bool training, float momentum, float eps, bool cudnn_enabled",
+      [](const Op& op) { return BatchNorm(op)[0]; }, kBatchNorm);
   DefineNorm("native_batch_norm.default|_native_batch_norm_legit.default",
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool training, float momentum, float eps",
-             NativeBatchNorm);
+             NativeBatchNorm, kBatchNorm);
   DefineNorm("_native_batch_norm_legit.no_stats",
              "Tensor? weight, Tensor? bias, bool training, float momentum, float eps",
-             NativeBatchNorm);
+             NativeBatchNorm, kBatchNorm);
   DefineNorm("_native_batch_norm_legit_no_training.default",
              "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
              "float momentum, float eps",
-             NativeBatchNorm);
-  DefineNorm("_native_batch_norm_legit_functional.default",
-             "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
-             "bool training, float momentum, float eps",
-             [](const Op& op) { return WithDetachedStatistics(BatchNorm(op)); });
+             NativeBatchNorm, kBatchNorm);
+  DefineNorm(
+      "_native_batch_norm_legit_functional.default",
+      "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
+      "bool training, float momentum, float eps",
+      [](const Op& op) { return WithDetachedStatistics(BatchNorm(op)); }, kBatchNorm);
   Define(
       "_weight_norm.default(Tensor v, Tensor g, int dim=0)",
       [](const Op& op) { return WeightNorm(op)[0]; }, kPrefersF32);

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // ATen's checked conversions. A number that is an operand of arithmetic wraps, but one that a
 // kernel stores or compares with, such as a fill, a bound or `alpha`, must fit.

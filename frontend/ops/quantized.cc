@@ -4,7 +4,7 @@
 // column. The default passes see through that, and hand the target's GEMM the f16 weights.
 
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::aten {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
-#include "frit/ir/random.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit::hlir {
 namespace {
@@ -12,11 +12,6 @@ namespace {
 using Digits = std::vector<Affine>;
 
 DType ComputedAs(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtype; }
-
-ScalarOp CombinerOf(const Op& op) {
-  if (op.fusion_kind() == FusionKind::kReduction) return op.def().scalar_op;
-  return op.Is(kPool2d) && op["combine"].string() == "max" ? ScalarOp::kMax : ScalarOp::kAdd;
-}
 
 // The trailing digits, for a shape that was broadcast.
 Position Unbroadcast(const Digits& digits, const Shape& shape) {
@@ -28,15 +23,6 @@ Position Unbroadcast(const Digits& digits, const Shape& shape) {
 }
 
 }  // namespace
-
-int64_t ReducedExtent(const Op& op) {
-  if (op.fusion_kind() == FusionKind::kReduction) {
-    return NumElements(Permute(op.operand(0).shape(), op["axes"].ints()));
-  }
-  if (op.fusion_kind() != FusionKind::kContraction) return 1;
-  if (op.Is(kMatmul)) return op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1);
-  return NumElements(WindowOf(op).size) * (op.Is(kConv2d) ? op.operand(1).size(1) : 1);
-}
 
 ExpressionLowering::ExpressionLowering(const Group& group, FormBuilder& builder)
     : builder_(builder),
@@ -118,18 +104,18 @@ NodeId ExpressionLowering::View(const Op& op, const Position& position, NodeId p
   if (op.Is(kBroadcastTo)) return Element(x, Unbroadcast(digits, x.shape()), predicate);
   Digits source(digits.size());
   for (size_t axis = 0; axis < digits.size(); ++axis) {
-    if (op.Is(kTranspose)) source[op["axes"].ints()[axis]] = digits[axis];
-    if (op.Is(kPad)) source[axis] = digits[axis] + -op["before"].ints()[axis];
+    if (op.Is(kTranspose)) source[AxesOf(op)[axis]] = digits[axis];
+    if (op.Is(kPad)) source[axis] = digits[axis] + -PadOf(op).before[axis];
     if (op.Is(kSlice)) {
-      source[axis] = digits[axis] * op["steps"].ints()[axis] + op["starts"].ints()[axis];
+      source[axis] = digits[axis] * SliceOf(op).steps[axis] + SliceOf(op).starts[axis];
     }
   }
   if (!op.Is(kPad)) return Element(x, {x.shape(), source}, predicate);
-  return ElementOr(x, source, Iota(x.rank()), predicate, Constant(op["value"].scalar(), x.dtype()));
+  return ElementOr(x, source, Iota(x.rank()), predicate, Constant(FillerOf(op), x.dtype()));
 }
 
 NodeId ExpressionLowering::Concat(const Op& op, const Position& position, NodeId predicate) {
-  const int64_t axis = op["axis"].integer();
+  const int64_t axis = AxisOf(op);
   Digits digits = builder_.Digits(position, op.result().shape());
   NodeId result = Constant(0, op.result().dtype());
   for (Value piece : op.operands()) {
@@ -158,8 +144,8 @@ NodeId ExpressionLowering::ElementOr(Value value, Digits digits, const Ints& axe
 
 NodeId ExpressionLowering::Gather(const Op& op, const Position& position, NodeId predicate) {
   const Value x = op.operand(0);
-  const Ints& axes = op["axes"].ints();
-  const Values& indices = op["indices"].values();
+  const Ints& axes = AxesOf(op);
+  const Values& indices = IndicesOf(op);
   const Digits digits = builder_.Digits(position, op.result().shape());
   auto other_digit = digits.begin() + indices[0].rank();
   const Position in_indices{indices[0].shape(), Digits(digits.begin(), other_digit)};
@@ -211,7 +197,7 @@ NodeId ExpressionLowering::Random(const Op& op, const Position& position) {
                  word(~uint64_t{0} >> amount));
   };
   const NodeId counter = builder_.Add({.kind = Node::kRandomCounter, .dtype = DType::kI64});
-  const NodeId key = apply(ScalarOp::kXor, counter, word(MixBits(op["stream"].integer())));
+  const NodeId key = apply(ScalarOp::kXor, counter, word(MixBits(StreamOf(op))));
   const NodeId offset = builder_.Cast(builder_.Index(position.Offset()), DType::kI64);
   NodeId bits =
       apply(ScalarOp::kAdd, key, apply(ScalarOp::kMultiply, offset, word(kRandomIncrement)));
@@ -227,7 +213,7 @@ NodeId ExpressionLowering::Random(const Op& op, const Position& position) {
 NodeId ExpressionLowering::Reduction(const Op& op, const Position& position, NodeId predicate) {
   const DType dtype = op.result().dtype();
   const ScalarOp combine = CombinerOf(op);
-  const int64_t extent = ReducedExtent(op);
+  const int64_t extent = ReductionLength(op);
   const KernelForm& form = builder_.form();
   // Anywhere but once in each row, the whole reduction would be done again for each use.
   if (extent > 1 && (extent != form.Extent(form.reduction_axes()) || predicate != kNoNode ||
@@ -252,8 +238,8 @@ NodeId ExpressionLowering::Reduction(const Op& op, const Position& position, Nod
                                          .op = combine,
                                          .operands = {term}});
   }
-  if (op.Is(kMatmul) && op["alpha"].real() != 1) {
-    const NodeId alpha = Constant(op["alpha"].scalar(), ComputedAs(dtype));
+  if (op.Is(kMatmul) && MatmulOf(op).alpha != 1) {
+    const NodeId alpha = Constant(MatmulOf(op).alpha, ComputedAs(dtype));
     result = builder_.Apply(ScalarOp::kMultiply, {result, alpha});
   }
   return Rounded(result, dtype);
@@ -267,7 +253,7 @@ NodeId ExpressionLowering::ReduceTerm(const Op& op, const Position& position,
   std::vector<bool> is_reduced;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (x.size(axis) == 1) continue;
-    const bool reduced = Contains(op["axes"].ints(), axis);
+    const bool reduced = Contains(AxesOf(op), axis);
     if (is_reduced.empty() || is_reduced.back() != reduced) {
       is_reduced.push_back(reduced);
       source.shape.push_back(1);
@@ -304,7 +290,7 @@ NodeId ExpressionLowering::WindowTerm(const Op& op, const Position& position,
   const int64_t channel = window.channels_last ? 3 : 1;
   const int64_t height = window.channels_last ? 1 : 2;
   const int64_t group_inputs = is_conv ? op.operand(1).size(1) : 1;
-  const int64_t groups = is_conv ? op["groups"].integer() : x.size(channel);
+  const int64_t groups = is_conv ? Conv2dOf(op).groups : x.size(channel);
 
   // The steps follow the image's memory order. These are {channel, row, column}.
   const Ints order = window.channels_last ? Ints{1, 2, 0} : Ints{0, 1, 2};

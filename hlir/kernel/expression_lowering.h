@@ -10,10 +10,6 @@
 
 namespace frit::hlir {
 
-// The number of operand elements that a reduction or a contraction combines into each result
-// element. 1 for any other op.
-int64_t ReducedExtent(const Op& op);
-
 // Turns the elements of a group's values into nodes, from the outputs back to the inputs. It stops
 // the builder where the group has no form in the builder's space.
 class ExpressionLowering {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "frit/ir/scalar.h"
-#include "frit/ir/scalar_op.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/core/scalar_op.h"
+#include "frit/ir/tensor/scalar.h"
+#include "frit/ir/tensor/shape.h"
 
 // The target-independent form of a fusion group: an iteration space, scalar expressions over it,
 // and stores. A backend chooses the loops, the vectors and the threads.

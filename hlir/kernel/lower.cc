@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "frit/hlir/kernel/expression_lowering.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/ir/process/interruption.h"
 
 namespace frit::hlir {
@@ -40,11 +40,11 @@ std::vector<Axis> CoarsestAxes(const Op* reduction, int64_t num_elements) {
     add(num_elements, false);
   } else if (reduction->fusion_kind() == FusionKind::kContraction) {
     add(reduction->result().num_elements(), false);
-    add(ReducedExtent(*reduction), true);
+    add(ReductionLength(*reduction), true);
   } else {
     const Value x = reduction->operand(0);
     for (int64_t axis = 0; axis < x.rank(); ++axis) {
-      add(x.size(axis), Contains((*reduction)["axes"].ints(), axis));
+      add(x.size(axis), Contains(AxesOf(*reduction), axis));
     }
   }
   return axes;
@@ -88,7 +88,7 @@ bool BurdensAContraction(const Group& group, const KernelForm& form) {
     return true;
   }
   return std::ranges::any_of(group.ops, [&](const Op* op) {
-    return op->fusion_kind() == FusionKind::kContraction && ReducedExtent(*op) > 1 &&
+    return op->fusion_kind() == FusionKind::kContraction && ReductionLength(*op) > 1 &&
            (!form.is_contraction || !std::ranges::all_of(op->operands(), [&](Value operand) {
              return IsViewOfInput(operand, group);
            }));
@@ -164,7 +164,7 @@ std::optional<LoweredGroup> Lower(const Group& group) {
   const Op* reduction = nullptr;
   for (const Op* op : group.ops) {
     if (op->fusion_kind() == FusionKind::kOpaque) return std::nullopt;
-    if (ReducedExtent(*op) > 1 && op->result().num_elements() > 0) reduction = op;
+    if (ReductionLength(*op) > 1 && op->result().num_elements() > 0) reduction = op;
   }
 
   for (std::vector<Axis> axes = CoarsestAxes(reduction, roots[0].value.num_elements());
@@ -183,7 +183,7 @@ std::optional<LoweredGroup> Lower(const Group& group) {
       Store store{.index = position.Offset(),
                   .value = builder.Cast(lowering.Element(value, position), value.dtype())};
       if (assertion != nullptr) {
-        store.check = lowering.Check(*assertion, (*assertion)["message"].string());
+        store.check = lowering.Check(*assertion, MessageOf(*assertion));
       } else {
         store.buffer = static_cast<int>(lowered.writes.size());
         lowered.writes.push_back(value);

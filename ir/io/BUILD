@@ -20,7 +20,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":json",
-        "//ir:tensor",
+        "//ir/tensor",
     ],
 )
 
@@ -37,7 +37,7 @@ frit_cc_library(
     implementation_deps = ["//ir/process"],
     deps = [
         ":descriptor",
-        "//ir:tensor",
+        "//ir/tensor",
     ],
 )
 
@@ -52,7 +52,7 @@ frit_cc_library(
     name = "descriptor",
     hdrs = ["descriptor.h"],
     visibility = ["//visibility:private"],
-    deps = ["//ir:tensor"],
+    deps = ["//ir/tensor"],
 )
 
 frit_cc_library(
@@ -91,7 +91,7 @@ frit_cc_library(
         ":safetensors_layout",
         ":zip",
     ],
-    deps = ["//ir:tensor"],
+    deps = ["//ir/tensor"],
 )
 
 frit_cc_library(
@@ -99,7 +99,7 @@ frit_cc_library(
     srcs = ["json.cc"],
     hdrs = ["json.h"],
     deps = [
-        "//ir:tensor",
+        "//ir/tensor",
         "@nlohmann_json//:json",
     ],
 )

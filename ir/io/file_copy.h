@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "frit/ir/io/open_file.h"
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 
 namespace frit {
 

@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 
 namespace frit {
 

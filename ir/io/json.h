@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "frit/ir/error.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 #include "nlohmann/json.hpp"
 
 // Reading JSON from a file that may be damaged. Every function throws an `Error`.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "frit/ir/io/open_file.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 // Where the tensors of a safetensors file are. The format is the header's size as 8 little-endian
 // bytes, the header in JSON, and the elements. Errors are thrown, and name the file.

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 
 // Tensors in a safetensors file, an index of such shards, a .npz file or a .npy file. Errors are
 // thrown, and name the file.

@@ -2,7 +2,7 @@
 
 #include "frit/ir/primitives/support.h"
 #include "frit/ir/process/interruption.h"
-#include "frit/ir/random.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "frit/ir/elements.h"
 #include "frit/ir/primitives/support.h"
+#include "frit/ir/tensor/elements.h"
 
 namespace frit {
 namespace {

@@ -66,6 +66,7 @@ Tensors EvaluateMatmul(const Op& op, const Tensors& operands, EvaluationState&) 
 
 const bool kRegistered = RegisterOp({.schema = "matmul(Tensor x, Tensor y, bool transpose_x=False, "
                                                "bool transpose_y=False, float alpha=1)",
+                                     .traits = kMultipliesMatrices,
                                      .fusion_kind = FusionKind::kContraction,
                                      .infer = InferMatmul,
                                      .evaluate = EvaluateMatmul});

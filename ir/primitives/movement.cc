@@ -1,7 +1,7 @@
 // Primitives that move elements by a rule known at compile time.
 
 #include "frit/ir/primitives/support.h"
-#include "frit/ir/strided_copy.h"
+#include "frit/ir/tensor/strided_copy.h"
 
 namespace frit {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frit/ir/primitives/support.h"
-#include "frit/ir/random.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit {
 namespace {

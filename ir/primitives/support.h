@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/reference/evaluate.h"
 
 // Shared by the primitives' definitions.
 namespace frit::primitives {

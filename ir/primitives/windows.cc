@@ -144,6 +144,7 @@ Tensors EvaluatePool(const Op& op, const Tensors& operands, EvaluationState&) {
 const bool kRegistered[] = {
     RegisterOp({.schema = absl::StrCat("conv2d(Tensor x, Tensor weight, int groups=1, ",
                                        kWindowParameters, ")"),
+                .traits = kConvolves,
                 .fusion_kind = FusionKind::kContraction,
                 .infer = InferConv,
                 .evaluate = EvaluateConv}),
@@ -157,9 +158,14 @@ const bool kRegistered[] = {
 }  // namespace
 
 Window WindowOf(const Op& op) {
-  const bool has_size = op.def().schema.Find("size") >= 0;
-  return {.size = has_size ? op["size"].ints()
-                           : Ints{op["weight"].value().size(2), op["weight"].value().size(3)},
+  const auto takes = [&](std::string_view name) { return op.def().schema.Find(name) >= 0; };
+  const auto size_of_filter = [&] {
+    // A filter's gradient takes only the filter's shape.
+    const Shape& filter = takes("weight") ? op["weight"].value().shape() : op["shape"].ints();
+    Require(filter.size() == 4, "the weight must have four axes, not ", filter.size());
+    return Ints{filter[2], filter[3]};
+  };
+  return {.size = takes("size") ? op["size"].ints() : size_of_filter(),
           .stride = op["stride"].ints(),
           .pad_before = op["pad_before"].ints(),
           .pad_after = op["pad_after"].ints(),

@@ -12,5 +12,5 @@ frit_cc_library(
         "interruption.h",
     ],
     visibility = ["//:from_ir"],
-    deps = ["//ir:tensor"],
+    deps = ["//ir/tensor"],
 )

@@ -19,7 +19,7 @@ frit_cc_library(
     deps = [
         ":module_proto",
         "//ir",
-        "//ir:stored_forms",
+        "//ir/stored",
     ],
 )
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // The protobuf form with the elements of tensors kept elsewhere, under numbers. Errors are thrown.
 namespace frit {

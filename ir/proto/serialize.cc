@@ -1,18 +1,18 @@
 #include "frit/ir/proto/serialize.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/proto/external_data.h"
 #include "frit/ir/proto/module.pb.h"
-#include "frit/ir/stored_forms.h"
-#include "frit/ir/verifier.h"
+#include "frit/ir/stored/stored_forms.h"
 
 namespace frit {
 namespace {
 
-constexpr int kFormatVersion = 1;
 constexpr int64_t kNoValue = -1;
 
 using ValueNumbers = absl::flat_hash_map<Value, int64_t>;
@@ -180,9 +180,8 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data
   input.SetRecursionLimit(2 * kMaxBlockDepth + 8);
   proto::Module stored;
   const bool parsed = stored.ParseFromCodedStream(&input) && input.ConsumedEntireMessage();
-  Require(!parsed || stored.format_version() <= kFormatVersion, "this is format version ",
-          stored.format_version(), ", and Frit reads ", kFormatVersion);
-  Require(parsed && stored.format_version() == kFormatVersion && stored.has_body(),
+  if (parsed && stored.format_version() > 0) CheckFormatVersion(stored.format_version());
+  Require(parsed && stored.format_version() > 0 && stored.has_body(),
           "this is not a whole Frit module in protobuf form");
 
   auto module = std::make_unique<Module>();
@@ -190,6 +189,12 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data
   std::vector<OutputName> names;
   for (const auto& output : stored.outputs()) names.push_back({output.name(), output.key()});
   module->SetOutputs(module->body().results(), std::move(names));
+  if (stored.has_first_backward_op()) {
+    const std::vector<Op*> ops = module->body().ops();
+    Require(stored.first_backward_op() < ops.size(), "the backward pass starts after the last op");
+    module->body().SetFirstBackwardOp(*ops[stored.first_backward_op()]);
+  }
+  Migrate(*module, stored.format_version());
   OrThrow(Verify(*module));
   OpVersions versions;
   for (const auto& entry : stored.op_versions()) versions[entry.op_name()] = entry.version();
@@ -200,7 +205,11 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data
 std::string Serialize(const Module& module, DataWriter write_data) {
   OrThrow(Verify(module));
   proto::Module stored;
-  stored.set_format_version(kFormatVersion);
+  stored.set_format_version(FormatVersionToStore(module));
+  if (const Op* first = module.body().FirstBackwardOp()) {
+    const std::vector<Op*> ops = module.body().ops();
+    stored.set_first_backward_op(std::ranges::find(ops, first) - ops.begin());
+  }
   for (const auto& [op_name, version] : OpVersionsToStore(module)) {
     proto::Module::OpVersion& entry = *stored.add_op_versions();
     entry.set_op_name(op_name);

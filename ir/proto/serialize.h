@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // The protobuf form of a module, which module.proto describes. Its files end in `.fritpb`.
 namespace frit {

@@ -2,10 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/ir/text/text.h"
-#include "frit/ir/verifier.h"
 
 namespace frit {
 namespace {
@@ -61,8 +61,8 @@ TEST(Protobuf, RefusesDamagedFiles) {
     EXPECT_TRUE(module.ok() ? Verify(**module).ok()
                             : module.status().message().starts_with("m.fritpb: "));
   }
-  EXPECT_EQ(DeserializeModule("\x08\x02").status().message(),
-            "<bytes>: this is format version 2, and Frit reads 1");
+  EXPECT_EQ(DeserializeModule("\x08\x03").status().message(),
+            "<bytes>: this is format version 3, and Frit reads 1 to 2");
 }
 
 TEST(Protobuf, RefusesTwoGigabytes) {

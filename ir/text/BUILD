@@ -20,8 +20,8 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//ir",
-        "//ir:rewriter",
-        "//ir:stored_forms",
+        "//ir/core:rewriter",
+        "//ir/stored",
     ],
 )
 

@@ -2,9 +2,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_replace.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/text/syntax.h"
 #include "frit/ir/text/text.h"
-#include "frit/ir/verifier.h"
 
 namespace frit {
 namespace text {
@@ -96,6 +96,7 @@ Op& InstantiateOp(const OpSyntax& syntax, const Bindings& bindings, Op& before,
             " results, not ", syntax.results.size());
     op.set_api(syntax.api);
     op.set_group(syntax.group);
+    if (syntax.starts_backward && inherited == nullptr) op.parent().SetFirstBackwardOp(op);
     return op;
   } catch (const Error& error) {
     const std::string said_twice = absl::StrCat(" at ", position.file, ":", position.line, ":");
@@ -150,6 +151,7 @@ absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text,
     text::FillBlock(syntax.body, module->body(), nullptr);
     module->SetOutputs(module->body().results(), text::OutputNamesOf(syntax.body));
     if (syntax.op_versions) LoadOpVersions(*syntax.op_versions, *module);
+    Migrate(*module, syntax.version);
     const absl::Status status = Verify(*module);
     Require(status.ok(), file_name, ": ", status.message());
     return module;

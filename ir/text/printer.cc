@@ -80,7 +80,7 @@ class Printer {
     const auto entry_text = [](const auto& entry) {
       return absl::StrCat(Spelled(entry.first), "=", entry.second);
     };
-    absl::StrAppend(&out_, "frit ", text::kFormatVersion, " op_versions(",
+    absl::StrAppend(&out_, "frit ", FormatVersionToStore(module), " op_versions(",
                     Joined(OpVersionsToStore(module), entry_text), ")\n");
   }
 
@@ -171,7 +171,11 @@ class Printer {
     const bool is_body = block.parent() == nullptr;
     absl::StrAppend(&out_, indent, is_body ? "graph(" : "block(", Definitions(block.inputs(), true),
                     "):\n");
-    for (const Op* op : block.ops()) PrintOp(*op, indent + "  ");
+    const Op* first_backward = is_body ? block.FirstBackwardOp() : nullptr;
+    for (const Op* op : block.ops()) {
+      if (op == first_backward) out_ += "backward:\n";
+      PrintOp(*op, indent + "  ");
+    }
     const std::vector<OutputName>& outputs = block.module().output_names();
     const auto result_text = [&](int64_t index) {
       const Value value = block.results()[index];

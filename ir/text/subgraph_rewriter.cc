@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "absl/container/flat_hash_set.h"
-#include "frit/ir/rewriter.h"
+#include "frit/ir/core/rewriter.h"
 #include "frit/ir/text/syntax.h"
 
 namespace frit {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 namespace frit {
 

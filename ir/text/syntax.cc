@@ -7,7 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "frit/ir/verifier.h"
+#include "frit/ir/core/verifier.h"
 
 namespace frit::text {
 namespace {
@@ -205,7 +205,15 @@ BlockSyntax TakeBlock(Scanner& in, int depth) {
   in.Expect("(");
   in.TakeListUntil(")", [&] { block.inputs.push_back(TakeDefinition(in)); });
   in.Expect(":");
-  while (!in.Consume(kReturn)) block.ops.push_back(TakeOp(in, depth));
+  for (bool has_backward = false; !in.Consume(kReturn);) {
+    const Position position = in.position();
+    const bool starts_backward = in.Consume("backward:");
+    if (starts_backward && (depth > 0 || std::exchange(has_backward, true))) {
+      FailAt(position, "'backward:' may come only once, and not in a nested block");
+    }
+    if (starts_backward && in.PeekWord() == kReturn) continue;
+    block.ops.emplace_back(TakeOp(in, depth)).starts_backward = starts_backward;
+  }
   in.Expect("(");
   in.TakeListUntil(")", [&] {
     block.results.push_back(TakeUse(in));
@@ -223,10 +231,9 @@ ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name) {
   ModuleSyntax module;
   if (in.Consume("frit")) {
     const Position position = in.position();
-    if (const int version = TakeInteger<int>(in, "the format's version");
-        version != kFormatVersion) {
-      FailAt(position, "this is format version ", version, ", and Frit reads ", kFormatVersion);
-    }
+    module.version = TakeInteger<int>(in, "the format's version");
+    const absl::Status status = Guard([&] { CheckFormatVersion(module.version); });
+    if (!status.ok()) FailAt(position, status.message());
   }
   if (in.Consume("op_versions")) {
     auto& versions = module.op_versions.emplace();

@@ -6,13 +6,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "frit/ir/stored_forms.h"
+#include "frit/ir/stored/stored_forms.h"
 #include "frit/ir/text/scanner.h"
 
 // Text as it is written, before names and types are resolved. A pattern has only this form.
 namespace frit::text {
-
-inline constexpr int kFormatVersion = 1;
 
 // A value's definition or use. The name is empty for a `None` in a list.
 struct ValueSyntax {
@@ -40,6 +38,8 @@ struct OpSyntax {
   std::vector<ValueSyntax> results;
   std::vector<ArgumentSyntax> arguments;
   int group = kNoGroup;
+  // Whether the label `backward:` comes before it.
+  bool starts_backward = false;
   std::optional<std::string> location;
   std::vector<BlockSyntax> blocks;
 };
@@ -54,6 +54,8 @@ struct BlockSyntax {
 };
 
 struct ModuleSyntax {
+  // Text with no header is read as the first version was.
+  int version = 1;
   std::optional<OpVersions> op_versions;
   BlockSyntax body;
 };

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "frit/ir/module.h"
+#include "frit/ir/core/module.h"
 
 // The text IR, which docs/text-ir.md describes.
 namespace frit {

@@ -8,8 +8,8 @@
 #include "absl/strings/str_split.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
-#include "frit/ir/compare.h"
 #include "frit/ir/error.h"
+#include "frit/ir/reference/compare.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {

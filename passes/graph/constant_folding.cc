@@ -2,7 +2,8 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_set.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -27,7 +28,7 @@ const Op* SourceOf(Value value) {
 Tensor CompactTensor(Value value) {
   const Op& source = *SourceOf(value);
   if (source.Is(kFillConstant)) {
-    return Tensor::Full({value.dtype(), Shape(value.rank(), 1)}, source["value"].scalar());
+    return Tensor::Full({value.dtype(), Shape(value.rank(), 1)}, FillerOf(source));
   }
   Shape shape = source.result().shape();
   shape.insert(shape.begin(), value.rank() - std::ssize(shape), 1);
@@ -67,9 +68,9 @@ Tensor FoldView(const Op& op, const Tensor& x) {
   Ints strides = BroadcastStrides(x.shape(), from);
   int64_t offset = 0;
   for (size_t axis = 0; axis < to.size(); ++axis) {
-    offset += op["starts"].ints()[axis] * strides[axis];
-    if (x.shape()[axis] == 1 || op["steps"].ints()[axis] == 0) to[axis] = 1;
-    if (to[axis] > 1) strides[axis] *= op["steps"].ints()[axis];
+    offset += SliceOf(op).starts[axis] * strides[axis];
+    if (x.shape()[axis] == 1 || SliceOf(op).steps[axis] == 0) to[axis] = 1;
+    if (to[axis] > 1) strides[axis] *= SliceOf(op).steps[axis];
   }
   return x.CopyOfView(to, strides, offset);
 }

@@ -4,14 +4,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "frit/hlir/graph.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
 namespace {
 
-// A target's GEMM library defines these two and `grouped_matmul`, with a matmul's parameters.
-constexpr std::string_view kProducts[] = {kMatmul, "cublas_matmul", "cublas_gemm"};
+// Several products in one call. It is defined only where a target has a GEMM library.
 constexpr std::string_view kGroupedMatmul = "grouped_matmul";
 // Bounds the work of finding an op's set, and the operands of one call.
 constexpr size_t kMaxOpenSets = 8;
@@ -27,14 +27,26 @@ bool IsDefault(const Op& op, size_t index) {
   return op.def().schema.parameters()[index].default_value == op.arguments()[index];
 }
 
+bool IsOneProduct(const Op& op) {
+  return op.Has(kMultipliesMatrices) && !op.is_custom_call() && op.arguments()[0].Is<Value>();
+}
+
+// Whether a product still means the same when this parameter is applied to several at once. A
+// residual, a transposed result and a strided operand each belong to one product alone.
+bool CanBeShared(std::string_view parameter) {
+  constexpr std::string_view kShared[] = {"transpose_x", "transpose_y", "alpha",
+                                          "beta",        "activation",  "bounds"};
+  return std::ranges::count(kShared, parameter) > 0;
+}
+
 // The literals that members must agree on. Nothing if the op does more than a merged one can.
 std::optional<NamedArguments> SettingsOf(const Op& op) {
-  if (std::ranges::count(kProducts, op.name()) == 0 || IsFused(op)) return std::nullopt;
+  if (!IsOneProduct(op) || IsFused(op)) return std::nullopt;
   NamedArguments settings;
   for (size_t index = 2; index < op.arguments().size(); ++index) {
     const std::string& name = op.def().schema.parameters()[index].name;
     if (name == "bias" || IsDefault(op, index)) continue;
-    if (name == "residual" || name == "out_axes" || name.ends_with("_shape")) return std::nullopt;
+    if (!CanBeShared(name)) return std::nullopt;
     settings.emplace_back(name, op.arguments()[index]);
   }
   return settings;
@@ -95,7 +107,7 @@ class Merger {
   const Tensor* FixedDataOf(Value value) const {
     const Op* op = value.producer();
     if (op == nullptr || !hlir::IsData(*op) || assigned_.contains(value)) return nullptr;
-    return &(*op)["value"].tensor();
+    return &DataOf(*op);
   }
 
   bool CanConcatenate(const Op& op) const {
@@ -154,7 +166,8 @@ class Merger {
       biases.push_back(bias ? *FixedDataOf(bias)
                             : Tensor::Full({op->result().dtype(), {op->result().size(-1)}}, 0));
     }
-    const bool is_transposed = (*model)[shared_ == 0 ? "transpose_y" : "transpose_x"].boolean();
+    const bool is_transposed =
+        shared_ == 0 ? MatmulOf(*model).transpose_y : MatmulOf(*model).transpose_x;
     Values operands(2);
     operands[shared_] = set.members[0]->operand(shared_);
     operands[1 - shared_] = JoinedConstant(weights, (shared_ == 0) != is_transposed ? 1 : 0);

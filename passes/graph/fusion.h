@@ -1,7 +1,7 @@
 #pragma once
 
-#include "frit/ir/module.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/core/module.h"
+#include "frit/ir/primitives/primitives.h"
 
 // Shared by the two fusion passes.
 namespace frit::passes::fusion {

@@ -4,7 +4,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
-#include "frit/passes/graph/training_step.h"
 #include "frit/passes/pass.h"
 
 namespace frit::passes {
@@ -40,9 +39,7 @@ class BlockMerger {
       : backend_(hlir::GetBackend(target.key)), target_(target), groups_(hlir::GroupsOf(block)) {
     for (int slot = 0; slot < std::ssize(groups_); ++slot) Settle(slot);
     slots_[&block.return_op()] = std::numeric_limits<int>::max();
-    const std::vector<Op*> ops = block.ops();
-    if (const size_t start = StartOfBackwardPass(ops); start < ops.size())
-      first_backward_slot_ = slots_.at(ops[start]);
+    if (const Op* first = block.FirstBackwardOp()) first_backward_slot_ = slots_.at(first);
   }
 
   bool Run() {

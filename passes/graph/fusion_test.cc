@@ -4,9 +4,9 @@
 #include "absl/strings/str_join.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/lower.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
-#include "frit/ir/verifier.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/passes/testing/testing.h"
 
 namespace frit::passes {

@@ -4,8 +4,8 @@
 
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
 #include "frit/passes/manager.h"
 #include "frit/passes/testing/testing.h"

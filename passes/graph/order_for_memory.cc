@@ -4,7 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
-#include "frit/passes/graph/training_step.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/passes/pass.h"
 
 namespace frit::passes {
@@ -39,10 +39,11 @@ class Orderer {
 
   bool Run() {
     const std::vector<Op*> before = body_.ops();
-    const size_t start = StartOfBackwardPass(before);
-    if (start == before.size()) return false;
+    const Op* first = body_.FirstBackwardOp();
+    if (first == nullptr && parameters_.empty()) return false;
+    // The forward pass keeps its order. A program that only updates state has no forward pass.
     size_t number = 0;
-    for (size_t placed = 0; placed < start; placed += groups_[number++].ops.size()) Place(number);
+    while (first != nullptr && std::ranges::count(groups_[number].ops, first) == 0) Place(number++);
     for (size_t later = number; later < groups_.size(); ++later) candidates_.push_back(later);
     for (; number < groups_.size(); ++number) {
       for (; !candidates_.empty(); candidates_.pop_front()) {

@@ -3,7 +3,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "frit/hlir/graph.h"
-#include "frit/passes/graph/training_step.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -123,7 +122,7 @@ class Recomputer {
 
 bool Run(Module& module, const PassContext&) {
   const std::vector<Op*> ops = module.body().ops();
-  const size_t start = StartOfBackwardPass(ops);
+  const size_t start = std::ranges::find(ops, module.body().FirstBackwardOp()) - ops.begin();
   return Recomputer(std::span(ops).first(start), std::span(ops).subspan(start)).Run();
 }
 

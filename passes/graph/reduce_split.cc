@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "frit/ir/primitives.h"
-#include "frit/ir/rewriter.h"
+#include "frit/ir/core/rewriter.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/pass.h"
 
 namespace frit::passes {
@@ -18,7 +18,7 @@ Runs RunsOf(const Op& op) {
   Runs runs;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (x.size(axis) == 1) continue;
-    const bool is_reduced = Contains(op["axes"].ints(), axis);
+    const bool is_reduced = Contains(AxesOf(op), axis);
     if (runs.shape.empty() || is_reduced != Contains(runs.reduced, std::ssize(runs.shape) - 1)) {
       if (is_reduced) runs.reduced.push_back(std::ssize(runs.shape));
       runs.shape.push_back(1);

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -22,13 +23,12 @@ std::optional<StridedView> Compose(const Op& op, const StridedView& operand) {
     const StridedView view = ViewOfOperand(op);
     return StridedView{view.strides, operand.offset + view.offset};
   }
-  if (op.Is(kTranspose))
-    return StridedView{Permute(operand.strides, op["axes"].ints()), operand.offset};
+  if (op.Is(kTranspose)) return StridedView{Permute(operand.strides, AxesOf(op)), operand.offset};
   StridedView view{Ints(to.size()), operand.offset};
   if (op.Is(kSlice)) {
     for (size_t axis = 0; axis < to.size(); ++axis) {
-      if (to[axis] > 0) view.offset += op["starts"].ints()[axis] * operand.strides[axis];
-      if (to[axis] > 1) view.strides[axis] = op["steps"].ints()[axis] * operand.strides[axis];
+      if (to[axis] > 0) view.offset += SliceOf(op).starts[axis] * operand.strides[axis];
+      if (to[axis] > 1) view.strides[axis] = SliceOf(op).steps[axis] * operand.strides[axis];
     }
     return view;
   }

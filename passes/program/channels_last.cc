@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -56,13 +57,13 @@ class Converter {
     const bool reads_region =
         std::ranges::any_of(operands, [&](Value operand) { return region_.contains(operand); });
     if (op.Is(kConv2d) || (op.Is(kPool2d) && reads_region)) {
-      if (op["channels_last"].boolean()) return {};
+      if (WindowOf(op).channels_last) return {};
       return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
     }
-    if (op.name().starts_with("conv2d_backward_")) return ConvertGradient(op);
+    if (op.Has(kConvolutionGradient)) return ConvertGradient(op);
     if (op.Is(kTranspose) && !reads_region) return ConvertResampling(op);
     if (!reads_region) return {};
-    if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, op["axes"].ints()));
+    if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, AxesOf(op)));
     if (op.fusion_kind() == FusionKind::kReduction) return ConvertReduction(op);
     if (op.result().rank() != 4) return {};
 
@@ -77,7 +78,7 @@ class Converter {
     if (!op.Is(kConcat) && (!op.Has(kElementwise) || op.Has(kRandom))) return {};
     Values converted;
     for (Value operand : operands) converted.push_back(Nhwc(operand));
-    return Join(op.Is(kConcat) ? Concat(converted, kToNchw[op["axis"].integer()])
+    return Join(op.Is(kConcat) ? Concat(converted, kToNchw[AxisOf(op)])
                                : Recreate(op, converted, op.module()).result());
   }
 
@@ -93,27 +94,28 @@ class Converter {
       order.insert(order.begin() + axis, 0);
       return order;
     };
-    const int64_t axis = (*gather)["axes"].ints()[0];
-    if (transpose["axes"].ints() != putting_back(axis)) return {};
+    const int64_t axis = AxesOf(*gather)[0];
+    if (AxesOf(transpose) != putting_back(axis)) return {};
     const Value gathered =
         Rebuild(*gather, {{"x", Nhwc(gather->operand(0))}, {"axes", Ints{kToNchw[axis]}}});
     return Join(Transpose(gathered, putting_back(kToNchw[axis])));
   }
 
   Value ConvertGradient(const Op& op) {
-    if (op["channels_last"].boolean()) return {};
-    NamedArguments changes = {{"grad", Nhwc(op["grad"].value())}, {"channels_last", true}};
-    if (op.Is("conv2d_backward_filter")) {
-      changes.emplace_back("x", Nhwc(op["x"].value()));
+    const Conv2dView convolution = Conv2dOf(op);
+    if (convolution.window.channels_last) return {};
+    NamedArguments changes = {{"grad", Nhwc(convolution.y)}, {"channels_last", true}};
+    if (convolution.direction == Conv2dView::kBackwardFilter) {
+      changes.emplace_back("x", Nhwc(convolution.x));
       return Rebuild(op, changes);
     }
-    changes.emplace_back("shape", Permute(op["shape"].ints(), kToNhwc));
+    changes.emplace_back("shape", Permute(op.result().shape(), kToNhwc));
     return Join(Rebuild(op, changes));
   }
 
   Value ConvertReduction(const Op& op) {
-    const Ints& axes = op["axes"].ints();
-    const bool keep_dims = op["keep_dims"].boolean();
+    const Ints& axes = AxesOf(op);
+    const bool keep_dims = KeepsDims(op);
     const Value reduced =
         Reduce(op.def().scalar_op, Nhwc(op.operand(0)), Permute(kToNchw, axes), keep_dims);
     if (keep_dims) return Join(reduced);
@@ -127,7 +129,7 @@ class Converter {
   // What a program itself computes channels-last starts a region too, once it has a convolution.
   void JoinIfTransposed(Value x) {
     const Op* transpose = x.ProducerIf(kTranspose);
-    if (transpose != nullptr && (*transpose)["axes"].ints() == kToNchw && !region_.empty()) {
+    if (transpose != nullptr && AxesOf(*transpose) == kToNchw && !region_.empty()) {
       region_.try_emplace(x, transpose->operand(0));
     }
   }
@@ -148,7 +150,7 @@ class Converter {
     Value& entry = entries_[x];
     if (entry) return entry;
     if (const Op* transpose = x.ProducerIf(kTranspose); transpose != nullptr && x.rank() == 4) {
-      return entry = Reorder(transpose->operand(0), Permute((*transpose)["axes"].ints(), kToNhwc));
+      return entry = Reorder(transpose->operand(0), Permute(AxesOf(*transpose), kToNhwc));
     }
     const Op* broadcast = x.ProducerIf(kBroadcastTo);
     const Value source = broadcast == nullptr ? x : broadcast->operand(0);

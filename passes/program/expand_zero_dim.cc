@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -17,7 +18,7 @@ Value WithOneAxis(Value value) {
   if (value.rank() != 0) return value;
   if (const Op* reshape = value.ProducerIf(kReshape)) return Reshape(reshape->operand(0), {1});
   if (const Op* constant = value.ProducerIf(kConstant)) {
-    return Constant(value.module(), (*constant)["value"].tensor().Reshaped({1}));
+    return Constant(value.module(), DataOf(*constant).Reshaped({1}));
   }
   const std::optional<Scalar> fill = FillValueOf(value);
   return fill ? Fill(value.module(), {1}, *fill, value.dtype()) : Reshape(value, {1});

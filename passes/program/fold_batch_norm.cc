@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/match.h"
-#include "frit/ir/compare.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -19,10 +18,14 @@ bool IsSet(const Op& op, std::string_view flag) {
 }
 
 bool IsEvalModeBatchNorm(const Op& op) {
-  return op.name().starts_with("aten.") && absl::StrContains(op.name(), "batch_norm") &&
-         op.def().is_composite() && Optional(op, "input").Is<Value>() &&
-         Optional(op, "running_mean").Is<Value>() && Optional(op, "running_var").Is<Value>() &&
-         !IsSet(op, "training");
+  return op.Has(kBatchNorm) && !op.is_custom_call() && Optional(op, "running_mean").Is<Value>() &&
+         Optional(op, "running_var").Is<Value>() && !IsSet(op, "training");
+}
+
+// `aten.convolution` has a flag for it. Of the others, only transposed ones pad their output.
+bool IsTransposedConvolution(const Op& op) {
+  return Optional(op, "transposed").is_none() ? !Optional(op, "output_padding").is_none()
+                                              : IsSet(op, "transposed");
 }
 
 // Looks at a few ops only: enough for a weight that is transposed or normalised.
@@ -54,12 +57,12 @@ std::optional<Layer> AsLayer(const Op& op) {
     return Layer{
         "aten.addmm.default", "mat2", "self", {1, op["mat2"].value().size(0), y.size(1), 1}};
   }
-  const bool is_convolution = op.name().starts_with("aten.conv") && op.def().is_composite();
+  const bool is_convolution = op.Has(kConvolutionLayer) && !op.is_custom_call();
   if (!is_convolution && !op.Is("aten.linear.default")) return std::nullopt;
   const Value weight = Optional(op, "weight").value();
   // Otherwise there is no batch axis, or more than one.
   if (!weight || weight.rank() != y.rank() || weight.num_elements() == 0) return std::nullopt;
-  const bool is_transposed = IsSet(op, "transposed") || absl::StrContains(op.name(), "transpose");
+  const bool is_transposed = IsTransposedConvolution(op);
   const int64_t groups = is_transposed ? op["groups"].integer() : 1;
   const int64_t before = is_transposed ? weight.size(0) / groups : 1;
   return Layer{op.name(),

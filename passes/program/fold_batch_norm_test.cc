@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/passes/manager.h"
 #include "frit/passes/testing/testing.h"
 

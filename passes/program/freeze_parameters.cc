@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -11,7 +12,7 @@ bool Freeze(Op& op, Rewriter& rewriter) {
     return user->def().name() == kAssign && user->operand(0) == op.result();
   };
   if (std::ranges::any_of(op.result().users(), assigns_it)) return false;
-  rewriter.Replace(op, Constant(op.module(), op["value"].tensor()));
+  rewriter.Replace(op, Constant(op.module(), DataOf(op)));
   return true;
 }
 

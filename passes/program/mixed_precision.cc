@@ -1,19 +1,20 @@
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
 namespace {
 
 bool IsProduct(const Op& op) {
-  return op.Is(kMatmul) || op.Is(kConv2d) || op.name().starts_with("conv2d_backward_");
+  return op.Is(kMatmul) || op.Is(kConv2d) || (op.Has(kConvolutionGradient) && !op.is_custom_call());
 }
 
 // Bf16 gains nothing on an outer product, which is how rotary embeddings multiply their positions,
 // nor on an image's three channels, which libraries take in pairs.
 bool StaysExact(const Op& op) {
-  if (op.Is(kMatmul)) return op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) == 1;
-  return op.Is(kConv2d) && op["groups"].integer() == 1 && op.operand(1).size(1) % 2 != 0;
+  if (op.Is(kMatmul)) return ReductionLength(op) == 1;
+  return op.Is(kConv2d) && Conv2dOf(op).groups == 1 && op.operand(1).size(1) % 2 != 0;
 }
 
 bool HoldsF32Product(const Op& op) {

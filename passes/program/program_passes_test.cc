@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/passes/manager.h"
 #include "frit/passes/testing/testing.h"
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -12,7 +13,7 @@ bool IsFillOf(Value value, double number) {
 // A slice that keeps its shape may still reverse or repeat.
 bool StepsByOne(const Op& slice) {
   for (int64_t axis = 0; axis < slice.result().rank(); ++axis) {
-    if (slice.result().size(axis) > 1 && slice["steps"].ints()[axis] != 1) return false;
+    if (slice.result().size(axis) > 1 && SliceOf(slice).steps[axis] != 1) return false;
   }
   return true;
 }
@@ -23,7 +24,7 @@ bool PassesOn(const Op& op, int index) {
       op.Is(kConcat)) {
     return true;
   }
-  if (op.Is(kTranspose)) return std::ranges::is_sorted(op["axes"].ints());
+  if (op.Is(kTranspose)) return std::ranges::is_sorted(AxesOf(op));
   if (op.Is(kSlice)) return StepsByOne(op);
   if (op.Is(kMultiply)) return IsFillOf(op.operand(1 - index), 1);
   if (op.Is(kDivide)) return index == 0 && IsFillOf(op.operand(1), 1);

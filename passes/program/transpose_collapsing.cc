@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -9,7 +10,7 @@ bool CollapseTransposes(Op& outer, Rewriter& rewriter) {
   const Op* inner = outer.Is(kTranspose) ? outer.operand(0).ProducerIf(kTranspose) : nullptr;
   if (inner == nullptr) return false;
   const Value source = inner->operand(0);
-  const Ints axes = Permute((*inner)["axes"].ints(), outer["axes"].ints());
+  const Ints axes = Permute(AxesOf(*inner), AxesOf(outer));
   Forward(outer, {std::ranges::is_sorted(axes) ? source : Transpose(source, axes)}, rewriter);
   return true;
 }

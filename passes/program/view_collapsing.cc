@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -12,9 +13,9 @@ Value SliceOfSlice(const Op& outer, const Op& inner) {
   // An axis of no elements may have any start, and one of a single element any step.
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] == 0) continue;
-    const int64_t inner_step = inner.result().shape()[axis] > 1 ? inner["steps"].ints()[axis] : 0;
-    starts[axis] = inner["starts"].ints()[axis] + outer["starts"].ints()[axis] * inner_step;
-    if (sizes[axis] > 1) steps[axis] = outer["steps"].ints()[axis] * inner_step;
+    const int64_t inner_step = inner.result().shape()[axis] > 1 ? SliceOf(inner).steps[axis] : 0;
+    starts[axis] = SliceOf(inner).starts[axis] + SliceOf(outer).starts[axis] * inner_step;
+    if (sizes[axis] > 1) steps[axis] = SliceOf(outer).steps[axis] * inner_step;
   }
   return Slice(inner.operand(0), starts, sizes, steps);
 }
@@ -24,11 +25,11 @@ Value PieceOfConcat(const Op& slice, const Op& concat) {
   // Each of a wide concat's slices would search it.
   constexpr int kMaxPieces = 64;
   if (concat.num_operands() > kMaxPieces ||
-      slice["steps"].ints() != Ints(slice.result().rank(), 1)) {
+      SliceOf(slice).steps != Ints(slice.result().rank(), 1)) {
     return {};
   }
-  const int64_t axis = concat["axis"].integer();
-  int64_t start = slice["starts"].ints()[axis];
+  const int64_t axis = AxisOf(concat);
+  int64_t start = SliceOf(slice).starts[axis];
   for (Value piece : concat.operands()) {
     if (start == 0 && piece.type() == slice.result().type()) return piece;
     start -= piece.size(axis);
@@ -42,7 +43,7 @@ bool IsReshapeInDisguise(const Op& op) {
     return op.result().num_elements() == op.operand(0).num_elements() &&
            op.result().num_elements() > 0;
   if (!op.Is(kTranspose)) return false;
-  Ints axes = op["axes"].ints();
+  Ints axes = AxesOf(op);
   std::erase_if(axes, [&](int64_t axis) { return op.operand(0).size(axis) == 1; });
   return std::ranges::is_sorted(axes);
 }

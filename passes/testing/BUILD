@@ -8,7 +8,7 @@ frit_cc_library(
     srcs = ["testing.cc"],
     hdrs = ["testing.h"],
     deps = [
-        "//ir:compare",
+        "//ir/reference:compare",
         "//ir/text",
         "//passes:manager",
         "@com_google_googletest//:gtest",

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "frit/ir/compare.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
 #include "frit/passes/manager.h"
 

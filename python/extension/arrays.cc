@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dlpack/dlpack.h"
-#include "frit/ir/strided_copy.h"
+#include "frit/ir/tensor/strided_copy.h"
 
 namespace frit::python {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "frit/ir/tensor.h"
+#include "frit/ir/tensor/tensor.h"
 #include "frit/python/extension/binding.h"
 
 namespace frit::python {

@@ -1,7 +1,7 @@
 #include "frit/python/extension/building.h"
 
 #include "frit/frontend/import/default_dtype.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::python {
 namespace {

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "absl/hash/hash.h"
-#include "frit/backends/compiled_file.h"
+#include "frit/compiler/compiled_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/io/file_copy.h"

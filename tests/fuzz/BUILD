@@ -44,9 +44,9 @@ frit_cc_library(
     ],
     deps = [
         ":generator",
-        "//backends:compile",
-        "//ir:compare",
+        "//compiler",
         "//ir/proto",
+        "//ir/reference:compare",
         "@com_github_gflags_gflags//:gflags",
     ],
 )

@@ -8,10 +8,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
 #include "frit/ir/io/files.h"
 #include "frit/ir/io/json.h"
 #include "frit/ir/io/safetensors.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/tests/fuzz/generator.h"
 
 namespace frit::fuzz {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frit/frontend/program.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/tests/fuzz/dice.h"
 
 namespace frit::fuzz {

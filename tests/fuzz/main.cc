@@ -8,7 +8,7 @@
 #include <cstring>
 #include <iostream>
 
-#include "frit/backends/lowering.h"
+#include "frit/compiler/plan/lowering.h"
 #include "frit/frontend/import/load.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/safetensors.h"
@@ -105,7 +105,7 @@ int Fuzz() {
 
 int Replay(const std::string& model, const std::string& inputs) {
   Sample sample{OrThrow(frontend::LoadProgram(model))};
-  sample.inputs = runtime::OrderInputs(backends::InputPorts(sample.program.module()),
+  sample.inputs = runtime::OrderInputs(compiler::InputPorts(sample.program.module()),
                                        OrThrow(ReadSafetensors(inputs)));
   Statistics statistics;
   const std::optional<std::string> fault = Try(sample, FLAGS_seed, FLAGS_target, statistics);

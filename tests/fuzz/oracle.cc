@@ -5,10 +5,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
-#include "frit/ir/compare.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
-#include "frit/ir/random.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit::fuzz {
 namespace {
@@ -46,10 +47,8 @@ bool IsSum(const Op& op) {
 
 // About how many terms each element of the result combines.
 int64_t TermsOf(const Op& op) {
-  if (op.Is(kMatmul)) return op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1);
-  if (op.Is(kConv2d))
-    return op.operand(1).num_elements() / std::max<int64_t>(op.operand(1).size(0), 1);
-  if (op.Is(kCumsum)) return op.operand(0).size(op["axis"].integer());
+  if (!op.Is(kScatter) && !op.Is(kPool2d)) return ReductionLength(op);
+  // These are averages, which give a tighter bound than the most terms that an element may have.
   return op.operand(op.num_operands() - 1).num_elements() /
          std::max<int64_t>(op.result().num_elements(), 1);
 }

@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/ir/text/text.h"
 #include "frit/tests/fuzz/pool.h"
 

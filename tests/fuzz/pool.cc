@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/evaluate.h"
 
 namespace frit::fuzz {
 namespace {

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "frit/backends/compile.h"
+#include "frit/compiler/compile.h"
 #include "frit/frontend/autodiff/autodiff.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
-#include "frit/ir/evaluate.h"
 #include "frit/ir/proto/serialize.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
-#include "frit/ir/verifier.h"
 #include "frit/tests/fuzz/oracle.h"
 
 namespace frit::fuzz {

@@ -6,9 +6,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "frit/backends/kernels.h"
+#include "frit/compiler/plan/kernels.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/kernel/lower.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/graph/fusion.h"
 #include "frit/tools/report/passes.h"
 
@@ -24,10 +25,7 @@ double FlopsOf(const std::vector<Op*>& ops) {
     const std::string& name = op->def().name();
     if (op->def().is_composite()) flops += FlopsOf(Expand(*op)->body().ops());
     if ((name != kMatmul && name != kConv2d) || op->result().num_elements() == 0) continue;
-    const int64_t depth = name == kMatmul
-                              ? op->operand(0).size((*op)["transpose_x"].boolean() ? -2 : -1)
-                              : op->operand(1).num_elements() / op->operand(1).size(0);
-    flops += 2.0 * depth * op->result().num_elements();
+    flops += 2.0 * ReductionLength(*op) * op->result().num_elements();
   }
   return flops;
 }
@@ -158,7 +156,7 @@ Json DescribeGroups(const hlir::Graph& graph, const Target& target,
   Json records = Json::array();
   for (size_t index = 0; index < list.groups().size(); ++index) {
     const Group& group = list.groups()[index];
-    const std::string name = backends::KernelName(group);
+    const std::string name = compiler::KernelName(group);
     Json sources = Json::array();
     for (size_t source : list.sources(index))
       sources.push_back({source, list.WhyApart(source, index, target)});

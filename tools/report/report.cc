@@ -2,8 +2,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "frit/ir/compare.h"
 #include "frit/ir/io/files.h"
+#include "frit/ir/reference/compare.h"
 #include "frit/ir/text/text.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/ir/scalar.h"
+#include "frit/ir/tensor/scalar.h"
 
 namespace frit::cpu {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "frit/backends/cpu/generated_kernel.h"
+#include "frit/backends/cpu/generated/generated_kernel.h"
 #include "frit/backends/cpu/isa.h"
 #include "frit/hlir/kernel/form.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "frit/ir/error.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 namespace frit::cpu {
 namespace {

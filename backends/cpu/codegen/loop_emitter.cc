@@ -6,8 +6,8 @@
 
 #include "frit/backends/cpu/codegen/scalar_ops.h"
 #include "frit/backends/cpu/codegen/tile_emitter.h"
-#include "frit/backends/cpu/generated_kernel.h"
-#include "frit/ir/primitives.h"
+#include "frit/backends/cpu/generated/generated_kernel.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "frit/backends/cpu/codegen/vector_math.h"
-#include "frit/backends/cpu/generated_kernel.h"
+#include "frit/backends/cpu/generated/generated_kernel.h"
 
 namespace frit::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "frit/backends/cpu/codegen/function_builder.h"
-#include "frit/ir/scalar_op.h"
+#include "frit/ir/core/scalar_op.h"
 
 // The primitives' meaning, lane by lane.
 namespace frit::cpu {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "frit/backends/cpu/codegen/scalar_ops.h"
-#include "frit/backends/cpu/generated_kernel.h"
+#include "frit/backends/cpu/generated/generated_kernel.h"
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
 

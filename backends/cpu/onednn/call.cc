@@ -5,8 +5,8 @@
 
 #include "frit/backends/cpu/onednn/library.h"
 #include "frit/backends/cpu/packed/weights.h"
-#include "frit/ir/elements.h"
 #include "frit/ir/error.h"
+#include "frit/ir/tensor/elements.h"
 
 namespace frit::cpu::onednn {
 namespace {

@@ -1,4 +1,5 @@
 #include "frit/backends/cpu/onednn/calls.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::cpu::onednn {
 namespace {
@@ -101,15 +102,9 @@ Call ConvolutionCall(const Op& op) {
 }
 
 Call ConvolutionGradientCall(const Op& op) {
-  const Window window{.stride = op["stride"].ints(),
-                      .pad_before = op["pad_before"].ints(),
-                      .pad_after = op["pad_after"].ints(),
-                      .dilation = op["dilation"].ints(),
-                      .channels_last = op["channels_last"].boolean()};
-  const bool is_of_data = op.def().name() == kBackwardData;
-  Call call = ForwardCall(is_of_data ? op.result() : op["x"].value(),
-                          is_of_data ? op["weight"].value() : op.result(), op["grad"].value(),
-                          window, op["groups"].integer());
+  const auto [direction, x, weight, y, window, groups] = Conv2dOf(op);
+  const bool is_of_data = direction == Conv2dView::kBackwardData;
+  Call call = ForwardCall(x, weight, y, window, groups);
   std::swap(is_of_data ? call.x : call.weight, call.out);
   call.convolution->direction =
       is_of_data ? Call::Convolution::kBackwardData : Call::Convolution::kBackwardFilter;

@@ -8,9 +8,6 @@
 // Frit's ops in oneDNN's terms.
 namespace frit::cpu::onednn {
 
-inline constexpr std::string_view kBackwardData = "conv2d_backward_data";
-inline constexpr std::string_view kBackwardFilter = "conv2d_backward_filter";
-
 // Nothing unless every operand is a whole tensor, at most with its last two axes swapped.
 std::optional<Call> MatmulCall(const gemm::Problem& problem);
 // Of a `conv2d` or a `fused_conv2d`.

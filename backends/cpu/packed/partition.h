@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 namespace frit::cpu::packed {
 

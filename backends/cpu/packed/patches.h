@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cpu::packed {
 

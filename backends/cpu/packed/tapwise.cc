@@ -4,7 +4,7 @@
 
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::cpu::packed {
 namespace {
@@ -26,29 +26,13 @@ struct Link {
   int64_t to;
 };
 
-// The forward convolution that an op is, or is a gradient of.
-struct Layer {
-  explicit Layer(const Op& op)
-      : is_of_data(op.def().name() == "conv2d_backward_data"),
-        is_of_filter(op.def().name() == "conv2d_backward_filter"),
-        x(is_of_data ? op.result() : op["x"].value()),
-        weight(is_of_filter ? op.result() : op["weight"].value()),
-        y(is_of_data || is_of_filter ? op["grad"].value() : op.result()) {}
-
-  bool is_of_data;
-  bool is_of_filter;
-  Value x;
-  Value weight;
-  Value y;
-};
-
-std::vector<std::vector<Link>> LinksOfEachTap(const Op& op, const Layer& layer) {
+std::vector<std::vector<Link>> LinksOfEachTap(const Conv2dView& layer) {
   const Shape& x = layer.x.shape();
   const Shape& y = layer.y.shape();
   const int64_t width = layer.weight.size(3);
   const auto source = [&](int axis, int64_t position, int64_t tap) {
-    return position * op["stride"].ints()[axis] + tap * op["dilation"].ints()[axis] -
-           op["pad_before"].ints()[axis];
+    return position * layer.window.stride[axis] + tap * layer.window.dilation[axis] -
+           layer.window.pad_before[axis];
   };
   std::vector<std::vector<Link>> links(layer.weight.size(2) * width);
   for (int64_t tap = 0; tap < std::ssize(links); ++tap) {
@@ -69,15 +53,15 @@ float* Floats(std::byte* bytes) { return reinterpret_cast<float*>(bytes); }
 // panels of the result's channels.
 class ImageKernel : public runtime::Kernel {
  public:
-  ImageKernel(const Op& op, const Layer& layer, const Routines& routines, int threads)
+  ImageKernel(const Conv2dView& layer, const Routines& routines, int threads)
       : routines_(routines),
-        links_(LinksOfEachTap(op, layer)),
+        links_(LinksOfEachTap(layer)),
         batch_(layer.x.size(0)),
         from_(layer.x.shape()),
         to_(layer.y.shape()),
         from_stride_(std::ssize(links_)),
         to_stride_(from_.channels * from_stride_) {
-    if (layer.is_of_data) {
+    if ((layer.direction == Conv2dView::kBackwardData)) {
       std::swap(from_, to_);
       std::swap(from_stride_, to_stride_);
       for (std::vector<Link>& of_tap : links_) {
@@ -150,9 +134,9 @@ class ImageKernel : public runtime::Kernel {
 // The weight's gradient, whose sums run over the batch. Each task takes panels of input channels.
 class FilterKernel : public runtime::Kernel {
  public:
-  FilterKernel(const Op& op, const Layer& layer, const Routines& routines, int threads)
+  FilterKernel(const Conv2dView& layer, const Routines& routines, int threads)
       : routines_(routines),
-        links_(LinksOfEachTap(op, layer)),
+        links_(LinksOfEachTap(layer)),
         batch_(layer.x.size(0)),
         x_(layer.x.shape()),
         y_(layer.y.shape()),
@@ -245,24 +229,24 @@ bool SuitsTapwise(const Op& op) {
   constexpr int64_t kLeastBatch = 12;
   constexpr int64_t kLargestBatch = 512;
   constexpr int64_t kLeastChannels = 32;
-  const Layer layer(op);
+  const Conv2dView layer = Conv2dOf(op);
   const int64_t pixels = Images(layer.y.shape()).pixels;
   return HasRoutines() && op.num_operands() == 2 && op.result().dtype() == DType::kF32 &&
-         op["groups"].integer() == 1 && op["channels_last"].boolean() &&
-         ConstantOf(layer.weight) == nullptr && pixels > 0 && pixels <= kMostPixels &&
-         layer.x.num_elements() > 0 && Images(layer.x.shape()).pixels <= 4 * kMostPixels &&
-         layer.x.size(0) >= kLeastBatch && layer.x.size(0) <= kLargestBatch &&
+         layer.groups == 1 && layer.window.channels_last && ConstantOf(layer.weight) == nullptr &&
+         pixels > 0 && pixels <= kMostPixels && layer.x.num_elements() > 0 &&
+         Images(layer.x.shape()).pixels <= 4 * kMostPixels && layer.x.size(0) >= kLeastBatch &&
+         layer.x.size(0) <= kLargestBatch &&
          std::min(layer.x.size(3), layer.y.size(3)) >= kLeastChannels;
 }
 
 hlir::BuiltKernel BuildTapwise(const Op& op, const Routines& routines, int threads) {
   Require(SuitsTapwise(op), "takes only a batch of tiny NHWC f32 images, in one group");
-  const Layer layer(op);
+  const Conv2dView layer = Conv2dOf(op);
   hlir::BuiltKernel built{.reads = op.operands(), .writes = op.results()};
-  if (layer.is_of_filter) {
-    built.kernel = std::make_shared<FilterKernel>(op, layer, routines, threads);
+  if (layer.direction == Conv2dView::kBackwardFilter) {
+    built.kernel = std::make_shared<FilterKernel>(layer, routines, threads);
   } else {
-    built.kernel = std::make_shared<ImageKernel>(op, layer, routines, threads);
+    built.kernel = std::make_shared<ImageKernel>(layer, routines, threads);
   }
   return built;
 }

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "absl/hash/hash.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/runtime/executable.h"
 
 namespace frit::cpu::packed {
@@ -53,7 +53,7 @@ Tensor SharedCopy(const Tensor& source, const hlir::Packing& packing,
 const Tensor* ConstantOf(Value value) {
   const Op* op = value.producer();
   if (op != nullptr && op->def().name() == kReshape) op = op->operand(0).producer();
-  return op != nullptr && op->Is(kConstant) ? &(*op)["value"].tensor() : nullptr;
+  return op != nullptr && op->Is(kConstant) ? &DataOf(*op) : nullptr;
 }
 
 Tensor PackOnce(Value weight, const hlir::Packing& packing, const hlir::BuildOptions& options,

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cuda/codegen/routines.h"
 #include "frit/backends/cuda/codegen/source.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::cuda {
 
@@ -55,7 +56,7 @@ void AddConcat(int64_t rows, const Ints& row_bytes, int result, const Ints& alig
 }
 
 Planner PlanConcat(const Op& op) {
-  const Lines lines = LinesAlong(op.result(), op["axis"].integer());
+  const Lines lines = LinesAlong(op.result(), AxisOf(op));
   const int64_t rows = lines.count / lines.stride;
   Ints row_bytes;
   for (Value piece : op.operands()) row_bytes.push_back(piece.type().num_bytes() / rows);

@@ -6,6 +6,7 @@
 #include "frit/backends/cuda/codegen/routines.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"
 #include "frit/backends/cuda/codegen/source.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::cuda {
 namespace {
@@ -87,7 +88,7 @@ Planner PlanCumsum(const Op& op) {
   constexpr int64_t kEnoughThreads = kMultiprocessors * 1024;
   // Each team reads the totals of all the chunks before its own, so there may be only so many.
   constexpr int64_t kSteps = 64;
-  const Lines lines = LinesAlong(op.result(), op["axis"].integer());
+  const Lines lines = LinesAlong(op.result(), AxisOf(op));
   const int64_t team = lines.stride < 8 && lines.length >= 32 ? 32 : 1;
   const int64_t chunks = std::clamp<int64_t>(
       std::min(kEnoughThreads / (lines.count * team), lines.length / (kSteps * team)), 1,

@@ -4,7 +4,7 @@
 
 #include "frit/backends/cuda/codegen/routines.h"
 #include "frit/backends/cuda/codegen/schedules.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda {
 namespace {

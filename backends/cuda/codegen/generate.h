@@ -4,7 +4,7 @@
 
 #include "frit/backends/cuda/codegen/plan.h"
 #include "frit/hlir/kernel/form.h"
-#include "frit/ir/op.h"
+#include "frit/ir/core/op.h"
 
 namespace frit::cuda {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 namespace frit::cuda {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"
 #include "frit/backends/cuda/codegen/schedules.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda {
 namespace {

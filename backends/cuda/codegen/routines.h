@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "frit/backends/cuda/codegen/plan.h"
-#include "frit/ir/op.h"
+#include "frit/ir/core/op.h"
 
 namespace frit::cuda {
 

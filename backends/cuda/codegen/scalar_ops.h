@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/ir/scalar.h"
-#include "frit/ir/scalar_op.h"
+#include "frit/ir/core/scalar_op.h"
+#include "frit/ir/tensor/scalar.h"
 
 // CUDA C++ expressions with the interpreter's meaning. The prelude names each type as Frit does.
 // Operands must need no parentheses, and may be evaluated more than once.

@@ -7,6 +7,7 @@
 #include "frit/backends/cuda/codegen/routines.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"
 #include "frit/backends/cuda/codegen/source.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::cuda {
 namespace {
@@ -93,14 +94,6 @@ Pointer AddSort(Source first, const Lines& lines, DType key_dtype, Pointer posit
   return sorted_keys;
 }
 
-ScalarOp ScatterCombiner(const std::string& name) {
-  return name == "add"   ? ScalarOp::kAdd
-         : name == "mul" ? ScalarOp::kMultiply
-         : name == "max" ? ScalarOp::kMax
-         : name == "min" ? ScalarOp::kMin
-                         : ScalarOp::kNone;
-}
-
 struct Scatter {
   TensorType type;
   Ints axes;
@@ -179,9 +172,9 @@ KernelLaunch ApplyUpdates(const Scatter& scatter, const Sorted& sorted) {
 }  // namespace
 
 Planner PlanArgsort(const Op& op) {
-  const Lines lines = LinesAlong(op.result(), op["axis"].integer());
+  const Lines lines = LinesAlong(op.result(), AxisOf(op));
   const DType dtype = op.operand(0).dtype();
-  const bool descending = op["descending"].boolean();
+  const bool descending = IsDescending(op);
   return [=](const Ints&) {
     const bool is_wide = ByteWidth(dtype) == 8;
     const DType key_dtype = is_wide ? DType::kI64 : DType::kI32;
@@ -209,8 +202,8 @@ Planner PlanArgsort(const Op& op) {
 }
 
 Planner PlanScatter(const Op& op) {
-  const Scatter scatter{op.result().type(), op["axes"].ints(), op.operand(1).num_elements(),
-                        ScatterCombiner(op["combine"].string())};
+  const Scatter scatter{op.result().type(), AxesOf(op), op.operand(1).num_elements(),
+                        CombinerOf(op)};
   return [scatter](const Ints& alignments) {
     KernelPlan plan;
     AddConcat(1, {scatter.type.num_bytes()}, scatter.updates_buffer() + 1, alignments, plan);

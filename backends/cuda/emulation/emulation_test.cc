@@ -9,7 +9,7 @@
 #include "frit/backends/testing/kernel_cases.h"
 #include "frit/hlir/kernel/lower.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda::emulation {
 namespace {

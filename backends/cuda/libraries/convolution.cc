@@ -9,7 +9,8 @@
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
-#include "frit/ir/strided_copy.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/ir/tensor/strided_copy.h"
 
 namespace frit::cuda {
 namespace {
@@ -58,12 +59,10 @@ constexpr Direction kBackwardFilter = {
     {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY}};
 
-constexpr std::string_view kBackwardDataOp = "conv2d_backward_data";
-constexpr std::string_view kBackwardFilterOp = "conv2d_backward_filter";
-
 const Direction& DirectionOf(const Op& op) {
-  if (op.def().name() == kBackwardDataOp) return kBackwardData;
-  return op.def().name() == kBackwardFilterOp ? kBackwardFilter : kForward;
+  const Conv2dView::Direction direction = Conv2dOf(op).direction;
+  if (direction == Conv2dView::kBackwardData) return kBackwardData;
+  return direction == Conv2dView::kBackwardFilter ? kBackwardFilter : kForward;
 }
 
 struct Call {
@@ -82,11 +81,7 @@ struct Call {
 Call CallOf(const Op& op) {
   Call call{.direction = &DirectionOf(op),
             .dtype = op.result().dtype(),
-            .window = {.stride = op["stride"].ints(),
-                       .pad_before = op["pad_before"].ints(),
-                       .pad_after = op["pad_after"].ints(),
-                       .dilation = op["dilation"].ints(),
-                       .channels_last = op["channels_last"].boolean()},
+            .window = WindowOf(op),
             .activation = gemm::ActivationOf(op)};
   const Value values[] = {op.operand(0), op.operand(1), op.result()};
   for (size_t index = 0; index < 3; ++index) {
@@ -101,7 +96,7 @@ Call CallOf(const Op& op) {
 // an upper bound on the ReLU, the engines that qualify are very slow.
 bool CanFuse(const Op& op, const Call& call) {
   const gemm::Activation::Kind activation = call.activation.kind;
-  return IsHalf(call.dtype) && call.window.channels_last && op["groups"].integer() == 1 &&
+  return IsHalf(call.dtype) && call.window.channels_last && Conv2dOf(op).groups == 1 &&
          call.shapes[kFilter][0] % 8 == 0 && call.shapes[kFilter][1] % 8 == 0 &&
          (activation == gemm::Activation::kNone || activation == gemm::Activation::kRelu);
 }
@@ -238,11 +233,11 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
   };
   call.buffers[roles[0]] = read(op.operand(0));
   if (op.def().name() == gemm::kFusedConv2d) {
-    call.bias_buffer = read(op["bias"].value());
-    call.residual_buffer = read(op["residual"].value());
+    call.bias_buffer = read(gemm::ConvolutionOf(op).bias);
+    call.residual_buffer = read(gemm::ConvolutionOf(op).residual);
   }
   if (constant != nullptr) {
-    built.constants = {WithChannelsLast((*constant)["value"].tensor(), *options.artifacts)};
+    built.constants = {WithChannelsLast(DataOf(*constant), *options.artifacts)};
   }
   call.buffers[roles[1]] = constant != nullptr ? num_buffers++ : read(op.operand(1));
   call.buffers[roles[2]] = num_buffers++;
@@ -263,7 +258,8 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
 }
 
 const bool kRegistered = [] {
-  for (std::string_view name : {kConv2d, gemm::kFusedConv2d, kBackwardDataOp, kBackwardFilterOp}) {
+  for (std::string_view name :
+       {kConv2d, gemm::kFusedConv2d, kConv2dBackwardData, kConv2dBackwardFilter}) {
     hlir::ExternalApiRegistry::Register(name, "cuda", Choose);
   }
   for (const Direction* direction : {&kForward, &kBackwardData, &kBackwardFilter}) {

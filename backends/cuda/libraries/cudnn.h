@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "frit/backends/cuda/driver/driver.h"
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 #define FRIT_CUDNN_FUNCTIONS(X)    \
   X(cudnnBackendCreateDescriptor)  \

@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "frit/backends/cuda/driver/device.h"
-#include "frit/ir/elements.h"
 #include "frit/ir/error.h"
+#include "frit/ir/tensor/elements.h"
 
 namespace frit::cuda {
 namespace {

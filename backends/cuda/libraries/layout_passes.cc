@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::cuda {
@@ -27,8 +28,8 @@ bool IsWorthPadding(const Op& op, int64_t depth) {
 bool PadMatmul(Op& op, Rewriter& rewriter) {
   Value x = op.operand(0);
   Value y = op.operand(1);
-  const int64_t x_depth = op["transpose_x"].boolean() ? -2 : -1;
-  const int64_t y_depth = op["transpose_y"].boolean() ? -1 : -2;
+  const int64_t x_depth = MatmulOf(op).transpose_x ? -2 : -1;
+  const int64_t y_depth = MatmulOf(op).transpose_y ? -1 : -2;
   const Shape& shape = op.result().shape();
   const auto is_odd = [](int64_t size) { return size % kVector != 0; };
   // A vector is read once either way.
@@ -71,7 +72,7 @@ bool MultiplyPatches(Op& op, Rewriter& rewriter) {
 
 bool ShapeForTensorCores(Op& op, Rewriter& rewriter) {
   if (op.Is(kMatmul)) return PadMatmul(op, rewriter);
-  return op.Is(kConv2d) && op["groups"].integer() == 1 && MultiplyPatches(op, rewriter);
+  return op.Is(kConv2d) && Conv2dOf(op).groups == 1 && MultiplyPatches(op, rewriter);
 }
 
 // The casts would hide an epilogue. With or without them, the op computes in f32 and rounds once.

@@ -4,7 +4,7 @@
 #include "frit/backends/cuda/libraries/library_kernel.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::cuda {
 namespace {
@@ -15,7 +15,8 @@ constexpr char kApi[] = "cudnn_pooling";
 std::optional<std::string> Choose(const Op& op) {
   const Window window = WindowOf(op);
   const Value x = op.operand(0);
-  const bool fits = op["combine"].string() == "add" && IsFloat(x.dtype()) && x.num_elements() > 0 &&
+  const bool fits = CombinerOf(op) == ScalarOp::kAdd && IsFloat(x.dtype()) &&
+                    x.num_elements() > 0 &&
                     std::max(x.num_elements(), op.result().num_elements()) <= INT32_MAX &&
                     window.dilation == Ints{1, 1} && window.pad_before == window.pad_after &&
                     window.pad_before[0] < window.size[0] && window.pad_before[1] < window.size[1];

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::pt2 {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // What ATen's ops do besides computing their results. Names have their aliases resolved.
 namespace frit::pt2 {

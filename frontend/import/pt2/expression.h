@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frit/ir/scalar.h"
+#include "frit/ir/tensor/scalar.h"
 
 // The arithmetic on sizes that an exported program holds, with Python's meaning.
 namespace frit::pt2 {

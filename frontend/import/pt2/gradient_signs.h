@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "frit/ir/core/module.h"
 #include "frit/ir/io/json.h"
-#include "frit/ir/module.h"
 
 // An exported program holds only the forward pass. These find signs that the model's own backward
 // pass was another than its ops imply.

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 // Questions about PyTorch's strides. An axis of one element may have any stride.
 namespace frit::pt2 {

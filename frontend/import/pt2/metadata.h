@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/io/json.h"
-#include "frit/ir/primitives.h"
+#include "frit/ir/primitives/primitives.h"
 
 // What model.json records about values: numbers, which may be symbolic, and tensors' types.
 namespace frit::pt2 {

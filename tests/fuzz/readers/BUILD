@@ -11,8 +11,8 @@ frit_cc_library(
     hdrs = ["mutators.h"],
     copts = ["-O1"],
     deps = [
-        "//backends:compiled_file",
         "//backends/gemm:ops",
+        "//compiler/fritx:loaded_file",
         "//frontend/import:proto",
         "//frontend/import:text",
         "//frontend/import/onnx",

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "frit/backends/fritx/loaded_file.h"
+#include "frit/compiler/fritx/loaded_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/tensor_files.h"

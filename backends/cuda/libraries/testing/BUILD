@@ -32,10 +32,10 @@ frit_cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
-        "//backends:compile",
         "//backends/cuda/libraries",
+        "//compiler",
         "//hlir:builtin_apis",
-        "//ir:compare",
+        "//ir/reference:compare",
         "//ir/text",
         "@com_google_googletest//:gtest",
     ],

@@ -8,7 +8,7 @@
 #include "frit/backends/cuda/driver/host_driver.h"
 #include "frit/backends/cuda/libraries/cublas.h"
 #include "frit/backends/cuda/libraries/testing/doubles.h"
-#include "frit/ir/elements.h"
+#include "frit/ir/tensor/elements.h"
 
 namespace frit::cuda {
 namespace {

@@ -5,8 +5,8 @@
 #include "frit/backends/cuda/driver/host_driver.h"
 #include "frit/backends/cuda/libraries/cudnn.h"
 #include "frit/backends/cuda/libraries/testing/cudnn_ops.h"
-#include "frit/ir/elements.h"
 #include "frit/ir/error.h"
+#include "frit/ir/tensor/elements.h"
 
 // The library's handles point to these, which its headers leave undefined.
 struct cudnnContext {

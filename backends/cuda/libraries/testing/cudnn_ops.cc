@@ -6,8 +6,8 @@
 
 #include "frit/backends/cuda/libraries/cudnn.h"
 #include "frit/backends/cuda/libraries/testing/doubles.h"
-#include "frit/ir/elements.h"
 #include "frit/ir/error.h"
+#include "frit/ir/tensor/elements.h"
 
 namespace frit::cuda::cudnn_double {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "frit/ir/shape.h"
+#include "frit/ir/tensor/shape.h"
 
 // What the graphs of cuDNN's double compute.
 namespace frit::cuda::cudnn_double {

@@ -7,13 +7,13 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "frit/backends/compile.h"
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/libraries/pipeline.h"
+#include "frit/compiler/compile.h"
 #include "frit/hlir/builtin_apis.h"
-#include "frit/ir/compare.h"
-#include "frit/ir/elements.h"
-#include "frit/ir/evaluate.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
+#include "frit/ir/tensor/elements.h"
 #include "frit/ir/text/text.h"
 #include "frit/passes/support.h"
 

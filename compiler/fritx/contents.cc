@@ -1,0 +1,186 @@
+#include "frit/compiler/fritx/contents.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/crc/crc32c.h"
+#include "frit/ir/io/files.h"
+#include "frit/ir/io/json.h"
+
+namespace frit::fritx {
+namespace {
+
+using hlir::Packing;
+
+constexpr std::string_view kMagic("FRITX\r\n\0", 8);
+constexpr uint32_t kFormatVersion = 1;
+constexpr int64_t kAlignment = 64;
+
+struct Header {
+  char magic[kMagic.size()];
+  uint32_t version;
+  // Of all that follows the header. Damaged machine code would otherwise run.
+  uint32_t checksum;
+  int64_t index_bytes;
+  int64_t data_bytes;
+};
+
+int64_t DataStart(const Header& header) {
+  return RoundUp(static_cast<int64_t>(sizeof(Header)) + header.index_bytes, kAlignment);
+}
+
+std::string_view Padding(int64_t bytes) {
+  static constexpr char kZeros[kAlignment] = {};
+  return {kZeros, static_cast<size_t>(bytes)};
+}
+
+class DataWriter {
+ public:
+  // Returns where the bytes will be. They must outlive the writer.
+  Json Add(std::string_view bytes) {
+    const int64_t start = RoundUp(size_, kAlignment);
+    pieces_.insert(pieces_.end(), {Padding(start - size_), bytes});
+    size_ = start + std::ssize(bytes);
+    return Json::array({start, bytes.size()});
+  }
+  Json Add(const Tensor& tensor) {
+    return tensor ? Add(std::string_view(tensor.data<char>(), tensor.num_bytes())) : Json();
+  }
+
+  const std::vector<std::string_view>& pieces() const { return pieces_; }
+  int64_t size() const { return size_; }
+
+ private:
+  std::vector<std::string_view> pieces_;
+  int64_t size_ = 0;
+};
+
+// An axis is its size, its source stride, and then each digit's base and stride.
+Json ToJson(const Packing& packing) {
+  Json axes = Json::array();
+  for (const auto& [size, source_stride, digits] : packing.axes) {
+    Ints numbers = {size, source_stride};
+    for (const auto& [base, stride] : digits) numbers.insert(numbers.end(), {base, stride});
+    axes.push_back(numbers);
+  }
+  return {{"offset", packing.source_offset}, {"axes", axes}, {"transform", packing.transform}};
+}
+
+Packing PackingFrom(const Json& json, int64_t bytes) {
+  Packing packing{.bytes = bytes,
+                  .source_offset = AsInt(Field(json, "offset")),
+                  .transform = AsString(Field(json, "transform"))};
+  // With these bounds unpacking takes time in proportion to the copy, and no offset overflows.
+  const auto is_small = [](int64_t number) { return number >= 0 && number <= kMaxElements; };
+  double elements = 1;
+  double reach = static_cast<double>(packing.source_offset);
+  for (const Json& item : AsArray(Field(json, "axes"))) {
+    const Ints numbers = AsInts(item);
+    Require(numbers.size() >= 2 && numbers.size() % 2 == 0 && numbers[0] > 0 &&
+                std::ranges::all_of(numbers, is_small) && std::ssize(packing.axes) < kMaxRank,
+            "a packed axis is malformed");
+    elements *= static_cast<double>(numbers[0]);
+    reach += static_cast<double>(numbers[0]) * static_cast<double>(numbers[1]);
+    Packing::Axis& axis = packing.axes.emplace_back(numbers[0], numbers[1]);
+    for (size_t next = 2; next < numbers.size(); next += 2) {
+      Require(numbers[next] > 0, "a packed axis has an empty block");
+      axis.digits.push_back({numbers[next], numbers[next + 1]});
+      reach += static_cast<double>(numbers[next]) * static_cast<double>(numbers[next + 1]);
+    }
+  }
+  Require(packing.source_offset >= 0 && elements <= static_cast<double>(bytes) && reach <= 0x1p60,
+          "a packed weight's layout reaches outside it");
+  return packing;
+}
+
+Header CheckedHeader(std::string_view file) {
+  Header header;
+  Require(file.size() >= sizeof header && file.starts_with(kMagic),
+          "this is not a file that `frit compile` wrote");
+  std::memcpy(&header, file.data(), sizeof header);
+  Require(header.version == kFormatVersion, "this is format version ", header.version,
+          ", and Frit reads ", kFormatVersion);
+  Require(header.index_bytes >= 0 && header.index_bytes <= std::ssize(file) &&
+              header.data_bytes >= 0 && header.data_bytes == std::ssize(file) - DataStart(header),
+          "the file is truncated or damaged: its size is not the one in its header");
+  Require(absl::crc32c_t{header.checksum} == absl::ComputeCrc32c(file.substr(sizeof header)),
+          "the file is damaged: its checksum is wrong");
+  return header;
+}
+
+Contents ContentsOf(const MappedFile& file) {
+  const Header header = CheckedHeader(file.contents());
+  const Json index = ParseJson(file.contents().substr(sizeof header, header.index_bytes));
+  const std::string_view data = file.contents().substr(DataStart(header));
+  const auto bytes_at = [&](const Json& place) {
+    const Ints range = AsInts(place);
+    Require(range.size() == 2 && range[0] >= 0 && range[1] >= 0 && range[0] % kAlignment == 0 &&
+                range[1] <= std::ssize(data) - range[0],
+            "the part at ", ToString(range), " is not in the file");
+    return data.substr(range[0], range[1]);
+  };
+  const auto tensor_at = [&](const Json& place) {
+    const std::string_view bytes = bytes_at(place);
+    return file.TensorAt(bytes, {DType::kU8, {std::ssize(bytes)}});
+  };
+
+  Contents contents{.target = {AsString(Field(index, "target")), AsString(Field(index, "arch"))},
+                    .allow_tf32 = AsBool(Field(index, "allow_tf32")),
+                    .graph = std::string(bytes_at(Field(index, "graph")))};
+  for (const Json& item : AsArray(Field(index, "constants"))) {
+    Contents::Constant& constant = contents.constants.emplace_back(AsInt(Field(item, "bytes")));
+    if (const Json* place = OptionalField(item, "elements")) constant.elements = tensor_at(*place);
+    for (const Json& copy : AsArray(Field(item, "packed"))) {
+      const Tensor packed = tensor_at(Field(copy, "elements"));
+      constant.packed.emplace_back(PackingFrom(copy, packed.num_bytes()), packed);
+    }
+  }
+  for (const Json& item : AsArray(Field(index, "kernels"))) {
+    contents.code.emplace(bytes_at(Field(item, "key")), bytes_at(Field(item, "code")));
+  }
+  return contents;
+}
+
+}  // namespace
+
+void WriteContents(const std::string& path, const Contents& contents) {
+  DataWriter data;
+  Json index = {{"target", contents.target.key},     {"arch", contents.target.arch},
+                {"allow_tf32", contents.allow_tf32}, {"graph", data.Add(contents.graph)},
+                {"constants", Json::array()},        {"kernels", Json::array()}};
+  for (const auto& [key, code] : contents.code) {
+    index["kernels"].push_back({{"key", data.Add(key)}, {"code", data.Add(code)}});
+  }
+  for (const auto& [bytes, elements, copies] : contents.constants) {
+    Json packed = Json::array();
+    for (const auto& [packing, copy] : copies) {
+      packed.emplace_back(ToJson(packing))["elements"] = data.Add(copy);
+    }
+    index["constants"].push_back(
+        {{"bytes", bytes}, {"elements", data.Add(elements)}, {"packed", packed}});
+  }
+
+  const std::string text = index.dump();
+  Header header{
+      .version = kFormatVersion, .index_bytes = std::ssize(text), .data_bytes = data.size()};
+  kMagic.copy(header.magic, kMagic.size());
+  std::vector<std::string_view> pieces = {
+      text, Padding(DataStart(header) - static_cast<int64_t>(sizeof header) - header.index_bytes)};
+  pieces.insert(pieces.end(), data.pieces().begin(), data.pieces().end());
+  absl::crc32c_t checksum{0};
+  for (std::string_view piece : pieces) checksum = absl::ExtendCrc32c(checksum, piece);
+  header.checksum = static_cast<uint32_t>(checksum);
+  pieces.emplace(pieces.begin(), reinterpret_cast<const char*>(&header), sizeof header);
+  OrThrow(WriteFileAtomically(path, pieces));
+}
+
+Contents ReadContents(const std::string& path) {
+  const MappedFile file = OrThrow(MappedFile::Open(path));
+  try {
+    return ContentsOf(file);
+  } catch (const Error& error) {
+    throw error.Within(path);
+  }
+}
+
+}  // namespace frit::fritx

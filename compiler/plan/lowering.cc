@@ -1,0 +1,282 @@
+#include "frit/compiler/plan/lowering.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "frit/compiler/plan/in_place.h"
+#include "frit/compiler/plan/memory_kernels.h"
+#include "frit/hlir/builtin_apis.h"
+#include "frit/ir/error.h"
+#include "frit/ir/primitives/views.h"
+
+namespace frit::compiler {
+namespace {
+
+using runtime::Buffer;
+using runtime::Range;
+using runtime::Step;
+using runtime::Steps;
+using Ranges = std::vector<Range>;
+
+int64_t BytesOf(Value value) { return value.type().num_bytes(); }
+
+const std::string& NameOfParameter(const Op& parameter) { return NamesOf(parameter)[0]; }
+
+// The value whose memory `value` is the whole of.
+Value BehindWholeViews(Value value) {
+  while (value.producer() != nullptr && value.producer()->api() == hlir::kViewApi &&
+         value.producer()->num_operands() == 1 &&
+         BytesOf(value.producer()->operand(0)) == BytesOf(value)) {
+    value = value.producer()->operand(0);
+  }
+  return value;
+}
+
+class Lowering {
+ public:
+  Lowering(const GroupKernels& kernels, const runtime::Device& device)
+      : kernels_(kernels), device_(device) {}
+
+  runtime::Plan Lower(const Module& module) && {
+    const Block& body = module.body();
+    Ranges inputs;
+    for (Value input : body.inputs()) {
+      inputs.push_back(NewBuffer(Buffer::kInput, BytesOf(input), input.index()));
+    }
+    plan_.inputs = InputPorts(module);
+    Values results = body.results();
+    Ranges destinations;
+    for (int64_t index = 0; index < std::ssize(results); ++index) {
+      const auto& [name, key] = module.output_names()[index];
+      destinations.push_back(NewBuffer(Buffer::kOutput, BytesOf(results[index]), index));
+      plan_.outputs.push_back({name, results[index].type(), key});
+    }
+    AddStates(body, results, destinations);
+    // Only on the host does a failed check stop the run at once.
+    const bool updates_in_place = device_.uses_host_memory() && !plan_.states.empty();
+    if (updates_in_place) {
+      for (const GroupKernel* kernel : KernelsThatCanFail(body, kernels_)) can_fail_.insert(kernel);
+    }
+    plan_.steps = LowerBlock(body, inputs, results, destinations);
+    if (updates_in_place) UpdateStatesInPlace(plan_, first_safe_step_);
+    return std::move(plan_);
+  }
+
+ private:
+  // A parameter's last assignment is one more result of the body.
+  void AddStates(const Block& body, Values& results, Ranges& destinations) {
+    for (const Op* op = &body.return_op(); op != nullptr; op = op->previous()) {
+      if (!op->Is(kAssign)) continue;
+      const Op& parameter = *op->operand(0).producer();
+      if (states_.contains(NameOfParameter(parameter))) continue;
+      const int64_t index = std::ssize(plan_.states);
+      const int64_t bytes = BytesOf(parameter.result());
+      plan_.states.push_back({NamesOf(parameter), DataOf(parameter)});
+      states_[NameOfParameter(parameter)] = NewBuffer(Buffer::kState, bytes, index);
+      results.push_back(op->operand(1));
+      destinations.push_back(NewBuffer(Buffer::kNextState, bytes, index));
+    }
+  }
+
+  // The steps that leave `results` in `destinations`, which nothing else in the block refers to. A
+  // result is computed in its destination where it can be, and is otherwise copied there.
+  Steps LowerBlock(const Block& block, const Ranges& inputs, const Values& results,
+                   const Ranges& destinations) {
+    for (Value input : block.inputs()) places_[input] = inputs[input.index()];
+    for (size_t index = 0; index < results.size(); ++index) {
+      wanted_places_.try_emplace(BehindWholeViews(results[index]), destinations[index]);
+    }
+    Steps steps;
+    for (const Op* op : block.ops()) {
+      LowerOp(*op, steps);
+      if (block.parent() == nullptr && CanFail(*op)) first_safe_step_ = steps.size();
+    }
+    AddCopies(PlacesOf(results), destinations, steps);
+    return steps;
+  }
+
+  // A loop may never end, and then fails by being interrupted.
+  bool CanFail(const Op& op) const {
+    if (op.Is(kLoop)) return true;
+    if (const auto found = kernels_.find(&op); found != kernels_.end())
+      return can_fail_.contains(&found->second);
+    return std::ranges::any_of(op.blocks(), [&](const Block* block) {
+      return std::ranges::any_of(block->AllOps(), [&](const Op* nested) {
+        if (nested->Is(kLoop)) return true;
+        const auto found = kernels_.find(nested);
+        return found != kernels_.end() &&
+               (!found->second.built.checks.empty() || !found->second.is_replayable);
+      });
+    });
+  }
+
+  void LowerOp(const Op& op, Steps& steps) {
+    if (const auto found = kernels_.find(&op); found != kernels_.end()) {
+      steps.push_back(KernelStep(found->second));
+    } else if (hlir::IsData(op)) {
+      const auto state = op.Is(kParameter) ? states_.find(NameOfParameter(op)) : states_.end();
+      places_[op.result()] = state == states_.end() ? ConstantBuffer(DataOf(op)) : state->second;
+    } else if (op.api() == hlir::kViewApi) {
+      const Range piece = PieceOfOperand(op);
+      places_[op.result()] = piece;
+    } else if (op.api() == hlir::kMemcpyApi) {
+      const Range piece = PieceOfOperand(op);
+      AddCopies({piece}, Define(op.results()), steps);
+    } else if (op.Is(kIf)) {
+      LowerIf(op, steps);
+    } else if (op.Is(kLoop)) {
+      LowerLoop(op, steps);
+    } else if (!op.blocks().empty()) {
+      Unsupported(op.Describe(), " has blocks, and no target runs it");
+    }
+  }
+
+  Step KernelStep(const GroupKernel& kernel) {
+    const hlir::BuiltKernel& built = kernel.built;
+    Require(built.kernel != nullptr, "no kernel was built for ", kernel.name);
+    Step step{.name = kernel.name,
+              .kernel = built.kernel,
+              .reads = PlacesOf(built.reads),
+              .writes = Define(built.writes),
+              .scratch = NewBuffer(Buffer::kTemporary, built.kernel->scratch_bytes()),
+              .first_error = static_cast<uint32_t>(plan_.error_messages.size() + 1),
+              .is_replayable = kernel.is_replayable};
+    for (const Tensor& constant : built.constants) step.reads.push_back(ConstantBuffer(constant));
+    for (const std::string& message : built.checks) plan_.error_messages.push_back(message);
+    return step;
+  }
+
+  void LowerIf(const Op& op, Steps& steps) {
+    const Ranges operands = PlacesOf(BranchOperandsOf(op));
+    const Ranges results = Define(op.results());
+    Step step{.kind = Step::kIf, .name = "if", .reads = PlacesOf({op.operand(0)})};
+    for (const Block* branch : op.blocks()) {
+      step.blocks.push_back(LowerBlock(*branch, operands, branch->results(), results));
+    }
+    steps.push_back(std::move(step));
+  }
+
+  // The carried values live in the results' places. The body may read any of them until it ends, so
+  // it computes the next ones elsewhere.
+  void LowerLoop(const Op& op, Steps& steps) {
+    const Block& test = *op.blocks()[0];
+    const Block& body = *op.blocks()[1];
+    const Ranges results = Define(op.results());
+    AddCopies(PlacesOf(CarriedOf(op)), results, steps);
+    Ranges inputs = PlacesOf(op.operands());
+    std::ranges::copy(results, inputs.begin());
+
+    Ranges next = results;
+    for (size_t index = 0; index < next.size(); ++index) {
+      if (body.results()[index] == body.inputs()[index]) continue;
+      next[index] = NewBuffer(Buffer::kTemporary, results[index].bytes);
+    }
+    Step step{.kind = Step::kLoop, .name = "loop", .reads = {NewBuffer(Buffer::kTemporary, 1)}};
+    step.blocks.push_back(LowerBlock(test, inputs, test.results(), step.reads));
+    step.blocks.push_back(LowerBlock(body, inputs, body.results(), next));
+    AddCopies(next, results, step.blocks.back());
+    steps.push_back(std::move(step));
+  }
+
+  void AddCopies(const Ranges& from, const Ranges& to, Steps& steps) const {
+    for (size_t index = 0; index < from.size(); ++index) {
+      const int64_t bytes = to[index].bytes;
+      if (bytes == 0 || from[index] == to[index]) continue;
+      steps.push_back({.name = absl::StrCat(hlir::kMemcpyApi, " ", bytes, " bytes"),
+                       .kernel = CopyKernel(bytes, device_),
+                       .reads = {from[index]},
+                       .writes = {to[index]}});
+    }
+  }
+
+  Range PieceOfOperand(const Op& op) const {
+    const std::optional<int64_t> offset = hlir::ContiguousOffset(op);
+    Require(offset.has_value(), op.Describe(),
+            " is not one contiguous piece of its operand, so it cannot be a ", op.api());
+    const Range whole = PlacesOf({op.operand(0)})[0];
+    return {whole.buffer, whole.offset + *offset * ByteWidth(op.result().dtype()),
+            BytesOf(op.result())};
+  }
+
+  Ranges PlacesOf(const Values& values) const {
+    Ranges places;
+    for (Value value : values) {
+      const auto found = places_.find(value);
+      if (found == places_.end() && value.num_elements() > 0) {
+        Fail("no kernel writes result ", value.index(), " of ", value.producer()->Describe());
+      }
+      places.push_back(found == places_.end() ? Range() : found->second);
+    }
+    return places;
+  }
+
+  // Memory for values that a step is about to write.
+  Ranges Define(const Values& values) {
+    Ranges places;
+    for (Value value : values) {
+      const auto wanted = wanted_places_.find(value);
+      places.push_back(wanted == wanted_places_.end()
+                           ? NewBuffer(Buffer::kTemporary, BytesOf(value))
+                           : wanted->second);
+      places_[value] = places.back();
+    }
+    return places;
+  }
+
+  Range ConstantBuffer(const Tensor& tensor) {
+    const auto [entry, is_new] = constants_.try_emplace({tensor.data(), tensor.num_bytes()});
+    if (is_new) {
+      entry->second = NewBuffer(Buffer::kConstant, tensor.num_bytes(), std::ssize(plan_.constants));
+      plan_.constants.push_back(tensor);
+    }
+    return entry->second;
+  }
+
+  Range NewBuffer(Buffer::Kind kind, int64_t bytes, int64_t index = 0) {
+    if (bytes == 0) return {};
+    plan_.buffers.push_back({kind, bytes, index});
+    return {std::ssize(plan_.buffers) - 1, 0, bytes};
+  }
+
+  const GroupKernels& kernels_;
+  const runtime::Device& device_;
+  runtime::Plan plan_;
+  // Of the body.
+  absl::flat_hash_set<const GroupKernel*> can_fail_;
+  size_t first_safe_step_ = 0;
+  absl::flat_hash_map<Value, Range> places_;
+  absl::flat_hash_map<Value, Range> wanted_places_;
+  absl::flat_hash_map<std::string, Range> states_;
+  absl::flat_hash_map<std::pair<const std::byte*, int64_t>, Range> constants_;
+};
+
+void AppendConstantsRead(const runtime::Plan& plan, const Steps& steps, Tensors& constants) {
+  for (const Step& step : steps) {
+    for (const Range& read : step.reads) {
+      if (read.bytes == 0 || plan.buffers[read.buffer].kind != Buffer::kConstant) continue;
+      constants.push_back(plan.constants[plan.buffers[read.buffer].index]);
+    }
+    for (const Steps& block : step.blocks) AppendConstantsRead(plan, block, constants);
+  }
+}
+
+}  // namespace
+
+Tensors ConstantsRead(const runtime::Plan& plan) {
+  Tensors constants;
+  AppendConstantsRead(plan, plan.steps, constants);
+  return constants;
+}
+
+std::vector<runtime::Port> InputPorts(const Module& module) {
+  std::vector<runtime::Port> ports;
+  for (Value input : module.body().inputs()) ports.push_back({input.name(), input.type()});
+  return ports;
+}
+
+runtime::Plan LowerToPlan(const hlir::Graph& graph, const GroupKernels& kernels,
+                          const runtime::Device& device) {
+  return Lowering(kernels, device).Lower(graph.module());
+}
+
+}  // namespace frit::compiler

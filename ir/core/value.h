@@ -1,0 +1,86 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "frit/ir/tensor/shape.h"
+
+namespace frit {
+
+class Block;
+class Module;
+class Op;
+
+namespace internal {
+
+struct Use;
+
+struct ValueStorage {
+  TensorType type;
+  std::string name;
+  Block* block = nullptr;
+  Op* producer = nullptr;
+  int index = 0;
+  int64_t num_uses = 0;
+  Use* first_use = nullptr;
+};
+
+}  // namespace internal
+
+// A handle on an SSA value: an op's result or a block's input. It may be null, and is valid as
+// long as its module is.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(internal::ValueStorage* storage) : storage_(storage) {}
+
+  explicit operator bool() const { return storage_ != nullptr; }
+  bool operator==(const Value&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, Value value) {
+    return Hash::combine(std::move(hash), value.storage_);
+  }
+
+  const TensorType& type() const { return storage_->type; }
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int64_t rank() const { return type().rank(); }
+  int64_t num_elements() const { return type().num_elements(); }
+  // A negative axis counts from the end.
+  int64_t size(int64_t axis) const { return shape()[NormalizeAxis(axis, rank())]; }
+
+  // May be empty, and need not be unique: the printer makes up the difference.
+  const std::string& name() const { return storage_->name; }
+  void set_name(std::string name) const { storage_->name = std::move(name); }
+
+  // Null for a block's input.
+  Op* producer() const { return storage_->producer; }
+  // The producer if it has this name, else null.
+  Op* ProducerIf(std::string_view op_name) const;
+  // The position among the producer's results, or among the block's inputs.
+  int index() const { return storage_->index; }
+  Block& block() const { return *storage_->block; }
+  Module& module() const;
+
+  // A block's `return` op is a user like any other, so a fetched value always has a use.
+  int64_t num_uses() const { return storage_->num_uses; }
+  // One entry for each use, in no particular order.
+  std::vector<Op*> users() const;
+  // Null unless there is exactly one use.
+  Op* SoleUser() const;
+  bool IsReturned() const;
+  // Also hands this value's name to `replacement`, if that has none.
+  void ReplaceAllUsesWith(Value replacement) const;
+
+ private:
+  friend class Op;
+  internal::ValueStorage* storage_ = nullptr;
+};
+
+using Values = std::vector<Value>;
+
+std::vector<TensorType> TypesOf(const Values& values);
+
+}  // namespace frit

@@ -1,0 +1,70 @@
+#include "frit/ir/reference/evaluate.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "frit/ir/error.h"
+#include "frit/ir/process/interruption.h"
+#include "frit/ir/tensor/random.h"
+
+namespace frit {
+
+Tensors EvaluateOp(const Op& op, const Tensors& operands, EvaluationState& state) {
+  CheckInterruption();
+  try {
+    if (op.def().evaluate) return op.def().evaluate(op, operands, state);
+    if (!op.def().is_composite()) Unsupported("not implemented");
+    EvaluationState unobserved{.random_counter = state.random_counter};
+    return EvaluateBlock(Expand(op)->body(), operands, unobserved);
+  } catch (const Error& error) {
+    throw error.Within(op.Describe());
+  }
+}
+
+Tensors EvaluateBlock(const Block& block, const Tensors& inputs, EvaluationState& state) {
+  Require(inputs.size() == block.inputs().size(), "expected ", block.inputs().size(),
+          " inputs, not ", inputs.size());
+  struct Live {
+    Tensor tensor;
+    int64_t uses_left;
+  };
+  absl::flat_hash_map<Value, Live> live;
+  const auto define = [&](const Values& values, const Tensors& tensors) {
+    for (Value value : values) {
+      const Tensor& tensor = tensors[value.index()];
+      Require(tensor.type() == value.type(), "'", value.name(), "' must be ", value.type(),
+              ", not ", tensor.type());
+      if (value.num_uses() > 0) live[value] = {tensor, value.num_uses()};
+    }
+  };
+  const auto take_operands = [&](const Op& op) {
+    Tensors tensors;
+    for (Value operand : op.operands()) {
+      Live& entry = live.at(operand);
+      tensors.push_back(entry.tensor);
+      if (--entry.uses_left == 0) live.erase(operand);
+    }
+    return tensors;
+  };
+
+  define(block.inputs(), inputs);
+  for (const Op* op : block.ops()) {
+    const Tensors results = EvaluateOp(*op, take_operands(*op), state);
+    if (state.observer) state.observer(*op, results);
+    define(op->results(), results);
+  }
+  return take_operands(block.return_op());
+}
+
+Tensors Evaluate(const Module& module, const Tensors& inputs, EvaluationState& state) {
+  state.random_counter = NextRandomCounter(state.random_counter);
+  state.assignments.clear();
+  Tensors outputs = EvaluateBlock(module.body(), inputs, state);
+  for (const auto& [name, tensor] : state.assignments) state.parameters[name] = tensor;
+  return outputs;
+}
+
+Tensors Evaluate(const Module& module, const Tensors& inputs) {
+  EvaluationState state;
+  return Evaluate(module, inputs, state);
+}
+
+}  // namespace frit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+
+#include "frit/ir/core/module.h"
+
+// The reference interpreter, to which every pass and backend is held. Each op computes in f64 or
+// i64 and then rounds to its result's dtype. Errors are thrown, with the op and its location.
+namespace frit {
+
+// What lasts from one run to the next.
+struct EvaluationState {
+  uint64_t random_counter = 0;
+  // Each assigned parameter's present value, under its first name.
+  NamedTensors parameters;
+  // This run's assignments, which take effect when it ends.
+  NamedTensors assignments;
+  // If set, sees each op of the module with its results.
+  std::function<void(const Op&, const Tensors&)> observer;
+};
+
+// Results may share memory with operands and constants.
+Tensors EvaluateOp(const Op& op, const Tensors& operands, EvaluationState& state);
+Tensors EvaluateBlock(const Block& block, const Tensors& inputs, EvaluationState& state);
+
+// One run, with inputs and outputs in the body's order.
+Tensors Evaluate(const Module& module, const Tensors& inputs, EvaluationState& state);
+Tensors Evaluate(const Module& module, const Tensors& inputs);
+
+}  // namespace frit

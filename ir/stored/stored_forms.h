@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "frit/ir/core/module.h"
+
+// What the text and protobuf forms share.
+namespace frit {
+
+// Version 2 records where the backward pass starts.
+inline constexpr int kNewestFormatVersion = 2;
+
+// The oldest version that holds all of this module, so that older releases open what they can.
+int FormatVersionToStore(const Module& module);
+// Throws unless this release reads the version.
+void CheckFormatVersion(int version);
+// Gives a module that was read from a file of this version whatever later versions would store.
+void Migrate(Module& module, int version);
+
+// A stored list gives version 0 to each op that it leaves out.
+using OpVersions = std::map<std::string, int, std::less<>>;
+
+OpVersions OpVersionsToStore(const Module& module);
+void LoadOpVersions(OpVersions stored, Module& module);
+
+// A copy of `bytes`. Throws unless they are the elements of such a tensor.
+Tensor TensorFromBytes(const TensorType& type, std::string_view bytes);
+
+}  // namespace frit

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace frit::runtime {
+
+struct Machine {};
+
+const Machine& ThisMachine();
+
+}  // namespace frit::runtime

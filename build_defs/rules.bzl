@@ -27,8 +27,9 @@ def frit_cc_library(name, hdrs = [], deps = [], implementation_deps = [], copts 
         name = name,
         hdrs = hdrs,
         copts = _own_copts(precompiled) + copts,
-        include_prefix = "frit",
-        strip_include_prefix = "/",
+        # An include folder with no headers could only offer links left by an earlier build.
+        include_prefix = "frit" if hdrs else None,
+        strip_include_prefix = "/" if hdrs else None,
         linkstatic = True,
         deps = deps + [_ABSL] + old_include_paths(name + "_old_paths", hdrs),
         implementation_deps = implementation_deps + _own_deps(),

@@ -42,6 +42,7 @@ filegroup(
         "//frontend/import/pt2",
         "//frontend/ops",
         "//hlir:backend",
+        "//hlir/kernel",
         "//ir",
         "//ir/io",
         "//ir/proto",

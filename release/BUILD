@@ -1,4 +1,6 @@
-load("//build_defs:rules.bzl", "frit_cc_binary")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_test")
+load(":include_tree.bzl", "include_tree")
+load(":stable_headers.bzl", "STABLE_HEADERS")
 
 exports_files(
     ["private_libraries.py"],
@@ -8,7 +10,6 @@ exports_files(
 # The archive's library.
 frit_cc_binary(
     name = "libfrit.so.0",
-    srcs = ["public.cc"],
     linkopts = [
         "-Wl,-soname,libfrit.so.0",
         # Keeps all of Frit, although nothing here calls it.
@@ -21,4 +22,32 @@ frit_cc_binary(
         "//tools:components",
         "//training",
     ],
+)
+
+# The archive's include/frit. A target that depends only on this sees what the archive's user sees.
+include_tree(
+    name = "headers",
+    headers = STABLE_HEADERS,
+    libraries = [
+        "//backends/xpu:backend",
+        "//compiler",
+        "//frontend:builder",
+        "//frontend/autodiff",
+        "//frontend/import:load",
+        "//hlir/kernel",
+        "//ir/io",
+        "//ir/proto",
+        "//ir/text",
+        "//passes:flags",
+        "//training",
+    ],
+    visibility = ["//:__subpackages__"],
+    deps = ["//third_party:absl"],
+)
+
+frit_py_test(
+    name = "headers_test",
+    size = "small",
+    srcs = ["headers_test.py"],
+    data = [":headers"],
 )

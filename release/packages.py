@@ -6,7 +6,6 @@ import contextlib
 import email
 import hashlib
 import os
-import re
 import shutil
 import subprocess
 import tarfile
@@ -71,18 +70,8 @@ def write_wheel(folder: Path) -> Path:
     return wheel
 
 
-def _copy_headers(include: Path) -> None:
-    """The stable headers, which release/public.cc lists, and those that they include."""
-    pending = [ROOT / "release/public.cc"]
-    while pending:
-        for name in re.findall(r'^#include "frit/(.*)"', pending.pop().read_text(), re.MULTILINE):
-            if not (copy := include / "frit" / name).exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                pending.append(Path(shutil.copy(ROOT / name, copy)))
-
-
 def write_archive(folder: Path) -> Path:
-    environment = _build("//release:libfrit.so.0", "//tools:frit")
+    environment = _build("//release:libfrit.so.0", "//release:headers", "//tools:frit")
     name = f"frit-{VERSION}-linux-x86_64"
     with _staged(folder / f"{name}.tar.gz") as (contents, file):
         binaries = {
@@ -97,7 +86,7 @@ def write_archive(folder: Path) -> Path:
         (contents / "lib/libfrit.so").write_text(
             f"INPUT(libfrit.so.0 AS_NEEDED({' '.join(abseil)}))\n"
         )
-        _copy_headers(contents / "include")
+        shutil.copytree(BUILT / "release/include/frit", contents / "include/frit")
         shutil.copytree(environment / "include/absl", contents / "include/absl")
         shutil.copytree(ROOT / "docs", contents / "docs", ignore=shutil.ignore_patterns("BUILD"))
         with tarfile.open(file, "w:gz", compresslevel=1) as archive:

@@ -11,13 +11,25 @@ frit_cc_library(
         "lower.cc",
     ],
     hdrs = [
-        "expression_lowering.h",
         "form.h",
-        "form_builder.h",
         "lower.h",
     ],
-    implementation_deps = ["//ir/process"],
+    implementation_deps = [
+        ":internal_headers",
+        "//ir/process",
+    ],
+    visibility = ["//visibility:public"],
     deps = ["//hlir:graph"],
+)
+
+# Only the sources of :kernel include these.
+frit_cc_library(
+    name = "internal_headers",
+    hdrs = [
+        "expression_lowering.h",
+        "form_builder.h",
+    ],
+    visibility = ["//visibility:private"],
 )
 
 frit_cc_library(

@@ -21,7 +21,14 @@ from benchmarks.floor import Peaks, measure_peaks
 from benchmarks.held_out import ALL_WORKLOADS, HELD_OUT
 from benchmarks.page import write_page
 from benchmarks.peers import PEERS
-from benchmarks.results import FRIT, FRIT_BF16, FRIT_ONE_THREAD, FRITS, WorkloadResult
+from benchmarks.results import (
+    FRIT,
+    FRIT_BASELINE,
+    FRIT_BF16,
+    FRIT_ONE_THREAD,
+    FRITS,
+    WorkloadResult,
+)
 from benchmarks.schedule import Contender, measure_in_turns
 from benchmarks.training_peers import TRAINING_PEERS
 from benchmarks.training_settings import TRAINING
@@ -47,7 +54,7 @@ def names_from(choices: Collection[str]) -> Callable[[str], list[str]]:
 
 def parse_arguments() -> argparse.Namespace:
     kinds = dict.fromkeys(map(set_of, ALL_WORKLOADS.values()))
-    contenders = [*FRITS, *PEERS]
+    contenders = [name for name in (*FRITS, *PEERS) if name != FRIT_BASELINE]
     cpu_count = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser("benchmarks/run", description=__doc__)
     add = parser.add_argument
@@ -68,6 +75,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     add("--page", type=Path, metavar="FILE", help="also write the results into this Markdown page")
     add("--frit", type=Path, metavar="PATH", help="the binary to measure (default: build it)")
+    add("--baseline", type=Path, metavar="PATH", help="another frit binary, to compare with")
     add("--export-only", type=Path, metavar="DIR", help="export the workloads here and stop")
     add("--work-dir", type=Path, metavar="DIR", help="keep exports and logs here, and reuse them")
     arguments = parser.parse_args()
@@ -78,8 +86,11 @@ def parse_arguments() -> argparse.Namespace:
     for output in filter(None, [arguments.json, arguments.page]):
         if not output.parent.is_dir():
             parser.error(f"{output.parent} is not a folder")
-    if arguments.frit and not arguments.frit.is_file():
-        parser.error(f"--frit: {arguments.frit} is not a file")
+    for flag, binary in (("--frit", arguments.frit), ("--baseline", arguments.baseline)):
+        if binary and not binary.is_file():
+            parser.error(f"{flag}: {binary} is not a file")
+    if arguments.baseline:
+        arguments.contenders.append(FRIT_BASELINE)
     return arguments
 
 
@@ -93,7 +104,7 @@ def takes_part(contender: str, workload: Workload) -> bool:
     if contender in (FRIT_BF16, FRIT_ONE_THREAD):
         return set_of(workload) in ("inference", TRAINING)
     if workload.kind == TRAINING:
-        return contender in (FRIT, *TRAINING_PEERS)
+        return contender in (FRIT, FRIT_BASELINE, *TRAINING_PEERS)
     if contender == "onnxruntime":
         return not workload.forces_avx2
     return contender != "xla" or workload.kind == "fusion"
@@ -105,7 +116,8 @@ def make_contender(
     if name not in FRITS:
         return Peer(name, workload, directory, arguments.threads)
     threads = 1 if name == FRIT_ONE_THREAD else arguments.threads
-    binary, trains = arguments.frit.resolve(), workload.kind == TRAINING
+    binary = (arguments.baseline if name == FRIT_BASELINE else arguments.frit).resolve()
+    trains = workload.kind == TRAINING
     return Frit(binary, directory, threads, trains, workload.forces_avx2, name == FRIT_BF16)
 
 

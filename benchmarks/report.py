@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from benchmarks.results import (
     FRIT,
+    FRIT_BASELINE,
     FRIT_BF16,
     FRIT_ONE_THREAD,
     INDUCTOR,
@@ -16,6 +17,7 @@ from benchmarks.results import (
 
 TITLES = {
     FRIT: "Frit",
+    FRIT_BASELINE: "the baseline",
     FRIT_BF16: "Frit in bf16",
     FRIT_ONE_THREAD: "Frit on one thread",
     "eager": "eager",
@@ -136,6 +138,27 @@ def settings_table(results: Sequence[WorkloadResult]) -> str:
     return "\n".join([header(titles), *lines]) if lines else ""
 
 
+def baseline_table(results: Sequence[WorkloadResult]) -> str:
+    """Each figure is the baseline's over Frit's, so more than 1 is a gain."""
+
+    def gains(result: WorkloadResult) -> list[float | None]:
+        old, new = measured(result, FRIT_BASELINE), measured(result, FRIT)
+        peaks = [each.memory.peak_rss_bytes if each.memory else None for each in (old, new)]
+        return [
+            divide(old.median_ms, new.median_ms),
+            divide(old.compile_ms, new.compile_ms),
+            divide(*peaks),
+        ]
+
+    rows = {r.name: gains(r) for r in results if FRIT_BASELINE in r.measurements}
+    if not rows:
+        return ""
+    lines = [header(["the baseline over Frit", "run time", "compile time", "peak memory"])]
+    lines += [row([name, *map(number, figures)]) for name, figures in rows.items()]
+    means = map(mean_cell, zip(*rows.values(), strict=True))
+    return "\n".join([*lines, row(["geometric mean", *means])])
+
+
 def training_memory_table(results: Sequence[WorkloadResult]) -> str:
     lines = []
     for result in results:
@@ -159,5 +182,12 @@ def problems_list(results: Sequence[WorkloadResult]) -> str:
 
 
 def summary(results: Sequence[WorkloadResult]) -> str:
-    parts = [means_table, compile_table, settings_table, training_memory_table, problems_list]
+    parts = [
+        means_table,
+        compile_table,
+        settings_table,
+        baseline_table,
+        training_memory_table,
+        problems_list,
+    ]
     return "\n\n".join(filter(None, (part(results) for part in parts)))

@@ -75,3 +75,17 @@ def test_training_memory_is_set_beside_eagers():
     step = WorkloadResult("w", "training", 0.5, {"frit": frit}, EagerMemory(700e6, 400e6))
     assert report.training_memory_table([step]).endswith("| w | 200 | 30 | 700 | 300 |")
     assert report.training_memory_table([result(frit=frit)]) == ""
+
+
+def test_a_baseline_is_compared_with_frit_and_is_no_peer():
+    workload = result(
+        frit=timed(2, compile_ms=100, memory=Memory(400, 0, 0)),
+        frit_baseline=timed(1, compile_ms=300, memory=Memory(800, 0, 0)),
+        eager=timed(6),
+    )
+    assert workload.fastest_peer_ms() == 6
+    assert report.baseline_table([workload]).splitlines()[2:] == [
+        "| w | 0.50 | 3.00 | 2.00 |",
+        "| geometric mean | 0.50 | 3.00 | 2.00 |",
+    ]
+    assert report.baseline_table([result(frit=timed(2))]) == ""

@@ -9,7 +9,9 @@ FRIT = "frit"
 # Frit under other settings. They take their turns too, but are no peers.
 FRIT_BF16 = "frit_bf16"
 FRIT_ONE_THREAD = "frit_one_thread"
-FRITS = (FRIT, FRIT_BF16, FRIT_ONE_THREAD)
+# Another build of Frit, such as the last release.
+FRIT_BASELINE = "frit_baseline"
+FRITS = (FRIT, FRIT_BASELINE, FRIT_BF16, FRIT_ONE_THREAD)
 INDUCTOR = "inductor"
 OPENVINO = "openvino"
 

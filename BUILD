@@ -1,34 +1,24 @@
+load("//build_defs:layers.bzl", "LAYERS")
+
 exports_files([".clang-tidy"])
 
-# A layer's targets are visible to that layer and to those after it in this list:
-# ir, runtime, frontend, hlir, passes, backends, compiler, and then the shells around the library.
+# A target that is not public is visible to its own layer and to those above it. Visibility cannot
+# hold public targets to that order, so //tests/layers checks every dependency.
 
 package_group(
     name = "shells",
     packages = [
         "//benchmarks/...",
         "//docs/...",
-        "//python/...",
-        "//release/...",
         "//tests/...",
-        "//tools/...",
-        "//training/...",
-    ],
+    ] + ["//%s/..." % layer for layer in LAYERS[LAYERS.index("training"):]],
 )
 
 [
     package_group(
         name = "from_" + layer,
-        includes = [above],
-        packages = ["//%s/..." % layer],
+        includes = [":shells"],
+        packages = ["//%s/..." % above for above in LAYERS[position:]],
     )
-    for layer, above in [
-        ("compiler", ":shells"),
-        ("backends", ":from_compiler"),
-        ("passes", ":from_backends"),
-        ("hlir", ":from_passes"),
-        ("frontend", ":from_hlir"),
-        ("runtime", ":from_frontend"),
-        ("ir", ":from_runtime"),
-    ]
+    for position, layer in enumerate(LAYERS[:LAYERS.index("training")])
 ]

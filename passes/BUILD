@@ -14,6 +14,7 @@ frit_cc_library(
         "pass.h",
         "support.h",
     ],
+    implementation_deps = ["//frontend/attention"],
     visibility = ["//visibility:public"],
     deps = [
         "//hlir:backend",
@@ -54,6 +55,7 @@ frit_cc_library(
         "graph/*.h",
         "program/*.h",
     ]),
+    implementation_deps = ["//frontend/attention"],
     visibility = ["//visibility:public"],
     deps = [
         ":manager",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/frontend/attention/attention.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/reference/evaluate.h"
@@ -82,6 +83,10 @@ bool IsDenied(const Op& op, const PassContext& context) {
   if (!context.use_custom_call || denies(op.def().name())) return true;
   // Denying a primitive denies its fused forms too.
   if (op.Has(kMultipliesMatrices)) return denies(kMatmul);
+  if (op.Has(frontend::kAttends)) {
+    return denies(kMatmul) || denies(frontend::kAttention) || denies(frontend::kTiledAttention) ||
+           denies(frontend::kFusedAttention);
+  }
   if (!op.Has(kConvolves)) return false;
   if (denies(kConv2d)) return true;
   const Conv2dView convolution = Conv2dOf(op);

@@ -41,6 +41,7 @@ frit_cc_test(
     name = "targets_test",
     srcs = [
         "allocation_test.cc",
+        "attention_test.cc",
         "compile_test.cc",
         "recording_target.cc",
     ],
@@ -49,6 +50,8 @@ frit_cc_test(
         ":targets",
         "//backends:reference_kernel",
         "//backends/cpu",
+        "//frontend/attention",
+        "//frontend/autodiff",
         "//frontend/ops",
     ],
 )

@@ -7,21 +7,19 @@ frit_cc_library(
     name = "ops",
     srcs = [
         "activation.cc",
-        "attention.cc",
         "ops.cc",
         "problem.cc",
-        "view.cc",
     ],
     hdrs = [
         "activation.h",
-        "attention.h",
         "ops.h",
         "problem.h",
-        "view.h",
     ],
     deps = [
+        "//frontend/attention",
         "//frontend/ops",
         "//ir",
+        "//ir/strided",
     ],
     alwayslink = True,
 )
@@ -30,15 +28,19 @@ frit_cc_library(
 frit_cc_library(
     name = "gemm",
     srcs = [
+        "attention_passes.cc",
         "convolution_rewriter.cc",
         "gemm_rewriter.cc",
         "gemm_view_folding.cc",
+        "raise_attention.cc",
         "rewriting.cc",
-        "tile_attention.cc",
         "transpose_folding_input.cc",
         "transpose_folding_output.cc",
     ],
-    hdrs = ["rewriting.h"],
+    hdrs = [
+        "attention_rules.h",
+        "rewriting.h",
+    ],
     deps = [
         ":ops",
         "//hlir:backend",

@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "frit/backends/gemm/attention.h"
 #include "frit/backends/gemm/problem.h"
+#include "frit/frontend/attention/attention.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/passes/testing/testing.h"
 
@@ -13,7 +13,7 @@ namespace {
 // A library that takes f32, with any activation but SiLU.
 const bool kRegistered = [] {
   for (std::string_view name :
-       {kCublasMatmul, kCublasGemm, kGroupedMatmul, kFusedConv2d, kTiledAttention}) {
+       {kCublasMatmul, kCublasGemm, kGroupedMatmul, kFusedConv2d, frontend::kAttention}) {
     hlir::ExternalApiRegistry::Register(name, "blas", [](const Op& op) {
       const bool takes =
           op.result().dtype() == DType::kF32 && ActivationOf(op).kind != Activation::kSilu;
@@ -242,21 +242,21 @@ TEST(TileAttention, TakesMasksAndHeadsThatShareAKey) {
            "%s = select(condition=%m, true_value=%p, false_value=%n); "
            "%a = elementwise_add(x=%b, y=%s); %w = softmax(x=%a, axes=[2]); "
            "%r = cublas_matmul(x=%w, y=%k, out_axes=[1,0,2])",
-           "%c = reshape(x=%b, shape=[5,1]); %t = transpose(x=%m, axes=[1,0]); "
            "%z = fill_constant(shape=[], value=0); %n = fill_constant(shape=[], value=-inf); "
-           "%f = select(condition=%t, true_value=%z, false_value=%n); "
-           "%r = tiled_attention(query=%q, key=%k, value=%k, fill=%f, bias=%c, scale=0.5, "
-           "out_axes=[1,0,2])"}});
+           "%f = select(condition=%m, true_value=%z, false_value=%n); "
+           "%c = reshape(x=%b, shape=[5,1]); %t = transpose(x=%f, axes=[1,0]); "
+           "%r, %l = attention(query=%q, key=%k, value=%k, fill=%t, bias=%c, scale=0.5, "
+           "transposed_masks=True, out_axes=[1,0,2])"}});
   const auto module = passes::Parse(
       Text("%q: f32[6,3,4], %k: f32[2,1,5,4]",
            "%e = broadcast_to(x=%k, shape=[2,3,5,4]); %y = reshape(x=%e, shape=[6,5,4]); "
            "%p = cublas_matmul(x=%q, y=%y, transpose_y=True); %w = softmax(x=%p, axes=[2]); "
            "%r = cublas_matmul(x=%w, y=%y)"));
-  for (const char* name : {"TileAttention", "ViewCollapsing", "GemmViewFolding"}) {
+  for (const char* name : {"TileAttention", "ViewCollapsing", "AttentionViewFolding"}) {
     passes::GetPass(name).run(*module, {.target = {"blas"}});
   }
   const Op& call = *module->body().inputs()[1].users()[0];
-  ASSERT_TRUE(call.Is(kTiledAttention));
+  ASSERT_TRUE(call.Is(frontend::kAttention));
   EXPECT_EQ(call["key_strides"].ints(), (Ints{20, 0, 4, 1}));
 }
 
@@ -266,7 +266,7 @@ TEST(TileAttention, TakesTheGuardsThatExportersAdd) {
 #define SOFTMAX SCORES "%w = softmax(x=%p, axes=[1]); %z = fill_constant(shape=[], value=0.0); "
 #define MIX \
   "%g = select(condition=%n, true_value=%z, false_value=%w); %r = cublas_matmul(x=%g, y=%c)"
-#define CALL "%k = transpose(x=%b, axes=[1,0]); %r = tiled_attention(query=%a, key=%k, value=%c, "
+#define CALL "%k = transpose(x=%b, axes=[1,0]); %r, %u = attention(query=%a, key=%k, value=%c, "
   Expect("TileAttention",
          {{kSquares, SOFTMAX "%n = not_equal(x=%w, y=%w); " MIX, CALL "nan_rows_give_zeros=True)"},
           {kSquares,

@@ -1,4 +1,3 @@
-#include "frit/backends/gemm/attention.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/backends/gemm/rewriting.h"
 
@@ -15,17 +14,11 @@ std::optional<View> ViewOfChain(const std::vector<const Op*>& chain) {
 }
 
 bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
-  for (size_t index = 0; op.Is(kTiledAttention) && index < 3; ++index) {
-    Attention attention = AttentionOf(op);
-    if (FoldViews(attention.factors[index]) &&
-        ReplaceIfAccepted(op, Create(attention), rewriter, context)) {
-      return true;
-    }
-  }
   if (!IsGemm(op)) return false;
   for (Gemm::Factor Gemm::* factor : {&Gemm::x, &Gemm::y}) {
     Gemm gemm = GemmOf(op);
-    if (FoldViews(gemm.*factor) && ReplaceIfAccepted(op, Create(gemm), rewriter, context)) {
+    if (FoldViews((gemm.*factor).value, (gemm.*factor).view) &&
+        ReplaceIfAccepted(op, Create(gemm), rewriter, context)) {
       return true;
     }
   }
@@ -39,10 +32,10 @@ const bool kRegistered = RegisterRule(
 
 }  // namespace
 
-bool FoldViews(Gemm::Factor& factor) {
-  if (factor.view) return false;
+bool FoldViews(Value& value, std::optional<View>& folded) {
+  if (folded) return false;
   std::vector<const Op*> chain;
-  for (const Op* op = factor.value.producer();
+  for (const Op* op = value.producer();
        op != nullptr && op->Has(kMovesElements) && chain.size() < kMaxViews;
        op = op->operand(0).producer()) {
     chain.push_back(op);
@@ -52,8 +45,8 @@ bool FoldViews(Gemm::Factor& factor) {
     if (!view || !IsBlasMatrix(*view)) continue;
     // That is no copy as it stands, and libraries do best on whole tensors.
     if (IsContiguous(*view)) return false;
-    factor.value = chain.back()->operand(0);
-    factor.view = view;
+    value = chain.back()->operand(0);
+    folded = view;
     return true;
   }
   return false;

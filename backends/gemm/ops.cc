@@ -15,14 +15,12 @@ bool Takes(const Op& op, std::string_view parameter) {
 }
 
 Gemm::Factor FactorOf(const Op& op, const std::string& name) {
-  Gemm::Factor factor = ViewedOperand(op, name);
-  factor.transpose = op["transpose_" + name].boolean();
-  return factor;
+  const auto [value, view] = ViewedOperandOf(op, name);
+  return {value, view, op["transpose_" + name].boolean()};
 }
 
-void AppendArguments(const Gemm::Factor& factor, const std::string& name,
-                     NamedArguments& arguments) {
-  AppendViewedOperand(factor, name, arguments);
+void AppendFactor(const Gemm::Factor& factor, const std::string& name, NamedArguments& arguments) {
+  AppendArguments(ViewedOperand{factor.value, factor.view}, name, arguments);
   arguments.emplace_back("transpose_" + name, factor.transpose);
 }
 
@@ -99,29 +97,6 @@ const bool kRegistered[] = {
 
 }  // namespace
 
-std::string ViewParameters(const std::string& name) {
-  return absl::StrCat(", int[] ", name, "_shape=[], int[] ", name, "_strides=[], int ", name,
-                      "_offset=0");
-}
-
-Gemm::Factor ViewedOperand(const Op& op, const std::string& name) {
-  Gemm::Factor factor{.value = op[name].value()};
-  if (Takes(op, name + "_shape") && !op[name + "_shape"].ints().empty()) {
-    factor.view = {op[name + "_shape"].ints(), op[name + "_strides"].ints(),
-                   op[name + "_offset"].integer()};
-  }
-  return factor;
-}
-
-void AppendViewedOperand(const Gemm::Factor& factor, const std::string& name,
-                         NamedArguments& arguments) {
-  arguments.emplace_back(name, factor.value);
-  if (!factor.view) return;
-  arguments.emplace_back(name + "_shape", factor.view->shape);
-  arguments.emplace_back(name + "_strides", factor.view->strides);
-  arguments.emplace_back(name + "_offset", factor.view->offset);
-}
-
 Gemm GemmOf(const Op& op) {
   Gemm gemm{.x = FactorOf(op, "x"),
             .y = FactorOf(op, "y"),
@@ -157,8 +132,8 @@ std::vector<Gemm> GemmsOf(const Op& op) {
 
 Op& Create(const Gemm& gemm) {
   NamedArguments arguments = {{"alpha", gemm.alpha}, {"out_axes", gemm.out_axes}};
-  AppendArguments(gemm.x, "x", arguments);
-  AppendArguments(gemm.y, "y", arguments);
+  AppendFactor(gemm.x, "x", arguments);
+  AppendFactor(gemm.y, "y", arguments);
   const bool has_epilogue = gemm.bias || gemm.residual || gemm.activation.kind != Activation::kNone;
   if (has_epilogue) {
     arguments.insert(arguments.end(),

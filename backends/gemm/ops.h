@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "frit/backends/gemm/activation.h"
-#include "frit/backends/gemm/view.h"
 #include "frit/ir/primitives/primitives.h"
+#include "frit/ir/strided/view.h"
 
 // The composites that stand for one call of a GEMM or convolution library, on any target.
 namespace frit::gemm {
@@ -39,12 +39,6 @@ struct Gemm {
   // Empty means no transpose.
   Ints out_axes;
 };
-
-// The operand `name`, with the view that NAME_shape, NAME_strides and NAME_offset give.
-std::string ViewParameters(const std::string& name);
-Gemm::Factor ViewedOperand(const Op& op, const std::string& name);
-void AppendViewedOperand(const Gemm::Factor& factor, const std::string& name,
-                         NamedArguments& arguments);
 
 inline bool IsGemm(const Op& op) { return op.Is(kCublasMatmul) || op.Is(kCublasGemm); }
 // Also of a `matmul`, and of a custom call that stands for any of the three.

@@ -1,15 +1,22 @@
 #include "frit/backends/gemm/rewriting.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "frit/hlir/external_api_registry.h"
-#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::gemm {
 namespace {
 
 // Bounds each walk, so that a pass stays linear on a long chain of views.
 constexpr int kMaxViews = 8;
+
+Ints LongAxes(const Shape& shape) {
+  Ints axes = Iota(std::ssize(shape));
+  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  return axes;
+}
 
 }  // namespace
 
@@ -36,6 +43,19 @@ Op* ExclusiveProducer(Value value) {
     value = value.producer()->operand(0);
   }
   return nullptr;
+}
+
+std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source) {
+  const Shape& reshaped = transpose.operand(0).shape();
+  const Ints from = LongAxes(source);
+  const Ints to = LongAxes(reshaped);
+  if (Permute(source, from) != Permute(reshaped, to)) return std::nullopt;
+  Ints order = Iota(std::ssize(source));
+  auto slot = from.begin();
+  for (int64_t axis : AxesOf(transpose)) {
+    if (reshaped[axis] != 1) order[*slot++] = from[std::ranges::find(to, axis) - to.begin()];
+  }
+  return order;
 }
 
 std::optional<Scaled> AsScaled(Value value) {

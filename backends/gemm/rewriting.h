@@ -20,8 +20,13 @@ bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassC
 // The op that makes `value`, or that makes it but for reshapes, if nothing else reads it.
 Op* ExclusiveProducer(Value value);
 
-// Reads the factor from as far up its chain of views as strides can reach, if that saves a copy.
-bool FoldViews(Gemm::Factor& factor);
+// Replaces `value` by the value furthest up its chain of views that strides can reach, and sets
+// `folded` to those strides. Returns false if that saves no copy, or if there is a view already.
+bool FoldViews(Value& value, std::optional<View>& folded);
+
+// The order that `transpose` gives to the axes of `source`, which its operand is a reshape of.
+// Nothing if the reshape does more than add and drop axes of one element.
+std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source);
 
 struct Scaled {
   Value value;

@@ -7,27 +7,6 @@
 namespace frit::gemm {
 namespace {
 
-Ints LongAxes(const Shape& shape) {
-  Ints axes = Iota(std::ssize(shape));
-  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
-  return axes;
-}
-
-// The order that `transpose` gives to the axes of `source`, which its operand is a reshape of.
-// Nothing if the reshape does more than add and drop axes of one element.
-std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source) {
-  const Shape& reshaped = transpose.operand(0).shape();
-  const Ints from = LongAxes(source);
-  const Ints to = LongAxes(reshaped);
-  if (Permute(source, from) != Permute(reshaped, to)) return std::nullopt;
-  Ints order = Iota(std::ssize(source));
-  auto slot = from.begin();
-  for (int64_t axis : AxesOf(transpose)) {
-    if (reshaped[axis] != 1) order[*slot++] = from[std::ranges::find(to, axis) - to.begin()];
-  }
-  return order;
-}
-
 bool FoldTranspose(const Op& transpose, Value result, Gemm& gemm) {
   const std::optional<Ints> order = OrderOfAxes(transpose, result.shape());
   if (!order) return false;

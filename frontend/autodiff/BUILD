@@ -11,7 +11,10 @@ frit_cc_library(
         "rules.h",
     ],
     copts = ["-O1"],
-    implementation_deps = [":private_headers"],
+    implementation_deps = [
+        ":private_headers",
+        "//frontend/attention",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//frontend/ops",

@@ -194,6 +194,23 @@ TEST(FiniteDifferences, Composites) {
   }
 }
 
+TEST(FiniteDifferences, Attention) {
+  for (const char* body : {
+           "%y, %l = attention(query=%q, key=%k, value=%v, bias=%b, scale=0.5, is_causal=True)",
+           "%y, %l = attention(query=%q, key=%q, value=%q)",
+           "%n = constant(value=i64[2]{1, 3}); "
+           "%y, %l = attention(query=%q, key=%k, value=%v, key_length=%n)",
+           // These two have no `attention_backward`, and are decomposed.
+           "%r, %y = attention(query=%q, key=%k, value=%v, bias=%b)",
+           "%y, %l = attention(query=%q, key=%k, value=%v, out_axes=[1,0,2])",
+           // A second derivative.
+           "%r, %l = attention(query=%q, key=%k, value=%k); %y, %dk, %dv, %ds = "
+           "attention_backward(grad=%q, query=%q, key=%k, value=%k, result=%r, log_sum_exp=%l)",
+       }) {
+    ExpectFiniteDifferences("%q: f64[4,3,2], %k: f64[2,4,2], %v: f64[2,4,3], %b: f64[3,4]", body);
+  }
+}
+
 TEST(FiniteDifferences, EitherBranchOfAnIf) {
   for (const char* condition : {"True", "False"}) {
     ExpectFiniteDifferences(

@@ -13,7 +13,11 @@ frit_cc_library(
     ],
     # A decomposition spends its time in //ir, so more optimisation would only slow the build.
     copts = ["-O1"],
-    implementation_deps = [":private_headers"],
+    implementation_deps = [
+        ":private_headers",
+        "//frontend/attention",
+        "//frontend/attention:ops",
+    ],
     visibility = ["//visibility:public"],
     deps = ["//ir"],
     alwayslink = True,

@@ -1,84 +1,116 @@
-// Softmax and attention.
+// ATen's attention ops, in terms of Frit's.
 
+#include "frit/frontend/attention/attention.h"
+
+#include <algorithm>
 #include <cmath>
 
+#include "frit/frontend/attention/written_out.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
 namespace {
 
-Value Softmax(Value x, const Ints& axes) { return Call(x.module(), "softmax", {x, axes}); }
+using frontend::Attention;
 
-// A row of -Inf gives zeros.
-Value SafeSoftmax(Value x, const Ints& axes) {
-  return Call(x.module(), "softmax", {x, axes, true});
-}
-
-template <Value (*kNormalize)(Value, const Ints&)>
-Value OverDim(const Op& op) {
-  const Value self = op["self"].value();
-  const DType dtype = DTypeOr(op, Flag(op, "half_to_float") ? DType::kF32 : self.dtype());
-  const Value x = Widen(RequireFloat(Cast(self, dtype)));
-  return Cast(kNormalize(x, ReducedAxes(x, op["dim"])), dtype);
-}
-
-// Heads of x that share a head of y are stacked as rows, so that y is not repeated.
-Value MatmulByHead(const Op& op, Value x, Value y, bool transpose_y, double scale) {
-  if (!Flag(op, "enable_gqa") || x.size(-3) == y.size(-3)) {
-    return Matmul(x, y, false, transpose_y, scale);
+// The query, the key, the value and the mask, broadcast so that their batch axes agree. A key or a
+// value keeps its own heads if it has one, or if `shares_heads`.
+void Align(Values& operands, Value mask, bool shares_heads) {
+  Shape batch;
+  for (size_t role = 0; role < operands.size(); ++role) {
+    const Value x = operands[role];
+    Require(x.rank() >= (shares_heads ? 3 : 2), "an operand has too few axes: ", x.type());
+    Shape own = Spliced(x.shape(), x.rank() - 2, x.rank(), {});
+    if (shares_heads && role != Attention::kQuery) own.back() = 1;
+    batch = BroadcastShapes(batch, own);
   }
-  const int64_t heads = x.size(-3);
-  const int64_t shared = y.size(-3);
-  Require(shared > 0 && heads % shared == 0, heads, " query heads cannot share ", shared, " heads");
-  const auto with_heads = [](Value value, const Ints& heads_and_rows) {
-    return Reshape(value,
-                   Spliced(value.shape(), value.rank() - 3, value.rank() - 1, heads_and_rows));
-  };
-  const Value stacked = with_heads(x, {shared, heads / shared * x.size(-2)});
-  return with_heads(Matmul(stacked, y, false, transpose_y, scale), {heads, x.size(-2)});
+  if (mask && mask.rank() > 2) {
+    batch = BroadcastShapes(batch, Spliced(mask.shape(), mask.rank() - 2, mask.rank(), {}));
+  }
+  for (size_t role = 0; role < operands.size(); ++role) {
+    Value& x = operands[role];
+    Shape own = batch;
+    if (role != Attention::kQuery && !own.empty()) own.back() = x.rank() > 2 ? x.size(-3) : 1;
+    x = BroadcastTo(x, Joined(own, {x.size(-2), x.size(-1)}));
+  }
 }
 
-Value Attention(const Op& op) {
-  const Value query = Widen(RequireFloat(op["query"].value()));
-  const double scale = op["scale"].is_none() ? 1 / std::sqrt(query.size(-1)) : op["scale"].real();
-  Value scores = MatmulByHead(op, query, Widen(op["key"].value()), true, scale);
-  const int64_t keys = scores.rank() - 1;
+Attention Translate(const Op& op, bool shares_heads) {
+  Values operands = {RequireFloat(op["query"].value()), op["key"].value(), op["value"].value()};
+  const auto differs = [&](Value x) { return x.dtype() != operands[0].dtype(); };
+  if (std::ranges::any_of(operands, differs))
+    std::ranges::transform(operands, operands.begin(), Widen);
   const Value mask = op["attn_mask"].value();
-  if (mask) {
-    scores =
-        scores + (mask.dtype() == DType::kBool ? Select(mask, ScalarLike(scores, 0), -kInfinity)
-                                               : Cast(mask, scores.dtype()));
+  Align(operands, mask, shares_heads);
+  const Value query = operands[Attention::kQuery];
+  Attention attention{
+      .operands = {{{query}, {operands[Attention::kKey]}, {operands[Attention::kValue]}}},
+      .scale = op["scale"].is_none() ? 1 / std::sqrt(query.size(-1)) : op["scale"].real(),
+      .is_causal = Flag(op, "is_causal"),
+      // With no mask, even a causal row sees the first key.
+      .masked_rows_give_zeros = static_cast<bool>(mask)};
+  if (!mask) return attention;
+  attention.bias = mask.dtype() == DType::kBool    ? Select(mask, ScalarLike(query, 0), -kInfinity)
+                   : mask.dtype() == query.dtype() ? mask
+                                                   : Cast(mask, OpMath(query.dtype()));
+  if (attention.is_causal) {
+    // ATen hides the future after it adds the mask, so that not even a NaN shows there.
+    const Value key = Arange(op.module(), operands[Attention::kKey].size(-2));
+    const Value position = Reshape(Arange(op.module(), query.size(-2)), {query.size(-2), 1});
+    attention.bias = Select(LessEqual(key, position), attention.bias, 0);
   }
-  if (Flag(op, "is_causal")) {
-    const Value is_past = LessEqual(Positions(scores, keys), Positions(scores, keys - 1));
-    scores = Select(is_past, scores, -kInfinity);
-  }
-  // A causal row always sees the first key.
-  Value weights = mask ? SafeSoftmax(scores, {keys}) : Softmax(scores, {keys});
-  if (const double p = op["dropout_p"].real(); p != 0) {
-    weights = ApplyDropout(weights, DropoutMask(op, weights.shape(), p), p);
-  }
-  return Cast(MatmulByHead(op, weights, Widen(op["value"].value()), false, 1),
-              op["query"].value().dtype());
+  return attention;
+}
+
+Value ScaledDotProduct(const Op& op) {
+  const Attention attention = Translate(op, Flag(op, "enable_gqa"));
+  const DType dtype = op["query"].value().dtype();
+  const double p = op["dropout_p"].real();
+  if (p == 0) return Cast(Create(attention).result(), dtype);
+  const frontend::WrittenOutAttention written(attention);
+  const Value kept = DropoutMask(op, written.weights().shape(), p);
+  return Cast(written.Result(ApplyDropout(written.weights(), kept, p)), dtype);
+}
+
+// PyTorch's own CPU kernel, which `torch.compile` traces, and its gradient.
+Attention TranslateFlash(const Op& op) {
+  Require(op["dropout_p"].real() == 0, "takes no dropout");
+  Attention attention = Translate(op, /*shares_heads=*/true);
+  attention.masked_rows_give_zeros = true;
+  return attention;
+}
+
+Values Flash(const Op& op) {
+  const Op& attention = Create(TranslateFlash(op));
+  // A query that sees no key gets 0.
+  return {attention.result(0),
+          Select(Equal(attention.result(1), -kInfinity), 0, attention.result(1))};
+}
+
+Values FlashBackward(const Op& op) {
+  Values gradients = Create(TranslateFlash(op), {.grad = op["grad_out"].value(),
+                                                 .result = op["out"].value(),
+                                                 .log_sum_exp = op["logsumexp"].value()})
+                         .results();
+  gradients.pop_back();
+  return gradients;
 }
 
 const bool kRegistered = [] {
-  // The default overloads are those of the aliases special_softmax and special_log_softmax.
-  Define("softmax.int|softmax.default(Tensor self, int dim, DType? dtype=None)", OverDim<Softmax>,
-         kPrefersF32);
-  Define("log_softmax.int|log_softmax.default(Tensor self, int dim, DType? dtype=None)",
-         OverDim<LogSoftmax>, kPrefersF32);
-  Define("_softmax.default(Tensor self, int dim, bool half_to_float)", OverDim<Softmax>,
-         kPrefersF32);
-  Define("_log_softmax.default(Tensor self, int dim, bool half_to_float)", OverDim<LogSoftmax>,
-         kPrefersF32);
-  Define("_safe_softmax.default(Tensor self, int dim, DType? dtype=None)", OverDim<SafeSoftmax>,
-         kPrefersF32);
   Define(
       "scaled_dot_product_attention.default(Tensor query, Tensor key, Tensor value, "
       "Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, float? scale=None, "
       "bool enable_gqa=False, int? stream=None)",
-      Attention, kRandom);
+      ScaledDotProduct, kRandom);
+  Define(
+      "_scaled_dot_product_flash_attention_for_cpu.default(Tensor query, Tensor key, Tensor value, "
+      "float dropout_p=0.0, bool is_causal=False, Tensor? attn_mask=None, float? scale=None)",
+      Flash);
+  Define(
+      "_scaled_dot_product_flash_attention_for_cpu_backward.default(Tensor grad_out, Tensor query, "
+      "Tensor key, Tensor value, Tensor out, Tensor logsumexp, float dropout_p, bool is_causal, "
+      "Tensor? attn_mask=None, float? scale=None)",
+      FlashBackward);
   return true;
 }();
 

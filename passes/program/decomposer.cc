@@ -1,21 +1,24 @@
 #include <algorithm>
 
 #include "frit/hlir/backend.h"
+#include "frit/passes/program/attention_gradients.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
 namespace {
 
 bool DecomposeAllBut(Module& module, const std::function<bool(const Op&)>& stays) {
-  return ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
-    if (!op.def().is_composite() || op.is_custom_call() || stays(op)) return false;
-    try {
-      Forward(op, op.def().decompose(op), rewriter);
-    } catch (const Error& error) {
-      throw error.Within(op.Describe());
-    }
-    return true;
-  });
+  const bool changed =
+      DecomposeAttentionWithGradient(module, [&](const Op& op) { return !stays(op); });
+  return changed | ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
+           if (!op.def().is_composite() || op.is_custom_call() || stays(op)) return false;
+           try {
+             Forward(op, op.def().decompose(op), rewriter);
+           } catch (const Error& error) {
+             throw error.Within(op.Describe());
+           }
+           return true;
+         });
 }
 
 bool Decompose(Module& module, const PassContext& context) {

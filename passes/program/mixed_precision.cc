@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frit/ir/primitives/views.h"
+#include "frit/passes/program/attention_gradients.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -37,12 +38,17 @@ bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
   return true;
 }
 
-const bool kRegistered = RegisterPass(
-    {.name = "MixedPrecision",
-     .kind = PassKind::kProgram,
-     .description = "Gives f32 matmuls and convolutions bf16 operands. Opt-in.",
-     .run = [](Module& module, const PassContext&) { return ApplyRule(module, MultiplyInBf16); },
-     .is_lossy = true});
+bool Run(Module& module, const PassContext&) {
+  const bool changed = DecomposeAttentionWithGradient(module, HoldsF32Product);
+  return ApplyRule(module, MultiplyInBf16) || changed;
+}
+
+const bool kRegistered =
+    RegisterPass({.name = "MixedPrecision",
+                  .kind = PassKind::kProgram,
+                  .description = "Gives f32 matmuls and convolutions bf16 operands. Opt-in.",
+                  .run = Run,
+                  .is_lossy = true});
 
 }  // namespace
 }  // namespace frit::passes

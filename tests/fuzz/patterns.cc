@@ -58,6 +58,11 @@ constexpr std::pair<std::string_view, std::string_view> kPatterns[] = {
         <%y = matmul(x=%w|%n = not_equal(x=%w, y=%w) %g = aten.masked_fill.Scalar(self=%w, mask=%n, value=0) %y = matmul(x=%g>, y=%r))"},
     {"%q: f32[$n,4,<$a|1>,$b], %k: f32[$n,2,$c,$b], %m: <bool|f32>[<$a|1>,$c]",
      R"(%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%k, enable_gqa=True<|, attn_mask=%m|, is_causal=True>))"},
+    {"%q: <f32|f32|T>[$n,4,<$a|1|70>,$b], %k: <f32|f32|T>[$n,<1|2|4>,<$c|130>,$b], %m: "
+     "<f32|f32|T>[<$c|130>]",
+     R"(%n = constant(value=i64[]{<1|3|100>})
+        %o, %l = attention(query=%q, key=%k, value=%k<|, key_length=%n><|, bias=%m|, is_causal=True>)
+        %y = <identity(x=%l)|transpose(x=%o, axes=[0,2,1,3])>)"},
     {"%x: T[$n,2,$a,$b], %w: T[2,2,<2,2|4,2>]",
      R"(%h = aten.conv_transpose2d.input(input=%x, weight=%w, stride=[2], padding=[<0|1>]) %c = conv2d(x=%h, weight=%w)
         %u = aten.upsample_<nearest2d.vec(|bilinear2d.vec(align_corners=False, >input=%c, output_size=None, scale_factors=[2.0, 1.5])

@@ -54,7 +54,7 @@ def test_attention_is_three_calls_and_no_copy(batch, tmp_path):
         form.check(targets=["cpu"])
         counts = op_counts(form)
         assert counts["cublas_gemm"] + counts["cublas_matmul"] == 2
-        assert counts["tiled_attention"] == 1
+        assert counts["attention"] == 1
         assert counts["transpose"] == counts["slice"] == 0
     assert op_counts(model)["erf"] == 0
     assert op_counts(model, "--pipeline=training")["cublas_gemm"] == 2

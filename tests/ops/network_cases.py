@@ -63,6 +63,8 @@ PRODUCTS = [
         )
     ),
     *calls("tensordot", "cube, cube245, [0, 2], [0, 1]", "v3, x, [], []"),
+    "aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, is_causal=True)[0]",
+    "aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, attn_mask=x, scale=0.5)[1]",
     *calls(
         "scaled_dot_product_attention",
         "q, k, v",

@@ -8,7 +8,7 @@
 #include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/cpu/packed/winograd.h"
-#include "frit/backends/gemm/attention.h"
+#include "frit/frontend/attention/attention.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
@@ -121,7 +121,9 @@ const bool kRegistered = [] {
     Registry::Register(name, kTarget, ChooseGemm);
   }
   Registry::Register(gemm::kGroupedMatmul, kTarget, ChooseGroupedGemm);
-  Registry::Register(gemm::kTiledAttention, kTarget, ChooseAttention);
+  for (std::string_view name : {frontend::kAttention, frontend::kTiledAttention}) {
+    Registry::Register(name, kTarget, ChooseAttention);
+  }
   Registry::Register(kConv2d, kTarget, ChooseConvolution);
   Registry::Register(gemm::kFusedConv2d, kTarget, ChooseConvolution);
   for (std::string_view name : {kConv2dBackwardData, kConv2dBackwardFilter}) {

@@ -13,8 +13,8 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
     case hlir::PipelinePoint::kBeforeAutoBroadcast:
       return {"ChannelsLast", "ConvolutionRewriter"};
     case hlir::PipelinePoint::kBeforeCustomCalls:
-      // After DenseMergePass, whose slices it folds.
-      return {"GemmViewFolding"};
+      // After DenseMergePass, whose slices they fold.
+      return {"GemmViewFolding", "AttentionViewFolding"};
     case hlir::PipelinePoint::kBeforeFusion:
       return inference ? Strings{"WinogradConvolution", "TileWeights"} : Strings{};
     default:

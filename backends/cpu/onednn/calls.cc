@@ -16,7 +16,7 @@ Operand OperandOf(const Problem::Matrices& matrices, Shape shape, int64_t rows, 
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (strides[axis] == 0) shape[axis] = 1;
   }
-  const gemm::View view{shape, strides};
+  const View view{shape, strides};
   Ints order = Iota(std::ssize(shape));
   if (may_be_transposed && !IsContiguous(view)) std::swap(order.end()[-1], order.end()[-2]);
   if (matrices.offset != 0 || !IsContiguous(Transposed(view, order))) return {};
@@ -26,7 +26,7 @@ Operand OperandOf(const Problem::Matrices& matrices, Shape shape, int64_t rows, 
 // On a thread pool, oneDNN has no fast convolution for NCHW.
 Operand ImageOf(Value image, bool channels_last) {
   const Shape nhwc = channels_last ? image.shape() : Permute(image.shape(), {0, 2, 3, 1});
-  const gemm::View view = Transposed(gemm::DenseView(nhwc), {0, 3, 1, 2});
+  const View view = Transposed(DenseView(nhwc), {0, 3, 1, 2});
   return {image, view.shape, view.strides, channels_last ? Ints() : RowMajorStrides(view.shape)};
 }
 

@@ -8,16 +8,18 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <limits>
+#include <optional>
 
 #include "frit/backends/cpu/packed/weights.h"
-#include "frit/backends/gemm/attention.h"
+#include "frit/frontend/attention/attention.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
 
 namespace frit::cpu::packed {
 namespace {
 
-using gemm::View;
+using frontend::Attention;
 
 constexpr int64_t kMaxHeadSize = 256;
 // Keys are skipped in chunks. A block's scores stay in the L1 cache.
@@ -31,29 +33,94 @@ constexpr float kModerate = 1e8f;
 constexpr float kMasked = -1e30f;
 constexpr float kLiveScore = -1e29f;
 
-enum Operand : uint8_t { kQuery, kKey, kValue, kFill, kBias, kOut, kNumOperands };
+// The kernel's buffers. The first three are in the order of `Attention::Role`.
+enum Operand : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kFill,
+  kBias,
+  kLength,
+  kOut,
+  kLogSumExp,
+  kNumOperands
+};
 
-// Each has the batch axes and then its two own. An absent mask has strides of 0.
-std::array<View, kNumOperands> ViewsOf(const Op& op, const gemm::Attention& attention) {
-  std::array<View, kNumOperands> views;
-  for (int index : {kQuery, kKey, kValue}) {
-    const gemm::Gemm::Factor& factor = attention.factors[index];
-    views[index] = factor.view.value_or(gemm::DenseView(factor.value.shape()));
+using Views = std::array<View, kNumOperands>;
+
+View WithUnitAxes(View view, int count) {
+  view.shape.insert(view.shape.end(), count, 1);
+  view.strides.insert(view.strides.end(), count, 0);
+  return view;
+}
+
+// Cuts the heads of every view into [shared heads, query heads for each], so that a shared head has
+// a stride of 0 on the second. Returns false if the key and the value need different cuts.
+bool SplitHeads(Views& views) {
+  const int64_t axis = std::ssize(views[kQuery].shape) - 3;
+  if (axis < 0) return true;
+  const int64_t heads = views[kQuery].shape[axis];
+  int64_t shared = heads;
+  for (int index : {kKey, kValue}) {
+    const int64_t own = views[index].shape[axis];
+    if (own == 1 || own == heads) continue;
+    if (shared != heads && shared != own) return false;
+    shared = own;
   }
-  Shape scores = views[kKey].shape;
-  scores.back() = views[kQuery].shape.end()[-2];
+  for (View& view : views) {
+    const int64_t own = view.shape[axis];
+    const int64_t stride = own == 1 ? 0 : view.strides[axis];
+    view.shape[axis] = shared;
+    if (shared == heads) {
+      view.strides[axis] = stride;
+      continue;
+    }
+    view.strides[axis] = own == heads ? stride * (heads / shared) : stride;
+    view.shape.insert(view.shape.begin() + axis + 1, heads / shared);
+    view.strides.insert(view.strides.begin() + axis + 1, own == heads ? stride : 0);
+  }
+  return true;
+}
+
+// Each has the same batch axes and then its two own, which for a mask are [keys, queries]. An
+// absent operand has strides of 0. Nothing if the kernel cannot walk the heads.
+std::optional<Views> ViewsOf(const Op& op, const Attention& attention) {
+  Views views;
+  for (int index : {kQuery, kKey, kValue}) views[index] = attention.operands[index].view_or_whole();
+  const int64_t rank = std::ssize(views[kQuery].shape);
+  const int64_t queries = views[kQuery].shape[rank - 2];
+  const int64_t keys = views[kKey].shape[rank - 2];
+  const auto with_batch = [&](int64_t rows, int64_t columns) {
+    Shape shape = views[kQuery].shape;
+    shape[rank - 2] = rows;
+    shape[rank - 1] = columns;
+    return shape;
+  };
+  const auto whole = [](Value value) { return value ? DenseView(value.shape()) : View(); };
+  Ints swap_last_two = Iota(rank);
+  std::swap(swap_last_two[rank - 2], swap_last_two[rank - 1]);
   for (const auto& [index, mask] : {std::pair(kFill, attention.fill), {kBias, attention.bias}}) {
-    views[index] = Broadcast(mask ? gemm::DenseView(mask.shape()) : View(), scores);
+    views[index] =
+        attention.transposed_masks
+            ? Broadcast(whole(mask), with_batch(keys, queries))
+            : Transposed(Broadcast(whole(mask), with_batch(queries, keys)), swap_last_two);
   }
   if (attention.is_causal) {
-    views[kFill].offset = scores.end()[-2] - 1;
-    views[kFill].strides.end()[-2] = -1;
-    views[kFill].strides.back() = 1;
+    views[kFill].offset = keys - 1;
+    views[kFill].strides[rank - 2] = -1;
+    views[kFill].strides[rank - 1] = 1;
   }
-  views[kOut] = gemm::DenseView(op.result().shape());
+  // Its heads are those of the key or of the value, whichever has fewer.
+  Shape lengths = with_batch(1, 1);
+  if (rank > 2)
+    lengths[rank - 3] = std::min(views[kKey].shape[rank - 3], views[kValue].shape[rank - 3]);
+  views[kLength] = Broadcast(WithUnitAxes(whole(attention.key_length), 2), lengths);
+  views[kOut] = DenseView(op.result().shape());
   if (!attention.out_axes.empty()) {
     views[kOut] = Transposed(views[kOut], InversePermutation(attention.out_axes));
   }
+  views[kLogSumExp] = DenseView(with_batch(queries, 1));
+  if (NumElements(views[kOut].shape) == 0 || !SplitHeads(views)) return std::nullopt;
   return views;
 }
 
@@ -66,13 +133,13 @@ Tensor CausalMask(const View& mask) {
 }
 
 // In decoding, the heads that share their keys and values become the queries of one matrix.
-void StackSharingHeads(std::array<View, kNumOperands>& views) {
+void StackSharingHeads(Views& views) {
   const int64_t heads = std::ssize(views[kQuery].shape) - 3;
   if (heads < 0 || views[kQuery].shape[heads + 1] != 1 || views[kKey].strides[heads] != 0 ||
-      views[kValue].strides[heads] != 0) {
+      views[kValue].strides[heads] != 0 || views[kLength].strides[heads] != 0) {
     return;
   }
-  for (int index : {kQuery, kFill, kBias, kOut}) {
+  for (int index : {kQuery, kFill, kBias, kOut, kLogSumExp}) {
     const int64_t queries = heads + (index == kFill || index == kBias ? 2 : 1);
     std::swap(views[index].shape[heads], views[index].shape[queries]);
     std::swap(views[index].strides[heads], views[index].strides[queries]);
@@ -83,15 +150,16 @@ class AttentionKernel : public runtime::Kernel {
  public:
   AttentionKernel(const Op& op, const Routines& routines, int threads, hlir::BuiltKernel& built)
       : routines_(routines), width_(routines.panel_width) {
-    const gemm::Attention attention = gemm::AttentionOf(op);
+    const Attention attention = frontend::AttentionOf(op);
     scale_ = static_cast<float>(attention.scale);
     nan_rows_give_zeros_ = attention.nan_rows_give_zeros;
     least_sum_ = attention.masked_rows_give_zeros || nan_rows_give_zeros_ ? 1 : 0;
-    views_ = ViewsOf(op, attention);
+    views_ = *ViewsOf(op, attention);
     if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
     StackSharingHeads(views_);
-    const auto& [query, key, value] = attention.factors;
-    const Value operands[] = {query.value, key.value, value.value, attention.fill, attention.bias};
+    const auto& [query, key, value] = attention.operands;
+    const Value operands[] = {query.value,    key.value,      value.value,
+                              attention.fill, attention.bias, attention.key_length};
     for (int index = 0; index < kOut; ++index) {
       slots_[index] = operands[index] ? static_cast<int>(built.reads.size()) : -1;
       if (operands[index]) built.reads.push_back(operands[index]);
@@ -99,6 +167,11 @@ class AttentionKernel : public runtime::Kernel {
     if (attention.is_causal) slots_[kFill] = static_cast<int>(built.reads.size());
     slots_[kOut] = static_cast<int>(built.reads.size() + built.constants.size());
     built.writes = {op.result()};
+    slots_[kLogSumExp] = -1;
+    if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) {
+      slots_[kLogSumExp] = slots_[kOut] + 1;
+      built.writes.push_back(log_sum_exp);
+    }
 
     const Shape& shape = views_[kQuery].shape;
     batch_.assign(shape.begin(), shape.end() - 2);
@@ -128,12 +201,18 @@ class AttentionKernel : public runtime::Kernel {
 
  private:
   using Matrix = Strided<const float>;
-  using Matrices = std::array<Matrix, kNumOperands>;
+  // What one unit of work reads and writes: one matrix of the batch, from its first query on.
+  struct Matrices {
+    std::array<Matrix, kNumOperands> of;
+    // Those that take part.
+    int64_t keys;
+    const Matrix& operator[](Operand operand) const { return of[operand]; }
+  };
 
   int64_t worker_floats() const { return (depth_ + kBlockKeys + value_size_ + 2) * width_; }
 
   Matrices MatricesOf(int64_t matrix, int64_t first_query, std::byte* const* buffers) const {
-    Matrices matrices;
+    Matrices matrices{.keys = keys_};
     for (int index = 0; index < kNumOperands; ++index) {
       if (slots_[index] < 0) continue;
       const Ints& strides = views_[index].strides;
@@ -142,10 +221,16 @@ class AttentionKernel : public runtime::Kernel {
       for (size_t axis = batch_.size(); axis-- > 0; rest /= batch_[axis]) {
         offset += rest % batch_[axis] * strides[axis];
       }
-      if (index == kQuery || index == kOut) offset += first_query * strides.end()[-2];
+      const std::byte* buffer = buffers[slots_[index]];
+      if (index == kLength) {
+        matrices.keys =
+            std::clamp<int64_t>(reinterpret_cast<const int64_t*>(buffer)[offset], 0, keys_);
+        continue;
+      }
+      if (index == kQuery || index >= kOut) offset += first_query * strides.end()[-2];
       if (index == kFill || index == kBias) offset += first_query * strides.back();
-      matrices[index] = {reinterpret_cast<const float*>(buffers[slots_[index]]) + offset,
-                         strides.end()[-2], strides.back()};
+      matrices.of[index] = {reinterpret_cast<const float*>(buffer) + offset, strides.end()[-2],
+                            strides.back()};
     }
     return matrices;
   }
@@ -160,7 +245,7 @@ class AttentionKernel : public runtime::Kernel {
   bool IsMasked(const Matrices& of, int64_t first_key, int64_t queries) const {
     const auto within = [&](Operand operand, int64_t columns, float low, float high) {
       return routines_.is_within(FromRow(of[operand], first_key),
-                                 std::min(kChunkKeys, keys_ - first_key), columns, low, high);
+                                 std::min(kChunkKeys, of.keys - first_key), columns, low, high);
     };
     const auto masks = [&](Operand mask, Operand other) {
       return of[mask].data && within(mask, queries, -INFINITY, kMasked) &&
@@ -177,10 +262,10 @@ class AttentionKernel : public runtime::Kernel {
     std::fill_n(block.largest, width_, -std::numeric_limits<float>::max());
     std::fill_n(block.sum, width_, 0.f);
     bool has_skipped = false;
-    for (int64_t start = 0, end = 0; end < keys_; start = end) {
-      while (end < std::min(start + kBlockKeys, keys_) &&
+    for (int64_t start = 0, end = 0; end < of.keys; start = end) {
+      while (end < std::min(start + kBlockKeys, of.keys) &&
              !(may_skip && IsMasked(of, end, block.queries))) {
-        end = std::min(end + kChunkKeys, keys_);
+        end = std::min(end + kChunkKeys, of.keys);
       }
       if (end == start) {
         end += kChunkKeys;
@@ -210,11 +295,12 @@ class AttentionKernel : public runtime::Kernel {
     return has_skipped;
   }
 
-  // That is NaN where a value is not finite.
-  void WeighByZero(const Matrix& values, float* result) const {
+  // The result of a query whose weights are all 0, which is NaN wherever a value is not finite.
+  void WeighByZero(const Matrices& of, float* result) const {
+    const Matrix& values = of[kValue];
     for (int64_t column = 0; column < value_size_; ++column, result += width_) {
       *result = 0;
-      for (int64_t key = 0; key < keys_; ++key) {
+      for (int64_t key = 0; key < of.keys; ++key) {
         *result += 0 * values.data[key * values.row_stride + column * values.column_stride];
       }
     }
@@ -250,9 +336,14 @@ class AttentionKernel : public runtime::Kernel {
         !routines_.is_within({block.largest, 0, 1}, 1, queries, kLiveScore, INFINITY)) {
       Accumulate(of, query_panel, /*may_skip=*/false, block);
     }
+    if (of.keys == 0) std::fill_n(results, value_size_ * width_, 0.f);
     routines_.finish_softmax(block, value_size_, least_sum_);
+    for (int64_t query = 0; of[kLogSumExp].data && query < queries; ++query) {
+      const_cast<float*>(of[kLogSumExp].data)[query * of[kLogSumExp].row_stride] =
+          block.largest[query] + std::log(block.sum[query]);
+    }
     for (int64_t query = 0; nan_rows_give_zeros_ && query < queries; ++query) {
-      if (std::isnan(block.sum[query])) WeighByZero(of[kValue], results + query);
+      if (std::isnan(block.sum[query])) WeighByZero(of, results + query);
     }
     routines_.transpose(results, width_, value_size_, queries, const_cast<float*>(of[kOut].data),
                         of[kOut].row_stride);
@@ -263,7 +354,7 @@ class AttentionKernel : public runtime::Kernel {
   float scale_;
   float least_sum_;
   bool nan_rows_give_zeros_;
-  std::array<View, kNumOperands> views_;
+  Views views_;
   std::array<int, kNumOperands> slots_;
   Shape batch_;
   int64_t queries_;
@@ -278,14 +369,19 @@ class AttentionKernel : public runtime::Kernel {
 }  // namespace
 
 bool CanAttend(const Op& op) {
-  const gemm::Attention attention = gemm::AttentionOf(op);
-  const std::array<View, kNumOperands> views = ViewsOf(op, attention);
+  const Attention attention = frontend::AttentionOf(op);
+  const std::optional<Views> views = ViewsOf(op, attention);
+  const auto is_f32 = [](Value value) { return !value || value.dtype() == DType::kF32; };
+  if (!views || !HasRoutines() || !is_f32(op.result()) || !is_f32(attention.bias) ||
+      !is_f32(attention.fill)) {
+    return false;
+  }
   const auto fits = [](const View& view) {
     return NumElements(view.shape) > 0 && view.shape.back() <= kMaxHeadSize;
   };
-  return HasRoutines() && op.result().dtype() == DType::kF32 &&
-         std::abs(attention.scale) <= std::numeric_limits<float>::max() && fits(views[kKey]) &&
-         fits(views[kOut]) && (views[kOut].strides.back() == 1 || views[kOut].shape.back() == 1);
+  const View& out = (*views)[kOut];
+  return std::abs(attention.scale) <= std::numeric_limits<float>::max() && fits((*views)[kKey]) &&
+         fits(out) && (out.strides.back() == 1 || out.shape.back() == 1);
 }
 
 hlir::BuiltKernel BuildAttention(const Op& op, const Routines& routines, int threads) {

@@ -66,7 +66,7 @@ struct SoftmaxBlock {
   float* scores = nullptr;
   int64_t keys = 0;
   int64_t queries = 0;
-  // As in `gemm::Attention`. The masks may be null.
+  // As in `frontend::Attention`. The masks may be null.
   float scale = 1;
   Strided<const float> fill;
   Strided<const float> bias;

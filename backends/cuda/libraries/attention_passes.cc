@@ -1,61 +1,47 @@
-// The passes that make `fused_attention`.
+// Gives attention the layout that cuDNN takes.
 
-#include <algorithm>
-#include <cmath>
-
-#include "frit/backends/cuda/libraries/attention.h"
-#include "frit/backends/gemm/rewriting.h"
+#include "frit/backends/gemm/attention_rules.h"
 #include "frit/passes/support.h"
 
 namespace frit::cuda {
 namespace {
 
-Value BiasFor(Value mask, Value query, int64_t keys) {
-  const Shape shape = BroadcastShapes(mask.shape(), {1, 1, query.size(2), keys});
-  if (mask.dtype() == DType::kBool) mask = Select(mask, ScalarLike(query, 0), -INFINITY);
-  return BroadcastTo(mask, shape);
+// This pass runs before Decomposer, so ATen's ops have yet to become Frit's.
+bool IsAtenAttentionOnHalves(const Op& op) {
+  return (op.Is("aten.scaled_dot_product_attention.default") ||
+          op.Is("aten._scaled_dot_product_flash_attention_for_cpu.default")) &&
+         IsHalf(op.result().dtype());
 }
 
 bool FuseAttention(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
-  if (!op.Is(kAtenAttention) || op["dropout_p"].real() != 0) return false;
-  if (passes::IsDenied(op, context) ||
-      std::ranges::count(context.custom_call_deny_ops, kFusedAttention) > 0) {
-    return false;
+  if (IsAtenAttentionOnHalves(op) && !passes::IsDenied(op, context)) {
+    rewriter.Replace(op, op.def().decompose(op));
+    return true;
   }
-  const Value query = op["query"].value();
-  const Value key = op["key"].value();
-  const Value mask = op["attn_mask"].value();
-  Attention attention{.operands = {{{query}, {key}, {op["value"].value()}}},
-                      .is_causal = op["is_causal"].boolean()};
-  if (!CudnnTakes(attention) ||
-      op.result().shape() !=
-          Shape{query.size(0), query.size(1), query.size(2), op["value"].value().size(3)}) {
-    return false;
-  }
-  if (mask && mask.dtype() != DType::kBool && mask.dtype() != query.dtype()) return false;
-  attention.scale = op["scale"].is_none() ? 1 / std::sqrt(query.size(3)) : op["scale"].real();
-  if (mask) attention.bias = BiasFor(gemm::Unbroadcast(mask), query, key.size(2));
-  rewriter.Replace(op, SwapAxes(Create(attention).result(), 1, 2));
-  return true;
-}
+  if (!op.Is(frontend::kAttention) || frontend::UsedLogSumExp(op)) return false;
+  frontend::Attention attention = frontend::AttentionOf(op);
+  if (!attention.IsPlain() || op.result().rank() != 4) return false;
 
-bool FoldViews(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
-  if (!op.Is(kFusedAttention)) return false;
-  for (size_t index = 0; index < 3; ++index) {
-    Attention attention = AttentionOf(op);
-    if (gemm::FoldViews(attention.operands[index]) &&
-        gemm::ReplaceIfAccepted(op, Create(attention), rewriter, context)) {
-      return true;
-    }
+  const Op* last_old = op.previous();
+  attention.out_axes = {0, 2, 1, 3};
+  if (attention.bias) {
+    const Value compact = gemm::Unbroadcast(attention.bias);
+    const Shape matrix = {1, 1, op.result().size(2),
+                          attention.ShapeOf(frontend::Attention::kKey)[2]};
+    attention.bias = BroadcastTo(compact, BroadcastShapes(compact.shape(), matrix));
   }
-  return false;
+  const Op& call = Create(attention);
+  if (!gemm::IsTaken(call, context)) {
+    while (op.previous() != last_old) op.previous()->Erase();
+    return false;
+  }
+  rewriter.Replace(op, {SwapAxes(call.result(0), 1, 2), call.result(1)});
+  return true;
 }
 
 const bool kRegistered =
     gemm::RegisterRule("AttentionRewriter", passes::PassKind::kProgram,
-                       "Turns f16 and bf16 attention into one call of cuDNN.", FuseAttention) &&
-    gemm::RegisterRule("AttentionViewFolding", passes::PassKind::kGraph,
-                       "Lets fused attention read slices and transposes in place.", FoldViews);
+                       "Turns f16 and bf16 attention into one call of cuDNN.", FuseAttention);
 
 }  // namespace
 }  // namespace frit::cuda

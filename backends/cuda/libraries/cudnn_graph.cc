@@ -42,12 +42,12 @@ bool HasFaithfulNumerics(const Descriptor& config, bool allows_tensor_cores) {
 
 }  // namespace
 
-gemm::View ImageView(const Shape& shape, bool channels_last) {
-  if (!channels_last) return gemm::DenseView(shape);
-  return Transposed(gemm::DenseView(Permute(shape, {0, 2, 3, 1})), {0, 3, 1, 2});
+View ImageView(const Shape& shape, bool channels_last) {
+  if (!channels_last) return DenseView(shape);
+  return Transposed(DenseView(Permute(shape, {0, 2, 3, 1})), {0, 3, 1, 2});
 }
 
-Descriptor CudnnGraph::Tensor(DType dtype, const gemm::View& view) {
+Descriptor CudnnGraph::Tensor(DType dtype, const View& view) {
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(dtype))
       .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, view.shape)
@@ -56,7 +56,7 @@ Descriptor CudnnGraph::Tensor(DType dtype, const gemm::View& view) {
       .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Ints{kBufferAlignment});
 }
 
-Node CudnnGraph::Buffer(int buffer, DType dtype, const gemm::View& view) {
+Node CudnnGraph::Buffer(int buffer, DType dtype, const View& view) {
   Node node{Tensor(dtype, view).Finalize(), view.shape};
   int64_t end = view.offset + 1;
   for (size_t axis = 0; axis < view.shape.size(); ++axis) {
@@ -76,7 +76,7 @@ Node CudnnGraph::Virtual(const Shape& shape, DType dtype, bool channels_last) {
 
 Node CudnnGraph::Number(float value) {
   const Shape shape = {1, 1, 1, 1};
-  Node node{Tensor(DType::kF32, gemm::DenseView(shape))
+  Node node{Tensor(DType::kF32, DenseView(shape))
                 .Set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, true)
                 .Finalize(),
             shape};

@@ -4,7 +4,7 @@
 
 #include "frit/backends/cuda/libraries/cudnn_descriptor.h"
 #include "frit/backends/cuda/libraries/library_kernel.h"
-#include "frit/backends/gemm/view.h"
+#include "frit/ir/strided/view.h"
 
 namespace frit::cuda {
 
@@ -26,7 +26,7 @@ class CudnnGraph {
   };
 
   // A view of one of the kernel's buffers. The last to be added is the result.
-  Node Buffer(int buffer, DType dtype, const gemm::View& view);
+  Node Buffer(int buffer, DType dtype, const View& view);
   // Never in memory.
   Node Virtual(const Shape& shape, DType dtype = DType::kF32, bool channels_last = false);
   Node Number(float value);
@@ -51,7 +51,7 @@ class CudnnGraph {
     float number = 0;
   };
 
-  Descriptor Tensor(DType dtype, const gemm::View& view);
+  Descriptor Tensor(DType dtype, const View& view);
   static Enqueue Bound(Descriptor plan, std::vector<Binding> bindings);
   std::optional<Descriptor> TryEngine(const Descriptor& config, const Demands& demands,
                                       cudnnHandle_t handle) const;
@@ -63,6 +63,6 @@ class CudnnGraph {
 };
 
 // A dense image of this NCHW shape.
-gemm::View ImageView(const Shape& shape, bool channels_last);
+View ImageView(const Shape& shape, bool channels_last);
 
 }  // namespace frit::cuda

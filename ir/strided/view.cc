@@ -1,11 +1,11 @@
-#include "frit/backends/gemm/view.h"
+#include "frit/ir/strided/view.h"
 
 #include <algorithm>
 
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 
-namespace frit::gemm {
+namespace frit {
 namespace {
 
 struct Run {
@@ -104,4 +104,27 @@ Value CopyOfView(Value source, const View& view) {
   return Gather(Reshape(source, {source.num_elements()}), {position}, {0});
 }
 
-}  // namespace frit::gemm
+std::string ViewParameters(const std::string& name) {
+  return absl::StrCat(", int[] ", name, "_shape=[], int[] ", name, "_strides=[], int ", name,
+                      "_offset=0");
+}
+
+ViewedOperand ViewedOperandOf(const Op& op, const std::string& name) {
+  ViewedOperand operand{.value = op[name].value()};
+  if (op.def().schema.Find(name + "_shape") >= 0 && !op[name + "_shape"].ints().empty()) {
+    operand.view = {op[name + "_shape"].ints(), op[name + "_strides"].ints(),
+                    op[name + "_offset"].integer()};
+  }
+  return operand;
+}
+
+void AppendArguments(const ViewedOperand& operand, const std::string& name,
+                     NamedArguments& arguments) {
+  arguments.emplace_back(name, operand.value);
+  if (!operand.view) return;
+  arguments.emplace_back(name + "_shape", operand.view->shape);
+  arguments.emplace_back(name + "_strides", operand.view->strides);
+  arguments.emplace_back(name + "_offset", operand.view->offset);
+}
+
+}  // namespace frit

@@ -4,13 +4,13 @@
 #include <cmath>
 #include <set>
 
-#include "frit/backends/gemm/attention.h"
-#include "frit/backends/gemm/rewriting.h"
-#include "frit/hlir/external_api_registry.h"
+#include "frit/backends/gemm/attention_rules.h"
 #include "frit/ir/primitives/views.h"
 
 namespace frit::gemm {
 namespace {
+
+using frontend::Attention;
 
 constexpr size_t kMaxMasks = 4;
 
@@ -170,7 +170,7 @@ class Match {
     const Value query = first.x.transpose ? SwapLastTwo(first.x.value) : first.x.value;
     Shape each_query = product;
     each_query.back() = query.size(-1);
-    attention_.factors = {
+    attention_.operands = {
         {{Reshape(BroadcastTo(query, each_query), batch_.With(queries_, query.size(-1)))},
          {ByKey(first.y.value, !first.y.transpose, product)},
          {ByKey(second.y.value, second.y.transpose, out.shape)}}};
@@ -207,17 +207,16 @@ class Match {
     return Reshape(y, batch_.With(keys_, y.size(-1)));
   }
 
-  // `mask` broadcasts to `scores`, which is a reshape of the scores. Null if no strides do.
-  Value MaskByKey(Value mask, const Shape& scores) const {
+  // `mask` broadcasts to `scores`, which is a reshape of the op's scores. This gives it the shape
+  // in which it broadcasts to those, or is null if there is none.
+  Value AlignedMask(Value mask, const Shape& scores) const {
     mask = Unbroadcast(mask);
-    std::optional<Shape> shape = AddendShape(mask, scores, batch_.With(queries_, keys_));
-    if (!shape) return {};
-    while (shape->size() < 2) shape->insert(shape->begin(), 1);
-    return SwapLastTwo(Reshape(mask, *shape));
+    const std::optional<Shape> shape = AddendShape(mask, scores, batch_.With(queries_, keys_));
+    return shape ? Reshape(mask, *shape) : Value();
   }
 
   bool Add(Value addend, const Shape& scores) {
-    addend = MaskByKey(addend, scores);
+    addend = AlignedMask(addend, scores);
     if (!addend) return false;
     if (attention_.fill) addend = Select(Equal(attention_.fill, 0), addend, 0);
     attention_.bias = attention_.bias ? attention_.bias + addend : addend;
@@ -250,7 +249,7 @@ class Match {
         !GemmOf(scores_).residual) {
       return attention_.is_causal = true;
     }
-    const Value condition = MaskByKey(op.operand(0), op.result().shape());
+    const Value condition = AlignedMask(op.operand(0), op.result().shape());
     if (!number || number->AsDouble() == 0 || !condition || attention_.fill) return false;
     const Value kept = ScalarLike(op.result(), 0);
     const Value masked = ScalarLike(op.result(), *number);
@@ -269,7 +268,9 @@ class Match {
   Attention attention_;
 };
 
-bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+}  // namespace
+
+bool RaiseAttention(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   if (!IsPlainGemm(&op)) return false;
   const std::optional<Weights> weights = FindWeights(op.operand(0));
   std::vector<Mask> masks;
@@ -279,7 +280,7 @@ bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   const Op* last_old = op.previous();
   const std::optional<Attention> attention = Match(*scores, masks, *weights, op).Build();
   Op* call = attention ? &Create(*attention) : nullptr;
-  if (call != nullptr && hlir::ExternalApiRegistry::Choose(*call, context.target.key)) {
+  if (call != nullptr && IsTaken(*call, context)) {
     rewriter.Replace(op, Reshape(call->result(), op.result().shape()));
     return true;
   }
@@ -287,9 +288,4 @@ bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   return false;
 }
 
-const bool kRegistered = RegisterRule(
-    "TileAttention", passes::PassKind::kProgram,
-    "Turns two GEMMs around a masked softmax into one call that never stores the scores.", Tile);
-
-}  // namespace
 }  // namespace frit::gemm

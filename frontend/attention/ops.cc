@@ -1,0 +1,100 @@
+// The records of the attention ops.
+
+#include <algorithm>
+#include <string>
+
+#include "frit/frontend/attention/written_out.h"
+#include "frit/ir/error.h"
+#include "frit/ir/primitives/primitives.h"
+
+namespace frit::frontend {
+namespace {
+
+bool IsAllHalves(const Attention& attention) {
+  const DType dtype = attention.operands[0].value.dtype();
+  return IsHalf(dtype) && std::ranges::all_of(attention.operands, [&](const ViewedOperand& each) {
+           return each.value.dtype() == dtype;
+         });
+}
+
+Values Decompose(const Op& op) {
+  Attention attention = AttentionOf(op);
+  // A target with no kernel for halves may have one for f32.
+  if (IsAllHalves(attention)) {
+    const DType half = attention.operands[0].value.dtype();
+    for (ViewedOperand& operand : attention.operands)
+      operand.value = Cast(operand.value, DType::kF32);
+    for (Value* mask : {&attention.bias, &attention.fill}) {
+      if (*mask && IsHalf(mask->dtype())) *mask = Cast(*mask, DType::kF32);
+    }
+    const Op& wide = Create(attention);
+    return {Cast(wide.result(0), half), wide.result(1)};
+  }
+  const WrittenOutAttention written(attention);
+  return {written.Result(written.weights()), written.LogSumExp()};
+}
+
+// The weights come from the scores and not from the log-sum-exp, in which a large finite mask
+// leaves no digits for the rest of a score.
+Values DecomposeBackward(const Op& op) {
+  const auto [grad, result, log_sum_exp] = AttentionBackwardOf(op);
+  const Values gradients = WrittenOutAttention(AttentionOf(op)).Gradients(grad);
+  Require(result.type() == grad.type(), "'result' must be ", grad.type(), ", not ", result.type());
+  TensorType by_query = gradients.back().type();
+  by_query.shape.pop_back();
+  Require(log_sum_exp.type() == by_query, "'log_sum_exp' must be ", by_query, ", not ",
+          log_sum_exp.type());
+  return gradients;
+}
+
+Values DecomposeTiled(const Op& op) { return {Create(AttentionOf(op)).result()}; }
+
+// It was defined by ATen's op, and so takes every mask that that does.
+Values DecomposeFused(const Op& op) {
+  const Attention attention = AttentionOf(op);
+  Arguments arguments;
+  for (const ViewedOperand& operand : attention.operands) {
+    const Value dense = operand.Dense();
+    Require(dense.rank() == 4, "needs operands of four axes, not ", dense.type());
+    arguments.emplace_back(dense);
+  }
+  // No dropout, shared heads, and a random stream that goes unused.
+  arguments.insert(arguments.end(),
+                   {attention.bias, 0.0, attention.is_causal, attention.scale, true, 0});
+  return {
+      SwapAxes(Call(op.module(), "aten.scaled_dot_product_attention.default", arguments), 1, 2)};
+}
+
+bool Define(std::string_view name, std::string_view parameters, Values (*decompose)(const Op&)) {
+  return RegisterOp({.schema = absl::StrCat(name, "(Tensor query, Tensor key, Tensor value, ",
+                                            parameters, ViewParameters("query"),
+                                            ViewParameters("key"), ViewParameters("value"), ")"),
+                     .traits = kAttends,
+                     .decompose = decompose});
+}
+
+constexpr std::string_view kPlainParameters =
+    "Tensor? bias=None, Tensor? key_length=None, float scale=1, bool is_causal=False, "
+    "bool masked_rows_give_zeros=False";
+
+const bool kRegistered[] = {
+    Define(kAttention,
+           absl::StrCat(kPlainParameters,
+                        ", Tensor? fill=None, bool nan_rows_give_zeros=False, "
+                        "bool transposed_masks=False, int[] out_axes=[]"),
+           Decompose),
+    RegisterOp({.schema = absl::StrCat(kAttentionBackward,
+                                       "(Tensor grad, Tensor query, Tensor key, Tensor value, "
+                                       "Tensor result, Tensor log_sum_exp, ",
+                                       kPlainParameters, ")"),
+                .decompose = DecomposeBackward}),
+    Define(kTiledAttention,
+           "Tensor? fill=None, Tensor? bias=None, bool is_causal=False, float scale=1, "
+           "bool masked_rows_give_zeros=False, bool nan_rows_give_zeros=False, int[] out_axes=[]",
+           DecomposeTiled),
+    Define(kFusedAttention, "Tensor? bias=None, float scale=1, bool is_causal=False",
+           DecomposeFused),
+};
+
+}  // namespace
+}  // namespace frit::frontend

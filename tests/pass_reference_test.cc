@@ -47,8 +47,8 @@ TEST(PassReference, ShowsWhatEveryPassDoes) {
     const std::string& name = documented.emplace_back(section->substr(0, section->find('\n')));
     const Strings examples = ExamplesIn(*section);
     ASSERT_EQ(examples.size(), 2u) << name << " needs a before and an after";
-    examples[0] == examples[1] ? ExpectNoRewrite(name, examples[0])
-                               : ExpectRewrite(name, examples[0], examples[1]);
+    name == "EmptyPass" ? ExpectNoRewrite(name, examples[0])
+                        : ExpectRewrite(name, examples[0], examples[1]);
   }
   Strings registered;
   for (const Pass* pass : AllPasses()) registered.push_back(pass->name);

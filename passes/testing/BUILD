@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_passes"])
 
@@ -13,4 +13,11 @@ frit_cc_library(
         "//passes:manager",
         "@com_google_googletest//:gtest",
     ],
+)
+
+frit_cc_test(
+    name = "testing_test",
+    size = "small",
+    srcs = ["testing_test.cc"],
+    deps = [":testing"],
 )

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
 #include "frit/ir/reference/compare.h"
@@ -14,7 +16,7 @@
 namespace frit::passes {
 namespace {
 
-// Without the names and numbers that mean nothing outside the module.
+// The module's text, without the names of inner values and with its groups numbered in order.
 std::string CanonicalText(const Module& module) {
   const std::unique_ptr<Module> copy = module.Clone();
   for (const Block* block : copy->body().AllBlocks()) {
@@ -32,11 +34,21 @@ std::string CanonicalText(const Module& module) {
 }
 
 // The outputs, and then the assigned parameters.
-Tensors ObservableValues(const Module& module, const Tensors& inputs) {
-  EvaluationState state;
-  Tensors values = Evaluate(module, inputs, state);
-  for (const auto& [name, tensor] : state.parameters) values.push_back(tensor);
-  return values;
+absl::StatusOr<Tensors> ObservableValues(const Module& module, const Tensors& inputs) {
+  return Guard([&] {
+    EvaluationState state;
+    Tensors values = Evaluate(module, inputs, state);
+    for (const auto& [name, tensor] : state.parameters) values.push_back(tensor);
+    return values;
+  });
+}
+
+std::unique_ptr<Module> Rewritten(std::string_view passes, std::string_view before,
+                                  std::string_view after, const PassContext& context) {
+  std::unique_ptr<Module> module = Parse(before);
+  EXPECT_TRUE(RunPasses(*module, absl::StrSplit(passes, ','), context)) << "no change is reported";
+  EXPECT_EQ(CanonicalText(*module), CanonicalText(*Parse(after)));
+  return module;
 }
 
 }  // namespace
@@ -46,11 +58,10 @@ std::unique_ptr<Module> Parse(std::string_view text) { return OrThrow(ParseModul
 void ExpectSameValues(const Module& actual, const Module& expected) {
   EXPECT_TRUE(actual.output_names() == expected.output_names()) << "the outputs' names differ";
   const Tensors inputs = SeededInputs(expected);
-  const auto got = Guard([&] { return ObservableValues(actual, inputs); });
-  const auto wanted = Guard([&] { return ObservableValues(expected, inputs); });
-  ASSERT_EQ(got.status().code(), wanted.status().code())
-      << got.status() << ", not " << wanted.status();
-  if (!wanted.ok()) return;
+  const absl::StatusOr<Tensors> wanted = ObservableValues(expected, inputs);
+  ASSERT_TRUE(wanted.ok()) << "the expected module fails: " << wanted.status();
+  const absl::StatusOr<Tensors> got = ObservableValues(actual, inputs);
+  ASSERT_TRUE(got.ok()) << "the actual module fails: " << got.status();
   ASSERT_EQ(got->size(), wanted->size());
   Tolerance tolerance = ToleranceFor(expected);
   tolerance.num_ops = std::max(tolerance.num_ops, ToleranceFor(actual).num_ops);
@@ -60,13 +71,26 @@ void ExpectSameValues(const Module& actual, const Module& expected) {
   }
 }
 
+void ExpectSameFailure(const Module& actual, const Module& expected, std::string_view cause) {
+  const Tensors inputs = SeededInputs(expected);
+  const absl::Status wanted = ObservableValues(expected, inputs).status();
+  ASSERT_TRUE(!wanted.ok() && absl::StrContains(wanted.message(), cause))
+      << "the expected module gives " << wanted;
+  const absl::Status got = ObservableValues(actual, inputs).status();
+  ASSERT_TRUE(got.code() == wanted.code() && absl::StrContains(got.message(), cause))
+      << "the actual module gives " << got;
+}
+
 void ExpectRewrite(std::string_view passes, std::string_view before, std::string_view after,
                    const PassContext& context) {
   SCOPED_TRACE(absl::StrCat(passes, " on\n", before));
-  const std::unique_ptr<Module> module = Parse(before);
-  EXPECT_TRUE(RunPasses(*module, absl::StrSplit(passes, ','), context)) << "no change is reported";
-  EXPECT_EQ(CanonicalText(*module), CanonicalText(*Parse(after)));
-  ExpectSameValues(*module, *Parse(before));
+  ExpectSameValues(*Rewritten(passes, before, after, context), *Parse(before));
+}
+
+void ExpectRewriteThatStillFails(std::string_view passes, std::string_view before,
+                                 std::string_view after, std::string_view cause) {
+  SCOPED_TRACE(absl::StrCat(passes, " on\n", before));
+  ExpectSameFailure(*Rewritten(passes, before, after, {}), *Parse(before), cause);
 }
 
 void ExpectNoRewrite(std::string_view passes, std::string_view text, const PassContext& context) {
@@ -74,7 +98,6 @@ void ExpectNoRewrite(std::string_view passes, std::string_view text, const PassC
   const std::unique_ptr<Module> module = Parse(text);
   EXPECT_FALSE(RunPasses(*module, absl::StrSplit(passes, ','), context)) << "a change is reported";
   EXPECT_EQ(CanonicalText(*module), CanonicalText(*Parse(text)));
-  ExpectSameValues(*module, *Parse(text));
 }
 
 }  // namespace frit::passes

@@ -13,15 +13,20 @@ namespace frit::passes {
 // Throws if the text is wrong.
 std::unique_ptr<Module> Parse(std::string_view text);
 
-// The passes report a change and give `after`, whatever its values are named and its groups are
-// numbered, and that computes what `before` does.
+// The passes must report a change and turn `before` into `after`, apart from the names of values
+// and the numbers of groups. The result must also pass `ExpectSameValues` against `before`.
 void ExpectRewrite(std::string_view passes, std::string_view before, std::string_view after,
                    const PassContext& context = {});
-// The passes report no change, and make none.
+// Like `ExpectRewrite` for a program that cannot run, so with `ExpectSameFailure`.
+void ExpectRewriteThatStillFails(std::string_view passes, std::string_view before,
+                                 std::string_view after, std::string_view cause);
+// The passes must report no change, and make none.
 void ExpectNoRewrite(std::string_view passes, std::string_view text,
                      const PassContext& context = {});
 
-// On seeded inputs, both give the same outputs and assignments, or both fail.
+// On seeded inputs, both modules must run, and give the same outputs and assignments.
 void ExpectSameValues(const Module& actual, const Module& expected);
+// On seeded inputs, both modules must fail with the same code, and with `cause` in the message.
+void ExpectSameFailure(const Module& actual, const Module& expected, std::string_view cause);
 
 }  // namespace frit::passes

@@ -99,7 +99,10 @@ int Fuzz() {
     std::cout << "seed " << seed << ": " << *fault << std::endl;
     if (!FLAGS_folder.empty()) Save(sample, seed);
   }
-  Print(std::move(statistics));
+  Print(statistics);
+  // A run that skips its programs would find no fault either.
+  Require(faults > 0 || 2 * statistics.compared >= std::ssize(statistics.sizes), "only ",
+          statistics.compared, " programs were compared with the interpreter");
   return faults == 0 ? 0 : 1;
 }
 

@@ -304,6 +304,7 @@ std::optional<std::string> Try(const Sample& original, uint64_t seed, const std:
     const absl::StatusOr<Tensors> actual =
         Guard([&] { return RunCompiled(graph, sample, options); });
     if (!actual.ok() && MayFailByRounding(sample)) return std::nullopt;
+    ++statistics.compared;
     return FindFault(sample, *expected, OrThrow(actual));
   });
   return fault.ok() ? *fault : std::string(fault.status().message());

@@ -16,6 +16,8 @@ struct Statistics {
   std::map<std::string, int64_t> events;
   // Of each program, without constants and fills.
   Ints sizes;
+  // How many programs ran on the target, and had their results compared.
+  int64_t compared = 0;
 };
 
 // The seed's program, which runs on its inputs.

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 frit_cc_library(
     name = "training",
@@ -33,5 +33,18 @@ frit_cc_library(
     deps = [
         "//ir/io:tensor_files",
         "//runtime",
+    ],
+)
+
+frit_cc_test(
+    name = "backward_mark_test",
+    size = "small",
+    srcs = ["backward_mark_test.cc"],
+    deps = [
+        ":training",
+        "//backends/cpu",
+        "//frontend/autodiff",
+        "//ir/text",
+        "//passes",
     ],
 )

@@ -6,12 +6,12 @@
 namespace frit::passes {
 namespace {
 
-// A forward pass, the check of its loss, and a backward pass that gives %next.
+// A forward pass, the check of its loss, and a marked backward pass that gives %next.
 std::string Step(std::string_view forward, std::string_view backward,
                  std::string_view results = "") {
   return absl::StrCat("graph(%x: f32[128,128], %ok: bool[]):\n",
                       "%w = parameter(names=['w'], value=f32[]{1}) ", forward,
-                      " assert(condition=%ok, message='bad') ", backward,
+                      " assert(condition=%ok, message='bad') backward: ", backward,
                       " assign(parameter=%w, value=%next) return (", results, ")");
 }
 

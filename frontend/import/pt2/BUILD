@@ -34,8 +34,12 @@ frit_cc_library(
         "scope.cc",
         "weights.cc",
     ],
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["pytree.h"],
+    ),
     deps = [
+        ":pytree",
         "//frontend/import:load",
         "//ir",
         "//ir/io",
@@ -44,9 +48,20 @@ frit_cc_library(
     ],
 )
 
+frit_cc_library(
+    name = "pytree",
+    srcs = ["pytree.cc"],
+    hdrs = ["pytree.h"],
+    visibility = ["//python:__pkg__"],
+    deps = ["//ir/io:json"],
+)
+
 frit_cc_test(
     name = "pt2_test",
     size = "small",
-    srcs = ["expression_test.cc"],
+    srcs = [
+        "expression_test.cc",
+        "pytree_test.cc",
+    ],
     deps = [":support"],
 )

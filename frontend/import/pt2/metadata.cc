@@ -13,55 +13,13 @@ namespace {
 
 constexpr int64_t kStridedLayout = 7;
 
-// The keys of a dict or a transformers output, or the fields of a dataclass or a named tuple.
-Strings ChildNames(const Json& graph_module, const Json& spec) {
-  const Json* context = OptionalField(spec, "context");
-  if (context == nullptr) return {};
-  Json parsed;
-  if (AsString(Field(spec, "type")) == "collections.namedtuple") {
-    const Json* types = OptionalField(graph_module, "treespec_namedtuple_fields");
-    const Json* type = types ? OptionalField(*types, AsString(*context)) : nullptr;
-    if (type == nullptr) return {};
-    context = &Field(*type, "field_names");
-  } else if (context->is_string()) {
-    // A class that registers its own way of saving may keep any text here.
-    parsed = Guard([&] { return ParseJson(AsString(*context)); }).value_or(Json());
-    context = &parsed;
-  }
-  if (context->is_object()) context = OptionalField(*context, "dict_context");
-  if (context == nullptr || !context->is_array() || context->empty()) return {};
-  // A dataclass lists its present fields and then its absent ones.
-  if (AsArray(*context)[0].is_array()) context = &AsArray(*context)[0];
-  Strings names;
-  for (const Json& key : AsArray(*context)) {
-    if (key.is_string()) names.push_back(AsString(key));
-    if (key.is_number_integer()) names.push_back(absl::StrCat(AsInt(key)));
-  }
-  return names;
-}
-
-void CollectLeaves(const Json& graph_module, const Json& spec, const LeafPath& path,
-                   std::vector<LeafPath>& leaves) {
-  if (OptionalField(spec, "type") == nullptr) return leaves.push_back(path);
-  const Json::array_t& children = AsArray(Field(spec, "children_spec"));
-  const Strings names = ChildNames(graph_module, spec);
-  const bool is_named = names.size() == children.size();
-  for (size_t index = 0; index < children.size(); ++index) {
-    LeafPath child = path;
-    child.steps.push_back(is_named ? names[index] : absl::StrCat(index));
-    child.is_named |= is_named;
-    CollectLeaves(graph_module, children[index], child, leaves);
-  }
-}
-
-// Of a tensor argument, or an element of a list. Nothing for any other, or for another kind of
-// dtype.
+// The dtype of an argument, or of an element of a list, if it is a tensor of floats.
 std::optional<DType> FloatDTypeOf(const Json& argument, const Json& graph) {
   if (!argument.is_object()) return std::nullopt;
   const Json* tensor = OptionalField(Field(graph, "tensor_values"), NameOf(argument));
   if (tensor == nullptr) return std::nullopt;
   const absl::StatusOr<DType> dtype = Guard([&] { return DTypeOf(Field(*tensor, "dtype")); });
-  // One that Frit lacks may be complex.
+  // A dtype that Frit lacks may be complex, which counts as a float here.
   if (!dtype.ok()) return DType::kF32;
   return IsFloat(*dtype) ? std::optional(*dtype) : std::nullopt;
 }
@@ -210,11 +168,8 @@ const Json* CallSignatureOf(const Json& graph_module) {
 std::vector<LeafPath> LeafPathsOf(const Json& graph_module, std::string_view spec_name) {
   const Json* signature = CallSignatureOf(graph_module);
   if (signature == nullptr) return {};
-  const Json spec = ParseJson(AsString(Field(*signature, spec_name)));
-  Require(AsArray(spec).size() == 2, spec_name, " must be a version and a tree");
-  std::vector<LeafPath> leaves;
-  CollectLeaves(graph_module, AsArray(spec)[1], {}, leaves);
-  return leaves;
+  const Json* tuple_fields = OptionalField(graph_module, "treespec_namedtuple_fields");
+  return LeafPathsOf(ParsePytree(*signature, spec_name, tuple_fields));
 }
 
 }  // namespace frit::pt2

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/frontend/import/pt2/pytree.h"
 #include "frit/ir/io/json.h"
 #include "frit/ir/primitives/primitives.h"
 
@@ -24,8 +25,8 @@ Scalar NumberOf(const Json& json);
 
 DType DTypeOf(const Json& code);
 
-// A file does not record PyTorch's default dtype, but a node shows it if it makes floats out of
-// none. The second finds the first such node of a graph or its subgraphs.
+// A file does not record PyTorch's default dtype, but a node shows it if it returns floats and
+// reads none. `DefaultDTypeShownIn` finds the first such node of a graph or its subgraphs.
 std::optional<DType> DefaultDTypeShownBy(const Json& node, const Json& graph);
 std::optional<DType> DefaultDTypeShownIn(const Json& graph);
 
@@ -47,7 +48,7 @@ class Symbols {
   void Bind(const std::string& symbol, Scalar value) { values_.emplace(symbol, value); }
   std::optional<Scalar> Find(const std::string& symbol) const;
 
-  // Of a SymInt, SymFloat or SymBool. Nothing if it has an unbound symbol.
+  // The value of a SymInt, SymFloat or SymBool, or nothing if it has an unbound symbol.
   std::optional<Scalar> Evaluate(const Json& number);
   RecordedTensor EvaluateTensor(const Json& metadata);
 
@@ -56,12 +57,7 @@ class Symbols {
   absl::flat_hash_map<std::string, Scalar> values_;
 };
 
-// The path to each leaf of a serialised pytree, such as {"hidden_states", "0"}.
-struct LeafPath {
-  Strings steps;
-  // Whether any step is a key or a field, and not a position.
-  bool is_named = false;
-};
+// The leaves of the model's "in_spec" or "out_spec". Empty if the file has no call signature.
 std::vector<LeafPath> LeafPathsOf(const Json& graph_module, std::string_view spec_name);
 
 // The top module's entry in `module_call_graph`, or null.

@@ -25,6 +25,7 @@ frit_cc_library(
         "//backends/cuda/driver:host_driver",
         "//backends/cuda/libraries/testing:doubles",
         "//ir/io",
+        "@boost_context",
     ],
     alwayslink = True,
 )

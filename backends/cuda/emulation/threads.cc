@@ -7,49 +7,42 @@
 #include <numeric>
 #include <random>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "boost/context/fiber.hpp"
+#include "boost/context/pooled_fixedsize_stack.hpp"
 #include "frit/ir/error.h"
-
-// Saves the registers that a call preserves, and carries on from another stack. swapcontext would
-// make a system call each time.
-extern "C" void FritSwitchStack(void** save, void* resume);
-asm(R"(
-  .pushsection .text
-  FritSwitchStack:
-    push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15
-    mov %rsp, (%rdi)
-    mov %rsi, %rsp
-    pop %r15; pop %r14; pop %r13; pop %r12; pop %rbp; pop %rbx
-    pop %rax
-    jmp *%rax
-  .popsection
-)");
 
 namespace frit::cuda::emulation {
 namespace {
 
+using Fiber = boost::context::fiber;
+
 constexpr uint32_t kWarpSize = 32;
 constexpr uint32_t kMaxThreads = 1024;
+// Not a power of two, so that the threads' frames fall in different sets of the cache.
+constexpr size_t kStackBytes = (32 << 10) + 256;
 
 struct Thread {
   enum State : uint8_t { kReady, kAtBarrier, kAtShuffle, kDone };
   State state;
-  void* stack_pointer;
+  Fiber fiber;
   uint64_t sent;
   uint64_t received;
   uint32_t lane_mask;
-  // Not a power of two in all, so that the threads' frames fall in different sets of the cache.
-  alignas(16) std::array<void*, 4096 + 32> stack;
 };
 
-// There is one, because a kernel's shared memory is static.
+// Only one grid runs at a time, because a kernel's shared memory is a static variable.
 struct Scheduler {
   Machine machine;
   Entry entry;
   void** arguments;
   const char* fault;
-  void* stack_pointer;
+  // Where the running thread goes when it has to wait.
+  Fiber fiber;
+  boost::context::pooled_fixedsize_stack stacks{kStackBytes};
   std::array<Thread, kMaxThreads> threads;
 } scheduler;
 
@@ -59,12 +52,14 @@ Thread& Current() { return scheduler.threads[scheduler.machine.thread]; }
 
 void Yield(Thread::State state) {
   Current().state = state;
-  FritSwitchStack(&Current().stack_pointer, scheduler.stack_pointer);
+  scheduler.fiber = std::move(scheduler.fiber).resume();
 }
 
-void Start() {
+Fiber RunThread(Fiber&& caller) {
+  scheduler.fiber = std::move(caller);
   scheduler.entry(&scheduler.machine, scheduler.arguments);
-  Yield(Thread::kDone);
+  Current().state = Thread::kDone;
+  return std::move(scheduler.fiber);
 }
 
 uint64_t Shuffle(uint64_t value, uint32_t lane_mask) {
@@ -93,7 +88,7 @@ void RunWarp(uint32_t warp) {
     for (uint32_t lane : order) {
       if (lanes[lane].state == Thread::kDone) continue;
       scheduler.machine.thread = warp * kWarpSize + lane;
-      FritSwitchStack(&scheduler.stack_pointer, lanes[lane].stack_pointer);
+      lanes[lane].fiber = std::move(lanes[lane].fiber).resume();
       if (scheduler.fault != nullptr) Fail("the kernel made ", scheduler.fault);
     }
     const auto shuffling = std::ranges::count(lanes, Thread::kAtShuffle, &Thread::state);
@@ -104,10 +99,12 @@ void RunWarp(uint32_t warp) {
 }
 
 void RunBlock(std::span<Thread> threads) {
+  // A fault leaves threads in the middle of the kernel. Dropping their fibers unwinds them.
+  const absl::Cleanup drop = [threads] {
+    for (Thread& thread : threads) thread.fiber = {};
+  };
   for (Thread& thread : threads) {
-    // Six registers, the address to resume at, and where a caller's return address would be.
-    thread.stack.end()[-2] = reinterpret_cast<void*>(&Start);
-    thread.stack_pointer = static_cast<void*>(&thread.stack.end()[-8]);
+    thread.fiber = Fiber(std::allocator_arg, scheduler.stacks, RunThread);
     thread.state = Thread::kReady;
   }
   while (true) {

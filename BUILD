@@ -1,6 +1,9 @@
 load("//build_defs:layers.bzl", "LAYERS")
 
-exports_files([".clang-tidy"])
+exports_files([
+    ".clang-tidy",
+    "README.md",
+])
 
 # A target that is not public is visible to its own layer and to those above it. Visibility cannot
 # hold public targets to that order, so //tests/layers checks every dependency.

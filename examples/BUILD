@@ -1,6 +1,9 @@
 load("//build_defs:rules.bzl", "frit_cc_binary")
 
-exports_files(["pretrained/compare.py"])
+exports_files([
+    "pretrained/README.md",
+    "pretrained/compare.py",
+])
 
 exports_files(
     ["transformer_block.frit"],

@@ -70,15 +70,11 @@ frit_cc_test(
     name = "pass_reference_test",
     size = "small",
     srcs = ["pass_reference_test.cc"],
-    data = [
-        "//docs:passes.md",
-        "//docs:text-ir.md",
-    ],
+    data = ["//docs:passes.md"],
     deps = [
         "//backends/cpu",
         "//frontend/ops",
         "//ir/io",
-        "//ir/text",
         "//passes",
         "//passes/testing",
     ],

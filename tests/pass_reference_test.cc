@@ -1,4 +1,4 @@
-// Holds docs/passes.md and docs/text-ir.md to what the passes and the parser do.
+// Checks that each example in docs/passes.md shows what its pass does.
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,6 @@
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
-#include "frit/ir/text/text.h"
 #include "frit/passes/optimize.h"
 #include "frit/passes/testing/testing.h"
 
@@ -53,14 +52,6 @@ TEST(PassReference, ShowsWhatEveryPassDoes) {
   Strings registered;
   for (const Pass* pass : AllPasses()) registered.push_back(pass->name);
   EXPECT_EQ(documented, registered);
-}
-
-TEST(TextIrPage, HasExamplesThatParse) {
-  const Strings examples = ExamplesIn(Read("docs/text-ir.md"));
-  EXPECT_FALSE(examples.empty());
-  for (const std::string& example : examples) {
-    EXPECT_EQ(ParseModule(example).status(), absl::OkStatus());
-  }
 }
 
 }  // namespace

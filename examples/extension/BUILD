@@ -2,6 +2,14 @@ load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_cc_tes
 
 # This package is in none of Frit's layers, so it can see only the public targets.
 
+exports_files(
+    [
+        "README.md",
+        "model.frit",
+    ],
+    visibility = ["//tests/docs:__pkg__"],
+)
+
 frit_cc_library(
     name = "squared_relu",
     srcs = ["squared_relu.cc"],
@@ -17,6 +25,7 @@ frit_cc_library(
 # The `frit` command, with the extension.
 frit_cc_binary(
     name = "frit",
+    visibility = ["//tests/docs:__pkg__"],
     deps = [
         ":squared_relu",
         "//backends/cpu",

@@ -38,6 +38,7 @@ frit_cc_binary(
         ":binding",
         "//compiler:compiled_file",
         "//frontend/import:load",
+        "//frontend/import/pt2:pytree",
         "//ir/io",
         "//ir/io:reading",
         "//ir/text",

@@ -12,6 +12,7 @@
 #include "absl/hash/hash.h"
 #include "frit/compiler/compiled_file.h"
 #include "frit/frontend/import/load.h"
+#include "frit/frontend/import/pt2/pytree.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/safetensors.h"
@@ -441,6 +442,7 @@ PyObject* CreateModule() {
                                     Function<PathsOf>("paths_of"),
                                     Function<ChecksumsOf>("checksums_of"),
                                     Function<DeclaredInputs>("declared_inputs"),
+                                    Function<pt2::ParsePytreeToJson>("parse_pytree"),
                                     Function<Load>("load"),
                                     Function<ReplaceWeights>("replace_weights"),
                                     Function<InputNames>("input_names"),

@@ -49,6 +49,7 @@ def checksums_of(file: File, /) -> list[int]: ...
 def declared_inputs(file: File, /) -> list[tuple[str, bool]]:
     """Each input's name, and whether its shape is symbolic."""
 
+def parse_pytree(signature: str, spec_name: str, tuple_fields: str, /) -> str: ...
 def load(
     file: File,
     inputs: Tensors,

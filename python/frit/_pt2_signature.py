@@ -40,29 +40,18 @@ class Record(dict[str, Any]):
 
 
 class Tree:
-    """A node of a pytree's structure."""
+    """A container among a model's arguments or results, or a leaf if its `type` is None."""
 
-    def __init__(self, spec: Json, tuple_fields: Json) -> None:
-        self.type = spec["type"]
-        self.children = [Tree(child, tuple_fields) for child in spec["children_spec"]]
+    def __init__(self, node: Json) -> None:
+        self.type, self.keys, children = node
+        self.children = [Tree(child) for child in children]
         self.size: int = sum(child.size for child in self.children) if self.type else 1
-        self.keys = self._keys(spec["context"], tuple_fields)
         self.build: Callable[[list[Any]], Any] = self._builder()
 
-    def _keys(self, context: Json, tuple_fields: Json) -> list[Any] | None:
-        if self.type == "collections.namedtuple":
-            context = tuple_fields.get(context, {}).get("field_names")
-        elif isinstance(context, str):
-            try:
-                context = json.loads(context)
-            except ValueError:
-                return None
-        if isinstance(context, dict):
-            context = context.get("dict_context")
-        # A dataclass lists its present fields and then its absent ones.
-        if isinstance(context, list) and context and isinstance(context[0], list):
-            context = context[0]
-        return context if isinstance(context, list) and len(context) == len(self.children) else None
+    @staticmethod
+    def read(call: Json, spec_name: str, tuple_fields: Json) -> Tree:
+        parsed = _native.parse_pytree(json.dumps(call), spec_name, json.dumps(tuple_fields))
+        return Tree(json.loads(parsed))
 
     def _builder(self) -> Callable[[list[Any]], Any]:
         keys = self.keys
@@ -107,7 +96,7 @@ class Tree:
 
 
 def _return_type(name: str, items: list[Any]) -> Any:
-    """Such as the result of `topk`, whose fields only PyTorch knows."""
+    """Builds a result such as that of `topk`. Only PyTorch knows its fields' names."""
     torch = sys.modules.get("torch")
     return (getattr(torch.return_types, name, tuple) if torch else tuple)(items)
 
@@ -152,7 +141,7 @@ class Pt2Signature(Signature):
             if kind == "buffer" and not spec["persistent"]
         )
 
-        args, kwargs = Tree(json.loads(call["in_spec"])[1], fields).children
+        args, kwargs = Tree.read(call, "in_spec", fields).children
         count = len(args.children)
         positional = (call.get("forward_arg_names") or [f"arg{i}" for i in range(count)])[:count]
         self._trees = args.children + kwargs.children
@@ -161,7 +150,7 @@ class Pt2Signature(Signature):
         self._positional = positional if len(kwargs.children) > 1 else self._parameters
         self._is_flat = len(names) == len(self._trees) and not any(t.type for t in self._trees)
 
-        self._output_tree = Tree(json.loads(call["out_spec"])[1], fields)
+        self._output_tree = Tree.read(call, "out_spec", fields)
         outputs = map(_case, module["signature"]["output_specs"])
         self._outputs = [
             spec["arg"] for kind, spec in outputs if kind != "token" and "mutation" not in kind
@@ -235,7 +224,7 @@ def _kind(number: float) -> type:
 
 
 def _has_only_floats(graph: Json) -> bool:
-    """Then no result's dtype depends on whether a number is 1, 1.0 or True."""
+    """In such a graph, no result's dtype depends on whether a number is 1, 1.0 or True."""
     inputs = ([_case(each["arg"])[0] for each in node["inputs"]] for node in graph["nodes"])
     return all(
         tensor["dtype"] in _FLOAT_CODES for tensor in graph["tensor_values"].values()

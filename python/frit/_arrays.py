@@ -79,7 +79,8 @@ def _export_numpy(array: Any) -> tuple[object, str | None]:
     try:
         return array.__dlpack__(max_version=(1, 0)), dtype
     except (BufferError, TypeError):
-        # Another byte order, strides between elements, or read-only memory before NumPy 2.1.
+        # DLPack refuses a foreign byte order, strides that are not whole elements and, before NumPy
+        # 2.1, read-only memory. A copy has none of those.
         return array.astype(array.dtype.newbyteorder("=")).__dlpack__(), dtype
 
 
@@ -89,7 +90,7 @@ def _export_torch(tensor: Any) -> tuple[object, str | None]:
 
 
 def _adapt(value: Any) -> tuple[object, str | None]:
-    """A DLPack capsule and a dtype that overrides its own, or else None and the reason."""
+    """Returns a DLPack capsule and any dtype to read it as, or else None and the reason."""
     try:
         if isinstance(value, numpy.ndarray | numpy.generic | int | float):
             return _export_numpy(numpy.asarray(value))

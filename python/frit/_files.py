@@ -22,7 +22,7 @@ class ModelFile:
     """
 
     def __init__(self, path: str, descriptor: int | None = None) -> None:
-        """With a descriptor, which it takes, `path` is only a name."""
+        """If a descriptor is given, this reads and later closes it, and `path` is only a name."""
         # An importer may read other files beside it, after the working directory has changed.
         self.path = absolute(path)
         self._descriptor = open_for_reading(self.path) if descriptor is None else descriptor
@@ -63,7 +63,7 @@ class ModelFile:
 
 
 def absolute(path: str) -> str:
-    """Not `abspath`, which takes `link/..` for the working directory."""
+    """Avoids `abspath`, which shortens `link/..` without following the link."""
     return str(pathlib.Path(path).absolute())
 
 

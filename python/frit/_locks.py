@@ -1,4 +1,4 @@
-"""Locks that a forked child finds open, since it lacks the threads that held them."""
+"""Locks that are unlocked in a forked child, which lacks the threads that held them."""
 
 import os
 import weakref

@@ -1,4 +1,4 @@
-"""Where inputs lie in memory. A program takes each as a tensor of its own."""
+"""Finds inputs that overlap in memory, which a program would treat as separate tensors."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def _overlap(*places: _Place) -> bool:
 
 
 def check_apart(names: Sequence[str], inputs: Sequence[Any], changed: Collection[int]) -> None:
-    """Refuses inputs of which one would see the model's writes to another."""
+    """Refuses a call in which the model's writes to one input would show in another."""
     open_places: list[_Place] = []
     for place in sorted(filter(None, map(_place_of, inputs, range(len(inputs))))):
         if place.position in changed and may_repeat_elements(

@@ -57,15 +57,16 @@ class Model:
         self._options = options
         self._fetches = fetches
         self._cache: _cache.Cache[_Specialization] = _cache.Cache(cache_size)
-        # One for each set of an ONNX model's defaults that calls replace.
+        # An ONNX model gets one variant for each set of default inputs that a call overrides.
         self._variants: _cache.Cache[Model] = _cache.Cache(cache_size)
         # In a list, which the variants share.
         self._compilations = [0]
         self._random_counter = itertools.count()
-        # A model that changes its buffers runs one call at a time, and has them in one place.
+        # A model that changes its buffers runs one call at a time. Only one of its compiled
+        # programs, the holder, has their present values.
         self._state_lock = _locks.open_after_fork(threading.Lock())
         self._state_holder: _Specialization | None = None
-        # The buffers that a copy starts from, until it has a holder.
+        # The buffers that a copy of a model starts from, until one of its programs holds them.
         self._copied_state: _native.Tensors | None = None
         self._fixed: _Specialization | None = None
         self._source: Source | None = None
@@ -158,7 +159,7 @@ class Model:
         _native.save(program, self._options, os.fsencode(path))
 
     def _variant_for(self, given: Mapping[str, Any]) -> Model | None:
-        """The model that also takes the further inputs given, in place of their defaults."""
+        """The variant that takes the given optional inputs in place of their defaults."""
         source = self._source
         if source is None or not source.may_have_defaults or not isinstance(given, Mapping):
             return None
@@ -178,7 +179,7 @@ class Model:
         with self._state_lock:
             holder = self._state_holder
             state = _native.get_state(holder.runner) if holder else self._copied_state
-        # A count tells its value in no other way without moving on.
+        # Only its repr gives the value of an itertools.count without advancing it.
         return state, int(repr(self._random_counter).removeprefix("count(").removesuffix(")"))
 
     def _go_on_from(self, state: _native.Tensors | None, draws: int) -> None:

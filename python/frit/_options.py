@@ -61,7 +61,7 @@ def check_path(name: str, value: Any, others: tuple[type, ...] = ()) -> None:
 
 
 def check_flag(name: str, value: Any) -> bool:
-    # Any other value would pass for one of them, as "false" does for True.
+    # Any other value would be misread: the string "false" counts as True.
     if isinstance(value, str | Iterable) or value not in (False, True, None):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)

@@ -47,7 +47,7 @@ def pack_file(file: _files.ModelFile) -> Files:
 
 @contextlib.contextmanager
 def written(files: Files) -> Iterator[str]:
-    """Gives the path of the first."""
+    """Writes the files to a temporary folder, and yields the path of the first."""
     with tempfile.TemporaryDirectory(prefix="frit") as name:
         folder = pathlib.Path(name).resolve()
         for path, contents in files.items():
@@ -58,7 +58,7 @@ def written(files: Files) -> Iterator[str]:
 
 class _FileInMemory(_files.ModelFile):
     def release(self) -> None:
-        """Its external data could not be read again."""
+        """Keeps the contents, because the external data could not be read again."""
 
 
 def unpack_file(files: Files) -> _files.ModelFile:

@@ -30,7 +30,7 @@ _VIEWS = _VIEWS_OR_COPIES | {
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """That of one input in the export's example."""
+    """The layout of one input in the export's example."""
 
     position: int
     name: str
@@ -40,7 +40,7 @@ class Layout:
     offset: int | None
 
     def check(self, value: Any) -> None:
-        # Only a torch tensor has a meaning that depends on these.
+        # Strides and offsets can change a result only for a torch tensor.
         if not _arrays.has_torch_tensor([value]) or value.dim() != len(self.shape):
             return
         wanted = self._strides_for(value.shape)
@@ -67,7 +67,7 @@ class Layout:
 
 
 def _flattened(graph: Json, tensors: dict[str, Json]) -> Iterator[Json]:
-    """The nodes, with those of subgraphs in their holders' places. Export keeps their names."""
+    """The graph's nodes, with each subgraph inlined. Export keeps their names."""
     tensors |= graph["tensor_values"]
     for node in graph["nodes"]:
         subgraphs = [x["arg"]["as_graph"] for x in node["inputs"] if "as_graph" in x["arg"]]
@@ -101,8 +101,8 @@ def _passes_through(symbol: str, arguments: dict[str, Json], dtypes: set[Any]) -
 def layouts_that_matter(graph: Json, inputs: Sequence[str]) -> list[Layout]:
     tensors: dict[str, Json] = {}
     placeholders = set(_names(graph["inputs"]))
-    # For each tensor: the one whose storage it may have, the nearest one whose storage it has
-    # whatever the strides are, and the inputs that its strides follow.
+    # These record three things for each tensor: the tensor whose storage it may share, the nearest
+    # one whose storage it shares whatever the strides are, and the inputs that decide its strides.
     owners: dict[str, str] = {}
     sure_owners: dict[str, str] = {}
     follows = {name: {name} for name in inputs}

@@ -28,7 +28,7 @@ _FLOAT_CODES = (6, 7, 8, 13)
 
 
 class Record(dict[str, Any]):
-    """Stands for a class of the model's own. Fields are attributes, keys and positions."""
+    """Stands for one of the model's own classes. A field reads by attribute, key or position."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:

@@ -91,7 +91,7 @@ class Source:
         try:
             return Pt2Signature.read(_files.as_stream(contents))
         except (zipfile.BadZipFile, StopIteration, *_MALFORMED) as error:
-            # The importer explains a bad file best.
+            # Let the importer fail first, since its messages explain a bad file best.
             _native.declared_inputs(contents)
             raise Error(f"{path}: cannot read the signature of forward: {error!r}") from None
 
@@ -102,7 +102,8 @@ class Source:
             names = self.signature.names
             found = {names.index(name) for name in needed_values if name in names}
             self.by_value = tuple(sorted({*self.by_value, *found}))
-            # A program that lacks values which it needs is only a trial.
+            # An import that lacks input values which it needs is only a trial, and warns of
+            # nothing.
             for warning in warnings if inputs is not None or not found else []:
                 if self._warns and warning not in self._warned:
                     self._warned.add(warning)
@@ -129,11 +130,11 @@ class Source:
         return program
 
     def paths(self) -> list[bytes]:
-        """Of the files that it was read from."""
+        """The paths of the files that the model and its weights were read from."""
         return ([] if self.is_exported_program else self.file.paths()) + self._weight_paths
 
     def key(self, arrays: _native.Arrays) -> tuple[tuple[int, ...], bytes]:
-        """Equal for inputs that one program serves."""
+        """A cache key, which is equal for inputs that the same program can run."""
         by_value = self.by_value
         return by_value, _native.key(arrays, by_value)
 
@@ -151,9 +152,9 @@ class Source:
         return other
 
     def load_if_fixed(self) -> _native.Program | None:
-        """The one program that serves every call, if there is one. Raises what it can foresee."""
+        """The one program that serves every call, or None. Raises errors that need no inputs."""
         is_symbolic = self.signature.is_symbolic
-        # Only a .pt2 file has sizes that are known to work.
+        # Only a .pt2 file records example sizes, with which an import is known to work.
         if is_symbolic and not isinstance(self.signature, Pt2Signature):
             return None
         try:

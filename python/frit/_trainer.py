@@ -95,7 +95,7 @@ class Trainer:
         check_path("resume", resume)
         if weights is not None and resume is not None:
             raise Error("a checkpoint holds the weights, so weights cannot go with resume")
-        # The checkpoint, until there is a step to take it.
+        # The checkpoint is kept here until a step is compiled that can load it.
         self._resumed = None if resume is None else self._read_checkpoint(resume)
         self._given = {name: value for name, value in self._given.items() if value is not None}
         self._settings = _training_settings.settings_from(self._given)
@@ -108,7 +108,8 @@ class Trainer:
         self._lock = _locks.open_after_fork(threading.RLock())
         # The step that holds the present weights. A module has none before its first batch.
         self._current: _Step | None = None
-        # What `save` may not replace. A checkpoint is a later form of one file of weights.
+        # The files that `save` may not replace. It may replace a single file of weights, since a
+        # checkpoint is a later form of that.
         self._input_paths: list[bytes] = []
         if isinstance(weights, str | os.PathLike):
             paths = _files.paths_of_tensors(os.fsdecode(weights))

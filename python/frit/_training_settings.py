@@ -8,13 +8,13 @@ from frit._native import Error
 from frit._options import check_flag, check_integer, check_number, check_precision, split
 
 _BETAS = (0.9, 0.999)
-# Not None, which asks for the default even when a checkpoint has another value.
+# This is distinct from None, which asks for the default even when a checkpoint has another value.
 NOT_GIVEN: Any = ...
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """As the extension reads them."""
+    """The settings in the form that the extension module reads."""
 
     optimizer: str = "adamw"
     lr: float = 1e-3
@@ -69,7 +69,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those that are not given."""
+    """Checks the options, and returns those that are given."""
     return {
         name: None if value is None else _CHECKS.get(name, check_number)(name, value)
         for name, value in options.items()
@@ -98,7 +98,7 @@ def as_flags(options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def from_flags(flags: Mapping[str, str]) -> dict[str, Any]:
-    """Those of batches and schedules are left out, since in Python they are the caller's."""
+    """Leaves out the flags for batches and schedules, which a Python caller handles itself."""
     try:
         options = {name: _PARSERS[name](text) for name, text in flags.items() if name in _PARSERS}
         if flags.keys() & {"beta1", "beta2"}:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 _PLAIN = (bool, int, float, str, numpy.generic)
-# Past these an object is more likely a data set or a logger than a setting.
+# An object that is deeper or larger than this is more likely a data set or a logger than a setting.
 _MOST_DEPTH = 4
 _MOST_ITEMS = 4096
 
@@ -36,7 +36,7 @@ def _state_of(x: Tensor | numpy.ndarray, is_weight: bool) -> Hashable:
 
 
 class Attributes:
-    """Those of a module and its submodules, and what the containers and objects among them hold."""
+    """A snapshot of the attributes of a module and its submodules, and of what those contain."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         self._tables: list[tuple[str, Any, dict[Any, Any]]] = []
@@ -70,7 +70,7 @@ class Attributes:
         names = []
         for path, table, before in self._tables:
             now = table.values() if isinstance(table, dict) else table
-            # Each step comes here, and most tables are empty.
+            # A shortcut, since this runs in every step and most tables are empty.
             if len(now) == len(before) and not (
                 before and any(map(operator.is_not, now, before.values()))
             ):

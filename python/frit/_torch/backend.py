@@ -56,7 +56,7 @@ def _shares_storage(inputs: Sequence[Any]) -> bool:
 
 
 def _input_names(graph: torch.fx.Graph, traced: torch.fx.Graph) -> list[str]:
-    """As in the model's code, unless PyTorch has merged inputs."""
+    """The inputs' names in the model's code, unless PyTorch has merged some inputs."""
     own, originals = (each.find_nodes(op="placeholder") for each in (graph, traced))
     if len(own) != len(originals):
         return [node.name for node in own]
@@ -76,7 +76,8 @@ def _checking_memory(
 
 
 def _partition(module: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-    # Under `checkpoint`, PyTorch would draw again from its own generator's saved state.
+    # Save random results. Under `checkpoint`, PyTorch would draw them again by restoring its own
+    # generator, which does not give Frit's numbers.
     for node in module.graph.nodes:
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         if is_random and "recompute" in node.meta:
@@ -86,7 +87,7 @@ def _partition(module: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
 
 
 class _Compiler:
-    """Of the graphs that PyTorch makes from one of Dynamo's."""
+    """Compiles the forward and backward graphs that PyTorch makes from one of Dynamo's."""
 
     def __init__(
         self, settings: _Settings, module: torch.fx.GraphModule, inputs: Sequence[Any]
@@ -137,7 +138,8 @@ class _Compiler:
             owner = owner_of(node.args[0])
             if "_scatter" in str(owner.target):
                 return True
-            # A view that the model itself takes is left to PyTorch, and only its gradient is not.
+            # PyTorch runs a view that the model itself takes, so only that view's gradient is
+            # compiled.
             is_own_view = node.target is STRIDED[0] and calls_it
             if owner.op == "placeholder" and (is_training or not is_own_view):
                 return True

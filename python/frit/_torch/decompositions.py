@@ -1,4 +1,4 @@
-"""How PyTorch is to trace the ops that Frit has no record of."""
+"""How PyTorch is to trace the ops that Frit does not define."""
 
 import functools
 from collections.abc import Callable
@@ -60,7 +60,7 @@ def _binary_cross_entropy_backward(
 
 
 def _bag_of_each_index(indices: Tensor, offsets: Tensor, bags: int, padding_idx: int) -> Tensor:
-    """`bags` stands for none."""
+    """An index that is in no bag gets the number `bags`."""
     count, ones = indices.size(0), torch.ones_like(offsets, dtype=torch.int64)
     bag = ones.new_zeros(count + 1).index_add(0, offsets, ones).cumsum(0)[:count] - 1
     return torch.where(indices == padding_idx, bags, bag)

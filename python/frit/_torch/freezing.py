@@ -29,7 +29,7 @@ def _holders_of_a_new_tensor() -> tuple[int, int]:
 
 
 def _may_have_other_writers(weight: torch.Tensor) -> bool:
-    """Memory that NumPy or a file has cannot be resized, and DLPack holds a reference."""
+    """Memory that NumPy or a file shares shows as not resizable, and DLPack as a holder."""
     storage = weight.untyped_storage()
     is_held = _holders(weight) != _holders_of_a_new_tensor()
     return is_held or not storage.resizable() or storage.is_shared() or storage.nbytes() == 0
@@ -45,7 +45,8 @@ class _Watch:
         self.checksums = checksums
         torch._lazy_clone(weight.detach())
         self._identity = _identity(weight)
-        # For a writer that kept the bare address: all of a small weight, and parts of a large one.
+        # This sample catches a writer that kept a raw address. It covers all of a small weight, and
+        # parts of a large one.
         size = weight.untyped_storage().nbytes()
         memory = numpy.frombuffer((ctypes.c_char * size).from_address(self._identity[0]), "u1")
         if size > _SMALL_BYTES:
@@ -61,8 +62,8 @@ class _Watch:
 
 
 def fingerprint(weight: torch.Tensor, options: Options) -> bytes:
-    """Equal for as long as the elements are."""
-    # On the storage, since all the regions that read it must see the same.
+    """A value that stays the same for as long as the weight's elements do."""
+    # The record is kept on the storage, since every region that reads it must see the same one.
     storage = weight.untyped_storage()
     watch: _Watch | None = getattr(storage, "_frit_watch", None)
     if watch is not None and watch.holds(weight):

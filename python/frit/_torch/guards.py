@@ -40,7 +40,7 @@ def _signs_of_zeros(value: Any) -> list[float]:
 
 
 def guard_signs_of_zeros() -> None:
-    """Dynamo compares a constant with ==, which takes 0.0 for -0.0."""
+    """Dynamo compares a constant with ==, which cannot tell 0.0 from -0.0."""
 
     def sign_of_zero(builder: GuardBuilder, guard: Guard) -> None:
         value = builder.get(guard if hasattr(guard.originating_source, "get_value") else guard.name)

@@ -16,7 +16,7 @@ def tensors_of(module: torch.nn.Module) -> Tensors:
 
 
 def copies_of(tensors: Mapping[str, Tensor]) -> Tensors:
-    """Tied ones stay tied."""
+    """Tensors that are tied share one copy."""
     copies = {id(x): x for x in tensors.values()}
     copies = {key: x.detach().clone() for key, x in copies.items()}
     return {name: copies[id(x)] for name, x in tensors.items()}
@@ -38,13 +38,13 @@ def restoring(module: torch.nn.Module) -> Iterator[None]:
 
 @contextlib.contextmanager
 def holding(module: torch.nn.Module, values: Mapping[str, Tensor]) -> Iterator[None]:
-    """Meanwhile the module's own tensors, with their hooks, hold copies of `values`."""
+    """Within the block, the module's tensors hold copies of `values`, and keep their hooks."""
     tensors = {id(x): (x, values[name]) for name, x in tensors_of(module).items() if name in values}
     before = [(x, x.data, x.grad, x.requires_grad) for x, _ in tensors.values()]
     try:
         for x, value in tensors.values():
             x.grad, x.data = None, value.clone()
-        # It has casts of the values from before.
+        # The cache holds casts of the previous values.
         torch.clear_autocast_cache()
         with restoring(module):
             yield

@@ -24,10 +24,10 @@ from frit._torch.attributes import Attributes
 from frit._torch.decompositions import decompositions
 from frit._torch.module_state import Tensors, copies_of, holding, restoring, tensors_of
 
-# Of a batch's tensors, by name.
+# Computes the loss from a batch's tensors, which are given by name.
 Loss = Callable[[Mapping[str, Tensor]], Tensor]
 
-# Each changes gradients, or gives the means to, and leaves nothing in an exported program.
+# Calls that change gradients, or let a model do so, and that leave no trace in an exported program.
 _UNRECORDED = {
     Tensor.register_hook,
     Tensor.requires_grad_,
@@ -82,7 +82,7 @@ def _gradients(parameters: Mapping[str, Tensor], loss: Tensor) -> Tensors:
 
 @contextlib.contextmanager
 def _without_onednn() -> Iterator[None]:
-    """Its LSTM has a backward op that cannot be traced."""
+    """oneDNN's LSTM has a backward op that cannot be traced."""
     was_enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
     try:
         yield
@@ -109,7 +109,7 @@ class StepExporter:
         self._module, self._state, self._loss, self._batch = module, state, loss, batch
 
     def export(self, accept: Callable[[torch.export.ExportedProgram], Any]) -> Any:
-        """What `accept` makes of the first program that is right. It may raise `Error`."""
+        """Returns `accept` of the first export that matches eager. `accept` may raise `Error`."""
         with torch.inference_mode(False), torch.enable_grad():
             eager, has_own_backward = self._run_eager()
             ways = [self._export_forward, self._export_both]
@@ -120,7 +120,7 @@ class StepExporter:
                         program = way()
                         _compare(self._run_program(program), eager)
                         accepted = accept(program)
-                # PyTorch's tracers, and the model's code under them, raise every kind.
+                # PyTorch's tracers, and the model's code under them, may raise any exception.
                 except Exception as error:
                     traced = "backward" if way == self._export_both else "forward"
                     cause = str(error).strip() if isinstance(error, Error) else _summary(error)
@@ -158,7 +158,7 @@ class StepExporter:
             return _Outcome(loss.detach(), gradients, state), has_own_backward
 
     def _run_program(self, program: torch.export.ExportedProgram) -> _Outcome:
-        """In PyTorch too, with eager's random numbers, so that only the trace can differ."""
+        """Runs it in PyTorch with eager's random numbers, so that only the trace can differ."""
         state, batch = copies_of(self._state), copies_of(self._batch)
         parameters = dict(self._module.named_parameters())
         parameters = {n: state[n].requires_grad_(x.requires_grad) for n, x in parameters.items()}
@@ -196,7 +196,8 @@ class StepExporter:
                 value, gradients = both({name: tensors[name] for name in own}, batch)
             if not gradients:
                 return value
-            # This has those gradients. Autograd misses the write, and Frit never computes the sum.
+            # This sum has the traced gradients as its own. The loss is then written over it, unseen
+            # by autograd, so Frit never computes the sum itself.
             total = sum(
                 (tensors[n] * g.detach()).sum().to(value.dtype) for n, g in gradients.items()
             )
@@ -251,7 +252,8 @@ def _compare(actual: _Outcome, eager: _Outcome) -> None:
         more = f" and {len(names) - 5} more" if len(names) > 5 else ""
         return ", ".join(f"'{name}'" for name in names[:5]) + more
 
-    # Decomposed ops round differently, and that is all there is to a gradient that should be zero.
+    # Decomposed ops round differently, and a gradient that should be zero is nothing but rounding
+    # error.
     rounding = 0.02 if torch.is_autocast_enabled("cpu") else 1e-4
     noise = rounding / 100 * _largest([g.to_dense() for g in eager.gradients.values()])
     if names := _differing(actual.gradients, eager.gradients, rounding, noise):

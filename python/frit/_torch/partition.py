@@ -48,7 +48,7 @@ def owner_of(node: Node) -> Node:
 
 
 def _strides_over_an_input(node: Node) -> bool:
-    """Then the storage may be larger than the input, and the offset differs from call to call."""
+    """Whether this is `as_strided` of an input, whose storage and offset vary between calls."""
     return node.target is aten.as_strided.default and owner_of(node).op != "call_function"
 
 

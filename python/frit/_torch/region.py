@@ -22,7 +22,7 @@ from frit._torch.translation import (
     traced_order,
 )
 
-# Dynamo hands one graph every size of a dynamic axis.
+# Dynamo uses one graph for every size of a dynamic axis, and each size is compiled separately.
 _CACHE_SIZE = 64
 
 
@@ -39,7 +39,7 @@ class _Specialization:
 
 
 def _allocator(output: Built, traced: torch.Tensor) -> Callable[[], torch.Tensor]:
-    """Of a dense tensor whose axes lie as the traced one's do."""
+    """A function that allocates a dense tensor with the traced one's order of axes in memory."""
     dtype = getattr(torch, _arrays.DTYPE_NAMES[output.dtype])
     shape, strides = hints(traced.shape), hints(traced.stride())
     if shape == output.shape and storage_order(shape, strides) is not None:
@@ -76,7 +76,7 @@ class Region:
             for index, order in found.inputs
         ]
         outputs = [allocate() for allocate in found.allocators]
-        # So torch.manual_seed governs it.
+        # The seed is drawn from PyTorch, so that torch.manual_seed governs it.
         seed = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
         arrays = _native.view(inputs, self._names)
         _native.run(found.runner, arrays, list(range(len(inputs))), outputs, seed)

@@ -20,7 +20,7 @@ def _named_tuple(fields: tuple[str, ...]) -> Any:
 
 
 def _with_saved_types(tree: Any) -> Any:
-    """A tuple with fields that has no name to be saved under, as `topk` returns, gets one."""
+    """Gives a serialised name to each tuple with fields that lacks one, such as `topk`'s result."""
 
     def lacks_name(node: Any) -> bool:
         saved = pytree.SUPPORTED_SERIALIZED_TYPES.get(type(node))

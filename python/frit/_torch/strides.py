@@ -95,7 +95,7 @@ def with_eagers_strides(decompositions: Mapping[Any, Any]) -> dict[Any, Callable
 
 
 def make_resized_signals_contiguous(module: torch.fx.GraphModule) -> None:
-    """In Dynamo's graph, since PyTorch takes `interpolate` apart before any table is asked."""
+    """Edits Dynamo's graph, since PyTorch decomposes `interpolate` before it consults any table."""
     graph = module.graph
     for node in graph.find_nodes(op="call_function", target=torch.nn.functional.interpolate):
         if node.meta["example_value"].dim() == 3:

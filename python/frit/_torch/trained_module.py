@@ -90,7 +90,7 @@ class TrainedModule:
             own.copy_(x)
 
     def has_changed(self) -> bool:
-        """Since the last time that it said so."""
+        """Whether the module's attributes have changed since this last returned True."""
         if changed := bool(self._attributes.changed()):
             self._attributes = Attributes(self._module)
         return changed

@@ -49,7 +49,7 @@ class Compilation:
 
     options: Options
     strict: bool
-    # PyTorch's when the graph was traced.
+    # PyTorch's default dtype when the graph was traced.
     default_dtype: str
 
 
@@ -96,7 +96,7 @@ def _tagged(argument: Any) -> tuple[str, Any]:
         if any(item is None or isinstance(item, Built) for item in argument):
             return "values", [item and item.value for item in argument]
         return "floats" if any(isinstance(item, float) for item in argument) else "ints", argument
-    # A value has no place and no arrangement in memory.
+    # A value in Frit has no device, layout or memory format.
     if argument is None or isinstance(argument, torch.device | torch.layout | torch.memory_format):
         return "none", None
     raise UnsupportedError(f"it takes a {type(argument).__name__}")

@@ -34,7 +34,7 @@ def _repeats_elements(argument: object) -> bool:
 
 
 def write_to_expanded(dynamo_graph: torch.fx.Graph) -> Node | None:
-    """PyTorch would apply its change to the tensor underneath once for each repeat."""
+    """Finds a write to an expanded tensor, which PyTorch would apply once for each repeat."""
     for node in dynamo_graph.nodes:
         if node.args and _writes_elements(node) and _repeats_elements(node.args[0]):
             return node

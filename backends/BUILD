@@ -23,7 +23,6 @@ frit_cc_library(
     alias(
         name = name,
         actual = actual,
-        tags = ["released_label"],
         visibility = ["//visibility:public"],
     )
     for name, actual in [

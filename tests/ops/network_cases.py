@@ -63,8 +63,10 @@ PRODUCTS = [
         )
     ),
     *calls("tensordot", "cube, cube245, [0, 2], [0, 1]", "v3, x, [], []"),
-    "aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, is_causal=True)[0]",
-    "aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, attn_mask=x, scale=0.5)[1]",
+    "aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, is_causal=True)[0]",
+    "aten._scaled_dot_product_flash_attention_for_cpu(q, k, k, attn_mask=x, scale=0.5)[1]",
+    "aten._scaled_dot_product_flash_attention_for_cpu_backward(q.cos(), q, k, k.sin(), "
+    "(q @ k.mT).softmax(-1) @ k.sin(), (q @ k.mT).logsumexp(-1), 0.0, False, scale=1.0)",
     *calls(
         "scaled_dot_product_attention",
         "q, k, v",

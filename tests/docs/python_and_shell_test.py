@@ -169,8 +169,9 @@ COVERED_OTHERWISE = {
 def test_each_block_has_a_test():
     tested = {name.removeprefix("test_") for name in globals() if name.startswith("test_")}
     assert set(blocks("python")) - tested == set(COVERED_OTHERWISE)
-    # Code under any other tag, such as c++ or bash, would escape the tests.
-    assert {block.language for block in BLOCKS} <= {"", "cpp", "frit", "python", "sh"}
+    # Code under any other tag, such as c++ or bash, would escape the tests. .ci/packages builds
+    # with CMake as the docs do.
+    assert {block.language for block in BLOCKS} <= {"", "cmake", "cpp", "frit", "python", "sh"}
 
 
 def test_the_text_ir_parses():
@@ -192,11 +193,12 @@ FRITS = {
 
 
 def frit_commands(block):
+    """Leaves out those that load a plugin of the reader's own. .ci/packages runs a real one."""
     return [
         [binary, *words[len(start) :]]
         for words in block.commands()
         for start, binary in FRITS.items()
-        if tuple(words[: len(start)]) == start
+        if tuple(words[: len(start)]) == start and not any(w.startswith("--plugin") for w in words)
     ]
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from tests.docs.blocks import blocks_in, blocks_of
 
 # Programs that are not files of the checkout. python_and_shell_test.py runs Frit's commands, and
-# .ci/packages runs pip and the compiler as the docs do.
-OTHER_PROGRAMS = {"frit", "bazel-bin/tools/frit", "bundle/run", "pip", "c++"}
+# .ci/packages runs pip, the compiler and the archive's command as the docs do.
+OTHER_PROGRAMS = {"frit", "bazel-bin/tools/frit", "$FRIT/bin/frit", "bundle/run", "pip", "c++"}
 # Scripts that leave their flags to another file.
 PARSERS = {"benchmarks/run": "benchmarks/main.py"}
 

@@ -29,18 +29,19 @@ std::shared_ptr<runtime::ThreadPool> PoolOf(const CompileOptions& options) {
 }
 
 compiler::KernelCache CacheOf(const CompileOptions& options) {
-  // An entry has no listing to dump.
+  // A cached kernel has no assembly listing, so dumping turns the cache off.
   return compiler::KernelCache(options.dump_dir.empty() ? options.cache_dir : "");
 }
 
-runtime::Plan PlanGraph(const hlir::Graph& graph, const CompileOptions& options,
-                        const std::optional<compiler::Checker>& checker,
-                        hlir::Artifacts& artifacts) {
-  const hlir::Backend& backend = hlir::GetBackend(options.target.key);
+hlir::BuildOptions BuildOptionsOf(const CompileOptions& options, hlir::Artifacts& artifacts) {
+  return {options.target, PoolOf(options), options.dump_dir, options.allow_tf32, &artifacts};
+}
+
+runtime::Plan PlanGraph(const hlir::Graph& graph, const hlir::BuildOptions& build,
+                        const std::optional<compiler::Checker>& checker) {
+  const hlir::Backend& backend = hlir::GetBackend(build.target.key);
   CheckCompilable(graph, backend);
-  if (!options.dump_dir.empty()) std::filesystem::create_directories(options.dump_dir);
-  const hlir::BuildOptions build{options.target, PoolOf(options), options.dump_dir,
-                                 options.allow_tf32, &artifacts};
+  if (!build.dump_dir.empty()) std::filesystem::create_directories(build.dump_dir);
   const std::shared_ptr<runtime::Device> device = backend.device();
   const compiler::GroupKernels kernels = compiler::BuildKernels(graph, backend, build);
   runtime::Plan plan = compiler::LowerToPlan(graph, kernels, *device);
@@ -56,9 +57,10 @@ runtime::Plan PlanGraph(const hlir::Graph& graph, const CompileOptions& options,
 SharedExecutable CompileGraph(const hlir::Graph& graph, const CompileOptions& options,
                               const std::optional<compiler::Checker>& checker) {
   compiler::KernelCache cache = CacheOf(options);
-  runtime::Plan plan = PlanGraph(graph, options, checker, cache);
+  const hlir::BuildOptions build = BuildOptionsOf(options, cache);
+  runtime::Plan plan = PlanGraph(graph, build, checker);
   return std::make_shared<const runtime::Executable>(
-      std::move(plan), hlir::GetBackend(options.target.key).device(), PoolOf(options));
+      std::move(plan), hlir::GetBackend(options.target.key).device(), build.pool);
 }
 
 void WriteGraph(const hlir::Graph& graph, const std::string& path, CompileOptions options,
@@ -67,11 +69,9 @@ void WriteGraph(const hlir::Graph& graph, const std::string& path, CompileOption
   if (target.arch.empty()) target.arch = hlir::GetBackend(target.key).DefaultArch();
   compiler::KernelCache cache = CacheOf(options);
   fritx::Recorder recorder(cache);
-  const runtime::Plan plan = PlanGraph(graph, options, checker, recorder);
-  fritx::Contents contents = std::move(recorder).Finish(graph, plan);
-  contents.target = target;
-  contents.allow_tf32 = options.allow_tf32;
-  fritx::WriteContents(path, contents);
+  const hlir::BuildOptions build = BuildOptionsOf(options, recorder);
+  const runtime::Plan plan = PlanGraph(graph, build, checker);
+  fritx::WriteContents(path, std::move(recorder).Finish(graph, build, plan));
 }
 
 std::optional<compiler::Checker> CheckerFor(const Module& module, const CompileOptions& options) {

@@ -15,8 +15,16 @@ frit_cc_library(
         "machine.h",
         "thread_pool.h",
     ],
-    implementation_deps = ["//ir/process"],
+    implementation_deps = [
+        ":architecture",
+        "//ir/process",
+    ],
     deps = ["//ir/tensor"],
+)
+
+frit_cc_library(
+    name = "architecture",
+    hdrs = ["architecture.h"],
 )
 
 frit_cc_library(
@@ -48,6 +56,7 @@ frit_cc_test(
     name = "runtime_test",
     size = "small",
     srcs = [
+        "machine_test.cc",
         "memory_plan_test.cc",
         "thread_pool_test.cc",
     ],

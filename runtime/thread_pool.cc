@@ -1,11 +1,8 @@
 #include "frit/runtime/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -15,7 +12,8 @@
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
 #include "frit/ir/process/interruption.h"
-#include "frit/ir/tensor/shape.h"
+#include "frit/runtime/architecture.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::runtime {
 namespace {
@@ -31,7 +29,7 @@ bool SpinUntil(Done done) {
   for (std::chrono::steady_clock::time_point deadline;;) {
     for (int spin = 0; spin < 256; ++spin) {
       if (done()) return true;
-      __builtin_ia32_pause();
+      PauseWhileSpinning();
     }
     const auto now = std::chrono::steady_clock::now();
     if (deadline.time_since_epoch().count() == 0) deadline = now + kSpinTime;
@@ -39,8 +37,8 @@ bool SpinUntil(Done done) {
   }
 }
 
-// Tasks are claimed and not assigned, so a worker that is asleep or descheduled delays nothing
-// that it has not begun.
+// The worker threads. Each claims the next free task, so a worker that is asleep or descheduled
+// holds up only a task that it has already begun.
 class Team {
  public:
   explicit Team(int num_threads) {
@@ -54,7 +52,7 @@ class Team {
 
   ~Team() { Stop(); }
 
-  // Whether its threads are those of a process from which this one was forked.
+  // True after a fork, which leaves the threads behind in the parent process.
   bool is_inherited() const { return generation_ != ForkGeneration(); }
 
   void ParallelFor(int count, absl::FunctionRef<void(int)> task) {
@@ -143,19 +141,7 @@ class SpinningPool : public ThreadPool {
 
 }  // namespace
 
-int DefaultThreadCount() {
-  cpu_set_t allowed;
-  int64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : std::thread::hardware_concurrency();
-  // With no limit the first word is "max", which does not read as a number.
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    count = std::min(count, CeilDiv(quota, period));
-  }
-  return static_cast<int>(std::clamp<int64_t>(count, 1, kMaxThreads));
-}
+int DefaultThreadCount() { return std::min(ReadMachine().cores, kMaxThreads); }
 
 std::shared_ptr<ThreadPool> SharedThreadPool(int num_threads) {
   Require(num_threads >= 0 && num_threads <= kMaxThreads,

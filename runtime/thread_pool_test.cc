@@ -3,10 +3,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <functional>
 #include <latch>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "frit/ir/process/fork.h"
 #include "gtest/gtest.h"
@@ -31,6 +34,52 @@ bool MeetOnAllThreads(ThreadPool& pool) {
   pool.ParallelFor(pool.num_threads(), [&](int) { all_begun.arrive_and_wait(); });
   return true;
 }
+
+class LargePool : public testing::TestWithParam<int> {
+ protected:
+  const std::shared_ptr<ThreadPool> pool_ = SharedThreadPool(GetParam());
+};
+
+TEST_P(LargePool, UsesEveryThreadEvenAfterTheyFallAsleep) {
+  for (int round = 0; round < 3; ++round) {
+    std::vector<std::thread::id> threads(GetParam());
+    std::latch all_begun(GetParam());
+    pool_->ParallelFor(GetParam(), [&](int task) {
+      threads[task] = std::this_thread::get_id();
+      all_begun.arrive_and_wait();
+    });
+    std::ranges::sort(threads);
+    EXPECT_EQ(std::ranges::adjacent_find(threads), threads.end());
+    usleep(50'000);
+  }
+}
+
+TEST_P(LargePool, RunsEachTaskOnce) {
+  for (int count : {0, 1, 2, 15, 16, 17, 63, 64, 65, 10'000}) {
+    std::vector<std::atomic<int>> runs(count);
+    pool_->ParallelFor(count, [&](int task) { ++runs[task]; });
+    EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), count);
+  }
+}
+
+TEST_P(LargePool, TakesNestedLoopsFromSeveralThreadsAtOnce) {
+  constexpr int kCallers = 4;
+  constexpr int kTasks = 70;
+  std::vector<std::atomic<int>> runs(size_t{kCallers} * kTasks * kTasks);
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < kCallers; ++caller) {
+    callers.emplace_back([&, caller] {
+      pool_->ParallelFor(kTasks, [&](int outer) {
+        pool_->ParallelFor(kTasks,
+                           [&](int inner) { ++runs[(caller * kTasks + outer) * kTasks + inner]; });
+      });
+    });
+  }
+  callers.clear();
+  EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), std::ssize(runs));
+}
+
+INSTANTIATE_TEST_SUITE_P(Threads, LargePool, testing::Values(16, 64));
 
 TEST(Fork, AChildAndAGrandchildHaveAllThreads) {
   std::shared_ptr<ThreadPool> pool = SharedThreadPool(4);

@@ -40,7 +40,6 @@ frit_cc_library(
 frit_cc_test(
     name = "targets_test",
     srcs = [
-        "allocation_test.cc",
         "attention_test.cc",
         "compile_test.cc",
         "recording_target.cc",
@@ -53,6 +52,42 @@ frit_cc_test(
         "//frontend/attention",
         "//frontend/autodiff",
         "//frontend/ops",
+    ],
+)
+
+frit_cc_library(
+    name = "library_calls",
+    testonly = True,
+    hdrs = ["library_calls.h"],
+    deps = [
+        ":targets",
+        "//backends/cpu",
+        "//frontend/ops",
+    ],
+)
+
+# A binary of its own, because it replaces malloc.
+frit_cc_test(
+    name = "allocation_test",
+    size = "small",
+    srcs = ["allocation_test.cc"],
+    data = ["//docs:cpu-libraries.md"],
+    linkopts = ["-Wl,--wrap=dnnl_primitive_execute"],
+    deps = [
+        ":library_calls",
+        "//ir/io",
+    ],
+)
+
+frit_cc_test(
+    name = "machines_test",
+    srcs = ["machines_test.cc"],
+    data = ["//tests/models:stored/version1.fritx"],
+    deps = [
+        ":library_calls",
+        "//compiler:compiled_file",
+        "//compiler/fritx:recorder",
+        "//compiler/plan",
     ],
 )
 

@@ -44,7 +44,16 @@ frit_cc_library(
     name = "isa",
     srcs = ["isa.cc"],
     hdrs = ["isa.h"],
+    implementation_deps = ["//runtime:kernel"],
     deps = ["//ir/tensor"],
+)
+
+frit_cc_library(
+    name = "constant_weights",
+    srcs = ["constant_weights.cc"],
+    hdrs = ["constant_weights.h"],
+    implementation_deps = ["//runtime"],
+    deps = ["//hlir:backend"],
 )
 
 frit_cc_test(

@@ -13,6 +13,7 @@
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::cpu {
 namespace {
@@ -20,11 +21,12 @@ namespace {
 // Past this, pointers no longer fit in registers and streams outnumber the prefetchers.
 constexpr size_t kMaxFusedBuffers = 32;
 
-// A store that bypasses the caches saves reading each line first. It pays where the data would
-// have left them before its next use anyway.
+// Chooses the results that a kernel writes past the caches. Such a store saves reading each cache
+// line first, and costs nothing if the data would have been evicted before its next use anyway.
 class StreamingRule {
  public:
-  explicit StreamingRule(const std::vector<hlir::Group>& groups) {
+  StreamingRule(const std::vector<hlir::Group>& groups, const runtime::Machine& machine)
+      : caches_(machine.caches) {
     absl::flat_hash_set<Value> seen;
     for (const hlir::Group& group : groups) {
       for (const Values& values : {group.inputs, group.outputs}) {
@@ -42,16 +44,16 @@ class StreamingRule {
       const bool is_only_returned = std::ranges::all_of(write.users(), [&](const Op* user) {
         return user->Is(kReturn) || user->group() == write.producer()->group();
       });
-      streams.push_back(write.type().num_bytes() >= kSmallBytes &&
-                        (is_only_returned ? total_bytes_ : kernel_bytes / 2) > kCacheBytes);
+      // Roughly how much other data passes through the caches before this result is used again.
+      const int64_t bytes_until_reuse = is_only_returned ? total_bytes_ : kernel_bytes / 2;
+      const bool is_small = write.type().num_bytes() < caches_.l2 / 4;
+      streams.push_back(!is_small && bytes_until_reuse > caches_.l3);
     }
     return streams;
   }
 
  private:
-  // A core's reach in the last-level cache. Servers report far more than one core can use.
-  static constexpr int64_t kCacheBytes = 32 << 20;
-  static constexpr int64_t kSmallBytes = 256 << 10;
+  runtime::Machine::Caches caches_;
   int64_t total_bytes_ = 0;
 };
 
@@ -63,18 +65,25 @@ struct Job {
   absl::Status status;
 };
 
-KernelCode CodeFor(const Job& job, const Isa& isa, hlir::Artifacts& artifacts,
+KernelCode CodeFor(const Job& job, const Isa& isa, const hlir::BuildOptions& options,
                    std::string* listing) {
   const CodeGenerator& generator = TheCodeGenerator();
   const auto generate = [&] {
     Require(generator.generate != nullptr,
             "there is no stored code for its kernel, and this binary has no code generator; run "
             "this version's `frit compile` on the file");
-    return SerializeKernelCode(generator.generate(job.form, job.streams, isa, listing));
+    return SerializeKernelCode(
+        generator.generate(job.form, job.streams, isa, *options.machine, listing));
   };
   const std::string key = absl::StrCat(kKernelCodeVersion, " ", isa.name, " ",
                                        absl::StrJoin(job.streams, ""), "\n", ToString(job.form));
-  return ParseKernelCode(artifacts.Code(key, [&] { return generator.fingerprint; }, generate));
+  // Code that was tuned for other caches is still right, so their sizes are not in the key. They
+  // only keep the disk cache from mixing two machines' kernels.
+  const auto name_generator = [&] {
+    const auto [l1, l2, l3] = options.machine->caches;
+    return absl::StrCat(generator.fingerprint, " ", l1, " ", l2, " ", l3);
+  };
+  return ParseKernelCode(options.artifacts->Code(key, name_generator, generate));
 }
 
 std::vector<std::pair<int, int>> OverwritablePairs(const hlir::KernelForm& form) {
@@ -104,7 +113,7 @@ class CpuBackend : public hlir::Backend {
                                        const hlir::BuildOptions& options) const override {
     const Isa isa = IsaOf(options.target);
     const int num_threads = options.pool->num_threads();
-    const StreamingRule streaming(groups);
+    const StreamingRule streaming(groups, *options.machine);
     std::vector<hlir::BuiltKernel> built(groups.size());
     std::vector<Job> jobs;
     std::map<std::pair<std::string, std::vector<bool>>, size_t> job_numbers;
@@ -135,9 +144,8 @@ class CpuBackend : public hlir::Backend {
       job.status = Guard([&] {
         const bool dumps = !options.dump_dir.empty();
         std::string listing;
-        const auto kernel =
-            LoadKernel(CodeFor(job, isa, *options.artifacts, dumps ? &listing : nullptr),
-                       num_threads, OverwritablePairs(job.form));
+        const auto kernel = LoadKernel(CodeFor(job, isa, options, dumps ? &listing : nullptr),
+                                       num_threads, OverwritablePairs(job.form));
         for (size_t group : job.groups) built[group].kernel = kernel;
         if (!dumps) return;
         const std::string stem = absl::StrCat(options.dump_dir, "/kernel_", number);

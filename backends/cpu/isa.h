@@ -11,13 +11,16 @@ struct Isa {
   // As `Target::arch` gives it.
   std::string_view name;
   std::string_view llvm_cpu;
-  // Of 32 bits each.
+  // How many 32-bit elements a vector register holds.
   int vector_lanes;
   int vector_registers;
 };
 
 inline constexpr Isa kAvx2{"avx2", "x86-64-v3", 8, 16};
 inline constexpr Isa kAvx512{"avx512", "x86-64-v4", 16, 32};
+
+// Whether this processor has the instruction set.
+bool CanRun(const Isa& isa);
 
 // Throws if the name is unknown, or if this processor cannot run it.
 Isa IsaOf(const Target& target);

@@ -42,10 +42,11 @@ class WideBackend : public hlir::Backend {
         continue;
       }
       const std::vector<bool> streams(lowered->form.buffers.size(), true);
-      KernelCode code = GenerateKernel(lowered->form, streams, kAvx512);
+      KernelCode code = GenerateKernel(lowered->form, streams, kAvx512, *options.machine);
       if (IsaOf({}).name != kAvx512.name) {
         code = GenerateKernel(lowered->form, streams,
-                              {"", kAvx2.llvm_cpu, kAvx512.vector_lanes, kAvx512.vector_registers});
+                              {"", kAvx2.llvm_cpu, kAvx512.vector_lanes, kAvx512.vector_registers},
+                              *options.machine);
       }
       built.push_back({LoadKernel(code, options.pool->num_threads()),
                        lowered->reads,

@@ -13,13 +13,15 @@ namespace {
 using hlir::Packing;
 
 constexpr std::string_view kMagic("FRITX\r\n\0", 8);
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
+// Version 1 records no cache sizes, because Frit then tuned every kernel for these.
+constexpr runtime::Machine::Caches kVersion1Caches{48 << 10, 1 << 20, 32 << 20};
 constexpr int64_t kAlignment = 64;
 
 struct Header {
   char magic[kMagic.size()];
   uint32_t version;
-  // Of all that follows the header. Damaged machine code would otherwise run.
+  // Covers all that follows the header, so that damaged machine code is never run.
   uint32_t checksum;
   int64_t index_bytes;
   int64_t data_bytes;
@@ -93,13 +95,21 @@ Packing PackingFrom(const Json& json, int64_t bytes) {
   return packing;
 }
 
+runtime::Machine::Caches CachesFrom(const Json& json) {
+  const Ints sizes = AsInts(json);
+  const auto is_size = [](int64_t bytes) { return bytes > 0 && bytes <= kMaxElements; };
+  Require(sizes.size() == 3 && std::ranges::all_of(sizes, is_size), "'caches' is ", ToString(sizes),
+          ", and must be the sizes in bytes of the L1, L2 and L3 caches");
+  return {sizes[0], sizes[1], sizes[2]};
+}
+
 Header CheckedHeader(std::string_view file) {
   Header header;
   Require(file.size() >= sizeof header && file.starts_with(kMagic),
           "this is not a file that `frit compile` wrote");
   std::memcpy(&header, file.data(), sizeof header);
-  Require(header.version == kFormatVersion, "this is format version ", header.version,
-          ", and Frit reads ", kFormatVersion);
+  Require(header.version >= 1 && header.version <= kFormatVersion, "this is format version ",
+          header.version, ", and Frit reads versions 1 to ", kFormatVersion);
   Require(header.index_bytes >= 0 && header.index_bytes <= std::ssize(file) &&
               header.data_bytes >= 0 && header.data_bytes == std::ssize(file) - DataStart(header),
           "the file is truncated or damaged: its size is not the one in its header");
@@ -124,9 +134,11 @@ Contents ContentsOf(const MappedFile& file) {
     return file.TensorAt(bytes, {DType::kU8, {std::ssize(bytes)}});
   };
 
-  Contents contents{.target = {AsString(Field(index, "target")), AsString(Field(index, "arch"))},
-                    .allow_tf32 = AsBool(Field(index, "allow_tf32")),
-                    .graph = std::string(bytes_at(Field(index, "graph")))};
+  Contents contents{
+      .target = {AsString(Field(index, "target")), AsString(Field(index, "arch"))},
+      .allow_tf32 = AsBool(Field(index, "allow_tf32")),
+      .caches = header.version == 1 ? kVersion1Caches : CachesFrom(Field(index, "caches")),
+      .graph = std::string(bytes_at(Field(index, "graph")))};
   for (const Json& item : AsArray(Field(index, "constants"))) {
     Contents::Constant& constant = contents.constants.emplace_back(AsInt(Field(item, "bytes")));
     if (const Json* place = OptionalField(item, "elements")) constant.elements = tensor_at(*place);
@@ -148,6 +160,7 @@ void WriteContents(const std::string& path, const Contents& contents) {
   Json index = {{"target", contents.target.key},     {"arch", contents.target.arch},
                 {"allow_tf32", contents.allow_tf32}, {"graph", data.Add(contents.graph)},
                 {"constants", Json::array()},        {"kernels", Json::array()}};
+  index["caches"] = Ints{contents.caches.l1, contents.caches.l2, contents.caches.l3};
   for (const auto& [key, code] : contents.code) {
     index["kernels"].push_back({{"key", data.Add(key)}, {"code", data.Add(code)}});
   }

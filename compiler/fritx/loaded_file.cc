@@ -6,6 +6,7 @@
 #include "frit/compiler/plan/lowering.h"
 #include "frit/ir/error.h"
 #include "frit/ir/proto/external_data.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::fritx {
 namespace {
@@ -102,10 +103,13 @@ std::shared_ptr<const runtime::Executable> LoadedFile::Link(
     std::shared_ptr<runtime::ThreadPool> pool,
     const std::function<void(std::string_view)>& warn) try {
   const hlir::Backend& backend = hlir::GetBackend(target().key);
+  runtime::Machine machine = runtime::ThisMachine();
+  machine.caches = contents_.caches;
   const hlir::BuildOptions build{.target = target(),
                                  .pool = pool ? std::move(pool) : runtime::SharedThreadPool(),
                                  .allow_tf32 = allows_tf32(),
-                                 .artifacts = this};
+                                 .artifacts = this,
+                                 .machine = &machine};
   runtime::Plan plan = compiler::LowerToPlan(graph_, compiler::BuildKernels(graph_, backend, build),
                                              *backend.device());
   // A kernel that read a packed copy when the file was written may read the constant itself here.

@@ -18,7 +18,7 @@ class LoadedFile : private hlir::Artifacts {
 
   const Target& target() const { return contents_.target; }
   bool allows_tf32() const { return contents_.allow_tf32; }
-  // The constants that the file holds only packed have any elements, until `UnpackAll`.
+  // A constant that the file holds only in packed form has undefined elements until `UnpackAll`.
   const hlir::Graph& graph() const { return graph_; }
   void UnpackAll();
 

@@ -43,7 +43,8 @@ Tensor Recorder::Packed(const Tensor& constant, const hlir::Packing& packing,
   return copy;
 }
 
-Contents Recorder::Finish(const hlir::Graph& graph, const runtime::Plan& plan) && {
+Contents Recorder::Finish(const hlir::Graph& graph, const hlir::BuildOptions& options,
+                          const runtime::Plan& plan) && {
   std::set<std::pair<const std::byte*, int64_t>> needed;
   for (const Tensor& constant : compiler::ConstantsRead(plan)) needed.insert(MemoryOf(constant));
   for (const Op* op : graph.module().body().AllOps()) {
@@ -52,7 +53,10 @@ Contents Recorder::Finish(const hlir::Graph& graph, const runtime::Plan& plan) &
     }
   }
 
-  Contents contents{.code = std::move(code_)};
+  Contents contents{.target = options.target,
+                    .allow_tf32 = options.allow_tf32,
+                    .caches = options.machine->caches,
+                    .code = std::move(code_)};
   std::map<std::pair<const std::byte*, int64_t>, int64_t> numbers;
   contents.graph = SerializeWithoutData(graph.module(), [&](const Tensor& tensor) {
     const auto [number, is_new] = numbers.try_emplace(MemoryOf(tensor), numbers.size());

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "frit/compiler/fritx/contents.h"
+#include "frit/hlir/backend.h"
 #include "frit/hlir/graph.h"
 #include "frit/runtime/plan.h"
 
@@ -18,8 +19,9 @@ class Recorder : public hlir::Artifacts {
   Tensor Packed(const Tensor& constant, const hlir::Packing& packing,
                 absl::FunctionRef<Tensor()> pack) override;
 
-  // All but the target and its options. `plan` is what the kernels were lowered to.
-  Contents Finish(const hlir::Graph& graph, const runtime::Plan& plan) &&;
+  // `options` are what the kernels were built with, and `plan` is what they were lowered to.
+  Contents Finish(const hlir::Graph& graph, const hlir::BuildOptions& options,
+                  const runtime::Plan& plan) &&;
 
  private:
   hlir::Artifacts& source_;

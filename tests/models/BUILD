@@ -1,6 +1,9 @@
 load("//build_defs:rules.bzl", "frit_py_test")
 
-exports_files(["architectures_test.py"])
+exports_files([
+    "architectures_test.py",
+    "stored/version1.fritx",
+])
 
 frit_py_test(
     name = "models_test",

@@ -13,6 +13,7 @@ frit_cc_library(
     deps = [
         "//backends/cpu:isa",
         "//backends/cpu/generated",
+        "//backends/cpu/math",
         "//hlir/kernel",
         "//hlir/kernel:overwriting",
         "@llvm",

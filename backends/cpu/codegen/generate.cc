@@ -11,12 +11,11 @@
 
 #include "frit/backends/cpu/codegen/link.h"
 #include "frit/backends/cpu/codegen/loop_emitter.h"
+#include "frit/backends/cpu/codegen/x86.h"
 #include "frit/ir/error.h"
 
 namespace frit::cpu {
 namespace {
-
-constexpr char kTriple[] = "x86_64-unknown-linux-gnu";
 
 template <typename T>
 std::unique_ptr<T, void (*)(T*)> Own(T* pointer, void (*dispose)(T*)) {
@@ -31,13 +30,8 @@ void Check(bool failed, char* const& message) {
 
 LLVMTargetMachineRef NewMachine(const Isa& isa) {
   static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-  });
-  return LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple,
+  std::call_once(once, InitializeLlvmTarget);
+  return LLVMCreateTargetMachine(LLVMGetTargetFromName(kLlvmTarget), kTriple,
                                  std::string(isa.llvm_cpu).c_str(), "", LLVMCodeGenLevelLess,
                                  LLVMRelocPIC, LLVMCodeModelSmall);
 }
@@ -92,8 +86,8 @@ std::string EmitFile(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
 }  // namespace
 
 KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>& streams,
-                          const Isa& isa, std::string* listing) {
-  const Schedule schedule = MakeSchedule(form, isa);
+                          const Isa& isa, const runtime::Machine& host, std::string* listing) {
+  const Schedule schedule = MakeSchedule(form, isa, host);
   FunctionBuilder builder;
   EmitKernel(builder, form, schedule, streams);
   const auto machine = BorrowMachine(isa);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "frit/backends/cpu/codegen/x86.h"
 #include "frit/ir/error.h"
 #include "frit/ir/tensor/shape.h"
 
@@ -49,8 +50,8 @@ std::string LinkImage(std::string_view object) {
       const auto relocation = Read<Elf64_Rela>(object, table.sh_offset, position);
       const auto symbol =
           Read<Elf64_Sym>(object, symbols.sh_offset, ELF64_R_SYM(relocation.r_info));
-      if (ELF64_R_TYPE(relocation.r_info) != R_X86_64_PC32 || symbol.st_shndx >= starts.size() ||
-          starts[symbol.st_shndx] == kAbsent) {
+      if (ELF64_R_TYPE(relocation.r_info) != kRelativeRelocation ||
+          symbol.st_shndx >= starts.size() || starts[symbol.st_shndx] == kAbsent) {
         Throw(
             absl::StatusCode::kInternal,
             absl::StrCat("a generated kernel needs the symbol '",

@@ -6,6 +6,7 @@
 
 #include "frit/backends/cpu/codegen/scalar_ops.h"
 #include "frit/backends/cpu/codegen/tile_emitter.h"
+#include "frit/backends/cpu/codegen/x86.h"
 #include "frit/backends/cpu/generated/generated_kernel.h"
 #include "frit/ir/primitives/primitives.h"
 
@@ -46,8 +47,7 @@ class LoopEmitter {
     LLVMTypeRef i64 = builder_.Type(DType::kI64);
     ParallelLoops(0, builder_.Argument(offsetof(KernelCall, begin), i64),
                   builder_.Argument(offsetof(KernelCall, end), i64), schedule_.num_units);
-    if (std::ranges::count(streams_, true) > 0)
-      builder_.CallIntrinsic("llvm.x86.sse.sfence", {}, {});
+    if (std::ranges::count(streams_, true) > 0) builder_.CallIntrinsic(kStoreFence, {}, {});
     LLVMBuildRetVoid(builder_.get());
   }
 

@@ -16,17 +16,17 @@ using hlir::kNoNode;
 using hlir::Node;
 using hlir::NodeId;
 
-// What stays in the second-level cache beside the data that streams through.
+// Stashes stay in any L2 cache beside the data that streams through. This is not read from the
+// machine because it affects rounding: a product that is stashed is not fused into a sum.
 constexpr int64_t kMaxStashBytes = 128 << 10;
-constexpr int64_t kMaxPanelBytes = 4 << 20;
 // A task this costly outweighs waking a thread for it.
 constexpr int64_t kCostPerTask = 48 << 10;
 constexpr int kTransposeTile = 8;
 
 class Scheduler {
  public:
-  Scheduler(const KernelForm& form, const Isa& isa)
-      : form_(form), isa_(isa), reduction_axes_(form.reduction_axes()) {}
+  Scheduler(const KernelForm& form, const Isa& isa, const runtime::Machine& machine)
+      : form_(form), isa_(isa), caches_(machine.caches), reduction_axes_(form.reduction_axes()) {}
 
   Schedule Run() && {
     ChooseVectorAxis();
@@ -218,9 +218,11 @@ class Scheduler {
     schedule_.lanes = registers_per_row * isa_.vector_lanes / (ByteWidth(dtype) == 8 ? 2 : 1);
 
     constexpr int64_t kReuseThatRepaysACopy = 24;
+    // Each of the cores that share the L3 cache, commonly eight, keeps a panel of its own.
+    const int64_t max_panel_bytes = caches_.l3 / 8;
     const int64_t bytes = StashBytes(shared);
     const bool is_plain_load = Cost({shared}, reduction_axes_) == 1;
-    if (bytes <= kMaxPanelBytes &&
+    if (bytes <= max_panel_bytes &&
         Reuse(node(shared)) > (is_plain_load ? kReuseThatRepaysACopy : schedule_.rows)) {
       schedule_.panel = {shared, 0};
       schedule_.scratch_bytes = bytes;
@@ -282,8 +284,10 @@ class Scheduler {
   }
 
   void PlanPrefetches() {
-    constexpr int64_t kMaxRowBytes = 16 << 10;
-    constexpr int64_t kCachedBufferBytes = 512 << 10;
+    // The next row must fit in the L1 cache beside this one. A small buffer is likely to be in the
+    // L2 cache still, and needs no prefetching.
+    const int64_t max_row_bytes = std::min<int64_t>(caches_.l1 / 2, 16 << 10);
+    const int64_t cached_buffer_bytes = std::min<int64_t>(caches_.l2, 512 << 10);
     if (schedule_.stages.size() < 2 || schedule_.parallel_loops.empty() ||
         !IsReduction(schedule_.vector_axis))
       return;
@@ -293,8 +297,8 @@ class Scheduler {
       if (load.kind == Node::kLoad && load.index.nodes.empty() &&
           load.index.FactorOf(schedule_.vector_axis) == 1 &&
           load.index.FactorOf(schedule_.parallel_loops.back()) != 0 &&
-          form_.Extent(reduction_axes_) * ByteWidth(load.dtype) <= kMaxRowBytes &&
-          form_.buffers[load.buffer].num_bytes() > kCachedBufferBytes) {
+          form_.Extent(reduction_axes_) * ByteWidth(load.dtype) <= max_row_bytes &&
+          form_.buffers[load.buffer].num_bytes() > cached_buffer_bytes) {
         schedule_.stages[1].prefetches.push_back(id);
       }
       return true;
@@ -321,12 +325,15 @@ class Scheduler {
 
   const KernelForm& form_;
   const Isa& isa_;
+  const runtime::Machine::Caches caches_;
   const AxisSet reduction_axes_;
   Schedule schedule_;
 };
 
 }  // namespace
 
-Schedule MakeSchedule(const KernelForm& form, const Isa& isa) { return Scheduler(form, isa).Run(); }
+Schedule MakeSchedule(const KernelForm& form, const Isa& isa, const runtime::Machine& machine) {
+  return Scheduler(form, isa, machine).Run();
+}
 
 }  // namespace frit::cpu

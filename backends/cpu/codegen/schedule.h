@@ -5,6 +5,7 @@
 
 #include "frit/backends/cpu/isa.h"
 #include "frit/hlir/kernel/form.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::cpu {
 
@@ -58,6 +59,7 @@ struct Schedule {
   int Step(int axis) const { return axis == vector_axis ? lanes : axis == tile_axis ? rows : 1; }
 };
 
-Schedule MakeSchedule(const hlir::KernelForm& form, const Isa& isa);
+Schedule MakeSchedule(const hlir::KernelForm& form, const Isa& isa,
+                      const runtime::Machine& machine);
 
 }  // namespace frit::cpu

@@ -6,6 +6,7 @@
 #include "frit/backends/cpu/generated/generated_kernel.h"
 #include "frit/backends/cpu/isa.h"
 #include "frit/hlir/kernel/form.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::cpu {
 
@@ -15,7 +16,7 @@ struct CodeGenerator {
   std::string fingerprint;
   // As `GenerateKernel`.
   KernelCode (*generate)(const hlir::KernelForm&, const std::vector<bool>& streams, const Isa&,
-                         std::string* listing) = nullptr;
+                         const runtime::Machine&, std::string* listing) = nullptr;
 };
 
 CodeGenerator& TheCodeGenerator();

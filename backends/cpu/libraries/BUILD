@@ -2,18 +2,21 @@ load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//backends/cpu:__subpackages__"])
 
-# Chooses between oneDNN and Frit"s own kernels for each matmul, convolution and attention.
+# Chooses between oneDNN and Frit's own kernels for each matmul, convolution and attention.
 frit_cc_library(
     name = "apis",
     srcs = [
         "apis.cc",
+        "convolution_cost.cc",
         "pipeline.cc",
     ],
     hdrs = [
         "apis.h",
+        "convolution_cost.h",
         "pipeline.h",
     ],
     deps = [
+        "//backends/cpu:constant_weights",
         "//backends/cpu/onednn",
         "//backends/cpu/packed",
         "//backends/gemm:ops",
@@ -37,17 +40,29 @@ frit_cc_library(
     alwayslink = True,
 )
 
-frit_cc_test(
-    name = "libraries_test",
-    size = "small",
-    srcs = ["libraries_test.cc"],
+frit_cc_library(
+    name = "test_case",
+    testonly = True,
+    srcs = ["test_case.cc"],
+    hdrs = ["test_case.h"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
     deps = [
         ":libraries",
         "//backends/cpu/onednn",
         "//backends/cpu/packed",
-        "//backends/cpu/packed:wide_avx2",
+        "//backends/cpu/packed/simd:wide_avx2",
         "//frontend/ops",
         "//ir/reference:compare",
         "//passes/testing",
     ],
+)
+
+frit_cc_test(
+    name = "libraries_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [":test_case"],
 )

@@ -2,16 +2,20 @@
 
 #include "frit/backends/cpu/libraries/apis.h"
 
+#include <algorithm>
+
+#include "frit/backends/cpu/constant_weights.h"
+#include "frit/backends/cpu/libraries/convolution_cost.h"
 #include "frit/backends/cpu/onednn/calls.h"
 #include "frit/backends/cpu/packed/attention.h"
 #include "frit/backends/cpu/packed/gemm.h"
 #include "frit/backends/cpu/packed/tapwise.h"
-#include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/cpu/packed/winograd.h"
 #include "frit/frontend/attention/attention.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::cpu {
 namespace {
@@ -22,22 +26,24 @@ using hlir::BuiltKernel;
 
 constexpr std::string_view kTarget = "cpu";
 
-constexpr int64_t kCachedBytes = 128 << 10;
+// Whether a weight is small enough to stay in the L2 cache beside the activations.
+bool StaysCached(Value weight) {
+  // The other layers of a model evict a larger weight between runs, even from a large cache.
+  constexpr int64_t kMostBytes = 128 << 10;
+  return weight.type().num_bytes() <= std::min(runtime::ThisMachine().caches.l2 / 4, kMostBytes);
+}
 
 // oneDNN waits for weights that are not in the L2 cache, where the packed kernel fetches ahead.
-bool Streams(Value weight) {
-  return packed::ConstantOf(weight) && weight.type().num_bytes() > kCachedBytes;
-}
+bool Streams(Value weight) { return ConstantOf(weight) && !StaysCached(weight); }
 
 // Whether packing `y` on each run costs little beside the product.
 bool RepaysPacking(const gemm::Problem& problem) {
-  return problem.rows >= 32 || packed::ConstantOf(problem.y.value) ||
-         problem.y.value.type().num_bytes() <= kCachedBytes;
+  return problem.rows >= 32 || ConstantOf(problem.y.value) || StaysCached(problem.y.value);
 }
 
 bool PrefersPacked(const gemm::Problem& problem) {
   // oneDNN reads a `y` that varies in place, which is slow once its rows are pages apart.
-  const bool has_long_rows = problem.y.row_stride > 1024 && !packed::ConstantOf(problem.y.value);
+  const bool has_long_rows = problem.y.row_stride > 1024 && !ConstantOf(problem.y.value);
   return Streams(problem.y.value) || (has_long_rows && RepaysPacking(problem));
 }
 
@@ -61,11 +67,17 @@ Api ChooseGroupedGemm(const Op& op) {
 
 Api ChooseAttention(const Op& op) { return packed::CanAttend(op) ? Api(kPackedAttention) : Api(); }
 
+bool PrefersTapwise(const Op& op) {
+  // Other calls can pack a constant weight ahead of time, which this one cannot.
+  return packed::CanConvolveTapwise(op) && ConstantOf(Conv2dOf(op).weight) == nullptr &&
+         TapwiseIsFaster(Conv2dOf(op), packed::RoutinesFor({}), runtime::ThisMachine());
+}
+
 Api ChooseConvolution(const Op& op) {
   // Patches are gathered tap by tap, which is slow for a few channels.
   constexpr int64_t kLeastChannels = 16;
   const Value weight = op.operand(1);
-  if (op.def().name() == kConv2d && packed::SuitsTapwise(op)) return kTapwiseConvolution;
+  if (PrefersTapwise(op)) return kTapwiseConvolution;
   if (Streams(weight) && weight.size(1) >= kLeastChannels && packed::CanConvolve(op)) {
     return kPackedConvolution;
   }
@@ -73,7 +85,7 @@ Api ChooseConvolution(const Op& op) {
 }
 
 Api ChooseConvolutionGradient(const Op& op) {
-  if (packed::SuitsTapwise(op)) return kTapwiseConvolution;
+  if (PrefersTapwise(op)) return kTapwiseConvolution;
   if (!onednn::IsFast(onednn::ConvolutionGradientCall(op))) return std::nullopt;
   return kOnednnConvolutionGradient;
 }

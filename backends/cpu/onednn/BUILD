@@ -8,7 +8,7 @@ frit_cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
-        "//backends/cpu/packed",
+        "//backends/cpu:constant_weights",
         "//backends/gemm:ops",
         "//hlir:backend",
         "@onednn",

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "frit/backends/cpu/constant_weights.h"
 #include "frit/backends/cpu/onednn/library.h"
-#include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
 #include "frit/ir/tensor/elements.h"
 
@@ -101,7 +101,8 @@ class CallKernel : public runtime::Kernel {
     }
     const bool may_have_met_nan = primitive_->Run(addresses, scratch, launch.pool);
     if (may_have_met_nan && activation_.clamps()) {
-      // oneDNN's relu and clip turn a NaN into a bound, but the processor notes that they did.
+      // oneDNN's relu and clip turn a NaN into a bound, so the call is redone without them. Most
+      // programs never get here, which is why this second primitive is made only now.
       std::call_once(unclamped_once_,
                      [&] { unclamped_.emplace(unclamped_descriptor_, arguments_, threads_); });
       unclamped_->Run(addresses, scratch, launch.pool);
@@ -160,11 +161,11 @@ Tensor Prepack(const Call& call, const Layout& layout, const hlir::BuildOptions&
     std::byte* const from_and_to[] = {from.data() + OffsetBytes(call.weight), to};
     reorder->Run(from_and_to, scratch.data(), pool);
   };
-  return packed::PackOnce(call.weight.value, PackingOf(call.weight, layout), options, pack);
+  return PackOnce(call.weight.value, PackingOf(call.weight, layout), options, pack);
 }
 
-// It multiplies halves in pairs, so an odd last channel would meet whatever follows it in memory,
-// which may be NaN.
+// oneDNN multiplies halves in pairs, so an odd last channel would meet whatever follows it in
+// memory, which may be NaN.
 bool SumsOddChannels(const Call& call) {
   const bool is_of_filter = call.direction() == Call::Convolution::kBackwardFilter;
   const Shape& weight = (is_of_filter ? call.out : call.weight).shape;
@@ -173,6 +174,16 @@ bool SumsOddChannels(const Call& call) {
   }
   const bool is_of_data = call.direction() == Call::Convolution::kBackwardData;
   return !is_of_filter && weight[is_of_data ? 0 : 1] % 2 != 0;
+}
+
+// oneDNN 3.13 writes outside its scratch memory for the weight gradient of a strided 1x1 window, if
+// the input channels do not fill a vector: https://github.com/uxlfoundation/oneDNN/issues/6035
+bool OverrunsScratch(const Call& call) {
+  constexpr int64_t kWidestVector = 16;
+  if (call.direction() != Call::Convolution::kBackwardFilter) return false;
+  const auto weight_end = call.out.shape.end();
+  return weight_end[-1] == 1 && weight_end[-2] == 1 && weight_end[-3] < kWidestVector &&
+         call.convolution->stride != Ints{1, 1};
 }
 
 // All that decides which implementation oneDNN picks.
@@ -202,7 +213,7 @@ Ints SignatureOf(const Call& call) {
 bool IsFast(const Call& call) {
   const DType dtype = call.out.value.dtype();
   const Activation::Kind kind = call.activation.kind;
-  // Its GELU and SiLU cost several times what a generated kernel's do.
+  // oneDNN's GELU and SiLU cost several times what a generated kernel's do.
   const bool fuses =
       kind == Activation::kNone || kind == Activation::kHardSwish || call.activation.clamps();
   if (!fuses || !IsFloat(dtype) || dtype == DType::kF64 || call.weight.value.dtype() != dtype ||
@@ -210,8 +221,9 @@ bool IsFast(const Call& call) {
     return false;
   }
   if (call.convolution && IsHalf(dtype) && SumsOddChannels(call)) return false;
+  if (OverrunsScratch(call)) return false;
   for (const Operand* operand : {&call.x, &call.weight, &call.out}) {
-    // Its kernels address with 32 bits in places.
+    // Some of oneDNN's kernels compute addresses in 32 bits.
     const int64_t bytes = operand->value.type().num_bytes();
     if (bytes == 0 || bytes > INT32_MAX) return false;
   }
@@ -231,7 +243,7 @@ hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options, boo
   Require(IsFast(call), "oneDNN has no optimised implementation of this call");
   const int threads = options.pool->num_threads();
   prepack = prepack && call.direction() != Call::Convolution::kBackwardFilter &&
-            packed::ConstantOf(call.weight.value) != nullptr &&
+            ConstantOf(call.weight.value) != nullptr &&
             (call.convolution || Describe(call, nullptr, threads) != nullptr);
   const auto kernel =
       std::make_shared<CallKernel>(call, prepack ? nullptr : StoredWeight(call), threads);

@@ -1,8 +1,7 @@
 #include "frit/backends/cpu/onednn/library.h"
 
-#include <xmmintrin.h>
-
 #include <atomic>
+#include <cfenv>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -79,11 +78,15 @@ Attributes AttributesOf(const Call& call) {
 // Calls `body`, and returns whether it raised this thread's invalid-operation flag.
 template <typename Body>
 bool RaisesInvalid(Body body) {
-  const unsigned was_raised = _mm_getcsr() & _MM_EXCEPT_INVALID;
-  if (was_raised) _mm_setcsr(_mm_getcsr() & ~_MM_EXCEPT_INVALID);
+  std::fexcept_t before{};
+  const bool was_raised = std::fetestexcept(FE_INVALID) != 0;
+  if (was_raised) {
+    std::fegetexceptflag(&before, FE_INVALID);
+    std::feclearexcept(FE_INVALID);
+  }
   body();
-  const bool is_raised = _mm_getcsr() & _MM_EXCEPT_INVALID;
-  if (was_raised) _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_INVALID);
+  const bool is_raised = std::fetestexcept(FE_INVALID) != 0;
+  if (was_raised) std::fesetexceptflag(&before, FE_INVALID);
   return is_raised;
 }
 
@@ -200,7 +203,8 @@ std::unique_ptr<Primitive> NewReorder(const Layout& from, const Layout& to, int 
   return std::make_unique<Primitive>(descriptor, std::vector{DNNL_ARG_FROM, DNNL_ARG_TO}, threads);
 }
 
-// The objects that one run of a primitive changes, and its way to the thread pool.
+// The oneDNN objects that a run changes, so that runs on several threads need one each. It also
+// passes oneDNN's parallel loops to Frit's thread pool.
 class Primitive::Session : public dnnl::threadpool_interop::threadpool_iface {
  public:
   explicit Session(const Primitive& owner)

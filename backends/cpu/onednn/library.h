@@ -46,8 +46,8 @@ class Primitive {
   int threads_;
   int64_t scratch_bytes_;
   std::shared_ptr<dnnl_primitive> primitive_;
-  // As many as have ever run at once.
   mutable std::mutex mutex_;
+  // Sessions to reuse. A run makes a new one only when all are in use.
   mutable std::vector<std::unique_ptr<Session>> idle_;
 };
 

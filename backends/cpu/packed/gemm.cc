@@ -2,28 +2,38 @@
 
 #include <algorithm>
 
+#include "frit/backends/cpu/constant_weights.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/cpu/packed/patches.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::cpu::packed {
 namespace {
 
 using gemm::Problem;
 
-// A block of x and the unfinished sums beside it share the L2 cache.
-constexpr int64_t kMaxBlockRows = 216;
+// A worker keeps unfinished sums for at most this many columns.
 constexpr int64_t kMaxSpanColumns = 256;
 // Less work than this, in multiply-adds, does not repay waking a thread.
 constexpr int64_t kWorkPerWorker = 1 << 16;
 
+// How many rows of x to multiply by each panel in turn. The block of x and its unfinished sums must
+// fit in the L2 cache.
+int64_t MaxBlockRows(const Routines& routines, const runtime::Machine& machine) {
+  // By this many tiles, fetching the panel costs next to nothing beside the arithmetic.
+  constexpr int64_t kEnoughTiles = 36;
+  const int64_t tile_bytes = kTileRows * (routines.depth_block + kMaxSpanColumns) * 4;
+  return kTileRows * std::min(kEnoughTiles, CeilDiv(machine.caches.l2, tile_bytes));
+}
+
 // One problem of a kernel. The graph may be gone by the time it runs, so `Run` reads no Value.
 class Product {
  public:
-  // With `patches`, those are x, and y is a convolution's weight with its taps as one axis.
-  Product(const Problem& problem, const Routines& routines, int threads,
+  // For a convolution, `patches` says how to gather x from the image, and y is the weight.
+  Product(const Problem& problem, const Routines& routines, const hlir::BuildOptions& options,
           std::optional<Patches> patches = {})
       : problem_(problem),
         patches_(std::move(patches)),
@@ -34,11 +44,12 @@ class Product {
     const int64_t panels = CeilDiv(problem.columns, width_);
     const double work =
         1.0 * matrices * std::max(problem.rows, kTileRows) * panels * width_ * problem.depth;
-    partition_ = Partition(matrices, problem.rows, panels, kMaxBlockRows,
+    const int threads = options.pool->num_threads();
+    partition_ = Partition(matrices, problem.rows, panels, MaxBlockRows(routines, *options.machine),
                            static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads)));
     is_prepacked_ = ConstantOf(problem.y.value) != nullptr &&
                     std::ranges::count(problem.y.batch_strides, 0) == std::ssize(problem.batch);
-    // One tile of rows reads each weight once, and does so fastest in one long stream.
+    // With a single tile of rows no weight is read twice, so blocking the depth would gain nothing.
     const bool streams = is_prepacked_ && problem.rows <= kTileRows;
     const int64_t depth_blocks = streams ? 1 : CeilDiv(problem.depth, routines.depth_block);
     depth_block_ = RoundUp(CeilDiv(problem.depth, depth_blocks), 4);
@@ -258,7 +269,7 @@ hlir::BuiltKernel BuildGemms(const std::vector<Problem>& problems, const Routine
   std::vector<Product> products;
   for (const Problem& problem : problems) {
     Require(CanMultiply(problem), "takes only f32 operands that are not empty");
-    products.emplace_back(problem, routines, options.pool->num_threads());
+    products.emplace_back(problem, routines, options);
   }
   return Assemble(std::move(products), options);
 }
@@ -291,8 +302,7 @@ hlir::BuiltKernel BuildConvolution(const Op& op, const Routines& routines,
                         .activation = activation};
   std::optional<Patches> patches = Patches{x.shape(), op.result().shape(), window};
   if (patches->are_the_pixels()) patches.reset();
-  return Assemble({Product(problem, routines, options.pool->num_threads(), std::move(patches))},
-                  options);
+  return Assemble({Product(problem, routines, options, std::move(patches))}, options);
 }
 
 }  // namespace frit::cpu::packed

@@ -4,7 +4,7 @@
 
 namespace frit::cpu::packed {
 
-bool HasRoutines() { return __builtin_cpu_supports("x86-64-v3"); }
+bool HasRoutines() { return CanRun(kAvx2); }
 
 const Routines& RoutinesFor(const Target& target) {
   return IsaOf(target).name == kAvx512.name ? kAvx512Routines : kAvx2Routines;

@@ -81,7 +81,9 @@ struct SoftmaxBlock {
 struct Routines {
   int64_t lanes;
   int64_t panel_width;
-  // How much of the depth to take at once, so that a panel stays in the cache that feeds the loop.
+  // How much of the depth to multiply at once, so that a block of a panel stays in the cache. It
+  // sets the order of each sum, so it is fixed for an instruction set and not read from the
+  // machine.
   int64_t depth_block;
   void (*multiply)(const PanelProduct&);
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns,

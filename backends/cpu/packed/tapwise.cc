@@ -1,6 +1,9 @@
 #include "frit/backends/cpu/packed/tapwise.h"
 
 #include <algorithm>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
@@ -20,12 +23,13 @@ struct Images {
   int64_t channels;
 };
 
-// A pixel of the convolution's operand, and the one of its result that a tap takes it to.
+// For one tap: a pixel of the convolution's operand, and the pixel of the result that it adds to.
 struct Link {
   int64_t from;
   int64_t to;
 };
 
+// A tap's links are in ascending order of both `from` and `to`.
 std::vector<std::vector<Link>> LinksOfEachTap(const Conv2dView& layer) {
   const Shape& x = layer.x.shape();
   const Shape& y = layer.y.shape();
@@ -46,11 +50,49 @@ std::vector<std::vector<Link>> LinksOfEachTap(const Conv2dView& layer) {
   return links;
 }
 
+// Nothing unless exactly one tap meets the image, as with a 1x1 window or a 1x1 image.
+std::optional<int64_t> OnlyTapWithLinks(const std::vector<std::vector<Link>>& links) {
+  const auto has_links = [](const std::vector<Link>& of_tap) { return !of_tap.empty(); };
+  if (std::ranges::count_if(links, has_links) != 1) return std::nullopt;
+  return std::ranges::find_if(links, has_links) - links.begin();
+}
+
 std::byte* Bytes(float* floats) { return reinterpret_cast<std::byte*>(floats); }
 float* Floats(std::byte* bytes) { return reinterpret_cast<float*>(bytes); }
 
-// The forward convolution, or with the links reversed the gradient of its image. Each task takes
-// panels of the result's channels.
+// Divides a kernel's work among threads. Each task takes whole panels if there are enough of them,
+// and otherwise one panel's share of `pieces` independent pieces.
+class Tasks {
+ public:
+  Tasks() = default;
+  Tasks(int64_t panels, int64_t pieces, int threads)
+      : panels_(panels),
+        pieces_(pieces),
+        shares_(std::clamp<int64_t>(threads / panels, 1, pieces)),
+        count_(static_cast<int>(std::min<int64_t>(threads, panels * shares_))) {}
+
+  int count() const { return count_; }
+  int64_t most_pieces() const { return CeilDiv(pieces_, shares_); }
+
+  // Calls visit(panel, first_piece, end_piece).
+  template <typename Visit>
+  void ForEachPanel(int task, Visit visit) const {
+    const int64_t units = panels_ * shares_;
+    for (int64_t unit = units * task / count_; unit < units * (task + 1) / count_; ++unit) {
+      const int64_t share = unit % shares_;
+      visit(unit / shares_, pieces_ * share / shares_, pieces_ * (share + 1) / shares_);
+    }
+  }
+
+ private:
+  int64_t panels_ = 0;
+  int64_t pieces_ = 0;
+  int64_t shares_ = 1;
+  int count_ = 0;
+};
+
+// The forward convolution, or with the links reversed the gradient of its image. The panels run
+// along the result's channels, and the pieces are its pixels.
 class ImageKernel : public runtime::Kernel {
  public:
   ImageKernel(const Conv2dView& layer, const Routines& routines, int threads)
@@ -61,59 +103,64 @@ class ImageKernel : public runtime::Kernel {
         to_(layer.y.shape()),
         from_stride_(std::ssize(links_)),
         to_stride_(from_.channels * from_stride_) {
-    if ((layer.direction == Conv2dView::kBackwardData)) {
+    if (layer.direction == Conv2dView::kBackwardData) {
       std::swap(from_, to_);
       std::swap(from_stride_, to_stride_);
       for (std::vector<Link>& of_tap : links_) {
         for (Link& link : of_tap) std::swap(link.from, link.to);
       }
     }
-    panels_ = CeilDiv(to_.channels, routines.panel_width);
-    tasks_ = static_cast<int>(std::min<int64_t>(threads, panels_));
+    tasks_ = Tasks(CeilDiv(to_.channels, routines.panel_width), to_.pixels, threads);
   }
 
-  int64_t scratch_bytes() const override { return tasks_ * task_floats() * 4; }
+  int64_t scratch_bytes() const override { return tasks_.count() * task_floats() * 4; }
 
   void Run(const Launch& launch) const override {
-    launch.pool.ParallelFor(tasks_, [&](int task) {
-      for (int64_t panel = panels_ * task / tasks_; panel < panels_ * (task + 1) / tasks_; ++panel)
-        RunPanel(launch, panel * routines_.panel_width,
+    launch.pool.ParallelFor(tasks_.count(), [&](int task) {
+      tasks_.ForEachPanel(task, [&](int64_t panel, int64_t first_pixel, int64_t end_pixel) {
+        RunPanel(launch, panel * routines_.panel_width, first_pixel, end_pixel,
                  Floats(launch.scratch) + task * task_floats());
+      });
     });
   }
 
  private:
   int64_t task_floats() const {
-    return (routines_.depth_block + to_.pixels * batch_) * routines_.panel_width;
+    return (routines_.depth_block + tasks_.most_pieces() * batch_) * routines_.panel_width;
   }
 
-  void RunPanel(const Launch& launch, int64_t first, float* panel) const {
+  void RunPanel(const Launch& launch, int64_t first, int64_t first_pixel, int64_t end_pixel,
+                float* panel) const {
     const int64_t width = routines_.panel_width;
     const int64_t columns = std::min(width, to_.channels - first);
     float* const sums = panel + routines_.depth_block * width;
-    std::fill_n(sums, to_.pixels * batch_ * width, 0.f);
+    std::fill_n(sums, (end_pixel - first_pixel) * batch_ * width, 0.f);
     for (int64_t start = 0; start < from_.channels; start += routines_.depth_block) {
       const int64_t depth = std::min(routines_.depth_block, from_.channels - start);
       for (int64_t tap = 0; tap < std::ssize(links_); ++tap) {
-        if (links_[tap].empty()) continue;
+        const auto link_to = [&](int64_t pixel) {
+          return std::ranges::lower_bound(links_[tap], pixel, {}, &Link::to);
+        };
+        const std::span links(link_to(first_pixel), link_to(end_pixel));
+        if (links.empty()) continue;
         const MatrixBytes weights{launch.buffers[1] + tap * 4, 4, from_stride_, to_stride_};
         PackPanel(weights.From(start, first), depth, columns, width, Bytes(panel), routines_);
-        for (const Link& link : links_[tap]) {
+        for (const Link& link : links) {
           const float* pixel = Floats(launch.buffers[0]) + link.from * from_.channels;
           routines_.multiply({.x = {pixel + start, from_.stride(), 1},
                               .panel = Bytes(panel),
                               .rows = batch_,
                               .columns = columns,
                               .depth = depth,
-                              .sums = sums + link.to * batch_ * width,
+                              .sums = sums + (link.to - first_pixel) * batch_ * width,
                               .accumulate = true});
         }
       }
     }
     for (int64_t image = 0; image < batch_; ++image) {
-      for (int64_t pixel = 0; pixel < to_.pixels; ++pixel) {
+      for (int64_t pixel = first_pixel; pixel < end_pixel; ++pixel) {
         std::copy_n(
-            sums + (pixel * batch_ + image) * width, columns,
+            sums + ((pixel - first_pixel) * batch_ + image) * width, columns,
             Floats(launch.buffers[2]) + image * to_.stride() + pixel * to_.channels + first);
       }
     }
@@ -124,44 +171,47 @@ class ImageKernel : public runtime::Kernel {
   int64_t batch_;
   Images from_;
   Images to_;
-  // In the weight, along the channels of each.
+  // The weight's strides along the channels of `from_` and of `to_`.
   int64_t from_stride_;
   int64_t to_stride_;
-  int64_t panels_;
-  int tasks_;
+  Tasks tasks_;
 };
 
-// The weight's gradient, whose sums run over the batch. Each task takes panels of input channels.
+// The weight's gradient, whose sums run over the batch. The panels run along the input
+// channels, and the pieces are blocks of output channels.
 class FilterKernel : public runtime::Kernel {
  public:
   FilterKernel(const Conv2dView& layer, const Routines& routines, int threads)
       : routines_(routines),
         links_(LinksOfEachTap(layer)),
+        only_tap_(OnlyTapWithLinks(links_)),
         batch_(layer.x.size(0)),
         x_(layer.x.shape()),
         y_(layer.y.shape()),
-        panels_(CeilDiv(x_.channels, routines.panel_width)),
-        tasks_(static_cast<int>(std::min<int64_t>(threads, panels_))) {}
+        tasks_(CeilDiv(x_.channels, routines.panel_width), CeilDiv(y_.channels, kBlockRows),
+               threads) {}
 
   int64_t scratch_bytes() const override {
-    return (tasks_ * task_floats() + batch_ * y_.stride()) * 4;
+    return (tasks_.count() * task_floats() + batch_ * y_.stride()) * 4;
   }
 
   void Run(const Launch& launch) const override {
-    // The gradient with the batch last. In place, its images would share a few cache sets.
-    float* const grad = Floats(launch.scratch) + tasks_ * task_floats();
-    launch.pool.ParallelFor(tasks_, [&](int task) {
-      const int64_t start = y_.stride() * task / tasks_;
+    // Copies the gradient so that the batch is its last axis. Read in place, one channel of all the
+    // images would fall into the same few cache sets.
+    float* const grad = Floats(launch.scratch) + tasks_.count() * task_floats();
+    launch.pool.ParallelFor(tasks_.count(), [&](int task) {
+      const int64_t start = y_.stride() * task / tasks_.count();
       PackPanel(MatrixBytes{launch.buffers[0], 4, 1, y_.stride()}.From(start, 0),
-                y_.stride() * (task + 1) / tasks_ - start, batch_, batch_,
+                y_.stride() * (task + 1) / tasks_.count() - start, batch_, batch_,
                 Bytes(grad + start * batch_), routines_);
     });
-    launch.pool.ParallelFor(tasks_, [&](int task) {
+    launch.pool.ParallelFor(tasks_.count(), [&](int task) {
       float* const scratch = Floats(launch.scratch) + task * task_floats();
       // The taps that meet no pixel keep these zeros.
       std::fill_n(scratch, std::ssize(links_) * tap_floats(), 0.f);
-      for (int64_t panel = panels_ * task / tasks_; panel < panels_ * (task + 1) / tasks_; ++panel)
-        RunPanel(launch, grad, panel * routines_.panel_width, scratch);
+      tasks_.ForEachPanel(task, [&](int64_t panel, int64_t first_block, int64_t end_block) {
+        RunPanel(launch, grad, panel * routines_.panel_width, first_block, end_block, scratch);
+      });
     });
   }
 
@@ -173,7 +223,8 @@ class FilterKernel : public runtime::Kernel {
     return std::ssize(links_) * tap_floats() + x_.pixels * batch_ * routines_.panel_width;
   }
 
-  void RunPanel(const Launch& launch, const float* grad, int64_t first, float* sums) const {
+  void RunPanel(const Launch& launch, const float* grad, int64_t first, int64_t first_block,
+                int64_t end_block, float* sums) const {
     const int64_t width = routines_.panel_width;
     const int64_t columns = std::min(width, x_.channels - first);
     const int64_t taps = std::ssize(links_);
@@ -183,7 +234,8 @@ class FilterKernel : public runtime::Kernel {
       PackPanel(images.From(0, pixel * x_.channels + first), batch_, columns, width,
                 Bytes(panels + pixel * batch_ * width), routines_);
     }
-    for (int64_t start = 0; start < y_.channels; start += kBlockRows) {
+    for (int64_t block = first_block; block < end_block; ++block) {
+      const int64_t start = block * kBlockRows;
       const int64_t rows = std::min(kBlockRows, y_.channels - start);
       const auto result = [&](int64_t row) {
         return launch.buffers[2] + ((start + row) * x_.channels + first) * taps * 4;
@@ -204,43 +256,43 @@ class FilterKernel : public runtime::Kernel {
                               .accumulate = &link != links_[tap].data()});
         }
       }
-      for (int64_t row = 0; row < rows; ++row) {
-        PackPanel({Bytes(sums + row * width), 4, 1, tap_floats()}, columns, taps, taps, result(row),
-                  routines_);
-      }
+      for (int64_t row = 0; row < rows; ++row) WriteRow(sums + row * width, columns, result(row));
+    }
+  }
+
+  // Writes one output channel's sums in the weight's layout, which has the taps as its last axis.
+  void WriteRow(float* sums, int64_t columns, std::byte* result) const {
+    const int64_t taps = std::ssize(links_);
+    if (!only_tap_) {
+      return PackPanel({Bytes(sums), 4, 1, tap_floats()}, columns, taps, taps, result, routines_);
+    }
+    // A transpose would spend nearly all its time on zeros.
+    if (taps > 1) std::fill_n(Floats(result), columns * taps, 0.f);
+    for (int64_t column = 0; column < columns; ++column) {
+      Floats(result)[column * taps + *only_tap_] = sums[*only_tap_ * tap_floats() + column];
     }
   }
 
   const Routines& routines_;
   std::vector<std::vector<Link>> links_;
+  std::optional<int64_t> only_tap_;
   int64_t batch_;
   Images x_;
   Images y_;
-  int64_t panels_;
-  int tasks_;
+  Tasks tasks_;
 };
 
 }  // namespace
 
-bool SuitsTapwise(const Op& op) {
-  // Past this size, little of a window falls on padding.
-  constexpr int64_t kMostPixels = 16;
-  // These fill a few register tiles. Past the largest batch the images no longer stay in cache.
-  constexpr int64_t kLeastBatch = 12;
-  constexpr int64_t kLargestBatch = 512;
-  constexpr int64_t kLeastChannels = 32;
+bool CanConvolveTapwise(const Op& op) {
+  if (op.def().name() != kConv2d && !op.Has(kConvolutionGradient)) return false;
   const Conv2dView layer = Conv2dOf(op);
-  const int64_t pixels = Images(layer.y.shape()).pixels;
-  return HasRoutines() && op.num_operands() == 2 && op.result().dtype() == DType::kF32 &&
-         layer.groups == 1 && layer.window.channels_last && ConstantOf(layer.weight) == nullptr &&
-         pixels > 0 && pixels <= kMostPixels && layer.x.num_elements() > 0 &&
-         Images(layer.x.shape()).pixels <= 4 * kMostPixels && layer.x.size(0) >= kLeastBatch &&
-         layer.x.size(0) <= kLargestBatch &&
-         std::min(layer.x.size(3), layer.y.size(3)) >= kLeastChannels;
+  return HasRoutines() && op.result().dtype() == DType::kF32 && layer.groups == 1 &&
+         layer.window.channels_last && layer.x.num_elements() > 0 && layer.y.num_elements() > 0;
 }
 
 hlir::BuiltKernel BuildTapwise(const Op& op, const Routines& routines, int threads) {
-  Require(SuitsTapwise(op), "takes only a batch of tiny NHWC f32 images, in one group");
+  Require(CanConvolveTapwise(op), "takes only NHWC f32 images in one group, with no epilogue");
   const Conv2dView layer = Conv2dOf(op);
   hlir::BuiltKernel built{.reads = op.operands(), .writes = op.results()};
   if (layer.direction == Conv2dView::kBackwardFilter) {

@@ -1,21 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "frit/backends/cpu/packed/routines.h"
-#include "frit/hlir/artifacts.h"
-#include "frit/hlir/backend.h"
 
+// Copies the right-hand factor of a product into panels.
 namespace frit::cpu::packed {
-
-// Null unless the value is a constant, or a reshape of one.
-const Tensor* ConstantOf(Value value);
-
-// The constant `weight` in another layout, which `pack` writes. Calls that share a weight and a
-// packing share the result.
-Tensor PackOnce(Value weight, const hlir::Packing& packing, const hlir::BuildOptions& options,
-                absl::FunctionRef<void(const Tensor& from, std::byte* to)> pack);
 
 // A matrix of f32 or f16. Strides count elements.
 struct MatrixBytes {

@@ -3,22 +3,24 @@
 #include <algorithm>
 #include <atomic>
 
+#include "frit/backends/cpu/constant_weights.h"
 #include "frit/backends/cpu/packed/gemm.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
+#include "frit/runtime/machine.h"
 
 namespace frit::cpu::packed {
 namespace {
 
 // The input transform takes whole vectors of channels.
 constexpr int64_t kChannelMultiple = 16;
-// A block's transformed input should stay in the L2 cache, and its tiles should be enough to repay
-// one pass over the weights.
-constexpr int64_t kBlockBytes = 256 << 10;
+// Each block of tiles reads all the weights, so a block of fewer tiles would wait on memory.
 constexpr int64_t kLeastBlockTiles = 5 * kTileRows;
+// A block with this much transformed input reuses the weights enough, however large the cache is.
+constexpr int64_t kEnoughBlockBytes = 256 << 10;
 // Keeps the points of a tile out of each other's cache sets.
 constexpr int64_t kPointPadding = 16;
 
@@ -31,7 +33,7 @@ int64_t TilesOf(Value result, int tile_size) {
 class WinogradKernel : public runtime::Kernel {
  public:
   WinogradKernel(const Op& op, int tile_size, const hlir::BuiltKernel& direct,
-                 const Routines& routines, int threads)
+                 const Routines& routines, const hlir::BuildOptions& options)
       : direct_(direct.kernel),
         routines_(routines),
         size_(tile_size),
@@ -48,9 +50,11 @@ class WinogradKernel : public runtime::Kernel {
     x_slot_ = slot(convolution.x);
     bias_slot_ = slot(convolution.bias);
     residual_slot_ = slot(convolution.residual);
-    const int64_t block_tiles = kBlockBytes / (points_ * in_[3] * 4) / kTileRows * kTileRows;
+    // A block's transformed input stays in the L2 cache, beside its sums and the weights.
+    const int64_t block_bytes = std::min(options.machine->caches.l2 / 2, kEnoughBlockBytes);
+    const int64_t block_tiles = block_bytes / (points_ * in_[3] * 4) / kTileRows * kTileRows;
     partition_ = Partition(1, TilesOf(op.result(), size_), CeilDiv(out_[3], routines.panel_width),
-                           std::max(block_tiles, kLeastBlockTiles), threads);
+                           std::max(block_tiles, kLeastBlockTiles), options.pool->num_threads());
     input_stride_ = partition_.max_rows() * in_[3] + kPointPadding;
     sums_stride_ = partition_.max_rows() * routines.panel_width + kPointPadding;
   }
@@ -68,7 +72,7 @@ class WinogradKernel : public runtime::Kernel {
       });
     });
     if (all_finite) return;
-    // Its buffers are these without the packed weights.
+    // The direct kernel takes the same buffers, except for the packed weights.
     std::byte* buffers[5];
     *std::copy_n(launch.buffers, num_reads_, buffers) = launch.buffers[num_reads_ + 1];
     runtime::Launch again = launch;
@@ -215,8 +219,8 @@ int64_t WinogradWeightBytes(const Op& convolution) {
 hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, hlir::BuiltKernel direct,
                                 const Routines& routines, const hlir::BuildOptions& options) {
   Require(tile_size != 0, "Winograd's algorithm does not suit this convolution");
-  direct.kernel = std::make_shared<WinogradKernel>(convolution, tile_size, direct, routines,
-                                                   options.pool->num_threads());
+  direct.kernel =
+      std::make_shared<WinogradKernel>(convolution, tile_size, direct, routines, options);
   direct.constants = {PackWeights(convolution.operand(1), tile_size, routines, options)};
   return direct;
 }

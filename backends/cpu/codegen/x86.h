@@ -1,0 +1,25 @@
+#pragma once
+
+#include <elf.h>
+#include <llvm-c/Target.h>
+
+#include <cstdint>
+
+// All that the code generator knows of x86-64, beyond the vector sizes in `Isa`.
+namespace frit::cpu {
+
+inline constexpr char kTriple[] = "x86_64-unknown-linux-gnu";
+inline constexpr char kLlvmTarget[] = "x86-64";
+// The intrinsic after which other threads see the stores that bypassed the caches.
+inline constexpr char kStoreFence[] = "llvm.x86.sse.sfence";
+// The only relocation in a kernel: the 32-bit distance from an instruction to its constant.
+inline constexpr uint32_t kRelativeRelocation = R_X86_64_PC32;
+
+inline void InitializeLlvmTarget() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+}
+
+}  // namespace frit::cpu

@@ -1,0 +1,48 @@
+load("//build_defs:rules.bzl", "frit_cc_library")
+
+package(default_visibility = ["//backends/cpu:__subpackages__"])
+
+_AVX2 = [
+    "-mavx2",
+    "-mfma",
+    "-mf16c",
+]
+
+# The inner loops of the packed kernels, once for each instruction set.
+[
+    frit_cc_library(
+        name = name,
+        testonly = testonly,
+        srcs = ["routines.cc"],
+        hdrs = glob(["*.h"]),
+        copts = flags + [
+            "-DFRIT_ISA=" + name,
+            "-DFRIT_LANES=%d" % lanes,
+            "-DFRIT_ROUTINES=" + symbol,
+            "-ffp-contract=fast",
+            "-Wno-psabi",
+        ],
+        deps = [
+            "//backends/cpu/math",
+            "//backends/cpu/packed:routines_header",
+        ],
+    )
+    for name, symbol, lanes, flags, testonly in [
+        ("avx2", "kAvx2Routines", 8, _AVX2, False),
+        (
+            "avx512",
+            "kAvx512Routines",
+            16,
+            _AVX2 + ["-mavx512f"],
+            False,
+        ),
+        # AVX-512's tiles and panels in AVX2's instructions, so that any machine can test them.
+        (
+            "wide_avx2",
+            "kWideAvx2Routines",
+            16,
+            _AVX2 + ["-O1"],
+            True,
+        ),
+    ]
+]

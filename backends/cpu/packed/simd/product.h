@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "frit/backends/cpu/packed/routines.h"
+#include "frit/backends/cpu/packed/simd/epilogue.h"
+#include "frit/backends/cpu/packed/simd/matrix.h"
+
+// Multiplies rows of a matrix by one panel, a register tile at a time.
+namespace frit::cpu::packed::FRIT_ISA {
+
+// An epilogue runs after this many tiles: enough to cover the cost of starting it, and few enough
+// that their sums are still in the L1 cache.
+constexpr int64_t kTilesPerFinish = 4;
+// A tile with few rows waits on memory, so it prefetches this many bytes ahead in its own panel.
+constexpr int64_t kStreamingDistance = 2048;
+
+// Sums for `kRows` rows of x, in registers. Prefetches every `ahead_step` bytes from `ahead` on.
+template <typename Element, int kRows, int kVectors>
+[[gnu::noinline]] static void MultiplyTile(const PanelProduct& product, const float* x, float* out,
+                                           const std::byte* ahead, int64_t ahead_step) {
+  // With few sums, each addition would wait for the one before it. So a small tile keeps several
+  // partial sums, which take turns along the depth.
+  constexpr int kChains = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
+  // With f32 weights the processor's own prefetching does better.
+  constexpr bool kStreams = kRows <= 3 && sizeof(Element) == 2;
+  Vector sums[kChains][kRows][kVectors] = {};
+  const int64_t row_stride = product.x.row_stride;
+  const int64_t depth_stride = product.x.column_stride;
+  const auto* panel = reinterpret_cast<const Element*>(product.panel);
+  const auto step = [&](int chain) __attribute__((always_inline)) {
+    Vector weights[kVectors];
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) weights[i] = Load(panel + i * kLanes);
+    FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
+      const Vector factor = Splat(x[row * row_stride]);
+      FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[chain][row][i] += factor * weights[i];
+    }
+    x += depth_stride;
+    panel += kPanelWidth;
+  };
+  for (int64_t left = product.depth / 4; left > 0; --left) {
+    FRIT_UNROLL for (int turn = 0; turn < 4; ++turn) {
+      if constexpr (kStreams) {
+        constexpr int64_t kRowBytes = kPanelWidth * sizeof(Element);
+        FRIT_UNROLL for (int64_t byte = turn * kRowBytes % kCacheLine; byte < kRowBytes;
+                         byte += kCacheLine) {
+          __builtin_prefetch(reinterpret_cast<const char*>(panel) + kStreamingDistance + byte);
+        }
+      }
+      step(turn % kChains);
+      if (kStreams || turn >= kPanelVectors) continue;
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += ahead_step;
+    }
+  }
+  for (int64_t left = product.depth % 4; left > 0; --left) step(0);
+
+  const bool accumulate = product.accumulate;
+  FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      Vector sum = sums[0][row][i];
+      FRIT_UNROLL for (int chain = 1; chain < kChains; ++chain) sum += sums[chain][row][i];
+      float* to = out + row * kPanelWidth + i * kLanes;
+      Store(accumulate ? sum + Load(to) : sum, to);
+    }
+  }
+}
+
+using TileFunction = decltype(&MultiplyTile<float, 1, 1>);
+
+template <typename Element, int kRows = kTileRows, int kVectors = kPanelVectors>
+static TileFunction TileFor(int64_t rows, int64_t columns) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return TileFor<Element, kRows - 1, kVectors>(rows, columns);
+  }
+  if constexpr (kVectors > 1) {
+    if (columns <= (kVectors - 1) * kLanes)
+      return TileFor<Element, kRows, kVectors - 1>(rows, columns);
+  }
+  return MultiplyTile<Element, kRows, kVectors>;
+}
+
+template <typename Element>
+static void MultiplyPanel(const PanelProduct& product) {
+  // The tiles are nearly equal, because a short last one would run far below the peak.
+  const int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
+  const int64_t short_rows = product.rows / tiles;
+  const int64_t long_tiles = product.rows % tiles;
+  // Each tile fetches its share of the next panel.
+  const int64_t share = 4 * kLanes * static_cast<int64_t>(sizeof(Element));
+  const bool prefetches = product.next_panel != nullptr && tiles > 1;
+  const int64_t ahead_step = prefetches ? Least(kCacheLine, (share + tiles - 1) / tiles) : 0;
+  const std::byte* ahead = prefetches ? product.next_panel : product.panel;
+  const TileFunction short_tile = TileFor<Element>(short_rows, product.columns);
+  const TileFunction long_tile = TileFor<Element>(short_rows + 1, product.columns);
+  const Epilogue* epilogue = product.epilogue;
+  const bool keeps_sums = product.accumulate || epilogue == nullptr;
+  for (int64_t tile = 0, row = 0; tile < tiles;) {
+    const int64_t first_row = row;
+    float* const sums = product.sums + (keeps_sums ? row * kPanelWidth : 0);
+    for (const int64_t end = Least(tile + kTilesPerFinish, tiles); tile < end; ++tile) {
+      const int64_t rows = short_rows + (tile < long_tiles ? 1 : 0);
+      if (epilogue) {
+        PrefetchRows(epilogue->out, row, rows);
+        PrefetchRows(epilogue->residual, row, rows);
+      }
+      (tile < long_tiles ? long_tile : short_tile)(product, At(product.x, row, 0),
+                                                   sums + (row - first_row) * kPanelWidth, ahead,
+                                                   ahead_step);
+      ahead += product.depth / 4 * kPanelVectors * ahead_step;
+      row += rows;
+    }
+    if (epilogue) Finish(*epilogue, sums, first_row, row - first_row, product.columns);
+  }
+}
+
+static void Multiply(const PanelProduct& product) {
+  product.panel_is_f16 ? MultiplyPanel<uint16_t>(product) : MultiplyPanel<float>(product);
+}
+
+}  // namespace frit::cpu::packed::FRIT_ISA

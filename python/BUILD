@@ -1,56 +1,56 @@
 load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library")
+load("//build_defs:version.bzl", "VERSION")
+load(":abis.bzl", "PYTHON_ABIS")
 
 package(default_visibility = ["//:shells"])
 
-frit_cc_library(
-    name = "binding",
-    srcs = [
-        "extension/arrays.cc",
-        "extension/building.cc",
-        "extension/files.cc",
-    ],
-    hdrs = [
-        "extension/arrays.h",
-        "extension/binding.h",
-        "extension/building.h",
-        "extension/files.h",
-    ],
-    deps = [
-        "//frontend:program",
-        "//frontend/import:default_dtype",
-        "//ir/io",
-        "//ir/io:reading",
-        "//ir/io:tensor_files",
-        "//ir/process",
-        "@dlpack",
-        "@python_headers",
-    ],
-)
+[
+    frit_cc_library(
+        name = "binding_" + abi,
+        srcs = glob(["extension/*.cc"]),
+        hdrs = glob(["extension/*.h"]),
+        # g++ warns of each struct that holds one of nanobind's hidden types.
+        copts = ["-Wno-attributes"],
+        deps = [
+            "//compiler:compiled_file",
+            "//frontend:program",
+            "//frontend/import:default_dtype",
+            "//frontend/import:load",
+            "//frontend/import/pt2:pytree",
+            "//ir/io",
+            "//ir/io:reading",
+            "//ir/io:tensor_files",
+            "//ir/process",
+            "//ir/text",
+            "//tools:version",
+            "//training",
+            "@dlpack",
+            "@nanobind//:" + abi,
+        ],
+        alwayslink = True,
+    )
+    for abi in PYTHON_ABIS
+]
 
-# It exports only its entry, so that it cannot clash with the libraries of other packages.
-frit_cc_binary(
-    name = "extension.so",
-    srcs = ["extension/module.cc"],
-    linkopts = ["-Wl,--version-script=$(location extension/exports.lds)"],
-    linkshared = True,
-    deps = [
-        "extension/exports.lds",
-        ":binding",
-        "//compiler:compiled_file",
-        "//frontend/import:load",
-        "//frontend/import/pt2:pytree",
-        "//ir/io",
-        "//ir/io:reading",
-        "//ir/text",
-        "//tools:components",
-        "//training",
-    ],
-)
+# These hold all of Frit. The wheel's, in //release, share libfrit with the command.
+[
+    frit_cc_binary(
+        name = "_native.%s.so" % suffix,
+        linkopts = ["-Wl,--version-script=$(location extension/exports.lds)"],
+        linkshared = True,
+        deps = [
+            "extension/exports.lds",
+            ":binding_" + abi,
+            "//tools:components",
+        ],
+    )
+    for abi, suffix in PYTHON_ABIS.items()
+]
 
 genrule(
     name = "isolated",
-    srcs = [":extension.so"],
-    outs = ["frit/_native.abi3.so"] + [
+    srcs = ["_native.%s.so" % suffix for suffix in PYTHON_ABIS.values()],
+    outs = ["frit/_native.%s.so" % suffix for suffix in PYTHON_ABIS.values()] + [
         "frit/lib/lib%s-frit.so" % name
         for name in [
             "dnnl",
@@ -60,11 +60,18 @@ genrule(
         ]
     ],
     cmd = "$$(readlink -f $(location @frit_build_env//:python)) $(location //release:private_libraries.py) " +
-          "$< $(RULEDIR)/frit/_native.abi3.so $(RULEDIR)/frit/lib",
+          "$(RULEDIR)/frit $(SRCS)",
     tools = [
         "//release:private_libraries.py",
         "@frit_build_env//:python",
     ],
+)
+
+genrule(
+    name = "metadata",
+    srcs = ["METADATA.in"],
+    outs = ["frit.dist-info/METADATA"],
+    cmd = "sed s/@VERSION@/%s/ $< >$@" % VERSION,
 )
 
 filegroup(
@@ -76,6 +83,7 @@ filegroup(
     ]) + [
         "frit/py.typed",
         ":isolated",
+        ":metadata",
     ],
 )
 

@@ -1,16 +1,13 @@
-"""Builds the wheel and the archive. It is also pip's build backend, and needs no other package."""
+"""Builds the wheel and the archive. It is also pip's build backend, so it imports no package."""
 
 import argparse
-import base64
 import contextlib
-import email
-import hashlib
 import os
+import runpy
 import shutil
 import subprocess
 import tarfile
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,19 +15,26 @@ from release import private_libraries
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILT = ROOT / "bazel-bin"
-METADATA = ROOT / "python/frit.dist-info"
-VERSION = email.message_from_string((METADATA / "METADATA").read_text())["Version"]
-# The build environment pins glibc 2.28, and Python's stable ABI as of 3.11.
+# These two files of Bazel's are also valid Python.
+VERSION = runpy.run_path(str(ROOT / "build_defs/version.bzl"))["VERSION"]
+PYTHON_ABIS = runpy.run_path(str(ROOT / "python/abis.bzl"))["PYTHON_ABIS"]
+# The build environment pins glibc 2.28. The wheel has an extension for Python 3.11, and one for the
+# stable ABI of every later version.
 TAG = "cp311-abi3-manylinux_2_28_x86_64"
 
 
-def _build(*targets: str) -> Path:
-    """Returns the build environment."""
-    # pip points these at an environment of its own, where the build's Python would fail.
+def _run(*command: str | Path) -> str:
+    # pip points these at an environment of its own, where another Python would fail.
     clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    subprocess.run([ROOT / "bazelw", "build", *targets], cwd=ROOT, env=clean, check=True)
-    create = [ROOT / "third_party/environments/create", Path("build")]
-    return Path(subprocess.check_output(create, text=True).strip())
+    return subprocess.check_output(command, cwd=ROOT, env=clean, text=True)
+
+
+def _environment(name: str) -> Path:
+    return Path(_run(ROOT / "third_party/environments/create", name).strip())
+
+
+def _build(*targets: str) -> None:
+    _run(ROOT / "bazelw", "build", "--define=frit_llvm=static", *targets)
 
 
 @contextlib.contextmanager
@@ -43,53 +47,89 @@ def _staged(destination: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def write_wheel(folder: Path) -> Path:
-    environment = _build("//python:extension.so", "//tools:frit")
-    wheel = folder / f"frit-{VERSION}-{TAG}.whl"
+    _build(
+        "//release:frit",
+        "//release:libfrit.so.0",
+        "//release:libfrit_flags.so.0",
+        "//release:extensions",
+        "//python:metadata",
+    )
+    wheel = folder.absolute() / f"frit-{VERSION}-{TAG}.whl"
     with _staged(wheel) as (contents, file):
         package, information = contents / "frit", contents / f"frit-{VERSION}.dist-info"
         shutil.copytree(ROOT / "python/frit", package, ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copytree(METADATA, information)
-        binaries = {
-            BUILT / "python/extension.so": package / "_native.abi3.so",
-            BUILT / "tools/frit": package / "bin/frit",
-        }
-        private_libraries.install(
-            environment, binaries, package / "lib", self_contained=True, own_cpp_runtime=True
-        )
+        shutil.copytree(ROOT / "python/frit.dist-info", information)
+        shutil.copyfile(BUILT / "python/frit.dist-info/METADATA", information / "METADATA")
         (information / "WHEEL").write_text(
             f"Wheel-Version: 1.0\nGenerator: frit\nRoot-Is-Purelib: false\nTag: {TAG}\n"
         )
-        record = ""
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for path in sorted(filter(Path.is_file, contents.rglob("*"))):
-                name = path.relative_to(contents)
-                archive.write(path, name)
-                digest = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest())
-                record += f"{name},sha256={digest.decode().rstrip('=')},{path.stat().st_size}\n"
-            archive.writestr(f"{information.name}/RECORD", f"{record}{information.name}/RECORD,,\n")
+        binaries = {BUILT / "release/frit": package / "bin/frit"}
+        for name in (f"_native.{suffix}.so" for suffix in PYTHON_ABIS.values()):
+            binaries[BUILT / "release" / name] = package / name
+        # With no library named libfrit.so.0, the wheel's command refuses plugins.
+        for name in ("libfrit.so.0", "libfrit_flags.so.0"):
+            binaries[BUILT / "release" / name] = (
+                package / "lib" / private_libraries.private_name(name)
+            )
+        private_libraries.install(
+            _environment("build"),
+            binaries,
+            package / "lib",
+            self_contained=True,
+            own_cpp_runtime=True,
+        )
+        python = _environment("python_package") / "bin/python3"
+        _run(python, "-m", "wheel", "pack", contents, "--dest-dir", file.parent)
     return wheel
 
 
+def _write_link_files(lib: Path, sonames: list[str]) -> None:
+    """What -lfrit, -lfrit_runtime, CMake and pkg-config read."""
+
+    def private(prefix: str) -> str:
+        return " ".join(private_libraries.private_name(s) for s in sonames if s.startswith(prefix))
+
+    # Linker scripts, so that each name also stands for the libraries that its headers use.
+    flags = f"libfrit_flags.so.0 {private('libgflags')}"
+    for name, more in [
+        ("libfrit", f"{flags} {private('libabsl')}"),
+        ("libfrit_runtime", private("libabsl")),
+    ]:
+        (lib / f"{name}.so").write_text(f"INPUT({name}.so.0 AS_NEEDED({more}))\n")
+    templates = ROOT / "release/lib"
+    for template in filter(Path.is_file, templates.rglob("*")):
+        copy = lib / template.relative_to(templates)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(template.read_text().replace("@VERSION@", VERSION))
+
+
 def write_archive(folder: Path) -> Path:
-    environment = _build("//release:libfrit.so.0", "//release:headers", "//tools:frit")
+    libraries = ("libfrit.so.0", "libfrit_flags.so.0", "libfrit_runtime.so.0")
+    _build(*(f"//release:{target}" for target in ("frit", "headers", *libraries)))
+    environment = _environment("build")
     name = f"frit-{VERSION}-linux-x86_64"
     with _staged(folder / f"{name}.tar.gz") as (contents, file):
-        binaries = {
-            BUILT / "release/libfrit.so.0": contents / "lib/libfrit.so.0",
-            BUILT / "tools/frit": contents / "bin/frit",
-        }
-        sonames = private_libraries.install(
-            environment, binaries, contents / "lib", self_contained=True
+        lib = contents / "lib"
+        binaries = {BUILT / "release" / each: lib / each for each in libraries}
+        binaries[BUILT / "release/frit"] = contents / "bin/frit"
+        _write_link_files(
+            lib, private_libraries.install(environment, binaries, lib, self_contained=True)
         )
-        # The headers use Abseil, so -lfrit stands for that too.
-        abseil = (private_libraries.private_name(s) for s in sonames if s.startswith("libabsl"))
-        (contents / "lib/libfrit.so").write_text(
-            f"INPUT(libfrit.so.0 AS_NEEDED({' '.join(abseil)}))\n"
-        )
-        shutil.copytree(BUILT / "release/include/frit", contents / "include/frit")
-        shutil.copytree(environment / "include/absl", contents / "include/absl")
+        # bazel-bin may also hold the links that an earlier list of headers left.
+        for header in _run(
+            ROOT / "bazelw",
+            "cquery",
+            "--define=frit_llvm=static",
+            "--output=files",
+            "//release:headers",
+        ).split():
+            copy = contents / header.partition("/release/")[2]
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(ROOT / header, copy)
+        for headers in ("include/absl", "include/gflags"):
+            shutil.copytree(environment / headers, contents / headers)
         shutil.copytree(ROOT / "docs", contents / "docs", ignore=shutil.ignore_patterns("BUILD"))
-        with tarfile.open(file, "w:gz", compresslevel=1) as archive:
+        with tarfile.open(file, "w:gz", compresslevel=6) as archive:
             archive.add(contents, name)
     return folder / f"{name}.tar.gz"
 

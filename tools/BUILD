@@ -1,4 +1,6 @@
 load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_py_test")
+load("//build_defs:version.bzl", "VERSION")
+load(":exports.bzl", "EXPORTS_SCRIPT", "EXPORT_FRIT", "KEEP_ALL_OF_FRIT")
 
 package(default_visibility = ["//:shells"])
 
@@ -15,6 +17,7 @@ frit_cc_library(
         "opt.cc",
         "outputs.cc",
         "passes.cc",
+        "plugins.cc",
         "reduce.cc",
         "report/groups.cc",
         "report/passes.cc",
@@ -28,6 +31,7 @@ frit_cc_library(
         "command.h",
         "model.h",
         "outputs.h",
+        "plugins.h",
         "report/groups.h",
         "report/page.h",
         "report/passes.h",
@@ -35,8 +39,10 @@ frit_cc_library(
         "stop_signals.h",
         "timing.h",
     ],
+    linkopts = ["-ldl"],
     visibility = ["//visibility:public"],
     deps = [
+        ":version",
         "//compiler",
         "//compiler:compiled_file",
         "//compiler/fritx:loaded_file",
@@ -66,6 +72,25 @@ genrule(
     cmd = """(echo -n 'inline constexpr char kPage[] = R"page('; cat $<; echo ')page";') >$@""",
 )
 
+frit_cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)
+
+genrule(
+    name = "version_header",
+    outs = ["version.h"],
+    cmd = """printf '#pragma once\\nnamespace frit { inline constexpr char kVersion[] = "%s"; }\\n' >$@""" % VERSION,
+)
+
+# Hides every symbol but Frit's and a Python module's entry, so that LLVM's cannot clash with another
+# copy in the process. A program or a plugin that links these symbols records their version.
+genrule(
+    name = "exports",
+    outs = ["exports.lds"],
+    cmd = "echo 'FRIT_%s { global: *4frit*; PyInit_*; local: *; };' >$@" % VERSION,
+)
+
 # The backends and importers of the command, the Python package and the released library.
 frit_cc_library(
     name = "components",
@@ -83,11 +108,29 @@ frit_cc_library(
     }),
 )
 
-frit_cc_binary(
-    name = "frit",
-    visibility = ["//visibility:public"],
+# The contents of the archive's libfrit, which is all that a plugin may call.
+frit_cc_library(
+    name = "library",
     deps = [
         ":components",
+        "//compiler",
+        "//frontend:builder",
+        "//hlir/kernel",
+        "//training",
+    ],
+)
+
+frit_cc_binary(
+    name = "frit",
+    additional_linker_inputs = [EXPORTS_SCRIPT],
+    # It takes libfrit's name and exports its symbols, so a plugin binds to it and loads no second
+    # copy of Frit. That needs the linker of Frit's own build, which another workspace may lack.
+    linkopts = EXPORT_FRIT + KEEP_ALL_OF_FRIT + [
+        "-Wl,--export-dynamic,-soname,libfrit.so.0",
+    ] if repository_name() == "@" else [],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":library",
         ":main",
     ],
 )
@@ -111,5 +154,6 @@ frit_py_test(
     data = [
         ":frit",
         "//examples:transformer_block.frit",
+        "//python:metadata",
     ],
 )

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 FRIT = Path("tools/frit").resolve()
 EXAMPLE = Path("examples/transformer_block.frit").resolve()
+METADATA = Path("python/frit.dist-info/METADATA").resolve()
 COMMANDS = ["run", "compile", "opt", "bench", "check", "reduce", "report", "passes"]
 MODEL = """
 graph(%ids: i64[2]):
@@ -45,6 +46,11 @@ def frit(line, **environment):
     done = call(line, **environment)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def test_the_version_is_the_python_package_s():
+    (version,) = re.findall(r"^Version: (\d+\.\d+\.\d+)$", METADATA.read_text(), re.MULTILINE)
+    assert frit("--version") == f"frit {version}\n"
 
 
 def outputs_of(arguments):

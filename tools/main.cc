@@ -5,16 +5,23 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/tools/command.h"
 #include "frit/tools/outputs.h"
+#include "frit/tools/plugins.h"
+#include "frit/tools/version.h"
 #include "gflags/gflags.h"
 
 DECLARE_bool(help);
+DECLARE_bool(version);
 
 namespace frit::tools {
 namespace {
@@ -32,7 +39,7 @@ std::vector<Flag> AllFlags() {
   return flags;
 }
 
-// One that the passes, or a backend, defines.
+// Whether the flag is defined outside the command: by the passes, a backend or a plugin.
 bool IsLibraryFlag(const Flag& flag) {
   const std::filesystem::path file = flag.filename;
   return file.parent_path() != std::filesystem::path(__FILE__).parent_path() &&
@@ -46,7 +53,8 @@ std::string ToolHelp() {
     absl::StrAppendFormat(&text, "  %-9s%s\n", command.name, command.summary);
   }
   return absl::StrCat(text, "\nTargets: ", absl::StrJoin(hlir::TargetKeys(), ", "),
-                      "\n`frit COMMAND --help` lists a command's flags.\n");
+                      "\n`frit COMMAND --help` lists a command's flags, and `frit --version` "
+                      "prints the version.\n");
 }
 
 std::string FlagHelp(const Flag& flag) {
@@ -62,6 +70,8 @@ std::string CommandHelp(const Command& command) {
   for (std::string_view name : command.flags) {
     text += FlagHelp(gflags::GetCommandLineFlagInfoOrDie(std::string(name).c_str()));
   }
+  text +=
+      "  --plugin=\n      A shared library of your own ops, passes and APIs. It may be repeated.\n";
   text += "\nFlags of the pipeline. Each takes its default from the variable FLAGS_<name>:\n";
   for (const Flag& flag : AllFlags()) {
     if (IsLibraryFlag(flag)) text += FlagHelp(flag);
@@ -79,6 +89,7 @@ void RefuseOtherFlags(const Command& command) {
 }
 
 std::string Dispatch(std::vector<std::string> words) {
+  if (FLAGS_version) return absl::StrCat("frit ", kVersion, "\n");
   const bool has_help_word = !words.empty() && words[0] == "help";
   if (has_help_word) words.erase(words.begin());
   const bool wants_help = FLAGS_help || has_help_word;
@@ -97,8 +108,15 @@ std::string Dispatch(std::vector<std::string> words) {
   return command->run(words.back());
 }
 
-int Main(int argc, char** argv) {
-  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
+// Sets the flags, and returns the other words after the program's name.
+std::vector<std::string> ParseFlags(std::vector<char*> arguments) {
+  int count = static_cast<int>(arguments.size());
+  char** words = arguments.data();
+  gflags::ParseCommandLineNonHelpFlags(&count, &words, /*remove_flags=*/true);
+  return {words + 1, words + count};
+}
+
+int Main(std::vector<char*> arguments) {
   // A write past the limit on a file's size is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   const absl::Status status = Guard([&] {
@@ -106,7 +124,8 @@ int Main(int argc, char** argv) {
     if (const char* directory = std::getenv("BUILD_WORKING_DIRECTORY")) {
       std::filesystem::current_path(directory);
     }
-    std::cout << Dispatch({argv + 1, argv + argc}) << std::flush;
+    LoadPlugins(arguments);
+    std::cout << Dispatch(ParseFlags(arguments)) << std::flush;
     Require(std::cout.good(), "cannot write to the standard output");
   });
   if (!status.ok()) std::cerr << "frit: " << status.message() << "\n";
@@ -116,4 +135,4 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace frit::tools
 
-int main(int argc, char** argv) { return frit::tools::Main(argc, argv); }
+int main(int argc, char** argv) { return frit::tools::Main({argv, argv + argc}); }

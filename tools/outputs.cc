@@ -7,6 +7,7 @@
 #include "frit/ir/error.h"
 #include "frit/ir/io/tensor_files.h"
 #include "frit/ir/io/writing.h"
+#include "frit/tools/plugins.h"
 #include "gflags/gflags.h"
 
 namespace frit::tools {
@@ -69,6 +70,7 @@ void ListOutputs(std::string_view command, const std::string& model_path) {
 void CheckOutputs(std::string_view command, const std::string& model_path) {
   ListOutputs(command, model_path);
   CheckIsNoOutput(model_path, "the model");
+  for (const std::string& path : LoadedPlugins()) CheckIsNoOutput(path, "a plugin");
   for (const std::string flag : {"inputs", "weights", "data", "resume"}) {
     if (Flag(flag).empty()) continue;
     for (const std::string& path : PathsOfTensorFile(Flag(flag))) {

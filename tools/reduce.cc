@@ -15,6 +15,7 @@
 #include "frit/ir/text/text.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
+#include "frit/tools/plugins.h"
 #include "frit/tools/shrinking.h"
 #include "gflags/gflags.h"
 
@@ -30,6 +31,7 @@ namespace {
 // The flags that made the program are spent, and the others still apply.
 Strings CheckCommandLine() {
   Strings words = {"/proc/self/exe", "check"};
+  for (const std::string& path : LoadedPlugins()) words.push_back("--plugin=" + path);
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
   Strings spent = {"inputs", "weights", "fetch", "output", "train"};

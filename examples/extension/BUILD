@@ -6,8 +6,9 @@ exports_files(
     [
         "README.md",
         "model.frit",
+        "squared_relu.cc",
     ],
-    visibility = ["//tests/docs:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
 )
 
 frit_cc_library(
@@ -25,7 +26,7 @@ frit_cc_library(
 # The `frit` command, with the extension.
 frit_cc_binary(
     name = "frit",
-    visibility = ["//tests/docs:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         ":squared_relu",
         "//backends/cpu",

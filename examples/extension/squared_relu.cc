@@ -1,7 +1,11 @@
 // Adds max(x, 0)² to Frit from outside: an op, a pass that finds it in programs, and a function
-// that computes it on the CPU. Linking this file is all that it takes.
+// that computes it on the CPU. Link this file, or build it as a plugin for the `frit` command.
 
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
 
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"

@@ -1,70 +1,96 @@
 #include "frit/python/extension/arrays.h"
 
-#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
 
 #include "dlpack/dlpack.h"
 #include "frit/ir/tensor/strided_copy.h"
+#include "frit/python/extension/gil.h"
 
 namespace frit::python {
 namespace {
 
-PyObject* adapter = nullptr;
+// Never released, since Python may be gone before this library's destructors run.
+nb::handle adapter;
 
-// What `owner` keeps valid. An unused capsule frees its tensor when it goes.
+// An array's memory, which stays valid while `owner` lives. A DLPack capsule frees it when it goes.
 struct Exported {
-  Object owner;
+  nb::object owner;
   DLTensor tensor = {};
   std::optional<DType> dtype;
 };
 
-Exported FromCapsule(Object capsule) {
-  const DLTensor tensor = *static_cast<const DLTensor*>(
-      PyCapsule_IsValid(capsule.get(), "dltensor_versioned")
-          ? &static_cast<DLManagedTensorVersioned*>(
-                 PyCapsule_GetPointer(capsule.get(), "dltensor_versioned"))
-                 ->dl_tensor
-          : Checked(PyCapsule_GetPointer(capsule.get(), "dltensor")));
-  return {std::move(capsule), tensor};
+// The result of a call of Python's C API, or a null object if the call raised an exception.
+template <typename Call>
+nb::object OrNull(Call call) {
+  PyObject* const result = SleepIfPythonExits(call);
+  if (result == nullptr) PyErr_Clear();
+  return nb::steal(result);
 }
 
-// PyTorch may leave a tensor's negation, or its zeros, out of memory, and export it all the same.
+// Much quicker than failing to get the attribute, which builds an exception.
+bool Has(nb::handle value, PyObject* name) {
+  return SleepIfPythonExits([&] { return PyObject_HasAttr(value.ptr(), name); }) != 0;
+}
+
+nb::object CallMethodOrNull(nb::handle value, PyObject* name) {
+  return OrNull([&] { return PyObject_CallMethodObjArgs(value.ptr(), name, nullptr); });
+}
+
+Exported FromCapsule(nb::object capsule) {
+  const bool is_versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
+  const void* contents =
+      PyCapsule_GetPointer(capsule.ptr(), is_versioned ? "dltensor_versioned" : "dltensor");
+  if (contents == nullptr) throw nb::python_error();
+  return {std::move(capsule),
+          is_versioned ? static_cast<const DLManagedTensorVersioned*>(contents)->dl_tensor
+                       : static_cast<const DLManagedTensor*>(contents)->dl_tensor};
+}
+
+// PyTorch may only note that a tensor is negated, or all zeros, and still export its memory.
 PyObject* IsNegName() {
   static PyObject* const name = PyUnicode_InternFromString("is_neg");
   return name;
 }
 
-// PyTorch's `__dlpack__` is written in Python, and takes microseconds.
-std::optional<Exported> ThroughExchangeApi(PyObject* value, PyObject* capsule) {
-  const auto* api =
-      static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
-  Exported exported{Object::Share(value)};
+// This avoids PyTorch's `__dlpack__`, which is written in Python and takes microseconds.
+std::optional<Exported> ThroughExchangeApi(nb::handle value, nb::handle capsule) {
+  const auto* api = static_cast<const DLPackExchangeAPI*>(
+      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  Exported exported{nb::borrow(value)};
   if (api == nullptr || api->header.version.major != DLPACK_MAJOR_VERSION ||
       api->dltensor_from_py_object_no_sync == nullptr ||
-      api->dltensor_from_py_object_no_sync(value, &exported.tensor) != 0) {
+      api->dltensor_from_py_object_no_sync(value.ptr(), &exported.tensor) != 0) {
     PyErr_Clear();
     return std::nullopt;
   }
-  if (exported.tensor.data == nullptr ||
-      Object::OrNull(PyObject_CallMethodObjArgs(value, IsNegName(), nullptr)).get() == Py_True) {
-    return std::nullopt;
-  }
+  if (exported.tensor.data == nullptr) return std::nullopt;
   return exported;
 }
 
-Exported Export(PyObject* value) {
+// A new array cannot be negated, so `is_new` saves asking.
+Exported Export(nb::handle value, bool is_new) {
   static PyObject* const exchange_api = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
   static PyObject* const dlpack = PyUnicode_InternFromString("__dlpack__");
-  if (const Object api = Object::OrNull(PyObject_GetAttr(value, exchange_api)); api.get()) {
-    if (auto exported = ThroughExchangeApi(value, api.get())) return *std::move(exported);
-  } else if (!PyObject_HasAttr(value, IsNegName())) {
-    Object capsule = Object::OrNull(PyObject_CallMethodObjArgs(value, dlpack, nullptr));
-    if (capsule.get()) return FromCapsule(std::move(capsule));
+  if (Has(value, exchange_api)) {
+    const nb::object api = OrNull([&] { return PyObject_GetAttr(value.ptr(), exchange_api); });
+    std::optional<Exported> exported = ThroughExchangeApi(value, api);
+    if (exported && (is_new || !CallMethodOrNull(value, IsNegName()).is(Py_True))) {
+      return *std::move(exported);
+    }
+  } else if (!Has(value, IsNegName())) {
+    if (nb::object capsule = CallMethodOrNull(value, dlpack))
+      return FromCapsule(std::move(capsule));
   }
-  const Object pair(PyObject_CallFunctionObjArgs(adapter, value, nullptr));
-  const auto items = FromPython<std::vector<PyObject*>>(pair.get());
-  if (items.at(0) == Py_None) Fail(FromPython<std::string>(items.at(1)));
-  Exported exported = FromCapsule(Object::Share(items[0]));
-  if (items.at(1) != Py_None) exported.dtype = ParseDType(FromPython<std::string>(items[1]));
+  auto [capsule, text] =
+      nb::cast<std::tuple<nb::object, std::optional<std::string>>>(CallPython(adapter, value));
+  if (capsule.is_none()) Fail(text.value_or(""));
+  Exported exported = FromCapsule(std::move(capsule));
+  if (text) exported.dtype = ParseDType(*text);
   return exported;
 }
 
@@ -115,29 +141,30 @@ Tensor Dense(const Exported& exported) {
 
 }  // namespace
 
-void SetAdapter(PyObject* adapt) { adapter = Py_NewRef(adapt); }
+void SetAdapter(nb::callable adapt) { adapter = adapt.release(); }
 
-Arrays ViewInputs(const std::vector<PyObject*>& values, PyObject* names) {
+Arrays ViewInputs(const nb::sequence& values, nb::handle names) {
+  const size_t count = nb::len(values);
   Arrays arrays;
-  arrays.tensors.resize(values.size());
-  arrays.owners.reserve(values.size());
-  for (size_t index = 0; index < values.size(); ++index) {
-    if (values[index] == Py_None) continue;
+  arrays.tensors.resize(count);
+  arrays.owners.reserve(count);
+  for (size_t index = 0; index < count; ++index) {
+    const nb::object value = values[index];
+    if (value.is_none()) continue;
     try {
-      Exported exported = Export(values[index]);
+      Exported exported = Export(value, /*is_new=*/false);
       arrays.tensors[index] = Dense(exported);
       arrays.owners.push_back(std::move(exported.owner));
     } catch (const Error& error) {
-      throw error.Within(
-          absl::StrCat("'", FromPython<std::vector<std::string>>(names).at(index), "'"));
+      throw error.Within(absl::StrCat("'", nb::cast<std::string>(names[index]), "'"));
     }
   }
   return arrays;
 }
 
-void AddOutput(PyObject* value, const TensorType& type, Arrays& outputs) {
+void AddOutput(nb::handle value, const TensorType& type, Arrays& outputs) {
   if (type.num_elements() == 0) return outputs.tensors.push_back(Tensor(type));
-  Exported exported = Export(value);
+  Exported exported = Export(value, /*is_new=*/true);
   const DLTensor& tensor = exported.tensor;
   int64_t bytes = tensor.dtype.bits / 8;
   for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "frit/ir/tensor/tensor.h"
-#include "frit/python/extension/binding.h"
+#include "frit/python/extension/conversions.h"
 
 namespace frit::python {
 
@@ -12,17 +11,17 @@ namespace frit::python {
 struct Arrays {
   // Null for None.
   std::vector<Tensor> tensors;
-  std::vector<Object> owners;
+  std::vector<nb::object> owners;
 };
 
-// `adapt(value)` gives, for a value that refuses DLPack as it is, a DLPack capsule and the name of
-// the dtype to take its elements for, or None to keep the capsule's.
-void SetAdapter(PyObject* adapt);
+// Sets the function that converts a value which DLPack cannot export directly. It returns a DLPack
+// capsule, and the name of the elements' real dtype or None. If it fails, it returns None and why.
+void SetAdapter(nb::callable adapt);
 
 // Only an array that is not dense, row-major and aligned is copied. `names` is for errors.
-Arrays ViewInputs(const std::vector<PyObject*>& values, PyObject* names);
+Arrays ViewInputs(const nb::sequence& values, nb::handle names);
 
 // Takes the memory of a new, dense array for a tensor of `type`, whatever its order of axes.
-void AddOutput(PyObject* value, const TensorType& type, Arrays& outputs);
+void AddOutput(nb::handle value, const TensorType& type, Arrays& outputs);
 
 }  // namespace frit::python

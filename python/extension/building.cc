@@ -16,18 +16,18 @@ DType DTypeNamed(const std::string& name) {
   return *dtype;
 }
 
-Argument ArgumentOf(const std::string& kind, PyObject* payload) {
-  if (kind == "value") return FromPython<Value>(payload);
-  if (kind == "bool") return FromPython<bool>(payload);
-  if (kind == "int") return FromPython<int64_t>(payload);
-  if (kind == "float") return FromPython<double>(payload);
-  if (kind == "str") return FromPython<std::string>(payload);
-  if (kind == "dtype") return DTypeNamed(FromPython<std::string>(payload));
-  if (kind == "ints") return FromPython<Ints>(payload);
-  if (kind == "floats") return FromPython<Floats>(payload);
+Argument ArgumentOf(const std::string& name, const std::string& kind, nb::handle payload) {
+  if (kind == "value") return Cast<Value>(payload, name);
+  if (kind == "bool") return Cast<bool>(payload, name);
+  if (kind == "int") return Cast<int64_t>(payload, name);
+  if (kind == "float") return Cast<double>(payload, name);
+  if (kind == "str") return Cast<std::string>(payload, name);
+  if (kind == "dtype") return DTypeNamed(Cast<std::string>(payload, name));
+  if (kind == "ints") return Cast<Ints>(payload, name);
+  if (kind == "floats") return Cast<Floats>(payload, name);
   if (kind != "values") return {};
   Values values;
-  for (const auto& value : FromPython<std::vector<std::optional<Value>>>(payload)) {
+  for (const auto& value : Cast<std::vector<std::optional<Value>>>(payload, name)) {
     values.push_back(value.value_or(Value()));
   }
   return values;
@@ -48,12 +48,11 @@ Built AddConstant(frontend::Program& program, const Arrays& arrays) {
 }
 
 std::vector<Built> AddOp(frontend::Program& program, const std::string& name,
-                         const std::vector<std::vector<PyObject*>>& arguments,
-                         const std::string& location, const std::string& default_dtype) {
+                         const std::vector<TaggedArgument>& arguments, const std::string& location,
+                         const std::string& default_dtype) {
   NamedArguments named;
-  for (const std::vector<PyObject*>& parts : arguments) {
-    named.emplace_back(FromPython<std::string>(parts.at(0)),
-                       ArgumentOf(FromPython<std::string>(parts.at(1)), parts.at(2)));
+  for (const auto& [parameter, kind, payload] : arguments) {
+    named.emplace_back(parameter, ArgumentOf(parameter, kind, payload));
   }
   const InsertionScope scope(program.module().body(), Location(location));
   std::vector<Built> results;

@@ -1,12 +1,14 @@
 #include "frit/python/extension/files.h"
 
-// Python's header must come before the system's.
-
 #include <fcntl.h>
+
+#include <algorithm>
+#include <memory>
 
 #include "absl/crc/crc32c.h"
 #include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/tensor_files.h"
+#include "frit/python/extension/gil.h"
 
 namespace frit::python {
 
@@ -19,13 +21,13 @@ MappedFile ReadFile(int64_t descriptor, const std::string& path) {
 
 int64_t SizeOf(const MappedFile& file) { return std::ssize(file.contents()); }
 
-Bytes PartOf(const MappedFile& file, int64_t offset, int64_t bytes) {
-  return {std::string(file.contents().substr(std::min(offset, SizeOf(file)), bytes))};
+nb::bytes PartOf(const MappedFile& file, int64_t offset, int64_t bytes) {
+  return BytesOf(file.contents().substr(std::min(offset, SizeOf(file)), bytes));
 }
 
-std::vector<Bytes> PathsOf(const MappedFile& file) {
-  std::vector<Bytes> paths;
-  for (const FileCopy* copy : file.copy().WithCompanions()) paths.push_back({copy->path()});
+std::vector<nb::bytes> PathsOf(const MappedFile& file) {
+  std::vector<nb::bytes> paths;
+  for (const FileCopy* copy : file.copy().WithCompanions()) paths.push_back(BytesOf(copy->path()));
   return paths;
 }
 
@@ -43,9 +45,9 @@ NamedTensors ReadTensors(const std::string& path) {
   return WithoutGil([&] { return ReadTensorFile(path); });
 }
 
-std::vector<Bytes> PathsOfTensors(const std::string& path) {
-  std::vector<Bytes> paths;
-  for (std::string& part : PathsOfTensorFile(path)) paths.push_back({std::move(part)});
+std::vector<nb::bytes> PathsOfTensors(const std::string& path) {
+  std::vector<nb::bytes> paths;
+  for (const std::string& part : PathsOfTensorFile(path)) paths.push_back(BytesOf(part));
   return paths;
 }
 

@@ -1,23 +1,23 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "frit/ir/io/files.h"
-#include "frit/python/extension/binding.h"
+#include "frit/python/extension/conversions.h"
 
 // The functions of frit._native that read files.
 namespace frit::python {
 
 MappedFile ReadFile(int64_t descriptor, const std::string& path);
 int64_t SizeOf(const MappedFile& file);
-Bytes PartOf(const MappedFile& file, int64_t offset, int64_t bytes);
-// Of the file, and then of each companion that has been read.
-std::vector<Bytes> PathsOf(const MappedFile& file);
+nb::bytes PartOf(const MappedFile& file, int64_t offset, int64_t bytes);
+// These list the file, and then each file of external data that has been read with it.
+std::vector<nb::bytes> PathsOf(const MappedFile& file);
 Ints ChecksumsOf(const MappedFile& file);
 
 NamedTensors ReadTensors(const std::string& path);
-std::vector<Bytes> PathsOfTensors(const std::string& path);
+std::vector<nb::bytes> PathsOfTensors(const std::string& path);
 
 }  // namespace frit::python

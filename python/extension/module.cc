@@ -1,13 +1,19 @@
 // The functions of frit._native, which frit/_native.pyi describes.
 
-#include "frit/python/extension/arrays.h"
-
-// Python's header must come before the system's.
-
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstring>
+#include <exception>
+#include <map>
+#include <memory>
+#include <optional>
 #include <set>
+#include <span>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
 
 #include "absl/hash/hash.h"
 #include "frit/compiler/compiled_file.h"
@@ -18,8 +24,12 @@
 #include "frit/ir/io/safetensors.h"
 #include "frit/ir/io/tensor_files.h"
 #include "frit/ir/text/text.h"
+#include "frit/python/extension/arrays.h"
 #include "frit/python/extension/building.h"
+#include "frit/python/extension/conversions.h"
 #include "frit/python/extension/files.h"
+#include "frit/python/extension/gil.h"
+#include "frit/tools/version.h"
 #include "frit/training/settings.h"
 #include "frit/training/trainer.h"
 
@@ -27,13 +37,13 @@ namespace frit::python {
 namespace {
 
 using frontend::Program;
-using Trainer = std::unique_ptr<training::Trainer>;
+using training::Trainer;
 // A name, a dtype and a shape.
 using Port = std::tuple<std::string, std::string, Ints>;
 using Ports = std::vector<Port>;
 
-PyObject* error_class = nullptr;
-PyObject* unsupported_class = nullptr;
+nb::handle error_class;
+nb::handle unsupported_class;
 
 // Arrays
 
@@ -45,7 +55,7 @@ Ports PortsOf(std::span<const runtime::Port> ports) {
   return described;
 }
 
-Bytes KeyOf(const Arrays& arrays, const Ints& by_value) {
+nb::bytes KeyOf(const Arrays& arrays, const nb::tuple& by_value) {
   std::string key;
   const auto append = [&](const void* data, size_t bytes) {
     key.append(static_cast<const char*>(data), bytes);
@@ -54,10 +64,11 @@ Bytes KeyOf(const Arrays& arrays, const Ints& by_value) {
     key += {static_cast<char>(tensor.dtype()), static_cast<char>(tensor ? tensor.rank() : -1)};
     append(tensor.shape().data(), tensor.rank() * sizeof(int64_t));
   }
-  for (const int64_t index : by_value) {
-    if (const Tensor& tensor = arrays.tensors.at(index)) append(tensor.data(), tensor.num_bytes());
+  for (const nb::handle index : by_value) {
+    const Tensor& tensor = arrays.tensors.at(nb::cast<size_t>(index));
+    if (tensor) append(tensor.data(), tensor.num_bytes());
   }
-  return {std::move(key)};
+  return BytesOf(key);
 }
 
 NamedTensors CopiesOf(const Strings& names, const Arrays& arrays) {
@@ -74,7 +85,7 @@ Ports ListTensors(const NamedTensors& tensors) {
   return PortsOf(ports);
 }
 
-void CopyTensorOut(const NamedTensors& tensors, const std::string& name, PyObject* array) {
+void CopyTensorOut(const NamedTensors& tensors, const std::string& name, nb::handle array) {
   const Tensor& tensor = tensors.at(name);
   Arrays output;
   AddOutput(array, tensor.type(), output);
@@ -91,10 +102,10 @@ void AddTensor(NamedTensors& tensors, const std::string& name, const std::string
 
 // Programs
 
-std::vector<Bytes> ContentsOf(const MappedFile& file) {
-  std::vector<Bytes> contents;
+std::vector<nb::bytes> ContentsOf(const MappedFile& file) {
+  std::vector<nb::bytes> contents;
   for (const FileCopy* copy : file.copy().WithCompanions()) {
-    contents.push_back({std::string(copy->contents())});
+    contents.push_back(BytesOf(copy->contents()));
   }
   return contents;
 }
@@ -107,7 +118,7 @@ std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file
   return inputs;
 }
 
-Program Load(const MappedFile& file, const NamedTensors& inputs, PyObject* report,
+Program Load(const MappedFile& file, const NamedTensors& inputs, nb::handle report,
              const std::string& default_dtype, bool for_training) {
   Strings warnings;
   Strings needed_values;
@@ -120,8 +131,7 @@ Program Load(const MappedFile& file, const NamedTensors& inputs, PyObject* repor
   for (const auto& [name, tensor] : inputs) options.input_types[name] = tensor.type();
   absl::StatusOr<Program> program;
   WithoutGil([&] { program = frontend::LoadProgram(file, options); });
-  const Object reported(PyObject_CallFunctionObjArgs(report, ToPython(warnings).get(),
-                                                     ToPython(needed_values).get(), nullptr));
+  CallPython(report, nb::cast(warnings), nb::cast(needed_values));
   return OrThrow(std::move(program));
 }
 
@@ -153,11 +163,11 @@ void Fetch(Program& program, const Strings& names) { OrThrow(program.Fetch(names
 
 // Options
 
-Target TargetFrom(PyObject* options) {
+Target TargetFrom(nb::handle options) {
   return {Attribute<std::string>(options, "target"), Attribute<std::string>(options, "arch")};
 }
 
-passes::OptimizeOptions PassesFrom(PyObject* options) {
+passes::OptimizeOptions PassesFrom(nb::handle options) {
   const Target target = TargetFrom(options);
   const auto names = Attribute<std::optional<Strings>>(options, "passes");
   const passes::PipelineOptions pipeline{
@@ -174,15 +184,15 @@ passes::OptimizeOptions PassesFrom(PyObject* options) {
   return chosen;
 }
 
-std::shared_ptr<runtime::ThreadPool> PoolFrom(PyObject* options) {
+std::shared_ptr<runtime::ThreadPool> PoolFrom(nb::handle options) {
   // Never destroyed, so that the next model need not start the threads again.
   static auto* const pools = new std::set<std::shared_ptr<runtime::ThreadPool>>;
   const int64_t threads = std::min<int64_t>(Attribute<int64_t>(options, "threads"), INT_MAX);
   return *pools->insert(runtime::SharedThreadPool(static_cast<int>(threads))).first;
 }
 
-// A hash of each megabyte of the one array, which holds within this process.
-Bytes Checksums(const Arrays& arrays, PyObject* options) {
+// A hash of each megabyte of the only array. The hashes differ from one process to the next.
+nb::bytes Checksums(const Arrays& arrays, nb::handle options) {
   constexpr int64_t kChunk = 1 << 20;
   const Tensor& tensor = arrays.tensors.at(0);
   const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.num_bytes());
@@ -193,10 +203,10 @@ Bytes Checksums(const Arrays& arrays, PyObject* options) {
       sums[index] = absl::HashOf(bytes.substr(index * kChunk, kChunk));
     });
   });
-  return {std::string(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(sums[0]))};
+  return nb::bytes(sums.data(), sums.size() * sizeof(sums[0]));
 }
 
-CompileOptions CompileOptionsFrom(PyObject* options) {
+CompileOptions CompileOptionsFrom(nb::handle options) {
   return {.target = TargetFrom(options),
           .pool = PoolFrom(options),
           .optimize = PassesFrom(options),
@@ -210,7 +220,7 @@ Strings AllPasses() {
   return names;
 }
 
-Strings Pipeline(PyObject* options) {
+Strings Pipeline(nb::handle options) {
   passes::OptimizeOptions chosen = PassesFrom(options);
   std::ranges::copy(chosen.graph_passes, std::back_inserter(chosen.program_passes));
   return chosen.program_passes;
@@ -218,7 +228,7 @@ Strings Pipeline(PyObject* options) {
 
 // Each of these takes the program's contents, so that the weights which a pass replaces are freed.
 
-std::string Text(Program& program, PyObject* options, std::optional<int64_t> most_elements) {
+std::string Text(Program& program, nb::handle options, std::optional<int64_t> most_elements) {
   const Target target = TargetFrom(options);
   const passes::OptimizeOptions chosen = PassesFrom(options);
   const PrintOptions print{.elide_constants_above = most_elements};
@@ -233,27 +243,28 @@ std::string Text(Program& program, PyObject* options, std::optional<int64_t> mos
   });
 }
 
-void Save(Program& program, PyObject* options, const std::string& path) {
+void Save(Program& program, nb::handle options, const std::string& path) {
   const CompileOptions compile = CompileOptionsFrom(options);
   WithoutGil([&] { OrThrow(CompileToFile(std::exchange(program, {}), path, compile)); });
 }
 
 // Running
 
+// A context, which one call at a time may use.
 struct Seat {
   std::unique_ptr<runtime::Context> context;
-  // Zero, or the `ForkGeneration` of the process in which a call has it.
+  // The `ForkGeneration` of the process whose call is using it, or zero if it is free.
   int taken_in = 0;
 };
 
 struct Runner {
   std::shared_ptr<const runtime::Executable> executable;
-  // As many as have run at once. The GIL guards the list.
+  // One for each call that has run at the same time as the others. The GIL guards the list.
   std::vector<std::shared_ptr<Seat>> seats;
 };
 
-// One call's use of a context. A forked child takes over those of the threads that it lacks, since
-// they hold the model's buffers.
+// One call's use of a context. A forked child reuses the contexts that the parent's other threads
+// were using, since those hold the model's state.
 class BorrowedContext {
  public:
   explicit BorrowedContext(Runner& runner) {
@@ -277,12 +288,12 @@ class BorrowedContext {
   std::shared_ptr<Seat> seat_;
 };
 
-Runner CompileProgram(Program& program, PyObject* options) {
+Runner CompileProgram(Program& program, nb::handle options) {
   const CompileOptions compile = CompileOptionsFrom(options);
   return {WithoutGil([&] { return OrThrow(Compile(std::exchange(program, {}), compile)); })};
 }
 
-std::tuple<Runner, Strings> ReadCompiled(const std::string& path, PyObject* options) {
+std::tuple<Runner, Strings> ReadCompiled(const std::string& path, nb::handle options) {
   Strings warnings;
   const CompiledFileOptions load{.pool = PoolFrom(options), .warn = [&](std::string_view warning) {
                                    warnings.emplace_back(warning);
@@ -297,25 +308,30 @@ std::tuple<Ports, Ports, bool> Describe(const Runner& runner) {
           !executable.plan().states.empty()};
 }
 
-Tensors InOrder(std::span<const runtime::Port> ports, const Arrays& arrays, const Ints& order) {
+Tensors InOrder(std::span<const runtime::Port> ports, const Arrays& arrays, const nb::list& order) {
+  Require(order.size() == ports.size(), "the number of inputs is wrong");
   Tensors tensors;
-  tensors.reserve(order.size());
+  tensors.reserve(ports.size());
   for (size_t index = 0; index < ports.size(); ++index) {
-    Require(static_cast<bool>(tensors.emplace_back(arrays.tensors.at(order.at(index)))), "input '",
-            ports[index].name, "' is missing");
+    tensors.push_back(arrays.tensors.at(nb::cast<size_t>(order[index])));
+    Require(static_cast<bool>(tensors.back()), "input '", ports[index].name, "' is missing");
   }
   return tensors;
 }
 
-void Run(Runner& runner, const Arrays& inputs, const Ints& order,
-         const std::vector<PyObject*>& outputs, uint64_t random_counter) {
+// It reads the lists in place, since converting them to vectors would be much of a small call's
+// cost.
+void Run(Runner& runner, const Arrays& inputs, const nb::list& order, const nb::list& outputs,
+         const nb::int_& random_counter) {
+  Require(outputs.size() == runner.executable->outputs().size(), "the number of outputs is wrong");
   const Tensors ordered = InOrder(runner.executable->inputs(), inputs, order);
   Arrays written;
   for (const runtime::Port& port : runner.executable->outputs()) {
-    AddOutput(outputs.at(written.tensors.size()), port.type, written);
+    AddOutput(outputs[written.tensors.size()], port.type, written);
   }
   const BorrowedContext context(runner);
-  context->set_random_counter(random_counter);
+  // A seed may be any integer, and only its low 64 bits count.
+  context->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
   WithoutGil([&] { OrThrow(context->Run(ordered, written.tensors)); });
 }
 
@@ -346,7 +362,7 @@ Runner ShareExecutable(const Runner& runner) { return {runner.executable}; }
 
 // Training
 
-training::TrainingOptions TrainingOptionsFrom(PyObject* settings) {
+training::TrainingOptions TrainingOptionsFrom(nb::handle settings) {
   using training::Optimizer;
   const auto optimizer = Attribute<std::string>(settings, "optimizer");
   const auto betas = Attribute<std::vector<double>>(settings, "betas");
@@ -372,31 +388,30 @@ training::TrainingOptions TrainingOptionsFrom(PyObject* settings) {
                            : training::Precision::kF32};
 }
 
-Trainer NewTrainer(Program& program, PyObject* options, PyObject* settings) {
+std::unique_ptr<Trainer> NewTrainer(Program& program, nb::handle options, nb::handle settings) {
   const CompileOptions compile = CompileOptionsFrom(options);
   const training::TrainingOptions step = TrainingOptionsFrom(settings);
-  Trainer trainer = WithoutGil([&] {
-    return OrThrow(training::Trainer::Create(std::exchange(program, {}), step, compile));
-  });
+  std::unique_ptr<Trainer> trainer = WithoutGil(
+      [&] { return OrThrow(Trainer::Create(std::exchange(program, {}), step, compile)); });
   trainer->Seed(Attribute<uint64_t>(settings, "seed"));
   return trainer;
 }
 
-Ports TrainerInputs(const Trainer& trainer) { return PortsOf(trainer->inputs()); }
+Ports TrainerInputs(const Trainer& trainer) { return PortsOf(trainer.inputs()); }
 
-double Step(Trainer& trainer, const Arrays& batch, const Ints& order, double learning_rate) {
-  const Tensors ordered = InOrder(trainer->inputs(), batch, order);
-  return WithoutGil([&] { return OrThrow(trainer->Step(ordered, learning_rate)); });
+double Step(Trainer& trainer, const Arrays& batch, const nb::list& order, double learning_rate) {
+  const Tensors ordered = InOrder(trainer.inputs(), batch, order);
+  return WithoutGil([&] { return OrThrow(trainer.Step(ordered, learning_rate)); });
 }
 
-int64_t StepsDone(const Trainer& trainer) { return trainer->steps_done(); }
+int64_t StepsDone(const Trainer& trainer) { return trainer.steps_done(); }
 
 NamedTensors Checkpoint(Trainer& trainer) {
-  return WithoutGil([&] { return OrThrow(trainer->Checkpoint()); });
+  return WithoutGil([&] { return OrThrow(trainer.Checkpoint()); });
 }
 
 void Resume(Trainer& trainer, const NamedTensors& checkpoint) {
-  WithoutGil([&] { OrThrow(trainer->Resume(checkpoint)); });
+  WithoutGil([&] { OrThrow(trainer.Resume(checkpoint)); });
 }
 
 std::vector<Strings> SettingsOf(const NamedTensors& checkpoint) {
@@ -421,88 +436,103 @@ void WriteCheckpoint(const NamedTensors& checkpoint, const std::string& path) {
   });
 }
 
-PyObject* AddException(PyObject* module, const char* name, const char* doc, PyObject* base) {
-  Object type(PyErr_NewExceptionWithDoc(absl::StrCat("frit.", name).c_str(), doc, base, nullptr));
-  Checked(PyModule_AddObjectRef(module, name, type.get()));
-  return type.Release();
+// The module
+
+// The class is never released, since Python may be gone before this library's destructors run.
+nb::handle AddException(nb::module_& module, const char* name, const char* doc, nb::handle base) {
+  const nb::handle type =
+      PyErr_NewExceptionWithDoc(absl::StrCat("frit.", name).c_str(), doc, base.ptr(), nullptr);
+  if (!type) throw nb::python_error();
+  module.attr(name) = type;
+  return type;
 }
 
-PyObject* CreateModule() {
-  static PyMethodDef functions[] = {Function<SetAdapter>("set_adapter"),
-                                    Function<ViewInputs>("view"),
-                                    Function<KeyOf>("key"),
-                                    Function<CopiesOf>("copy_tensors"),
-                                    Function<ReadTensors>("read_tensors"),
-                                    Function<ListTensors>("list_tensors"),
-                                    Function<CopyTensorOut>("copy_tensor_out"),
-                                    Function<PathsOfTensors>("paths_of_tensors"),
-                                    Function<ReadFile>("read_file"),
-                                    Function<SizeOf>("size_of"),
-                                    Function<PartOf>("part_of"),
-                                    Function<PathsOf>("paths_of"),
-                                    Function<ChecksumsOf>("checksums_of"),
-                                    Function<DeclaredInputs>("declared_inputs"),
-                                    Function<pt2::ParsePytreeToJson>("parse_pytree"),
-                                    Function<Load>("load"),
-                                    Function<ReplaceWeights>("replace_weights"),
-                                    Function<InputNames>("input_names"),
-                                    Function<ChangedInputs>("changed_inputs"),
-                                    Function<Checksums>("checksums"),
-                                    Function<SettingsOf>("settings_of"),
-                                    Function<AddSettings>("add_settings"),
-                                    Function<Fetch>("fetch"),
-                                    Function<NewProgram>("new_program"),
-                                    Function<AddInput>("add_input"),
-                                    Function<AddConstant>("add_constant"),
-                                    Function<AddOp>("add_op"),
-                                    Function<SetOutputs>("set_outputs"),
-                                    Function<HasOp>("has_op"),
-                                    Function<hlir::TargetKeys>("targets"),
-                                    Function<AllPasses>("all_passes"),
-                                    Function<Pipeline>("pipeline"),
-                                    Function<Text>("text"),
-                                    Function<Save>("save"),
-                                    Function<CompileProgram>("compile"),
-                                    Function<ReadCompiled>("read_compiled"),
-                                    Function<Describe>("describe"),
-                                    Function<Run>("run"),
-                                    Function<DropState>("drop_state"),
-                                    Function<GetState>("get_state"),
-                                    Function<SetState>("set_state"),
-                                    Function<ShareExecutable>("share_executable"),
-                                    Function<AddTensor>("add_tensor"),
-                                    Function<ContentsOf>("contents_of"),
-                                    Function<NewTrainer>("new_trainer"),
-                                    Function<TrainerInputs>("trainer_inputs"),
-                                    Function<Step>("step"),
-                                    Function<StepsDone>("steps_done"),
-                                    Function<Checkpoint>("checkpoint"),
-                                    Function<Resume>("resume"),
-                                    Function<WriteCheckpoint>("write_checkpoint"),
-                                    {}};
-  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "frit._native", nullptr, -1, functions};
-  Object module(PyModule_Create(&definition));
-  error_class = AddException(module.get(), "Error", "A model, an option or an input is wrong.",
-                             PyExc_RuntimeError);
-  unsupported_class = AddException(module.get(), "UnsupportedError",
+void RaiseInPython(const std::exception_ptr& thrown, void*) {
+  const absl::Status status = Guard([&] { std::rethrow_exception(thrown); });
+  PyErr_SetObject((absl::IsUnimplemented(status) ? unsupported_class : error_class).ptr(),
+                  nb::cast(std::string(status.message())).ptr());
+}
+
+// Python only hands such objects back to this module's functions.
+template <typename T>
+void AddOpaqueClass(nb::module_& module, const char* name) {
+  const nb::class_<T> added(module, name);
+}
+
+std::string Version() { return kVersion; }
+
+void Define(nb::module_& module) {
+  // Models in global variables, or in daemon threads, may rightly be alive when Python exits.
+  nb::set_leak_warnings(false);
+  error_class =
+      AddException(module, "Error", "A model, an option or an input is wrong.", PyExc_RuntimeError);
+  unsupported_class = AddException(module, "UnsupportedError",
                                    "The input is valid, but Frit cannot handle it.", error_class);
-  return module.Release();
+  nb::register_exception_translator(RaiseInPython);
+
+  AddOpaqueClass<Arrays>(module, "Arrays");
+  AddOpaqueClass<NamedTensors>(module, "Tensors");
+  AddOpaqueClass<MappedFile>(module, "File");
+  AddOpaqueClass<Program>(module, "Program");
+  AddOpaqueClass<Value>(module, "Value");
+  AddOpaqueClass<Runner>(module, "Runner");
+  AddOpaqueClass<Trainer>(module, "Trainer");
+
+  module.def("version", Version);
+  module.def("set_adapter", SetAdapter);
+  module.def("view", ViewInputs);
+  module.def("key", KeyOf);
+  module.def("copy_tensors", CopiesOf);
+  module.def("read_tensors", ReadTensors);
+  module.def("list_tensors", ListTensors);
+  module.def("copy_tensor_out", CopyTensorOut);
+  module.def("paths_of_tensors", PathsOfTensors);
+  module.def("read_file", ReadFile);
+  module.def("size_of", SizeOf);
+  module.def("part_of", PartOf);
+  module.def("paths_of", PathsOf);
+  module.def("checksums_of", ChecksumsOf);
+  module.def("declared_inputs", DeclaredInputs);
+  module.def("parse_pytree", pt2::ParsePytreeToJson);
+  module.def("load", Load);
+  module.def("replace_weights", ReplaceWeights);
+  module.def("input_names", InputNames);
+  module.def("changed_inputs", ChangedInputs);
+  module.def("checksums", Checksums);
+  module.def("settings_of", SettingsOf);
+  module.def("add_settings", AddSettings);
+  module.def("fetch", Fetch);
+  module.def("new_program", NewProgram);
+  module.def("add_input", AddInput);
+  module.def("add_constant", AddConstant);
+  module.def("add_op", AddOp);
+  module.def("set_outputs", SetOutputs);
+  module.def("has_op", HasOp);
+  module.def("targets", hlir::TargetKeys);
+  module.def("all_passes", AllPasses);
+  module.def("pipeline", Pipeline);
+  module.def("text", Text);
+  module.def("save", Save);
+  module.def("compile", CompileProgram);
+  module.def("read_compiled", ReadCompiled);
+  module.def("describe", Describe);
+  module.def("run", Run);
+  module.def("drop_state", DropState);
+  module.def("get_state", GetState);
+  module.def("set_state", SetState);
+  module.def("share_executable", ShareExecutable);
+  module.def("add_tensor", AddTensor);
+  module.def("contents_of", ContentsOf);
+  module.def("new_trainer", NewTrainer);
+  module.def("trainer_inputs", TrainerInputs);
+  module.def("step", Step);
+  module.def("steps_done", StepsDone);
+  module.def("checkpoint", Checkpoint);
+  module.def("resume", Resume);
+  module.def("write_checkpoint", WriteCheckpoint);
 }
 
 }  // namespace
-
-void Raise(const absl::Status& status) {
-  PyErr_SetObject(absl::IsUnimplemented(status) ? unsupported_class : error_class,
-                  ToPython(std::string(status.message())).get());
-}
-
 }  // namespace frit::python
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): Python derives the name from the module's.
-PyMODINIT_FUNC PyInit__native() {
-  try {
-    return frit::python::CreateModule();
-  } catch (const frit::python::PythonError&) {
-    return nullptr;
-  }
-}
+NB_MODULE(_native, module) { frit::python::Define(module); }

@@ -1,12 +1,13 @@
 """Frit compiles PyTorch and ONNX models to fast code. docs/python.md is the manual."""
 
+from frit import _native
 from frit._inspection import ir, passes, targets
 from frit._model import Model, compile, load
 from frit._native import Error, UnsupportedError
 from frit._trainer import Trainer
 from frit._warnings import FallbackWarning
 
-__version__ = "0.1.0"
+__version__: str = _native.version()
 __all__ = [
     "Error",
     "FallbackWarning",

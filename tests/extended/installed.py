@@ -1,12 +1,13 @@
 """Runs models with an installed package, after importing the named modules in that order."""
 
-import importlib
+import importlib.metadata
 import sys
 from pathlib import Path
 
 modules = {name: importlib.import_module(name) for name in sys.argv[1:]}
 frit, torch, onnxruntime = modules["frit"], modules["torch"], modules["onnxruntime"]
 onnx = importlib.import_module("onnx")
+assert frit.__version__ == importlib.metadata.version("frit")
 
 model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.GELU(), torch.nn.Flatten(1))
 x = torch.randn(2, 3, 8, 8)

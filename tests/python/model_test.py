@@ -2,7 +2,10 @@
 
 import collections
 import copy
+import importlib.metadata
 import pickle
+import subprocess
+import sys
 import threading
 import tracemalloc
 
@@ -38,6 +41,10 @@ def written(tmp_path):
         return tmp_path / "model.frit"
 
     return write
+
+
+def test_the_version_is_the_distributions():
+    assert frit.__version__ == importlib.metadata.version("frit")
 
 
 def test_outputs_are_of_the_inputs_kind(written):
@@ -164,6 +171,36 @@ def test_a_run_releases_the_gil(written):
     flag = np.array(True)
     threading.Timer(0.05, flag.fill, [False]).start()
     assert model(flag, np.array(10**9)) < 10**9
+
+
+DAEMON = """
+import sys, threading, time, frit, numpy
+
+class Slow:
+    def __dlpack__(self, **options):
+        started.set()
+        time.sleep(0.01)
+        return numpy.ones((2, 3), "f").__dlpack__()
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+
+def call(model, x):
+    while True:
+        model(x)
+
+started = threading.Event()
+sys.slow_exit = SlowExit()
+for x in (numpy.ones((2, 3), "f"), Slow()):
+    threading.Thread(target=call, args=(frit.compile(sys.argv[1]), x), daemon=True).start()
+started.wait()
+"""
+
+
+def test_python_exits_quietly_while_daemon_threads_are_in_calls(written):
+    done = subprocess.run([sys.executable, "-c", DAEMON, written(DOUBLE)], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_threads_share_a_model():

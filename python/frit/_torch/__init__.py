@@ -5,7 +5,7 @@ import torch
 from frit import _warnings
 from frit._native import UnsupportedError
 
-# As in frit.dist-info/METADATA, and the environments torch_oldest and torch_newest.
+# As in python/METADATA.in, and the environments torch_oldest and torch_newest.
 OLDEST = (2, 9)
 NEWEST = (2, 16)
 

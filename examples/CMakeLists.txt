@@ -1,0 +1,13 @@
+# Builds examples against Frit's archive: cmake -S examples -B build -DCMAKE_PREFIX_PATH=ARCHIVE
+cmake_minimum_required(VERSION 3.16)
+project(frit_examples CXX)
+
+find_package(Frit 0.2 REQUIRED)
+
+# Runs a .fritx file, and loads no compiler.
+add_executable(deploy deploy.cc)
+target_link_libraries(deploy PRIVATE Frit::frit_runtime)
+
+# For frit --plugin.
+add_library(squared_relu MODULE extension/squared_relu.cc)
+target_link_libraries(squared_relu PRIVATE Frit::frit)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "frit/hlir/backend.h"
+
+namespace frit::cpu::routines {
+
+// Whether copying the pieces beats generated code, which tests each element against each piece.
+bool IsBetterCopied(const Op& concat);
+
+hlir::BuiltKernel BuildConcat(const Op& op, int num_threads);
+
+}  // namespace frit::cpu::routines

@@ -6,6 +6,13 @@ frit_cc_library(
     name = "reference_kernel",
     srcs = ["reference_kernel.cc"],
     hdrs = ["reference_kernel.h"],
+    implementation_deps = [":all_overwrites"],
+    deps = ["//hlir:backend"],
+)
+
+frit_cc_library(
+    name = "all_overwrites",
+    hdrs = ["all_overwrites.h"],
     deps = ["//hlir:backend"],
 )
 

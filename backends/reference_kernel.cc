@@ -1,6 +1,7 @@
 #include "frit/backends/reference_kernel.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/backends/all_overwrites.h"
 
 namespace frit::backends {
 
@@ -45,7 +46,9 @@ void ReferenceKernel::Run(const runtime::Launch& launch) const {
 hlir::BuiltKernel BuildReferenceKernel(const hlir::Group& group) {
   return {.kernel = std::make_shared<ReferenceKernel>(group),
           .reads = group.inputs,
-          .writes = group.outputs};
+          .writes = group.outputs,
+          .overwrites = AllOverwrites(group.inputs, group.outputs),
+          .checks_before_writing = true};
 }
 
 Tensor CopyToHost(const TensorType& type, const std::byte* buffer, runtime::Stream& stream) {

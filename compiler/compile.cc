@@ -7,6 +7,7 @@
 #include "frit/compiler/fritx/recorder.h"
 #include "frit/compiler/kernel_cache.h"
 #include "frit/compiler/plan/lowering.h"
+#include "frit/compiler/plan/undo.h"
 #include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
@@ -43,7 +44,8 @@ runtime::Plan PlanGraph(const hlir::Graph& graph, const hlir::BuildOptions& buil
   CheckCompilable(graph, backend);
   if (!build.dump_dir.empty()) std::filesystem::create_directories(build.dump_dir);
   const std::shared_ptr<runtime::Device> device = backend.device();
-  const compiler::GroupKernels kernels = compiler::BuildKernels(graph, backend, build);
+  compiler::GroupKernels kernels = compiler::BuildKernels(graph, backend, build);
+  compiler::AddUndoKernels(graph, backend, build, kernels);
   runtime::Plan plan = compiler::LowerToPlan(graph, kernels, *device);
   if (checker) {
     checker->CheckKernels(kernels, [&](const compiler::GroupKernels& checked) {

@@ -33,3 +33,13 @@ frit_cc_library(
     hdrs = ["builtin_apis.h"],
     deps = ["//ir"],
 )
+
+frit_cc_library(
+    name = "state_updates",
+    srcs = ["state_updates.cc"],
+    hdrs = ["state_updates.h"],
+    deps = [
+        ":builtin_apis",
+        "//ir",
+    ],
+)

@@ -64,6 +64,7 @@ frit_cc_library(
         "//hlir:backend",
         "//hlir:builtin_apis",
         "//hlir:graph",
+        "//hlir/kernel:analyses",
         "//ir/reference:compare",
         "//ir/text",
     ],

@@ -28,12 +28,6 @@ frit_cc_library(
 )
 
 frit_cc_library(
-    name = "overwriting_kernel",
-    hdrs = ["overwriting_kernel.h"],
-    deps = [":kernel"],
-)
-
-frit_cc_library(
     name = "runtime",
     srcs = [
         "context.cc",
@@ -56,6 +50,7 @@ frit_cc_test(
     name = "runtime_test",
     size = "small",
     srcs = [
+        "context_test.cc",
         "machine_test.cc",
         "memory_plan_test.cc",
         "thread_pool_test.cc",

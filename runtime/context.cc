@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -12,6 +13,8 @@
 
 namespace frit::runtime {
 namespace {
+
+constexpr int64_t kErrorBytes = sizeof(RunState::error);
 
 bool OverwritesState(const Step& step, const Plan& plan) {
   return std::ranges::any_of(step.writes, [&](const Range& write) {
@@ -61,17 +64,27 @@ Context::Context(std::shared_ptr<const Executable> executable)
     addresses_.push_back(is_fixed ? AddressOf(range, {}, {}) : nullptr);
   }
   extents_.reserve(plan.inputs.size() + plan.outputs.size());
+  const auto position_of_first = [&](const auto& matches) {
+    return std::ranges::find_if(plan.steps, matches) - plan.steps.begin();
+  };
   first_overwriting_step_ =
-      std::ranges::find_if(plan.steps,
-                           [&](const Step& step) { return OverwritesState(step, plan); }) -
-      plan.steps.begin();
+      position_of_first([&](const Step& step) { return OverwritesState(step, plan); });
+  first_irreversible_step_ = position_of_first(
+      [&](const Step& step) { return OverwritesState(step, plan) && step.undo.empty(); });
+  if (first_overwriting_step_ < first_irreversible_step_) {
+    errors_on_host_.resize(executable_->steps().size());
+    errors_after_steps_ = device.Allocate(std::ssize(errors_on_host_) * kErrorBytes);
+  }
 }
 
 void Context::PrepareKernels() {
   const std::vector<const Step*>& steps = executable_->steps();
   std::vector<absl::Status> statuses(steps.size());
   executable_->pool_->ParallelFor(static_cast<int>(steps.size()), [&](int index) {
-    if (steps[index]->kernel) statuses[index] = Guard([&] { steps[index]->kernel->Prepare(); });
+    statuses[index] = Guard([&] {
+      if (steps[index]->kernel) steps[index]->kernel->Prepare();
+      for (const Step& undo : steps[index]->undo) undo.kernel->Prepare();
+    });
   });
   for (size_t index = 0; index < steps.size(); ++index) {
     if (!statuses[index].ok()) throw Error(statuses[index]).Within(steps[index]->name);
@@ -210,14 +223,20 @@ void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> ou
   PointAt(inputs, outputs);
   if (profiler_ != nullptr) profiler_->StartRun();
   const uint64_t random_counter = NextRandomCounter(random_counter_);
+  const bool overwrites = first_overwriting_step_ < steps.size();
   {
-    // Not yet, since a signal's handler or a forked child may take a checkpoint amid these steps.
+    // The counter advances only after these steps, since a signal's handler or a forked child may
+    // take a checkpoint amid them.
     const absl::Cleanup advance = [&] { random_counter_ = random_counter; };
     SendRunState(random_counter);
+    if (errors_after_steps_)
+      stream_->Fill(errors_after_steps_.get(), 0xff, std::ssize(errors_on_host_) * kErrorBytes);
     RunSteps(std::span(steps).first(first_overwriting_step_));
-    ThrowIfFailed();
+    // A device's kernels write nothing in place once the run has failed, so this need not wait.
+    overwrites && !is_host_ ? CheckInterruption() : ThrowIfFailed();
   }
-  if (first_overwriting_step_ < steps.size()) return OverwriteStates(inputs, outputs);
+  if (overwrites && is_host_) return OverwriteStatesOnHost(inputs, outputs);
+  if (overwrites) OverwriteStatesOnDevice();
   for (size_t index = 0; !is_host_ && index < outputs.size(); ++index) {
     stream_->CopyToHost(outputs[index].data(), arena_.get() + executable_->output_offsets_[index],
                         outputs[index].num_bytes());
@@ -225,10 +244,26 @@ void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> ou
   if (!states_.empty()) current_copy_ = 1 - current_copy_;
 }
 
-// Only on the host are states updated in place.
-void Context::OverwriteStates(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+void Context::OverwriteStatesOnDevice() {
+  const Uninterruptible whole;
+  const absl::Status status = Guard([&] {
+    RunSteps(std::span(executable_->plan().steps).subspan(first_overwriting_step_));
+    ThrowIfFailed();
+  });
+  if (!status.ok()) Undo();
+  OrThrow(status);
+}
+
+void Context::OverwriteStatesOnHost(std::span<const Tensor> inputs,
+                                    std::span<const Tensor> outputs) {
   next_step_left_ = first_overwriting_step_;
-  if (RunStepsLeft()) return;
+  undone_because_ = absl::OkStatus();
+  if (RunStepsLeft()) return OrThrow(undone_because_);
+  // The run is interrupted. It is undone if it still can be, and otherwise finished later.
+  if (next_step_left_ <= first_irreversible_step_) {
+    Undo();
+    Throw(absl::StatusCode::kCancelled, "interrupted");
+  }
   absl::Cleanup finish_if_out_of_memory = [&] {
     const Uninterruptible whole;
     RunStepsLeft();
@@ -250,7 +285,14 @@ bool Context::RunStepsLeft() {
     const size_t position = *std::exchange(next_step_left_, std::nullopt);
     {
       const Uninterruptible whole;
-      RunSteps(steps.subspan(position, 1));
+      const absl::Status status = Guard([&] { RunSteps(steps.subspan(position, 1)); });
+      if (!status.ok()) {
+        // Only a fault in a library gets past this step, and then the states cannot be restored.
+        if (position > first_irreversible_step_) OrThrow(status);
+        Undo();
+        undone_because_ = status;
+        break;
+      }
     }
     if (position + 1 == steps.size()) {
       current_copy_ = 1 - current_copy_;
@@ -265,6 +307,22 @@ bool Context::RunStepsLeft() {
 
 void Context::FinishInterruptedRun() {
   if (!RunStepsLeft()) CheckInterruption();
+}
+
+// Puts back what this run has written in place, latest first, and ends the run.
+void Context::Undo() {
+  next_step_left_.reset();
+  if (!errors_after_steps_) return;
+  const Uninterruptible whole;
+  stream_->CopyToHost(reinterpret_cast<std::byte*>(errors_on_host_.data()),
+                      errors_after_steps_.get(), std::ssize(errors_on_host_) * kErrorBytes);
+  SendRunState(sent_state_.random_counter);
+  const Steps& steps = executable_->plan().steps;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    if (errors_on_host_[step->index] != 0) continue;
+    for (const Step& undo : step->undo) Enqueue(undo);
+  }
+  stream_->Wait();
 }
 
 void Context::RunSteps(std::span<const Step> steps) {
@@ -316,7 +374,7 @@ void Context::RunKernel(const Step& step) {
     const auto start = std::chrono::steady_clock::now();
     std::optional<double> device_time;
     if (step.is_replayable) {
-      // Past the keys of `RunReplayable`.
+      // The 2 keeps this apart from the keys of `RunReplayable`.
       const void* key = reinterpret_cast<const std::byte*>(&step) + 2 + current_copy_;
       device_time = stream_->Time(key, [this, &step] { Enqueue(step); });
     } else {
@@ -326,7 +384,7 @@ void Context::RunKernel(const Step& step) {
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
     profiler_->Add(step, start, device_time.value_or(time.count()));
   }
-  // Looking is free here, and the first failure explains the most.
+  // On the host it costs nothing to look after each kernel, so the run stops at its first failure.
   if (is_host_ && device_state()->error != 0) ThrowIfFailed();
 }
 
@@ -338,6 +396,9 @@ void Context::Enqueue(const Step& step) {
                     .first_error = step.first_error,
                     .stream = *stream_,
                     .pool = *executable_->pool_});
+  if (step.undo.empty()) return;
+  stream_->Copy(errors_after_steps_.get() + step.index * kErrorBytes,
+                run_state_.get() + offsetof(RunState, error), kErrorBytes);
 }
 
 // After a failure the condition may be anything, and a loop might never end.

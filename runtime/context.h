@@ -67,9 +67,11 @@ class Context {
   void CopyInputsToDevice(std::span<const Tensor> inputs);
   void PointAt(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   void Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
-  void OverwriteStates(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  void OverwriteStatesOnDevice();
+  void OverwriteStatesOnHost(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   bool RunStepsLeft();
   void FinishInterruptedRun();
+  void Undo();
   void RunSteps(std::span<const Step> steps);
   void RunLoop(const Step& loop);
   void RunReplayable(std::span<const Step> steps);
@@ -84,7 +86,8 @@ class Context {
   bool is_host_;
   DeviceMemory arena_;
   DeviceMemory run_state_;
-  // A run reads one copy of each state and writes the other. If it succeeds they change places.
+  // A run reads one copy of each state and writes the other. If it succeeds they change places. For
+  // a state that is updated in place, both are the same memory.
   std::vector<std::array<DeviceMemory, 2>> states_;
   int current_copy_ = 0;
   bool holds_inputs_ = false;
@@ -95,11 +98,21 @@ class Context {
   Ints changing_addresses_;
   std::vector<Extent> extents_;
 
-  // The first step that updates a state in place. A run that gets there cannot be undone, so after
-  // an interruption the context's next use finishes it, on copies of the arguments.
+  // Positions in the plan's steps: the first that writes a state in place, and the first that does
+  // so with no undo. No check can fail after that one. Either is past the end if there is none.
   size_t first_overwriting_step_ = 0;
+  size_t first_irreversible_step_ = 0;
+  // By step index, the error word just after each step that has an undo. So it is zero for those
+  // that wrote in this run. Both are empty if no step has an undo.
+  DeviceMemory errors_after_steps_;
+  std::vector<uint32_t> errors_on_host_;
+  // On the host, a run that is interrupted past the first irreversible step is finished by the
+  // context's next use, on copies of the arguments.
   std::optional<size_t> next_step_left_;
   std::vector<Tensor> copied_arguments_;
+  // Why the steps that were left have been undone. A signal's handler may have run them, so the
+  // failure waits here for the run's own caller.
+  absl::Status undone_because_;
 
   uint64_t random_counter_ = 0;
   // As last sent to the device.

@@ -23,12 +23,17 @@ void Executable::NumberSteps(Steps& steps) {
   for (Step& step : steps) {
     step.index = std::ssize(steps_);
     steps_.push_back(&step);
-    step.first_address = std::ssize(ranges_);
-    ranges_.insert(ranges_.end(), step.reads.begin(), step.reads.end());
-    ranges_.insert(ranges_.end(), step.writes.begin(), step.writes.end());
-    ranges_.push_back(step.scratch);
+    ListRanges(step);
+    for (Step& undo : step.undo) ListRanges(undo);
     for (Steps& block : step.blocks) NumberSteps(block);
   }
+}
+
+void Executable::ListRanges(Step& step) {
+  step.first_address = std::ssize(ranges_);
+  ranges_.insert(ranges_.end(), step.reads.begin(), step.reads.end());
+  ranges_.insert(ranges_.end(), step.writes.begin(), step.writes.end());
+  ranges_.push_back(step.scratch);
 }
 
 void Executable::PlaceConstants() {

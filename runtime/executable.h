@@ -29,9 +29,9 @@ class Executable {
   // The weights and other constants that steps read, as they are held after packing.
   int64_t constant_bytes() const { return constant_bytes_; }
 
-  // Its constants have been moved out.
+  // Its list of constants is empty, because the executable has taken them.
   const Plan& plan() const { return plan_; }
-  // Nested ones too, by their index.
+  // The steps by their index, with those in blocks and without those that undo.
   const std::vector<const Step*>& steps() const { return steps_; }
   const MemoryPlan& memory_plan() const { return memory_; }
 
@@ -39,8 +39,9 @@ class Executable {
   friend class Context;
 
   void NumberSteps(Steps& steps);
+  void ListRanges(Step& step);
   void PlaceConstants();
-  // Only the first context finds any to send.
+  // Copies the constants to the device, unless an earlier context has.
   void SendConstants(Stream& stream) const;
   void PlacePortsInArena();
   bool OverlapsConstant(const std::byte* begin, const std::byte* end) const;

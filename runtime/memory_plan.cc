@@ -21,6 +21,8 @@ class LifetimeAnalysis {
  public:
   explicit LifetimeAnalysis(const Plan& plan) : lifetimes_(plan.buffers.size()) {
     Visit(plan.steps);
+    // What undoes a step may run after any later one, so its buffers live to the end.
+    for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) Visit(step->undo);
   }
   const std::vector<Lifetime>& lifetimes() const { return lifetimes_; }
 

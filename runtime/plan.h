@@ -18,7 +18,8 @@ struct Buffer {
     kInput,
     kOutput,
     kConstant,
-    // An assigned parameter: its value in this run, and the one that it will have in the next.
+    // An assigned parameter: its value in this run, and the one that it will have in the next. A
+    // step that updates it in place writes the kState.
     kState,
     kNextState,
   };
@@ -63,6 +64,11 @@ struct Step {
   // Set by the executable: the step's number, and its place in a context's table of addresses.
   int64_t index = 0;
   int64_t first_address = 0;
+
+  // For a kernel that writes a state in place although a later step can fail: kernels that put back
+  // what it overwrote. They run if the run then fails, unless it had failed by the end of this
+  // step.
+  Steps undo;
 };
 
 // An input or an output.

@@ -29,12 +29,38 @@ frit_cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
+        ":state_updates_cases",
         ":targets",
         "//frontend:builder",
         "//frontend/ops",
         "//training",
     ],
     alwayslink = True,
+)
+
+# Apart from the rest, because these also hold on the XPU, which quantises products with weights.
+frit_cc_library(
+    name = "state_updates_cases",
+    testonly = True,
+    srcs = ["state_updates_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":targets",
+        "//frontend/ops",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_test(
+    name = "xpu_state_updates_test",
+    args = ["--gtest_filter=*/xpu"],
+    deps = [
+        ":state_updates_cases",
+        "//backends/xpu",
+    ],
 )
 
 frit_cc_test(

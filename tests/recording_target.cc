@@ -125,7 +125,9 @@ class RecordingBackend : public hlir::Backend {
       kernels.push_back({.kernel = std::make_shared<RecordedKernel>(group),
                          .reads = group.inputs,
                          .writes = group.outputs,
-                         .checks = {check}});
+                         .checks = {check},
+                         .overwrites = backends::BuildReferenceKernel(group).overwrites,
+                         .checks_before_writing = true});
     }
     return kernels;
   }

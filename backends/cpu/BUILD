@@ -34,7 +34,7 @@ frit_cc_library(
         "//backends/cpu/routines",
         "//hlir:backend",
         "//hlir/kernel",
-        "//hlir/kernel:overwriting",
+        "//hlir/kernel:analyses",
         "//ir/io",
     ],
     alwayslink = True,

@@ -9,6 +9,7 @@
 #include "frit/backends/in_parallel.h"
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"
+#include "frit/hlir/kernel/accept.h"
 #include "frit/hlir/kernel/lower.h"
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
@@ -18,8 +19,9 @@
 namespace frit::cpu {
 namespace {
 
-// Past this, pointers no longer fit in registers and streams outnumber the prefetchers.
-constexpr size_t kMaxFusedBuffers = 32;
+// With more buffers, pointers no longer fit in registers and streams outnumber the prefetchers.
+// The ReduceSplit pass leaves enough rows for a CPU's threads, so no kernel is split again.
+constexpr hlir::KernelCosts kCosts{.most_buffers = 32};
 
 // Chooses the results that a kernel writes past the caches. Such a store saves reading each cache
 // line first, and costs nothing if the data would have been evicted before its next use anyway.
@@ -86,16 +88,6 @@ KernelCode CodeFor(const Job& job, const Isa& isa, const hlir::BuildOptions& opt
   return ParseKernelCode(options.artifacts->Code(key, name_generator, generate));
 }
 
-std::vector<std::pair<int, int>> OverwritablePairs(const hlir::KernelForm& form) {
-  std::vector<std::pair<int, int>> pairs;
-  for (int read = 0; read < form.num_reads; ++read) {
-    for (const hlir::Store& store : form.stores) {
-      if (hlir::MayOverwrite(form, read, store)) pairs.emplace_back(read, store.buffer);
-    }
-  }
-  return pairs;
-}
-
 class CpuBackend : public hlir::Backend {
  public:
   Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
@@ -105,8 +97,7 @@ class CpuBackend : public hlir::Backend {
   bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
 
   bool Accepts(const hlir::Group& group, const Target&) const override {
-    return group.inputs.size() + group.outputs.size() <= kMaxFusedBuffers &&
-           hlir::LowersWithoutWaste(group);
+    return hlir::MakesAGoodKernel(group, kCosts);
   }
 
   std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
@@ -136,7 +127,8 @@ class CpuBackend : public hlir::Backend {
       jobs[job->second].groups.push_back(number);
       built[number] = {.reads = std::move(lowered->reads),
                        .writes = std::move(lowered->writes),
-                       .checks = std::move(lowered->checks)};
+                       .checks = std::move(lowered->checks),
+                       .overwrites = hlir::OverwritesOf(jobs[job->second].form)};
     }
 
     backends::CompileInParallel(*options.pool, static_cast<int>(jobs.size()), [&](int number) {
@@ -144,8 +136,8 @@ class CpuBackend : public hlir::Backend {
       job.status = Guard([&] {
         const bool dumps = !options.dump_dir.empty();
         std::string listing;
-        const auto kernel = LoadKernel(CodeFor(job, isa, options, dumps ? &listing : nullptr),
-                                       num_threads, OverwritablePairs(job.form));
+        const auto kernel =
+            LoadKernel(CodeFor(job, isa, options, dumps ? &listing : nullptr), num_threads);
         for (size_t group : job.groups) built[group].kernel = kernel;
         if (!dumps) return;
         const std::string stem = absl::StrCat(options.dump_dir, "/kernel_", number);

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "frit/backends/cuda/codegen/generate.h"
@@ -8,15 +10,15 @@
 #include "frit/backends/cuda/libraries/pipeline.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/builtin_apis.h"
+#include "frit/hlir/kernel/accept.h"
 #include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/overwriting.h"
+#include "frit/hlir/state_updates.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 
 namespace frit::cuda {
 namespace {
-
-// Past this, a thread's addresses and loads no longer fit in registers.
-constexpr size_t kMaxFusedBuffers = 32;
 
 // The device aligns every buffer, so only a view can start at an odd place.
 Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
@@ -33,6 +35,30 @@ Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
   return alignments;
 }
 
+// A kernel that writes state in place must first read the run's error word, which delays it. That
+// is not worth saving a second copy of a counter or a few statistics.
+bool IsWorthUpdatingInPlace(Value value) {
+  constexpr int64_t kSmallStateBytes = 256;
+  return value.type().num_bytes() > kSmallStateBytes && hlir::BecomesState(value);
+}
+
+// The parameters that the kernel may write over, or nothing if it is not to write state in place.
+// A reduction cannot, because one thread would store a row while others still read it. Nor can a
+// kernel with checks, because some threads would store before others fail.
+std::optional<std::vector<hlir::Overwrite>> StateOverwrites(const hlir::LoweredGroup& lowered) {
+  if (lowered.form.reduction_axes() != 0 || !lowered.checks.empty() ||
+      std::ranges::none_of(lowered.writes, IsWorthUpdatingInPlace)) {
+    return std::nullopt;
+  }
+  // Pointers that may overlap hinder NVRTC, so only those that can be state are declared.
+  std::vector<hlir::Overwrite> overwrites = hlir::OverwritesOf(lowered.form);
+  std::erase_if(overwrites, [&](const hlir::Overwrite& overwrite) {
+    return !hlir::IsParameterMemory(lowered.reads[overwrite.read]) ||
+           !hlir::BecomesState(lowered.writes[overwrite.write]);
+  });
+  return overwrites;
+}
+
 // A function to compile, and the first op that needs it.
 struct Job {
   Function* function;
@@ -43,27 +69,56 @@ struct Job {
 
 class KernelBuilder {
  public:
-  explicit KernelBuilder(const hlir::BuildOptions& options)
-      : options_(options), arch_(ArchOf(options.target)) {}
+  KernelBuilder(const hlir::BuildOptions& options, bool updates_in_place)
+      : options_(options),
+        gpu_(DescribeGpu(ArchOf(options.target))),
+        updates_in_place_(updates_in_place) {}
 
-  hlir::BuiltKernel Add(const hlir::Group& group) {
-    const Op& last = *group.ops.back();
-    if (std::optional<Planner> routine = group.ops.size() == 1 ? PlanRoutine(last) : std::nullopt) {
-      hlir::BuiltKernel built{.reads = last.operands(), .writes = last.results()};
-      if (last.Is(kScatter)) {
-        built.checks = {
-            absl::StrCat(last.Describe(), ": an index is out of range for ", last.result().type())};
-      }
-      built.kernel = Generate(*std::move(routine), ExpectedAlignments(built), last);
-      return built;
+  std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups) && {
+    std::vector<hlir::BuiltKernel> built;
+    built.reserve(groups.size());
+    for (const hlir::Group& group : groups) {
+      std::optional<hlir::BuiltKernel> routine =
+          group.ops.size() == 1 ? AddRoutine(*group.ops[0]) : std::nullopt;
+      built.push_back(routine ? *std::move(routine) : AddForm(group));
     }
+    CompileAll();
+    return built;
+  }
+
+ private:
+  std::optional<hlir::BuiltKernel> AddRoutine(const Op& op) {
+    const bool updates_state =
+        updates_in_place_ && op.Is(kScatter) && IsWorthUpdatingInPlace(op.result());
+    std::optional<Planner> routine = PlanRoutine(op, gpu_, updates_state);
+    if (!routine) return std::nullopt;
+    hlir::BuiltKernel built{.reads = op.operands(), .writes = op.results()};
+    if (op.Is(kScatter)) {
+      built.checks = {
+          absl::StrCat(op.Describe(), ": an index is out of range for ", op.result().type())};
+      built.overwrites = {{.read = 0, .write = 0}};
+      built.checks_before_writing = updates_state;
+    }
+    built.kernel = Generate(*std::move(routine), ExpectedAlignments(built), op);
+    return built;
+  }
+
+  hlir::BuiltKernel AddForm(const hlir::Group& group) {
+    const Op& last = *group.ops.back();
     std::optional<hlir::LoweredGroup> lowered = hlir::Lower(group);
     if (!lowered) Unsupported("CUDA has no kernel for the group that ends in ", last.Describe());
-    hlir::BuiltKernel built{
-        .reads = lowered->reads, .writes = lowered->writes, .checks = lowered->checks};
+    const auto in_place = updates_in_place_ ? StateOverwrites(*lowered) : std::nullopt;
+    hlir::BuiltKernel built{.reads = lowered->reads,
+                            .writes = lowered->writes,
+                            .checks = lowered->checks,
+                            .overwrites = in_place.value_or(std::vector<hlir::Overwrite>()),
+                            .checks_before_writing = in_place.has_value()};
     const Ints alignments = ExpectedAlignments(built);
-    auto& kernel = by_form_[{ToString(lowered->form), alignments}];
-    if (kernel == nullptr) kernel = Generate(PlanForm(std::move(lowered->form)), alignments, last);
+    std::string key = absl::StrCat(ToString(lowered->form), in_place ? "in place" : "");
+    for (const auto& [read, write] : built.overwrites) absl::StrAppend(&key, " ", read, ":", write);
+    auto& kernel = by_form_[{std::move(key), alignments}];
+    if (kernel == nullptr)
+      kernel = Generate(PlanForm(std::move(lowered->form), gpu_, in_place), alignments, last);
     built.kernel = kernel;
     return built;
   }
@@ -77,9 +132,9 @@ class KernelBuilder {
     }
   }
 
- private:
   std::shared_ptr<GeneratedKernel> Generate(Planner planner, const Ints& alignments, const Op& op) {
-    const auto kernel = std::make_shared<GeneratedKernel>(std::move(planner), alignments, arch_);
+    const auto kernel =
+        std::make_shared<GeneratedKernel>(std::move(planner), alignments, gpu_.arch);
     const auto& [plan, functions] = kernel->expected();
     for (size_t index = 0; index < functions.size(); ++index) {
       if (!functions_.insert(functions[index]).second) continue;
@@ -103,7 +158,8 @@ class KernelBuilder {
   }
 
   const hlir::BuildOptions& options_;
-  const std::string arch_;
+  const GpuDescription gpu_;
+  const bool updates_in_place_;
   std::map<std::pair<std::string, Ints>, std::shared_ptr<GeneratedKernel>> by_form_;
   absl::flat_hash_set<const Function*> functions_;
   std::vector<Job> jobs_;
@@ -117,19 +173,21 @@ class CudaBackend : public hlir::Backend {
 
   bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
 
-  bool Accepts(const hlir::Group& group, const Target&) const override {
-    return group.inputs.size() + group.outputs.size() <= kMaxFusedBuffers &&
-           hlir::LowersWithoutWaste(group);
+  bool Accepts(const hlir::Group& group, const Target& target) const override {
+    return hlir::MakesAGoodKernel(group, CostsOf(DescribeGpu(target.arch)));
   }
 
   std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
                                        const hlir::BuildOptions& options) const override {
-    KernelBuilder builder(options);
-    std::vector<hlir::BuiltKernel> built;
-    built.reserve(groups.size());
-    for (const hlir::Group& group : groups) built.push_back(builder.Add(group));
-    builder.CompileAll();
-    return built;
+    try {
+      return KernelBuilder(options, /*updates_in_place=*/true).Build(groups);
+    } catch (const Error& error) {
+      // This status means that NVRTC is missing, so the code can only come from a `.fritx` file.
+      // One from Frit 0.1 has only kernels that write a second copy of the state. Loading warns
+      // that the file is outdated.
+      if (!absl::IsFailedPrecondition(error.status())) throw;
+      return KernelBuilder(options, /*updates_in_place=*/false).Build(groups);
+    }
   }
 
   std::shared_ptr<runtime::Device> device() const override { return GpuDevice(); }

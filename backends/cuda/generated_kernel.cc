@@ -60,6 +60,7 @@ void GeneratedKernel::Run(const runtime::Launch& launch) const {
       addresses.push_back((buffer == Pointer::kScratch ? launch.scratch : launch.buffers[buffer]) +
                           offset);
     }
+    if (step.is_plain_copy && addresses[0] == addresses[1]) continue;
     absl::InlinedVector<void*, kManyArguments> arguments;
     for (std::byte*& address : addresses) arguments.push_back(static_cast<void*>(&address));
     int64_t number = step.number;

@@ -82,7 +82,8 @@ TEST(Kernels, RunOnBuffersThatAreLessAlignedThanExpected) {
   const KernelCase test = MakeCase(
       "", [&](const AddInput& input) { return Values{-input(Tensor::FromInts(type, Iota(64)))}; });
   const hlir::Group group = hlir::MakeGroup(test.program.module().body().ops());
-  const GeneratedKernel kernel(PlanForm(hlir::Lower(group).value().form), {16, 16}, ArchOf({}));
+  const GpuDescription gpu = DescribeGpu(ArchOf({}));
+  const GeneratedKernel kernel(PlanForm(hlir::Lower(group).value().form, gpu), {16, 16}, gpu.arch);
   const runtime::DeviceMemory memory = GpuDevice()->Allocate(1024);
   const std::unique_ptr<runtime::Stream> stream = GpuDevice()->NewStream();
   for (const int64_t offset : {0, 4, 8}) {

@@ -34,6 +34,7 @@ frit_cc_library(
         "products.h",
         "weights.h",
     ],
+    implementation_deps = ["//backends:all_overwrites"],
     visibility = ["//visibility:public"],
     deps = [
         "//backends/cpu",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/backends/all_overwrites.h"
 #include "frit/ir/primitives/views.h"
 
 namespace frit::xpu {
@@ -64,8 +65,7 @@ const Op* ConstantOf(Value value) { return value.ProducerIf(kConstant); }
 
 class HostKernel : public runtime::Kernel {
  public:
-  explicit HostKernel(const hlir::BuiltKernel& built)
-      : kernel_(built.kernel), can_fail_(!built.checks.empty()) {
+  explicit HostKernel(const hlir::BuiltKernel& built) : kernel_(built.kernel) {
     staging_bytes_ = RoundUp(kernel_->scratch_bytes(), kAlignment);
     const auto stage = [&](Value value, bool is_written) {
       buffers_.push_back({{}, staging_bytes_, value.type().num_bytes(), is_written});
@@ -85,7 +85,7 @@ class HostKernel : public runtime::Kernel {
     auto* const host_state = reinterpret_cast<std::byte*>(&state);
     auto* const device_state = reinterpret_cast<std::byte*>(launch.state);
     stream.CopyToHost(host_state, device_state, sizeof state);
-    // The first failure explains the most.
+    // After a failure it must write no state, nor replace the first error with its own.
     if (state.error != 0) return;
 
     std::byte* const staging = stream.Staging(staging_bytes_);
@@ -98,10 +98,10 @@ class HostKernel : public runtime::Kernel {
     }
     kernel_->Run(
         {addresses.data(), staging, &state, launch.first_error, stream.host_stream(), launch.pool});
+    if (state.error != 0) return stream.CopyToDevice(device_state, host_state, sizeof state);
     for (const auto& [constant, offset, bytes, is_written] : buffers_) {
       if (is_written) stream.CopyToDevice(*on_device++, staging + offset, bytes);
     }
-    if (can_fail_) stream.CopyToDevice(device_state, host_state, sizeof state);
   }
 
  private:
@@ -116,7 +116,6 @@ class HostKernel : public runtime::Kernel {
   };
 
   std::shared_ptr<const runtime::Kernel> kernel_;
-  bool can_fail_;
   std::vector<Buffer> buffers_;
   int64_t staging_bytes_;
 };
@@ -130,8 +129,10 @@ std::shared_ptr<runtime::Device> AsRuntimeDevice(std::shared_ptr<Device> device)
 hlir::BuiltKernel OnTheHost(const hlir::BuiltKernel& built) {
   hlir::BuiltKernel staged{.kernel = std::make_shared<HostKernel>(built),
                            .writes = built.writes,
-                           .checks = built.checks};
+                           .checks = built.checks,
+                           .checks_before_writing = true};
   std::ranges::remove_copy_if(built.reads, std::back_inserter(staged.reads), ConstantOf);
+  staged.overwrites = backends::AllOverwrites(staged.reads, staged.writes);
   return staged;
 }
 

@@ -72,7 +72,8 @@ bool HasExplicitBound(const CheckOptions& options) { return options.rtol || opti
 // Whose results the kernels after a checked one read.
 enum class PassesOn : uint8_t { kOwnResults, kReferenceResults };
 
-// Reads the group's inputs, and then what the kernel reads.
+// Runs a kernel and compares its results with the reference. Its buffers are the group's inputs,
+// followed by the kernel's own.
 class CheckedKernel : public runtime::Kernel {
  public:
   CheckedKernel(const GroupKernel& kernel, const CheckOptions& options, PassesOn passes_on)
@@ -145,6 +146,10 @@ GroupKernels Instrumented(GroupKernels kernels, const CheckOptions& options, Pas
     const Values& inputs = kernel.group.inputs;
     kernel.built.kernel = std::make_shared<CheckedKernel>(kernel, options, passes_on);
     kernel.built.reads.insert(kernel.built.reads.begin(), inputs.begin(), inputs.end());
+    // Each kernel gets separate memory to write. The run of the whole executable tests its updates
+    // in place.
+    kernel.built.overwrites.clear();
+    kernel.built.checks_before_writing = false;
     kernel.is_replayable = false;
   }
   return kernels;
@@ -281,7 +286,8 @@ void Checker::CheckKernels(const GroupKernels& kernels, const Linker& link) cons
     return Run(kStage, link(Instrumented(kernels, options_, passes_on)));
   };
   const Results actual = run_checked(PassesOn::kOwnResults);
-  // Each kernel was right. They are also joined rightly, if exact values give the exact results.
+  // Each kernel is right by itself. If the outputs still differ, the kernels run again on the
+  // reference's values: a difference that remains then is in the plan, and not from rounding.
   const bool is_magnified = NeedsCloserLook(actual);
   Compare(kStage, is_magnified ? run_checked(PassesOn::kReferenceResults) : actual, expected_,
           is_magnified);

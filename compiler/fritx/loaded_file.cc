@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "frit/compiler/plan/lowering.h"
+#include "frit/compiler/plan/undo.h"
 #include "frit/ir/error.h"
 #include "frit/ir/proto/external_data.h"
 #include "frit/runtime/machine.h"
@@ -110,8 +111,17 @@ std::shared_ptr<const runtime::Executable> LoadedFile::Link(
                                  .allow_tf32 = allows_tf32(),
                                  .artifacts = this,
                                  .machine = &machine};
-  runtime::Plan plan = compiler::LowerToPlan(graph_, compiler::BuildKernels(graph_, backend, build),
-                                             *backend.device());
+  compiler::GroupKernels kernels = compiler::BuildKernels(graph_, backend, build);
+  // A file from Frit 0.1 lacks these kernels, and this binary may be unable to generate them.
+  const absl::Status undo =
+      Guard([&] { compiler::AddUndoKernels(graph_, backend, build, kernels); });
+  if (absl::IsCancelled(undo)) OrThrow(undo);
+  if (warn && !undo.ok()) {
+    warn(absl::StrCat(
+        path_,
+        " will copy the whole of the state that it scatters into, in each run: ", undo.message()));
+  }
+  runtime::Plan plan = compiler::LowerToPlan(graph_, kernels, *backend.device());
   // A kernel that read a packed copy when the file was written may read the constant itself here.
   for (const Tensor& constant : compiler::ConstantsRead(plan)) Unpack(constant);
   if (warn && num_generated_ + num_repacked_ > 0) {

@@ -12,7 +12,7 @@ frit_cc_library(
         "//backends:reference_kernel",
         "//hlir:backend",
         "//hlir:builtin_apis",
+        "//hlir:state_updates",
         "//runtime",
-        "//runtime:overwriting_kernel",
     ],
 )

@@ -1,10 +1,9 @@
 #include "frit/compiler/plan/in_place.h"
 
 #include <algorithm>
-
-#include "absl/container/flat_hash_set.h"
-#include "frit/ir/primitives/views.h"
-#include "frit/runtime/overwriting_kernel.h"
+#include <set>
+#include <utility>
+#include <vector>
 
 namespace frit::compiler {
 namespace {
@@ -12,57 +11,6 @@ namespace {
 using runtime::Buffer;
 using runtime::Range;
 using runtime::Step;
-
-// A value with the same set of elements.
-Value BehindViews(Value value) {
-  for (const Op* op = value.producer(); op != nullptr; op = value.producer()) {
-    const std::string_view name = op->def().name();
-    if (name != kReshape && name != kBroadcastTo && name != kTranspose) break;
-    value = op->operand(0);
-  }
-  return value;
-}
-
-// Indices, and the size of the axis that they pick along.
-using Check = std::pair<Value, int64_t>;
-
-std::vector<Check> ChecksOf(const Op& op) {
-  std::vector<Check> checks;
-  for (Value indices : IndicesOf(op)) {
-    const int64_t axis = AxesOf(op)[checks.size()];
-    checks.emplace_back(BehindViews(indices), op.operand(0).size(axis));
-  }
-  return checks;
-}
-
-bool HoldsAlways(const Check& check) {
-  const auto& [indices, size] = check;
-  if (indices.ProducerIf(kArange) != nullptr) return indices.num_elements() <= size;
-  const Op* constant = indices.ProducerIf(kConstant);
-  return constant != nullptr &&
-         std::ranges::all_of(DataOf(*constant).ToDoubles(), [&](double index) {
-           return index >= 0 && index < static_cast<double>(check.second);
-         });
-}
-
-// A kernel checks only the indices that it uses, and other ops may skip some of a gather's result.
-bool UsesEveryIndex(const hlir::Group& group) {
-  absl::flat_hash_set<Value> gathered;
-  const auto is_gathered = [&](Value value) { return gathered.contains(value); };
-  for (const Op* op : group.ops) {
-    const bool reads_gathered = std::ranges::any_of(op->operands(), is_gathered);
-    if (!reads_gathered && !op->Is(kGather)) continue;
-    if (op->Is(kSlice) || op->fusion_kind() == FusionKind::kContraction ||
-        (op->Is(kGather) && is_gathered(op->operand(0)))) {
-      return false;
-    }
-    for (Value result : op->results()) {
-      if (result.num_elements() == 0) return false;
-      gathered.insert(result);
-    }
-  }
-  return true;
-}
 
 // The last steps of the body that touch a buffer, themselves or in their blocks.
 struct Accesses {
@@ -85,18 +33,6 @@ void Note(const Step& step, size_t position, std::vector<Accesses>& accesses) {
   }
 }
 
-bool MayOverwrite(const Step& step, const Range& present, const Range& next) {
-  const auto write = std::ranges::find(step.writes, next);
-  if (write == step.writes.end()) return false;
-  const auto slot = static_cast<int>(std::ssize(step.reads) + (write - step.writes.begin()));
-  const auto* kernel = dynamic_cast<const runtime::OverwritingKernel*>(step.kernel.get());
-  for (int read = 0; read < std::ssize(step.reads); ++read) {
-    if (step.reads[read].bytes == 0 || step.reads[read].buffer != present.buffer) continue;
-    if (step.reads[read] != present || !kernel || !kernel->MayOverwrite(read, slot)) return false;
-  }
-  return true;
-}
-
 void Redirect(runtime::Steps& steps, const Ints& buffers) {
   for (Step& step : steps) {
     for (std::vector<Range>* ranges : {&step.reads, &step.writes}) {
@@ -104,58 +40,128 @@ void Redirect(runtime::Steps& steps, const Ints& buffers) {
         if (range.bytes > 0) range.buffer = buffers[range.buffer];
       }
     }
+    Redirect(step.undo, buffers);
     for (runtime::Steps& block : step.blocks) Redirect(block, buffers);
   }
 }
 
-}  // namespace
+// A step, and the whole buffer that it writes.
+struct Write {
+  size_t position;
+  Range range;
+};
 
-std::vector<const GroupKernel*> KernelsThatCanFail(const Block& body, const GroupKernels& kernels) {
-  std::vector<const GroupKernel*> can_fail;
-  absl::flat_hash_set<Check> passed;
-  const auto is_known = [&](const Check& check) {
-    return passed.contains(check) || HoldsAlways(check);
-  };
-  for (const Op* first : body.ops()) {
-    const auto found = kernels.find(first);
-    if (found == kernels.end()) continue;
-    const GroupKernel& kernel = found->second;
-    // The reference interpreter throws, and so lists no checks.
-    if (kernel.built.checks.empty() && kernel.is_replayable) continue;
-    std::vector<Check> checks;
-    bool has_other_checks = !kernel.is_replayable;
-    for (const Op* op : kernel.group.ops) {
-      has_other_checks |= op->is_custom_call() || op->Has(kHasEffects);
-      if (op->Is(kGather) || op->Is(kScatter))
-        std::ranges::copy(ChecksOf(*op), std::back_inserter(checks));
-    }
-    if (has_other_checks || checks.empty() || !std::ranges::all_of(checks, is_known))
-      can_fail.push_back(&kernel);
-    if (!first->Is(kScatter) && UsesEveryIndex(kernel.group))
-      passed.insert(checks.begin(), checks.end());
+class InPlaceAnalysis {
+ public:
+  InPlaceAnalysis(const runtime::Plan& plan, const InPlaceFacts& facts)
+      : plan_(plan), facts_(facts), accesses_(plan.buffers.size()) {
+    for (size_t position = 0; position < plan.steps.size(); ++position)
+      Note(plan.steps[position], position, accesses_);
   }
-  return can_fail;
+
+  // The last writes on the way to `next`, as many as can all go to `present`. There are several
+  // where scatters follow one another, as when all layers keep their keys in one tensor.
+  std::vector<Write> FindUpdates(const Range& present, Range next) const {
+    std::vector<Write> writes;
+    size_t num_possible = 0;
+    while (accesses_[next.buffer].num_writes == 1) {
+      const Write write{accesses_[next.buffer].last_writer, next};
+      if (!IsSafeIfRunFails(write.position)) break;
+      writes.push_back(write);
+      if (MayOverwrite(write, present)) num_possible = writes.size();
+      const std::optional<Range> temporary = TemporaryScatteredInto(write.position);
+      if (!temporary || !MayOverwrite(write, *temporary)) break;
+      next = *temporary;
+    }
+    writes.resize(num_possible);
+    return writes;
+  }
+
+  bool NeedsUndo(size_t position) const { return position < facts_.last_step_to_fail; }
+
+ private:
+  const InPlaceFacts::Kernel* KernelAt(size_t position) const {
+    const auto found = facts_.kernels.find(position);
+    return found == facts_.kernels.end() ? nullptr : &found->second;
+  }
+
+  bool IsSafeIfRunFails(size_t position) const {
+    // Once state has been overwritten no step can be interrupted, which an endless loop needs.
+    if (position <= facts_.last_loop) return false;
+    if (position > facts_.last_step_to_fail && facts_.failure_stops_run) return true;
+    const InPlaceFacts::Kernel* kernel = KernelAt(position);
+    return kernel != nullptr && kernel->built->checks_before_writing &&
+           (!NeedsUndo(position) || kernel->undo);
+  }
+
+  std::optional<Range> TemporaryScatteredInto(size_t position) const {
+    const InPlaceFacts::Kernel* kernel = KernelAt(position);
+    if (kernel == nullptr || !kernel->scattered_into) return std::nullopt;
+    const Range range = *kernel->scattered_into;
+    const Buffer& buffer = plan_.buffers[range.buffer];
+    if (buffer.kind != Buffer::kTemporary || buffer.bytes != range.bytes) return std::nullopt;
+    return range;
+  }
+
+  bool MayOverwrite(const Write& write, const Range& old) const {
+    const Step& step = plan_.steps[write.position];
+    const auto written = std::ranges::find(step.writes, write.range);
+    if (written == step.writes.end() || accesses_[old.buffer].last_reader > write.position)
+      return false;
+    const InPlaceFacts::Kernel* kernel = KernelAt(write.position);
+    // An undo restores only the picked rows, so the rest must not change.
+    if (NeedsUndo(write.position) && kernel->scattered_into != old) return false;
+    for (int read = 0; read < std::ssize(step.reads); ++read) {
+      if (step.reads[read].bytes == 0 || step.reads[read].buffer != old.buffer) continue;
+      const hlir::Overwrite overwrite{read, static_cast<int>(written - step.writes.begin())};
+      if (step.reads[read] != old || kernel == nullptr ||
+          std::ranges::count(kernel->built->overwrites, overwrite) == 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  const runtime::Plan& plan_;
+  const InPlaceFacts& facts_;
+  std::vector<Accesses> accesses_;
+};
+
+void AddUndoSteps(runtime::Steps& steps, const std::set<size_t>& positions,
+                  const InPlaceFacts& facts) {
+  runtime::Steps with_saves;
+  with_saves.reserve(steps.size() + positions.size());
+  for (size_t position = 0; position < steps.size(); ++position) {
+    if (positions.contains(position)) {
+      const auto& [save, restore] = facts.kernels.at(position).undo.value();
+      with_saves.push_back(save);
+      steps[position].undo = {restore};
+    }
+    with_saves.push_back(std::move(steps[position]));
+  }
+  steps = std::move(with_saves);
 }
 
-void UpdateStatesInPlace(runtime::Plan& plan, size_t first_step) {
-  std::vector<Accesses> accesses(plan.buffers.size());
-  for (size_t position = 0; position < plan.steps.size(); ++position)
-    Note(plan.steps[position], position, accesses);
+}  // namespace
+
+void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts) {
+  const InPlaceAnalysis analysis(plan, facts);
   Ints present_buffers(plan.states.size());
   Ints redirected = Iota(std::ssize(plan.buffers));
+  std::set<size_t> to_undo;
   for (int64_t buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {
     const auto [kind, bytes, state] = plan.buffers[buffer];
     // A state's buffer comes before that of its next value.
     if (kind == Buffer::kState) present_buffers[state] = buffer;
     if (kind != Buffer::kNextState) continue;
     const int64_t present = present_buffers[state];
-    const size_t writer = accesses[buffer].last_writer;
-    if (accesses[buffer].num_writes == 1 && writer >= first_step &&
-        accesses[present].last_reader <= writer &&
-        MayOverwrite(plan.steps[writer], {present, 0, bytes}, {buffer, 0, bytes})) {
-      redirected[buffer] = present;
+    for (const auto& [position, range] :
+         analysis.FindUpdates({present, 0, bytes}, {buffer, 0, bytes})) {
+      redirected[range.buffer] = present;
+      if (analysis.NeedsUndo(position)) to_undo.insert(position);
     }
   }
+  AddUndoSteps(plan.steps, to_undo, facts);
   Redirect(plan.steps, redirected);
 }
 

@@ -1,16 +1,37 @@
 #pragma once
 
-#include "frit/compiler/plan/kernels.h"
+#include <map>
+#include <optional>
+
+#include "frit/hlir/backend.h"
 #include "frit/runtime/plan.h"
 
 namespace frit::compiler {
 
-// The kernels of `body` that can fail although all before them have passed their checks.
-std::vector<const GroupKernel*> KernelsThatCanFail(const Block& body, const GroupKernels& kernels);
+// What the plan does not say about its outermost steps. They are known by their positions.
+struct InPlaceFacts {
+  struct Undo {
+    runtime::Step save;
+    runtime::Step restore;
+  };
+  struct Kernel {
+    const hlir::BuiltKernel* built;
+    // For a scatter, the place of the operand that it updates.
+    std::optional<runtime::Range> scattered_into;
+    std::optional<Undo> undo;
+  };
 
-// Has each state's next value written over its present one, where the kernel allows that and no
-// later step reads the present one. The steps before `first_step` are left alone, so that a run
-// which stops among them changes nothing.
-void UpdateStatesInPlace(runtime::Plan& plan, size_t first_step);
+  // Copies and control flow have no entry.
+  std::map<size_t, Kernel> kernels;
+  std::optional<size_t> last_step_to_fail;
+  std::optional<size_t> last_loop;
+  // True on the host. A device goes on to the end of the run.
+  bool failure_stops_run = true;
+};
+
+// Has each state's next value written over its present one, where the kernels allow that, no later
+// step reads the present one, and a run that fails would still leave the state as it was. Adds the
+// steps that this needs for undoing.
+void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts);
 
 }  // namespace frit::compiler

@@ -101,6 +101,7 @@ GroupKernels BuildKernels(const hlir::Graph& graph, const hlir::Backend& backend
       kernel.built = backends::BuildReferenceKernel(kernel.group);
       kernel.is_replayable = false;
     } else {
+      kernel.is_replayable = !backend.RunsProgramsAsGiven();
       (op.is_custom_call() && !backend.RunsProgramsAsGiven() ? calls : generated)
           .push_back(&kernel);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -7,13 +8,19 @@
 
 namespace frit::compiler {
 
+struct UndoKernels;
+
 // The kernel for one group or custom call.
 struct GroupKernel {
   hlir::Group group;
   // The fused ops or the API, and the type of the first output.
   std::string name;
   hlir::BuiltKernel built;
+  // False for the reference interpreter's kernels. They wait for the device, and report a failure
+  // by throwing, so they list no checks.
   bool is_replayable = true;
+  // Set by `AddUndoKernels`.
+  std::shared_ptr<const UndoKernels> undo;
 };
 
 std::string KernelName(const hlir::Group& group);

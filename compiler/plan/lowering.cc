@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "frit/compiler/plan/failures.h"
 #include "frit/compiler/plan/in_place.h"
 #include "frit/compiler/plan/memory_kernels.h"
+#include "frit/compiler/plan/undo.h"
 #include "frit/hlir/builtin_apis.h"
+#include "frit/hlir/state_updates.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 
@@ -21,16 +24,6 @@ using Ranges = std::vector<Range>;
 int64_t BytesOf(Value value) { return value.type().num_bytes(); }
 
 const std::string& NameOfParameter(const Op& parameter) { return NamesOf(parameter)[0]; }
-
-// The value whose memory `value` is the whole of.
-Value BehindWholeViews(Value value) {
-  while (value.producer() != nullptr && value.producer()->api() == hlir::kViewApi &&
-         value.producer()->num_operands() == 1 &&
-         BytesOf(value.producer()->operand(0)) == BytesOf(value)) {
-    value = value.producer()->operand(0);
-  }
-  return value;
-}
 
 class Lowering {
  public:
@@ -52,13 +45,10 @@ class Lowering {
       plan_.outputs.push_back({name, results[index].type(), key});
     }
     AddStates(body, results, destinations);
-    // Only on the host does a failed check stop the run at once.
-    const bool updates_in_place = device_.uses_host_memory() && !plan_.states.empty();
-    if (updates_in_place) {
-      for (const GroupKernel* kernel : KernelsThatCanFail(body, kernels_)) can_fail_.insert(kernel);
-    }
+    if (!plan_.states.empty()) last_op_to_fail_ = LastOpThatCanFail(body, kernels_);
     plan_.steps = LowerBlock(body, inputs, results, destinations);
-    if (updates_in_place) UpdateStatesInPlace(plan_, first_safe_step_);
+    facts_.failure_stops_run = device_.uses_host_memory();
+    if (!plan_.states.empty()) UpdateStatesInPlace(plan_, facts_);
     return std::move(plan_);
   }
 
@@ -75,6 +65,8 @@ class Lowering {
       states_[NameOfParameter(parameter)] = NewBuffer(Buffer::kState, bytes, index);
       results.push_back(op->operand(1));
       destinations.push_back(NewBuffer(Buffer::kNextState, bytes, index));
+      // A value that is also an output is computed as the state, which may then be done in place.
+      wanted_places_.try_emplace(hlir::BehindWholeViews(results.back()), destinations.back());
     }
   }
 
@@ -84,35 +76,43 @@ class Lowering {
                    const Ranges& destinations) {
     for (Value input : block.inputs()) places_[input] = inputs[input.index()];
     for (size_t index = 0; index < results.size(); ++index) {
-      wanted_places_.try_emplace(BehindWholeViews(results[index]), destinations[index]);
+      wanted_places_.try_emplace(hlir::BehindWholeViews(results[index]), destinations[index]);
     }
     Steps steps;
     for (const Op* op : block.ops()) {
       LowerOp(*op, steps);
-      if (block.parent() == nullptr && CanFail(*op)) first_safe_step_ = steps.size();
+      if (block.parent() == nullptr && !plan_.states.empty()) NoteFacts(*op, steps);
     }
     AddCopies(PlacesOf(results), destinations, steps);
     return steps;
   }
 
-  // A loop may never end, and then fails by being interrupted.
-  bool CanFail(const Op& op) const {
-    if (op.Is(kLoop)) return true;
-    if (const auto found = kernels_.find(&op); found != kernels_.end())
-      return can_fail_.contains(&found->second);
-    return std::ranges::any_of(op.blocks(), [&](const Block* block) {
-      return std::ranges::any_of(block->AllOps(), [&](const Op* nested) {
-        if (nested->Is(kLoop)) return true;
-        const auto found = kernels_.find(nested);
-        return found != kernels_.end() &&
-               (!found->second.built.checks.empty() || !found->second.is_replayable);
-      });
-    });
+  // For an op of the body that has just been lowered.
+  void NoteFacts(const Op& op, const Steps& steps) {
+    if (&op == last_op_to_fail_) facts_.last_step_to_fail = steps.size() - 1;
+    if (HasLoop(op)) facts_.last_loop = steps.size() - 1;
+    const auto found = kernels_.find(&op);
+    if (found == kernels_.end()) return;
+    const GroupKernel& kernel = found->second;
+    InPlaceFacts::Kernel& facts = facts_.kernels[steps.size() - 1] = {&kernel.built};
+    if (op.Is(kScatter) && kernel.group.ops.size() == 1)
+      facts.scattered_into = PlacesOf({op.operand(0)})[0];
+    if (kernel.undo) facts.undo = UndoSteps(op, kernel);
+  }
+
+  InPlaceFacts::Undo UndoSteps(const Op& scatter, const GroupKernel& kernel) {
+    const auto& [module, save, restore] = *kernel.undo;
+    const Ranges operands = PlacesOf(scatter.operands());
+    for (Value input : module.body().inputs()) places_[input] = operands[input.index()];
+    wanted_places_[module.body().results()[0]] = operands[0];
+    return {KernelStep("save rows for " + kernel.name, save, kernel.is_replayable),
+            KernelStep("undo " + kernel.name, restore, kernel.is_replayable)};
   }
 
   void LowerOp(const Op& op, Steps& steps) {
     if (const auto found = kernels_.find(&op); found != kernels_.end()) {
-      steps.push_back(KernelStep(found->second));
+      const GroupKernel& kernel = found->second;
+      steps.push_back(KernelStep(kernel.name, kernel.built, kernel.is_replayable));
     } else if (hlir::IsData(op)) {
       const auto state = op.Is(kParameter) ? states_.find(NameOfParameter(op)) : states_.end();
       places_[op.result()] = state == states_.end() ? ConstantBuffer(DataOf(op)) : state->second;
@@ -131,16 +131,15 @@ class Lowering {
     }
   }
 
-  Step KernelStep(const GroupKernel& kernel) {
-    const hlir::BuiltKernel& built = kernel.built;
-    Require(built.kernel != nullptr, "no kernel was built for ", kernel.name);
-    Step step{.name = kernel.name,
+  Step KernelStep(const std::string& name, const hlir::BuiltKernel& built, bool is_replayable) {
+    Require(built.kernel != nullptr, "no kernel was built for ", name);
+    Step step{.name = name,
               .kernel = built.kernel,
               .reads = PlacesOf(built.reads),
               .writes = Define(built.writes),
               .scratch = NewBuffer(Buffer::kTemporary, built.kernel->scratch_bytes()),
               .first_error = static_cast<uint32_t>(plan_.error_messages.size() + 1),
-              .is_replayable = kernel.is_replayable};
+              .is_replayable = is_replayable};
     for (const Tensor& constant : built.constants) step.reads.push_back(ConstantBuffer(constant));
     for (const std::string& message : built.checks) plan_.error_messages.push_back(message);
     return step;
@@ -241,9 +240,8 @@ class Lowering {
   const GroupKernels& kernels_;
   const runtime::Device& device_;
   runtime::Plan plan_;
-  // Of the body.
-  absl::flat_hash_set<const GroupKernel*> can_fail_;
-  size_t first_safe_step_ = 0;
+  const Op* last_op_to_fail_ = nullptr;
+  InPlaceFacts facts_;
   absl::flat_hash_map<Value, Range> places_;
   absl::flat_hash_map<Value, Range> wanted_places_;
   absl::flat_hash_map<std::string, Range> states_;
@@ -256,6 +254,7 @@ void AppendConstantsRead(const runtime::Plan& plan, const Steps& steps, Tensors&
       if (read.bytes == 0 || plan.buffers[read.buffer].kind != Buffer::kConstant) continue;
       constants.push_back(plan.constants[plan.buffers[read.buffer].index]);
     }
+    AppendConstantsRead(plan, step.undo, constants);
     for (const Steps& block : step.blocks) AppendConstantsRead(plan, block, constants);
   }
 }

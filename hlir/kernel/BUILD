@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_hlir"])
 
@@ -32,8 +32,36 @@ frit_cc_library(
     visibility = ["//visibility:private"],
 )
 
+# What Frit's own code generators work out from a form. These headers are not stable.
 frit_cc_library(
-    name = "overwriting",
-    hdrs = ["overwriting.h"],
-    deps = [":kernel"],
+    name = "analyses",
+    srcs = [
+        "accept.cc",
+        "overwriting.cc",
+        "product.cc",
+        "split.cc",
+        "stages.cc",
+    ],
+    hdrs = [
+        "accept.h",
+        "costs.h",
+        "overwriting.h",
+        "product.h",
+        "split.h",
+        "stages.h",
+    ],
+    deps = [
+        ":kernel",
+        "//hlir:backend",
+    ],
+)
+
+frit_cc_test(
+    name = "analyses_test",
+    size = "small",
+    srcs = ["analyses_test.cc"],
+    deps = [
+        ":analyses",
+        "//ir/text",
+    ],
 )

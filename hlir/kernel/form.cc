@@ -108,6 +108,10 @@ AxisSet KernelForm::VariesAlong(const Affine& index) const {
   return set;
 }
 
+bool KernelForm::IsFull(const Store& store) const {
+  return (VariesAlong(store.index) & reduction_axes()) != 0;
+}
+
 std::pair<int64_t, int64_t> KernelForm::Range(const Affine& index) const {
   std::pair range(index.constant, index.constant);
   const auto widen = [&](int64_t factor, int64_t extent) {

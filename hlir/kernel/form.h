@@ -117,6 +117,9 @@ struct KernelForm {
   // The number of points that these axes span.
   int64_t Extent(AxisSet set) const;
   AxisSet VariesAlong(const Affine& index) const;
+  // A full store writes an element at every point of the reduction axes. Any other store writes one
+  // for each point of the parallel axes.
+  bool IsFull(const Store& store) const;
   // The least and the greatest value, ignoring predicates.
   std::pair<int64_t, int64_t> Range(const Affine& index) const;
   // Whether a loop counter or an offset can pass 2^31, on the way to its value too.

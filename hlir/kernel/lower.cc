@@ -77,12 +77,11 @@ bool IsViewOfInput(Value value, const Group& group) {
   return true;
 }
 
-// A contraction reads each operand element many times, and its registers hold one accumulator.
+// A contraction reads each operand element many times, so work that is fused into an operand would
+// be repeated. Its tiles also leave no registers for a second reduction or a full store.
 bool BurdensAContraction(const Group& group, const KernelForm& form) {
   const auto is_reduce = [](const Node& node) { return node.kind == Node::kReduce; };
-  const auto is_full = [&](const Store& store) {
-    return (form.VariesAlong(store.index) & form.reduction_axes()) != 0;
-  };
+  const auto is_full = [&](const Store& store) { return form.IsFull(store); };
   if (form.is_contraction && (std::ranges::count_if(form.nodes, is_reduce) > 1 ||
                               std::ranges::any_of(form.stores, is_full))) {
     return true;
@@ -95,10 +94,11 @@ bool BurdensAContraction(const Group& group, const KernelForm& form) {
   });
 }
 
-// About what a separate kernel's launch takes.
+// Repeating this many instructions takes about as long as launching a separate kernel.
 constexpr int64_t kTolerableWaste = 1 << 17;
 
-// Under a gather, a pad or a concat, an op is computed for each element of what that makes.
+// An op that feeds a fused gather, pad or concat is computed once for each element of the result,
+// which may be far more elements than the op has.
 bool MultipliesCostlyWork(const Group& group, const KernelForm& form) {
   double fused = 0;
   for (const Node& node : form.nodes) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/hlir/kernel/split.h"
 #include "frit/ir/core/rewriter.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/pass.h"
@@ -28,23 +29,18 @@ Runs RunsOf(const Op& op) {
   return runs;
 }
 
-// Chosen so that neither stage is worth splitting again.
-int64_t ChunksWanted(int64_t length, int64_t outputs, bool reduces_rows) {
-  // A row that is split no longer fuses with what is broadcast from it, so rows must be very few.
-  constexpr int64_t kFewRows = 16;
-  constexpr int64_t kRowChunk = 4096;
-  if (reduces_rows)
-    return outputs < kFewRows && length >= kFewRows * kRowChunk
-               ? std::min(length / kRowChunk, kRowChunk)
-               : 1;
-  // Neighbouring columns share a vector or a warp, so it takes many more of them to fill a machine.
-  constexpr int64_t kFewColumns = 4096;
-  constexpr int64_t kColumnChunk = 64;
-  constexpr int64_t kMaxPartials = 1 << 18;
-  if (outputs > kFewColumns || length < 16 * kColumnChunk || length * outputs <= 2 * kMaxPartials)
-    return 1;
-  return std::min(length / kColumnChunk, kMaxPartials / outputs);
-}
+// These count outputs and their terms, and are the same for every target. They are chosen so that
+// neither stage is worth splitting again.
+//
+// A row that is split no longer fuses with what is broadcast from it, so rows must be very few.
+constexpr hlir::SplitCosts kRowCosts{
+    .enough_tasks = 16, .least_steps = 1 << 16, .least_steps_in_chunk = 4096, .most_chunks = 4096};
+// Neighbouring columns share a vector or a warp, so it takes many more of them to fill a machine.
+constexpr hlir::SplitCosts kColumnCosts{.enough_tasks = 4096 + 1,
+                                        .least_steps = 1024,
+                                        .least_total_steps = (1 << 19) + 1,
+                                        .least_steps_in_chunk = 64,
+                                        .most_tasks = 1 << 18};
 
 // A divisor near the wanted length if there is one, which saves padding.
 int64_t ChunkLength(int64_t length, int64_t wanted) {
@@ -61,9 +57,9 @@ bool SplitReduction(Op& op, Rewriter& rewriter) {
     return false;
   auto [shape, reduced] = RunsOf(op);
   if (reduced.empty() || std::ssize(shape) == kMaxRank) return false;
-  const int64_t chunks =
-      ChunksWanted(NumElements(Permute(shape, reduced)), op.result().num_elements(),
-                   reduced.back() == std::ssize(shape) - 1);
+  const bool reduces_rows = reduced.back() == std::ssize(shape) - 1;
+  const int64_t chunks = hlir::ChunksWanted(op.result().num_elements(), ReductionLength(op),
+                                            reduces_rows ? kRowCosts : kColumnCosts);
   const int64_t axis =
       *std::ranges::max_element(reduced, {}, [&](int64_t run) { return shape[run]; });
   const int64_t chunk = ChunkLength(shape[axis], CeilDiv(shape[axis], chunks));

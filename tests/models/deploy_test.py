@@ -128,3 +128,26 @@ def test_a_file_of_the_first_version_still_runs(tmp_path):
         succeed("run", STORED / name, f"--inputs={inputs}", f"--outputs={tmp_path / name}")
         results.append(safetensors.torch.load_file(tmp_path / name)["y"])
     harness.assert_close(*results)
+
+
+# The two cache files date from before scatters were updated in place, so they lack those kernels.
+# Their program scatters `x` into a cache of ones, and looks up a running total of its column sums.
+CACHE_INPUTS = {"row": torch.tensor([3]), "x": torch.full((1, 8), 5.0), "late": torch.tensor([1])}
+
+
+def test_an_old_file_that_scatters_into_state_needs_no_code_generator(tmp_path):
+    done, outputs = deployed(STORED / "cache.cpu.fritx", CACHE_INPUTS, tmp_path)
+    assert "will copy the whole of the state" in done.stderr
+    assert outputs["y"].tolist() == [40]
+
+
+def test_an_old_file_that_scatters_into_state_needs_no_nvrtc(tmp_path, monkeypatch):
+    if harness.frit("passes", "--pipeline=inference", "--target=cuda").returncode != 0:
+        pytest.skip("this build has no cuda target")
+    # An empty file hides the library.
+    for version in (12, 13):
+        (tmp_path / f"libnvrtc.so.{version}").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    done = harness.frit("run", STORED / "cache.cuda.fritx")
+    # The warning comes at the end of loading. Running then needs a GPU.
+    assert "run `frit compile` on it" in done.stderr and "NVRTC" not in done.stderr

@@ -15,7 +15,7 @@ frit_cc_library(
         "//backends/cpu/generated",
         "//backends/cpu/math",
         "//hlir/kernel",
-        "//hlir/kernel:overwriting",
+        "//hlir/kernel:analyses",
         "@llvm",
     ],
 )
@@ -38,6 +38,7 @@ genrule(
         ":codegen",
         "//backends/cpu/generated",
         "//hlir/kernel",
+        "//hlir/kernel:analyses",
         "//ir/core",
         "//ir/primitives",
         "//ir/tensor",

@@ -8,6 +8,7 @@
 #include "frit/backends/cpu/codegen/tile_emitter.h"
 #include "frit/backends/cpu/codegen/x86.h"
 #include "frit/backends/cpu/generated/generated_kernel.h"
+#include "frit/hlir/kernel/product.h"
 #include "frit/ir/primitives/primitives.h"
 
 namespace frit::cpu {
@@ -209,7 +210,6 @@ class LoopEmitter {
 
   void Accumulate(const Accumulator& accumulator) {
     const Node& node = form_.nodes[accumulator.node];
-    const Node& term = form_.nodes[node.operands[0]];
     // A short last step is filled up with the identity.
     const auto padded = [&](NodeId id) {
       const Expr value = tiles_.Value(id, accumulator.row).Spread(tile().lanes);
@@ -219,11 +219,10 @@ class LoopEmitter {
       return value.Shuffle(accumulator.identity.Lane(0).Spread(value.lanes()), picks);
     };
     const Expr partial = Read(accumulator, accumulator.partial);
-    const bool is_dot_product = node.op == ScalarOp::kAdd && term.op == ScalarOp::kMultiply &&
-                                term.kind == Node::kApply && IsFloat(node.dtype) &&
-                                !tiles_.IsStashed(node.operands[0]);
-    builder_.Store(is_dot_product ? Fma(padded(term.operands[0]), padded(term.operands[1]), partial)
-                                  : Combine(accumulator, partial, padded(node.operands[0])),
+    const auto factors = hlir::FactorsOf(form_, accumulator.node);
+    const bool fuses = factors && IsFloat(node.dtype) && !tiles_.IsStashed(node.operands[0]);
+    builder_.Store(fuses ? Fma(padded((*factors)[0]), padded((*factors)[1]), partial)
+                         : Combine(accumulator, partial, padded(node.operands[0])),
                    accumulator.partial);
   }
 

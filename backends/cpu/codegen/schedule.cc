@@ -4,6 +4,10 @@
 #include <bit>
 #include <cstdlib>
 #include <functional>
+#include <optional>
+#include <utility>
+
+#include "frit/hlir/kernel/product.h"
 
 namespace frit::cpu {
 namespace {
@@ -43,17 +47,13 @@ class Scheduler {
   const Node& node(NodeId id) const { return form_.nodes[id]; }
   int num_axes() const { return static_cast<int>(form_.axes.size()); }
   int64_t extent(int axis) const { return form_.Extent(AxisBit(axis)); }
+  int64_t Reuse(NodeId id) const { return hlir::ReuseOf(form_, id); }
   bool IsReduction(int axis) const { return (reduction_axes_ & AxisBit(axis)) != 0; }
 
   // Whether a vector along `axis` is one load or store.
   bool IsContiguous(const Affine& index, int axis) const {
     return std::abs(index.FactorOf(axis)) <= 1 &&
            !(form_.VariesAlong({.nodes = index.nodes}) & AxisBit(axis));
-  }
-
-  // How many rows of a contraction read the same values of this node.
-  int64_t Reuse(const Node& operand) const {
-    return form_.Extent(form_.parallel_axes() & ~operand.varies_along);
   }
 
   // Roughly the instructions that the kernel takes with this vector axis.
@@ -72,14 +72,15 @@ class Scheduler {
                  : static_cast<double>(std::min<int64_t>(extent(axis), isa_.vector_lanes));
     };
     double cost = 0;
-    for (const Node& each : form_.nodes) {
+    for (NodeId id = 0; id < std::ssize(form_.nodes); ++id) {
+      const Node& each = node(id);
       double each_cost = each.kind == Node::kLoad ? access(each.index) : hlir::CostOf(each);
       if (each.kind == Node::kReduce && IsReduction(axis)) each_cost = 12;
       if (each.predicate != kNoNode && (node(each.predicate).varies_along & AxisBit(axis)))
         each_cost += 2;
       if (form_.is_contraction && !IsReduction(axis) && (each.varies_along & reduction_axes_)) {
         // A panel or a register tile spreads the cost over the rows that share the value.
-        each_cost /= static_cast<double>(Reuse(each));
+        each_cost /= static_cast<double>(Reuse(id));
       }
       cost += each_cost * times(each.varies_along);
     }
@@ -124,12 +125,8 @@ class Scheduler {
     return cost;
   }
 
-  std::vector<NodeId> RootsOf(const std::vector<NodeId>& reductions,
-                              const std::vector<int>& stores) const {
-    std::vector<NodeId> roots;
-    for (NodeId id : reductions) roots.push_back(node(id).operands[0]);
-    for (int store : stores) roots.push_back(form_.stores[store].value);
-    return roots;
+  std::vector<NodeId> RootsOf(const hlir::Stage& stage) const {
+    return hlir::RootsOf(form_, stage);
   }
 
   // Cheap code needs several vectors at once to hide latencies. Costly code has too few registers.
@@ -139,22 +136,13 @@ class Scheduler {
   }
 
   void MakeStages() {
-    const auto stage = [&](int number) -> Stage& {
-      if (number >= std::ssize(schedule_.stages)) schedule_.stages.resize(number + 1);
-      return schedule_.stages[number];
-    };
-    for (NodeId id = 0; id < std::ssize(form_.nodes); ++id) {
-      if (node(id).kind == Node::kReduce) stage(node(id).depth - 1).reductions.push_back(id);
-    }
-    for (int number = 0; number < std::ssize(form_.stores); ++number) {
-      const hlir::Store& store = form_.stores[number];
-      const bool is_full = (form_.VariesAlong(store.index) & reduction_axes_) != 0;
-      (is_full ? stage(node(store.value).depth).stores : schedule_.row_stores).push_back(number);
-    }
+    hlir::Stages stages = hlir::StagesOf(form_);
+    for (hlir::Stage& pass : stages.passes) schedule_.stages.push_back({std::move(pass)});
+    schedule_.row_stores = std::move(stages.row_stores);
     if (!IsReduction(schedule_.vector_axis)) return;
     for (Stage& each : schedule_.stages) {
-      const int lanes = LanesFor(Cost(RootsOf(each.reductions, each.stores), reduction_axes_),
-                                 form_.is_contraction ? 2 : 4);
+      const int lanes =
+          LanesFor(Cost(RootsOf(each), reduction_axes_), form_.is_contraction ? 2 : 4);
       each.lanes = static_cast<int>(
           std::min<uint64_t>(lanes, std::bit_ceil<uint64_t>(extent(schedule_.vector_axis))));
     }
@@ -163,9 +151,9 @@ class Scheduler {
   void TilePointwise() {
     const int vector_axis = schedule_.vector_axis;
     if (vector_axis == kNoAxis || IsReduction(vector_axis)) return;
-    int64_t cost = Cost(RootsOf({}, schedule_.row_stores), AxisBit(vector_axis));
+    int64_t cost = Cost(RootsOf({.stores = schedule_.row_stores}), AxisBit(vector_axis));
     for (const Stage& stage : schedule_.stages) {
-      cost = std::max(cost, Cost(RootsOf(stage.reductions, stage.stores), reduction_axes_));
+      cost = std::max(cost, Cost(RootsOf(stage), reduction_axes_));
     }
     // A column reduction takes wide strips, so that it reads whole runs of memory.
     schedule_.lanes = LanesFor(cost, reduction_axes_ != 0 ? 8 : 4);
@@ -191,15 +179,13 @@ class Scheduler {
 
   void TileContraction() {
     const int vector_axis = schedule_.vector_axis;
-    if (schedule_.stages.empty() || schedule_.stages[0].reductions.empty()) return TilePointwise();
-    const Node& term = node(node(schedule_.stages[0].reductions[0]).operands[0]);
+    const std::optional<hlir::Product> product = hlir::ProductOf(form_);
+    if (!product) return TilePointwise();
+    // The factor that is read as vectors, which all the rows of a tile share.
     NodeId shared = kNoNode;
-    if (term.op == ScalarOp::kMultiply) {
-      for (NodeId operand : term.operands) {
-        if (!(node(operand).varies_along & AxisBit(vector_axis)) || Reuse(node(operand)) == 1)
-          continue;
-        if (shared == kNoNode || Reuse(node(operand)) > Reuse(node(shared))) shared = operand;
-      }
+    for (const auto& [factor, own_axes] : product->factors) {
+      if (!(node(factor).varies_along & AxisBit(vector_axis)) || Reuse(factor) == 1) continue;
+      if (shared == kNoNode || Reuse(factor) > Reuse(shared)) shared = factor;
     }
     if (shared == kNoNode) return TilePointwise();
 
@@ -223,7 +209,7 @@ class Scheduler {
     const int64_t bytes = StashBytes(shared);
     const bool is_plain_load = Cost({shared}, reduction_axes_) == 1;
     if (bytes <= max_panel_bytes &&
-        Reuse(node(shared)) > (is_plain_load ? kReuseThatRepaysACopy : schedule_.rows)) {
+        Reuse(shared) > (is_plain_load ? kReuseThatRepaysACopy : schedule_.rows)) {
       schedule_.panel = {shared, 0};
       schedule_.scratch_bytes = bytes;
     }
@@ -256,7 +242,7 @@ class Scheduler {
     std::vector<bool> is_stashed(form_.nodes.size());
     for (int number = 0; number < std::ssize(schedule_.stages); ++number) {
       const Stage& stage = schedule_.stages[number];
-      Walk(RootsOf(stage.reductions, stage.stores), reduction_axes_, [&](NodeId id) {
+      Walk(RootsOf(stage), reduction_axes_, [&](NodeId id) {
         if (first_stage[id] == kNotYet) {
           first_stage[id] = number;
         } else if (!is_stashed[id] && node(id).dtype != DType::kBool &&
@@ -292,7 +278,7 @@ class Scheduler {
         !IsReduction(schedule_.vector_axis))
       return;
     const Stage& first = schedule_.stages[0];
-    Walk(RootsOf(first.reductions, first.stores), reduction_axes_, [&](NodeId id) {
+    Walk(RootsOf(first), reduction_axes_, [&](NodeId id) {
       const Node& load = node(id);
       if (load.kind == Node::kLoad && load.index.nodes.empty() &&
           load.index.FactorOf(schedule_.vector_axis) == 1 &&
@@ -305,7 +291,8 @@ class Scheduler {
     });
   }
 
-  // The same for any number of threads, and no unit splits a reduction, so results are too.
+  // The units do not depend on the number of threads, and none splits a reduction. So results are
+  // the same for any number of threads.
   void ShareOutWork() {
     constexpr int64_t kEnoughUnits = 256;
     double cost = 0;

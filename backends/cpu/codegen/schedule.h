@@ -5,6 +5,7 @@
 
 #include "frit/backends/cpu/isa.h"
 #include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/stages.h"
 #include "frit/runtime/machine.h"
 
 namespace frit::cpu {
@@ -17,14 +18,11 @@ struct Stash {
   int64_t offset;
 };
 
-// One pass over the reduction axes.
-struct Stage {
-  std::vector<hlir::NodeId> reductions;
-  // Positions in the form's stores.
-  std::vector<int> stores;
+// A pass over the reduction axes, and how the CPU runs it.
+struct Stage : hlir::Stage {
   // What this stage keeps, so that later ones need not compute it again.
   std::vector<Stash> stashes;
-  // Loads whose next row this stage asks for, while memory would otherwise be idle.
+  // Loads whose next row this stage prefetches, while memory would otherwise be idle.
   std::vector<hlir::NodeId> prefetches;
   // The step along the vector axis, if that is a reduction axis.
   int lanes = 1;
@@ -50,7 +48,8 @@ struct Schedule {
   // The stores that are in no stage.
   std::vector<int> row_stores;
 
-  // A contraction's vector operand, copied inside this many parallel loops for the rest to reuse.
+  // A contiguous copy of the factor that a product reads as vectors. It is filled inside the first
+  // `panel_depth` parallel loops, and the loops within those reuse it.
   Stash panel{hlir::kNoNode, 0};
   int panel_depth = 0;
   int64_t scratch_bytes = 0;

@@ -15,6 +15,6 @@ frit_cc_library(
         "//backends/cpu:isa",
         "//hlir/kernel",
         "//ir",
-        "//runtime:overwriting_kernel",
+        "//runtime:kernel",
     ],
 )

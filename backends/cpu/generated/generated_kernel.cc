@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
 #include "frit/ir/tensor/shape.h"
-#include "frit/runtime/overwriting_kernel.h"
 
 namespace frit::cpu {
 namespace {
@@ -21,15 +21,13 @@ namespace {
 constexpr int64_t kLongKernel = 16384;
 constexpr int64_t kSlice = 32;
 
-class GeneratedKernel : public runtime::OverwritingKernel {
+class GeneratedKernel : public runtime::Kernel {
  public:
-  GeneratedKernel(const KernelCode& code, int num_threads,
-                  std::vector<std::pair<int, int>> overwritable)
+  GeneratedKernel(const KernelCode& code, int num_threads)
       : num_units_(code.num_units),
         num_tasks_(static_cast<int>(std::min<int64_t>({code.max_tasks, num_units_, num_threads}))),
         num_slices_(code.max_tasks < kLongKernel ? 1 : code.max_tasks / kSlice),
-        task_scratch_(code.scratch_bytes_per_task),
-        overwritable_(std::move(overwritable)) {
+        task_scratch_(code.scratch_bytes_per_task) {
     const size_t size = code.image.size();
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) OrThrow(absl::ErrnoToStatus(errno, "cannot map a kernel"));
@@ -61,17 +59,12 @@ class GeneratedKernel : public runtime::OverwritingKernel {
 
   int64_t scratch_bytes() const override { return num_tasks_ * task_scratch_; }
 
-  bool MayOverwrite(int read, int write) const override {
-    return std::ranges::count(overwritable_, std::pair(read, write)) > 0;
-  }
-
  private:
   std::shared_ptr<void> image_;
   int64_t num_units_;
   int num_tasks_;
   int64_t num_slices_;
   int64_t task_scratch_;
-  std::vector<std::pair<int, int>> overwritable_;
 };
 
 }  // namespace
@@ -91,9 +84,8 @@ KernelCode ParseKernelCode(std::string_view bytes) {
   return code;
 }
 
-std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads,
-                                                  std::vector<std::pair<int, int>> overwritable) {
-  return std::make_shared<GeneratedKernel>(code, num_threads, std::move(overwritable));
+std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads) {
+  return std::make_shared<GeneratedKernel>(code, num_threads);
 }
 
 }  // namespace frit::cpu

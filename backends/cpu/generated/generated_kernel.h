@@ -4,8 +4,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 #include "frit/ir/core/scalar_op.h"
 #include "frit/runtime/kernel.h"
@@ -42,9 +40,7 @@ inline constexpr int kKernelCodeVersion = 2;
 std::string SerializeKernelCode(const KernelCode& code);
 KernelCode ParseKernelCode(std::string_view bytes);
 
-// Maps the code as executable, without LLVM. Each of `overwritable` is a read and a write that may
-// be the same memory.
-std::shared_ptr<const runtime::Kernel> LoadKernel(
-    const KernelCode& code, int num_threads, std::vector<std::pair<int, int>> overwritable = {});
+// Maps the code as executable, without LLVM.
+std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads);
 
 }  // namespace frit::cpu

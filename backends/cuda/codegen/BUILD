@@ -10,7 +10,9 @@ frit_cc_library(
     # NVRTC takes far longer than this code does.
     copts = ["-O1"],
     deps = [
+        "//hlir:backend",
         "//hlir/kernel",
+        "//hlir/kernel:analyses",
         "//runtime:kernel",
     ],
 )

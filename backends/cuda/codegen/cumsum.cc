@@ -84,14 +84,13 @@ KernelLaunch EmitScan(const Scan& scan, Pointer totals, bool writes_totals) {
 
 }  // namespace
 
-Planner PlanCumsum(const Op& op) {
-  constexpr int64_t kEnoughThreads = kMultiprocessors * 1024;
+Planner PlanCumsum(const Op& op, const GpuDescription& gpu) {
   // Each team reads the totals of all the chunks before its own, so there may be only so many.
   constexpr int64_t kSteps = 64;
   const Lines lines = LinesAlong(op.result(), AxisOf(op));
   const int64_t team = lines.stride < 8 && lines.length >= 32 ? 32 : 1;
   const int64_t chunks = std::clamp<int64_t>(
-      std::min(kEnoughThreads / (lines.count * team), lines.length / (kSteps * team)), 1,
+      std::min(gpu.enough_threads() / (lines.count * team), lines.length / (kSteps * team)), 1,
       4 * kSteps * team);
   const Scan scan{lines, op.result().dtype(), team, RoundUp(CeilDiv(lines.length, chunks), team)};
   return [scan](const Ints&) {

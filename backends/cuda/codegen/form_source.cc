@@ -32,11 +32,17 @@ std::vector<NodeId> NodesToDefine(const hlir::KernelForm& form, const Work& work
 
 FormSource::FormSource(const BoundForm& bound)
     : Source(bound.form.Needs64BitIndices()), form_(bound.form), alignments_(bound.alignments) {
+  std::vector<bool> may_overlap(form_.buffers.size());
+  if (bound.in_place) {
+    ReturnIfRunHasFailed();
+    for (const auto& [read, write] : *bound.in_place)
+      may_overlap[read] = may_overlap[form_.num_reads + write] = true;
+  }
   for (int buffer = 0; buffer < std::ssize(form_.buffers); ++buffer) {
     const std::string name = absl::StrCat("b", buffer);
     const std::string_view type = StoredType(form_.buffers[buffer].dtype);
-    buffer < form_.num_reads ? Reads(name, type, bound.pointers[buffer])
-                             : Writes(name, type, bound.pointers[buffer]);
+    buffer < form_.num_reads ? Reads(name, type, bound.pointers[buffer], may_overlap[buffer])
+                             : Writes(name, type, bound.pointers[buffer], may_overlap[buffer]);
   }
 }
 

@@ -2,20 +2,26 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "frit/backends/cuda/codegen/gpu.h"
 #include "frit/backends/cuda/codegen/source.h"
 #include "frit/backends/cuda/codegen/vectors.h"
+#include "frit/hlir/backend.h"
 
 namespace frit::cuda {
 
-// A form, and where its buffers are.
+// A form, where its buffers are, and the GPU that runs it.
 struct BoundForm {
   hlir::KernelForm form;
   std::vector<Pointer> pointers;
   Ints alignments;
+  GpuDescription gpu;
+  // As in `PlanForm`.
+  std::optional<std::vector<hlir::Overwrite>> in_place;
 };
 
 // What a thread does at one vector of points.

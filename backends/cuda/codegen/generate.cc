@@ -1,9 +1,10 @@
 #include "frit/backends/cuda/codegen/generate.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "frit/backends/cuda/codegen/routines.h"
 #include "frit/backends/cuda/codegen/schedules.h"
+#include "frit/hlir/kernel/split.h"
 #include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda {
@@ -14,48 +15,62 @@ ReductionLaunch ScheduleWhole(const BoundForm& bound) {
   return product ? *std::move(product) : ScheduleReduction(bound);
 }
 
-// Too few blocks leave multiprocessors idle. Splitting costs a launch, so they must also be long.
-int64_t ChunksWanted(const ReductionLaunch& whole) {
-  constexpr int64_t kLongLoop = 32;
-  constexpr int64_t kShortLoop = 8;
-  if (whole.launch.blocks >= 2 * kMultiprocessors || whole.steps < kLongLoop) return 1;
-  return std::min(whole.steps / kShortLoop, 8 * kMultiprocessors / whole.launch.blocks);
+// The two launches of a split, with the partial results in scratch memory.
+KernelPlan PlanSplit(BoundForm whole, const hlir::SplitForm& split) {
+  KernelPlan plan;
+  for (const TensorType& type : split.partials) {
+    whole.pointers.push_back(plan.AllocateScratch(type.num_bytes()));
+    whole.alignments.push_back(kVectorBytes);
+  }
+  for (const hlir::SplitPart* part : {&split.chunks, &split.totals}) {
+    BoundForm bound{.form = part->form, .gpu = whole.gpu};
+    for (int origin : part->origins) {
+      bound.pointers.push_back(whole.pointers[origin]);
+      bound.alignments.push_back(whole.alignments[origin]);
+    }
+    plan.launches.push_back(ScheduleWhole(bound).launch);
+  }
+  return plan;
 }
 
-KernelPlan Plan(const hlir::KernelForm& form, const Ints& alignments) {
-  BoundForm bound{form, {}, alignments};
-  for (int buffer = 0; buffer < std::ssize(form.buffers); ++buffer)
-    bound.pointers.push_back({buffer});
+KernelPlan Plan(const BoundForm& bound) {
+  const hlir::KernelForm& form = bound.form;
   if (form.stores.empty()) return {};
   if (form.reduction_axes() == 0) {
     std::optional<KernelLaunch> transpose = ScheduleTranspose(bound);
     return {{transpose ? *std::move(transpose) : SchedulePointwise(bound)}};
   }
-  // As if aligned, because the scratch memory must not depend on that.
-  const Ints aligned(alignments.size(), kVectorBytes);
-  ReductionLaunch whole = ScheduleWhole({form, bound.pointers, aligned});
-  KernelPlan plan;
-  if (const auto halves = SplitReduction(bound, whole.vector, ChunksWanted(whole), plan)) {
-    plan.launches = {ScheduleWhole(halves->first).launch, ScheduleWhole(halves->second).launch};
-  } else {
-    plan.launches = {alignments == aligned ? std::move(whole.launch) : ScheduleWhole(bound).launch};
-  }
-  return plan;
+  // The split is chosen for aligned buffers, because scratch memory must not depend on alignment.
+  const Ints aligned(bound.alignments.size(), kVectorBytes);
+  ReductionLaunch whole = ScheduleWhole({form, bound.pointers, aligned, bound.gpu});
+  const int64_t chunks =
+      hlir::ChunksWanted(whole.launch.blocks, whole.steps, CostsOf(bound.gpu).split);
+  if (const auto split = hlir::SplitReduction(form, chunks, whole.vector.axis, whole.vector.lanes))
+    return PlanSplit(bound, *split);
+  return {{bound.alignments == aligned ? std::move(whole.launch) : ScheduleWhole(bound).launch}};
 }
 
 }  // namespace
 
-Planner PlanForm(hlir::KernelForm form) {
-  return [form = std::move(form)](const Ints& alignments) { return Plan(form, alignments); };
+Planner PlanForm(hlir::KernelForm form, const GpuDescription& gpu,
+                 std::optional<std::vector<hlir::Overwrite>> in_place) {
+  BoundForm common{.form = std::move(form), .gpu = gpu, .in_place = std::move(in_place)};
+  for (int buffer = 0; buffer < std::ssize(common.form.buffers); ++buffer)
+    common.pointers.push_back({buffer});
+  return [common = std::move(common)](const Ints& alignments) {
+    BoundForm bound = common;
+    bound.alignments = alignments;
+    return Plan(bound);
+  };
 }
 
-std::optional<Planner> PlanRoutine(const Op& op) {
+std::optional<Planner> PlanRoutine(const Op& op, const GpuDescription& gpu, bool updates_state) {
   // A concat's form tests each element against each piece.
   constexpr int kFewPieces = 4;
   if (op.Is(kConcat) && op.num_operands() > kFewPieces) return PlanConcat(op);
-  if (op.Is(kCumsum)) return PlanCumsum(op);
+  if (op.Is(kCumsum)) return PlanCumsum(op, gpu);
   if (op.Is(kArgsort)) return PlanArgsort(op);
-  if (op.Is(kScatter)) return PlanScatter(op);
+  if (op.Is(kScatter)) return PlanScatter(op, updates_state);
   return std::nullopt;
 }
 

@@ -12,8 +12,6 @@ namespace frit::cuda {
 
 // The widest access that one thread can make.
 inline constexpr int64_t kVectorBytes = 16;
-// An H100's. Schedules do not ask the device, so a program gives the same bits on every GPU.
-inline constexpr int64_t kMultiprocessors = 132;
 
 // A place in one of a step's buffers, or in its scratch memory.
 struct Pointer {
@@ -31,6 +29,8 @@ struct KernelLaunch {
   int64_t threads = 0;
   std::vector<Pointer> pointers;
   int64_t number = 0;
+  // It only copies its first pointer's memory to its second, so it is skipped if they are the same.
+  bool is_plain_copy = false;
 };
 
 // What one step of an executable launches, in order.
@@ -43,8 +43,8 @@ struct KernelPlan {
   }
 };
 
-// Takes the alignment of each buffer in bytes, up to `kVectorBytes`. It outlives the graph, and
-// asks for the same scratch memory whatever the alignments.
+// Makes the plan for buffers with these alignments, which are in bytes and at most `kVectorBytes`.
+// It must not refer to the graph, and must ask for the same scratch memory for any alignments.
 using Planner = std::function<KernelPlan(const Ints& alignments)>;
 
 }  // namespace frit::cuda

@@ -14,8 +14,6 @@ using hlir::Node;
 using hlir::NodeId;
 
 constexpr int64_t kThreads = 256;
-// Enough for each multiprocessor to hold all the threads that it can.
-constexpr int64_t kManyThreads = kMultiprocessors * 2048;
 
 // Stores are row-major, so this is the axis along which they are contiguous.
 int LastAxis(const KernelForm& form) { return static_cast<int>(form.axes.size()) - 1; }
@@ -86,9 +84,10 @@ KernelLaunch SchedulePointwise(const BoundForm& bound) {
   const Vector vector = VectorAlong(form, bound.alignments, LastAxis(form));
   const int64_t items = CountVectors(form, form.parallel_axes(), vector);
   // Narrow accesses keep the memory busy only if each thread has several in flight.
-  const int64_t repeats = std::clamp<int64_t>(items / kManyThreads, 1,
+  const int64_t repeats = std::clamp<int64_t>(items / bound.gpu.resident_threads(), 1,
                                               std::max<int64_t>(kMaxRepeats / vector.lanes, 1));
-  const int64_t threads = std::min(RoundUp(items, 32), items < kManyThreads ? 128 : kThreads);
+  const int64_t threads =
+      std::min(RoundUp(items, 32), items < bound.gpu.resident_threads() ? 128 : kThreads);
   const int64_t blocks = CeilDiv(items, threads * repeats);
 
   FormSource source(bound);
@@ -109,7 +108,8 @@ std::optional<KernelLaunch> ScheduleTranspose(const BoundForm& bound) {
   const CrossLoads loads = FindCrossLoads(form);
   if (loads.ids.empty() || form.axes.back().extent < kShortestRow) return std::nullopt;
 
-  const bool is_large = loads.widths <= 4 && form.Extent(form.parallel_axes()) >= kManyThreads;
+  const bool is_large =
+      loads.widths <= 4 && form.Extent(form.parallel_axes()) >= bound.gpu.resident_threads();
   const int64_t edge = is_large ? 64 : 32;
   const auto side = [&](int axis, int64_t most, std::string_view name) {
     const int64_t extent = form.axes[axis].extent;

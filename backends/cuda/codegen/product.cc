@@ -1,5 +1,4 @@
-// A sum of products is a matrix product, whatever the indices of its factors: the rows are the axes
-// that only one factor varies along, and the columns those of the other.
+// A matrix product in tiles of shared memory.
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"
 #include "frit/backends/cuda/codegen/schedules.h"
+#include "frit/hlir/kernel/product.h"
 
 namespace frit::cuda {
 namespace {
@@ -70,30 +70,19 @@ void FillTile(FormSource& source, const KernelForm& form, const Factor& factor) 
 
 std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
   const KernelForm& form = bound.form;
-  const auto is_reduce = [](const Node& node) { return node.kind == Node::kReduce; };
-  const auto is_full = [&](const hlir::Store& store) {
-    return (form.VariesAlong(store.index) & form.reduction_axes()) != 0;
-  };
-  if (!form.is_contraction || std::ranges::count_if(form.nodes, is_reduce) != 1 ||
-      std::ranges::any_of(form.stores, is_full)) {
-    return std::nullopt;
-  }
-  const auto sum = std::ranges::find_if(form.nodes, is_reduce);
-  const Node& term = form.nodes[sum->operands[0]];
-  if (sum->op != ScalarOp::kAdd || term.kind != Node::kApply || term.op != ScalarOp::kMultiply) {
-    return std::nullopt;
-  }
+  const std::optional<hlir::Product> product = hlir::ProductOf(form);
+  if (!product) return std::nullopt;
+  const DType dtype = form.nodes[product->sum].dtype;
   const auto factor = [&](std::string_view name, int operand) {
-    const AxisSet axes = form.nodes[term.operands[operand]].varies_along & form.parallel_axes() &
-                         ~form.nodes[term.operands[1 - operand]].varies_along;
-    return Factor{name, term.operands[operand], axes, form.Extent(axes)};
+    const auto [id, axes] = product->factors[operand];
+    return Factor{name, id, axes, form.Extent(axes)};
   };
   // The columns are what the result is contiguous along.
-  const int first = factor("", 0).axes & std::bit_floor(form.parallel_axes()) ? 1 : 0;
+  const int first = product->factors[0].own_axes & std::bit_floor(form.parallel_axes()) ? 1 : 0;
   const Factor row = factor("row", first);
   const Factor column = factor("column", 1 - first);
   if (std::min(row.extent, column.extent) < kSide) return std::nullopt;
-  const AxisSet batch = form.parallel_axes() & ~row.axes & ~column.axes;
+  const AxisSet batch = product->batch_axes;
   const int64_t length = form.Extent(form.reduction_axes());
 
   FormSource source(bound);
@@ -106,7 +95,7 @@ std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
                 alignas(16) __shared__ T column_tile[$5][$2 + 4];
                 alignas(16) __shared__ T row_tile[$5][$4 + 4];
                 T totals[$7][$6] = {};)",
-             DTypeName(sum->dtype), column.tiles(), column.in_block(), row.tiles(), row.in_block(),
+             DTypeName(dtype), column.tiles(), column.in_block(), row.tiles(), row.in_block(),
              kSide, column.in_thread(), row.in_thread());
   source.Decode("batch", batch);
   source.Add("#pragma unroll 1\nfor (Count first_step = 0; first_step < $0; first_step += $1) {",
@@ -118,7 +107,7 @@ std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
   source.Unrolled("m", row.in_thread());
   source.Unrolled("n", column.in_thread());
   source.Add("totals[m][n] = $0;\n}\n}\n}\n__syncthreads();\n}",
-             MultiplyAddExpression(sum->dtype, "row_tile[step][my_row + m]",
+             MultiplyAddExpression(dtype, "row_tile[step][my_row + m]",
                                    "column_tile[step][my_column + n]", "totals[m][n]"));
 
   source.Unrolled("m", row.in_thread());
@@ -129,7 +118,7 @@ std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
                                                 column.tiles() * column.in_block(), column.extent);
   source.Decode("row", row.axes);
   source.Decode("column", column.axes);
-  source.Emit({.known = {{static_cast<NodeId>(sum - form.nodes.begin()), "totals[m][n]"}},
+  source.Emit({.known = {{product->sum, "totals[m][n]"}},
                .stores = form.stores,
                .guard = Both(has_row, has_column)});
   source.Add("}\n}");

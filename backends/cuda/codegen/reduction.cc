@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"
 #include "frit/backends/cuda/codegen/schedules.h"
+#include "frit/hlir/kernel/product.h"
+#include "frit/hlir/kernel/stages.h"
 #include "frit/ir/primitives/primitives.h"
 
 namespace frit::cuda {
@@ -20,31 +22,21 @@ using hlir::NodeId;
 constexpr int64_t kMaxThreads = 512;
 constexpr int64_t kMaxKeptRegisters = 64;
 constexpr int64_t kMinThreads = 128;
-// These hide the memory's latency.
-constexpr int64_t kEnoughThreads = kMultiprocessors * 1024;
 
-// One pass along the reduction axes.
-struct Stage {
-  std::vector<NodeId> reductions;
-  std::vector<hlir::Store> stores;
-  // What it computes and a later stage needs again.
-  std::vector<NodeId> kept;
+// The values that one stage computes and a later one needs again.
+struct KeptValues {
+  // By the stage that computes them.
+  std::vector<std::vector<NodeId>> by_stage;
+  // What they take for each point, at the stage where the most is kept.
+  int64_t registers = 0;
 };
 
-struct Stages {
-  std::vector<Stage> passes;
-  std::vector<hlir::Store> row_stores;
-  // For each point, at the stage where the most is kept.
-  int64_t kept_registers = 0;
-};
-
-void FindKeptValues(const KernelForm& form, Stages& stages) {
+KeptValues FindKeptValues(const KernelForm& form, const hlir::Stages& stages) {
   std::vector<int> first_stage(form.nodes.size(), -1);
   std::vector<int> last_stage(form.nodes.size(), -1);
   for (int number = 0; number < std::ssize(stages.passes); ++number) {
     std::vector<bool> is_needed(form.nodes.size());
-    for (NodeId id : stages.passes[number].reductions) is_needed[form.nodes[id].operands[0]] = true;
-    for (const hlir::Store& store : stages.passes[number].stores) is_needed[store.value] = true;
+    for (NodeId id : hlir::RootsOf(form, stages.passes[number])) is_needed[id] = true;
     for (size_t id = form.nodes.size(); id-- > 0;) {
       const Node& node = form.nodes[id];
       if (!is_needed[id] || !(node.varies_along & form.reduction_axes())) continue;
@@ -54,34 +46,17 @@ void FindKeptValues(const KernelForm& form, Stages& stages) {
       for (NodeId dependency : node.Dependencies()) is_needed[dependency] = true;
     }
   }
+  KeptValues kept{std::vector<std::vector<NodeId>>(stages.passes.size())};
   Ints registers(stages.passes.size());
   for (NodeId id = 0; id < std::ssize(form.nodes); ++id) {
     if (first_stage[id] < 0 || first_stage[id] == last_stage[id]) continue;
-    stages.passes[first_stage[id]].kept.push_back(id);
+    kept.by_stage[first_stage[id]].push_back(id);
     for (int number = first_stage[id]; number < last_stage[id]; ++number) {
       registers[number] += CeilDiv(ByteWidth(form.nodes[id].dtype), 4);
-      stages.kept_registers = std::max(stages.kept_registers, registers[number]);
+      kept.registers = std::max(kept.registers, registers[number]);
     }
   }
-}
-
-Stages StagesOf(const KernelForm& form) {
-  Stages stages;
-  const auto pass = [&](NodeId value) -> Stage& {
-    const size_t number = form.nodes[value].depth;
-    if (stages.passes.size() <= number) stages.passes.resize(number + 1);
-    return stages.passes[number];
-  };
-  for (NodeId id = 0; id < std::ssize(form.nodes); ++id) {
-    if (form.nodes[id].kind != Node::kReduce) continue;
-    pass(form.nodes[id].operands[0]).reductions.push_back(id);
-  }
-  for (const hlir::Store& store : form.stores) {
-    const bool is_full = (form.VariesAlong(store.index) & form.reduction_axes()) != 0;
-    (is_full ? pass(store.value).stores : stages.row_stores).push_back(store);
-  }
-  FindKeptValues(form, stages);
-  return stages;
+  return kept;
 }
 
 // The axis along which the most bytes are contiguous. Neighbouring threads follow it.
@@ -113,7 +88,7 @@ struct Layout {
   int64_t threads() const { return parts * rows_in_block; }
 };
 
-Layout ChooseLayout(const BoundForm& bound, const Stages& stages) {
+Layout ChooseLayout(const BoundForm& bound, const KeptValues& kept) {
   const KernelForm& form = bound.form;
   const Vector vector = VectorAlong(form, bound.alignments, ContiguousAxis(form));
   Layout layout{vector, form.axes[vector.axis].is_reduction,
@@ -125,9 +100,11 @@ Layout ChooseLayout(const BoundForm& bound, const Stages& stages) {
   const auto add_rows = [&](const auto& wants_more) {
     while (layout.rows_in_block < layout.rows && wants_more()) layout.rows_in_block *= 2;
   };
-  const auto is_underfilled = [&] { return layout.rows * layout.parts < kEnoughThreads; };
-  const auto kept_registers = [&] { return layout.steps() * vector.lanes * stages.kept_registers; };
-  // These many threads cover a line of the cache.
+  const auto is_underfilled = [&] {
+    return layout.rows * layout.parts < bound.gpu.enough_threads();
+  };
+  const auto kept_registers = [&] { return layout.steps() * vector.lanes * kept.registers; };
+  // This many threads read one cache line.
   const int64_t line = vector.lanes > 2 ? 8 : 32 / vector.lanes;
   if (layout.is_along_rows) {
     add_parts([&] {
@@ -141,11 +118,11 @@ Layout ChooseLayout(const BoundForm& bound, const Stages& stages) {
     add_parts([&] { return is_underfilled() && layout.steps() > (form.is_contraction ? 32 : 4); });
   }
   add_parts([&] { return kept_registers() > kMaxKeptRegisters / 2; });
-  layout.keeps_values = stages.kept_registers > 0 && kept_registers() <= kMaxKeptRegisters;
+  layout.keeps_values = kept.registers > 0 && kept_registers() <= kMaxKeptRegisters;
   add_rows([&] {
     return layout.threads() < kMinThreads ||
            (!layout.is_along_rows && layout.rows_in_block < 32 && layout.threads() < kMaxThreads &&
-            layout.rows / layout.rows_in_block >= 4 * kMultiprocessors);
+            layout.rows / layout.rows_in_block >= 4 * bound.gpu.multiprocessors);
   });
   layout.rows_in_block = std::max(layout.rows_in_block, 32 / layout.parts);
   return layout;
@@ -155,8 +132,9 @@ class ReductionEmitter {
  public:
   explicit ReductionEmitter(const BoundForm& bound)
       : form_(bound.form),
-        stages_(StagesOf(form_)),
-        layout_(ChooseLayout(bound, stages_)),
+        stages_(hlir::StagesOf(form_)),
+        kept_(FindKeptValues(form_, stages_)),
+        layout_(ChooseLayout(bound, kept_)),
         row_vector_(layout_.is_along_rows ? Vector() : layout_.vector),
         varies_by_lane_(VariesByLane(form_, layout_.vector)),
         source_(bound) {}
@@ -172,10 +150,12 @@ class ReductionEmitter {
                                                 layout_.rows_in_block, along ? "/" : "%", inner),
                                blocks * layout_.rows_in_block, layout_.rows);
     source_.Decode("row", form_.parallel_axes(), row_vector_);
-    for (const Stage& stage : stages_.passes) EmitStage(stage);
+    for (size_t number = 0; number < stages_.passes.size(); ++number) EmitStage(number);
     if (!stages_.row_stores.empty()) {
       source_.Add("$0{", If(Both(has_row_, "part == 0")));
-      source_.Emit({.vector = row_vector_, .known = known_, .stores = stages_.row_stores});
+      source_.Emit({.vector = row_vector_,
+                    .known = known_,
+                    .stores = hlir::StoresAt(form_, stages_.row_stores)});
       source_.Add("}");
     }
     return {source_.Finish(along ? "rows" : "columns", blocks, layout_.threads()), layout_.steps(),
@@ -183,9 +163,14 @@ class ReductionEmitter {
   }
 
  private:
-  void EmitStage(const Stage& stage) {
-    const std::vector<NodeId> kept = layout_.keeps_values ? stage.kept : std::vector<NodeId>();
-    Work work{.vector = layout_.vector, .known = known_, .stores = stage.stores, .wanted = kept};
+  void EmitStage(size_t number) {
+    const hlir::Stage& stage = stages_.passes[number];
+    const std::vector<NodeId> kept =
+        layout_.keeps_values ? kept_.by_stage[number] : std::vector<NodeId>();
+    Work work{.vector = layout_.vector,
+              .known = known_,
+              .stores = hlir::StoresAt(form_, stage.stores),
+              .wanted = kept};
     for (NodeId id : kept) {
       source_.Add("$0 kept$1[$2][$3];", DTypeName(form_.nodes[id].dtype), id, layout_.steps(),
                   varies_by_lane_[id] ? layout_.vector.lanes : 1);
@@ -233,11 +218,10 @@ class ReductionEmitter {
   // The only place where a product is not rounded before it is added.
   std::string Accumulated(NodeId id, const Work& work) const {
     const Node& node = form_.nodes[id];
-    const Node& term = form_.nodes[node.operands[0]];
-    if (node.op == ScalarOp::kAdd && term.kind == Node::kApply && term.op == ScalarOp::kMultiply &&
-        !work.known.contains(node.operands[0])) {
-      return MultiplyAddExpression(node.dtype, source_.Name(term.operands[0]),
-                                   source_.Name(term.operands[1]), known_.at(id));
+    const auto factors = hlir::FactorsOf(form_, id);
+    if (factors && !work.known.contains(node.operands[0])) {
+      return MultiplyAddExpression(node.dtype, source_.Name((*factors)[0]),
+                                   source_.Name((*factors)[1]), known_.at(id));
     }
     return ScalarExpression(node.op, node.dtype, {known_.at(id), source_.Name(node.operands[0])});
   }
@@ -257,7 +241,8 @@ class ReductionEmitter {
   }
 
   const KernelForm& form_;
-  const Stages stages_;
+  const hlir::Stages stages_;
+  const KeptValues kept_;
   const Layout layout_;
   // The layout's vector, if that spans several rows.
   const Vector row_vector_;

@@ -2,15 +2,18 @@
 
 #include <vector>
 
+#include "frit/backends/cuda/codegen/gpu.h"
 #include "frit/backends/cuda/codegen/plan.h"
 #include "frit/ir/core/op.h"
 
 namespace frit::cuda {
 
 Planner PlanConcat(const Op& op);
-Planner PlanCumsum(const Op& op);
+Planner PlanCumsum(const Op& op, const GpuDescription& gpu);
 Planner PlanArgsort(const Op& op);
-Planner PlanScatter(const Op& op);
+// The result may be the memory of the first operand, and then only the picked rows are written.
+// With `updates_state` no row is written if an index is out of range, or if the run has failed.
+Planner PlanScatter(const Op& op, bool updates_state);
 
 inline constexpr int64_t kRoutineThreads = 256;
 

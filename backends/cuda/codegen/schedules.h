@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <utility>
 
 #include "frit/backends/cuda/codegen/form_source.h"
 
@@ -10,7 +9,7 @@ namespace frit::cuda {
 
 // For any form with no reduction axis.
 KernelLaunch SchedulePointwise(const BoundForm& bound);
-// For one of those that reads across the order in which it writes.
+// For a form with no reduction axis that reads in another order than it writes. Else nothing.
 std::optional<KernelLaunch> ScheduleTranspose(const BoundForm& bound);
 
 struct ReductionLaunch {
@@ -21,12 +20,7 @@ struct ReductionLaunch {
 };
 // For any form with a reduction axis.
 ReductionLaunch ScheduleReduction(const BoundForm& bound);
-// For one of those that is a large enough matrix product, as a convolution may be too.
+// For a matrix product or a convolution that is large enough for tiles. Else nothing.
 std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound);
-
-// A form that reduces about this many chunks into scratch memory, and one that combines those.
-// Nothing if a reduction's result is needed along its axes, or no extent divides well.
-std::optional<std::pair<BoundForm, BoundForm>> SplitReduction(const BoundForm& bound, Vector vector,
-                                                              int64_t chunks, KernelPlan& plan);
 
 }  // namespace frit::cuda

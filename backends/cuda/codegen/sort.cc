@@ -99,6 +99,7 @@ struct Scatter {
   Ints axes;
   int64_t picks;
   ScalarOp combine;
+  bool updates_state;
 
   int updates_buffer() const { return static_cast<int>(axes.size()) + 1; }
   int64_t row_size() const { return type.num_elements() / NumElements(Permute(type.shape, axes)); }
@@ -120,13 +121,15 @@ Source PickKeys(const Scatter& scatter) {
 
 // For each element of a row, the thread of its last pick applies all of them, in their order.
 KernelLaunch ApplyUpdates(const Scatter& scatter, const Sorted& sorted) {
-  const auto& [type, axes, picks, combine] = scatter;
+  const auto& [type, axes, picks, combine, updates_state] = scatter;
   const int64_t count = picks * scatter.row_size();
   Source source(Needs64Bits(std::max(count, type.num_elements())));
   source.Reads("rows", "u64", sorted.keys);
   source.Reads("picks", "i64", sorted.positions);
   source.Reads("updates", StoredType(type.dtype), {scatter.updates_buffer()});
   source.Writes("result", StoredType(type.dtype), {scatter.updates_buffer() + 1});
+  // The sort has checked every index by now.
+  if (updates_state) source.ReturnIfRunHasFailed();
   source.Add(R"(
       const Count item = Count(blockIdx.x) * $0 + threadIdx.x;
       if (item >= $1) return;
@@ -201,12 +204,13 @@ Planner PlanArgsort(const Op& op) {
   };
 }
 
-Planner PlanScatter(const Op& op) {
+Planner PlanScatter(const Op& op, bool updates_state) {
   const Scatter scatter{op.result().type(), AxesOf(op), op.operand(1).num_elements(),
-                        CombinerOf(op)};
+                        CombinerOf(op), updates_state};
   return [scatter](const Ints& alignments) {
     KernelPlan plan;
     AddConcat(1, {scatter.type.num_bytes()}, scatter.updates_buffer() + 1, alignments, plan);
+    for (KernelLaunch& copy : plan.launches) copy.is_plain_copy = true;
     if (scatter.picks == 0) return plan;
     const Pointer picks = plan.AllocateScratch(8 * scatter.picks);
     const Pointer rows =

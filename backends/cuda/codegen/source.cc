@@ -13,12 +13,14 @@ Source::Source(bool needs_64_bit_indices) {
   Add("typedef i$0 Index;\ntypedef u$0 Count;", needs_64_bit_indices ? 64 : 32);
 }
 
-void Source::Reads(std::string_view name, std::string_view type, Pointer pointer) {
-  Writes(name, absl::StrCat("const ", type), pointer);
+void Source::Reads(std::string_view name, std::string_view type, Pointer pointer,
+                   bool may_overlap) {
+  Writes(name, absl::StrCat("const ", type), pointer, may_overlap);
 }
 
-void Source::Writes(std::string_view name, std::string_view type, Pointer pointer) {
-  absl::StrAppend(&parameters_, "    ", type, "* __restrict__ ", name, ",\n");
+void Source::Writes(std::string_view name, std::string_view type, Pointer pointer,
+                    bool may_overlap) {
+  absl::StrAppend(&parameters_, "    ", type, may_overlap ? "* " : "* __restrict__ ", name, ",\n");
   pointers_.push_back(pointer);
 }
 

@@ -9,14 +9,21 @@
 
 namespace frit::cuda {
 
-// The text of one kernel. In it `Index` holds any offset, and `Count` is its unsigned twin.
+// The text of one kernel. In it `Index` holds any offset, and `Count` is unsigned and as wide.
 class Source {
  public:
   explicit Source(bool needs_64_bit_indices);
 
-  // These add a parameter. Nothing else may reach the memory that one of them writes.
-  void Reads(std::string_view name, std::string_view type, Pointer pointer);
-  void Writes(std::string_view name, std::string_view type, Pointer pointer);
+  // These add a parameter. A parameter that is written shares no memory with another, unless both
+  // have `may_overlap`.
+  void Reads(std::string_view name, std::string_view type, Pointer pointer,
+             bool may_overlap = false);
+  void Writes(std::string_view name, std::string_view type, Pointer pointer,
+              bool may_overlap = false);
+
+  // Lets a kernel write state in place without the host waiting to learn whether the run has
+  // failed. The kernel itself must make no check, or only some of a block's threads might return.
+  void ReturnIfRunHasFailed() { Add("if (state->error != 0) return;"); }
 
   // Adds lines, with $0, $1, ... replaced. They are indented by their braces.
   template <typename... Arguments>

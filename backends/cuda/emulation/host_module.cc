@@ -66,10 +66,10 @@ HostKernel Append(std::string_view source, size_t number, std::string& unit) {
       absl::StrSplit(source, absl::MaxSplits(absl::ByAnyChar("()"), 4));
   HostKernel kernel{};
   std::string arguments;
-  for (std::string_view type : absl::StrSplit(parts[3], "__restrict__")) {
-    kernel.argument_sizes.push_back(type.ends_with("* ") ? sizeof(void*) : sizeof(uint32_t));
-  }
-  kernel.argument_sizes.push_back(sizeof(int64_t));
+  // Each pointer to a buffer has a line of its own. The state, the first error and a number follow.
+  kernel.argument_sizes.assign(std::ranges::count(parts[3], '\n') - 1, sizeof(void*));
+  kernel.argument_sizes.insert(kernel.argument_sizes.end(),
+                               {sizeof(void*), sizeof(uint32_t), sizeof(int64_t)});
   for (size_t index = 0; index < kernel.argument_sizes.size(); ++index) {
     absl::StrAppend(&arguments, index > 0 ? ", " : "", "Argument{arguments[", index, "]}");
   }

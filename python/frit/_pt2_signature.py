@@ -43,7 +43,8 @@ class Tree:
     """A container among a model's arguments or results, or a leaf if its `type` is None."""
 
     def __init__(self, node: Json) -> None:
-        self.type, self.keys, children = node
+        self.type, keys, children = node
+        self.keys = json.loads(keys) if isinstance(keys, str) else keys
         self.children = [Tree(child) for child in children]
         self.size: int = sum(child.size for child in self.children) if self.type else 1
         self.build: Callable[[list[Any]], Any] = self._builder()

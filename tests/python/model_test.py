@@ -118,6 +118,12 @@ def test_the_models_own_structures_go_in_and_come_out():
         model(x | {"k": 3})
 
 
+def test_a_dicts_keys_come_out_as_they_went_in():
+    keys = [1, 2.5, float("inf"), 2**70 + 1]
+    model = frit.compile(exported(lambda x: {key: x + 1 for key in keys}, torch.ones(2)))
+    assert list(model(torch.ones(2))) == keys
+
+
 def test_new_shapes_specialise_in_a_bounded_cache():
     linear = torch.nn.Linear(4, 3)
     model = frit.compile(exported(linear, torch.randn(2, 4), dynamic=True), cache_size=2)

@@ -23,9 +23,6 @@ TEST(Libraries, DeclineWhatGeneratedKernelsDoBetter) {
            {"%x: bf16[2,3,4,4], %w: bf16[6,3,1,1]", "conv2d(x=%x, weight=%w)"},
            {"%g: bf16[2,3,4,4], %w: bf16[3,6,1,1]",
             "conv2d_backward_data(grad=%g, weight=%w, shape=[2,6,4,4])"},
-           {"%g: f32[128,14,14,32], %x: f32[128,28,28,3]",
-            "conv2d_backward_filter(grad=%g, x=%x, shape=[32,3,1,1], stride=[2,2], "
-            "channels_last=True)"},
            {"%x: f32[4,0], %y: f32[0,4]", "matmul(x=%x, y=%y)"},
            {"%x: f32[0,4,4], %y: f32[4,4]", "matmul(x=%x, y=%y)"},
            {"%x: f64[1,2,4,4], %y: f64[2,2,1,1]", "conv2d(x=%x, weight=%y)"},

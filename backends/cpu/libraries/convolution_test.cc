@@ -44,6 +44,15 @@ struct Layer {
   const char *x, *weight, *grad, *window;
 };
 
+TEST(Convolution, KeepsInItsScratchForAStridedPointwiseGradientOfFewChannels) {
+  for (int channels : {3, 7, 12}) {
+    Case(absl::StrCat("%g: f32[16,14,14,32], %x: f32[16,28,28,", channels, "]"),
+         absl::StrCat("conv2d_backward_filter(grad=%g, x=%x, shape=[32,", channels,
+                      ",1,1], stride=[2,2], channels_last=True)"))
+        .ExpectRight("onednn_convolution_gradient");
+  }
+}
+
 TEST(Convolution, HasBothGradientsAndSkipsTapsThatOnlyMeetPadding) {
   for (const auto& [x, weight, grad, window] : std::vector<Layer>{
            {"[2,9,8,19]", "[21,19,3,3]", "[2,9,8,21]",

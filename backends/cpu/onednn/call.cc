@@ -176,16 +176,6 @@ bool SumsOddChannels(const Call& call) {
   return !is_of_filter && weight[is_of_data ? 0 : 1] % 2 != 0;
 }
 
-// oneDNN 3.13 writes outside its scratch memory for the weight gradient of a strided 1x1 window, if
-// the input channels do not fill a vector: https://github.com/uxlfoundation/oneDNN/issues/6035
-bool OverrunsScratch(const Call& call) {
-  constexpr int64_t kWidestVector = 16;
-  if (call.direction() != Call::Convolution::kBackwardFilter) return false;
-  const auto weight_end = call.out.shape.end();
-  return weight_end[-1] == 1 && weight_end[-2] == 1 && weight_end[-3] < kWidestVector &&
-         call.convolution->stride != Ints{1, 1};
-}
-
 // All that decides which implementation oneDNN picks.
 Ints SignatureOf(const Call& call) {
   Ints signature = {call.alpha != 1, call.activation.kind, call.direction(),
@@ -221,7 +211,6 @@ bool IsFast(const Call& call) {
     return false;
   }
   if (call.convolution && IsHalf(dtype) && SumsOddChannels(call)) return false;
-  if (OverrunsScratch(call)) return false;
   for (const Operand* operand : {&call.x, &call.weight, &call.out}) {
     // Some of oneDNN's kernels compute addresses in 32 bits.
     const int64_t bytes = operand->value.type().num_bytes();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "frit/ir/error.h"
 #include "oneapi/dnnl/dnnl.h"
 #include "oneapi/dnnl/dnnl_debug.h"
@@ -96,6 +97,23 @@ Layout AnyLayout(const Operand& operand) {
   return Make(dnnl_memory_desc_destroy, dnnl_memory_desc_create_with_tag,
               static_cast<int>(operand.shape.size()), operand.shape.data(),
               TypeOf(operand.value.dtype()), dnnl_format_tag_any);
+}
+
+// oneDNN 3.13's kernels for 1x1 windows write outside their scratch memory for a strided weight
+// gradient, if the input channels do not fill a vector:
+// https://github.com/uxlfoundation/oneDNN/issues/6035
+bool OverrunsWith1x1Kernel(const Call& call) {
+  constexpr int64_t kWidestVector = 16;
+  if (call.direction() != Call::Convolution::kBackwardFilter) return false;
+  const auto weight_end = call.out.shape.end();
+  return weight_end[-1] == 1 && weight_end[-2] == 1 && weight_end[-3] < kWidestVector &&
+         call.convolution->stride != Ints{1, 1};
+}
+
+std::string_view ImplementationOf(const Descriptor& descriptor) {
+  const char* name = nullptr;
+  Check(dnnl_primitive_desc_query(descriptor.get(), dnnl_query_impl_info_str, 0, &name));
+  return name;
 }
 
 dnnl_status_t DescribeGradient(const Call& call, dnnl_primitive_desc_t* created) {
@@ -190,9 +208,10 @@ Descriptor Describe(const Call& call, const Layout& weight_layout, int threads) 
                                               out.get(), attributes.get());
   if (status != dnnl_success) return nullptr;
   const Descriptor descriptor(created, dnnl_primitive_desc_destroy);
-  const char* name = nullptr;
-  Check(dnnl_primitive_desc_query(created, dnnl_query_impl_info_str, 0, &name));
-  return std::string_view(name).find("ref") == std::string_view::npos ? descriptor : nullptr;
+  while (OverrunsWith1x1Kernel(call) && absl::StrContains(ImplementationOf(descriptor), "1x1")) {
+    if (dnnl_primitive_desc_next_impl(created) != dnnl_success) return nullptr;
+  }
+  return absl::StrContains(ImplementationOf(descriptor), "ref") ? nullptr : descriptor;
 }
 
 std::unique_ptr<Primitive> NewReorder(const Layout& from, const Layout& to, int threads) {

@@ -33,6 +33,10 @@ Pytree ParseNode(const Json& node, const Json* tuple_fields) {
   const Json* type = OptionalField(node, "type");
   if (type == nullptr) return {};
   Pytree tree{.type = AsString(*type), .keys = KeysOf(node, tuple_fields)};
+  if (tree.type == "builtins.dict" || tree.type == "collections.OrderedDict") {
+    const Json* context = OptionalField(node, "context");
+    if (context != nullptr && context->is_string()) tree.written_keys = AsString(*context);
+  }
   for (const Json& child : AsArray(Field(node, "children_spec"))) {
     tree.children.push_back(ParseNode(child, tuple_fields));
   }
@@ -43,8 +47,10 @@ Pytree ParseNode(const Json& node, const Json* tuple_fields) {
 Json ToJson(const Pytree& tree) {
   Json::array_t children;
   for (const Pytree& child : tree.children) children.push_back(ToJson(child));
-  return Json::array({tree.type ? Json(*tree.type) : Json(), tree.keys ? Json(*tree.keys) : Json(),
-                      std::move(children)});
+  const Json keys = !tree.written_keys.empty() ? Json(tree.written_keys)
+                    : tree.keys                ? Json(*tree.keys)
+                                               : Json();
+  return Json::array({tree.type ? Json(*tree.type) : Json(), keys, std::move(children)});
 }
 
 bool IsName(const Json& key) { return key.is_string() || key.is_number_integer(); }

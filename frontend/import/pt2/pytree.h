@@ -17,6 +17,8 @@ struct Pytree {
   // One for each child: a dict's keys, or the fields of a dataclass or a named tuple. Absent if the
   // children have only positions.
   std::optional<Json::array_t> keys;
+  // A dict's keys as Python wrote them. They may hold what JSON lacks, such as Infinity.
+  std::string written_keys;
   std::vector<Pytree> children;
 };
 
@@ -25,7 +27,8 @@ struct Pytree {
 Pytree ParsePytree(const Json& signature, std::string_view spec_name, const Json* tuple_fields);
 
 // `ParsePytree` for Python, with JSON text in and out. Each node of the result is the array
-// [type, keys, children], with null for what is absent.
+// [type, keys, children], with null for what is absent. The keys are `written_keys` if it has
+// those.
 std::string ParsePytreeToJson(const std::string& signature, const std::string& spec_name,
                               const std::string& tuple_fields);
 

@@ -13,7 +13,8 @@
 
 namespace frit::frontend {
 
-// The results of an op that has several. Past the end, and after an error, each is null.
+// The results of an op that has several. Indexing past the end, or after an error, gives a null
+// value.
 class Results {
  public:
   Results() = default;

@@ -9,8 +9,9 @@
 
 namespace frit::hlir {
 
-// Where a kernel's own copy of a constant has each element. That is enough to undo the copy, so a
-// `.fritx` file need not hold the constant too. Offsets and strides count elements.
+// Says where each element of a constant lies in a kernel's packed copy of it. That is enough to
+// undo the packing, so a `.fritx` file need not hold the original too. Offsets and strides count
+// elements.
 struct Packing {
   // An index is written in mixed radix, lowest digit first, and each digit has a stride in the
   // copy.
@@ -29,7 +30,7 @@ struct Packing {
   int64_t bytes = 0;
   int64_t source_offset = 0;
   std::vector<Axis> axes;
-  // In place of the axes, the name of a transform that cannot be undone.
+  // If the packing cannot be undone, this names it, and the axes are not used.
   std::string transform;
 
   bool operator==(const Packing&) const = default;
@@ -43,8 +44,8 @@ class Artifacts {
  public:
   virtual ~Artifacts() = default;
 
-  // `key` says what the code must do and how it is called, since a later version of Frit may look
-  // it up. `name_generator` tells one build of the code generator from another.
+  // `key` must say what the code does and how it is called, since a later version of Frit may look
+  // it up. `name_generator` gives a name that differs between builds of the code generator.
   virtual std::string Code(const std::string& /*key*/,
                            absl::FunctionRef<std::string()> /*name_generator*/,
                            absl::FunctionRef<std::string()> generate) {

@@ -51,7 +51,7 @@ struct Overwrite {
 struct BuiltKernel {
   std::shared_ptr<const runtime::Kernel> kernel;
   Values reads;
-  // Host data of the kernel's own, such as packed weights. It is passed after `reads`.
+  // Host data that the kernel brings along, such as packed weights. It is passed after `reads`.
   Tensors constants;
   Values writes;
   // The message for each check that the kernel makes at run time.
@@ -84,8 +84,8 @@ class Backend {
   virtual std::vector<std::string> PassesAt(PipelinePoint /*point*/, bool /*inference*/) const {
     return {};
   }
-  // Whether Decomposer leaves this composite for the backend's passes and APIs. One that none of
-  // them takes is decomposed before fusion.
+  // Whether Decomposer leaves this composite whole, for the backend's passes and APIs to take. If
+  // none of them does, it is decomposed before fusion.
   virtual bool KeepsWhole(const Op& /*composite*/) const { return false; }
 
   // True for a target that serves as a reference, like the interpreter. `Compile` then runs no pass
@@ -95,8 +95,8 @@ class Backend {
 
   // Whether `Build` can make one good kernel of these ops. Fusion forms no other group.
   virtual bool Accepts(const Group& group, const Target& target) const = 0;
-  // One kernel for each group. A group is one that `Accepts`, or any lone primitive other than
-  // data and control flow. Custom calls go to the `ExternalApiRegistry` instead.
+  // One kernel for each group. A group is one that `Accepts` approved, or any single primitive
+  // other than data and control flow. Custom calls go to the `ExternalApiRegistry` instead.
   virtual std::vector<BuiltKernel> Build(const std::vector<Group>& groups,
                                          const BuildOptions& options) const = 0;
   virtual std::shared_ptr<runtime::Device> device() const { return runtime::HostDevice(); }

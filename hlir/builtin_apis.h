@@ -8,7 +8,8 @@
 // The custom calls that `Compile` provides on every target.
 namespace frit::hlir {
 
-// For an op that has a `ContiguousOffset`. A view shares its operand's memory, and is no step.
+// For an op that has a `ContiguousOffset`. A view shares its operand's memory, so nothing runs for
+// it.
 inline constexpr std::string_view kViewApi = "view";
 inline constexpr std::string_view kMemcpyApi = "memcpy";
 // For an op that has a `RepeatedByte`.
@@ -18,9 +19,10 @@ inline constexpr std::string_view kHostReferenceApi = "host_reference";
 
 // Whether these strides visit the elements of `shape` one after another.
 bool IsContiguous(const Shape& shape, const Ints& strides);
-// The element of its operand at which the op's result starts, if it is one contiguous piece of it.
+// If the op's result is one contiguous piece of its operand, the element at which that piece
+// starts.
 std::optional<int64_t> ContiguousOffset(const Op& op);
-// The value of every byte of the op's result, if it is a fill that has one.
+// If the op is a fill whose result has the same value in every byte, that value.
 std::optional<uint8_t> RepeatedByte(const Op& op);
 
 }  // namespace frit::hlir

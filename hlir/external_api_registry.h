@@ -18,7 +18,7 @@ class ExternalApiRegistry {
   // Makes the kernel for a custom call. It writes every result that has a use, or throws.
   using Binder = std::function<BuiltKernel(const Op&, const BuildOptions&)>;
 
-  // Of several entries for one op and target, the latest that does not decline wins.
+  // If several entries are registered for one op and target, the latest that does not decline wins.
   static bool Register(std::string_view op_name, std::string_view target_key, Chooser chooser);
   static bool Register(std::string_view op_name, std::string_view target_key, std::string api);
   static bool RegisterBinder(std::string_view api, std::string_view target_key, Binder binder);

@@ -5,7 +5,8 @@
 
 namespace frit::passes {
 
-// The pipeline flags' present values. One that was not set takes the environment's FLAGS_<name>.
+// The pipeline flags' present values. A flag that was not set takes its value from the environment
+// variable FLAGS_<name>.
 absl::StatusOr<PipelineOptions> PipelineOptionsFromFlags();
 
 }  // namespace frit::passes

@@ -35,7 +35,7 @@ PassHook PassPrinter(std::string dir);
 // Gives `write_line` each pass's time, and the number of ops before and after it.
 PassHook PassTimer(std::function<void(std::string_view)> write_line);
 
-// Groups and nested blocks, are clusters.
+// Groups and nested blocks become clusters.
 std::string ToGraphviz(const Module& module);
 
 }  // namespace frit::passes

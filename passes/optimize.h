@@ -35,25 +35,24 @@ struct OptimizeOptions {
   Strings custom_call_deny_ops;
   std::string check_fusion_accuracy;
   std::vector<PassHook> hooks;
-  // What was wrong with the target or the names that these options were made from. `Optimize`
-  // returns it.
+  // Any error in the target or the names that these options were made from. `Optimize` returns it.
   absl::Status status;
 };
 
 OptimizeOptions DefaultTrainingOptimizeOptions(const Target& target,
                                                const PipelineOptions& options = {});
-// Also takes each parameter that is never assigned for a constant.
+// Also treats each parameter that is never assigned as a constant.
 OptimizeOptions DefaultInferenceOptimizeOptions(const Target& target,
                                                 const PipelineOptions& options = {});
-// The named passes, sorted into the two kinds. No names mean the default training pipeline.
-// Otherwise `options` only gives the passes their settings and hooks.
+// The named passes, sorted into program and graph passes. An empty list gives the default training
+// pipeline. With any other list, `options` only gives the passes their settings and hooks.
 OptimizeOptions NamedPassesOptimizeOptions(const Strings& names, const Target& target,
                                            const PipelineOptions& options = {});
 Strings DefaultOpFusionPasses();
 
-// Makes `fetch_ids` the outputs (none keeps them), and runs the program passes and then the graph
-// passes. Where those leave ops in no group, BuildNonFusedGroupsPass follows. No `names` mean the
-// default training pipeline.
+// Makes `fetch_ids` the outputs (an empty list keeps them), and runs the program passes and then
+// the graph passes. If those leave ops in no group, BuildNonFusedGroupsPass follows. An empty list
+// of `names` gives the default training pipeline.
 absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,
                                      const Target& target, const OptimizeOptions& options);
 absl::StatusOr<hlir::Graph> Optimize(frontend::Program program, const Strings& fetch_ids,

@@ -18,7 +18,7 @@ struct PassContext {
   std::vector<std::string> custom_call_deny_ops;
   // How CheckFusionAccuracyPass compares, in the form of its flag.
   std::string check_fusion_accuracy;
-  // Whether TransToCustomCallPass is among the passes. If not, no composite may outlast them.
+  // Whether TransToCustomCallPass is among the passes. If not, no composite may remain after them.
   bool use_custom_call = true;
   // Takes a few words on what the pass did, for its `PassOutcome`.
   std::function<void(std::string)> note = [](const std::string&) {};
@@ -40,7 +40,8 @@ struct Pass {
   // Returns whether it changed anything. It reaches into nested blocks, and throws on failure.
   std::function<bool(Module&, const PassContext&)> run;
   std::vector<Capability> capabilities;
-  // Whether it changes results by design. A check then measures the composites that it makes.
+  // Whether it changes results by design. `frit check` then reports the error of the composites
+  // that it makes, and does not fail on it.
   bool is_lossy = false;
 };
 

@@ -16,16 +16,17 @@ namespace frit::passes {
 bool RegisterRule(std::string name, PassKind kind, std::string description,
                   std::function<bool(Op&, Rewriter&)> rule);
 
-// Whether forwarding `result` to `value` would make an output alias an input or another output.
+// Whether replacing `result` by `value` would make an output share memory with an input or another
+// output.
 bool WouldAliasOutput(Value result, Value value);
-// Replaces `op` by values that may exist already, through a copy where an output would alias.
+// Replaces `op` by values that may exist already. It adds a copy wherever `WouldAliasOutput` holds.
 void Forward(Op& op, Values values, Rewriter& rewriter);
 
 // Adds an op like `op`, which has no blocks, that reads `operands`. Its types are inferred anew.
 Op& Recreate(const Op& op, const Values& operands, Module& module);
-// What `op` gives for operands whose shapes may differ from its own operands'.
+// Evaluates `op` on these operands, whose shapes may differ from those of its own.
 Tensors EvaluateOn(const Op& op, const Tensors& operands);
-// For a value that a few ops make from data alone.
+// Evaluates a value that a few ops compute from constants and parameters alone.
 Tensor EvaluateConstant(Value value);
 
 // Whether the op is an elementwise primitive, and not a custom call.
@@ -33,7 +34,7 @@ bool IsElementwisePrimitive(const Op& op);
 // Whether the op shares its group with another.
 bool IsFused(const Op& op);
 
-// This number and those above it belong to no group.
+// A group number that is free, as are all above it.
 int FirstUnusedGroup(const Module& module);
 
 // Whether the context keeps this op off custom calls.
@@ -41,8 +42,8 @@ bool IsDenied(const Op& op, const PassContext& context);
 // The API that TransToCustomCallPass gives the op, if any.
 std::optional<std::string> ChooseExternalApi(const Op& op, const PassContext& context);
 
-// Replaces each op that `may_merge` accepts by an earlier one that computes the same. It asks in
-// order, and only about ops that have no effects and draw no random numbers.
+// Replaces each op that `may_merge` accepts by an earlier one that computes the same. `may_merge`
+// is called on the ops in order, but never on one that has effects or draws random numbers.
 bool MergeEqualOps(Module& module, const std::function<bool(const Op&)>& may_merge);
 
 }  // namespace frit::passes

@@ -14,8 +14,8 @@
 
 namespace frit::runtime {
 
-// One caller's share of an executable: the arena, the assigned parameters and the random counter.
-// One thread uses it at a time.
+// What one caller needs to run an executable: the arena, the assigned parameters and the random
+// counter. Only one thread may use it at a time.
 class Context {
  public:
   static absl::StatusOr<std::unique_ptr<Context>> Create(
@@ -25,7 +25,7 @@ class Context {
 
   // Writes the caller's `outputs`, and allocates nothing. The tensors are in the executable's order
   // and have its types. No output may overlap an input, a weight or another output. After a failed
-  // run the outputs hold anything, and the parameters are as they were.
+  // run the outputs' contents are undefined, and the parameters are unchanged.
   absl::Status Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                    Profiler* profiler = nullptr);
   // The same by name, into new tensors.
@@ -93,7 +93,8 @@ class Context {
   bool holds_inputs_ = false;
   std::unique_ptr<Stream> stream_;
 
-  // One for each of the executable's ranges, and those of them that may change from run to run.
+  // The address of each of the executable's ranges, and then which of those may change from run to
+  // run.
   std::vector<std::byte*> addresses_;
   Ints changing_addresses_;
   std::vector<Extent> extents_;

@@ -13,7 +13,8 @@ using DeviceMemory = std::shared_ptr<std::byte>;
 // What kernels read and write besides their buffers. Each context has one, in device memory.
 struct RunState {
   uint64_t random_counter = 0;
-  // Zero, or one more than the index in `Plan::error_messages` of a check that failed.
+  // Zero if no check has failed. Otherwise one more than the index of the failed check's message in
+  // `Plan::error_messages`.
   uint32_t error = 0;
 };
 
@@ -45,7 +46,7 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // If so, kernels read and write the caller's tensors in place.
+  // If true, kernels read and write the caller's tensors in place.
   virtual bool uses_host_memory() const = 0;
   // Aligned to 256 bytes. Throws when there is no room.
   virtual DeviceMemory Allocate(int64_t bytes) = 0;

@@ -13,7 +13,8 @@ namespace frit::runtime {
 // A compiled program. It never changes, so threads share one, each with its own `Context`.
 class Executable {
  public:
-  // Plans the memory. Only a context touches the device, so that may be absent. Throws on failure.
+  // Plans the memory. Only a context touches the device, so the hardware need not be present yet.
+  // Throws on failure.
   Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -59,7 +60,8 @@ class Executable {
   mutable std::map<int64_t, Tensor> unsent_constants_;
   mutable std::mutex sending_;
   int64_t constant_bytes_ = 0;
-  // From the start of each constant in host memory to the furthest end of any that starts no later.
+  // For finding overlaps: maps the start of each constant in host memory to the furthest end of any
+  // constant that starts there or earlier.
   std::map<const std::byte*, const std::byte*> host_constants_;
   // Where the inputs and the outputs are in the arena, on a device with memory of its own.
   Ints input_offsets_;
@@ -69,7 +71,7 @@ class Executable {
 // The tensors in the order of `ports`. Throws on a missing or unknown name, or a wrong type.
 std::vector<Tensor> OrderInputs(const std::vector<Port>& ports, const NamedTensors& inputs);
 
-// Throws, calling the port a `kind`, unless the tensor suits it.
+// Throws unless the tensor suits the port. The message calls the port a `kind`.
 void CheckArgument(std::string_view kind, const Port& port, const Tensor& tensor);
 
 // Uninitialised, and laid out as an arena is: aligned, and on huge pages if large. Throws when

@@ -25,8 +25,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // What needs the device and need not wait for a run, such as choosing a library's algorithm.
-  // Each new context on a device with memory of its own calls it, for all kernels in parallel.
+  // Does set-up that needs the device but no run, such as choosing a library's algorithm. On a
+  // device with its own memory, each new context calls this for all kernels, in parallel.
   virtual void Prepare() const {}
   // Allocates nothing. Throws if a library fails.
   virtual void Run(const Launch& launch) const = 0;

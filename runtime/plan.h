@@ -57,7 +57,7 @@ struct Step {
   Range scratch;
   // One more than the index of the kernel's first message in `Plan::error_messages`.
   uint32_t first_error = 0;
-  // False for a kernel that waits for the device, which therefore cannot record it.
+  // False for a kernel that waits for the device. Such a kernel cannot be part of a recording.
   bool is_replayable = true;
   std::vector<Steps> blocks;
 
@@ -84,7 +84,7 @@ struct State {
   Tensor initial_value;
 };
 
-// Every output and next state must be written whole.
+// The steps must write all of every output, and of every state's next value.
 struct Plan {
   std::vector<Port> inputs;
   std::vector<Port> outputs;

@@ -10,7 +10,8 @@ namespace frit::runtime {
 
 struct KernelTime {
   std::string name;
-  // Over the runs, of the kernel's total time in a run. A loop may call it many times.
+  // The median, over the runs, of the kernel's total time in a run. A loop may call the kernel many
+  // times in one run.
   double median_ms = 0;
 };
 
@@ -25,13 +26,13 @@ class Profiler {
   // In the order of the steps.
   std::vector<KernelTime> Report() const;
 
-  // One call of a kernel, from the start of its run.
+  // One call of a kernel, timed from the start of its run.
   struct Span {
     const Step* step;
     double start_ms;
     double milliseconds;
   };
-  // Up to its first million calls.
+  // The calls of the last run, up to the first million.
   const std::vector<Span>& last_run() const { return last_run_; }
 
  private:

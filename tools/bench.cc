@@ -29,7 +29,7 @@ struct Measurement {
   int64_t runs = 0;
   int threads = 0;
   int64_t peak_rss_bytes = 0;
-  // The model's own, and then as the executable holds them.
+  // The bytes of the model's weights as loaded, and then as the executable holds them.
   int64_t weight_bytes = 0;
   int64_t constant_bytes = 0;
   int64_t arena_bytes = 0;
@@ -38,7 +38,7 @@ struct Measurement {
   std::map<std::string, int64_t> counters;
 };
 
-// Not getrusage, whose figure includes the process that this one replaced.
+// This avoids getrusage, whose figure includes the process that this one replaced through exec.
 int64_t PeakResidentBytes() {
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word && word != "VmHWM:";) continue;
@@ -90,7 +90,7 @@ Measurement Measure(const std::string& model_path) {
   const hlir::Backend& backend = hlir::GetBackend(model.target().key);
   result.weight_bytes = WeightBytes(model.module());
   Tensors inputs = InputsFor(model);
-  // So that each is freed as it is copied.
+  // Drop the model's references, so that each input is freed as soon as it is copied.
   model.inputs.reset();
   inputs = InAlignedMemory(std::move(inputs));
   std::unique_ptr<runtime::Context> context;
@@ -100,7 +100,7 @@ Measurement Measure(const std::string& model_path) {
   const runtime::Executable& executable = context->executable();
   const Tensors outputs = OrThrow(executable.AllocateOutputs());
   result.first_run_ms = Milliseconds([&] { OrThrow(context->Run(inputs, outputs)); });
-  // Copies to and from a device would swamp its kernels.
+  // On a device, time the kernels alone, since copying inputs and outputs would take far longer.
   const auto run = [&](runtime::Profiler* profiler = nullptr) {
     OrThrow(context->has_device_memory() ? context->Rerun(profiler)
                                          : context->Run(inputs, outputs, profiler));
@@ -181,7 +181,7 @@ std::string AsText(const Measurement& result) {
 
 std::string Bench(const std::string& model_path) {
   Require(FLAGS_seconds >= 0, "--seconds must be zero or more");
-  // So the compile time is a cold one, unless the flag is given.
+  // Turn the cache off unless the flag is given, so that the compile time is a cold one.
   gflags::SetCommandLineOptionWithMode("kernel_cache", "false", gflags::SET_FLAGS_DEFAULT);
   const Measurement result = Measure(model_path);
   return FLAGS_json ? AsJson(result) : AsText(result);

@@ -23,7 +23,7 @@ std::string ErrorTable(std::vector<Approximation> found) {
   });
   std::string text = found[0].is_output ? "" : "Quantisation error of each op on exact operands:\n";
   for (const auto& [what, error, is_output] : found) {
-    // The last lossy pass has the total.
+    // The error after the last lossy pass includes that of the earlier ones.
     if (is_output) outputs[what] = error;
     if (!is_output) absl::StrAppendFormat(&text, "  %.2e  %s\n", error, what);
   }

@@ -10,7 +10,7 @@ struct Command {
   std::string_view name;
   std::string_view summary;
   bool takes_model = true;
-  // Besides those that choose the passes, which every command takes.
+  // The command's own flags. Every command also takes those that choose the passes.
   std::vector<std::string_view> flags;
   // Returns what to print, so that a failure prints no part of it. Throws on failure.
   std::string (*run)(const std::string& model_path);

@@ -15,7 +15,8 @@ std::string Save(const std::string& model_path) {
   Model model = LoadModelToRun(model_path);
   CompileOptions options = CompileOptionsFromFlags();
   if (model.compiled) {
-    // It is fitted to this machine and this version of Frit, within the same instruction set.
+    // Refits a compiled file to this machine and this version of Frit, within the same instruction
+    // set.
     model.compiled->UnpackAll();
     options.target = model.compiled->target();
     options.allow_tf32 = model.compiled->allows_tf32();

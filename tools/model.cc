@@ -53,7 +53,8 @@ bool Trains() {
   return gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training";
 }
 
-// A training step has its precision already.
+// Whether the pipeline has to add MixedPrecision. BuildTrainingStep has already applied it to a
+// training step.
 bool RoundsInPipeline() { return PrecisionFromFlags() == training::Precision::kBf16 && !Trains(); }
 
 Strings InputNamesOf(const Module& module) {

@@ -14,7 +14,8 @@
 // What the commands share: the model, its inputs and the options that the flags give.
 namespace frit::tools {
 
-// `own`, and then the flags that the functions below read, except those that `WithBuildFlags` adds.
+// Returns `own` and the flags that the functions below read, apart from those that `WithBuildFlags`
+// adds.
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own);
 // The same, for a command that builds kernels.
 std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own);
@@ -24,7 +25,7 @@ struct Model {
   frontend::Program program;
   // From --inputs.
   std::optional<NamedTensors> inputs;
-  // In place of the program.
+  // For a .fritx file, this is set in place of the program.
   std::unique_ptr<fritx::LoadedFile> compiled;
 
   Target target() const;
@@ -32,7 +33,7 @@ struct Model {
 };
 Strings InputNamesOf(const MappedFile& file);
 Model LoadModel(const std::string& path);
-// This also takes a .fritx file, with none of the flags that would change it.
+// This also takes a .fritx file, and then refuses the flags that would change it.
 Model LoadModelToRun(const std::string& path);
 std::shared_ptr<const runtime::Executable> CompileToRun(Model model);
 

@@ -31,13 +31,13 @@ std::string Flag(const std::string& name) {
   return value;
 }
 
-// Through any links, and however they are spelled.
+// Whether both paths lead to one file, through any links and however they are spelled.
 bool AreOneFile(const std::string& a, const std::string& b) {
   std::error_code absent;
   return fs::equivalent(a, b, absent);
 }
 
-// The files of a folder that dumping there may write again.
+// Adds the files in a flag's folder that a new dump may overwrite.
 void AddDumps(const std::string& flag, bool (*is_dump)(std::string_view name)) {
   std::error_code absent;
   for (const fs::directory_entry& file : fs::directory_iterator(Flag(flag), absent)) {
@@ -50,7 +50,7 @@ void ListOutputs(std::string_view command, const std::string& model_path) {
     const std::string path = Flag(flag);
     if (path.empty()) continue;
     CheckWritable(path);
-    // These two replace a file with a later form of itself.
+    // In these two cases an output may replace an input, since it is a later form of the same file.
     const bool resumes = flag == "save" && AreOneFile(path, Flag("resume"));
     const bool refits = command == "compile" && absl::EndsWithIgnoreCase(model_path, ".fritx") &&
                         AreOneFile(path, model_path);

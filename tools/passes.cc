@@ -7,7 +7,7 @@ namespace frit::tools {
 namespace {
 
 std::string ListPasses(const std::string&) {
-  // Made in either case, so that a mistaken flag is reported.
+  // Built even if it is not listed, so that a mistaken flag is reported.
   const passes::OptimizeOptions pipeline = PassesFromFlags();
   std::string text;
   if (IsDefault("pipeline")) {

@@ -28,7 +28,8 @@ DEFINE_string(script, "",
 namespace frit::tools {
 namespace {
 
-// The flags that made the program are spent, and the others still apply.
+// The `frit check` command for a smaller case. It leaves out the flags that are already applied to
+// the program, and keeps the others.
 Strings CheckCommandLine() {
   Strings words = {"/proc/self/exe", "check"};
   for (const std::string& path : LoadedPlugins()) words.push_back("--plugin=" + path);
@@ -58,8 +59,8 @@ struct Verdict {
   int status = 0;
   std::string last_line;
 
-  // So that shrinking does not slip from one fault to another. A kernel's name changes with its
-  // ops.
+  // Whether both show the same fault, so that shrinking does not slip from one fault to another.
+  // Kernels' names are not compared, since a name changes with the kernel's ops.
   bool IsLike(const Verdict& other) const {
     const auto start = [](const std::string& line) {
       Strings words = absl::StrSplit(line, absl::ByAnyChar(" :"), absl::SkipEmpty());

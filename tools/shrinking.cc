@@ -13,14 +13,14 @@ namespace frit::tools {
 namespace {
 
 struct Edit {
-  // The body's ops from `first` to before `end` go.
+  // Removes the body's ops from `first` to before `end`.
   size_t first = 0;
   size_t end = 0;
-  // Whether what they read is returned, even if another op reads it too.
+  // Whether the removed ops' operands become outputs, even those that another op reads too.
   bool returns_operands = false;
   // Each is -1 for none.
   int64_t dropped_output = -1;
-  // The removed op is replaced by this block of its own, run once.
+  // The removed op is replaced by its block of this number, which runs once.
   int64_t inlined_block = -1;
 };
 
@@ -31,7 +31,7 @@ class Editor {
     EvaluationState state{.observer = [&](const Op& op, const Tensors& results) {
       for (Value result : op.results()) tensors_[result] = results[result.index()];
     }};
-    // If it fails, what it had not reached cannot become an input.
+    // If the evaluation fails, the values that it did not reach cannot become inputs.
     Guard([&] { return Evaluate(module_, test.inputs, state); }).IgnoreError();
   }
 

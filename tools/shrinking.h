@@ -12,9 +12,9 @@ struct Case {
   Tensors inputs;
 };
 
-// A smaller case that `fails` still accepts, from which no single op or output can be taken. The
-// values that a removed op made become inputs, so the ops that remain see the numbers that they
-// did.
+// Returns a smaller case that `fails` still accepts, and from which no single op or output can be
+// removed. The results of a removed op become inputs, so the remaining ops see the same numbers as
+// before.
 Case Shrink(Case test, const std::function<bool(const Case&)>& fails);
 
 }  // namespace frit::tools

@@ -17,14 +17,15 @@ void Catch(int signal) {
 
 void CatchStopSignals() {
   for (const int signal : {SIGINT, SIGTERM}) Catch(signal);
-  // A terminal that closes, and what schedulers and limits send as a warning.
+  // A terminal sends the first when it closes. Job schedulers and resource limits send the others
+  // as a warning.
   for (const int signal : {SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGPWR}) {
     struct sigaction present = {};
     sigaction(signal, nullptr, &present);
-    // Under nohup it is ignored, and stays so.
+    // A signal that is being ignored, as under nohup, stays ignored.
     if (present.sa_handler == SIG_DFL) Catch(signal);
   }
-  // A closed pipe costs only the log.
+  // Training goes on if the reader of its log closes the pipe.
   std::signal(SIGPIPE, SIG_IGN);
 }
 

@@ -13,7 +13,8 @@ double Milliseconds(Work work) {
       .count();
 }
 
-// The time of each call, until they add up to `seconds` or are `most`.
+// Returns the time of each call of the work. It stops once they add up to `seconds`, or after
+// `most` calls.
 template <typename Work>
 std::vector<double> Repeat(double seconds, size_t least, size_t most, Work work) {
   std::vector<double> times;

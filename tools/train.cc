@@ -114,7 +114,7 @@ training::Settings SettingsFromFlags(int64_t step) {
   return settings;
 }
 
-// Each holds unless its flag is given.
+// Gives each flag that is not on the command line its value from the checkpoint.
 void AdoptSettings(training::Settings settings) {
   if (settings.empty()) {
     return Warn(absl::StrCat(FLAGS_resume, " holds no settings, so give each flag as it was"));
@@ -175,7 +175,7 @@ std::unique_ptr<Trainer> StartTrainer(const std::string& model_path,
 
 bool IsFinite(const NamedTensors& checkpoint) {
   return std::ranges::all_of(checkpoint, [](const auto& entry) {
-    // A buffer such as a mask may hold infinities, but nothing good holds a NaN.
+    // A buffer such as a mask may hold infinities, but a NaN always means that training has failed.
     return std::ranges::none_of(entry.second.ToDoubles(),
                                 [](double value) { return std::isnan(value); });
   });

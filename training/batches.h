@@ -9,8 +9,9 @@
 
 namespace frit::training {
 
-// Cuts each input's data along its first axis into the model's batches. A step's batch depends on
-// its number alone, so a resumed run sees what an unbroken one would. Errors are thrown.
+// Cuts each input's data along its first axis into the model's batches. A step's batch depends only
+// on the step's number, so a resumed run sees the same batches as one that never stopped. Errors
+// are thrown.
 class Batches {
  public:
   // With a seed, each pass over the data has an order of its own.
@@ -18,18 +19,19 @@ class Batches {
           std::optional<uint64_t> shuffle_seed);
 
   int64_t count() const { return count_; }
-  // Those after the last whole batch. Unless the data is shuffled, no step sees them.
+  // The rows after the last whole batch. Unless the data is shuffled, no step sees them.
   int64_t rows_left_over() const { return rows_left_over_; }
-  // From 0. The tensors last until the next call.
+  // Steps count from 0. The tensors last until the next call.
   const std::vector<Tensor>& ForStep(int64_t step);
 
  private:
-  // With no `read` for a number that serves every step.
+  // An entry has no `read` if it is a single number that serves every step.
   std::vector<LazyTensor> data_;
   std::vector<Tensor> batch_;
   int64_t count_ = 1;
   int64_t rows_left_over_ = 0;
-  // An example is the least that can be shuffled: a row, if every input has equally many.
+  // An example is the smallest unit that can be shuffled. It is one row if all inputs have the same
+  // number of rows.
   int64_t examples_per_batch_ = 0;
   std::optional<uint64_t> shuffle_seed_;
   // Empty unless the data is shuffled.

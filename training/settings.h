@@ -9,10 +9,10 @@
 // The options that a run was given, which `frit train` and Python keep in its checkpoints.
 namespace frit::training {
 
-// Each is a u8 tensor of text, under this and its name.
+// Each setting is stored as a u8 tensor of text, whose name is this prefix and the setting's name.
 inline constexpr std::string_view kSettingsPrefix = "optimizer/settings/";
 
-// By the names of the command's flags, and written as their values are.
+// The keys are the names of the command's flags, and the values are written as on the command line.
 using Settings = std::map<std::string, std::string>;
 
 void AddSettings(const Settings& settings, NamedTensors& checkpoint);

@@ -79,7 +79,8 @@ std::vector<Trained> ChooseParameters(const Module& module, const TrainingOption
   return chosen;
 }
 
-// Takes over the model's own assignment to the parameter, if it has one.
+// The parameter's value after the forward pass. If the model assigns the parameter itself, that
+// assignment is erased, since the optimizer's replaces it.
 Value ValueAfterForward(Value parameter) {
   for (Op* user : parameter.users()) {
     if (!user->Is(kAssign) || user->operand(0) != parameter) continue;
@@ -90,7 +91,7 @@ Value ValueAfterForward(Value parameter) {
   return parameter;
 }
 
-// Writes the optimizer. Scalars are worked out in f64 and then rounded once, as PyTorch's are.
+// Adds the optimizer's ops. Scalars are worked out in f64 and then rounded once, as PyTorch's are.
 class Updater {
  public:
   Updater(Module& module, const TrainingOptions& options) : module_(module), options_(options) {
@@ -187,7 +188,8 @@ class Updater {
 
   Module& module_;
   const TrainingOptions& options_;
-  // Every state starts from these, so that the program does not hold a copy of each.
+  // Every optimizer state starts as a view of these zeros, so that the program does not hold a
+  // tensor for each.
   Tensor zeros_;
   Value learning_rate_;
   // The number of this update, from 1.

@@ -43,7 +43,7 @@ struct TrainingOptions {
   // A parameter is in the first group that matches it. The rest use `hyperparameters`.
   Hyperparameters hyperparameters;
   std::vector<ParameterGroup> groups;
-  // The weights change after each this many runs, by the mean of their gradients.
+  // The weights change once in this many runs, by the mean of those runs' gradients.
   int64_t accumulation_steps = 1;
   // As torch.nn.utils.clip_grad_norm_.
   std::optional<double> max_gradient_norm;

@@ -18,7 +18,7 @@ class Trainer {
                                                          const TrainingOptions& options = {},
                                                          CompileOptions compile = {});
 
-  // The model's own.
+  // The model's own inputs, without the learning rate.
   std::span<const runtime::Port> inputs() const;
   const runtime::Executable& executable() const { return context_->executable(); }
 
@@ -27,13 +27,13 @@ class Trainer {
   absl::StatusOr<double> Step(std::span<const Tensor> batch, double learning_rate,
                               runtime::Profiler* profiler = nullptr);
   absl::StatusOr<double> StepByName(const NamedTensors& batch, double learning_rate);
-  // Counts those before a checkpoint that was resumed.
+  // Includes the steps before a checkpoint that was resumed.
   int64_t steps_done() const { return steps_done_; }
-  // Of dropout and the other random ops.
+  // Seeds dropout and the other random ops.
   void Seed(uint64_t seed) { context_->set_random_counter(seed); }
 
-  // The model's parameters and buffers under each of their names, and under `kStatePrefix` all
-  // else that the next step depends on.
+  // The model's parameters and buffers under each of their names. Everything else that the next
+  // step depends on is under names that start with `kStatePrefix`.
   absl::StatusOr<NamedTensors> Checkpoint();
   // On an error nothing changes.
   absl::Status Resume(const NamedTensors& checkpoint);

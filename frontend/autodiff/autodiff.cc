@@ -197,10 +197,12 @@ class Backward {
   // The float values that depend on a source.
   absl::flat_hash_set<Value> varied_;
   absl::flat_hash_map<Value, Value> gradients_;
-  // Steps inside a composite that may overflow, or be in a branch that is not selected, where the
-  // whole is smooth. A zero gradient must stay zero through them, and not become NaN.
+  // Steps inside a composite that may overflow, or lie in a branch that is not selected, although
+  // the composite as a whole is smooth. A zero gradient must stay zero through them, and not become
+  // NaN.
   absl::flat_hash_set<const Op*> inner_steps_;
-  // PyTorch gives a norm or a deviation of zero the gradient zero.
+  // The square roots inside norms and standard deviations. Where such a result is zero, PyTorch
+  // makes its gradient zero.
   absl::flat_hash_set<const Op*> norm_roots_;
 };
 

@@ -15,8 +15,9 @@ namespace frit::frontend {
 // them are marked as the backward pass.
 Values Differentiate(const Values& outputs, const Values& seeds, const Values& sources);
 
-// Builds the gradient of one float operand from `g`, that of the op's first result. It may be in
-// a wider dtype, and in a shape that the operand was broadcast to. Null means zero.
+// Builds the gradient of one float operand from `g`, the gradient of the op's first result. What it
+// returns may have a wider dtype than the operand, or the shape that the operand was broadcast to.
+// Null means zero.
 using GradientRule = std::function<Value(const Op& op, Value g, int operand)>;
 
 // Ops that share a rule have '|' between their names. Returns true, so that it can initialise a

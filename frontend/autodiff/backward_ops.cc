@@ -10,8 +10,9 @@
 namespace frit::aten {
 namespace {
 
-// The gradients that `grad` gives each of `sources` through the op `forward`, which reads them. Its
-// other arguments are `arguments`, and those of `op` that have the same names.
+// Differentiates the op named `forward`, which reads `sources`, and returns the gradient of each
+// source given `grad`. That op's other arguments are `arguments`, and those of `op` that have the
+// same names.
 Values Pullback(const Op& op, std::string_view forward, Value grad, const NamedArguments& sources,
                 NamedArguments arguments = {}) {
   Module scratch;
@@ -54,7 +55,7 @@ Values Pullback(const Op& op, std::string_view forward, Value grad, const NamedA
   return copied(gradients);
 }
 
-// For a result that the op's `output_mask` leaves out.
+// A placeholder for a result that the op's `output_mask` leaves out.
 Value Unwanted(const Op& op) { return Fill(op.module(), {0}, 0, op.operand(0).dtype()); }
 
 Values Masked(const Op& op, Values gradients) {
@@ -116,8 +117,8 @@ Values EmbeddingBackward(const Op& op) {
   return Pullback(op, "aten.embedding.default", grad, {{"weight", table}});
 }
 
-// x and `grad` are seen as `shape`. The statistics are over `axes`, and the weight lies along
-// `own`.
+// x and `grad` are reshaped to `shape`. The statistics are taken over `axes`, and the weight lies
+// along the axes `own`.
 Values NormBackward(const Op& op, const Shape& shape, const Ints& axes, const Ints& own) {
   const Value input = op["input"].value();
   const auto viewed = [&](const char* name, const Ints& ones) {

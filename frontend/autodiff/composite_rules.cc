@@ -1,5 +1,5 @@
-// Rules for the composites whose decompositions would give a slower or less stable gradient, or
-// another one than PyTorch's at a kink.
+// Rules for the composites whose decompositions would give a slower or less stable gradient, or one
+// that differs from PyTorch's at a kink.
 
 #include <cmath>
 #include <numbers>
@@ -15,7 +15,8 @@ using aten::Sigmoid;
 using aten::Sum;
 using aten::Widen;
 
-// For an activation: `formula` takes the operand and the gradient, in op-math.
+// Registers the rule of an activation. `formula` takes the operand and the gradient, both widened
+// to their `OpMath` dtype.
 bool Activation(std::string_view names, Value (*formula)(Value x, Value g, const Op&)) {
   return RegisterGradient(names, [formula](const Op& op, Value g, int) {
     return formula(Widen(op.operand(0)), Widen(g), op);
@@ -68,7 +69,7 @@ Value Embedding(const Op& op, Value g, int) {
   return sums / Max(counts, 1);
 }
 
-// It has no pole at a probability of 0 or 1, where the loss itself is clamped.
+// The gradient stays finite at a probability of 0 or 1, where the loss itself is clamped.
 Value BinaryCrossEntropy(const Op& op, Value g, int operand) {
   g = Widen(g);
   const Value p = Cast(op.operand(0), g.dtype());
@@ -87,7 +88,8 @@ Value Standardize(const Op& op, Value g, int) {
   return (g - Mean(g, axes, kKeepDims) - y * Mean(g * y, axes, kKeepDims)) * rstd;
 }
 
-// Of several equal extremes, the one whose position the op returns takes all.
+// If several elements tie for the extreme, the one whose position the op returns gets the whole
+// gradient.
 Value ExtremeAtPosition(const Op& op, Value g, int) {
   const Value x = op.operand(0);
   if (x.rank() == 0) return g;
@@ -98,7 +100,7 @@ Value ExtremeAtPosition(const Op& op, Value g, int) {
 
 const bool kRegistered[] = {
     RegisterGradient("aten.detach.default", [](const Op&, Value, int) { return Value(); }),
-    // By its result, so that the operand need not be kept.
+    // This uses the op's result, so that its operand need not be kept for the backward pass.
     RegisterGradient(
         "aten.relu.default",
         [](const Op& op, Value g, int) { return Select(LessEqual(op.result(), 0), 0, g); }),

@@ -7,8 +7,8 @@
 
 namespace frit::frontend {
 
-// As `RegisterGradient`, for a composite whose decomposition gives the right gradient unless
-// `applies` holds.
+// Like `RegisterGradient`, but the rule is used only where `applies` holds. Elsewhere the
+// composite's decomposition gives the right gradient.
 bool RegisterGradientWhere(std::string_view op_names, bool (*applies)(const Op&),
                            const std::function<Value(const Op&, Value, int)>& rule);
 

@@ -10,7 +10,7 @@ namespace {
 
 Value Indicator(Value condition, Value like) { return Cast(condition, like.dtype()); }
 
-// In the operand's rank, so that it broadcasts against it.
+// Gives `reduced` the rank of the reduction's operand, so that it broadcasts against that.
 Value WithReducedAxes(const Op& reduction, Value reduced) {
   Shape shape = reduction.operand(0).shape();
   for (int64_t axis : reduction["axes"].ints()) shape[axis] = 1;
@@ -27,7 +27,8 @@ Value ReduceExtreme(const Op& op, Value g, int) {
 
 Value OrOne(Value x) { return Select(Equal(x, 0), 1, x); }
 
-// The product of a factor's fellows, given the product of the nonzero ones and the count of zeros.
+// For each factor, the product of all the others, given the product of the nonzero factors and the
+// count of zeros.
 Value OtherFactors(Value x, Value nonzero_product, Value zeros) {
   return Select(Greater(zeros, Indicator(Equal(x, 0), x)), 0, nonzero_product / OrOne(x));
 }

@@ -14,8 +14,8 @@ namespace {
 using aten::Power;
 using aten::Widen;
 
-// For an op of two promoted arguments. `formula` takes them and the gradient in op-math, and
-// whether it is the first's gradient that is wanted.
+// Registers the rule of an op with two promoted arguments. `formula` takes both arguments and the
+// gradient in their `OpMath` dtype, and whether the first argument's gradient is the one wanted.
 bool OfTwo(std::string_view names,
            Value (*formula)(Value x, Value y, Value g, bool first, const Op&)) {
   return RegisterGradient(names, [formula](const Op& op, Value g, int operand) {
@@ -32,7 +32,7 @@ Value PowerOfNumber(const Op& op, Value g, int) {
   return Widen(g) * (exponent * Power(Widen(op.operand(0)), exponent - 1));
 }
 
-// By its series near 0, where the formula cancels.
+// Uses the Taylor series near 0, where the terms of the formula cancel.
 Value Sinc(const Op& op, Value g, int) {
   const Value angle = Widen(op.operand(0)) * std::numbers::pi;
   const Value square = angle * angle;
@@ -68,16 +68,16 @@ Value ScatteredExtremes(const Op& op, Value g, int operand) {
   return Select(wins, along("aten.gather.default", g / ties, {}), 0);
 }
 
-// The first takes all of a tie.
+// In a tie the first operand gets the whole gradient.
 template <ScalarOp kWins>
 Value ExtremeIgnoringNan(Value x, Value y, Value g, bool first, const Op&) {
   const Value first_wins = Binary(kWins, x, y) | aten::IsNan(y);
   return first ? Select(first_wins, g, 0) : Select(first_wins, 0, g);
 }
 
-// The derivative of a norm by each element. It is 0 at a zero element, and at a zero norm. Each
-// element that is an infinity norm's extreme gets all of it. The order is not 0: that norm is a
-// count, which passes on no gradient, not even a NaN.
+// The derivative of a norm with respect to each element. It is 0 at a zero element, and at a zero
+// norm. In an infinity norm, each element that ties for the extreme gets the whole derivative.
+// `order` must not be 0: that norm is a count, which passes on no gradient, not even a NaN.
 Value NormSlopes(Value x, double order, const Ints& axes) {
   const Value sign = Cast(Greater(x, 0), x.dtype()) - Cast(Less(x, 0), x.dtype());
   if (order == 1) return sign;

@@ -23,7 +23,7 @@ class PoolGradient {
  public:
   PoolGradient(const Op& op, Value g)
       : x_(op.operand(0)), g_(g), window_(WindowOf(op)), height_(window_.channels_last ? 1 : 2) {
-    // There is an op for each tap and for each phase.
+    // The gradient takes one op for each tap and for each phase, so their number is limited.
     constexpr int64_t kMostTaps = 1 << 14;
     if (std::max(NumElements(window_.size), NumElements(window_.stride)) > kMostTaps) {
       Unsupported("the gradient of a pooling takes a window and a stride of at most ", kMostTaps,
@@ -69,7 +69,8 @@ class PoolGradient {
     return (k == 0 ? tap / window_.size[1] : tap % window_.size[1]) * window_.dilation[k];
   }
 
-  // As in PyTorch, the first of the largest. Padding is NaN here, which equals nothing.
+  // The first tap of each window that holds its maximum, as in PyTorch. Padding is NaN here, which
+  // equals nothing.
   Value WinningTaps(Value largest) const {
     Ints before(4, 0);
     Ints after(4, 0);

@@ -11,7 +11,7 @@ bool IsFloatNumber(const Argument& argument) {
   return argument.Is<Scalar>() && argument.scalar().is_float();
 }
 
-// Either takes the place of the default.
+// Whether an argument is a float tensor or a dtype. If so, the default dtype plays no part.
 bool HasFloatTensorOrDType(const NamedArguments& arguments) {
   const auto is_float = [](Value value) { return value && IsFloat(value.dtype()); };
   return std::ranges::any_of(arguments, [&](const auto& named) {
@@ -21,7 +21,8 @@ bool HasFloatTensorOrDType(const NamedArguments& arguments) {
   });
 }
 
-// Of an op on integers: PyTorch compares them with a float number in its default dtype.
+// Whether this op on integers compares them with a float number, which PyTorch does in its default
+// dtype.
 bool ComparesInDefaultDType(std::string_view op_name, const NamedArguments& arguments) {
   const std::string name = CanonicalOpName(op_name);
   const auto is = [&](std::string_view symbol) {
@@ -52,7 +53,7 @@ Op& CreateWithDefaultDType(Module& module, std::string_view op_name, NamedArgume
     bound[dtype] = default_dtype;
     return module.Create(def, std::move(bound));
   }
-  // Every tensor is cast, and one number becomes a tensor if none comes before it.
+  // Casts every tensor. A number that comes before any tensor becomes a tensor too.
   bool has_tensor = false;
   for (size_t index = 0; index < bound.size(); ++index) {
     const Schema::Parameter& parameter = def.schema.parameters()[index];

@@ -4,7 +4,7 @@
 
 #include "frit/ir/core/module.h"
 
-// Composites mean what PyTorch's ops do while its default dtype is f32.
+// Composites assume that PyTorch's default dtype is f32. This handles the other defaults.
 namespace frit::aten {
 
 // Creates what the op means after torch.set_default_dtype(`default_dtype`).

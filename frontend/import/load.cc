@@ -15,7 +15,7 @@ std::map<std::string, Importer>& Importers() {
   return *importers;
 }
 
-// Empty if the contents give no clue.
+// Describes the format that the contents seem to have. Empty if they give no clue.
 std::string WhatItLooksLike(std::string_view contents) {
   for (const auto& [extension, importer] : Importers()) {
     if (importer.recognizes && importer.recognizes(contents)) {

@@ -13,18 +13,19 @@
 namespace frit::frontend {
 
 struct LoadOptions {
-  // By input name. They bind a model's symbolic dimensions; those that none of them binds keep the
-  // sizes that the model was exported with.
+  // The inputs' types, by name. They bind a model's symbolic dimensions. A dimension that none of
+  // them binds keeps the size that the model was exported with.
   std::map<std::string, TensorType> input_types;
-  // By input name. Only inputs that may decide a shape are read, such as a dynamic Python int. A
-  // run then fails if such an input has another value.
+  // The inputs' values, by name. Only inputs that may decide a shape are read, such as a dynamic
+  // Python int. A run then fails if such an input has another value.
   NamedTensors input_values;
   // If set, receives each warning.
   std::function<void(std::string_view)> warn;
   // If set, receives the name of each input whose value the importer looks for in `input_values`,
   // whether or not it is there. Another value of such an input needs another program.
   std::function<void(std::string_view)> on_value_needed;
-  // What torch.get_default_dtype() gave when a .pt2 file was exported, unless the file shows that.
+  // What torch.get_default_dtype() gave when a .pt2 file was exported. It is used only if the
+  // file's own ops do not show it.
   DType default_dtype = DType::kF32;
   // Also warns of signs that the file lacks something which training needs.
   bool for_training = false;
@@ -40,8 +41,8 @@ struct DeclaredInput {
   bool is_symbolic = false;
 };
 
-// In the model's order. Like `LoadProgram`, it reads the files that the model refers to, which
-// `file` then keeps for later imports.
+// The model's inputs, in its order. Like `LoadProgram`, this reads the files that the model refers
+// to, which `file` then keeps for later imports.
 absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const MappedFile& file);
 
 struct Importer {

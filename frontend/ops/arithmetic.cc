@@ -52,7 +52,7 @@ Value TimesAlpha(Value x, const Op& op) {
   return Scaled(x, alpha);
 }
 
-// From the nearer end, so that a weight of 1 gives `end` exactly.
+// Interpolates from the nearer end, so that a weight of 1 gives `end` exactly.
 Value Lerp(Value start, Value end, Value weight, const Op& op) {
   if (op["weight"].Is<Scalar>()) NumberWithin(op, "weight", start.dtype());
   const Value span = end - start;
@@ -67,7 +67,7 @@ Value Hypot(Value x, Value y) {
 }
 
 Value LogAddExp(Value x, Value y) {
-  // Equal infinities have no difference.
+  // Subtracting equal infinities would give NaN.
   return Max(x, y) + Log1p(Exp(Select(Equal(x, y), 0, -Abs(x - y))));
 }
 

@@ -37,8 +37,8 @@ Values EmbeddingBag(const Op& op) {
     Assert(LessEqual(Narrow(offsets, 0, 0, steps), Narrow(offsets, 0, 1, steps)),
            "embedding_bag: the offsets must not decrease");
   }
-  // An index is in the last bag that starts at or before it. One more bag takes those that are in
-  // none.
+  // An index is in the last bag that starts at or before it. One extra bag collects the indices
+  // that belong to no bag.
   const Value starts = Scatter(Fill(module, {count + 1}, 0, DType::kI64), {offsets}, {0},
                                Fill(module, offsets.shape(), 1, DType::kI64), "add");
   Value bag = Narrow(Cumsum(starts, 0), 0, 0, count) - 1;

@@ -10,7 +10,7 @@ Values DecomposeSoftmax(const Op& op) {
   const Value x = op.operand(0);
   const Ints& axes = op["axes"].ints();
   const Value largest = ReduceOver(ScalarOp::kMax, x, axes, kKeepDims);
-  // A row of -Inf is the only one with no finite maximum, or with a sum below 1.
+  // Only a row that is all -Inf has no finite maximum, or a sum below 1.
   const bool is_safe = op["masked_rows_give_zeros"].boolean();
   const Value e = Exp(x - (is_safe ? Max(largest, -LargestFinite(x.dtype())) : largest));
   const Value sum = Sum(e, axes, kKeepDims);

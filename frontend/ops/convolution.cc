@@ -54,8 +54,9 @@ Value SpreadOut(Value x, int64_t axis, int64_t stride) {
   return Reshape(padded, Spliced(x.shape(), axis, axis + 1, {x.size(axis) * stride}));
 }
 
-// Where the strides divide the kernel, each phase of the result is a plain convolution of the image
-// itself. One convolution makes them all, as its channels.
+// If the strides divide the kernel's size, the result splits into phases (positions modulo the
+// stride), and each phase is a plain convolution of the image itself. One convolution makes them
+// all, as its channels.
 Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
                       const Ints& output_padding, int64_t groups) {
   const int64_t count = x.rank() - 2;

@@ -56,7 +56,7 @@ Value EvenlySpaced(const Op& op) {
   return Cast(Scaled(Cast(Arange(op.module(), size), DType::kF64), step) + start, dtype);
 }
 
-// From the nearer end, so that both ends are exact.
+// Counts from the nearer end, so that both ends are exact.
 Value Linspace(const Op& op) {
   const DType dtype = DTypeOr(op, DType::kF32);
   const int64_t count = op["steps"].integer();
@@ -102,7 +102,7 @@ const bool kRegistered = [] {
   Define("new_ones.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
   Define("new_full.default(Tensor self, int[] size, Scalar fill_value, " FRIT_TENSOR_OPTIONS ")",
          Full);
-  // run_decompositions() leaves the second.
+  // The `prims` name is what run_decompositions() produces.
   Define("scalar_tensor.default|prims.scalar_tensor.default(Scalar s, " FRIT_TENSOR_OPTIONS ")",
          ScalarTensor);
   Define(

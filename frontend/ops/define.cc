@@ -105,7 +105,8 @@ Value ApplyPromoted(const Op& op, Promotion promotion, const Formula& formula) {
   const DType math = promotion == kExact ? dtype : OpMath(dtype);
   Values promoted;
   for (const Argument& operand : operands) {
-    // A lone number keeps the precision of op-math: f16 times 1e5 need not overflow.
+    // A single number keeps the precision of the `OpMath` dtype, so that f16 times 1e5 need not
+    // overflow.
     const bool is_lone = !operand.Is<Value>() || operand.value().rank() == 0;
     const Value value = AsTensor(op.module(), operand, is_lone ? math : dtype);
     promoted.push_back(value ? Cast(value, math) : value);

@@ -46,9 +46,9 @@ inline DType FloatType(DType dtype) { return IsFloat(dtype) ? dtype : DType::kF3
 Value AsTensor(Module& module, const Argument& operand, DType dtype);
 
 enum Promotion : uint8_t {
-  // The formula rounds nothing, so it runs in the promoted dtype, and may give another.
+  // The formula is exact, so it runs in the promoted dtype. Its result may have another dtype.
   kExact,
-  // It runs in op-math, and is rounded to the promoted dtype.
+  // The formula runs in the `OpMath` dtype, and is rounded to the promoted dtype.
   kArithmetic,
   // Likewise, but integers and bools are promoted to f32.
   kFloating,

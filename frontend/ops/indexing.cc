@@ -56,7 +56,8 @@ Value IndexPut(const Op& op) {
   const Values& given = op["indices"].values();
   Value values = Cast(op["values"].value(), x.dtype());
   const auto mask = std::ranges::find_if(given, IsMask);
-  // One value under one mask needs no count of the elements picked.
+  // Assigning one value under one mask does not need to know how many elements the mask picks, so
+  // its shapes are static.
   if (mask != given.end() && op.num_operands() == 3 && values.num_elements() == 1) {
     const int64_t later_axes = x.rank() - (mask - given.begin()) - mask->rank();
     Require(later_axes >= 0, "too many indices for ", x.type());

@@ -32,7 +32,7 @@ Value Elementwise(const Op& op) {
   });
 }
 
-// PyTorch computes these in place, in a tensor like one operand.
+// PyTorch computes these losses in place, so the result has the dtype of operand `kOperand`.
 template <int kOperand, Value (*kLoss)(Value, Value, const Op&)>
 Value InDTypeOf(const Op& op) {
   return Cast(Elementwise<kLoss>(op), RequireFloat(op.operand(kOperand)).dtype());
@@ -41,7 +41,7 @@ Value InDTypeOf(const Op& op) {
 Value SquaredError(Value x, Value target, const Op&) { return Power(x - target, 2); }
 Value AbsoluteError(Value x, Value target, const Op&) { return Abs(x - target); }
 
-// Of two integer tensors, PyTorch gives an integer or an error, by the reduction.
+// For two integer tensors PyTorch gives an integer or an error, depending on the reduction.
 Value L1(const Op& op) {
   if (!IsFloat(op.operand(1).dtype())) RequireFloat(op.operand(0));
   return Elementwise<AbsoluteError>(op);

@@ -166,7 +166,7 @@ Value CosineSimilarity(Value x, Value y, const Op& op) {
   Require(eps >= 0, "'eps' must not be negative");
   const auto unit = [&](Value v) {
     const Value norm = VectorNorm(v, 2, axes, kKeepDims);
-    // As in PyTorch, the gradient takes no notice of the lower bound.
+    // As in PyTorch, the gradient ignores the lower bound.
     return v / Select(Less(norm, eps), eps + (norm - Detached(norm)), norm);
   };
   return Sum(unit(x) * unit(y), axes);

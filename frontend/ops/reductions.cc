@@ -127,8 +127,8 @@ Value CumulativeSum(const Op& op) {
   return CountOver(x, axes) <= 1 ? x : Cast(Cumsum(Widen(x), axes[0]), x.dtype());
 }
 
-// A run of factors may overflow though no prefix does, as it may follow a zero. So it is kept
-// finite.
+// Multiplies two partial products, and keeps the result finite. A stretch of factors may overflow
+// although no prefix does, because it may follow a zero.
 Value RunProduct(Value x, Value y) {
   const double largest = LargestFinite(x.dtype());
   const Value product = x * y;

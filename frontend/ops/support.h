@@ -5,7 +5,8 @@
 #include "frit/frontend/ops/define.h"
 #include "frit/ir/primitives/support.h"
 
-// What several families of composites share. None of these adds an op that does nothing.
+// What several families of composites share. None of these helpers adds an op that would do
+// nothing.
 namespace frit::aten {
 
 using primitives::Joined;
@@ -26,7 +27,8 @@ Ints Range(int64_t from, int64_t to);
 int64_t CountOver(Value x, const Ints& axes);
 // The shape with the axes from `from` to before `to` replaced by `sizes`.
 Shape Spliced(Shape shape, int64_t from, int64_t to, const Ints& sizes);
-// A window's sizes, of which ATen repeats a lone one. Each is from `least` to 2^30.
+// A window's size on each axis. As in ATen, a single number stands for all axes. Each must be from
+// `least` to 2^30.
 Ints PerAxis(const Op& op, std::string_view parameter, int64_t count, int64_t least);
 
 // ---- Moving elements. Axes are normalised. ----
@@ -57,7 +59,8 @@ Value Positions(Value x, int64_t axis);
 Value IntsConstant(Module& module, const Shape& shape, const Ints& values);
 // x with `axis` replaced by the axes of `index`.
 Value IndexSelect(Value x, int64_t axis, Value index);
-// Indices for every axis, that pair `index` along `axis` with its own position along the others.
+// Indices for every axis, as torch.gather needs them: `index` along `axis`, and each element's own
+// position along the others.
 Values IndicesAlong(int64_t axis, Value index);
 // As torch.gather.
 Value TakeAlong(Value x, int64_t axis, Value index);

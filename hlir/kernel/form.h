@@ -63,8 +63,8 @@ struct Node {
     kApply,
     // The operand, combined by `op` over all the reduction axes.
     kReduce,
-    // The i64 operand if it is in [0, limit), else zero. Then, where `predicate` holds, `check`
-    // fails.
+    // The i64 operand if it is in [0, limit). Otherwise the value is zero, and `check` fails if
+    // `predicate` holds.
     kCheckedIndex,
     // The context's random counter, as an i64.
     kRandomCounter,
@@ -81,7 +81,7 @@ struct Node {
   int64_t limit = 0;
   int check = -1;
 
-  // These two follow from the rest. A kReduce varies along every parallel axis.
+  // `Append` derives these two from the other fields. A kReduce varies along every parallel axis.
   AxisSet varies_along = 0;
   // How many reductions, one after another, must finish before the value is known.
   int depth = 0;
@@ -103,10 +103,10 @@ struct Store {
 struct KernelForm {
   // In the row-major order of the result, or of a reduction's operand.
   std::vector<Axis> axes;
-  // Those read, and then those written.
+  // The buffers that the kernel reads, and then those that it writes.
   std::vector<TensorType> buffers;
   int num_reads = 0;
-  // Each after its dependencies, and each needed by a store.
+  // Each node comes after its dependencies, and is needed by some store.
   std::vector<Node> nodes;
   std::vector<Store> stores;
   // The one reduction is a matmul, a convolution or a pooling.
@@ -122,17 +122,17 @@ struct KernelForm {
   bool IsFull(const Store& store) const;
   // The least and the greatest value, ignoring predicates.
   std::pair<int64_t, int64_t> Range(const Affine& index) const;
-  // Whether a loop counter or an offset can pass 2^31, on the way to its value too.
+  // Whether a loop counter or an offset can pass 2^31, even as an intermediate result.
   bool Needs64BitIndices() const;
 
-  // Fills in what follows from the rest of the node.
+  // Adds the node, and derives its `varies_along` and `depth`.
   NodeId Append(Node node);
 };
 
 // Roughly the instructions that one evaluation of the node takes, apart from its dependencies.
 int CostOf(const Node& node);
 
-// Equal for equal kernels, and holds no text from the model.
+// The text is equal for equal kernels, and holds no names from the model.
 std::string ToString(const KernelForm& form);
 
 }  // namespace frit::hlir

@@ -48,7 +48,7 @@ class FormBuilder {
   // never hold.
   std::optional<NodeId> Within(NodeId predicate, const Affine& index, int64_t size);
 
-  // After a stop, results have the right types but no meaning.
+  // Gives up on this try. From then on the builder's results have the right types but no meaning.
   void Stop() { stopped_ = true; }
   bool stopped() const { return stopped_; }
   const std::optional<Split>& wanted_split() const { return wanted_split_; }

@@ -22,8 +22,9 @@ struct LoweredGroup {
 // that is not kOpaque has a form.
 std::optional<LoweredGroup> Lower(const Group& group);
 
-// Whether the group has a form that repeats no costly work, as a fused kernel would if it took a
-// square root anew for each use of a broadcast value. Backends add their own limits to this.
+// Whether the group has a form that repeats no costly work. A fused kernel repeats work if, say, it
+// takes the square root of a broadcast value anew for each use. Backends add their own limits to
+// this.
 bool LowersWithoutWaste(const Group& group);
 
 }  // namespace frit::hlir

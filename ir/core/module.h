@@ -11,7 +11,7 @@
 
 namespace frit {
 
-// What a caller knows one of the body's results by.
+// The names by which a caller knows one of the body's results.
 struct OutputName {
   std::string name;
   // A second name from the model's own output structure, such as "logits". May be empty.
@@ -51,7 +51,8 @@ class Module {
 
   std::unique_ptr<Module> Clone() const;
 
-  // Every op in order of creation, erased ones too. It tells a driver what a rewrite has added.
+  // Every op in order of creation, erased ones too. `ApplyRule` uses this to find what a rewrite
+  // has added.
   int64_t num_ops_created() const { return std::ssize(ops_); }
   Op& created_op(int64_t index) { return ops_[index]; }
 

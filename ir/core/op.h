@@ -64,7 +64,7 @@ class Op {
   const Arguments& arguments() const { return arguments_; }
   NamedArguments named_arguments() const;
   const Argument& operator[](std::string_view parameter) const;
-  // The caller sees to it that the result types still hold.
+  // The caller must make sure that the result types stay right.
   void SetArgument(std::string_view parameter, Argument argument);
 
   // The values among the arguments, in order, with lists flattened and nulls left out.
@@ -83,7 +83,7 @@ class Op {
   Module& module() const;
 
   const Location& location() const { return location_; }
-  // "matmul at model.py:12", for messages.
+  // A description for messages, such as "matmul at model.py:12".
   std::string Describe() const;
 
   // The fusion group. Members of one group are adjacent in their block.
@@ -146,8 +146,8 @@ class Block {
   const Values& inputs() const { return inputs_; }
   Value AddInput(TensorType type, std::string name = "");
 
-  // Snapshots, so that the caller may edit as it goes. Neither holds `return` ops. `AllOps` also
-  // has the ops of nested blocks, each before the op that holds it.
+  // Both return a snapshot, so the caller may edit the block while it iterates. Neither includes
+  // `return` ops. `AllOps` also has the ops of nested blocks, each before the op that holds it.
   std::vector<Op*> ops() const;
   std::vector<Op*> AllOps() const;
   // This block and those nested in it, innermost first.

@@ -52,8 +52,8 @@ enum class FusionKind : uint8_t {
   kOpaque,
 };
 
-// The one record of an op. A primitive has `infer` and `evaluate`; a composite has `decompose`,
-// from which both follow. All three throw on bad arguments.
+// Everything that Frit knows about an op. A primitive has `infer` and `evaluate`. A composite has
+// `decompose`, which gives both its types and its values. All three throw on bad arguments.
 struct OpDef {
   Schema schema;
   uint32_t traits = 0;

@@ -51,7 +51,7 @@ class Value {
   // A negative axis counts from the end.
   int64_t size(int64_t axis) const { return shape()[NormalizeAxis(axis, rank())]; }
 
-  // May be empty, and need not be unique: the printer makes up the difference.
+  // May be empty, and need not be unique: the printer invents names and suffixes where it has to.
   const std::string& name() const { return storage_->name; }
   void set_name(std::string name) const { storage_->name = std::move(name); }
 

@@ -11,7 +11,8 @@
 
 namespace frit {
 
-// Closes its file descriptor. It is negative if the call that gave it failed.
+// Owns a file descriptor, and closes it. The descriptor is negative if the call that gave it
+// failed.
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {}

@@ -23,16 +23,17 @@ class FileCopy {
   const std::string& path() const { return path_; }
   std::string_view contents() const { return contents_; }
 
-  // As `MappedFile::TensorAt`. Once this copy is gone, only what live tensors cover takes memory.
+  // As `MappedFile::TensorAt`. Once this copy is destroyed, only the parts that live tensors cover
+  // still take memory.
   Tensor TensorAt(std::string_view bytes, TensorType type) const;
 
   // Calls `check` unless it has passed for the part that starts at `offset`.
   void CheckOnce(int64_t offset, absl::FunctionRef<void()> check);
 
-  // A file that this one refers to by `name`. It is read once, from the path that `find` gives, so
-  // all that is imported from this copy has the same weights.
+  // A file that this one refers to by `name`, such as ONNX's external data. It is read once, from
+  // the path that `find` gives, so every import from this copy gets the same weights.
   const FileCopy& Companion(const std::string& name, absl::FunctionRef<std::string()> find);
-  // This and then those that have been read.
+  // This file, and then the companions that have been read.
   std::vector<const FileCopy*> WithCompanions() const;
 
  private:

@@ -13,8 +13,8 @@ namespace frit {
 
 class FileCopy;
 
-// A file's contents as they were when it was opened, whatever then happens to the file. Copies
-// share them.
+// A file's contents as they were when it was opened, whatever then happens to the file. Copies of
+// this object share the contents.
 class MappedFile {
  public:
   static absl::StatusOr<MappedFile> Open(const std::string& path);
@@ -22,8 +22,9 @@ class MappedFile {
   const std::string& path() const;
   std::string_view contents() const;
 
-  // The elements in `bytes`, a part of the contents with the size of `type`. The tensor keeps them
-  // alive, and writes to it do not reach the file. Only misaligned elements are copied.
+  // A tensor over `bytes`, which must be a part of the contents with the size of `type`. The tensor
+  // keeps them alive, and writes to it do not reach the file. The elements are copied only if they
+  // are misaligned.
   Tensor TensorAt(std::string_view bytes, TensorType type) const;
 
   // For Frit's own readers, and not stable.
@@ -34,7 +35,7 @@ class MappedFile {
   std::shared_ptr<FileCopy> copy_;
 };
 
-// The file then holds all of the contents, or is as it was.
+// Afterwards the file either holds all of the contents, or is unchanged.
 absl::Status WriteFileAtomically(const std::string& path, std::string_view contents);
 absl::Status WriteFileAtomically(const std::string& path,
                                  const std::vector<std::string_view>& pieces);

@@ -14,7 +14,7 @@ namespace frit {
 class OpenFile {
  public:
   explicit OpenFile(const std::string& path);
-  // `path` is only its name.
+  // `path` is used only as the file's name, in messages.
   OpenFile(Descriptor descriptor, std::string path);
 
   const std::string& path() const { return path_; }
@@ -24,7 +24,8 @@ class OpenFile {
   void Read(int64_t offset, int64_t bytes, void* to) const;
   // Fewer bytes if the file ends first.
   std::string ReadText(int64_t offset, int64_t bytes) const;
-  // The first place from `offset` that is not in a hole, which reads as zeros; or else the size.
+  // The first position from `offset` on that is not in a hole of a sparse file. If there is none,
+  // the file's size.
   int64_t NextData(int64_t offset) const;
   void CheckUnchanged() const;
 

@@ -14,7 +14,7 @@
 namespace frit {
 
 inline constexpr std::string_view kSafetensorsMetadata = "__metadata__";
-// In the metadata, this and a tensor's name is the key of its checksum.
+// A tensor's checksum is in the metadata, under this prefix and the tensor's name.
 inline constexpr std::string_view kChecksumPrefix = "crc32c/";
 
 struct SafetensorsLayout {
@@ -30,7 +30,8 @@ struct SafetensorsLayout {
   std::map<std::string, Entry> tensors;
 };
 
-// The file's, or if it is an index such as model.safetensors.index.json, that of each shard.
+// The layout of the file. For an index such as model.safetensors.index.json, the layout of each
+// shard.
 std::vector<SafetensorsLayout> OpenSafetensors(OpenFile file);
 
 // None unless the file is an index.

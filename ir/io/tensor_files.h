@@ -15,7 +15,7 @@ namespace frit {
 // by position. If it is null, they are refused.
 using NamesInOrder = std::function<std::vector<std::string>()>;
 
-// The contents tell the format, and not the name.
+// The format is detected from the contents, whatever the file's name.
 NamedTensors ReadTensorFile(const std::string& path, const NamesInOrder& names = nullptr);
 
 // The path, and those of its shards.
@@ -33,7 +33,7 @@ using LazyTensors = std::map<std::string, LazyTensor>;
 LazyTensors OpenTensorFile(const std::string& path, const NamesInOrder& names);
 
 bool IsNamedForNumpy(const std::string& path);
-// Fails if the format that the name asks for cannot hold these.
+// Fails if the format that the path's extension asks for cannot hold these tensors.
 void CheckFormatHolds(const std::string& path, const std::map<std::string, TensorType>& types);
 // As .npy or .npz if the name ends so, and else as safetensors.
 void WriteTensorFile(const std::string& path, const NamedTensors& tensors);

@@ -14,7 +14,7 @@ struct zip_source;
 // Errors are thrown.
 namespace frit {
 
-// Whatever is read of an entry is held to its checksum.
+// Reading an entry verifies its checksum.
 class ZipFile {
  public:
   explicit ZipFile(MappedFile file);

@@ -132,7 +132,8 @@ Value Concat(Values xs, int64_t axis);
 // One amount for each axis, none negative.
 Value Pad(Value x, Ints before, Ints after, Scalar value);
 
-// Where a `kMovesElements` primitive's result lies in its operand, if that is dense.
+// Where the result of a `kMovesElements` primitive lies in its operand, assuming that the operand
+// is dense.
 struct StridedView {
   Ints strides;
   int64_t offset = 0;

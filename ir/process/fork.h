@@ -1,10 +1,12 @@
 #pragma once
 
-// A forked child has only the thread that forked, so a lock that another held would stay locked
-// there, in Frit or in LLVM and oneDNN. A fork therefore waits until the other threads hold none.
+// A forked child has only the thread that forked. A lock that another thread held, in Frit or in
+// LLVM or oneDNN, would stay locked in the child for ever. A fork therefore waits until the other
+// threads hold no such lock.
 namespace frit {
 
-// Other threads' forks wait while one lives, except in `LetForksPass`. They nest.
+// While one of these exists, a fork by another thread waits, unless this thread is in
+// `LetForksPass`. They may nest.
 class DelayForks {
  public:
   DelayForks();
@@ -12,8 +14,8 @@ class DelayForks {
   ~DelayForks();
 };
 
-// Sets this thread's `DelayForks` aside, so that it can wait for a thread that may be waiting for a
-// fork, or making one.
+// Suspends this thread's `DelayForks`. Use it while waiting for another thread, which may itself be
+// forking or waiting for a fork.
 class AllowForks {
  public:
   AllowForks();
@@ -24,10 +26,11 @@ class AllowForks {
   int depth_;
 };
 
-// For a place in long work where this thread holds no lock.
+// Lets a waiting fork go ahead. Call it in long work, where this thread holds no lock.
 void LetForksPass();
 
-// Positive, and higher in a child than in its parent. It tells what an absent thread left behind.
+// A positive number that is higher in a child than in its parent. State that is marked with an
+// older number was left by a thread that does not exist in this process.
 int ForkGeneration();
 
 }  // namespace frit

@@ -10,8 +10,9 @@
 // holds no lock and where an error loses nothing. Those are also where another thread may fork.
 namespace frit {
 
-// While it lives, this thread's work calls `should_stop` about five times a second. That may run
-// any code, even Frit's. Once it has said yes, the work's results are not to be used.
+// While this object exists, this thread's work calls `should_stop` about five times a second. That
+// function may run any code, even Frit's. Once it has returned true, the work's results must not be
+// used.
 class Interruption {
  public:
   explicit Interruption(absl::FunctionRef<bool()> should_stop);
@@ -22,7 +23,8 @@ class Interruption {
 
   // This thread's, or null.
   static Interruption* Current();
-  // Whether the current one has happened. Unlike `IsInterrupted`, it seldom lets a fork pass.
+  // Whether the current interruption has happened. Unlike `IsInterrupted`, this seldom lets a fork
+  // go ahead.
   static bool Poll();
 
  private:
@@ -45,7 +47,8 @@ class ShareInterruption {
   Interruption* outer_;
 };
 
-// For work that must be done whole: while it lives, this thread neither stops nor lets a fork pass.
+// For work that must be done whole: while this object exists, this thread is not interrupted and
+// lets no fork go ahead.
 class Uninterruptible {
  public:
   Uninterruptible();

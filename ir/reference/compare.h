@@ -6,7 +6,7 @@
 
 #include "frit/ir/primitives/views.h"
 
-// What it takes to hold two computations to each other: inputs for both, and a fair comparison.
+// What is needed to compare two computations: inputs for both, and a fair tolerance.
 namespace frit {
 
 // One tensor for each input of the body, the same for the same seed. Floats have mean 0 and
@@ -21,12 +21,13 @@ struct Tolerance {
   std::optional<double> atol;
   bool equal_nan = true;
 
-  // Otherwise it is a fraction of the largest finite expected value, and follows from these.
-  // The narrowest float on the way, if that is narrower than the tensors' own dtype.
+  // Without those, the bound is a fraction of the largest finite expected value, and follows from
+  // the fields below. `precision` is the narrowest float dtype in the computation, if that is
+  // narrower than the tensors' own.
   DType precision = DType::kF64;
   int64_t reduction_length = 1;
   int64_t num_ops = 1;
-  // Stands in for the largest value where that is smaller, as it is when a sum cancels.
+  // Used in place of the largest value if that is smaller, as it is when a sum cancels.
   double least_scale = 0;
   // Added to the default bound, for a computation that is lossy by design.
   double noise = 0;
@@ -49,8 +50,9 @@ Tolerance ToleranceFor(const Module& module);
 std::optional<std::string> FindMismatch(const Tensor& actual, const Tensor& expected,
                                         const Tolerance& tolerance = {});
 
-// The terms of the sum that a value is, up to views, casts and a constant factor within its group.
-// They may cancel and leave their rounding errors, so they give the value its `least_scale`.
+// If a value is a sum (looking through views, casts and a constant factor within its group), the
+// terms of that sum. They may cancel and leave only their rounding errors, so their size gives the
+// value its `least_scale`.
 struct SummedTerms {
   Values terms;
   double factor = 1;

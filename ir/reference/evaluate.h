@@ -4,8 +4,9 @@
 
 #include "frit/ir/core/module.h"
 
-// The reference interpreter, to which every pass and backend is held. Each op computes in f64 or
-// i64 and then rounds to its result's dtype. Errors are thrown, with the op and its location.
+// The reference interpreter, which every pass and backend is tested against. Each op computes in
+// f64 or i64 and then rounds to its result's dtype. Errors are thrown, with the op and its
+// location.
 namespace frit {
 
 // What lasts from one run to the next.

@@ -16,10 +16,11 @@ inline constexpr int kNewestFormatVersion = 2;
 int FormatVersionToStore(const Module& module);
 // Throws unless this release reads the version.
 void CheckFormatVersion(int version);
-// Gives a module that was read from a file of this version whatever later versions would store.
+// Upgrades a module that was read from a file of this version, by deriving what later versions
+// store.
 void Migrate(Module& module, int version);
 
-// A stored list gives version 0 to each op that it leaves out.
+// In a stored list of versions, an op that is left out has version 0.
 using OpVersions = std::map<std::string, int, std::less<>>;
 
 OpVersions OpVersionsToStore(const Module& module);

@@ -25,7 +25,7 @@ class Scalar {
   bool is_float() const { return dtype_ == DType::kF64; }
   double AsDouble() const { return is_float() ? float_ : static_cast<double>(int_); }
   int64_t AsInt() const;
-  // The value that an element of `dtype` holds once this is cast to it.
+  // The value of an element of `dtype` after this number is cast to it.
   Scalar CastTo(DType dtype) const;
 
   // Tells -0.0 from 0.0, and equates a NaN with itself.

@@ -9,7 +9,7 @@
 #include "frit/ir/stored/stored_forms.h"
 #include "frit/ir/text/scanner.h"
 
-// Text as it is written, before names and types are resolved. A pattern has only this form.
+// The syntax tree of the text, before names and types are resolved. A pattern stays in this form.
 namespace frit::text {
 
 // A value's definition or use. The name is empty for a `None` in a list.
@@ -66,8 +66,8 @@ ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name);
 // What each name stands for. Only a pattern's inputs are ever literals.
 using Bindings = absl::flat_hash_map<std::string, Argument>;
 
-// Adds the block's ops before `before`, and gives the values that it returns. With `inherited`
-// the ops get that location and their results no names, as suits a rewrite.
+// Adds the block's ops before `before`, and gives the values that it returns. A rewrite passes
+// `inherited`: the ops then get that location, and their results get no names.
 Values Instantiate(const BlockSyntax& block, Bindings bindings, Op& before,
                    const Location* inherited = nullptr);
 

@@ -10,7 +10,8 @@ namespace frit::passes::fusion {
 inline constexpr int kMaxComputingOps = 64;
 inline constexpr int kMaxOps = 320;
 
-// A very wide concatenation would make each question about its group take as long as it is wide.
+// A very wide concatenation is not fused, since every check on its group would take time in
+// proportion to its width.
 inline bool IsFusible(const Op& op) {
   return op.fusion_kind() != FusionKind::kOpaque && op.num_operands() <= kMaxOps;
 }

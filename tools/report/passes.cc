@@ -29,8 +29,8 @@ struct History {
   }
 };
 
-// Each line starts with '-' or '+', and "" stands for lines that are the same. Since a line of SSA
-// is unique, one that is in both texts has at most moved.
+// A diff. Each line starts with '-' or '+', and "" stands for a run of unchanged lines. Every line
+// of SSA text is unique, so a line that is in both texts has at most moved.
 Strings Difference(const Strings& before, const Strings& after) {
   absl::flat_hash_map<std::string_view, size_t> places;
   for (size_t index = 0; index < before.size(); ++index) places.emplace(before[index], index);

@@ -32,7 +32,7 @@ NamedTensors TakeWeights(onnx::GraphProto& graph, TensorReader& reader) {
   }
   for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
     weights[proto.name()] = reader.Read(proto);
-    // So that the weights are not all held twice.
+    // Frees the stored copy, so that the weights are not all held twice.
     onnx::TensorProto().Swap(&proto);
   }
   return weights;
@@ -77,7 +77,7 @@ TensorType BoundType(const onnx::ValueInfoProto& input, const frontend::LoadOpti
 }
 
 Value WeightOf(const std::string& name, const Tensor& tensor, Module& module) {
-  // Passes match a fill as a number.
+  // A single number becomes a fill, because passes recognise numbers in that form.
   if (tensor.rank() == 0) return Fill(module, {}, tensor.Get(0), tensor.dtype());
   if (tensor.dtype() == DType::kI64) return Constant(module, tensor);
   // The file does not say which are trained, and which are statistics or tables.
@@ -134,7 +134,7 @@ frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& op
 
 std::vector<frontend::DeclaredInput> DeclaredInputs(const MappedFile& file) {
   const onnx::ModelProto model = Parse(file);
-  // A caller that compiles only once it has inputs should not wait until then for this.
+  // Report unsupported ops now, since the caller may not compile until it has inputs.
   CheckOpsAreSupported(model);
   TensorReader(file).OpenExternalData(model);
   std::vector<frontend::DeclaredInput> inputs;

@@ -11,7 +11,8 @@
 namespace frit::onnx_import {
 namespace {
 
-// Two numbers for each axis, as in a list of pads. A larger input is data.
+// Enough for two numbers for each axis, as in a list of pads. A larger input is data, and is never
+// compiled in.
 constexpr int64_t kMaxSpecialisedElements = 2 * kMaxRank;
 
 }  // namespace

@@ -16,8 +16,8 @@ class KnownValues {
 
   // Nothing if the value depends on an input of the model.
   std::optional<Tensor> Find(Value value) { return Evaluate(value, /*specialises=*/false); }
-  // This also takes the values of small inputs from the options, and makes a run check them. Throws
-  // if one of those is not given.
+  // Like `Find`, but also takes the values of small inputs from the options, and makes each run
+  // check that they are unchanged. Throws if such a value is needed and not given.
   std::optional<Tensor> FindOrSpecialise(Value value) {
     return Evaluate(value, /*specialises=*/true);
   }
@@ -25,7 +25,8 @@ class KnownValues {
   // A nested block's input has the value of `outer` whenever the block runs.
   void Link(Value block_input, Value outer) { outer_[block_input] = outer; }
 
-  // Turns the parameters that were read into constants, since other weights would have no effect.
+  // Turns the parameters whose values were used at compile time into constants, since replacing
+  // them later would have no effect.
   void FreezeParametersRead();
 
  private:

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kNoEnd = std::numeric_limits<int>::max();
 
-// By op, and then by the first opset that the converter does not serve.
+// The converters, by op and then by the first opset that each no longer serves.
 using Table = std::map<std::string, std::map<int, Converter>, std::less<>>;
 Table& Converters() {
   static auto* converters = new Table;

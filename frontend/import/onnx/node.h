@@ -39,20 +39,21 @@ struct Subgraph {
 struct Node {
   Module& module;
   KnownValues& known;
-  // Where new ops go. A converter that fills a nested block sets it meanwhile.
+  // Where new ops go. A converter changes it while it fills a nested block.
   Block*& block;
   // With its domain, unless that is ONNX's own.
   std::string op_type;
-  // Of the graph or the function that it is in.
+  // The opset of the graph or the function that holds the node.
   int opset = 0;
   Items inputs;
   // Whether each output has a name.
   std::vector<bool> wants_output;
-  // With the defaults of the op's version, and then those of attributes that later ones added.
+  // The node's own attributes, the defaults of its op's version, and the defaults of attributes
+  // that later versions added.
   std::map<std::string, Argument, std::less<>> attributes;
   std::map<std::string, Subgraph, std::less<>> graphs;
 
-  // An input that must be a tensor, and one that may be absent and is then null.
+  // `in` is for an input that must be a tensor. `optional` gives null for one that is absent.
   Value in(size_t index) const;
   Value optional(size_t index) const;
   Values tensors() const;
@@ -67,7 +68,7 @@ struct Node {
   // An input that decides a shape. Throws if it is known only at run time.
   Tensor Static(size_t index) const;
   int64_t StaticInt(size_t index) const;
-  // From the input, or from the attribute that older opsets have in its place.
+  // Reads the input, or the attribute that older opsets have in its place.
   std::optional<Ints> StaticInts(size_t index, std::string_view attribute = "") const;
   // The input's one number, if it is a constant.
   std::optional<Scalar> NumberIn(size_t index) const;
@@ -81,20 +82,21 @@ struct Node {
 
 inline constexpr int64_t kMaxUnrolledSteps = 16384;
 
-// Refuses by name the types that Frit lacks.
+// The dtype of one of ONNX's type codes. Throws, naming the type, if Frit lacks it.
 DType DTypeOfCode(int64_t code);
-// Integers as f64.
+// Casts integers to f64, and leaves floats as they are.
 inline Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kF64); }
-// Each index below zero counts from `size`.
+// Adds `size` to each negative index.
 Value Wrapped(Value indices, int64_t size);
 // With the window that the node's attributes give. `bias` may be null.
 Value Convolve(const Node& node, Value x, Value weight, Value bias);
 
-// It may return more outputs than the node has. `op_types` has spaces between its names.
+// A converter may return more outputs than the node has. `op_types` has spaces between its names.
 using Converter = std::function<Items(const Node&)>;
 void Define(std::string_view op_types, Value (*convert)(const Node&));
 void DefineMany(std::string_view op_types, const Converter& convert);
-// For the versions of an op before `opset`, in place of the converter of its newest.
+// Registers a converter for the versions of an op before `opset`, which then do not use the newest
+// version's.
 void DefineBefore(int opset, std::string_view op_types, const Converter& convert);
 // Null if there is none.
 const Converter* FindConverter(std::string_view op_type, int opset);

@@ -13,14 +13,15 @@ constexpr int kLibraryOpset = 26;
 constexpr int kNewestOpset = 29;
 
 // A signature is a node in ONNX's text form, with each attribute's default. `@optional` and
-// `@required` stand for none. Each needs a converter, which also says what inputs it must have.
+// `@required` mark an attribute that has no default. Each version needs a converter, which also
+// checks the node's inputs.
 struct Version {
   int since;
   const char* signature;
 };
 
-// The versions that the library lacks. Any other only allows more dtypes, ranks or modes than the
-// one before it, with the same signature.
+// The op versions that the pinned library lacks. A later version that is not listed only allows
+// more dtypes, ranks or modes than the one before it, and has the same signature.
 constexpr Version kLaterVersions[] = {
     {25, R"(y, present_key, present_value, scores = Attention<is_causal = 0, softcap = 0.0,
         left_window_size = -1, right_window_size = -1, qk_matmul_output_mode = 0,
@@ -46,7 +47,7 @@ constexpr Version kLaterVersions[] = {
     {29, "y = MeanVarianceNormalization<axes = [0, 2, 3], epsilon = 1e-9>(x)"},
 };
 
-// The first few are in ONNX's own domain, at any opset.
+// Ops that no opset defines. Those without a prefix are in ONNX's own domain, at any opset.
 constexpr const char* kUnofficialOps[] = {
     "y = ConstantFill<dtype = 1, value = 0.0, input_as_shape = 0, shape: ints = @optional>(x)",
     R"(y, mean, scale = LayerNormalization<axis = -1, epsilon = 1e-5, stash_type = 1>

@@ -202,7 +202,7 @@ void Scope::ImportNodes(const Nodes& nodes) {
       throw error.Within(call_site_.empty() ? absl::StrCat(FullName(proto), " at ", location)
                                             : FullName(proto));
     } catch (const std::runtime_error& error) {
-      // The ONNX library's own.
+      // The ONNX library threw this.
       Fail(FullName(proto), " at ", location, ": ", error.what());
     }
   }

@@ -26,7 +26,7 @@ int OpsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& 
 // Throws, listing every op of the model that has neither a converter nor a function.
 void CheckOpsAreSupported(const onnx::ModelProto& model);
 
-// The names of one graph, or of one call of a function.
+// Resolves the names of one graph, or of one call of a function.
 class Scope {
  public:
   Scope(ModelState& state, int opset) : state_(state), opset_(opset) {}

@@ -32,7 +32,7 @@ template <typename List>
 Tensor FromList(const TensorType& type, const List& list) {
   Require(list.size() == type.num_elements(), type, " takes ", type.num_elements(),
           " elements, not ", list.size());
-  // A narrower element is the low bytes of an entry, and that goes for the bits of a half too.
+  // ONNX stores a narrow element, or the bits of a half, in the low bytes of a wider entry.
   const int64_t width = ByteWidth(type.dtype);
   const auto bytes = std::make_shared<std::string>(type.num_bytes(), '\0');
   for (int index = 0; index < list.size(); ++index) {

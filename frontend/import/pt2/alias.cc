@@ -133,7 +133,8 @@ void Alias::ShareHistoryOf(const Alias& other) {
 }
 
 Value Alias::ReadInStorage() {
-  // Elements that a view repeats must not get their gradients repeatedly.
+  // If this tensor repeats elements of the storage, writing it back would count their gradients
+  // several times.
   if (type().num_elements() >= owner_->type().num_elements() ||
       MayRepeatElements(type().shape, layout_.strides) || type().dtype != owner_->type().dtype) {
     return Whole();
@@ -152,7 +153,7 @@ Value Alias::Whole() {
 
 Value Alias::Reapply(Value source) const {
   const Op& op = *first_view_.producer();
-  // These concern only the history that the view began with.
+  // These two ops changed only the view's original gradient history, so they are not applied again.
   if (op.Is(kDetach) || op.Is(kStraightThrough)) return source;
   Arguments arguments = op.arguments();
   Argument& viewed = *std::ranges::find_if(arguments, [](const Argument& argument) {

@@ -6,13 +6,15 @@
 
 namespace frit::pt2 {
 
-// A mutable PyTorch tensor, in terms of immutable values. It owns its storage or views another
-// alias. A write through any alias changes the elements of all that share its storage. If autograd
-// records the write, it also changes the gradients of those that share its history: a tensor and
-// its views do, and a detached tensor has its own. Methods add ops at the module's insertion point.
+// A mutable PyTorch tensor, expressed in immutable values. It either owns its storage or is a view
+// of another alias. A write through any alias changes the elements of all that share its storage. A
+// tensor's "history" is what autograd has recorded about it, and so decides its gradient. A tensor
+// and its views share one history, and a detached tensor has its own. If autograd records a write,
+// that also changes the gradients of all that share the history. Methods add ops at the module's
+// insertion point.
 class Alias {
  public:
-  // Owns its storage.
+  // Makes a tensor that owns its storage.
   Alias(Value value, StridedView layout);
   // `view` is a result of an op that picks elements of its first tensor argument, `parent`.
   Alias(Alias& parent, Value view, StridedView layout);
@@ -21,7 +23,7 @@ class Alias {
 
   // The elements, with the gradient that PyTorch gives this tensor.
   Value Read();
-  // The elements, for where no gradient is taken.
+  // The elements alone, for uses that take no gradient.
   Value Elements();
   // `updated` has this tensor's type.
   void Write(Value updated, bool is_recorded);
@@ -31,14 +33,15 @@ class Alias {
   // As `detach_`, which also reaches this tensor's views.
   void ClearHistory();
   void ShareHistoryOf(const Alias& other);
-  // The owner's elements, of which only this tensor's have a gradient.
+  // The whole storage, in which only this tensor's elements have a gradient.
   Value ReadInStorage();
   // PyTorch refuses a recorded write to a parameter that is trained.
   void MarkAsTrained() { history_->is_trained = true; }
   bool is_trained() const { return history_->is_trained; }
 
   const TensorType& type() const { return value_.type(); }
-  // As PyTorch has it, which decides where PyTorch copies.
+  // The strides and offset that PyTorch gives this tensor. They decide which ops copy it and which
+  // view it.
   const StridedView& layout() const { return layout_; }
   Alias& owner() const { return *owner_; }
   bool was_written() const { return owner_->num_writes_ > 0; }
@@ -53,12 +56,12 @@ class Alias {
 
   // The whole storage as it is now, with this tensor's history.
   Value Whole();
-  // The same elements of `source`, which stands for the parent.
+  // Takes this view again, of `source` in place of the parent.
   Value Reapply(Value source) const;
   Value ReapplyFromOwner(Value source) const;
   Value AfterWriting(Value whole, Value updated) const;
 
-  // As of `version_` writes. Its gradient is right only if `has_history_`.
+  // The tensor's value after `version_` writes. Its gradient is right only if `has_history_`.
   Value value_;
   int64_t version_ = 0;
   bool has_history_ = true;

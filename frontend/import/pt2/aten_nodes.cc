@@ -82,7 +82,8 @@ class AtenImporter {
     ReadInputs();
     if (is_strided) return ImportAsStrided(symbol);
     if (has_out) return WriteResult(Take("out"));
-    // The likes of `t_` change one tensor's shape, and later nodes read the result.
+    // In-place view ops such as `t_` only change one tensor's shape, and later nodes read their
+    // result, so they need no write.
     if (functional && !AlwaysReturnsViews(name_)) return WriteResult(Self());
     if (functional && symbol == "detach") {
       Self().ClearHistory();
@@ -189,7 +190,7 @@ class AtenImporter {
     const bool views_each = op.num_operands() > 1 && inputs_[0].argument.Is<Values>();
     for (size_t index = 0; index < outputs_.size(); ++index) {
       const std::string_view name = NameOf(*outputs_[index]);
-      // A bag's other results serve only PyTorch's own backward op.
+      // The further results of `embedding_bag` serve only PyTorch's own backward op.
       const bool is_spare = IsUnusedResult(name) || absl::StrContains(name_, "embedding_bag");
       if (name.empty() || (index >= op.results().size() && is_spare)) continue;
       Require(index < op.results().size(), "Frit gives it ", op.results().size(),
@@ -260,7 +261,7 @@ class AtenImporter {
     const DType dtype = scope_.Recorded(NameOf(*outputs_[0])).type.dtype;
     const bool lowers = IsHalf(dtype) && IsLoweredByAutocast(name_);
     if (!lowers && dtype != DType::kF32) return;
-    // A cast to f32 would otherwise have nothing to do, and so be taken for a view.
+    // Otherwise a cast to f32 would have nothing to do, and would be mistaken for a view.
     if (AtenSymbolOf(name_) == "to" || AtenSymbolOf(name_) == "type_as") return;
     const auto cast = [&](Value value) {
       const bool is_eligible = value && IsFloat(value.dtype()) && value.dtype() != DType::kF64;
@@ -296,7 +297,7 @@ class AtenImporter {
     TensorNamed("running_var").Write(op.result(4), /*is_recorded=*/false);
   }
 
-  // Strides and offsets count in the storage, whatever view of it `self` is.
+  // The strides and offset of `as_strided` refer to the storage, whichever view of it `self` is.
   Alias& StridedViewOf(Alias& owner, const Shape& shape, const StridedView& layout) {
     const std::optional<Ints> order = StorageOrder(owner.type().shape, owner.layout().strides);
     if (!order) Unsupported("its operand's storage has gaps");

@@ -14,13 +14,14 @@ std::string_view AtenSymbolOf(std::string_view op_name);
 
 // The op that computes what an in-place op writes to its first argument. Nothing for other ops.
 std::optional<std::string> FunctionalFormOf(std::string_view op_name);
-// The op that computes what an `out=` overload writes, or nothing if Frit has none.
+// The op without `out=` that computes what an `out=` overload writes, or nothing if Frit has none.
 std::optional<std::string> FunctionalFormOfOut(std::string_view op_name);
 
 bool AlwaysReturnsViews(std::string_view op_name);
 // Whether this op's result shares its first operand's storage in PyTorch, given both their strides.
 bool ReturnsView(const Op& op, const Ints& operand_strides, const Ints& result_strides);
-// Of an op that returns a view: whether that is the very same tensor.
+// For an op that returns a view: whether PyTorch returns the operand itself, as the same tensor
+// object.
 bool ReturnsItsOperand(const Op& op, Value operand, Value result);
 
 // Whether autocast rounds the op's operands to the lower precision.

@@ -25,7 +25,8 @@ struct Choice {
   int64_t example() const { return NumberOf(CaseOf(Field(*expression(), "hint")).second).AsInt(); }
 };
 
-// How the guards begin the name of each input that the caller passes, constant ones too.
+// For each input that the caller passes, constant ones too, the prefix of its name in the export's
+// guards.
 Strings GuardNamesOf(const Json& graph_module) {
   const Json* signature = CallSignatureOf(graph_module);
   const Json* parameters = signature ? OptionalField(*signature, "forward_arg_names") : nullptr;
@@ -67,7 +68,7 @@ std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOpti
     position += kind == "constant_input";
     if (kind != "user_input") continue;
     const std::string name(NameOf(Field(content, "arg")));
-    // A strict export's guards go by position.
+    // The guards of a strict export name inputs by position.
     const Strings stems = {position < guard_names.size() ? guard_names[position] : name,
                            absl::StrCat("flat_args_", position)};
     ++position;
@@ -175,7 +176,7 @@ void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols&
     std::set<std::string> facts;
     const auto lookup = [&](const std::string& name) -> std::optional<Scalar> {
       const Choice* choice = FindChoice(choices, name);
-      // What arrives through **kwargs has its key for a name.
+      // An input that is passed through **kwargs is named by its key.
       if (choice == nullptr) choice = FindChoice(choices, name.substr(name.find('_') + 1));
       if (choice == nullptr) return std::nullopt;
       const int64_t value = symbols.Evaluate(*choice->recorded)->AsInt();

@@ -15,8 +15,9 @@ std::string_view MetadataOf(const Json& node, std::string_view key) {
   return text ? std::string_view(AsString(*text)) : "";
 }
 
-// A stack trace has each method named `forward`, with its line of source. One that belongs to no
-// module, and that its caller did not call by name, is a Function's.
+// Whether the node comes from a custom autograd.Function. A stack trace lists each method named
+// `forward`, with its line of source. If one of them belongs to no module, and its caller did not
+// call it by name, it is a Function's.
 bool IsInsideFunction(const Json& node) {
   const std::vector<std::string_view> frames =
       absl::StrSplit(MetadataOf(node, "stack_trace"), "File \"", absl::SkipWhitespace());

@@ -241,7 +241,7 @@ class ModelImporter {
   Scope scope_;
 
   std::vector<Weight> weights_;
-  // By each weight's names, and by its identity in the archive.
+  // The position of each weight, by each of its names and by its identity in the archive.
   std::map<std::string, size_t> weight_indices_;
   std::vector<std::pair<std::string_view, Alias*>> inputs_;
   Values output_values_;

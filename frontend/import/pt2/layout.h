@@ -13,7 +13,7 @@ bool IsRowMajor(const Shape& shape, const Ints& strides);
 // The order of axes in which the tensor is row-major, unless it has gaps or overlaps.
 std::optional<Ints> StorageOrder(const Shape& shape, const Ints& strides);
 
-// False only if each element has memory of its own.
+// False only if no two elements share an address.
 bool MayRepeatElements(const Shape& shape, const Ints& strides);
 
 // Whether `reshape` gives a view, and not a copy.

@@ -21,7 +21,8 @@ std::string_view ReasonOf(const Error& error, const Node& node) {
   return has_prefix ? rest : message;
 }
 
-// So that the nodes after a failed one can still be examined.
+// Defines placeholders for a failed node's results, so that the nodes after it can still be
+// examined.
 void DefineStandIns(Scope& scope, const Node& node) {
   for (const Json* output : OutputsOf(node.json)) {
     const std::string_view name = NameOf(*output);

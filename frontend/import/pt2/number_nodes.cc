@@ -92,7 +92,8 @@ bool ImportNumberNode(Scope& scope, const Node& node) {
     if (!recorded) Unsupported("its result depends on a tensor's data");
     define(*recorded);
   } else {
-    // The recorded expression would not do: it was simplified as if no size were 0 or 1.
+    // Evaluate the node itself. The recorded expression was simplified as if no size were 0 or 1,
+    // so it may be wrong.
     Items items;
     std::vector<Scalar> numbers;
     for (size_t position = 0; position < node.num_inputs(); ++position) {

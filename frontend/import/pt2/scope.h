@@ -27,8 +27,8 @@ using Items = std::vector<Item>;
 // Gathers the ops that cannot be imported, so that one error lists them all.
 class UnsupportedOps {
  public:
-  // `reason` may be empty. An op that is known by name can stay in a program until it is compiled,
-  // so it is listed only beside others.
+  // `reason` may be empty. An op that Frit knows by name does not stop the import, since it may
+  // stay in a program until that is compiled. It is listed only if another op does stop it.
   void Add(std::string_view op, std::string_view reason, std::string_view location,
            bool is_known_by_name = false);
   bool blocks_import() const { return blocks_import_; }
@@ -47,23 +47,24 @@ struct ImportState {
   std::deque<Alias> aliases;
   UnsupportedOps unsupported;
   absl::flat_hash_set<std::string_view> inlined_names;
-  // PyTorch's when the model was exported.
+  // PyTorch's default dtype when the model was exported.
   DType default_dtype = DType::kF32;
-  // Whether a node has shown that the whole export ran inside autocast, which leaves no region.
+  // Whether a node has shown that the whole export ran inside autocast. The file has no autocast
+  // region in that case.
   bool is_autocast = false;
   bool for_training = false;
   // Each sign that the export lost a gradient, with the first place that shows it.
   std::map<std::string_view, std::string> gradient_signs;
 };
 
-// The regions that a graph is in.
+// The no_grad and autocast regions that a graph is inside.
 struct Modes {
   bool is_autocast = false;
   // False under no_grad.
   bool is_recorded = true;
 };
 
-// The names of one graph, whose ops go to `block`. The JSON must outlive it.
+// Resolves the names of one graph, whose ops go to `block`. The JSON must outlive it.
 class Scope {
  public:
   Scope(ImportState& state, const Json& graph, Block& block, Modes modes)
@@ -79,9 +80,9 @@ class Scope {
   // Nothing if the number depends on data.
   std::optional<Scalar> RecordedNumber(const Json& argument) const;
 
-  // Of an argument that is a tensor or a number, or an element of a list of those.
+  // What an argument stands for. It must be a tensor or a number, or an element of a list of those.
   Item Resolve(const Json& argument);
-  // Of a list, or of one such argument. None gives an item without an alias.
+  // Like `Resolve`, for a list or a single argument. None gives an item without an alias.
   Items ResolveAll(const Json& argument);
   bool WasResolved(std::string_view name) const { return items_.at(name).was_resolved; }
   Value Read(Alias& alias) const { return modes_.is_recorded ? alias.Read() : alias.Elements(); }

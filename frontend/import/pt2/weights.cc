@@ -5,7 +5,8 @@
 namespace frit::pt2 {
 namespace {
 
-// One past the last element that the tensor reaches. Floats, because a damaged file may overflow.
+// One past the last element that the tensor reaches. It computes in floats, because a damaged
+// file's sizes may overflow an integer.
 double EndOf(const RecordedTensor& tensor) {
   if (tensor.type.num_elements() == 0) return 0;
   auto end = static_cast<double>(tensor.layout.offset) + 1;

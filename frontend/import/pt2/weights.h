@@ -19,7 +19,8 @@ struct StoredTensor {
   std::string Identity() const;
   // Whether the spans of storage that the two reach have anything in common.
   bool MayOverlap(const StoredTensor& other) const;
-  // A view of the archive if it is dense and row-major there, and else copied.
+  // A view of the archive's memory if the tensor is dense and row-major there, and otherwise a
+  // copy.
   Tensor Load(const Archive& archive) const;
 };
 

@@ -55,8 +55,8 @@ Items IfAsBlocks(const Node& node, const Subgraph& then, const Subgraph& otherwi
                      .results());
 }
 
-// Tries the blocks. If those fail, as when their shapes differ, `decide` needs values at compile
-// time.
+// First tries to import the node as nested blocks. If that fails, as when the blocks' shapes
+// differ, it calls `decide`, which needs the node's inputs at compile time.
 Items BlocksOrElse(const std::function<Items()>& as_blocks, const std::function<Items()>& decide) {
   absl::StatusOr<Items> outputs = Guard(as_blocks);
   if (outputs.ok()) return *std::move(outputs);
@@ -144,7 +144,8 @@ Items LoopUnrolled(const Node& node, const Subgraph& body) {
   Items results(inputs.begin() + 2, inputs.end());
   for (const Values& scan : scans) results.emplace_back(node.Call("stack.default", {scan}));
   if (iteration == 0 && results.size() < node.wants_output.size()) {
-    // One turn that nothing reads gives the shapes of the empty scan outputs.
+    // The loop never runs. Import its body once anyway, unused, to learn the shapes of the empty
+    // scan outputs.
     inputs[0] = Fill(node.module, {}, 0, DType::kI64);
     NewBlock(node, {}, body.captured, [&](const Values&, const Values& captures) {
       Items stand_ins;

@@ -17,7 +17,7 @@ Value Folded(const Node& node) {
   return result;
 }
 
-// The ATen op takes the node's inputs, which have one dtype.
+// Imports the node as the ATen op `name`, which takes the node's inputs. Those all have one dtype.
 void Rename(std::string_view op_type, std::string name) {
   DefineMany(op_type, [name = std::move(name)](const Node& node) {
     Arguments arguments;
@@ -90,7 +90,7 @@ Value Modulo(const Node& node) {
   return IsFloat(y.dtype()) ? node.Call("copysign.Tensor", {remainder, y}) : remainder;
 }
 
-// By erfc, since 1 + erf has few digits left for a negative x.
+// Uses erfc, since 1 + erf has few digits left for a negative x.
 Value GeluOfGate(const Node& node, Value x) {
   if (node["approximate"].string() != "none") {
     return node.Call("gelu.default", {x, node["approximate"]});

@@ -5,7 +5,7 @@
 namespace frit::onnx_import {
 namespace {
 
-// One of ONNX's own ops, with the node's attributes and `more`.
+// Converts the node as one of ONNX's own ops, with the node's attributes and `more`.
 Value Apply(Node node, std::string op_type, Items inputs, const NamedArguments& more = {}) {
   node.op_type = std::move(op_type);
   node.inputs = std::move(inputs);

@@ -79,7 +79,7 @@ Value ScatteredTuples(const Node& node) {
   return Reshape(Scattered(whole, {Fill(node.module, shape, 0, DType::kI64)}), node.in(0).shape());
 }
 
-// Writes a few positions of a key-value cache, from a place of each batch entry's own.
+// Writes a few positions of a key-value cache. Each batch entry has its own starting position.
 Value UpdatedCache(const Node& node) {
   const Value cache = node.in(0);
   const Value update = node.in(1);

@@ -98,7 +98,8 @@ Value RmsNorm(const Node& node) {
          scale;
 }
 
-// ONNX's functions for this and the next subtract two squares, which loses a small variance.
+// ONNX's own function bodies for this op and the next subtract two squares, which loses a small
+// variance. So they are not used.
 Value GroupNorm(const Node& node) {
   const Value x = node.in(0);
   const int64_t groups = node["num_groups"].integer();

@@ -1,4 +1,4 @@
-// The versions of ops that differ from the newest in more than an attribute's absence.
+// The old versions of ops that differ from the newest by more than a missing attribute.
 
 #include "frit/frontend/import/onnx/node.h"
 
@@ -9,7 +9,8 @@ using aten::CountOver;
 using aten::Range;
 using aten::Spliced;
 
-// The second input lies along the first from `axis` on, and not at its end.
+// Old broadcasting aligns the second input with the first input's axes from `axis` on, and not with
+// its last axes.
 Items BroadcastFromAxis(Node node) {
   if (node["broadcast"].boolean() && !node["axis"].is_none() && node.in(1).num_elements() != 1) {
     const Value y = node.in(1);
@@ -59,7 +60,7 @@ Items Dropout(const Node& node) {
   return {node.in(0), Fill(node.module, node.in(0).shape(), 1, node.in(0).dtype())};
 }
 
-// A float attribute, as the input that took its place.
+// Turns a float attribute into the input that replaced it in later versions.
 Value AsInput(const Node& node, std::string_view attribute) {
   if (node[attribute].is_none()) return {};
   return Cast(Fill(node.module, {}, node[attribute].scalar(), DType::kF32), node.in(0).dtype());

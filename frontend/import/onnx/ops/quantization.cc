@@ -67,8 +67,8 @@ Value IntegerConvolution(const Node& node) {
   return AsInt32(Convolve(node, Centred(node, 0, 2, 1), Centred(node, 1, 3, 0), {}));
 }
 
-// The axes are those of the sums that the scales of the two factors lie along. The scales are f32,
-// and so is this arithmetic: in f64, a tie would be a little off, and round the other way.
+// The two axes say along which axis of `sums` each factor's scale lies. The scales are f32, and so
+// is this arithmetic: in f64, a tie would be a little off, and round the other way.
 Value Requantised(const Node& node, Value sums, int64_t x_axis, int64_t weight_axis) {
   const auto along = [&](size_t input, int64_t axis) {
     return Cast(Wide(node.in(input), axis, sums.rank()), DType::kF32);

@@ -62,7 +62,8 @@ class Layer {
     return x ? aten::Narrow(x, axis, first * hidden_, count * hidden_) : x;
   }
 
-  // The `index`th of this direction's functions, of which there are as many as `usual` has.
+  // Applies this direction's activation number `index`. `usual` has the default activations, and so
+  // also says how many a direction has.
   Value Activate(Value x, size_t index, const Strings& usual) const {
     const bool is_given = !node_["activations"].is_none();
     const Strings& names = is_given ? node_["activations"].strings() : usual;

@@ -67,7 +67,7 @@ Items TopK(const Node& node) {
   return {top.result(0), top.result(1)};
 }
 
-// A maximum's term of 1 stays out of the sum, where it would swallow a small loss.
+// The maximum's term, which is 1, is left out of the sum, where it would round a small loss away.
 Value LogSoftmax(const Node& node) {
   const Value x = aten::Widen(aten::RequireFloat(node.in(0)));
   const Ints axes = {node.Axis(x.rank())};

@@ -93,8 +93,9 @@ Real SourceOf(const Node& node, const ResizedAxis& axis, Real position) {
                  : start * (from - 1) + position * (end - start) * (from - 1) / (to - 1);
 }
 
-// For a choice that a last bit can turn. Sizes give an exact ratio. A scale or a region was rounded
-// to f32, which only f32 arithmetic undoes: 1 / f32(1/3) is just under 3 in f64.
+// The source position, for choices that its last bit can change. Sizes give an exact ratio. A scale
+// or a region was rounded to f32, which only f32 arithmetic undoes: 1 / f32(1/3) is just under 3 in
+// f64.
 double SharpSourceOf(const Node& node, const ResizedAxis& axis, int64_t position) {
   if (!HasSizes(node) || Crops(node)) return SourceOf<float>(node, axis, position);
   return std::round(SourceOf<double>(node, axis, position) * 0x1p30) / 0x1p30;
@@ -108,7 +109,7 @@ double Nearest(const Node& node, const ResizedAxis& axis, int64_t position) {
   const std::string& mode = node["nearest_mode"].string();
   if (mode == "floor") return std::floor(source);
   if (mode == "ceil") return std::ceil(source);
-  // ONNX Runtime takes this much from a half for a tie too.
+  // ONNX Runtime treats a position this close to a half as a tie too.
   const double slack = HasSizes(node) && !Crops(node) ? 0 : 1e-6;
   if (mode == "round_prefer_ceil") return std::floor(source + 0.5 + slack);
   Require(mode == "round_prefer_floor", "unknown nearest_mode '", mode, "'");

@@ -1,3 +1,4 @@
+load(":clang_tidy.bzl", "clang_precompiled_header")
 load(":precompiled_header.bzl", "precompiled_header")
 
 exports_files(["run_python.sh"])
@@ -16,3 +17,25 @@ precompiled_header(
         "@com_google_googletest//:gtest",
     ],
 )
+
+[
+    clang_precompiled_header(
+        name = name,
+        copts = copts,
+        header = "common_headers.h",
+        # Only --config=tidy needs them, and the linters' environment.
+        tags = ["manual"],
+        visibility = ["//:__subpackages__"],
+        deps = [
+            "//third_party:absl",
+            "@com_google_googletest//:gtest",
+        ],
+    )
+    for name, copts in [
+        (
+            "tidy_headers",
+            ["-DFRIT_WITHOUT_GMOCK"],
+        ),
+        ("tidy_test_headers", []),
+    ]
+]

@@ -1,6 +1,6 @@
 // The outside headers that most of Frit's sources include. Parsing them takes about two seconds for
 // each source, so Frit's own build precompiles them. A source must still include what it uses,
-// since clang-tidy and other workspaces' builds do without this file.
+// since other workspaces' builds do without this file. .ci/extended checks that.
 
 #include <algorithm>
 #include <array>
@@ -27,6 +27,6 @@
 #include "absl/strings/str_split.h"
 
 // Only tests are compiled without optimisation.
-#ifndef __OPTIMIZE__
+#if !defined(__OPTIMIZE__) && !defined(FRIT_WITHOUT_GMOCK)
 #include "gmock/gmock.h"
 #endif

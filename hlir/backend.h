@@ -57,7 +57,8 @@ struct BuiltKernel {
   // The message for each check that the kernel makes at run time.
   std::vector<std::string> checks;
   std::vector<Overwrite> overwrites;
-  // Whether the kernel finishes all its checks first, and writes nothing if one fails.
+  // Whether, run in place, it writes nothing if one of its checks fails, or if the run has already
+  // failed.
   bool checks_before_writing = false;
 };
 

@@ -83,7 +83,7 @@ bool IsDenied(const Op& op, const PassContext& context) {
   if (!context.use_custom_call || denies(op.def().name())) return true;
   // Denying a primitive denies its fused forms too.
   if (op.Has(kMultipliesMatrices)) return denies(kMatmul);
-  if (op.Has(frontend::kAttends)) {
+  if (op.Has(kAttends)) {
     return denies(kMatmul) || denies(frontend::kAttention) || denies(frontend::kTiledAttention) ||
            denies(frontend::kFusedAttention);
   }

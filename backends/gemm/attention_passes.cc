@@ -13,7 +13,7 @@ namespace {
 using frontend::Attention;
 
 bool IsAttention(const Op* op) {
-  return op != nullptr && op->Has(frontend::kAttends) && !op->is_custom_call();
+  return op != nullptr && op->Has(kAttends) && !op->is_custom_call();
 }
 
 // Null, and nothing is added, unless the target takes it.

@@ -9,8 +9,6 @@
 // target's attention kernel is bound to them.
 namespace frit::frontend {
 
-inline constexpr Trait kAttends = static_cast<Trait>(1 << 11);
-
 inline constexpr std::string_view kAttention = "attention";
 inline constexpr std::string_view kAttentionBackward = "attention_backward";
 // Nothing makes these two any more, but stored graphs hold them. They have only the first result.

@@ -38,6 +38,8 @@ enum Trait : uint32_t {
   kConvolutionLayer = 1 << 9,
   // One of ATen's batch norms.
   kBatchNorm = 1 << 10,
+  // `attention`, or one of the two released ops that it has replaced.
+  kAttends = 1 << 11,
 };
 
 // How an op's results index its operands, which decides what it can fuse with.

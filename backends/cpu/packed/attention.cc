@@ -11,7 +11,7 @@
 #include <limits>
 #include <optional>
 
-#include "frit/backends/cpu/packed/weights.h"
+#include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/frontend/attention/attention.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "frit/backends/cpu/constant_weights.h"
+#include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/cpu/packed/patches.h"
-#include "frit/backends/cpu/packed/weights.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
 #include "frit/runtime/machine.h"

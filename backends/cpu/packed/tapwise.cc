@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "frit/backends/cpu/packed/weights.h"
+#include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 

@@ -5,8 +5,8 @@
 
 #include "frit/backends/cpu/constant_weights.h"
 #include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/backends/cpu/packed/partition.h"
-#include "frit/backends/cpu/packed/weights.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"

@@ -1,4 +1,4 @@
-#include "frit/backends/cpu/packed/weights.h"
+#include "frit/backends/cpu/packed/pack_panel.h"
 
 #include <cstdint>
 #include <cstring>

@@ -1,7 +1,10 @@
 load(":clang_tidy.bzl", "clang_precompiled_header")
 load(":precompiled_header.bzl", "precompiled_header")
 
-exports_files(["run_python.sh"])
+exports_files([
+    "private_libraries.py",
+    "run_python.sh",
+])
 
 precompiled_header(
     name = "precompiled",

@@ -59,10 +59,10 @@ genrule(
             "protobuf",
         ]
     ],
-    cmd = "$$(readlink -f $(location @frit_build_env//:python)) $(location //release:private_libraries.py) " +
+    cmd = "$$(readlink -f $(location @frit_build_env//:python)) $(location //build_defs:private_libraries.py) " +
           "$(RULEDIR)/frit $(SRCS)",
     tools = [
-        "//release:private_libraries.py",
+        "//build_defs:private_libraries.py",
         "@frit_build_env//:python",
     ],
 )

@@ -4,11 +4,6 @@ load(":include_tree.bzl", "include_tree")
 load(":shared_binary.bzl", "shared_binary", "shared_library")
 load(":stable_headers.bzl", "STABLE_HEADERS")
 
-exports_files(
-    ["private_libraries.py"],
-    visibility = ["//python:__pkg__"],
-)
-
 # release/build makes the binaries below with --define=frit_llvm=static.
 
 # All of Frit, LLVM included. The packages' command and extension modules are thin shells around it.

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from release import private_libraries
+from build_defs import private_libraries
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILT = ROOT / "bazel-bin"

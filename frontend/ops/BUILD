@@ -35,6 +35,7 @@ frit_cc_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         ":ops",
+        "//ir/core:rewriter",
         "//ir/reference:compare",
         "//ir/text",
     ],

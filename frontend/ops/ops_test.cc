@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/str_join.h"
+#include "frit/ir/core/rewriter.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/ir/reference/evaluate.h"
@@ -22,6 +23,16 @@ absl::StatusOr<std::unique_ptr<Module>> Parse(std::string_view inputs, std::stri
 void CollectPrimitives(const Op& op, Strings& names) {
   if (op.def().is_composite()) {
     const auto expanded = Expand(op);
+    // What only an unused result needs is dropped, as Decomposer drops it.
+    const Values all = expanded->body().results();
+    Values used;
+    for (Value result : op.results()) {
+      if (result.num_uses() > 0) used.push_back(all[result.index()]);
+    }
+    expanded->body().SetResults(used);
+    for (Value result : all) {
+      if (result.producer() != nullptr) EraseIfDead(*result.producer());
+    }
     for (const Op* part : expanded->body().ops()) CollectPrimitives(*part, names);
   } else if (!op.Is(kFillConstant)) {
     names.emplace_back(op.name());

@@ -22,7 +22,8 @@ std::string FaultOfTranspose(std::string_view text, std::string_view replacement
     return Values{SwapAxes(input(Tensor::FromInts({DType::kI32, {64, 64}}, Iota(4096))), 0, 1)};
   });
   const hlir::Group group = hlir::MakeGroup(test.program.module().body().ops());
-  KernelLaunch launch = PlanForm(hlir::Lower(group).value().form)({16, 16}).launches[0];
+  KernelLaunch launch =
+      PlanForm(hlir::Lower(group).value().form, DescribeGpu("sm_90"))({16, 16}).launches[0];
   EXPECT_EQ(absl::StrReplaceAll({{text, replacement}}, &launch.source), 1);
   const Tensor result = Tensor::Full(test.inputs[0].type(), -1);
   void* pointers[] = {test.inputs[0].data(), result.data(), nullptr};

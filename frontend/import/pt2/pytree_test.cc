@@ -19,13 +19,14 @@ Json SignatureWith(const Json& tree) { return {{"out_spec", Json::array({1, tree
 // The keys of a container of two leaves, as Python is given them.
 std::string KeysOfPair(std::string_view type, const Json& context) {
   const Json signature = SignatureWith(Node(type, context, {kLeaf, kLeaf}));
-  return ParseJson(ParsePytreeToJson(signature.dump(), "out_spec", kTupleFields))[1].dump();
+  const Json keys = ParseJson(ParsePytreeToJson(signature.dump(), "out_spec", kTupleFields))[1];
+  return keys.is_string() ? AsString(keys) : keys.dump();
 }
 
 TEST(Pytree, FindsTheKeysOfEachKindOfContainer) {
   EXPECT_EQ(KeysOfPair("builtins.tuple", "null"), "null");
-  EXPECT_EQ(KeysOfPair("builtins.dict", R"(["a", 7])"), R"(["a",7])");
-  EXPECT_EQ(KeysOfPair("builtins.dict", "[0.5, true]"), "[0.5,true]");
+  EXPECT_EQ(KeysOfPair("builtins.dict", R"(["a", 7])"), R"(["a", 7])");
+  EXPECT_EQ(KeysOfPair("builtins.dict", "[Infinity, true]"), "[Infinity, true]");
   EXPECT_EQ(KeysOfPair("collections.defaultdict", ParseJson(R"({"dict_context": ["a", "b"]})")),
             R"(["a","b"])");
   EXPECT_EQ(KeysOfPair("collections.namedtuple", "model.Point"), R"(["x","y"])");
@@ -39,7 +40,7 @@ TEST(Pytree, TellsAnEmptyDictFromAnEmptyTuple) {
   const Json tree = Node("builtins.list", "null",
                          {Node("builtins.dict", "[]", {}), Node("builtins.tuple", "null", {})});
   EXPECT_EQ(ParsePytreeToJson(SignatureWith(tree).dump(), "out_spec", "{}"),
-            R"(["builtins.list",null,[["builtins.dict",[],[]],["builtins.tuple",null,[]]]])");
+            R"(["builtins.list",null,[["builtins.dict","[]",[]],["builtins.tuple",null,[]]]])");
 }
 
 TEST(Pytree, NamesLeavesByKeysThatAreStringsOrIntegers) {

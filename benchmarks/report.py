@@ -139,21 +139,20 @@ def settings_table(results: Sequence[WorkloadResult]) -> str:
 
 
 def baseline_table(results: Sequence[WorkloadResult]) -> str:
-    """Each figure is the baseline's over Frit's, so more than 1 is a gain."""
+    """Each figure is the baseline's over Frit's, so more than 1 is a gain.
+
+    Compile times are left out: each is one sample, and whichever starts first reads the disk.
+    """
 
     def gains(result: WorkloadResult) -> list[float | None]:
         old, new = measured(result, FRIT_BASELINE), measured(result, FRIT)
         peaks = [each.memory.peak_rss_bytes if each.memory else None for each in (old, new)]
-        return [
-            divide(old.median_ms, new.median_ms),
-            divide(old.compile_ms, new.compile_ms),
-            divide(*peaks),
-        ]
+        return [divide(old.median_ms, new.median_ms), divide(*peaks)]
 
     rows = {r.name: gains(r) for r in results if FRIT_BASELINE in r.measurements}
     if not rows:
         return ""
-    lines = [header(["the baseline over Frit", "run time", "compile time", "peak memory"])]
+    lines = [header(["the baseline over Frit", "run time", "peak memory"])]
     lines += [row([name, *map(number, figures)]) for name, figures in rows.items()]
     means = map(mean_cell, zip(*rows.values(), strict=True))
     return "\n".join([*lines, row(["geometric mean", *means])])

@@ -79,13 +79,13 @@ def test_training_memory_is_set_beside_eagers():
 
 def test_a_baseline_is_compared_with_frit_and_is_no_peer():
     workload = result(
-        frit=timed(2, compile_ms=100, memory=Memory(400, 0, 0)),
-        frit_baseline=timed(1, compile_ms=300, memory=Memory(800, 0, 0)),
+        frit=timed(2, memory=Memory(400, 0, 0)),
+        frit_baseline=timed(1, memory=Memory(800, 0, 0)),
         eager=timed(6),
     )
     assert workload.fastest_peer_ms() == 6
     assert report.baseline_table([workload]).splitlines()[2:] == [
-        "| w | 0.50 | 3.00 | 2.00 |",
-        "| geometric mean | 0.50 | 3.00 | 2.00 |",
+        "| w | 0.50 | 2.00 |",
+        "| geometric mean | 0.50 | 2.00 |",
     ]
     assert report.baseline_table([result(frit=timed(2))]) == ""

@@ -127,6 +127,36 @@ TEST_P(StateUpdateTest, AScatterIsUndoneIfALaterStepFails) {
   }
 }
 
+TEST_P(StateUpdateTest, AFailedScatterIntoAChangedCopyLeavesTheStateAlone) {
+  Start(absl::StrCat(Parameter("cache", "64,8"), R"(
+    %u = gather(x=%x, indices=[%late], axes=[0])
+    %half = aten.mul.Tensor(self=%cache, other=0.5)
+    %next = scatter(x=%half, indices=[%rows], axes=[0], updates=%u)
+    assign(parameter=%cache, value=%next)
+    %y = reduce_sum(x=%next, axes=[0])
+    return (%y))"));
+  for (const int64_t row : {3, 63, 0}) {
+    ExpectFailedRun({row, 64}, {0, 1});
+    ExpectFailedRun({row, 9}, {1, 2});
+    ExpectRightRun({row, 5}, {1, 0});
+  }
+}
+
+TEST_P(StateUpdateTest, AScatterOfNoRowsChecksNoIndex) {
+  Start(absl::StrCat(Parameter("cache", "64,8"), R"(
+    %index = slice(x=%late, starts=[1], sizes=[1], steps=[1])
+    %none = broadcast_to(x=%index, shape=[0])
+    %nothing = slice(x=%x, starts=[0,0], sizes=[0,8], steps=[1,1])
+    %same = scatter(x=%x, indices=[%none], axes=[0], updates=%nothing)
+    %next = scatter(x=%cache, indices=[%rows], axes=[0], updates=%same)
+    assign(parameter=%cache, value=%next)
+    %sum = reduce_sum(x=%next, axes=[0], keep_dims=True)
+    %y = scatter(x=%x, indices=[%index], axes=[0], updates=%sum)
+    return (%y))"));
+  ExpectFailedRun({3, 5}, {0, 2});
+  ExpectRightRun({3, 5}, {0, 1});
+}
+
 TEST_P(StateUpdateTest, ScattersThatShareTheirIndicesNeedNoUndo) {
   Start(absl::StrCat(Parameter("keys", "64,8"), Parameter("values", "64,8"), R"(
     %u = gather(x=%x, indices=[%late], axes=[0])

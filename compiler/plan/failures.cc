@@ -45,7 +45,7 @@ bool HoldsAlways(const Check& check) {
 // A kernel checks only the indices that it uses, and other ops may skip some of a gather's result.
 bool UsesEveryIndex(const hlir::Group& group) {
   const Op& first = *group.ops[0];
-  if (first.Is(kScatter)) return first.result().num_elements() > 0;
+  if (first.Is(kScatter)) return first.operands().back().num_elements() > 0;
   absl::flat_hash_set<Value> gathered;
   const auto is_gathered = [&](Value value) { return gathered.contains(value); };
   for (const Op* op : group.ops) {

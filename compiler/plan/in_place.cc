@@ -68,7 +68,8 @@ class InPlaceAnalysis {
       const Write write{accesses_[next.buffer].last_writer, next};
       if (!IsSafeIfRunFails(write.position)) break;
       writes.push_back(write);
-      if (MayOverwrite(write, present)) num_possible = writes.size();
+      if (MayOverwrite(write, present) && !CopiesBeforeChecking(write, present))
+        num_possible = writes.size();
       const std::optional<Range> temporary = TemporaryScatteredInto(write.position);
       if (!temporary || !MayOverwrite(write, *temporary)) break;
       next = *temporary;
@@ -92,6 +93,14 @@ class InPlaceAnalysis {
     const InPlaceFacts::Kernel* kernel = KernelAt(position);
     return kernel != nullptr && kernel->built->checks_before_writing &&
            (!NeedsUndo(position) || kernel->undo);
+  }
+
+  // A scatter into other memory first copies that to its result. On a device the copy happens even
+  // in a run that fails.
+  bool CopiesBeforeChecking(const Write& write, const Range& present) const {
+    const InPlaceFacts::Kernel* kernel = KernelAt(write.position);
+    return !facts_.failure_stops_run && kernel != nullptr && kernel->scattered_into &&
+           kernel->scattered_into != present;
   }
 
   std::optional<Range> TemporaryScatteredInto(size_t position) const {

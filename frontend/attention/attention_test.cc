@@ -77,6 +77,14 @@ TEST(Attention, TheReleasedOpsKeepTheirMeaning) {
   EXPECT_EQ(FindMismatch(results[2], results[0]), std::nullopt);
 }
 
+TEST(Attention, OfAtenBroadcastsItsOperandsAndItsMaskTogether) {
+  const auto module =
+      OrThrow(Parse("%q: f32[1,4], %k: f32[2,1,5,4], %m: f32[6,3,5]",
+                    "%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%k, "
+                    "attn_mask=%m); return (%y)"));
+  EXPECT_EQ(module->body().results()[0].shape(), (Shape{2, 6, 3, 4}));
+}
+
 TEST(Attention, NamesWhatDoesNotFit) {
   for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
            {"key=%three, value=%k", "4 query heads cannot share 3 heads"},

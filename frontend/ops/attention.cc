@@ -13,8 +13,9 @@ namespace {
 
 using frontend::Attention;
 
-// The query, the key, the value and the mask, broadcast so that their batch axes agree. A key or a
-// value keeps its own heads if it has one, or if `shares_heads`.
+// Broadcasts the query, the key and the value to the batch axes that they and the mask have
+// together. The key and the value keep their own numbers of heads. Unless `shares_heads`, that is 1
+// or all.
 void Align(Values& operands, Value mask, bool shares_heads) {
   Shape batch;
   for (size_t role = 0; role < operands.size(); ++role) {
@@ -31,7 +32,10 @@ void Align(Values& operands, Value mask, bool shares_heads) {
     Value& x = operands[role];
     Shape own = batch;
     if (role != Attention::kQuery && !own.empty()) own.back() = x.rank() > 2 ? x.size(-3) : 1;
-    x = BroadcastTo(x, Joined(own, {x.size(-2), x.size(-1)}));
+    Shape rows = {x.size(-2)};
+    if (role == Attention::kQuery && mask && mask.rank() >= 2)
+      rows = BroadcastShapes(rows, {mask.size(-2)});
+    x = BroadcastTo(x, Joined(own, {rows[0], x.size(-1)}));
   }
 }
 

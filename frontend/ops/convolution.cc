@@ -222,18 +222,18 @@ const bool kRegistered = [] {
         absl::StrCat("(Tensor input, Tensor weight, Tensor? bias=None, int[] stride=", ones);
     const std::string end = absl::StrCat(", int[] dilation=", ones, ", int groups=1)");
     Define(absl::StrCat(name, ".default", start, ", int[] padding=", zeros, end), plain,
-           kConvolutionLayer);
+           kIsConvolutionLayer);
     Define(absl::StrCat(name, ".padding", start, ", str padding='valid'", end), plain,
-           kConvolutionLayer);
+           kIsConvolutionLayer);
     Define(absl::StrCat(transposed_name, start, ", int[] padding=", zeros,
                         ", int[] output_padding=", zeros, ", int groups=1, int[] dilation=", ones,
                         ")"),
-           transposed, kConvolutionLayer);
+           transposed, kIsConvolutionLayer);
   }
   Define(
       "convolution.default(Tensor input, Tensor weight, Tensor? bias, int[] stride, int[] padding, "
       "int[] dilation, bool transposed, int[] output_padding, int groups)",
-      [](const Op& op) { return Convolution(op, Flag(op, "transposed")); }, kConvolutionLayer);
+      [](const Op& op) { return Convolution(op, Flag(op, "transposed")); }, kIsConvolutionLayer);
   Define(
       "im2col.default(Tensor self, int[] kernel_size, int[] dilation, int[] padding, int[] stride)",
       Im2col);

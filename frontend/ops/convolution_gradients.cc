@@ -74,7 +74,7 @@ bool Register(std::string_view name, std::string_view operand, Decomposition dec
                                             ", int[] shape, int groups=1, int[] stride=[1,1], "
                                             "int[] pad_before=[0,0], int[] pad_after=[0,0], "
                                             "int[] dilation=[1,1], bool channels_last=False)"),
-                     .traits = kConvolutionGradient,
+                     .traits = kIsConvolutionGradient,
                      .decompose = std::move(decomposition.apply)});
 }
 

@@ -203,23 +203,23 @@ const bool kRegistered = [] {
       "batch_norm.default",
       "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
       "bool training, float momentum, float eps, bool cudnn_enabled",
-      [](const Op& op) { return BatchNorm(op)[0]; }, kBatchNorm);
+      [](const Op& op) { return BatchNorm(op)[0]; }, kIsBatchNorm);
   DefineNorm("native_batch_norm.default|_native_batch_norm_legit.default",
              "Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
              "bool training, float momentum, float eps",
-             NativeBatchNorm, kBatchNorm);
+             NativeBatchNorm, kIsBatchNorm);
   DefineNorm("_native_batch_norm_legit.no_stats",
              "Tensor? weight, Tensor? bias, bool training, float momentum, float eps",
-             NativeBatchNorm, kBatchNorm);
+             NativeBatchNorm, kIsBatchNorm);
   DefineNorm("_native_batch_norm_legit_no_training.default",
              "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
              "float momentum, float eps",
-             NativeBatchNorm, kBatchNorm);
+             NativeBatchNorm, kIsBatchNorm);
   DefineNorm(
       "_native_batch_norm_legit_functional.default",
       "Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, "
       "bool training, float momentum, float eps",
-      [](const Op& op) { return WithDetachedStatistics(BatchNorm(op)); }, kBatchNorm);
+      [](const Op& op) { return WithDetachedStatistics(BatchNorm(op)); }, kIsBatchNorm);
   Define(
       "_weight_norm.default(Tensor v, Tensor g, int dim=0)",
       [](const Op& op) { return WeightNorm(op)[0]; }, kPrefersF32);

@@ -33,11 +33,11 @@ enum Trait : uint32_t {
   // `conv2d`, or an op that stands for one with what is fused into it.
   kConvolves = 1 << 7,
   // A gradient of `conv2d`.
-  kConvolutionGradient = 1 << 8,
+  kIsConvolutionGradient = 1 << 8,
   // One of ATen's convolutions, of any rank, transposed or not.
-  kConvolutionLayer = 1 << 9,
+  kIsConvolutionLayer = 1 << 9,
   // One of ATen's batch norms.
-  kBatchNorm = 1 << 10,
+  kIsBatchNorm = 1 << 10,
   // `attention`, or one of the two released ops that it has replaced.
   kAttends = 1 << 11,
 };

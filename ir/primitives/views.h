@@ -71,7 +71,7 @@ struct Conv2dView {
   Window window;
   int64_t groups;
 };
-// Of any op with the trait kConvolves or kConvolutionGradient.
+// Of any op with the trait kConvolves or kIsConvolutionGradient.
 Conv2dView Conv2dOf(const Op& op);
 
 // The values that an `if` passes to its branches, or that a `loop` carries.

@@ -60,7 +60,7 @@ class Converter {
       if (WindowOf(op).channels_last) return {};
       return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
     }
-    if (op.Has(kConvolutionGradient)) return ConvertGradient(op);
+    if (op.Has(kIsConvolutionGradient)) return ConvertGradient(op);
     if (op.Is(kTranspose) && !reads_region) return ConvertResampling(op);
     if (!reads_region) return {};
     if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, AxesOf(op)));

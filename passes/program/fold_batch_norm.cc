@@ -18,7 +18,7 @@ bool IsSet(const Op& op, std::string_view flag) {
 }
 
 bool IsEvalModeBatchNorm(const Op& op) {
-  return op.Has(kBatchNorm) && !op.is_custom_call() && Optional(op, "running_mean").Is<Value>() &&
+  return op.Has(kIsBatchNorm) && !op.is_custom_call() && Optional(op, "running_mean").Is<Value>() &&
          Optional(op, "running_var").Is<Value>() && !IsSet(op, "training");
 }
 
@@ -57,7 +57,7 @@ std::optional<Layer> AsLayer(const Op& op) {
     return Layer{
         "aten.addmm.default", "mat2", "self", {1, op["mat2"].value().size(0), y.size(1), 1}};
   }
-  const bool is_convolution = op.Has(kConvolutionLayer) && !op.is_custom_call();
+  const bool is_convolution = op.Has(kIsConvolutionLayer) && !op.is_custom_call();
   if (!is_convolution && !op.Is("aten.linear.default")) return std::nullopt;
   const Value weight = Optional(op, "weight").value();
   // Otherwise there is no batch axis, or more than one.

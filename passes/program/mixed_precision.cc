@@ -8,7 +8,8 @@ namespace frit::passes {
 namespace {
 
 bool IsProduct(const Op& op) {
-  return op.Is(kMatmul) || op.Is(kConv2d) || (op.Has(kConvolutionGradient) && !op.is_custom_call());
+  return op.Is(kMatmul) || op.Is(kConv2d) ||
+         (op.Has(kIsConvolutionGradient) && !op.is_custom_call());
 }
 
 // Bf16 gains nothing on an outer product, which is how rotary embeddings multiply their positions,

@@ -25,7 +25,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
 bool LibraryKeepsWhole(const Op& composite) {
   // Which library takes a convolution's gradient is known only once it is channels-last.
   return (gemm::ActivatedValue(composite) || composite.Is("softmax") ||
-          composite.Has(kConvolutionGradient)) &&
+          composite.Has(kIsConvolutionGradient)) &&
          composite.result().dtype() == DType::kF32;
 }
 

@@ -285,7 +285,7 @@ class FilterKernel : public runtime::Kernel {
 }  // namespace
 
 bool CanConvolveTapwise(const Op& op) {
-  if (op.def().name() != kConv2d && !op.Has(kConvolutionGradient)) return false;
+  if (op.def().name() != kConv2d && !op.Has(kIsConvolutionGradient)) return false;
   const Conv2dView layer = Conv2dOf(op);
   return HasRoutines() && op.result().dtype() == DType::kF32 && layer.groups == 1 &&
          layer.window.channels_last && layer.x.num_elements() > 0 && layer.y.num_elements() > 0;

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <exception>
 #include <filesystem>
 #include <iostream>
@@ -38,7 +37,7 @@ Record RecordAt(std::string_view file, uint64_t offset) {
   const std::string_view bytes = From(file, offset);
   Require(bytes.size() >= sizeof(Record), "it is cut short or damaged");
   Record record;
-  std::memcpy(&record, bytes.data(), sizeof(record));
+  bytes.copy(reinterpret_cast<char*>(&record), sizeof(record));
   return record;
 }
 

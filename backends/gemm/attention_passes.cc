@@ -16,24 +16,14 @@ bool IsAttention(const Op* op) {
   return op != nullptr && op->Has(kAttends) && !op->is_custom_call();
 }
 
-// Null, and nothing is added, unless the target takes it.
-Op* CreateIfTaken(const Attention& attention, const passes::PassContext& context) {
-  Op& call = Create(attention);
-  if (IsTaken(call, context)) return &call;
-  call.Erase();
-  return nullptr;
-}
-
 // Tries `change` on the op's attention, and leaves none of its ops behind if that is not taken.
 bool Rewrite(Op& op, Rewriter& rewriter, const passes::PassContext& context,
              absl::FunctionRef<bool(Attention&)> change) {
-  const Op* last_old = op.previous();
-  Attention attention = frontend::AttentionOf(op);
-  const Op* call = change(attention) ? CreateIfTaken(attention, context) : nullptr;
-  if (call == nullptr) {
-    while (op.previous() != last_old) op.previous()->Erase();
-    return false;
-  }
+  const Op* call = CreateIfTaken(op, context, [&] {
+    Attention attention = frontend::AttentionOf(op);
+    return change(attention) ? std::optional(attention) : std::nullopt;
+  });
+  if (call == nullptr) return false;
   rewriter.Replace(
       op, Values(call->results().begin(), call->results().begin() + std::ssize(op.results())));
   return true;
@@ -112,10 +102,7 @@ bool FoldTranspose(Op& transpose, Rewriter& rewriter, const passes::PassContext&
   attention.out_axes = attention.out_axes.empty() ? *order : Permute(attention.out_axes, *order);
   if (std::ranges::is_sorted(attention.out_axes)) attention.out_axes.clear();
   // The new op takes the old one's place, since the log-sum-exp may have earlier users.
-  const Op* call = [&] {
-    const InsertionScope scope(*op);
-    return CreateIfTaken(attention, context);
-  }();
+  const Op* call = CreateIfTaken(*op, context, [&] { return attention; });
   if (call == nullptr) return false;
   if (const Value log_sum_exp = frontend::UsedLogSumExp(*op))
     log_sum_exp.ReplaceAllUsesWith(call->result(1));
@@ -157,8 +144,16 @@ const bool kRegistered[] = {
 
 }  // namespace
 
-bool IsTaken(const Op& attention, const passes::PassContext& context) {
-  return passes::ChooseExternalApi(attention, context).has_value();
+Op* CreateIfTaken(Op& place, const passes::PassContext& context,
+                  absl::FunctionRef<std::optional<Attention>()> describe) {
+  const InsertionScope scope(place);
+  const Op* last_old = place.previous();
+  if (const std::optional<Attention> attention = describe()) {
+    Op& call = Create(*attention);
+    if (passes::ChooseExternalApi(call, context)) return &call;
+  }
+  while (place.previous() != last_old) place.previous()->Erase();
+  return nullptr;
 }
 
 }  // namespace frit::gemm

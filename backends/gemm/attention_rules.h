@@ -1,13 +1,19 @@
 #pragma once
 
+#include <optional>
+
+#include "absl/functional/function_ref.h"
 #include "frit/backends/gemm/rewriting.h"
 #include "frit/frontend/attention/attention.h"
 
 // The rules that lead attention to a target's kernel.
 namespace frit::gemm {
 
-// Whether an external API of the target takes this attention op, and the context allows that.
-bool IsTaken(const Op& attention, const passes::PassContext& context);
+// Adds before `place` the attention op that `describe` gives, with any ops that it makes on the
+// way. Returns null, and leaves none of them, if it gives nothing or no API of the target takes the
+// op.
+Op* CreateIfTaken(Op& place, const passes::PassContext& context,
+                  absl::FunctionRef<std::optional<frontend::Attention>()> describe);
 
 // Turns a GEMM that ends attention in its written-out form into an `attention` op, if it is taken.
 bool RaiseAttention(Op& op, Rewriter& rewriter, const passes::PassContext& context);

@@ -277,15 +277,11 @@ bool RaiseAttention(Op& op, Rewriter& rewriter, const passes::PassContext& conte
   const Op* scores = weights ? FindScores(weights->scores, masks) : nullptr;
   if (!IsPlainGemm(scores) || scores->operand(0).num_elements() == 0) return false;
 
-  const Op* last_old = op.previous();
-  const std::optional<Attention> attention = Match(*scores, masks, *weights, op).Build();
-  Op* call = attention ? &Create(*attention) : nullptr;
-  if (call != nullptr && IsTaken(*call, context)) {
-    rewriter.Replace(op, Reshape(call->result(), op.result().shape()));
-    return true;
-  }
-  while (op.previous() != last_old) op.previous()->Erase();
-  return false;
+  const Op* call =
+      CreateIfTaken(op, context, [&] { return Match(*scores, masks, *weights, op).Build(); });
+  if (call == nullptr) return false;
+  rewriter.Replace(op, Reshape(call->result(), op.result().shape()));
+  return true;
 }
 
 }  // namespace frit::gemm

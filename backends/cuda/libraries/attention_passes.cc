@@ -22,20 +22,18 @@ bool FuseAttention(Op& op, Rewriter& rewriter, const passes::PassContext& contex
   frontend::Attention attention = frontend::AttentionOf(op);
   if (!attention.IsPlain() || op.result().rank() != 4) return false;
 
-  const Op* last_old = op.previous();
-  attention.out_axes = {0, 2, 1, 3};
-  if (attention.bias) {
-    const Value compact = gemm::Unbroadcast(attention.bias);
-    const Shape matrix = {1, 1, op.result().size(2),
-                          attention.ShapeOf(frontend::Attention::kKey)[2]};
-    attention.bias = BroadcastTo(compact, BroadcastShapes(compact.shape(), matrix));
-  }
-  const Op& call = Create(attention);
-  if (!gemm::IsTaken(call, context)) {
-    while (op.previous() != last_old) op.previous()->Erase();
-    return false;
-  }
-  rewriter.Replace(op, {SwapAxes(call.result(0), 1, 2), call.result(1)});
+  const Op* call = gemm::CreateIfTaken(op, context, [&] {
+    attention.out_axes = {0, 2, 1, 3};
+    if (attention.bias) {
+      const Value compact = gemm::Unbroadcast(attention.bias);
+      const Shape matrix = {1, 1, op.result().size(2),
+                            attention.ShapeOf(frontend::Attention::kKey)[2]};
+      attention.bias = BroadcastTo(compact, BroadcastShapes(compact.shape(), matrix));
+    }
+    return attention;
+  });
+  if (call == nullptr) return false;
+  rewriter.Replace(op, {SwapAxes(call->result(0), 1, 2), call->result(1)});
   return true;
 }
 

@@ -24,7 +24,7 @@ struct Builder::Nest {
 
   Block& open_block() const { return *blocks[num_filled]; }
 
-  void AddInput(const TensorType& type) const {
+  void AddInput(const SymbolicType& type) const {
     for (Block* block : blocks) block->AddInput(type);
   }
 
@@ -33,7 +33,7 @@ struct Builder::Nest {
     const auto [position, is_new] = positions.emplace(outer, open_block().inputs().size());
     if (is_new) {
       captured.push_back(outer);
-      AddInput(outer.type());
+      AddInput(outer.symbolic_type());
     }
     return open_block().inputs()[position->second];
   }
@@ -84,7 +84,20 @@ Values Builder::Reach(Values values) {
   return values;
 }
 
+Size Builder::Symbol(frit::Symbol symbol, Caller caller) {
+  Size size = symbol.hint;
+  Attempt(caller, [&] {
+    size = module_->symbols().Add(std::move(symbol));
+    return Values();
+  });
+  return size;
+}
+
 Value Builder::Input(std::string name, TensorType type, Caller caller) {
+  return SymbolicInput(std::move(name), type, caller);
+}
+
+Value Builder::SymbolicInput(std::string name, SymbolicType type, const Caller& caller) {
   return Attempt(caller, [&] {
     return Values{module_->body().AddInput(std::move(type), std::move(name))};
   })[0];
@@ -164,8 +177,8 @@ Value Builder::Cast(Value x, DType dtype, Caller caller) {
   return Call("aten.to.dtype", {{"self", x}, {"dtype", dtype}}, caller);
 }
 
-Value Builder::Reshape(Value x, Shape shape, Caller caller) {
-  return Call("aten.reshape.default", {{"self", x}, {"shape", std::move(shape)}}, caller);
+Value Builder::Reshape(Value x, const Sizes& shape, Caller caller) {
+  return Call("aten.reshape.default", {{"self", x}, {"shape", shape}}, caller);
 }
 
 Value Builder::Permute(Value x, Ints axes, Caller caller) {
@@ -226,7 +239,7 @@ Results Builder::Loop(const Values& initial, const std::function<Value(const Val
     Nest nest(*module_);
     for (Value value : initial) {
       Require(static_cast<bool>(value), "a loop cannot carry a null value");
-      nest.AddInput(value.type());
+      nest.AddInput(value.symbolic_type());
     }
     // Copies, because capturing adds inputs.
     const Values tested = nest.blocks[0]->inputs();

@@ -46,7 +46,15 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
   ~Builder();
 
+  // A size that may differ from call to call: b.Input("x", {DType::kF32, {b.Symbol({"n", 8}),
+  // 64}}).
+  Size Symbol(frit::Symbol symbol, Caller caller = Caller::current());
   Value Input(std::string name, TensorType type, Caller caller = Caller::current());
+  // A template, so that a list of plain integers in braces means the function above.
+  template <typename = void>
+  Value Input(std::string name, SymbolicType type, Caller caller = Caller::current()) {
+    return SymbolicInput(std::move(name), std::move(type), caller);
+  }
   Value Constant(Tensor value, Caller caller = Caller::current());
   // A weight, which `Program::ReplaceWeights` knows by this name.
   Value Parameter(std::string name, Tensor value, bool trainable = true,
@@ -71,7 +79,7 @@ class Builder {
   Value Relu(Value x, Caller caller = Caller::current());
   Value Cast(Value x, DType dtype, Caller caller = Caller::current());
   // One size may be -1.
-  Value Reshape(Value x, Shape shape, Caller caller = Caller::current());
+  Value Reshape(Value x, const Sizes& shape, Caller caller = Caller::current());
   Value Permute(Value x, Ints axes, Caller caller = Caller::current());
   // An empty `axes` means all of them.
   Value Sum(Value x, Ints axes = {}, bool keep_dims = false, Caller caller = Caller::current());
@@ -98,6 +106,7 @@ class Builder {
   struct Nest;
 
   Results Attempt(const Caller& caller, const std::function<Values()>& step);
+  Value SymbolicInput(std::string name, SymbolicType type, const Caller& caller);
   Value Reach(Value value);
   Values Reach(Values values);
   void FillBlock(Nest& nest, const std::function<Values()>& build);

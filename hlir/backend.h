@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
 #include "frit/hlir/graph.h"
 #include "frit/ir/target.h"
 #include "frit/runtime/kernel.h"
@@ -60,6 +61,10 @@ struct BuiltKernel {
   // Whether, run in place, it writes nothing if one of its checks fails, or if the run has already
   // failed.
   bool checks_before_writing = false;
+  // For a group with symbolic sizes: builds the kernel for one call's sizes, and generates no code.
+  // Its result replaces all of the fields above, which hold for the hints. It may be called from
+  // any thread while the group's graph and the `BuildOptions::artifacts` live.
+  std::function<BuiltKernel(const SizeValues&)> for_sizes;
 };
 
 // The places in a default pipeline where a backend may add passes.
@@ -97,7 +102,8 @@ class Backend {
   // Whether `Build` can make one good kernel of these ops. Fusion forms no other group.
   virtual bool Accepts(const Group& group, const Target& target) const = 0;
   // One kernel for each group. A group is one that `Accepts` approved, or any single primitive
-  // other than data and control flow. Custom calls go to the `ExternalApiRegistry` instead.
+  // other than data and control flow. Custom calls go to the `ExternalApiRegistry` instead. Where
+  // sizes are symbolic, a backend either sets `for_sizes` or pins them by reading them as integers.
   virtual std::vector<BuiltKernel> Build(const std::vector<Group>& groups,
                                          const BuildOptions& options) const = 0;
   virtual std::shared_ptr<runtime::Device> device() const { return runtime::HostDevice(); }

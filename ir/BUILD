@@ -8,6 +8,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//ir/core",
+        "//ir/core:specialize",
         "//ir/core:verifier",
         "//ir/primitives",
         "//ir/reference:evaluate",

@@ -32,6 +32,7 @@ void CheckCapability(const Capability& capability, const Module& module) {
 
 PassOutcome RunPass(const Pass& pass, Module& module, PassContext context) {
   const auto start = std::chrono::steady_clock::now();
+  const GuardCause cause(GuardCause::kPass, pass.name);
   PassOutcome outcome;
   context.note = [&](std::string note) { outcome.note = std::move(note); };
   try {

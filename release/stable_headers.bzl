@@ -32,6 +32,8 @@ STABLE_HEADERS = [
     "ir/primitives/views.h",
     "ir/proto/serialize.h",
     "ir/reference/evaluate.h",
+    "ir/sizes/size.h",
+    "ir/sizes/symbols.h",
     "ir/target.h",
     "ir/tensor/dtype.h",
     "ir/tensor/scalar.h",

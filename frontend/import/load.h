@@ -29,6 +29,9 @@ struct LoadOptions {
   DType default_dtype = DType::kF32;
   // Also warns of signs that the file lacks something which training needs.
   bool for_training = false;
+  // Keeps the model's symbolic sizes as symbols. `input_types` and `input_values` then only give
+  // their hints. An importer that knows no symbols may ignore this.
+  bool symbolic = false;
 };
 
 // Reads a model with the importer that is registered for the file's extension.

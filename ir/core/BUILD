@@ -23,7 +23,10 @@ frit_cc_library(
     ],
     copts = ["-ftree-vectorize"],
     implementation_deps = ["//ir/process"],
-    deps = ["//ir/tensor"],
+    deps = [
+        "//ir/sizes",
+        "//ir/tensor",
+    ],
     alwayslink = True,
 )
 
@@ -32,6 +35,13 @@ frit_cc_library(
     srcs = ["verifier.cc"],
     hdrs = ["verifier.h"],
     implementation_deps = ["//ir/primitives"],
+    deps = [":core"],
+)
+
+frit_cc_library(
+    name = "specialize",
+    srcs = ["specialize.cc"],
+    hdrs = ["specialize.h"],
     deps = [":core"],
 )
 

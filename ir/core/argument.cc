@@ -3,10 +3,25 @@
 #include <algorithm>
 
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/symbols.h"
 
 namespace frit {
 
+struct Argument::Symbolic {
+  Sizes sizes;
+  // An argument may outlive its module.
+  std::shared_ptr<Symbols> owner;
+};
+
 Argument::Argument() = default;
+Argument::Argument(const Size& size) : Argument(Sizes{size}) { variant_ = Scalar(size.hint()); }
+
+Argument::Argument(const Sizes& list) : variant_(list.hints()) {
+  const auto found = std::ranges::find_if(list, &Size::symbols);
+  if (found == list.end()) return;
+  symbolic_ = std::make_shared<const Symbolic>(list, found->symbols()->shared_from_this());
+}
+
 Argument::Argument(Scalar number) : variant_(number) {}
 Argument::Argument(std::string text) : variant_(std::move(text)) {}
 Argument::Argument(std::string_view text) : variant_(std::string(text)) {}
@@ -28,7 +43,24 @@ Argument::~Argument() = default;
 template <typename T>
 const T& Argument::Get(std::string_view wanted) const {
   if (!Is<T>()) Fail("expected ", wanted, ", not ", KindName());
-  return std::get<T>(variant_);
+  return std::get<T>(variant());
+}
+
+const Sizes& Argument::written_sizes() const { return symbolic_->sizes; }
+
+const Argument::Variant& Argument::variant() const {
+  if (symbolic_) written_sizes().Pin();
+  return variant_;
+}
+
+Size Argument::size() const { return symbolic_ && Is<Scalar>() ? written_sizes()[0] : integer(); }
+Sizes Argument::sizes() const { return symbolic_ && Is<Ints>() ? written_sizes() : Sizes(ints()); }
+
+Argument Argument::WithSizes(const std::function<Size(const Size&)>& replace) const {
+  if (!symbolic_) return *this;
+  Sizes replaced = written_sizes();
+  for (Size& size : replaced) size = replace(size);
+  return Is<Ints>() ? Argument(replaced) : Argument(replaced[0]);
 }
 
 Scalar Argument::scalar() const { return Get<Scalar>("a number"); }
@@ -43,7 +75,8 @@ const Values& Argument::values() const { return Get<Values>("a list of tensors")
 
 std::string_view Argument::KindName() const {
   if (Is<Scalar>()) {
-    return scalar().is_float() ? "a float" : scalar().dtype() == DType::kBool ? "a bool" : "an int";
+    const DType kind = std::get<Scalar>(variant_).dtype();
+    return IsFloat(kind) ? "a float" : kind == DType::kBool ? "a bool" : "an int";
   }
   // In the order of Variant.
   constexpr std::string_view kNames[] = {"None",
@@ -60,6 +93,19 @@ std::string_view Argument::KindName() const {
 }
 
 bool Argument::operator==(const Argument& other) const {
+  if ((!symbolic_ && !other.symbolic_) || KindName() != other.KindName()) {
+    return HasEqualHints(other);
+  }
+  return Is<Ints>() ? sizes() == other.sizes() : size() == other.size();
+}
+
+bool Same(const Argument& a, const Argument& b) {
+  if (!a.HasEqualHints(b)) return false;
+  if (!a.symbolic_ && !b.symbolic_) return true;
+  return a.Is<Ints>() ? Same(a.sizes(), b.sizes()) : Same(a.size(), b.size());
+}
+
+bool Argument::HasEqualHints(const Argument& other) const {
   if (Is<Floats>() && other.Is<Floats>()) {
     return std::equal(floats().begin(), floats().end(), other.floats().begin(),
                       other.floats().end(), [](Scalar a, Scalar b) { return a == b; });

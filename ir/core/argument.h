@@ -1,6 +1,8 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -18,6 +20,9 @@ using Strings = std::vector<std::string>;
 
 // What an op holds under one name of its schema: operands, or a literal. Each getter throws if
 // the argument is of another kind.
+//
+// An int or a list of ints may be symbolic. `size` and `sizes` read it as it is, and the getters
+// that give plain numbers pin it.
 class Argument {
  public:
   // `Values` may hold nulls, for ATen's lists of optional tensors.
@@ -30,6 +35,8 @@ class Argument {
     requires std::is_arithmetic_v<T>
   Argument(T number) : Argument(Scalar(number)) {}
   Argument(Scalar number);
+  Argument(const Size& size);
+  Argument(const Sizes& list);
   Argument(std::string text);
   Argument(std::string_view text);
   Argument(const char* text);
@@ -62,6 +69,8 @@ class Argument {
   const std::string& string() const;
   DType dtype() const;
   const Ints& ints() const;
+  Size size() const;
+  Sizes sizes() const;
   const Floats& floats() const;
   const Strings& strings() const;
   const Tensor& tensor() const;
@@ -69,19 +78,36 @@ class Argument {
   Value value() const;
   const Values& values() const;
 
-  const Variant& variant() const { return variant_; }
+  const Variant& variant() const;
+
+  // Whether it holds a size that is not a plain integer.
+  bool is_symbolic() const { return symbolic_ != nullptr && !written_sizes().is_static(); }
+  // With the hints in place of symbolic sizes. It pins nothing.
+  const Variant& hints() const { return variant_; }
+  // With each size that was made symbolic replaced.
+  Argument WithSizes(const std::function<Size(const Size&)>& replace) const;
+
   // "an int", "a tensor", and so on.
   std::string_view KindName() const;
 
   // Floats and tensors compare by their bits.
   bool operator==(const Argument& other) const;
+  // Likewise, but it records no guard, and sizes must be equal in every call.
+  friend bool Same(const Argument& a, const Argument& b);
 
  private:
+  friend class Module;
   friend class Op;
+  struct Symbolic;
+
+  const Sizes& written_sizes() const;
+  bool HasEqualHints(const Argument& other) const;
   template <typename T>
   const T& Get(std::string_view wanted) const;
 
   Variant variant_;
+  // Null unless the int or the ints were made from symbols.
+  std::shared_ptr<const Symbolic> symbolic_;
 };
 
 using Arguments = std::vector<Argument>;

@@ -33,6 +33,7 @@ Arguments WithOperands(Arguments arguments, const Values& operands) {
 // Names the op that is being made in any error.
 template <typename Body>
 decltype(auto) Making(std::string_view name, const Location& location, Body body) {
+  const GuardCause cause(GuardCause::kTypeInference, name, location.text());
   try {
     return body();
   } catch (const Error& error) {
@@ -40,11 +41,37 @@ decltype(auto) Making(std::string_view name, const Location& location, Body body
   }
 }
 
+SymbolicType Replaced(SymbolicType type, const Module::SizeMap& replace) {
+  for (Size& size : type.shape) {
+    if (replace && size.symbols() != nullptr) size = replace(size);
+  }
+  return type;
+}
+
 }  // namespace
 
 Module::Module() : body_(&NewBlock()), insert_before_(&body_->return_op()) {}
 
 Module::~Module() = default;
+
+Symbols& Module::symbols() const {
+  if (symbols_ == nullptr) symbols_ = Symbols::Create();
+  return *symbols_;
+}
+
+bool Module::has_symbols() const { return symbols_ != nullptr && !symbols_->hints().empty(); }
+
+void Module::Adopt(const Sizes& sizes) {
+  for (const Size& size : sizes) {
+    if (size.symbols() == nullptr || size.symbols() == symbols_.get()) continue;
+    Require(!has_symbols(), "the size ", size, " belongs to another program");
+    symbols_ = size.symbols()->shared_from_this();
+  }
+}
+
+void Module::Adopt(const Argument& argument) {
+  if (argument.symbolic_) Adopt(argument.written_sizes());
+}
 
 void Module::SetOutputs(Values values, std::vector<OutputName> names) {
   Require(values.size() == names.size(), "each output needs one name");
@@ -68,12 +95,17 @@ Op& Module::CreateByName(std::string_view name, NamedArguments arguments,
 
 Op& Module::CreateUnimplemented(std::string_view name, NamedArguments arguments,
                                 const Types& results) {
+  return CreateWithoutRecord(name, std::move(arguments), {results.begin(), results.end()});
+}
+
+Op& Module::CreateWithoutRecord(std::string_view name, NamedArguments arguments,
+                                const SymbolicTypes& results) {
   std::vector<Schema::Parameter> parameters;
   for (const auto& argument : arguments) parameters.push_back({.name = argument.first});
   const OpDef& def = *unimplemented_defs_.emplace_back(new OpDef{
       .schema = Schema(std::string(absl::StripPrefix(name, "torch.ops.")), std::move(parameters))});
   return Making(def.name(), location_, [&]() -> Op& {
-    for (const TensorType& type : results) CheckShape(type.shape);
+    for (const SymbolicType& type : results) CheckShape(type.shape.hints());
     Op& op = NewOp(def, def.schema.BindByName(std::move(arguments)), {});
     Insert(op, results);
     return op;
@@ -81,15 +113,27 @@ Op& Module::CreateUnimplemented(std::string_view name, NamedArguments arguments,
 }
 
 Op& Module::CreateCopy(const Op& op, const Values& operands) {
+  return CreateCopy(op, operands, nullptr);
+}
+
+Op& Module::CreateCopy(const Op& op, const Values& operands, const SizeMap& replace) {
   Require(std::ssize(operands) == op.num_operands(), "a copy needs as many operands as its op");
   const OpDef* def = &op.def();
   if (!def->is_implemented()) def = unimplemented_defs_.emplace_back(new OpDef(*def)).get();
   std::vector<Block*> blocks;
-  for (const Block* block : op.blocks()) CopyBlock(*block, *blocks.emplace_back(&NewBlock()));
-  Op& copy = NewOp(*def, WithOperands(op.arguments(), operands), std::move(blocks));
+  for (const Block* block : op.blocks()) {
+    CopyBlock(*block, *blocks.emplace_back(&NewBlock()), replace);
+  }
+  Arguments arguments = WithOperands(op.arguments(), operands);
+  for (Argument& argument : arguments) {
+    if (replace && argument.symbolic_) argument = argument.WithSizes(replace);
+  }
+  Op& copy = NewOp(*def, std::move(arguments), std::move(blocks));
   copy.api_ = op.api_;
   copy.location_ = op.location_;
-  Insert(copy, TypesOf(op.results()));
+  SymbolicTypes types;
+  for (Value result : op.results()) types.push_back(Replaced(result.symbolic_type(), replace));
+  Insert(copy, std::move(types));
   return copy;
 }
 
@@ -104,17 +148,36 @@ Block& Module::NewBlock() {
 }
 
 std::unique_ptr<Module> Module::Clone() const {
-  auto clone = std::make_unique<Module>();
-  clone->CopyBlock(*body_, *clone->body_);
+  if (!has_symbols()) return Clone(nullptr, nullptr);
+  const std::shared_ptr<Symbols> copy = symbols_->Clone(symbols_->hints());
+  return Clone(copy, [&](const Size& size) { return copy->Counterpart(size); });
+}
+
+std::unique_ptr<Module> Module::Clone(std::shared_ptr<Symbols> symbols,
+                                      const SizeMap& replace) const {
+  const GuardCause cause(GuardCause::kTypeInference, "");
+  auto clone = std::make_unique<Module>(std::move(symbols));
+  clone->CopyBlock(*body_, *clone->body_, replace);
   clone->output_names_ = output_names_;
   clone->op_versions_ = op_versions_;
   clone->next_random_stream_ = next_random_stream_;
   return clone;
 }
 
-Value Module::NewValue(TensorType type, Block& block, Op* producer, int64_t index) {
-  CheckShape(type.shape);
-  return Value(&values_.emplace_back(internal::ValueStorage{.type = std::move(type),
+Value Module::NewValue(SymbolicType type, Block& block, Op* producer, int64_t index) {
+  TensorType hints = type.hints();
+  CheckShape(hints.shape);
+  Adopt(type.shape);
+  bool has_symbols = false;
+  for (const Size& size : type.shape) {
+    if (size.symbols() == nullptr) continue;
+    has_symbols = true;
+    // A call with an empty axis gets a program of its own, so no other has to allow for one.
+    if (size <= 0) size.Pin();
+  }
+  return Value(&values_.emplace_back(internal::ValueStorage{.symbolic_type = std::move(type),
+                                                            .type = std::move(hints),
+                                                            .has_symbols = has_symbols,
                                                             .block = &block,
                                                             .producer = producer,
                                                             .index = static_cast<int>(index)}));
@@ -122,6 +185,7 @@ Value Module::NewValue(TensorType type, Block& block, Op* producer, int64_t inde
 
 Op& Module::NewOp(const OpDef& def, Arguments arguments, std::vector<Block*> blocks) {
   CheckInterruption();
+  for (const Argument& argument : arguments) Adopt(argument);
   Op& op = ops_.emplace_back();
   op.def_ = &def;
   op.arguments_ = std::move(arguments);
@@ -146,9 +210,9 @@ Op& Module::InferAndInsert(const OpDef& def, Arguments bound, std::vector<Block*
     for (int index = 0; index < op.num_operands(); ++index) {
       Require(&op.operand(index).module() == this, "an operand belongs to another program");
     }
-    const Types results = InferTypes(op);
-    for (const TensorType& type : results) CheckShape(type.shape);
-    Insert(op, results);
+    SymbolicTypes results = InferSymbolicTypes(op);
+    for (const SymbolicType& type : results) CheckShape(type.shape.hints());
+    Insert(op, std::move(results));
   } catch (...) {
     op.UnlinkUses();
     op.erased_ = true;
@@ -157,25 +221,27 @@ Op& Module::InferAndInsert(const OpDef& def, Arguments bound, std::vector<Block*
   return op;
 }
 
-void Module::Insert(Op& op, const Types& results) {
-  for (const TensorType& type : results) {
-    op.results_.push_back(NewValue(type, op.parent(), &op, std::ssize(op.results_)));
+void Module::Insert(Op& op, SymbolicTypes results) {
+  for (SymbolicType& type : results) {
+    op.results_.push_back(NewValue(std::move(type), op.parent(), &op, std::ssize(op.results_)));
   }
   for (Block* block : op.blocks_) block->parent_ = &op;
   op.is_backward_ = insert_before_->is_backward_;
   op.InsertBefore(*insert_before_);
 }
 
-void Module::CopyBlock(const Block& from, Block& to) {
+void Module::CopyBlock(const Block& from, Block& to, const SizeMap& replace) {
   absl::flat_hash_map<Value, Value> copies;
   const auto copied = [&](Values values) {
     for (Value& value : values) value = copies.at(value);
     return values;
   };
-  for (Value input : from.inputs()) copies[input] = to.AddInput(input.type(), input.name());
+  for (Value input : from.inputs()) {
+    copies[input] = to.AddInput(Replaced(input.symbolic_type(), replace), input.name());
+  }
   const InsertionScope scope(to);
   for (const Op* op : from.ops()) {
-    Op& copy = CreateCopy(*op, copied(op->operands()));
+    Op& copy = CreateCopy(*op, copied(op->operands()), replace);
     copy.set_group(op->group());
     copy.is_backward_ = op->is_backward_;
     for (Value result : op->results()) {
@@ -197,15 +263,25 @@ InsertionScope::~InsertionScope() {
   module_.location_ = std::move(saved_location_);
 }
 
+SymbolicTypes InferSymbolicTypes(const Op& op) {
+  if (op.def().infer_symbolic) return op.def().infer_symbolic(op);
+  if (op.def().infer) {
+    const Types types = op.def().infer(op);
+    return {types.begin(), types.end()};
+  }
+  if (op.def().is_composite()) return SymbolicTypesOf(Expand(op)->body().results());
+  return SymbolicTypesOf(op.results());
+}
+
 Types InferTypes(const Op& op) {
-  if (op.def().infer) return op.def().infer(op);
-  if (op.def().is_composite()) return TypesOf(Expand(op)->body().results());
-  return TypesOf(op.results());
+  Types types;
+  for (const SymbolicType& type : InferSymbolicTypes(op)) types.push_back(type.Pin());
+  return types;
 }
 
 std::unique_ptr<Module> Expand(const Op& composite) {
   auto module = std::make_unique<Module>();
-  for (Value operand : composite.operands()) module->body().AddInput(operand.type());
+  for (Value operand : composite.operands()) module->body().AddInput(operand.symbolic_type());
   Op& copy = module->CreateCopy(composite, module->body().inputs());
   module->body().SetResults(composite.def().decompose(copy));
   copy.Erase();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frit/ir/core/op.h"
+#include "frit/ir/sizes/symbols.h"
 
 namespace frit {
 
@@ -24,6 +25,7 @@ struct OutputName {
 class Module {
  public:
   Module();
+  explicit Module(std::shared_ptr<Symbols> symbols) : Module() { symbols_ = std::move(symbols); }
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();
@@ -38,18 +40,35 @@ class Module {
   std::map<std::string, int, std::less<>>& op_versions() { return op_versions_; }
   const std::map<std::string, int, std::less<>>& op_versions() const { return op_versions_; }
 
+  // The symbols that its sizes are written in, and their guards. A module with none of its own
+  // shares those of the first symbolic size that it is given.
+  Symbols& symbols() const;
+  // True even if guards have since pinned them all.
+  bool has_symbols() const;
+
   // Each checks the arguments and infers the result types, or throws and adds nothing.
   Op& Create(const OpDef& def, Arguments leading, std::vector<Block*> blocks = {});
   Op& CreateByName(std::string_view name, NamedArguments arguments,
                    std::vector<Block*> blocks = {});
   // An op that has no record, so that nothing can compute it.
   Op& CreateUnimplemented(std::string_view name, NamedArguments arguments, const Types& results);
+  template <typename = void>
+  Op& CreateUnimplemented(std::string_view name, NamedArguments arguments,
+                          const SymbolicTypes& results) {
+    return CreateWithoutRecord(name, std::move(arguments), results);
+  }
   // A copy of `op`, which may be another module's, that reads `operands`.
   Op& CreateCopy(const Op& op, const Values& operands);
+  // The same, with each of its symbolic sizes replaced.
+  using SizeMap = std::function<Size(const Size&)>;
+  Op& CreateCopy(const Op& op, const Values& operands, const SizeMap& replace);
   // An empty block, to be filled and then given to `Create`.
   Block& NewBlock();
 
+  // It has its own copy of the symbols.
   std::unique_ptr<Module> Clone() const;
+  // A copy with each symbolic size replaced by one of `symbols`, which may be null.
+  std::unique_ptr<Module> Clone(std::shared_ptr<Symbols> symbols, const SizeMap& replace) const;
 
   // Every op in order of creation, erased ones too. `ApplyRule` uses this to find what a rewrite
   // has added.
@@ -60,12 +79,19 @@ class Module {
   friend class Block;
   friend class InsertionScope;
 
-  Value NewValue(TensorType type, Block& block, Op* producer, int64_t index);
-  Op& NewOp(const OpDef& def, Arguments arguments, std::vector<Block*> blocks);
-  Op& InferAndInsert(const OpDef& def, Arguments bound, std::vector<Block*> blocks);
-  void Insert(Op& op, const Types& results);
-  void CopyBlock(const Block& from, Block& to);
+  friend class Op;
 
+  void Adopt(const Sizes& sizes);
+  void Adopt(const Argument& argument);
+  Value NewValue(SymbolicType type, Block& block, Op* producer, int64_t index);
+  Op& NewOp(const OpDef& def, Arguments arguments, std::vector<Block*> blocks);
+  Op& CreateWithoutRecord(std::string_view name, NamedArguments arguments,
+                          const SymbolicTypes& results);
+  Op& InferAndInsert(const OpDef& def, Arguments bound, std::vector<Block*> blocks);
+  void Insert(Op& op, SymbolicTypes results);
+  void CopyBlock(const Block& from, Block& to, const SizeMap& replace);
+
+  mutable std::shared_ptr<Symbols> symbols_;
   std::deque<Op> ops_;
   std::deque<Block> blocks_;
   std::deque<internal::ValueStorage> values_;
@@ -98,6 +124,8 @@ class InsertionScope {
 };
 
 // The result types that the op's record gives for its present arguments.
+SymbolicTypes InferSymbolicTypes(const Op& op);
+// Pins.
 Types InferTypes(const Op& op);
 
 // A module whose body is one composite's decomposition, with the op's operands as its inputs.

@@ -36,6 +36,13 @@ void Value::ReplaceAllUsesWith(Value replacement) const {
   }
 }
 
+SymbolicTypes SymbolicTypesOf(const Values& values) {
+  SymbolicTypes types;
+  types.reserve(values.size());
+  for (Value value : values) types.push_back(value.symbolic_type());
+  return types;
+}
+
 Types TypesOf(const Values& values) {
   Types types;
   types.reserve(values.size());
@@ -66,6 +73,7 @@ const Argument& Op::operator[](std::string_view parameter) const {
 void Op::SetArgument(std::string_view parameter, Argument argument) {
   const auto index = &(*this)[parameter] - arguments_.data();
   UnlinkUses();
+  module().Adopt(argument);
   arguments_[index] = std::move(argument);
   LinkUses();
 }
@@ -117,9 +125,9 @@ void Op::ReplaceWith(const Values& replacements) {
   Require(replacements.size() == results_.size(), "the replacement for ", def_->name(), " has ",
           replacements.size(), " results, not ", results_.size());
   for (size_t index = 0; index < results_.size(); ++index) {
-    if (replacements[index].type() != results_[index].type()) {
-      Fail("the replacement for ", Describe(), " is ", replacements[index].type(), ", not ",
-           results_[index].type());
+    if (replacements[index].symbolic_type() != results_[index].symbolic_type()) {
+      Fail("the replacement for ", Describe(), " is ", replacements[index], ", not ",
+           results_[index]);
     }
   }
   for (size_t index = 0; index < results_.size(); ++index) {
@@ -180,6 +188,11 @@ void Op::RemoveFromBlock() {
 }
 
 Value Block::AddInput(TensorType type, std::string name) {
+  return AddSymbolicInput(type, std::move(name));
+}
+
+Value Block::AddSymbolicInput(SymbolicType type, std::string name) {
+  const GuardCause cause(GuardCause::kTypeInference, "");
   const Value input = module_->NewValue(std::move(type), *this, nullptr, std::ssize(inputs_));
   input.set_name(std::move(name));
   inputs_.push_back(input);

@@ -145,6 +145,11 @@ class Block {
 
   const Values& inputs() const { return inputs_; }
   Value AddInput(TensorType type, std::string name = "");
+  // A template, so that a list of plain integers in braces means the function above.
+  template <typename = void>
+  Value AddInput(SymbolicType type, std::string name = "") {
+    return AddSymbolicInput(std::move(type), std::move(name));
+  }
 
   // Both return a snapshot, so the caller may edit the block while it iterates. Neither includes
   // `return` ops. `AllOps` also has the ops of nested blocks, each before the op that holds it.
@@ -169,6 +174,8 @@ class Block {
  private:
   friend class Module;
   friend class Op;
+
+  Value AddSymbolicInput(SymbolicType type, std::string name);
 
   Module* module_;
   Op* parent_ = nullptr;

@@ -37,6 +37,13 @@ std::string_view SymbolOf(std::string_view name) {
 bool RegisterOp(OpDef def) {
   const std::lock_guard lock(Table().mutex);
   const std::string name = def.name();
+  if (def.infer_symbolic && !def.infer) {
+    def.infer = [infer = def.infer_symbolic](const Op& op) {
+      Types types;
+      for (const SymbolicType& type : infer(op)) types.push_back(type.Pin());
+      return types;
+    };
+  }
   Require(def.is_composite() || (def.infer && def.evaluate), "op ", name,
           " needs either `decompose`, or `infer` and `evaluate`");
   Require(!(def.traits & kRandom) || def.schema.Find("stream") >= 0, "random op ", name,

@@ -71,6 +71,8 @@ struct OpDef {
   // Builds the results from other ops, at the module's insertion point. It may depend on the
   // operands' types, but not on their producers.
   std::function<Values(const Op&)> decompose;
+  // May stand in place of `infer`, whose plain integers pin a symbolic size.
+  std::function<SymbolicTypes(const Op&)> infer_symbolic;
 
   const std::string& name() const { return schema.name(); }
   bool is_composite() const { return decompose != nullptr; }

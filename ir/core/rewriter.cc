@@ -49,9 +49,11 @@ bool ApplyRule(Module& module, const std::function<bool(Op&, Rewriter&)>& rule) 
     if (op.is_erased() || op.Is(kReturn)) continue;
 
     const int64_t ops_before = module.num_ops_created();
+
     Rewriter rewriter;
     {
       const InsertionScope scope(op);
+      const GuardCause cause(GuardCause::kOp, op.def().name(), op.location().text());
       if (!rule(op, rewriter)) continue;
     }
     if (!std::exchange(changed, true)) {

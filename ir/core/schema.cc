@@ -28,12 +28,12 @@ std::optional<Argument> Coerce(const Parameter& parameter, Argument argument) {
   if (type == "DType") return keep_if(argument.Is<DType>());
   if (type == "Data") return keep_if(argument.Is<Tensor>() && argument.tensor());
 
-  const bool is_integer = argument.Is<Scalar>() && !argument.scalar().is_float();
+  const bool is_integer = argument.Is<Scalar>() && !std::get<Scalar>(argument.hints()).is_float();
   if (type == "bool") return is_integer ? Argument(argument.boolean()) : keep_if(false);
-  if (type == "int") return is_integer ? Argument(argument.integer()) : keep_if(false);
+  if (type == "int") return is_integer ? Argument(argument.size()) : keep_if(false);
   if (type == "float") return argument.Is<Scalar>() ? Argument(argument.real()) : keep_if(false);
   if (type == "int[]") {
-    return is_integer ? Argument(Ints{argument.integer()}) : keep_if(argument.Is<Ints>());
+    return is_integer ? Argument(Sizes{argument.size()}) : keep_if(argument.Is<Ints>());
   }
   if (type == "float[]") {
     if (argument.Is<Ints>()) return Floats(argument.ints().begin(), argument.ints().end());

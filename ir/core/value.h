@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "frit/ir/sizes/size.h"
 #include "frit/ir/tensor/shape.h"
 
 namespace frit {
@@ -18,7 +19,10 @@ namespace internal {
 struct Use;
 
 struct ValueStorage {
+  SymbolicType symbolic_type;
+  // At the hints.
   TensorType type;
+  bool has_symbols = false;
   std::string name;
   Block* block = nullptr;
   Op* producer = nullptr;
@@ -43,13 +47,31 @@ class Value {
     return Hash::combine(std::move(hash), value.storage_);
   }
 
-  const TensorType& type() const { return storage_->type; }
-  DType dtype() const { return type().dtype; }
-  const Shape& shape() const { return type().shape; }
-  int64_t rank() const { return type().rank(); }
-  int64_t num_elements() const { return type().num_elements(); }
+  DType dtype() const { return storage_->type.dtype; }
+  int64_t rank() const { return storage_->type.rank(); }
+  const SymbolicType& symbolic_type() const { return storage_->symbolic_type; }
+  const Sizes& sizes() const { return symbolic_type().shape; }
   // A negative axis counts from the end.
-  int64_t size(int64_t axis) const { return shape()[NormalizeAxis(axis, rank())]; }
+  Size dim(int64_t axis) const { return sizes()[NormalizeAxis(axis, rank())]; }
+  Size numel() const { return NumElements(sizes()); }
+  bool is_static() const { return !storage_->has_symbols || sizes().is_static(); }
+  // This needs no guard, because a size that is symbolic is guarded to be positive.
+  bool is_empty() const { return storage_->type.num_elements() == 0; }
+
+  // The same as plain integers. Each pins the symbolic sizes that it reads.
+  const TensorType& type() const {
+    if (storage_->has_symbols) sizes().Pin();
+    return storage_->type;
+  }
+  const Shape& shape() const { return type().shape; }
+  int64_t size(int64_t axis) const { return dim(axis).Pin(); }
+  int64_t num_elements() const { return type().num_elements(); }
+
+  // In a message, a value stands for its type. That pins nothing.
+  template <typename Sink>
+  friend void AbslStringify(Sink& sink, Value value) {
+    sink.Append(ToString(value.symbolic_type()));
+  }
 
   // May be empty, and need not be unique: the printer invents names and suffixes where it has to.
   const std::string& name() const { return storage_->name; }
@@ -81,6 +103,8 @@ class Value {
 
 using Values = std::vector<Value>;
 
+SymbolicTypes SymbolicTypesOf(const Values& values);
+// Pins.
 std::vector<TensorType> TypesOf(const Values& values);
 
 }  // namespace frit

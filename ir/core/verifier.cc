@@ -9,11 +9,12 @@ namespace {
 
 void VerifyTypes(const Op& op) {
   if (!op.def().infer) return;
-  const Types inferred = op.def().infer(op);
+  const GuardCause cause(GuardCause::kTypeInference, op.def().name(), op.location().text());
+  const SymbolicTypes inferred = InferSymbolicTypes(op);
   Require(inferred.size() == op.results().size(), "has ", op.results().size(), " results, not ",
           inferred.size());
   for (Value result : op.results()) {
-    Require(result.type() == inferred[result.index()], "its result is ", result.type(),
+    Require(result.symbolic_type() == inferred[result.index()], "its result is ", result,
             ", but its arguments give ", inferred[result.index()]);
   }
 }
@@ -65,12 +66,24 @@ void VerifyNames(const Module& module) {
   }
 }
 
+void VerifySymbols(const Module& module) {
+  if (!module.has_symbols()) return;
+  const Values& inputs = module.body().inputs();
+  for (const Symbol& symbol : module.symbols().list()) {
+    if (symbol.input.empty()) continue;
+    const auto input = std::ranges::find(inputs, symbol.input, &Value::name);
+    Require(input != inputs.end() && IsInteger(input->dtype()) && Same(input->numel(), 1),
+            "the symbol ", symbol.name, " needs an input '", symbol.input, "' of one integer");
+  }
+}
+
 }  // namespace
 
 absl::Status Verify(const Module& module) {
   return Guard([&] {
     VerifyBlock(module.body(), 0);
     VerifyNames(module);
+    VerifySymbols(module);
   });
 }
 

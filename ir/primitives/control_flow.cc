@@ -9,30 +9,30 @@ namespace {
 
 std::string Listed(const Values& values) {
   std::string text;
-  for (Value value : values) absl::StrAppend(&text, text.empty() ? "" : ", ", value.type());
+  for (Value value : values) absl::StrAppend(&text, text.empty() ? "" : ", ", value);
   return absl::StrCat("(", text, ")");
 }
 
 void CheckSameTypes(std::string_view what, const Values& actual, const Values& wanted) {
-  if (TypesOf(actual) != TypesOf(wanted)) {
+  if (SymbolicTypesOf(actual) != SymbolicTypesOf(wanted)) {
     Fail(what, " must be ", Listed(wanted), ", not ", Listed(actual));
   }
 }
 
 void CheckCondition(Value condition) {
-  Require(condition.dtype() == DType::kBool && condition.num_elements() == 1,
-          "the condition must be one bool, not ", condition.type());
+  Require(condition.dtype() == DType::kBool && condition.numel() == 1,
+          "the condition must be one bool, not ", condition);
 }
 
 bool IsTrue(const Tensor& condition) { return condition.Get(0).AsInt() != 0; }
 
-Types InferIf(const Op& op) {
+SymbolicTypes InferIf(const Op& op) {
   CheckCondition(op.operand(0));
   for (const Block* block : op.blocks()) {
     CheckSameTypes("a branch's inputs", block->inputs(), op["operands"].values());
   }
   CheckSameTypes("the else branch's results", op.blocks()[1]->results(), op.blocks()[0]->results());
-  return TypesOf(op.blocks()[0]->results());
+  return SymbolicTypesOf(op.blocks()[0]->results());
 }
 
 Tensors EvaluateIf(const Op& op, const Tensors& operands, EvaluationState& state) {
@@ -40,14 +40,14 @@ Tensors EvaluateIf(const Op& op, const Tensors& operands, EvaluationState& state
                        Tensors(operands.begin() + 1, operands.end()), state);
 }
 
-Types InferLoop(const Op& op) {
+SymbolicTypes InferLoop(const Op& op) {
   for (const Block* block : op.blocks()) {
     CheckSameTypes("a block's inputs", block->inputs(), op.operands());
   }
   Require(op.blocks()[0]->results().size() == 1, "the first block must return the condition alone");
   CheckCondition(op.blocks()[0]->results()[0]);
   CheckSameTypes("the body's results", op.blocks()[1]->results(), op["carried"].values());
-  return TypesOf(op["carried"].values());
+  return SymbolicTypesOf(op["carried"].values());
 }
 
 Tensors EvaluateLoop(const Op& op, const Tensors& operands, EvaluationState& state) {
@@ -66,12 +66,12 @@ Tensors EvaluateLoop(const Op& op, const Tensors& operands, EvaluationState& sta
 const bool kRegistered[] = {
     RegisterOp({.schema = "if(Tensor condition, Tensor[] operands=[])",
                 .num_blocks = 2,
-                .infer = InferIf,
-                .evaluate = EvaluateIf}),
+                .evaluate = EvaluateIf,
+                .infer_symbolic = InferIf}),
     RegisterOp({.schema = "loop(Tensor[] carried, Tensor[] invariants=[])",
                 .num_blocks = 2,
-                .infer = InferLoop,
-                .evaluate = EvaluateLoop}),
+                .evaluate = EvaluateLoop,
+                .infer_symbolic = InferLoop}),
 };
 
 }  // namespace

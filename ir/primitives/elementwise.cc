@@ -69,14 +69,14 @@ constexpr Entry kEntries[] = {
     {"greater_equal", kGreaterEqual, kAnything},
 };
 
-Types InferArithmetic(const Entry& entry, const Op& op) {
+SymbolicTypes InferArithmetic(const Entry& entry, const Op& op) {
   const Value x = op.operand(0);
   const Value y = op.operand(op.num_operands() - 1);
   CheckSameDType(x, y);
   const Domain domain = IsFloat(x.dtype()) ? kFloats : IsInteger(x.dtype()) ? kIntegers : kBools;
   Require((entry.domain & domain) != 0, "is not defined on ", x.dtype());
   return {
-      {IsComparison(entry.op) ? DType::kBool : x.dtype(), BroadcastShapes(x.shape(), y.shape())}};
+      {IsComparison(entry.op) ? DType::kBool : x.dtype(), BroadcastShapes(x.sizes(), y.sizes())}};
 }
 
 // Loads elements [start, start + count) of `x` as if it were broadcast to `shape`.
@@ -131,11 +131,11 @@ Tensors EvaluateArithmetic(const Op& op, const Tensors& operands, EvaluationStat
   return {result};
 }
 
-Types InferSelect(const Op& op) {
+SymbolicTypes InferSelect(const Op& op) {
   Require(op.operand(0).dtype() == DType::kBool, "the condition must be bool");
   CheckSameDType(op.operand(1), op.operand(2));
-  const Shape branches = BroadcastShapes(op.operand(1).shape(), op.operand(2).shape());
-  return {{op.operand(1).dtype(), BroadcastShapes(op.operand(0).shape(), branches)}};
+  const Sizes branches = BroadcastShapes(op.operand(1).sizes(), op.operand(2).sizes());
+  return {{op.operand(1).dtype(), BroadcastShapes(op.operand(0).sizes(), branches)}};
 }
 
 Tensors EvaluateSelect(const Op& op, const Tensors& operands, EvaluationState&) {
@@ -152,14 +152,14 @@ Tensors EvaluateSelect(const Op& op, const Tensors& operands, EvaluationState&) 
   return {result};
 }
 
-void Register(Schema schema, ScalarOp scalar_op, uint32_t traits, decltype(OpDef::infer) infer,
-              decltype(OpDef::evaluate) evaluate) {
+void Register(Schema schema, ScalarOp scalar_op, uint32_t traits,
+              decltype(OpDef::infer_symbolic) infer, decltype(OpDef::evaluate) evaluate) {
   RegisterOp({.schema = std::move(schema),
               .traits = traits | kElementwise,
               .fusion_kind = FusionKind::kElementwise,
               .scalar_op = scalar_op,
-              .infer = std::move(infer),
-              .evaluate = std::move(evaluate)});
+              .evaluate = std::move(evaluate),
+              .infer_symbolic = std::move(infer)});
 }
 
 const bool kRegistered = [] {
@@ -171,11 +171,11 @@ const bool kRegistered = [] {
   }
   Register(
       "identity(Tensor x)", ScalarOp::kIdentity, kMovesElements,
-      [](const Op& op) { return Types{op.operand(0).type()}; },
+      [](const Op& op) { return SymbolicTypes{op.operand(0).symbolic_type()}; },
       [](const Op&, const Tensors& operands, EvaluationState&) { return operands; });
   Register(
       "cast(Tensor x, DType dtype)", ScalarOp::kCast, 0,
-      [](const Op& op) { return Types{{op["dtype"].dtype(), op.operand(0).shape()}}; },
+      [](const Op& op) { return SymbolicTypes{{op["dtype"].dtype(), op.operand(0).sizes()}}; },
       [](const Op& op, const Tensors& operands, EvaluationState&) {
         return Tensors{operands[0].CastTo(op.result().dtype())};
       });
@@ -195,6 +195,7 @@ std::string_view NameOf(ScalarOp op) {
 Value Operand::Beside(const Operand& other) const {
   if (value_) return value_;
   Require(static_cast<bool>(other.value_), "one operand must be a tensor");
+  if (size_) return SizeValue(other.value_.module(), *size_, other.value_.dtype());
   return ScalarLike(other.value_, number_);
 }
 

@@ -11,17 +11,17 @@ namespace {
 
 using namespace primitives;
 
-TensorType GatheredType(const Op& op) {
+SymbolicType GatheredType(const Op& op) {
   const Value x = op["x"].value();
   const Values& indices = op["indices"].values();
   const Ints& axes = op["axes"].ints();
   Require(!indices.empty() && indices.size() == axes.size(), "needs one axis for each index");
   CheckAxes(axes, x.rank());
   for (Value index : indices) {
-    Require(index.type() == TensorType{DType::kI64, indices[0].shape()},
-            "indices must be i64 and of one shape, not ", index.type());
+    Require(index.symbolic_type() == SymbolicType{DType::kI64, indices[0].sizes()},
+            "indices must be i64 and of one shape, not ", index);
   }
-  return {x.dtype(), Joined(indices[0].shape(), Permute(x.shape(), OtherAxes(axes, x.rank())))};
+  return {x.dtype(), Joined(indices[0].sizes(), Permute(x.sizes(), OtherAxes(axes, x.rank())))};
 }
 
 // With the indexed axes moved to the front, x is a list of rows, and each index picks one.
@@ -71,12 +71,12 @@ ScalarOp CombinerOf(const Op& op) {
   return ScalarOp::kNone;
 }
 
-Types InferScatter(const Op& op) {
+SymbolicTypes InferScatter(const Op& op) {
   CombinerOf(op);
-  const TensorType wanted = GatheredType(op);
-  const TensorType& updates = op["updates"].value().type();
+  const SymbolicType wanted = GatheredType(op);
+  const SymbolicType& updates = op["updates"].value().symbolic_type();
   Require(updates == wanted, "updates must be ", wanted, ", not ", updates);
-  return {op.operand(0).type()};
+  return {op.operand(0).symbolic_type()};
 }
 
 Tensors EvaluateScatter(const Op& op, const Tensors& operands, EvaluationState&) {
@@ -103,9 +103,9 @@ Tensors EvaluateScatter(const Op& op, const Tensors& operands, EvaluationState&)
   });
 }
 
-Types InferArgsort(const Op& op) {
+SymbolicTypes InferArgsort(const Op& op) {
   CheckAxes({op["axis"].integer()}, op.operand(0).rank());
-  return {{DType::kI64, op.operand(0).shape()}};
+  return {{DType::kI64, op.operand(0).sizes()}};
 }
 
 Tensors EvaluateArgsort(const Op& op, const Tensors& operands, EvaluationState&) {
@@ -133,22 +133,22 @@ Tensors EvaluateArgsort(const Op& op, const Tensors& operands, EvaluationState&)
 const bool kRegistered[] = {
     RegisterOp({.schema = "gather(Tensor x, Tensor[] indices, int[] axes)",
                 .fusion_kind = FusionKind::kInjective,
-                .infer = [](const Op& op) { return Types{GatheredType(op)}; },
-                .evaluate = EvaluateGather}),
+                .evaluate = EvaluateGather,
+                .infer_symbolic = [](const Op& op) { return SymbolicTypes{GatheredType(op)}; }}),
     RegisterOp({.schema = "scatter(Tensor x, Tensor[] indices, int[] axes, Tensor updates, "
                           "str combine='assign')",
-                .infer = InferScatter,
-                .evaluate = EvaluateScatter}),
+                .evaluate = EvaluateScatter,
+                .infer_symbolic = InferScatter}),
     RegisterOp({.schema = "argsort(Tensor x, int axis, bool descending=False)",
-                .infer = InferArgsort,
-                .evaluate = EvaluateArgsort}),
+                .evaluate = EvaluateArgsort,
+                .infer_symbolic = InferArgsort}),
 };
 
 Values Unified(Values indices) {
-  Shape shape;
+  Sizes shape;
   for (Value index : indices) {
-    Require(IsInteger(index.dtype()), "an index must be an integer, not ", index.type());
-    shape = BroadcastShapes(shape, index.shape());
+    Require(IsInteger(index.dtype()), "an index must be an integer, not ", index);
+    shape = BroadcastShapes(shape, index.sizes());
   }
   for (Value& index : indices) index = BroadcastTo(Cast(index, DType::kI64), shape);
   return indices;

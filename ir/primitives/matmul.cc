@@ -7,9 +7,12 @@ namespace {
 
 using namespace primitives;
 
-Shape BatchOf(const Shape& shape) { return Shape(shape.begin(), shape.end() - 2); }
+template <typename List>
+List BatchOf(const List& shape) {
+  return List(shape.begin(), shape.end() - 2);
+}
 
-Types InferMatmul(const Op& op) {
+SymbolicTypes InferMatmul(const Op& op) {
   const Value x = op.operand(0);
   const Value y = op.operand(1);
   CheckSameDType(x, y);
@@ -18,11 +21,10 @@ Types InferMatmul(const Op& op) {
   Require(x.rank() >= 2 && y.rank() >= 2, "operands must have at least two axes");
   const bool transpose_x = op["transpose_x"].boolean();
   const bool transpose_y = op["transpose_y"].boolean();
-  Require(x.size(transpose_x ? -2 : -1) == y.size(transpose_y ? -1 : -2), "cannot multiply ",
-          x.type(), transpose_x ? " transposed" : "", " by ", y.type(),
-          transpose_y ? " transposed" : "");
-  return {{x.dtype(), Joined(BroadcastShapes(BatchOf(x.shape()), BatchOf(y.shape())),
-                             {x.size(transpose_x ? -1 : -2), y.size(transpose_y ? -2 : -1)})}};
+  Require(x.dim(transpose_x ? -2 : -1) == y.dim(transpose_y ? -1 : -2), "cannot multiply ", x,
+          transpose_x ? " transposed" : "", " by ", y, transpose_y ? " transposed" : "");
+  return {{x.dtype(), Joined(BroadcastShapes(BatchOf(x.sizes()), BatchOf(y.sizes())),
+                             {x.dim(transpose_x ? -1 : -2), y.dim(transpose_y ? -2 : -1)})}};
 }
 
 // The operand as a dense stack of matrices, one for each of the result's.
@@ -68,8 +70,8 @@ const bool kRegistered = RegisterOp({.schema = "matmul(Tensor x, Tensor y, bool 
                                                "bool transpose_y=False, float alpha=1)",
                                      .traits = kMultipliesMatrices,
                                      .fusion_kind = FusionKind::kContraction,
-                                     .infer = InferMatmul,
-                                     .evaluate = EvaluateMatmul});
+                                     .evaluate = EvaluateMatmul,
+                                     .infer_symbolic = InferMatmul});
 
 }  // namespace
 

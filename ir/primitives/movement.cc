@@ -11,45 +11,49 @@ using primitives::CheckSameDType;
 
 void CheckOneForEachAxis(const Op& op, std::initializer_list<std::string_view> parameters) {
   for (std::string_view name : parameters) {
-    Require(std::ssize(op[name].ints()) == op.operand(0).rank(), "'", name,
-            "' needs one entry for each axis of ", op.operand(0).type());
+    Require(std::ssize(op[name].sizes()) == op.operand(0).rank(), "'", name,
+            "' needs one entry for each axis of ", op.operand(0));
   }
 }
 
-Shape ReshapeShape(const Op& op) {
-  const Shape& shape = op["shape"].ints();
-  CheckShape(shape);
-  if (NumElements(shape) != op.operand(0).num_elements()) {
-    Fail("cannot reshape ", op.operand(0).type(), " to ", ToString(shape));
+Sizes ReshapeShape(const Op& op) {
+  Sizes shape = op["shape"].sizes();
+  CheckShape(shape.hints());
+  if (NumElements(shape) != op.operand(0).numel()) {
+    Fail("cannot reshape ", op.operand(0), " to ", ToString(shape));
   }
   return shape;
 }
 
-Shape TransposeShape(const Op& op) {
+Sizes TransposeShape(const Op& op) {
   CheckOneForEachAxis(op, {"axes"});
   CheckAxes(op["axes"].ints(), op.operand(0).rank());
-  return Permute(op.operand(0).shape(), op["axes"].ints());
+  return Permute(op.operand(0).sizes(), op["axes"].ints());
 }
 
-Shape BroadcastShape(const Op& op) {
-  const Shape& shape = op["shape"].ints();
-  if (BroadcastShapes(op.operand(0).shape(), shape) != shape) {
-    Fail("cannot broadcast ", op.operand(0).type(), " to ", ToString(shape));
+Sizes BroadcastShape(const Op& op) {
+  Sizes shape = op["shape"].sizes();
+  if (BroadcastShapes(op.operand(0).sizes(), shape) != shape) {
+    Fail("cannot broadcast ", op.operand(0), " to ", ToString(shape));
   }
   return shape;
 }
 
-Shape SliceShape(const Op& op) {
+Sizes SliceShape(const Op& op) {
   CheckOneForEachAxis(op, {"starts", "sizes", "steps"});
-  const Shape& sizes = op["sizes"].ints();
-  CheckShape(sizes);
+  const Sizes starts = op["starts"].sizes();
+  Sizes sizes = op["sizes"].sizes();
+  CheckShape(sizes.hints());
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    const __int128 limit = op.operand(0).shape()[axis];
-    const __int128 first = op["starts"].ints()[axis];
-    const __int128 last =
-        first + static_cast<__int128>(op["steps"].ints()[axis]) * (sizes[axis] - 1);
-    Require(sizes[axis] == 0 || (first >= 0 && first < limit && last >= 0 && last < limit),
-            "reaches outside axis ", axis, " of ", op.operand(0).type());
+    if (sizes[axis] == 0) continue;
+    const Size limit = op.operand(0).sizes()[axis];
+    const Size first = starts[axis];
+    const int64_t step = op["steps"].ints()[axis];
+    const __int128 reach = static_cast<__int128>(step) * (sizes[axis].hint() - 1);
+    const auto is_inside = [&](const Size& index) { return index >= 0 && index < limit; };
+    Require(is_inside(first) && reach >= -kMaxElements && reach <= kMaxElements &&
+                is_inside(first + step * (sizes[axis] - 1)),
+            "reaches outside axis ", axis, " of ", op.operand(0));
   }
   return sizes;
 }
@@ -61,13 +65,14 @@ Tensors EvaluateView(const Op& op, const Tensors& operands, EvaluationState&) {
   return {operands[0].CopyOfView(shape, strides, offset)};
 }
 
-bool RegisterView(Schema schema, FusionKind kind, Shape (*shape)(const Op&)) {
-  return RegisterOp(
-      {.schema = std::move(schema),
-       .traits = kMovesElements,
-       .fusion_kind = kind,
-       .infer = [shape](const Op& op) { return Types{{op.operand(0).dtype(), shape(op)}}; },
-       .evaluate = EvaluateView});
+bool RegisterView(Schema schema, FusionKind kind, Sizes (*shape)(const Op&)) {
+  return RegisterOp({.schema = std::move(schema),
+                     .traits = kMovesElements,
+                     .fusion_kind = kind,
+                     .evaluate = EvaluateView,
+                     .infer_symbolic = [shape](const Op& op) {
+                       return SymbolicTypes{{op.operand(0).dtype(), shape(op)}};
+                     }});
 }
 
 void PlaceAt(const Tensor& piece, const Tensor& whole, int64_t offset) {
@@ -77,19 +82,18 @@ void PlaceAt(const Tensor& piece, const Tensor& whole, int64_t offset) {
               whole.data() + offset * width, RowMajorStrides(whole.shape()));
 }
 
-Types InferConcat(const Op& op) {
+SymbolicTypes InferConcat(const Op& op) {
   Require(op.num_operands() > 0, "needs an operand");
   const Value first = op.operand(0);
   const int64_t axis = op["axis"].integer();
   CheckAxes({axis}, first.rank());
-  Shape shape = first.shape();
-  int64_t total = 0;
+  Sizes shape = first.sizes();
+  Size total = 0;
   for (Value piece : op.operands()) {
     CheckSameDType(first, piece);
-    if (piece.rank() == first.rank()) shape[axis] = piece.size(axis);
-    Require(piece.shape() == shape, "cannot join ", first.type(), " and ", piece.type(),
-            " along axis ", axis);
-    total = std::min(total + shape[axis], kMaxElements + 1);
+    if (piece.rank() == first.rank()) shape[axis] = piece.dim(axis);
+    Require(piece.sizes() == shape, "cannot join ", first, " and ", piece, " along axis ", axis);
+    if (total.hint() <= kMaxElements) total += shape[axis];
   }
   shape[axis] = total;
   return {{first.dtype(), shape}};
@@ -106,12 +110,12 @@ Tensors EvaluateConcat(const Op& op, const Tensors& operands, EvaluationState&) 
   return {result};
 }
 
-Types InferPad(const Op& op) {
+SymbolicTypes InferPad(const Op& op) {
   CheckOneForEachAxis(op, {"before", "after"});
-  TensorType type = op.operand(0).type();
+  SymbolicType type = op.operand(0).symbolic_type();
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
-    for (int64_t amount : {op["before"].ints()[axis], op["after"].ints()[axis]}) {
-      Require(amount >= 0 && amount <= kMaxElements, "cannot pad by ", amount);
+    for (const Size& amount : {op["before"].sizes()[axis], op["after"].sizes()[axis]}) {
+      Require(amount >= 0 && amount.hint() <= kMaxElements, "cannot pad by ", amount);
       type.shape[axis] += amount;
     }
   }
@@ -137,12 +141,12 @@ const bool kRegistered[] = {
                  SliceShape),
     RegisterOp({.schema = "concat(Tensor[] xs, int axis)",
                 .fusion_kind = FusionKind::kInjective,
-                .infer = InferConcat,
-                .evaluate = EvaluateConcat}),
+                .evaluate = EvaluateConcat,
+                .infer_symbolic = InferConcat}),
     RegisterOp({.schema = "pad(Tensor x, int[] before, int[] after, Scalar value=0)",
                 .fusion_kind = FusionKind::kInjective,
-                .infer = InferPad,
-                .evaluate = EvaluatePad}),
+                .evaluate = EvaluatePad,
+                .infer_symbolic = InferPad}),
 };
 
 }  // namespace
@@ -165,12 +169,15 @@ StridedView ViewOfOperand(const Op& op) {
   return view;
 }
 
-Value Reshape(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : Call(x.module(), kReshape, {x, shape});
+Value Reshape(Value x, const Sizes& shape) {
+  return Same(x.sizes(), shape) ? x : Call(x.module(), kReshape, {x, shape});
 }
 
-Value BroadcastTo(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : Call(x.module(), kBroadcastTo, {x, shape});
+Value BroadcastTo(Value x, const Sizes& shape) {
+  // Where the hints agree, a broadcast would guard that the sizes do.
+  const bool fits = x.sizes().hints() == shape.hints() &&
+                    BroadcastShapes(x.sizes(), shape) == shape && Same(x.sizes(), shape);
+  return fits ? x : Call(x.module(), kBroadcastTo, {x, shape});
 }
 
 Value Transpose(Value x, Ints axes) {
@@ -183,19 +190,19 @@ Value SwapAxes(Value x, int64_t first, int64_t second) {
   return Transpose(x, std::move(axes));
 }
 
-Value Slice(Value x, Ints starts, Shape sizes, Ints steps) {
-  return Call(x.module(), kSlice, {x, std::move(starts), std::move(sizes), std::move(steps)});
+Value Slice(Value x, const Sizes& starts, const Sizes& sizes, Ints steps) {
+  return Call(x.module(), kSlice, {x, starts, sizes, std::move(steps)});
 }
 
-Value SliceAxis(Value x, int64_t axis, int64_t start, int64_t size, int64_t step) {
+Value SliceAxis(Value x, int64_t axis, Size start, Size size, int64_t step) {
   axis = NormalizeAxis(axis, x.rank());
-  Ints starts(x.rank(), 0);
-  Shape sizes = x.shape();
+  Sizes starts(x.rank(), 0);
+  Sizes sizes = x.sizes();
   Ints steps(x.rank(), 1);
   starts[axis] = start;
   sizes[axis] = size;
   steps[axis] = step;
-  return Slice(x, std::move(starts), std::move(sizes), std::move(steps));
+  return Slice(x, starts, sizes, std::move(steps));
 }
 
 Value Concat(Values xs, int64_t axis) {
@@ -204,8 +211,8 @@ Value Concat(Values xs, int64_t axis) {
   return Call(first.module(), kConcat, {std::move(xs), NormalizeAxis(axis, first.rank())});
 }
 
-Value Pad(Value x, Ints before, Ints after, Scalar value) {
-  return Call(x.module(), kPad, {x, std::move(before), std::move(after), value});
+Value Pad(Value x, const Sizes& before, const Sizes& after, Scalar value) {
+  return Call(x.module(), kPad, {x, before, after, value});
 }
 
 }  // namespace frit

@@ -20,6 +20,7 @@ inline constexpr std::string_view kConstant = "constant";
 inline constexpr std::string_view kParameter = "parameter";
 inline constexpr std::string_view kFillConstant = "fill_constant";
 inline constexpr std::string_view kArange = "arange";
+inline constexpr std::string_view kSizeValue = "size_value";
 inline constexpr std::string_view kUniformRandom = "uniform_random";
 inline constexpr std::string_view kAssign = "assign";
 inline constexpr std::string_view kAssert = "assert";
@@ -27,13 +28,15 @@ inline constexpr std::string_view kAssert = "assert";
 Value Constant(Module& module, Tensor value);
 // A weight or a buffer. Tied weights are one parameter with several names.
 Value Parameter(Module& module, Strings names, Tensor value, bool trainable);
-Value Fill(Module& module, const Shape& shape, Scalar value, DType dtype);
+Value Fill(Module& module, const Sizes& shape, Scalar value, DType dtype);
 // A rank-0 fill of `like`'s dtype.
 Value ScalarLike(Value like, Scalar value);
 // The i64 values 0, 1, ..., size - 1.
-Value Arange(Module& module, int64_t size);
+Value Arange(Module& module, Size size);
+// The size as a tensor of rank 0. For a plain integer that is a fill.
+Value SizeValue(Module& module, Size size, DType dtype = DType::kI64);
 // f32 in [0, 1). Within a run, equal streams give equal numbers; None picks an unused one.
-Value UniformRandom(Module& module, const Shape& shape, Argument stream = {});
+Value UniformRandom(Module& module, const Sizes& shape, Argument stream = {});
 // The parameter holds `value` from the next run on.
 void Assign(Value parameter, Value value);
 // The run fails unless every element is true.
@@ -59,6 +62,7 @@ class Operand {
  public:
   Operand(Value value) : value_(value) {}
   Operand(Scalar number) : number_(number) {}
+  Operand(Size size) : size_(size) {}
   template <typename T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : number_(number) {}
@@ -68,6 +72,7 @@ class Operand {
  private:
   Value value_;
   Scalar number_;
+  std::optional<Size> size_;
 };
 
 // The primitive that computes `op`.
@@ -120,20 +125,20 @@ inline constexpr std::string_view kConcat = "concat";
 inline constexpr std::string_view kPad = "pad";
 
 // These two add nothing if `x` has the shape already.
-Value Reshape(Value x, const Shape& shape);
-Value BroadcastTo(Value x, const Shape& shape);
+Value Reshape(Value x, const Sizes& shape);
+Value BroadcastTo(Value x, const Sizes& shape);
 // Result axis i is x's axis `axes[i]`.
 Value Transpose(Value x, Ints axes);
 Value SwapAxes(Value x, int64_t first, int64_t second);
 // Result element i is x[starts + i * steps], with one entry for each axis. Steps may be negative.
-Value Slice(Value x, Ints starts, Shape sizes, Ints steps);
-Value SliceAxis(Value x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+Value Slice(Value x, const Sizes& starts, const Sizes& sizes, Ints steps);
+Value SliceAxis(Value x, int64_t axis, Size start, Size size, int64_t step = 1);
 Value Concat(Values xs, int64_t axis);
 // One amount for each axis, none negative.
-Value Pad(Value x, Ints before, Ints after, Scalar value);
+Value Pad(Value x, const Sizes& before, const Sizes& after, Scalar value);
 
 // Where the result of a `kMovesElements` primitive lies in its operand, assuming that the operand
-// is dense.
+// is dense. It pins.
 struct StridedView {
   Ints strides;
   int64_t offset = 0;

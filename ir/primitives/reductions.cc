@@ -17,14 +17,14 @@ bool IsArithmetic(ScalarOp combine) {
   return combine == ScalarOp::kAdd || combine == ScalarOp::kMultiply;
 }
 
-Types InferReduction(const Op& op) {
+SymbolicTypes InferReduction(const Op& op) {
   const Value x = op.operand(0);
   const Ints& axes = op["axes"].ints();
   CheckAxes(axes, x.rank());
   Require(x.dtype() != DType::kBool || !IsArithmetic(op.def().scalar_op), "is not defined on bool");
   if (!op["keep_dims"].boolean())
-    return {{x.dtype(), Permute(x.shape(), OtherAxes(axes, x.rank()))}};
-  TensorType type = x.type();
+    return {{x.dtype(), Permute(x.sizes(), OtherAxes(axes, x.rank()))}};
+  SymbolicType type = x.symbolic_type();
   for (int64_t axis : axes) type.shape[axis] = 1;
   return {type};
 }
@@ -45,10 +45,10 @@ Tensors EvaluateReduction(const Op& op, const Tensors& operands, EvaluationState
   });
 }
 
-Types InferCumsum(const Op& op) {
+SymbolicTypes InferCumsum(const Op& op) {
   CheckAxes({op["axis"].integer()}, op.operand(0).rank());
   Require(op.operand(0).dtype() != DType::kBool, "is not defined on bool");
-  return {op.operand(0).type()};
+  return {op.operand(0).symbolic_type()};
 }
 
 Tensors EvaluateCumsum(const Op& op, const Tensors& operands, EvaluationState&) {
@@ -71,13 +71,13 @@ const bool kRegistered = [] {
                 .traits = IsArithmetic(combine) ? kPrefersF32 : 0u,
                 .fusion_kind = FusionKind::kReduction,
                 .scalar_op = combine,
-                .infer = InferReduction,
-                .evaluate = EvaluateReduction});
+                .evaluate = EvaluateReduction,
+                .infer_symbolic = InferReduction});
   }
   return RegisterOp({.schema = "cumsum(Tensor x, int axis)",
                      .traits = kPrefersF32,
-                     .infer = InferCumsum,
-                     .evaluate = EvaluateCumsum});
+                     .evaluate = EvaluateCumsum,
+                     .infer_symbolic = InferCumsum});
 }();
 
 }  // namespace

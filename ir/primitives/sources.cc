@@ -8,84 +8,96 @@
 namespace frit {
 namespace {
 
-Types TypeOfData(const Op& op) { return {op["value"].tensor().type()}; }
-Types NoResults(const Op&) { return {}; }
+SymbolicTypes TypeOfData(const Op& op) { return {op["value"].tensor().type()}; }
+SymbolicTypes NoResults(const Op&) { return {}; }
 
 const bool kRegistered[] = {
     RegisterOp({.schema = "constant(Data value)",
-                .infer = TypeOfData,
                 .evaluate = [](const Op& op, const Tensors&,
-                               EvaluationState&) { return Tensors{op["value"].tensor()}; }}),
+                               EvaluationState&) { return Tensors{op["value"].tensor()}; },
+                .infer_symbolic = TypeOfData}),
     RegisterOp({.schema = "parameter(str[] names, Data value, bool trainable=True)",
-                .infer =
-                    [](const Op& op) {
-                      Require(!op["names"].strings().empty(), "needs a name");
-                      Require(&op.parent() == &op.module().body(), "cannot be in a nested block");
-                      return TypeOfData(op);
-                    },
                 .evaluate =
                     [](const Op& op, const Tensors&, EvaluationState& state) {
                       const auto assigned = state.parameters.find(op["names"].strings()[0]);
                       return Tensors{assigned == state.parameters.end() ? op["value"].tensor()
                                                                         : assigned->second};
+                    },
+                .infer_symbolic =
+                    [](const Op& op) {
+                      Require(!op["names"].strings().empty(), "needs a name");
+                      Require(&op.parent() == &op.module().body(), "cannot be in a nested block");
+                      return TypeOfData(op);
                     }}),
-    RegisterOp(
-        {.schema = "fill_constant(int[] shape, Scalar value, DType dtype=f32)",
-         .fusion_kind = FusionKind::kBroadcast,
-         .infer = [](const Op& op) { return Types{{op["dtype"].dtype(), op["shape"].ints()}}; },
-         .evaluate =
-             [](const Op& op, const Tensors&, EvaluationState&) {
-               return Tensors{Tensor::Full(op.result().type(), op["value"].scalar())};
-             }}),
-    RegisterOp({.schema = "arange(int size)",
+    RegisterOp({.schema = "fill_constant(int[] shape, Scalar value, DType dtype=f32)",
                 .fusion_kind = FusionKind::kBroadcast,
-                .infer = [](const Op& op) { return Types{{DType::kI64, {op["size"].integer()}}}; },
                 .evaluate =
                     [](const Op& op, const Tensors&, EvaluationState&) {
-                      return Tensors{
-                          Tensor::FromInts(op.result().type(), Iota(op["size"].integer()))};
+                      return Tensors{Tensor::Full(op.result().type(), op["value"].scalar())};
+                    },
+                .infer_symbolic =
+                    [](const Op& op) {
+                      return SymbolicTypes{{op["dtype"].dtype(), op["shape"].sizes()}};
                     }}),
-    RegisterOp({.schema = "uniform_random(int[] shape, int? stream=None)",
-                .traits = kRandom,
-                .fusion_kind = FusionKind::kElementwise,
-                .infer = [](const Op& op) { return Types{{DType::kF32, op["shape"].ints()}}; },
+    RegisterOp(
+        {.schema = "arange(int size)",
+         .fusion_kind = FusionKind::kBroadcast,
+         .evaluate =
+             [](const Op& op, const Tensors&, EvaluationState&) {
+               return Tensors{Tensor::FromInts(op.result().type(), Iota(op["size"].integer()))};
+             },
+         .infer_symbolic =
+             [](const Op& op) { return SymbolicTypes{{DType::kI64, {op["size"].size()}}}; }}),
+    RegisterOp({.schema = "size_value(int size)",
+                .fusion_kind = FusionKind::kBroadcast,
                 .evaluate =
-                    [](const Op& op, const Tensors&, EvaluationState& state) {
-                      const Tensor result(op.result().type());
-                      const int64_t stream = op["stream"].integer();
-                      for (int64_t i = 0, count = result.num_elements(); i < count; ++i) {
-                        result.data<float>()[i] = UniformRandomAt(state.random_counter, stream, i);
-                      }
-                      return Tensors{result};
-                    }}),
+                    [](const Op& op, const Tensors&, EvaluationState&) {
+                      return Tensors{Tensor::Full(op.result().type(), op["size"].scalar())};
+                    },
+                .infer_symbolic = [](const Op&) { return SymbolicTypes{{DType::kI64, {}}}; }}),
+    RegisterOp(
+        {.schema = "uniform_random(int[] shape, int? stream=None)",
+         .traits = kRandom,
+         .fusion_kind = FusionKind::kElementwise,
+         .evaluate =
+             [](const Op& op, const Tensors&, EvaluationState& state) {
+               const Tensor result(op.result().type());
+               const int64_t stream = op["stream"].integer();
+               for (int64_t i = 0, count = result.num_elements(); i < count; ++i) {
+                 result.data<float>()[i] = UniformRandomAt(state.random_counter, stream, i);
+               }
+               return Tensors{result};
+             },
+         .infer_symbolic =
+             [](const Op& op) { return SymbolicTypes{{DType::kF32, op["shape"].sizes()}}; }}),
     RegisterOp({.schema = "assign(Tensor parameter, Tensor value)",
                 .traits = kHasEffects,
-                .infer =
-                    [](const Op& op) {
-                      Require(op.operand(0).ProducerIf(kParameter) != nullptr,
-                              "only a parameter can be assigned");
-                      Require(op.operand(0).type() == op.operand(1).type(), "cannot assign ",
-                              op.operand(1).type(), " to ", op.operand(0).type());
-                      return NoResults(op);
-                    },
                 .evaluate =
                     [](const Op& op, const Tensors& operands, EvaluationState& state) {
                       const Op& parameter = *op.operand(0).producer();
                       state.assignments[parameter["names"].strings()[0]] = operands[1].Clone();
                       return Tensors();
+                    },
+                .infer_symbolic =
+                    [](const Op& op) {
+                      Require(op.operand(0).ProducerIf(kParameter) != nullptr,
+                              "only a parameter can be assigned");
+                      Require(op.operand(0).symbolic_type() == op.operand(1).symbolic_type(),
+                              "cannot assign ", op.operand(1), " to ", op.operand(0));
+                      return NoResults(op);
                     }}),
     RegisterOp({.schema = "assert(Tensor condition, str message='failed')",
                 .traits = kHasEffects,
                 .fusion_kind = FusionKind::kElementwise,
-                .infer =
-                    [](const Op& op) {
-                      Require(op.operand(0).dtype() == DType::kBool, "the condition must be bool");
-                      return NoResults(op);
-                    },
                 .evaluate =
                     [](const Op& op, const Tensors& operands, EvaluationState&) {
                       Require(!Contains(operands[0].ToInts(), 0), op["message"].string());
                       return Tensors();
+                    },
+                .infer_symbolic =
+                    [](const Op& op) {
+                      Require(op.operand(0).dtype() == DType::kBool, "the condition must be bool");
+                      return NoResults(op);
                     }}),
 };
 
@@ -103,15 +115,20 @@ Value Parameter(Module& module, Strings names, Tensor value, bool trainable) {
   return Call(module, kParameter, {std::move(names), std::move(value), trainable});
 }
 
-Value Fill(Module& module, const Shape& shape, Scalar value, DType dtype) {
+Value Fill(Module& module, const Sizes& shape, Scalar value, DType dtype) {
   return Call(module, kFillConstant, {shape, value, dtype});
 }
 
 Value ScalarLike(Value like, Scalar value) { return Fill(like.module(), {}, value, like.dtype()); }
 
-Value Arange(Module& module, int64_t size) { return Call(module, kArange, {size}); }
+Value Arange(Module& module, Size size) { return Call(module, kArange, {size}); }
 
-Value UniformRandom(Module& module, const Shape& shape, Argument stream) {
+Value SizeValue(Module& module, Size size, DType dtype) {
+  if (size.is_static()) return Fill(module, {}, size.hint(), dtype);
+  return Cast(Call(module, kSizeValue, {size}), dtype);
+}
+
+Value UniformRandom(Module& module, const Sizes& shape, Argument stream) {
   return Call(module, kUniformRandom, {shape, std::move(stream)});
 }
 

@@ -53,6 +53,13 @@ inline Ints Joined(Ints front, const Ints& back) {
   return front;
 }
 
+// A template, so that a list in braces means the function above.
+template <typename = void>
+Sizes Joined(Sizes front, const Sizes& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 inline Ints Normalized(Ints axes, int64_t rank) {
   for (int64_t& axis : axes) axis = NormalizeAxis(axis, rank);
   return axes;
@@ -65,7 +72,7 @@ inline void CheckAxes(const Ints& axes, int64_t rank) {
 }
 
 inline void CheckSameDType(Value a, Value b) {
-  Require(a.dtype() == b.dtype(), "operands ", a.type(), " and ", b.type(), " differ in dtype");
+  Require(a.dtype() == b.dtype(), "operands ", a, " and ", b, " differ in dtype");
 }
 
 }  // namespace frit::primitives

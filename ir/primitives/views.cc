@@ -29,16 +29,22 @@ ScalarOp CombinerOf(const Op& op) {
                          : ScalarOp::kNone;
 }
 
-int64_t ReductionLength(const Op& op) {
+Size ReductionSize(const Op& op) {
   const std::string& name = op.def().name();
-  if (name == kMatmul) return op.operand(0).size(MatmulOf(op).transpose_x ? -2 : -1);
-  if (name == kConv2d) return NumElements(WindowOf(op).size) * op.operand(1).size(1);
+  if (name == kMatmul) return op.operand(0).dim(MatmulOf(op).transpose_x ? -2 : -1);
+  if (name == kConv2d) return NumElements(WindowOf(op).size) * op.operand(1).dim(1);
   if (name == kPool2d) return NumElements(WindowOf(op).size);
-  if (name == kCumsum) return op.operand(0).size(AxisOf(op));
-  if (name == kScatter) return IndicesOf(op)[0].num_elements();
+  if (name == kCumsum) return op.operand(0).dim(AxisOf(op));
+  if (name == kScatter) return IndicesOf(op)[0].numel();
   if (op.def().fusion_kind != FusionKind::kReduction) return 1;
-  return NumElements(Permute(op.operand(0).shape(), AxesOf(op)));
+  return NumElements(Permute(op.operand(0).sizes(), AxesOf(op)));
 }
+
+int64_t ReductionLength(const Op& op) { return ReductionSize(op).Pin(); }
+
+Sizes OffsetsOf(const Op& op) { return op[op.def().name() == kPad ? "before" : "starts"].sizes(); }
+const Ints& StepsOf(const Op& op) { return op["steps"].ints(); }
+Size SizeOf(const Op& op) { return op["size"].size(); }
 
 MatmulView MatmulOf(const Op& op) {
   return {op["transpose_x"].boolean(), op["transpose_y"].boolean(), op["alpha"].real()};

@@ -35,18 +35,29 @@ const Values& IndicesOf(const Op& op);
 ScalarOp CombinerOf(const Op& op);
 // The most terms that one element of the result combines, such as a product's depth. It is 1 for a
 // primitive that combines none.
+Size ReductionSize(const Op& op);
+// Pins.
 int64_t ReductionLength(const Op& op);
+
+// The `starts` of a `slice`, or the `before` of a `pad`.
+Sizes OffsetsOf(const Op& op);
+// Of a `slice`.
+const Ints& StepsOf(const Op& op);
+// Of a `size_value`.
+Size SizeOf(const Op& op);
 
 struct SliceView {
   const Ints& starts;
   const Ints& steps;
 };
+// Pins.
 SliceView SliceOf(const Op& op);
 
 struct PadView {
   const Ints& before;
   const Ints& after;
 };
+// Pins.
 PadView PadOf(const Op& op);
 
 struct MatmulView {

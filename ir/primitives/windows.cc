@@ -18,8 +18,8 @@ Ints ToChannelsFirst(const Window& window) {
 }
 
 // The NCHW shape of the windows' positions over an image.
-Shape SlidShape(Value x, const Window& window) {
-  Require(x.rank() == 4, "the image must have four axes, not ", x.type());
+Sizes SlidShape(Value x, const Window& window) {
+  Require(x.rank() == 4, "the image must have four axes, not ", x);
   const auto check = [](std::string_view name, const Ints& values, int64_t least) {
     constexpr int64_t kMost = int64_t{1} << 30;
     Require(values.size() == 2 && std::min(values[0], values[1]) >= least &&
@@ -31,37 +31,37 @@ Shape SlidShape(Value x, const Window& window) {
   check("pad_before", window.pad_before, 0);
   check("pad_after", window.pad_after, 0);
   check("dilation", window.dilation, 1);
-  Shape shape = Permute(x.shape(), ToChannelsFirst(window));
+  Sizes shape = Permute(x.sizes(), ToChannelsFirst(window));
   for (int axis = 0; axis < 2; ++axis) {
-    const int64_t padded = shape[2 + axis] + window.pad_before[axis] + window.pad_after[axis];
+    const Size padded = shape[2 + axis] + window.pad_before[axis] + window.pad_after[axis];
     const int64_t span = (window.size[axis] - 1) * window.dilation[axis] + 1;
-    Require(span <= padded, "the window is larger than the padded image ", x.type());
+    Require(span <= padded, "the window is larger than the padded image ", x);
     shape[2 + axis] = (padded - span) / window.stride[axis] + 1;
   }
   return shape;
 }
 
-Types InLayout(DType dtype, const Shape& channels_first, const Window& window) {
+SymbolicTypes InLayout(DType dtype, const Sizes& channels_first, const Window& window) {
   return {{dtype, Permute(channels_first, InversePermutation(ToChannelsFirst(window)))}};
 }
 
-Types InferConv(const Op& op) {
+SymbolicTypes InferConv(const Op& op) {
   const Value x = op.operand(0);
   const Value weight = op.operand(1);
   CheckSameDType(x, weight);
   Require(IsFloat(x.dtype()), "is not defined on ", x.dtype());
-  Require(weight.rank() == 4, "the weight must have four axes, not ", weight.type());
+  Require(weight.rank() == 4, "the weight must have four axes, not ", weight);
   const Window window = WindowOf(op);
-  Shape shape = SlidShape(x, window);
+  Sizes shape = SlidShape(x, window);
   const int64_t groups = op["groups"].integer();
-  Require(groups >= 1 && shape[1] % groups == 0 && shape[1] / groups == weight.size(1) &&
-              weight.size(0) % groups == 0,
-          "weight ", weight.type(), " does not fit ", shape[1], " channels in ", groups, " groups");
-  shape[1] = weight.size(0);
+  Require(groups >= 1 && shape[1] % groups == 0 && shape[1] / groups == weight.dim(1) &&
+              weight.dim(0) % groups == 0,
+          "weight ", weight, " does not fit ", shape[1], " channels in ", groups, " groups");
+  shape[1] = weight.dim(0);
   return InLayout(x.dtype(), shape, window);
 }
 
-Types InferPool(const Op& op) {
+SymbolicTypes InferPool(const Op& op) {
   const std::string& combine = op["combine"].string();
   Require(combine == "max" || combine == "add", "'combine' must be max or add");
   const DType dtype = op.operand(0).dtype();
@@ -146,13 +146,13 @@ const bool kRegistered[] = {
                                        kWindowParameters, ")"),
                 .traits = kConvolves,
                 .fusion_kind = FusionKind::kContraction,
-                .infer = InferConv,
-                .evaluate = EvaluateConv}),
+                .evaluate = EvaluateConv,
+                .infer_symbolic = InferConv}),
     RegisterOp({.schema = absl::StrCat("pool2d(Tensor x, str combine, int[] size, ",
                                        kWindowParameters, ")"),
                 .fusion_kind = FusionKind::kContraction,
-                .infer = InferPool,
-                .evaluate = EvaluatePool}),
+                .evaluate = EvaluatePool,
+                .infer_symbolic = InferPool}),
 };
 
 }  // namespace
@@ -161,9 +161,9 @@ Window WindowOf(const Op& op) {
   const auto takes = [&](std::string_view name) { return op.def().schema.Find(name) >= 0; };
   const auto size_of_filter = [&] {
     // A filter's gradient takes only the filter's shape.
-    const Shape& filter = takes("weight") ? op["weight"].value().shape() : op["shape"].ints();
+    const Sizes filter = takes("weight") ? op["weight"].value().sizes() : op["shape"].sizes();
     Require(filter.size() == 4, "the weight must have four axes, not ", filter.size());
-    return Ints{filter[2], filter[3]};
+    return Ints{filter[2].Pin(), filter[3].Pin()};
   };
   return {.size = takes("size") ? op["size"].ints() : size_of_filter(),
           .stride = op["stride"].ints(),

@@ -19,6 +19,7 @@ frit_cc_library(
     deps = [
         ":module_proto",
         "//ir",
+        "//ir/sizes:parse",
         "//ir/stored",
     ],
 )

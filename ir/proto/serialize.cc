@@ -8,6 +8,7 @@
 #include "frit/ir/error.h"
 #include "frit/ir/proto/external_data.h"
 #include "frit/ir/proto/module.pb.h"
+#include "frit/ir/sizes/parse.h"
 #include "frit/ir/stored/stored_forms.h"
 
 namespace frit {
@@ -32,7 +33,15 @@ void WriteType(const TensorType& type, proto::Type& out) {
 void WriteValue(Value value, ValueNumbers& numbers, proto::Value& out) {
   numbers.emplace(value, std::ssize(numbers));
   out.set_name(value.name());
-  WriteType(value.type(), *out.mutable_type());
+  // The program's inputs give the symbols their values, so they keep those that a guard has pinned.
+  const bool is_input = value.producer() == nullptr && value.block().parent() == nullptr;
+  if (is_input ? std::ranges::none_of(value.sizes(), &Size::symbols) : value.is_static()) {
+    return WriteType(value.type(), *out.mutable_type());
+  }
+  out.mutable_type()->set_dtype(DTypeName(value.dtype()));
+  for (const Size& size : value.sizes()) {
+    out.mutable_type()->add_sizes(is_input ? size.AsWritten() : size.ToString());
+  }
 }
 
 template <typename Items, typename List>
@@ -42,6 +51,11 @@ void WriteList(const Items& items, List& out) {
 
 void WriteArgument(const Argument& argument, const ValueNumbers& numbers, DataWriter write_data,
                    proto::Argument& out) {
+  if (argument.is_symbolic()) {
+    if (argument.Is<Scalar>()) return out.set_size(argument.size().ToString());
+    for (const Size& size : argument.sizes()) out.mutable_sizes()->add_items(size.ToString());
+    return;
+  }
   if (argument.Is<Scalar>()) {
     if (argument.scalar().dtype() == DType::kBool) return out.set_boolean(argument.boolean());
     return argument.scalar().is_float() ? out.set_real(argument.real())
@@ -89,10 +103,30 @@ DType ReadDType(std::string_view name) {
   return *dtype;
 }
 
+Size ReadSize(std::string_view text, Module& module) {
+  return ParseSize(text, [&](std::string_view name) {
+    const std::optional<Size> symbol = module.symbols().Find(name);
+    Require(symbol.has_value(), "no symbol is named '", name, "'");
+    return *symbol;
+  });
+}
+
+template <typename Texts>
+Sizes ReadSizes(const Texts& texts, Module& module) {
+  Sizes sizes;
+  for (const std::string& text : texts) sizes.push_back(ReadSize(text, module));
+  return sizes;
+}
+
 TensorType ReadType(const proto::Type& type) {
   const Shape shape(type.shape().begin(), type.shape().end());
   CheckShape(shape);
   return {ReadDType(type.dtype()), shape};
+}
+
+SymbolicType ReadType(const proto::Type& type, Module& module) {
+  if (type.sizes().empty()) return ReadType(type);
+  return {ReadDType(type.dtype()), ReadSizes(type.sizes(), module)};
 }
 
 // The tensor takes the bytes out of the message, so that weights are not held twice.
@@ -111,7 +145,10 @@ Items ReadList(const List& list) {
   return Items(list.items().begin(), list.items().end());
 }
 
-Argument TakeArgument(proto::Argument& argument, const Values& values, DataReader read_data) {
+Argument TakeArgument(proto::Argument& argument, const Values& values, DataReader read_data,
+                      Module& module) {
+  if (argument.has_size()) return ReadSize(argument.size(), module);
+  if (argument.has_sizes()) return ReadSizes(argument.sizes().items(), module);
   if (argument.has_boolean()) return argument.boolean();
   if (argument.has_integer()) return argument.integer();
   if (argument.has_real()) return argument.real();
@@ -130,27 +167,37 @@ Argument TakeArgument(proto::Argument& argument, const Values& values, DataReade
   return list;
 }
 
-void TakeBlock(proto::Block& stored, DataReader read_data, Block& block);
+SymbolicTypes InputTypesOf(const proto::Block& stored, Module& module) {
+  SymbolicTypes types;
+  for (const proto::Value& input : stored.inputs()) types.push_back(ReadType(input.type(), module));
+  return types;
+}
+
+void TakeBlock(proto::Block& stored, const SymbolicTypes& inputs, DataReader read_data,
+               Block& block);
 
 Op& TakeOp(proto::Op& stored, const Values& values, DataReader read_data, Block& block) {
   Module& module = block.module();
   NamedArguments arguments;
   for (proto::Argument& argument : *stored.mutable_arguments()) {
-    arguments.emplace_back(argument.name(), TakeArgument(argument, values, read_data));
+    arguments.emplace_back(argument.name(), TakeArgument(argument, values, read_data, module));
   }
   std::vector<Block*> blocks;
   for (proto::Block& nested : *stored.mutable_blocks()) {
-    TakeBlock(nested, read_data, *blocks.emplace_back(&module.NewBlock()));
+    TakeBlock(nested, InputTypesOf(nested, module), read_data,
+              *blocks.emplace_back(&module.NewBlock()));
   }
-  Types types;
-  for (const proto::Value& result : stored.results()) types.push_back(ReadType(result.type()));
+  SymbolicTypes types;
+  for (const proto::Value& result : stored.results())
+    types.push_back(ReadType(result.type(), module));
 
   const InsertionScope scope(block, Location(stored.location()));
   const std::string& name = stored.name();
   Op& op = FindOp(name) == nullptr && IsDeclaredByName(name) && blocks.empty()
                ? module.CreateUnimplemented(name, std::move(arguments), types)
                : module.CreateByName(name, std::move(arguments), std::move(blocks));
-  if (TypesOf(op.results()) != types)
+  const GuardCause cause(GuardCause::kTypeInference, "");
+  if (SymbolicTypesOf(op.results()) != types)
     Fail(op.Describe(), " has other result types than are stored");
   for (Value result : op.results()) result.set_name(stored.results(result.index()).name());
   op.set_api(stored.api());
@@ -159,9 +206,10 @@ Op& TakeOp(proto::Op& stored, const Values& values, DataReader read_data, Block&
   return op;
 }
 
-void TakeBlock(proto::Block& stored, DataReader read_data, Block& block) {
+void TakeBlock(proto::Block& stored, const SymbolicTypes& inputs, DataReader read_data,
+               Block& block) {
   for (const proto::Value& input : stored.inputs()) {
-    block.AddInput(ReadType(input.type()), input.name());
+    block.AddInput(inputs[block.inputs().size()], input.name());
   }
   Values values = block.inputs();
   for (proto::Op& op : *stored.mutable_ops()) {
@@ -170,6 +218,35 @@ void TakeBlock(proto::Block& stored, DataReader read_data, Block& block) {
   Values results;
   for (int64_t number : stored.results()) results.push_back(ValueAt(number, values));
   block.SetResults(std::move(results));
+}
+
+void ReadGuards(const proto::Module& stored, Module& module) {
+  std::vector<SizeGuard> guards;
+  for (const auto& guard : stored.guards()) {
+    Require(guard.relation() <= SizeGuard::kAtLeast, "a guard has an unknown relation");
+    guards.push_back({ReadSize(guard.left(), module),
+                      static_cast<SizeGuard::Relation>(guard.relation()),
+                      ReadSize(guard.right(), module), guard.cause()});
+  }
+  for (const SizeGuard& guard : guards) module.symbols().Assume(guard);
+}
+
+void WriteSymbols(const Symbols& symbols, proto::Module& stored) {
+  for (const auto& [name, hint, least, most, input] : symbols.list()) {
+    proto::Module::Symbol& symbol = *stored.add_symbols();
+    symbol.set_name(name);
+    symbol.set_hint(hint);
+    symbol.set_least(least);
+    symbol.set_most(most);
+    symbol.set_input(input);
+  }
+  for (const auto& [left, relation, right, cause] : symbols.guards()) {
+    proto::Module::Guard& guard = *stored.add_guards();
+    guard.set_left(left.AsWritten());
+    guard.set_relation(relation);
+    guard.set_right(right.AsWritten());
+    guard.set_cause(cause);
+  }
 }
 
 std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data) {
@@ -185,7 +262,14 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data
           "this is not a whole Frit module in protobuf form");
 
   auto module = std::make_unique<Module>();
-  TakeBlock(*stored.mutable_body(), read_data, module->body());
+  for (const auto& symbol : stored.symbols()) {
+    module->symbols().Add(
+        {symbol.name(), symbol.hint(), symbol.least(), symbol.most(), symbol.input()});
+  }
+  // Before any guard can change what an expression is read as.
+  const SymbolicTypes inputs = InputTypesOf(stored.body(), *module);
+  ReadGuards(stored, *module);
+  TakeBlock(*stored.mutable_body(), inputs, read_data, module->body());
   std::vector<OutputName> names;
   for (const auto& output : stored.outputs()) names.push_back({output.name(), output.key()});
   module->SetOutputs(module->body().results(), std::move(names));
@@ -220,6 +304,8 @@ std::string Serialize(const Module& module, DataWriter write_data) {
     output.set_name(name);
     output.set_key(key);
   }
+  const GuardCause cause(GuardCause::kTypeInference, "");
+  if (module.has_symbols()) WriteSymbols(module.symbols(), stored);
   WriteBlock(module.body(), write_data, *stored.mutable_body());
   CheckSize(stored.ByteSizeLong());
   return stored.SerializeAsString();

@@ -6,7 +6,10 @@ frit_cc_library(
     name = "evaluate",
     srcs = ["evaluate.cc"],
     hdrs = ["evaluate.h"],
-    implementation_deps = ["//ir/process"],
+    implementation_deps = [
+        "//ir/core:specialize",
+        "//ir/process",
+    ],
     deps = ["//ir/core"],
 )
 

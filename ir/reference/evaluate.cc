@@ -1,6 +1,7 @@
 #include "frit/ir/reference/evaluate.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
 #include "frit/ir/tensor/random.h"
@@ -55,6 +56,10 @@ Tensors EvaluateBlock(const Block& block, const Tensors& inputs, EvaluationState
 }
 
 Tensors Evaluate(const Module& module, const Tensors& inputs, EvaluationState& state) {
+  if (module.has_symbols()) {
+    const Ints values = SymbolValuesFor(module, inputs);
+    return Evaluate(*Specialize(*WithHints(module, values), values), inputs, state);
+  }
   state.random_counter = NextRandomCounter(state.random_counter);
   state.assignments.clear();
   Tensors outputs = EvaluateBlock(module.body(), inputs, state);

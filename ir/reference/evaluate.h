@@ -20,11 +20,11 @@ struct EvaluationState {
   std::function<void(const Op&, const Tensors&)> observer;
 };
 
-// Results may share memory with operands and constants.
+// Results may share memory with operands and constants. These two pin symbolic sizes.
 Tensors EvaluateOp(const Op& op, const Tensors& operands, EvaluationState& state);
 Tensors EvaluateBlock(const Block& block, const Tensors& inputs, EvaluationState& state);
 
-// One run, with inputs and outputs in the body's order.
+// One run, with inputs and outputs in the body's order. The inputs give any symbols their values.
 Tensors Evaluate(const Module& module, const Tensors& inputs, EvaluationState& state);
 Tensors Evaluate(const Module& module, const Tensors& inputs);
 

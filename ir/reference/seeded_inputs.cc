@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/reference/evaluate.h"
@@ -129,6 +130,16 @@ Tensor SeededInput(Value input, int64_t index_limit, uint64_t seed) {
 }  // namespace
 
 Tensors SeededInputs(const Module& module, uint64_t seed) {
+  if (module.has_symbols()) {
+    Tensors inputs = SeededInputs(*Specialize(module, module.symbols().hints()), seed);
+    for (const Symbol& symbol : module.symbols().list()) {
+      for (Value input : module.body().inputs()) {
+        Tensor& tensor = inputs[input.index()];
+        if (input.name() == symbol.input) tensor = Tensor::Full(tensor.type(), symbol.hint);
+      }
+    }
+    return inputs;
+  }
   const Ints limits = IndexLimits().OfInputs(module.body(), {});
   Tensors inputs;
   for (Value input : module.body().inputs()) {

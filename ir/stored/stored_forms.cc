@@ -22,9 +22,11 @@ Op* FirstBackwardOpOfVersion1(const Module& module) {
 }  // namespace
 
 int FormatVersionToStore(const Module& module) {
+  const auto is_size_value = [](const Op* op) { return op->def().name() == kSizeValue; };
+  if (module.has_symbols() || std::ranges::any_of(module.body().AllOps(), is_size_value)) return 3;
   const bool fits_version_1 =
       !module.body().FirstBackwardOp() && !FirstBackwardOpOfVersion1(module);
-  return fits_version_1 ? 1 : kNewestFormatVersion;
+  return fits_version_1 ? 1 : 2;
 }
 
 void CheckFormatVersion(int version) {

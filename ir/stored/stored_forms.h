@@ -9,8 +9,8 @@
 // What the text and protobuf forms share.
 namespace frit {
 
-// Version 2 records where the backward pass starts.
-inline constexpr int kNewestFormatVersion = 2;
+// Version 2 records where the backward pass starts, and version 3 has symbolic sizes.
+inline constexpr int kNewestFormatVersion = 3;
 
 // The oldest version that holds all of this module, so that older releases open what they can.
 int FormatVersionToStore(const Module& module);

@@ -21,6 +21,7 @@ frit_cc_library(
     deps = [
         "//ir",
         "//ir/core:rewriter",
+        "//ir/sizes:parse",
         "//ir/stored",
     ],
 )

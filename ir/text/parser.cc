@@ -38,9 +38,9 @@ Argument Resolve(const ArgumentSyntax& argument, const Bindings& bindings) {
 }
 
 void Define(const ValueSyntax& definition, Value value, Bindings& bindings) {
-  if (definition.type && *definition.type != value.type()) {
-    FailAt(definition.position, "%", definition.name, " is ", value.type(), ", not ",
-           *definition.type);
+  const GuardCause cause(GuardCause::kTypeInference, "");
+  if (definition.type && *definition.type != value.symbolic_type()) {
+    FailAt(definition.position, "%", definition.name, " is ", value, ", not ", *definition.type);
   }
   if (!bindings.emplace(definition.name, value).second) {
     FailAt(definition.position, "%", definition.name, " is defined twice");
@@ -64,7 +64,7 @@ Op& Create(const OpSyntax& syntax, NamedArguments arguments, std::vector<Block*>
     return module.CreateByName(syntax.name, std::move(arguments), std::move(blocks));
   }
   Require(blocks.empty(), syntax.name, " takes no blocks");
-  Types types;
+  SymbolicTypes types;
   for (const ValueSyntax& result : syntax.results) {
     Require(result.type.has_value(), syntax.name,
             " is not implemented, so its results need written types");
@@ -147,7 +147,11 @@ absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text,
                                                     std::string_view file_name) {
   return Guard([&] {
     const text::ModuleSyntax syntax = text::ParseSyntax(text, file_name);
-    auto module = std::make_unique<Module>();
+    for (const auto& [position, guard] : syntax.guards) {
+      const absl::Status status = Guard([&] { syntax.symbols->Assume(guard); });
+      if (!status.ok()) text::FailAt(position, status.message());
+    }
+    auto module = std::make_unique<Module>(syntax.symbols);
     text::FillBlock(syntax.body, module->body(), nullptr);
     module->SetOutputs(module->body().results(), text::OutputNamesOf(syntax.body));
     if (syntax.op_versions) LoadOpVersions(*syntax.op_versions, *module);

@@ -65,12 +65,21 @@ std::string Joined(const List& list, Format format) {
                        [&](std::string* out, const auto& item) { out->append(format(item)); });
 }
 
+// The program's inputs give the symbols their values, so they keep those that a guard has pinned.
+std::string TypeText(Value value) {
+  if (value.producer() != nullptr || value.block().parent() != nullptr) return absl::StrCat(value);
+  const auto written = [](std::string* out, const Size& size) { *out += size.AsWritten(); };
+  return absl::StrCat(value.dtype(), "[", absl::StrJoin(value.sizes(), ",", written), "]");
+}
+
 class Printer {
  public:
   explicit Printer(const PrintOptions& options) : options_(options) {}
 
   std::string Print(const Module& module) {
+    const GuardCause cause(GuardCause::kTypeInference, "");
     if (options_.header) PrintHeader(module);
+    if (module.has_symbols()) PrintSymbols(module.symbols());
     PrintBlock(module.body(), "");
     return std::move(out_);
   }
@@ -82,6 +91,18 @@ class Printer {
     };
     absl::StrAppend(&out_, "frit ", FormatVersionToStore(module), " op_versions(",
                     Joined(OpVersionsToStore(module), entry_text), ")\n");
+  }
+
+  void PrintSymbols(const Symbols& symbols) {
+    for (const auto& [name, hint, least, most, input] : symbols.list()) {
+      absl::StrAppend(&out_, "symbol ", name, " in [", least, ", ",
+                      most == kMaxElements ? "inf" : absl::StrCat(most), "] hint ", hint,
+                      input.empty() ? "" : " of %" + Spelled(input), "\n");
+    }
+    for (const SizeGuard& guard : symbols.guards()) {
+      absl::StrAppend(&out_, "guard ", guard.ToString(),
+                      guard.cause.empty() ? "" : " from " + Quoted(guard.cause), "\n");
+    }
   }
 
   // The first value to have a name keeps it. The others get a number.
@@ -112,7 +133,7 @@ class Printer {
 
   std::string Definitions(const Values& values, bool with_types) {
     return Joined(values, [&](Value value) {
-      return with_types ? absl::StrCat(Use(value), ": ", value.type()) : Use(value);
+      return with_types ? absl::StrCat(Use(value), ": ", TypeText(value)) : Use(value);
     });
   }
 
@@ -131,6 +152,10 @@ class Printer {
     const auto list = [](const auto& items, auto format) {
       return absl::StrCat("[", Joined(items, format), "]");
     };
+    if (argument.is_symbolic()) {
+      return argument.Is<Ints>() ? list(argument.sizes(), std::mem_fn(&Size::ToString))
+                                 : argument.size().ToString();
+    }
     if (argument.Is<Scalar>()) return NumberText(argument.scalar());
     if (argument.Is<std::string>()) return Quoted(argument.string());
     if (argument.Is<DType>()) return std::string(DTypeName(argument.dtype()));
@@ -155,7 +180,7 @@ class Printer {
     for (size_t index = 0; index < op.arguments().size(); ++index) {
       const Schema::Parameter& parameter = op.def().schema.parameters()[index];
       const Argument& argument = op.arguments()[index];
-      if (parameter.default_value && *parameter.default_value == argument) continue;
+      if (parameter.default_value && Same(*parameter.default_value, argument)) continue;
       absl::StrAppend(&out_, std::exchange(separator, ", "), Spelled(parameter.name), "=",
                       ArgumentText(argument));
     }

@@ -4,7 +4,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "frit/ir/sizes/parse.h"
 
 namespace frit::text {
 
@@ -73,6 +75,32 @@ std::string Scanner::TakeString() {
   if (!absl::CUnescape(rest_.substr(1, end - 1), &value, &error)) FailAt(position(), error);
   Advance(end + 1);
   return value;
+}
+
+bool Scanner::AtSymbolicSize() const {
+  const std::string_view word = PeekWord();
+  const std::string_view after = absl::StripLeadingAsciiWhitespace(rest_.substr(word.size(), 80));
+  if (double number = 0; absl::SimpleAtod(word, &number)) {
+    return after.find_first_of("+-*/") == 0 && !after.starts_with("//");
+  }
+  const std::string_view name = absl::StripPrefix(word, "-");
+  return At('(') || word == "-" || name == "min" || name == "max" ||
+         symbols_->Find(name.substr(0, name.find_first_of("+-")));
+}
+
+Size Scanner::TakeSize(bool may_declare) {
+  const auto find = [&](std::string_view name) {
+    if (const std::optional<Size> symbol = symbols_->Find(name)) return *symbol;
+    Require(may_declare, "no symbol is named '", name, "'");
+    const Size symbol = symbols_->Add({std::string(name), kDefaultHint});
+    Require(symbol.ToString() == name, "'", name, "' cannot be a symbol's name");
+    return symbol;
+  };
+  std::string_view text = rest_;
+  const absl::StatusOr<Size> size = Guard([&] { return frit::TakeSize(text, find); });
+  if (!size.ok()) FailAt(position(), size.status().message());
+  Advance(rest_.size() - text.size());
+  return *size;
 }
 
 std::string Scanner::TakeName(std::string_view what) {

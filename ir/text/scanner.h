@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/symbols.h"
 
 namespace frit::text {
 
@@ -18,6 +19,9 @@ template <typename... Parts>
 [[noreturn]] void FailAt(const Position& position, const Parts&... parts) {
   Fail(position.file, ":", position.line, ":", position.column, ": ", parts...);
 }
+
+// The hint of a symbol that the text gives none.
+inline constexpr int64_t kDefaultHint = 64;
 
 // Whether a name may hold this character without quotes.
 bool IsNameCharacter(char c);
@@ -39,6 +43,11 @@ class Scanner {
   bool Consume(std::string_view token);
   void Expect(std::string_view token);
   std::string TakeString();
+  // Whether a list's item or an argument is a symbolic size, and not a plain number.
+  bool AtSymbolicSize() const;
+  // If `may_declare`, a name that is not yet a symbol becomes one.
+  Size TakeSize(bool may_declare = false);
+  const std::shared_ptr<Symbols>& symbols() const { return symbols_; }
   // A word or a string. `what` is for the error.
   std::string TakeName(std::string_view what);
 
@@ -61,6 +70,7 @@ class Scanner {
   std::string_view file_name_;
   const char* line_start_;
   int64_t line_ = 1;
+  std::shared_ptr<Symbols> symbols_ = Symbols::Create();
 };
 
 }  // namespace frit::text

@@ -34,6 +34,12 @@ std::vector<const ValueSyntax*> UsesOf(const OpSyntax& op) {
   return uses;
 }
 
+BlockSyntax ParseRule(std::string_view source, std::string_view name) {
+  text::ModuleSyntax syntax = text::ParseSyntax(source, name);
+  if (!syntax.symbols->list().empty()) FailAt(syntax.body.position, "a rule cannot have symbols");
+  return std::move(syntax.body);
+}
+
 void CheckPattern(const BlockSyntax& pattern) {
   absl::flat_hash_set<std::string> defined;
   absl::flat_hash_set<std::string> used;
@@ -111,12 +117,12 @@ void CheckAgainstOpTable(const OpSyntax& op) {
 
 bool Bind(const ValueSyntax& value, const Argument& actual, Match& match) {
   if (value.name.empty()) return actual.is_none();
-  return match.emplace(value.name, actual).first->second == actual;
+  return Same(match.emplace(value.name, actual).first->second, actual);
 }
 
 bool BindArgument(const ArgumentSyntax& wanted, const Schema::Parameter& parameter,
                   const Argument& actual, Match& match) {
-  if (wanted.values.empty()) return Schema("", {parameter}).Bind({wanted.literal})[0] == actual;
+  if (wanted.values.empty()) return Same(Schema("", {parameter}).Bind({wanted.literal})[0], actual);
   if (!wanted.is_list) return Bind(wanted.values[0], actual, match);
   return actual.Is<Values>() &&
          std::ranges::equal(wanted.values, actual.values(),
@@ -124,7 +130,7 @@ bool BindArgument(const ArgumentSyntax& wanted, const Schema::Parameter& paramet
 }
 
 bool HasWrittenType(const ValueSyntax& value, const Argument& actual) {
-  return !value.type || (actual.Is<Value>() && actual.value().type() == *value.type);
+  return !value.type || (actual.Is<Value>() && Same(actual.value().symbolic_type(), *value.type));
 }
 
 bool BindOp(const OpSyntax& wanted, const Op& op, Match& match) {
@@ -134,7 +140,7 @@ bool BindOp(const OpSyntax& wanted, const Op& op, Match& match) {
     const Argument& actual = op.arguments()[index];
     const auto written = std::ranges::find(wanted.arguments, parameter.name, &ArgumentSyntax::name);
     if (written == wanted.arguments.end()) {
-      if (!parameter.default_value || *parameter.default_value != actual) return false;
+      if (!parameter.default_value || !Same(*parameter.default_value, actual)) return false;
     } else {
       if (!BindArgument(*written, parameter, actual, match)) return false;
       ++num_written;
@@ -256,10 +262,10 @@ class SubgraphRewriter::Rule::Search {
       order_.emplace(op, int64_t{order_.at(place)});
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
-      if (replacements[index].type() != outputs[index].type()) {
+      if (replacements[index].symbolic_type() != outputs[index].symbolic_type()) {
         FailAt(rule_.replacement.results[index].position, "the replacement for ",
-               outputs[index].producer()->Describe(), " is ", replacements[index].type(), ", not ",
-               outputs[index].type());
+               outputs[index].producer()->Describe(), " is ", replacements[index], ", not ",
+               outputs[index]);
       }
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
@@ -285,8 +291,8 @@ class SubgraphRewriter::Rule::Search {
 SubgraphRewriter& SubgraphRewriter::Add(std::string_view pattern, std::string_view replacement,
                                         Filter filter) {
   auto rule = std::make_shared<Rule>();
-  rule->pattern = text::ParseSyntax(pattern, "<pattern>").body;
-  rule->replacement = text::ParseSyntax(replacement, "<replacement>").body;
+  rule->pattern = ParseRule(pattern, "<pattern>");
+  rule->replacement = ParseRule(replacement, "<replacement>");
   rule->filter = std::move(filter);
   CheckPattern(rule->pattern);
   if (rule->replacement.inputs.size() != rule->pattern.inputs.size() ||

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -45,12 +46,18 @@ Scalar TakeNumber(Scanner& in, std::string_view what) {
   return is_integer ? Scalar(integer) : Scalar(real);
 }
 
-TensorType TakeShape(Scanner& in, DType dtype) {
+SymbolicType TakeShape(Scanner& in, DType dtype, bool may_declare = false) {
   const Position position = in.position();
-  TensorType type{dtype};
+  SymbolicType type(dtype, {});
   in.Expect("[");
-  in.TakeListUntil("]", [&] { type.shape.push_back(TakeInteger<int64_t>(in, "a size")); });
-  const absl::Status status = Guard([&] { CheckShape(type.shape); });
+  in.TakeListUntil("]", [&] {
+    const std::string_view word = in.PeekWord();
+    const bool is_new_name =
+        may_declare && !word.empty() && (absl::ascii_isalpha(word[0]) || word[0] == '_');
+    type.shape.push_back(is_new_name || in.AtSymbolicSize() ? in.TakeSize(may_declare)
+                                                            : TakeInteger<int64_t>(in, "a size"));
+  });
+  const absl::Status status = Guard([&] { CheckShape(type.shape.hints()); });
   if (!status.ok()) FailAt(position, status.message());
   return type;
 }
@@ -71,8 +78,10 @@ Tensor TakeEncodedElements(Scanner& in, const TensorType& type) {
   return *tensor;
 }
 
-Tensor TakeElements(Scanner& in, const TensorType& type) {
+Tensor TakeElements(Scanner& in, const SymbolicType& written) {
   const Position position = in.position();
+  if (!written.shape.is_static()) FailAt(position, "a constant cannot be of type ", written);
+  const TensorType type = written.hints();
   in.Expect("{");
   if (in.Consume("...")) FailAt(position, "this constant's elements were left out in printing");
   if (in.AtString()) return TakeEncodedElements(in, type);
@@ -101,19 +110,19 @@ ValueSyntax TakeUse(Scanner& in) {
   return value;
 }
 
-ValueSyntax TakeDefinition(Scanner& in) {
+ValueSyntax TakeDefinition(Scanner& in, bool may_declare = false) {
   ValueSyntax value = TakeUse(in);
   if (!in.Consume(":")) return value;
   const std::optional<DType> dtype = TakeDTypeIfAny(in);
   if (!dtype) in.Expected("a type such as f32[2,3]");
-  value.type = TakeShape(in, *dtype);
+  value.type = TakeShape(in, *dtype, may_declare);
   return value;
 }
 
 void TakeList(Scanner& in, ArgumentSyntax& argument) {
   argument.is_list = true;
   Strings strings;
-  Ints ints;
+  Sizes ints;
   Floats floats;
   in.TakeListUntil("]", [&] {
     const Position position = in.position();
@@ -123,10 +132,15 @@ void TakeList(Scanner& in, ArgumentSyntax& argument) {
       argument.values.push_back({position});
     } else if (in.AtString()) {
       strings.push_back(in.TakeString());
+    } else if (in.AtSymbolicSize()) {
+      floats.push_back(static_cast<double>(ints.emplace_back(in.TakeSize()).hint()));
     } else {
       const Scalar number = TakeNumber(in, "a value, a number or a string");
       floats.push_back(number.AsDouble());
       if (!number.is_float()) ints.push_back(number.AsInt());
+    }
+    if (ints.size() != floats.size() && !ints.is_static()) {
+      FailAt(position, "a list of floats cannot hold a symbolic size");
     }
     if (!argument.values.empty() + !strings.empty() + !floats.empty() > 1) {
       FailAt(position, "a list holds values, numbers or strings, and not a mix");
@@ -147,6 +161,8 @@ ArgumentSyntax TakeArgument(Scanner& in) {
     argument.literal = in.TakeString();
   } else if (const std::optional<DType> dtype = TakeDTypeIfAny(in)) {
     argument.literal = in.At('[') ? Argument(TakeElements(in, TakeShape(in, *dtype))) : *dtype;
+  } else if (in.AtSymbolicSize()) {
+    argument.literal = in.TakeSize();
   } else if (!in.Consume("None")) {
     argument.literal = TakeNumber(in, "a value or a literal");
   }
@@ -203,7 +219,7 @@ BlockSyntax TakeBlock(Scanner& in, int depth) {
   }
   in.Expect(depth == 0 ? "graph" : "block");
   in.Expect("(");
-  in.TakeListUntil(")", [&] { block.inputs.push_back(TakeDefinition(in)); });
+  in.TakeListUntil(")", [&] { block.inputs.push_back(TakeDefinition(in, depth == 0)); });
   in.Expect(":");
   for (bool has_backward = false; !in.Consume(kReturn);) {
     const Position position = in.position();
@@ -222,6 +238,52 @@ BlockSyntax TakeBlock(Scanner& in, int depth) {
     if (depth == 0 && in.Consume("key")) output.key = in.TakeName("the output's key");
   });
   return block;
+}
+
+// What follows `symbol`, as in: seq in [1, 512] hint 16
+void TakeSymbol(Scanner& in) {
+  const Position position = in.position();
+  const auto take_integer = [&] {
+    const Position at = in.position();
+    const Scalar number = TakeNumber(in, "an int");
+    if (number.dtype() != DType::kI64) FailAt(at, "expected an int");
+    return number.AsInt();
+  };
+  Symbol symbol{in.TakeName("a symbol's name")};
+  if (in.Consume("in")) {
+    in.Expect("[");
+    symbol.least = take_integer();
+    in.Expect(",");
+    if (!in.Consume("inf")) symbol.most = take_integer();
+    in.Expect("]");
+  }
+  symbol.hint = in.Consume("hint") ? take_integer()
+                                   : std::max(symbol.least, std::min(kDefaultHint, symbol.most));
+  if (in.Consume("of")) symbol.input = TakeUse(in).name;
+  const absl::Status status = Guard([&] {
+    Require(!in.symbols()->Find(symbol.name), "the symbol ", symbol.name, " is declared twice");
+    in.symbols()->Add(symbol);
+    Require(in.symbols()->Find(symbol.name).has_value(), "'", symbol.name,
+            "' cannot be a symbol's name");
+  });
+  if (!status.ok()) FailAt(position, status.message());
+}
+
+// What follows `guard`, as in: seq <= 512 from "slice at model.py:3"
+SizeGuard TakeGuard(Scanner& in) {
+  SizeGuard guard{.left = in.TakeSize()};
+  constexpr std::pair<std::string_view, SizeGuard::Relation> kRelations[] = {
+      {"==", SizeGuard::kEqual},
+      {"!=", SizeGuard::kNotEqual},
+      {"<=", SizeGuard::kAtMost},
+      {">=", SizeGuard::kAtLeast}};
+  const auto* found =
+      std::ranges::find_if(kRelations, [&](const auto& entry) { return in.Consume(entry.first); });
+  if (found == std::end(kRelations)) in.Expected("==, !=, <= or >=");
+  guard.relation = found->second;
+  guard.right = in.TakeSize();
+  if (in.Consume("from")) guard.cause = in.TakeString();
+  return guard;
 }
 
 }  // namespace
@@ -244,6 +306,12 @@ ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name) {
       versions[std::string(absl::StripPrefix(name, "torch.ops."))] =
           TakeInteger<int>(in, "a version");
     });
+  }
+  module.symbols = in.symbols();
+  while (in.Consume("symbol")) TakeSymbol(in);
+  while (in.Consume("guard")) {
+    const Position position = in.position();
+    module.guards.emplace_back(position, TakeGuard(in));
   }
   module.body = TakeBlock(in, 0);
   if (!in.AtEnd()) in.Expected("nothing after the graph's 'return'");

@@ -16,7 +16,7 @@ namespace frit::text {
 struct ValueSyntax {
   Position position;
   std::string name;
-  std::optional<TensorType> type;
+  std::optional<SymbolicType> type;
 };
 
 // A literal, unless it has `values`.
@@ -57,6 +57,9 @@ struct ModuleSyntax {
   // Text with no header is read as the first version was.
   int version = 1;
   std::optional<OpVersions> op_versions;
+  // They own the sizes in the body.
+  std::shared_ptr<Symbols> symbols;
+  std::vector<std::pair<Position, SizeGuard>> guards;
   BlockSyntax body;
 };
 

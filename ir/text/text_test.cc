@@ -110,7 +110,7 @@ TEST(TextIr, ErrorsNameThePlaceAndTheCause) {
   for (int depth = 0; depth < 100000; ++depth) deep += "if()\nblock():";
   const std::pair<std::string, std::string> cases[] = {
       {"", "1:1: expected 'graph', not the end of the text"},
-      {"frit 3", "1:6: this is format version 3, and Frit reads 1 to 2"},
+      {"frit 4", "1:6: this is format version 4, and Frit reads 1 to 3"},
       {"graph(%x): return (%x)", "1:7: an input needs a type, as in %x: f32[2,3]"},
       {"graph(%x: f32[-1])", "1:15: expected a size, not '-1'"},
       {"graph(): return () x", "1:20: expected nothing after the graph's 'return', not 'x'"},

@@ -19,6 +19,29 @@ frit_cc_library(
     ],
 )
 
+frit_cc_library(
+    name = "create_model",
+    hdrs = ["create_model.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":compiler",
+        ":model",
+        "//frontend/import:load",
+    ],
+)
+
+# Runs a model, and links no pass.
+frit_cc_library(
+    name = "model",
+    hdrs = ["model.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":compiled_file",
+        "//ir",
+        "//runtime",
+    ],
+)
+
 # Loads .fritx files, and links no pass.
 frit_cc_library(
     name = "compiled_file",

@@ -35,6 +35,14 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "for_each_shape",
+    srcs = ["for_each_shape.cc"],
+    hdrs = ["for_each_shape.h"],
+    implementation_deps = [":builtin_apis"],
+    deps = [":backend"],
+)
+
+frit_cc_library(
     name = "state_updates",
     srcs = ["state_updates.cc"],
     hdrs = ["state_updates.h"],

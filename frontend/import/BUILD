@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_frontend"])
 
@@ -25,13 +25,23 @@ frit_cc_library(
     ],
 )
 
+frit_cc_library(
+    name = "stored",
+    srcs = ["stored.cc"],
+    hdrs = ["stored.h"],
+    deps = [
+        ":load",
+        "//ir",
+    ],
+)
+
 # Registers the importer for .frit files.
 frit_cc_library(
     name = "text",
     srcs = ["text.cc"],
     visibility = ["//visibility:public"],
     deps = [
-        ":load",
+        ":stored",
         "//frontend/autodiff",
         "//frontend/ops",
         "//ir/text",
@@ -45,10 +55,23 @@ frit_cc_library(
     srcs = ["proto.cc"],
     visibility = ["//visibility:public"],
     deps = [
-        ":load",
+        ":stored",
         "//frontend/autodiff",
         "//frontend/ops",
         "//ir/proto",
     ],
     alwayslink = True,
+)
+
+frit_cc_test(
+    name = "stored_test",
+    size = "small",
+    srcs = ["stored_test.cc"],
+    deps = [
+        ":load",
+        ":proto",
+        ":text",
+        "//ir/proto",
+        "//ir/text",
+    ],
 )

@@ -105,7 +105,7 @@ Value MatmulGradient(const Op& op, Value g, int operand) {
   if (operand == 0) return tx ? Matmul(y, g, ty, true, alpha) : Matmul(g, y, false, !ty, alpha);
   if (y.rank() == 2 && !tx) {
     // One long product, in place of one for each batch and then a sum.
-    const int64_t rows = aten::CountOver(x, Iota(x.rank() - 1));
+    const Size rows = aten::CountOver(x, Iota(x.rank() - 1));
     x = Reshape(x, {rows, x.size(-1)});
     g = Reshape(g, {rows, g.size(-1)});
   }

@@ -42,19 +42,24 @@ Value DivideByMode(const Op& op) {
 Value RaiseToPower(Value x, Value y, const Op& op) {
   if (!op["exponent"].Is<Scalar>()) return Pow(x, y);
   const DType dtype = ResultType({op["self"], op["exponent"]});
+  if (op["exponent"].is_symbolic() && (IsFloat(dtype) || op["exponent"].size() >= 0)) {
+    CheckWithin(op, "exponent", dtype);
+    return Pow(x, y);
+  }
   return Power(x, NumberWithin(op, "exponent", dtype == DType::kF32 ? DType::kF64 : dtype));
 }
 
 Value TimesAlpha(Value x, const Op& op) {
   const DType dtype = ResultType({op["self"], op["other"]});
-  const Scalar alpha = NumberWithin(op, "alpha", dtype);
-  Require(IsFloat(dtype) || !alpha.is_float(), "'alpha' must be an integer for ", dtype);
-  return Scaled(x, alpha);
+  const Value scaled = ScaledWithin(x, op, "alpha", dtype);
+  Require(IsFloat(dtype) || !IsFloat(ResultType({op["alpha"]})), "'alpha' must be an integer for ",
+          dtype);
+  return scaled;
 }
 
 // Interpolates from the nearer end, so that a weight of 1 gives `end` exactly.
 Value Lerp(Value start, Value end, Value weight, const Op& op) {
-  if (op["weight"].Is<Scalar>()) NumberWithin(op, "weight", start.dtype());
+  CheckWithin(op, "weight", start.dtype());
   const Value span = end - start;
   return Select(Less(Abs(weight), 0.5), start + weight * span, end - span * (1 - weight));
 }
@@ -111,11 +116,11 @@ const bool kRegistered = [] {
   Pointwise("lerp.Tensor|lerp.Scalar(Tensor self, Tensor end, Operand weight)", kFloating, Lerp);
   Pointwise("addcmul.default(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)",
             kArithmetic, [](Value x, Value y, Value z, const Op& op) {
-              return x + Scaled(y, NumberWithin(op, "value", y.dtype())) * z;
+              return x + ScaledWithin(y, op, "value", y.dtype()) * z;
             });
   Pointwise("addcdiv.default(Tensor self, Tensor tensor1, Tensor tensor2, Scalar value=1)",
             kFloating, [](Value x, Value y, Value z, const Op& op) {
-              return x + Scaled(y, NumberWithin(op, "value", y.dtype())) / z;
+              return x + ScaledWithin(y, op, "value", y.dtype()) / z;
             });
   return true;
 }();

@@ -17,25 +17,25 @@ using frontend::Attention;
 // together. The key and the value keep their own numbers of heads. Unless `shares_heads`, that is 1
 // or all.
 void Align(Values& operands, Value mask, bool shares_heads) {
-  Shape batch;
+  Sizes batch;
   for (size_t role = 0; role < operands.size(); ++role) {
     const Value x = operands[role];
-    Require(x.rank() >= (shares_heads ? 3 : 2), "an operand has too few axes: ", x.type());
-    Shape own = Spliced(x.shape(), x.rank() - 2, x.rank(), {});
+    Require(x.rank() >= (shares_heads ? 3 : 2), "an operand has too few axes: ", x);
+    Sizes own = Spliced(x.sizes(), x.rank() - 2, x.rank(), {});
     if (shares_heads && role != Attention::kQuery) own.back() = 1;
     batch = BroadcastShapes(batch, own);
   }
   if (mask && mask.rank() > 2) {
-    batch = BroadcastShapes(batch, Spliced(mask.shape(), mask.rank() - 2, mask.rank(), {}));
+    batch = BroadcastShapes(batch, Spliced(mask.sizes(), mask.rank() - 2, mask.rank(), {}));
   }
   for (size_t role = 0; role < operands.size(); ++role) {
     Value& x = operands[role];
-    Shape own = batch;
-    if (role != Attention::kQuery && !own.empty()) own.back() = x.rank() > 2 ? x.size(-3) : 1;
-    Shape rows = {x.size(-2)};
+    Sizes own = batch;
+    if (role != Attention::kQuery && !own.empty()) own.back() = x.rank() > 2 ? x.dim(-3) : 1;
+    Sizes rows = {x.dim(-2)};
     if (role == Attention::kQuery && mask && mask.rank() >= 2)
-      rows = BroadcastShapes(rows, {mask.size(-2)});
-    x = BroadcastTo(x, Joined(own, {rows[0], x.size(-1)}));
+      rows = BroadcastShapes(rows, {mask.dim(-2)});
+    x = BroadcastTo(x, Joined(own, {rows[0], x.dim(-1)}));
   }
 }
 
@@ -59,8 +59,8 @@ Attention Translate(const Op& op, bool shares_heads) {
                                                    : Cast(mask, OpMath(query.dtype()));
   if (attention.is_causal) {
     // ATen hides the future after it adds the mask, so that not even a NaN shows there.
-    const Value key = Arange(op.module(), operands[Attention::kKey].size(-2));
-    const Value position = Reshape(Arange(op.module(), query.size(-2)), {query.size(-2), 1});
+    const Value key = Arange(op.module(), operands[Attention::kKey].dim(-2));
+    const Value position = Reshape(Arange(op.module(), query.dim(-2)), {query.dim(-2), 1});
     attention.bias = Select(LessEqual(key, position), attention.bias, 0);
   }
   return attention;
@@ -72,7 +72,7 @@ Value ScaledDotProduct(const Op& op) {
   const double p = op["dropout_p"].real();
   if (p == 0) return Cast(Create(attention).result(), dtype);
   const frontend::WrittenOutAttention written(attention);
-  const Value kept = DropoutMask(op, written.weights().shape(), p);
+  const Value kept = DropoutMask(op, written.weights().sizes(), p);
   return Cast(written.Result(ApplyDropout(written.weights(), kept, p)), dtype);
 }
 

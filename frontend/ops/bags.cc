@@ -28,32 +28,32 @@ Values EmbeddingBag(const Op& op) {
           "needs a matrix, two vectors and a mode of 0, 1 or 2");
   if (Flag(op, "scale_grad_by_freq")) Unsupported("'scale_grad_by_freq' is not supported");
   Module& module = op.module();
-  const int64_t count = indices.size(0);
-  const int64_t bags = offsets.size(0) - (Flag(op, "include_last_offset") ? 1 : 0);
-  if (offsets.size(0) > 0) {
+  const Size count = indices.dim(0);
+  const Size bags = offsets.dim(0) - (Flag(op, "include_last_offset") ? 1 : 0);
+  if (offsets.dim(0) > 0) {
     Assert(Equal(Narrow(offsets, 0, 0, 1), 0), "embedding_bag: the first offset must be 0");
   }
-  if (const int64_t steps = offsets.size(0) - 1; steps > 0) {
-    Assert(LessEqual(Narrow(offsets, 0, 0, steps), Narrow(offsets, 0, 1, steps)),
+  if (!KnownAtMost(offsets.dim(0), 1)) {
+    Assert(LessEqual(Narrow(PadOrCrop(offsets, {1}, {0}), 0, 0, offsets.dim(0)), offsets),
            "embedding_bag: the offsets must not decrease");
   }
   // An index is in the last bag that starts at or before it. One extra bag collects the indices
   // that belong to no bag.
   const Value starts = Scatter(Fill(module, {count + 1}, 0, DType::kI64), {offsets}, {0},
-                               Fill(module, offsets.shape(), 1, DType::kI64), "add");
+                               Fill(module, offsets.sizes(), 1, DType::kI64), "add");
   Value bag = Narrow(Cumsum(starts, 0), 0, 0, count) - 1;
   if (const int64_t padding = PaddingRow(op); padding >= 0) {
     bag = Select(Equal(indices, padding), bags, bag);
   }
   Value rows = Widen(IndexSelect(weight, 0, indices));
   if (const Value scales = op["per_sample_weights"].value()) {
-    Require(scales.shape() == indices.shape(), "'per_sample_weights' needs the indices' shape");
+    Require(scales.sizes() == indices.sizes(), "'per_sample_weights' needs the indices' shape");
     Require(mode == kSum, "'per_sample_weights' goes only with the mode sum");
     // A row that is in no bag must not reach its weight's gradient, as it may be infinite.
     rows = Select(Unsqueeze(Less(bag, bags), 1), rows, 0) * Unsqueeze(Widen(scales), 1);
   }
   const auto by_bag = [&](Value x, Scalar empty, std::string_view combine) {
-    const Value start = Fill(module, Spliced(x.shape(), 0, 1, {bags + 1}), empty, x.dtype());
+    const Value start = Fill(module, Spliced(x.sizes(), 0, 1, {bags + 1}), empty, x.dtype());
     return Scatter(start, {bag}, {0}, x, combine);
   };
   if (mode == kMaximum) {
@@ -61,7 +61,7 @@ Values EmbeddingBag(const Op& op) {
     // bag takes a row of zeros after the last.
     const Value largest = IndexSelect(by_bag(rows, -kInfinity, "max"), 0, bag);
     const Value hits = Select(Equal(rows, largest) | IsNan(rows), Positions(rows, 0), count);
-    const Value firsts = Narrow(by_bag(hits, count, "min"), 0, 0, bags);
+    const Value firsts = Min(Narrow(by_bag(hits, kMaxElements, "min"), 0, 0, bags), count);
     return {Cast(TakeAlong(PadOrCrop(rows, {0, 0}, {1, 0}), 0, firsts), weight.dtype())};
   }
   Value result = by_bag(rows, 0, "add");

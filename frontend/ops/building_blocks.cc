@@ -37,8 +37,8 @@ Values DecomposeStandardize(const Op& op) {
 Values DecomposePick(const Op& op) {
   const Value x = op.operand(0);
   const int64_t axis = op["axis"].integer();
-  const TensorType wanted{DType::kI64, Spliced(x.shape(), axis, axis + 1, {1})};
-  Require(op.operand(1).type() == wanted, "the index must be ", wanted);
+  const SymbolicType wanted{DType::kI64, Spliced(x.sizes(), axis, axis + 1, {1})};
+  Require(op.operand(1).symbolic_type() == wanted, "the index must be ", wanted);
   return {TakeAlong(x, axis, op.operand(1))};
 }
 

@@ -12,11 +12,11 @@ Values AssertTrue(const Op& op) {
   return {};
 }
 
-// Types are static, so this holds or fails when the op is made.
+// This holds, perhaps by a guard, or fails when the op is made.
 Values AssertMetadata(const Op& op) {
-  const TensorType& type = op["a"].value().type();
-  const TensorType wanted{DTypeOr(op, type.dtype),
-                          op["size"].is_none() ? type.shape : op["size"].ints()};
+  const SymbolicType& type = op["a"].value().symbolic_type();
+  const SymbolicType wanted{DTypeOr(op, type.dtype),
+                            op["size"].is_none() ? type.shape : op["size"].sizes()};
   Require(type == wanted, "expected ", wanted, ", not ", type);
   return {};
 }

@@ -23,25 +23,24 @@ Value Convolve(Value x, Value weight, Value bias, const Window& window, int64_t 
   if (x.rank() == 3) {
     const Value y =
         Convolve(Unsqueeze(x, 2), Unsqueeze(weight, 2), bias, WithAxes(window, 0, 1), groups);
-    return Reshape(y, Spliced(y.shape(), 2, 3, {}));
+    return Reshape(y, Spliced(y.sizes(), 2, 3, {}));
   }
   if (x.rank() == 5) {
     // Positions in depth join the batch, and the taps in depth join the channels.
-    const int64_t taps = weight.size(2);
+    const Size taps = weight.dim(2);
     x = PadOrCrop(x, {window.pad_before[0], 0, 0}, {window.pad_after[0], 0, 0});
     const Value positions =
-        WindowPositions(x.module(), x.size(2), taps, window.stride[0], window.dilation[0]);
-    const int64_t depth = positions.size(0);
+        WindowPositions(x.module(), x.dim(2), taps, window.stride[0], window.dilation[0]);
+    const Size depth = positions.dim(0);
     const Value slabs = Reshape(MoveAxes(IndexSelect(x, 2, positions), 2, 1),
-                                Spliced(x.shape(), 0, 3, {x.size(0) * depth, x.size(1) * taps}));
-    weight = Reshape(weight, Spliced(weight.shape(), 1, 3, {weight.size(1) * taps}));
+                                Spliced(x.sizes(), 0, 3, {x.dim(0) * depth, x.dim(1) * taps}));
+    weight = Reshape(weight, Spliced(weight.sizes(), 1, 3, {weight.dim(1) * taps}));
     const Value y = Convolve(slabs, weight, bias, WithAxes(window, 1, 0), groups);
-    return MoveAxes(Reshape(y, Spliced(y.shape(), 0, 1, {x.size(0), depth})), 1, 2);
+    return MoveAxes(Reshape(y, Spliced(y.sizes(), 0, 1, {x.dim(0), depth})), 1, 2);
   }
   const Value y = Conv2d(x, weight, window, groups);
   if (!bias) return y;
-  Require(bias.shape() == Shape{y.size(1)}, "bias ", bias.type(), " does not fit ", y.size(1),
-          " channels");
+  Require(bias.sizes() == Sizes{y.dim(1)}, "bias ", bias, " does not fit ", y.dim(1), " channels");
   return y + Along(bias, 1, 4);
 }
 
@@ -51,7 +50,7 @@ Value SpreadOut(Value x, int64_t axis, int64_t stride) {
   const Ints none(x.rank() + 1, 0);
   const Value padded =
       Pad(Unsqueeze(x, axis + 1), none, Spliced(none, axis + 1, axis + 2, {stride - 1}), 0);
-  return Reshape(padded, Spliced(x.shape(), axis, axis + 1, {x.size(axis) * stride}));
+  return Reshape(padded, Spliced(x.sizes(), axis, axis + 1, {x.dim(axis) * stride}));
 }
 
 // If the strides divide the kernel's size, the result splits into phases (positions modulo the
@@ -60,8 +59,8 @@ Value SpreadOut(Value x, int64_t axis, int64_t stride) {
 Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
                       const Ints& output_padding, int64_t groups) {
   const int64_t count = x.rank() - 2;
-  const int64_t outputs = weight.size(1);
-  Shape split = {groups, weight.size(0) / groups, outputs};
+  const Size outputs = weight.dim(1);
+  Sizes split = {groups, weight.dim(0) / groups, outputs};
   Ints taps, reach, tap_axes, phase_axes;
   for (int64_t i = 0; i < count; ++i) {
     taps.push_back(weight.size(2 + i) / window.stride[i]);
@@ -79,8 +78,8 @@ Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
                {.stride = ones, .pad_before = reach, .pad_after = reach, .dilation = ones}, groups);
 
   // The phases are interleaved channels-last, where that moves whole rows of channels.
-  const Shape steps = Spliced(y.shape(), 0, 2, {});
-  Shape image = {x.size(0)};
+  const Sizes steps = Spliced(y.sizes(), 0, 2, {});
+  Sizes image = {x.dim(0)};
   Ints interleaved = {0}, before, after;
   for (int64_t i = 0; i < count; ++i) {
     image.push_back(steps[i] * window.stride[i]);
@@ -90,11 +89,11 @@ Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
   }
   y = Reshape(
       MoveAxes(y, 1, count + 1),
-      Joined(Joined({x.size(0)}, steps), Joined(Joined({groups}, window.stride), {outputs})));
+      Joined(Joined({x.dim(0)}, steps), Joined(Joined({groups}, window.stride), {outputs})));
   y = Reshape(Transpose(y, Joined(interleaved, {1 + count, 2 + 2 * count})),
               Joined(image, {groups * outputs}));
   y = PadOrCrop(y, Joined(before, {0}), Joined(after, {0}));
-  Require(!bias || bias.shape() == Shape{y.size(-1)}, "the bias does not fit ", y.size(-1),
+  Require(!bias || bias.sizes() == Sizes{y.dim(-1)}, "the bias does not fit ", y.dim(-1),
           " channels");
   return MoveAxes(bias ? y + bias : y, count + 1, 1);
 }
@@ -102,16 +101,16 @@ Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
 // A plain convolution of the spread-out image, by the flipped weight with its channels exchanged.
 Value ConvolveTransposed(Value x, Value weight, Value bias, Window window,
                          const Ints& output_padding, int64_t groups) {
-  Require(groups >= 1 && weight.size(0) % groups == 0, "weight ", weight.type(), " does not fit ",
-          groups, " groups");
+  Require(groups >= 1 && weight.dim(0) % groups == 0, "weight ", weight, " does not fit ", groups,
+          " groups");
   const auto has_phases = [&](int64_t i) {
     const int64_t stride = window.stride[i];
-    return stride > 0 && weight.size(2 + i) % stride == 0 && window.dilation[i] == 1 &&
-           output_padding[i] <= window.pad_before[i] &&
-           (x.size(2 + i) - 1) * stride + weight.size(2 + i) > 2 * window.pad_before[i];
+    return stride > 0 && weight.dim(2 + i) % stride == 0 && window.dilation[i] == 1 &&
+
+           (x.dim(2 + i) - 1) * stride + weight.dim(2 + i) > 2 * window.pad_before[i];
   };
   if (std::ranges::all_of(Iota(x.rank() - 2), has_phases) && std::ranges::max(window.stride) > 1 &&
-      x.num_elements() > 0 && weight.num_elements() > 0) {
+      !x.is_empty() && !weight.is_empty()) {
     return ConvolveByPhase(x, weight, bias, window, output_padding, groups);
   }
   for (int64_t i = 0; i < x.rank() - 2; ++i) {
@@ -120,11 +119,11 @@ Value ConvolveTransposed(Value x, Value weight, Value bias, Window window,
     window.pad_after[i] = window.pad_before[i] + output_padding[i] - (window.stride[i] - 1);
   }
   x = PadOrCrop(x, window.pad_before, window.pad_after);
-  const int64_t inputs = weight.size(0) / groups;
+  const Size inputs = weight.dim(0) / groups;
   const Value grouped = Reshape(Flip(weight, Range(2, weight.rank())),
-                                Spliced(weight.shape(), 0, 1, {groups, inputs}));
+                                Spliced(weight.sizes(), 0, 1, {groups, inputs}));
   weight = Reshape(SwapAxes(grouped, 1, 2),
-                   Spliced(weight.shape(), 0, 2, {groups * weight.size(1), inputs}));
+                   Spliced(weight.sizes(), 0, 2, {groups * weight.dim(1), inputs}));
   const Ints none(x.rank() - 2, 0);
   return Convolve(x, weight, bias,
                   {.stride = Ints(none.size(), 1),
@@ -159,7 +158,7 @@ Value Convolution(const Op& op, bool transposed) {
   const bool is_batched = input.rank() == weight.rank();
   Require(
       weight.rank() >= 3 && weight.rank() <= 5 && (is_batched || input.rank() + 1 == weight.rank()),
-      "cannot convolve ", input.type(), " by ", weight.type());
+      "cannot convolve ", input, " by ", weight);
   const Value x = is_batched ? input : Unsqueeze(input, 0);
   const Window window = WindowFor(op, weight);
   const int64_t groups = op["groups"].integer();
@@ -167,11 +166,11 @@ Value Convolution(const Op& op, bool transposed) {
                       ? ConvolveTransposed(x, weight, bias, window,
                                            PerAxis(op, "output_padding", x.rank() - 2, 0), groups)
                       : Convolve(x, weight, bias, window, groups);
-  return is_batched ? y : Reshape(y, Spliced(y.shape(), 0, 1, {}));
+  return is_batched ? y : Reshape(y, Spliced(y.sizes(), 0, 1, {}));
 }
 
 // Where each tap of each window lies in a padded image of this size: [taps, windows].
-Value ColumnPositions(const Op& op, const Ints& image) {
+Value ColumnPositions(const Op& op, const Sizes& image) {
   const auto along = [&](int axis) {
     const Value positions =
         WindowPositions(op.module(), image[axis], PerAxis(op, "kernel_size", 2, 1)[axis],
@@ -185,26 +184,26 @@ Value ColumnPositions(const Op& op, const Ints& image) {
 Value Im2col(const Op& op) {
   const Ints padding = PerAxis(op, "padding", 2, 0);
   const Value x = PadOrCrop(op["self"].value(), padding, padding);
-  Require(x.rank() == 3 || x.rank() == 4, "needs three or four axes, not ", x.type());
-  const Value positions = ColumnPositions(op, {x.size(-2), x.size(-1)});
+  Require(x.rank() == 3 || x.rank() == 4, "needs three or four axes, not ", x);
+  const Value positions = ColumnPositions(op, {x.dim(-2), x.dim(-1)});
   const int64_t axis = x.rank() - 2;
-  const Value planes = Reshape(x, Spliced(x.shape(), axis, x.rank(), {x.size(-2) * x.size(-1)}));
+  const Value planes = Reshape(x, Spliced(x.sizes(), axis, x.rank(), {x.dim(-2) * x.dim(-1)}));
   return Reshape(
       IndexSelect(planes, axis, positions),
-      Spliced(x.shape(), axis - 1, x.rank(), {x.size(-3) * positions.size(0), positions.size(1)}));
+      Spliced(x.sizes(), axis - 1, x.rank(), {x.dim(-3) * positions.dim(0), positions.dim(1)}));
 }
 
 Value Col2im(const Op& op) {
   const Value x = op["self"].value();
   const Ints padding = PerAxis(op, "padding", 2, 0);
-  const Ints size = PerAxis(op, "output_size", 2, 1);
-  const Ints image = {size[0] + 2 * padding[0], size[1] + 2 * padding[1]};
-  CheckShape(image);
+  const Sizes size = SizesPerAxis(op, "output_size", 2, 1);
+  const Sizes image = {size[0] + 2 * padding[0], size[1] + 2 * padding[1]};
+  CheckShape(image.hints());
   const Value positions = ColumnPositions(op, image);
-  const int64_t channels = x.size(-2) / positions.size(0);
-  const Shape leading = Spliced(x.shape(), x.rank() - 2, x.rank(), {channels});
+  const Size channels = x.dim(-2) / positions.dim(0);
+  const Sizes leading = Spliced(x.sizes(), x.rank() - 2, x.rank(), {channels});
   const Value columns =
-      MoveAxes(Reshape(x, Joined(leading, positions.shape())), x.rank() - 1, 0, 2);
+      MoveAxes(Reshape(x, Joined(leading, positions.sizes())), x.rank() - 1, 0, 2);
   const Value zeros = Fill(op.module(), Joined(leading, {NumElements(image)}), 0, x.dtype());
   const Value sums = Scatter(zeros, {positions}, {-1}, columns, "add");
   const Ints cropping = {-padding[0], -padding[1]};

@@ -17,22 +17,22 @@ Value ChannelsFirst(const Op& op, Value image) {
   return Flag(op, "channels_last") ? Transpose(image, {0, 3, 1, 2}) : image;
 }
 
-void CheckGradient(const Op& op, const TensorType& x, const TensorType& weight) {
+void CheckGradient(const Op& op, const SymbolicType& x, const SymbolicType& weight) {
   Module forward;
   Window window = WindowWithoutSize(op);
   window.channels_last = Flag(op, "channels_last");
   const Value y = Conv2d(forward.body().AddInput(x), forward.body().AddInput(weight), window,
                          op["groups"].integer());
   const Value grad = op["grad"].value();
-  Require(grad.type() == y.type(), "'grad' must be ", y.type(), ", not ", grad.type());
+  Require(grad.symbolic_type() == y.symbolic_type(), "'grad' must be ", y, ", not ", grad);
 }
 
 Value BackwardData(const Op& op) {
   const Value weight = op["weight"].value();
-  Shape shape = op["shape"].ints();
-  CheckShape(shape);
-  CheckGradient(op, {weight.dtype(), shape}, weight.type());
-  if (op["grad"].value().num_elements() == 0 || NumElements(shape) == 0) {
+  Sizes shape = op["shape"].sizes();
+  CheckShape(shape.hints());
+  CheckGradient(op, {weight.dtype(), shape}, weight.symbolic_type());
+  if (op["grad"].value().is_empty() || NumElements(shape) == 0) {
     return Fill(op.module(), shape, 0, weight.dtype());
   }
   if (Flag(op, "channels_last")) shape = Permute(shape, {0, 3, 1, 2});
@@ -40,9 +40,12 @@ Value BackwardData(const Op& op) {
   const Window window = WindowWithoutSize(op);
   Ints missing;
   for (int64_t i : {0, 1}) {
-    const int64_t reached = (grad.size(2 + i) - 1) * window.stride[i] +
-                            (weight.size(2 + i) - 1) * window.dilation[i] + 1;
-    missing.push_back(std::max<int64_t>(shape[2 + i] + 2 * window.pad_before[i] - reached, 0));
+    const Size reached =
+        (grad.dim(2 + i) - 1) * window.stride[i] + (weight.dim(2 + i) - 1) * window.dilation[i] + 1;
+    const Size exact = shape[2 + i] + 2 * window.pad_before[i] - reached;
+    // The surplus is cut off below.
+    const int64_t most = window.pad_before[i] - window.pad_after[i] + window.stride[i] - 1;
+    missing.push_back(std::max<int64_t>(exact.is_static() ? exact.hint() : most, 0));
   }
   Value x = Call(op.module(), "aten.convolution.default",
                  {grad, weight, Argument(), window.stride, window.pad_before, window.dilation, true,
@@ -51,17 +54,35 @@ Value BackwardData(const Op& op) {
   return Flag(op, "channels_last") ? Transpose(x, {0, 2, 3, 1}) : x;
 }
 
+// Multiplies the gradient by what each tap of the filter reads, with one matrix for each group.
+Value MultiplyByTaps(Value x, Value grad, const Sizes& filter, const Window& window,
+                     int64_t groups) {
+  x = PadOrCrop(x, window.pad_before, window.pad_after);
+  for (int64_t i : {1, 0}) {
+    x = IndexSelect(x, 2 + i,
+                    WindowPositions(x.module(), x.dim(2 + i), filter[2 + i], window.stride[i],
+                                    window.dilation[i]));
+  }
+  const Size depth = CountOver(grad, {0, 2, 3});
+  const Value taps =
+      Reshape(Transpose(x, {1, 3, 5, 0, 2, 4}), {groups, filter[1] * filter[2] * filter[3], depth});
+  const Value rows = Reshape(SwapAxes(grad, 0, 1), {groups, filter[0] / groups, depth});
+  return Reshape(Matmul(rows, taps, false, true), filter);
+}
+
 // Convolves the image by the gradient, with the batch and the channels exchanged.
 Value BackwardFilter(const Op& op) {
-  const Shape& shape = op["shape"].ints();
-  CheckShape(shape);
-  CheckGradient(op, op["x"].value().type(), {op["x"].value().dtype(), shape});
+  const Sizes shape = op["shape"].sizes();
+  CheckShape(shape.hints());
+  CheckGradient(op, op["x"].value().symbolic_type(), {op["x"].value().dtype(), shape});
   const Value x = ChannelsFirst(op, op["x"].value());
   const Value grad = ChannelsFirst(op, op["grad"].value());
   const int64_t groups = op["groups"].integer();
-  const Value grouped = Reshape(x, Spliced(x.shape(), 1, 2, {groups, shape[1]}));
+  // A convolution's window cannot be symbolic.
+  if (!grad.is_static()) return MultiplyByTaps(x, grad, shape, WindowWithoutSize(op), groups);
+  const Value grouped = Reshape(x, Spliced(x.sizes(), 1, 2, {groups, shape[1]}));
   const Value image =
-      Reshape(SwapAxes(grouped, 0, 2), Spliced(x.shape(), 0, 2, {shape[1], groups * x.size(0)}));
+      Reshape(SwapAxes(grouped, 0, 2), Spliced(x.sizes(), 0, 2, {shape[1], groups * x.dim(0)}));
   Window window = WindowWithoutSize(op);
   std::swap(window.stride, window.dilation);
   const Value taps = Conv2d(image, SwapAxes(grad, 0, 1), window, groups);

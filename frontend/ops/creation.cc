@@ -1,6 +1,8 @@
 // Ops that make a tensor or convert one. Uninitialised memory is zeros.
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
@@ -16,24 +18,46 @@ Value Filled(const Op& op) {
 
 Value Full(const Op& op) {
   const auto [dtype, shape] = RequestedType(op, ResultType({op["fill_value"]}));
-  return Fill(op.module(), shape, FillWithin(op, "fill_value", dtype, shape), dtype);
+  return FillWithin(op, "fill_value", dtype, shape);
 }
 
-Value ScalarTensor(const Op& op) {
-  const DType dtype = RequestedType(op).dtype;
-  return Fill(op.module(), {}, FillWithin(op, "s", dtype, {}), dtype);
-}
+Value ScalarTensor(const Op& op) { return FillWithin(op, "s", RequestedType(op).dtype, {}); }
 
 // The second argument, with the type of `self`.
 Value Overwrite(const Op& op) {
-  const auto& [dtype, shape] = op["self"].value().type();
+  const auto& [dtype, shape] = op["self"].value().symbolic_type();
   const Argument& source = op.arguments()[1];
-  if (Optional(op, "value").Is<Scalar>()) FillWithin(op, "value", dtype, shape);
-  if (source.Is<Scalar>()) return Fill(op.module(), shape, source.scalar(), dtype);
+  if (Optional(op, "value").Is<Scalar>()) return FillWithin(op, "value", dtype, shape);
+  if (source.Is<Scalar>()) return FillWith(op.module(), source, dtype, shape);
   return BroadcastTo(Cast(source.value(), dtype), shape);
 }
 
+// The bound as a size, unless it has a fraction or is huge.
+std::optional<Size> WholeNumber(const Argument& bound, int64_t otherwise) {
+  if (bound.is_none()) return otherwise;
+  if (bound.is_symbolic()) return bound.size();
+  const double number = bound.real();
+  if (number != std::trunc(number) || std::abs(number) > kMaxElements) return std::nullopt;
+  return bound.integer();
+}
+
+// Null unless a bound is symbolic, and all are whole.
+Value SymbolicSteps(const Op& op) {
+  const Arguments bounds = {Optional(op, "start"), op["end"], Optional(op, "step")};
+  if (std::ranges::none_of(bounds, &Argument::is_symbolic)) return {};
+  const std::optional<Size> start = WholeNumber(bounds[0], 0);
+  const std::optional<Size> end = WholeNumber(bounds[1], 0);
+  const std::optional<Size> step = WholeNumber(bounds[2], 1);
+  if (!start || !end || !step || *step == 0) return {};
+  const Size sign = *step > 0 ? 1 : -1;
+  const Size extent = (*end - *start) * sign;
+  Require(extent >= 0, "cannot go from ", *start, " to ", *end, " in steps of ", *step);
+  return Cast(Steps(op.module(), CeilDiv(extent, *step * sign), *start, *step),
+              DTypeOr(op, IsFloat(ResultType(bounds)) ? DType::kF32 : DType::kI64));
+}
+
 Value EvenlySpaced(const Op& op) {
+  if (const Value steps = SymbolicSteps(op)) return steps;
   Scalar start = Optional(op, "start").is_none() ? Scalar(0) : op["start"].scalar();
   Scalar step = Optional(op, "step").is_none() ? Scalar(1) : op["step"].scalar();
   Scalar end = op["end"].scalar();
@@ -59,18 +83,19 @@ Value EvenlySpaced(const Op& op) {
 // Counts from the nearer end, so that both ends are exact.
 Value Linspace(const Op& op) {
   const DType dtype = DTypeOr(op, DType::kF32);
-  const int64_t count = op["steps"].integer();
-  const double start = NumberWithin(op, "start", dtype).CastTo(dtype).AsDouble();
-  const double end = NumberWithin(op, "end", dtype).CastTo(dtype).AsDouble();
-  if (count <= 1) return Fill(op.module(), {count}, start, dtype);
-  const double step = (end - start) / static_cast<double>(count - 1);
+  const Size count = op["steps"].size();
+  const Value start = Cast(ElementWithin(op, "start", dtype), DType::kF64);
+  const Value end = Cast(ElementWithin(op, "end", dtype), DType::kF64);
+  if (KnownAtMost(count, 1)) return FillWith(op.module(), op["start"], dtype, {count});
+  const Value step = (end - start) / Max(count - 1, 1);
   const Value i = Cast(Arange(op.module(), count), DType::kF64);
-  return Cast(Select(Less(i, count / 2), start + i * step, end - (count - 1 - i) * step), dtype);
+  return Cast(Select(Less(i, Max(count / 2, 1)), start + i * step, end - (count - 1 - i) * step),
+              dtype);
 }
 
 Value Eye(const Op& op) {
-  const Value rows = Arange(op.module(), op["n"].integer());
-  const Value columns = Optional(op, "m").is_none() ? rows : Arange(op.module(), op["m"].integer());
+  const Value rows = Arange(op.module(), op["n"].size());
+  const Value columns = Optional(op, "m").is_none() ? rows : Arange(op.module(), op["m"].size());
   return Cast(Equal(Unsqueeze(rows, 1), columns), DTypeOr(op, DType::kF32));
 }
 

@@ -53,11 +53,11 @@ DType DTypeOr(const Op& op, DType otherwise) {
   return dtype.is_none() ? otherwise : dtype.dtype();
 }
 
-TensorType RequestedType(const Op& op, DType usual) {
+SymbolicType RequestedType(const Op& op, DType usual) {
   const Value like = Optional(op, "self").value();
   const Argument& size = Optional(op, "size");
   return {DTypeOr(op, like ? like.dtype() : usual),
-          size.is_none() ? (like ? like.shape() : Shape()) : size.ints()};
+          size.is_none() ? (like ? like.sizes() : Sizes()) : size.sizes()};
 }
 
 DType ResultType(const Arguments& operands) {
@@ -68,7 +68,7 @@ DType ResultType(const Arguments& operands) {
       DType& dtype = by_priority[operand.value().rank() == 0 ? 1 : 0];
       dtype = PromoteTypes(dtype, operand.value().dtype());
     } else if (!operand.is_none()) {
-      const Scalar number = operand.scalar();
+      const Scalar number = operand.is_symbolic() ? operand.size().hint() : operand.scalar();
       by_priority[2] = std::max(by_priority[2], number.is_float() ? DType::kF32 : number.dtype());
     }
   }
@@ -82,6 +82,7 @@ DType OpMath(DType dtype) {
 Value AsTensor(Module& module, const Argument& operand, DType dtype) {
   if (operand.is_none()) return {};
   if (operand.Is<Value>()) return Cast(operand.value(), dtype);
+  if (operand.is_symbolic()) return SizeValue(module, operand.size(), dtype);
   return Fill(module, {}, operand.scalar(), dtype);
 }
 

@@ -33,7 +33,7 @@ bool Flag(const Op& op, std::string_view parameter);
 DType DTypeOr(const Op& op, DType otherwise);
 
 // The op's `size` and `dtype` where it has them, and otherwise those of its `self`.
-TensorType RequestedType(const Op& op, DType usual = DType::kF32);
+SymbolicType RequestedType(const Op& op, DType usual = DType::kF32);
 
 // As torch.result_type: a number or a rank-0 tensor counts only if it is of a higher kind (bool,
 // integer, float) than the other operands. None takes no part.
@@ -42,7 +42,7 @@ DType ResultType(const Arguments& operands);
 DType OpMath(DType dtype);
 inline Value Widen(Value x) { return Cast(x, OpMath(x.dtype())); }
 inline DType FloatType(DType dtype) { return IsFloat(dtype) ? dtype : DType::kF32; }
-// A tensor or a number as a tensor of `dtype`. None gives null.
+// A tensor or a number, which may be a symbolic size, as a tensor of `dtype`. None gives null.
 Value AsTensor(Module& module, const Argument& operand, DType dtype);
 
 enum Promotion : uint8_t {

@@ -25,32 +25,33 @@ class Sampler {
     Require(mode_ >= kLinear && mode_ <= kCubic, "'interpolation_mode' must be 0, 1 or 2");
     Require(padding_ >= kZeros && padding_ <= kReflection, "'padding_mode' must be 0, 1 or 2");
     Require(input_.rank() >= 3 && input_.rank() <= 5 && grid_.rank() == input_.rank() &&
-                grid_.size(0) == input_.size(0) && grid_.size(-1) == input_.rank() - 2,
-            "grid ", op["grid"].value().type(), " does not fit ", input_.type());
+                grid_.dim(0) == input_.dim(0) && grid_.dim(-1) == input_.rank() - 2,
+            "grid ", op["grid"].value(), " does not fit ", input_);
     for (int64_t axis = 2; axis < input_.rank(); ++axis) taps_.push_back(TapsAlong(axis));
   }
 
   Value Sample() const { return MoveAxes(Cast(Blend({}), input_.dtype()), input_.rank() - 1, 1); }
 
  private:
-  double ExtentOf(int64_t axis) const {
-    return static_cast<double>(input_.size(axis) - 1) + 2 * margin_;
-  }
+  Size ExtentOf(int64_t axis) const { return input_.dim(axis) - (margin_ == 0 ? 1 : 0); }
 
   Value Padded(Value position, int64_t axis) const {
     if (padding_ == kZeros) return position;
-    if (const double extent = ExtentOf(axis); padding_ == kReflection && extent > 0) {
+    if (padding_ == kReflection && !KnownAtMost(ExtentOf(axis), 0)) {
+      // On an axis of one pixel, every position is clamped to it below.
+      const Size extent = Max(ExtentOf(axis), 1);
       position = extent - Abs(extent - Abs(position + margin_) % (2 * extent)) - margin_;
     }
     // A position on the border has no gradient, as in PyTorch.
-    const int64_t last = input_.size(axis) - 1;
+    const Size last = input_.dim(axis) - 1;
     return Select(LessEqual(position, 0), 0, Select(GreaterEqual(position, last), last, position));
   }
 
   std::vector<Tap> TapsAlong(int64_t axis) const {
     // A grid lists the last axis first.
     const Value given = Narrow(grid_, grid_.rank() - 1, input_.rank() - 1 - axis, 1);
-    const Value exact = (given + 1) * (ExtentOf(axis) / 2) - margin_;
+    const Value half = ScalarFromSize(given, ExtentOf(axis), [](auto size) { return size / 2; });
+    const Value exact = (given + 1) * half - margin_;
     const Value position = mode_ == kCubic ? exact : Padded(exact, axis);
     if (mode_ == kNearest) return {{Unary(ScalarOp::kRound, position)}};
     const Value low = Floor(position);
@@ -83,14 +84,14 @@ class Sampler {
     Value is_inside;
     for (int64_t index = 0; index < std::ssize(positions); ++index) {
       const Value fits =
-          GreaterEqual(positions[index], 0) & Less(positions[index], input_.size(2 + index));
+          GreaterEqual(positions[index], 0) & Less(positions[index], input_.dim(2 + index));
       is_inside = is_inside ? is_inside & fits : fits;
     }
     const int64_t rank = grid_.rank() - 1;
-    Values indices = {Along(Arange(input_.module(), input_.size(0)), 0, rank)};
+    Values indices = {Along(Arange(input_.module(), input_.dim(0)), 0, rank)};
     for (Value position : positions) {
       indices.push_back(Cast(
-          Reshape(Select(is_inside, position, 0), Spliced(position.shape(), rank, rank + 1, {})),
+          Reshape(Select(is_inside, position, 0), Spliced(position.sizes(), rank, rank + 1, {})),
           DType::kI64));
     }
     return Select(is_inside, Widen(Gather(input_, indices, OtherAxes({1}, input_.rank()))), 0);

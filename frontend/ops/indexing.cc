@@ -13,8 +13,8 @@ bool IsMask(Value index) {
 }
 
 // A negative index counts from the end.
-Value Wrapped(Value index, int64_t length) {
-  Require(IsInteger(index.dtype()), "an index must be an integer, not ", index.type());
+Value Wrapped(Value index, Size length) {
+  Require(IsInteger(index.dtype()), "an index must be an integer, not ", index);
   index = Cast(index, DType::kI64);
   return Select(Less(index, 0), index + length, index);
 }
@@ -22,15 +22,15 @@ Value Wrapped(Value index, int64_t length) {
 // The list in x[:, i, j], as the primitives take it.
 struct AdvancedIndex {
   AdvancedIndex(Value x, const Values& given) {
-    Require(std::ssize(given) <= x.rank(), "too many indices for ", x.type());
+    Require(std::ssize(given) <= x.rank(), "too many indices for ", x);
     for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
       if (!given[axis]) continue;
       if (IsMask(given[axis])) {
         Unsupported("the number of elements that a mask picks depends on data; use torch.where");
       }
-      indices.push_back(Wrapped(given[axis], x.size(axis)));
+      indices.push_back(Wrapped(given[axis], x.dim(axis)));
       axes.push_back(axis);
-      shape = BroadcastShapes(shape, given[axis].shape());
+      shape = BroadcastShapes(shape, given[axis].sizes());
     }
     Require(!axes.empty(), "needs an index");
     if (axes.back() - axes[0] + 1 == std::ssize(axes)) place = axes[0];
@@ -38,7 +38,7 @@ struct AdvancedIndex {
 
   Values indices;
   Ints axes;
-  Shape shape;
+  Sizes shape;
   // Where the indices' axes are in the result: in place if they are adjacent, else in front.
   int64_t place = 0;
 };
@@ -58,28 +58,27 @@ Value IndexPut(const Op& op) {
   const auto mask = std::ranges::find_if(given, IsMask);
   // Assigning one value under one mask does not need to know how many elements the mask picks, so
   // its shapes are static.
-  if (mask != given.end() && op.num_operands() == 3 && values.num_elements() == 1) {
+  if (mask != given.end() && op.num_operands() == 3 && values.numel() == 1) {
     const int64_t later_axes = x.rank() - (mask - given.begin()) - mask->rank();
-    Require(later_axes >= 0, "too many indices for ", x.type());
+    Require(later_axes >= 0, "too many indices for ", x);
     const Value picks =
-        Reshape(Cast(*mask, DType::kBool), Joined(mask->shape(), Shape(later_axes, 1)));
+        Reshape(Cast(*mask, DType::kBool), Joined(mask->sizes(), Sizes(later_axes, 1)));
     values = Reshape(values, {});
     if (Flag(op, "accumulate")) values = Cast(Widen(x) + Widen(values), x.dtype());
-    return Select(BroadcastTo(picks, x.shape()), values, x);
+    return Select(BroadcastTo(picks, x.sizes()), values, x);
   }
   const AdvancedIndex index(x, given);
-  const Shape shape = Spliced(Permute(x.shape(), OtherAxes(index.axes, x.rank())), index.place,
+  const Sizes shape = Spliced(Permute(x.sizes(), OtherAxes(index.axes, x.rank())), index.place,
                               index.place, index.shape);
-  while (values.rank() > std::ssize(shape) && values.size(0) == 1) {
-    values = Reshape(values, Spliced(values.shape(), 0, 1, {}));
+  while (values.rank() > std::ssize(shape) && values.dim(0) == 1) {
+    values = Reshape(values, Spliced(values.sizes(), 0, 1, {}));
   }
   values = MoveAxes(BroadcastTo(values, shape), index.place, 0, std::ssize(index.shape));
   return Scatter(x, index.indices, index.axes, values, AddOrAssign(Flag(op, "accumulate")));
 }
 
 Value IndexVector(const Op& op) {
-  Require(op["index"].value().rank() <= 1, "the index must be a vector, not ",
-          op["index"].value().type());
+  Require(op["index"].value().rank() <= 1, "the index must be a vector, not ", op["index"].value());
   return AtLeast1d(op["index"].value());
 }
 
@@ -94,57 +93,55 @@ Value UpdateSlices(const Op& op, Value source, std::string_view combine) {
   const Value x = AtLeast1d(op["self"].value());
   const Value index = IndexVector(op);
   const int64_t axis = AxisOf(x, op["dim"].integer());
-  const Shape shape = Spliced(x.shape(), axis, axis + 1, index.shape());
+  const Sizes shape = Spliced(x.sizes(), axis, axis + 1, index.sizes());
   source = AtLeast1d(source);
-  Require(source.shape() == shape, "'source' must be ", ToString(shape), ", not ", source.type());
+  Require(source.sizes() == shape, "'source' must be ", ToString(shape), ", not ", source);
   return Reshape(Scatter(x, {index}, {axis}, MoveAxes(source, axis, 0), combine),
-                 op["self"].value().shape());
+                 op["self"].value().sizes());
 }
 
 Value IndexFill(const Op& op) {
   const Value x = AtLeast1d(op["self"].value());
   const int64_t axis = AxisOf(x, op["dim"].integer());
-  const Value index = Wrapped(IndexVector(op), x.size(axis));
+  const Value index = Wrapped(IndexVector(op), x.dim(axis));
   // By a mask, so that a repeated index counts once in the gradient of the value.
   const Value is_filled =
-      Scatter(Fill(op.module(), {x.size(axis)}, false, DType::kBool), {index}, {0},
-              Fill(op.module(), index.shape(), true, DType::kBool), "assign");
+      Scatter(Fill(op.module(), {x.dim(axis)}, false, DType::kBool), {index}, {0},
+              Fill(op.module(), index.sizes(), true, DType::kBool), "assign");
   return Reshape(Select(Along(is_filled, axis, x.rank()), ElementWithin(op, "value", x.dtype()), x),
-                 op["self"].value().shape());
+                 op["self"].value().sizes());
 }
 
 Value GatherAlong(const Op& op) {
   const Value x = AtLeast1d(op["self"].value());
   const Value index = op["index"].value();
-  Require(AtLeast1d(index).rank() == x.rank(), "the index ", index.type(),
-          " must have the rank of ", x.type());
-  return Reshape(TakeAlong(x, AxisOf(x, op["dim"].integer()), AtLeast1d(index)), index.shape());
+  Require(AtLeast1d(index).rank() == x.rank(), "the index ", index, " must have the rank of ", x);
+  return Reshape(TakeAlong(x, AxisOf(x, op["dim"].integer()), AtLeast1d(index)), index.sizes());
 }
 
 Value TakeAlongDim(const Op& op) {
   Value x = op["self"].value();
   Value index = op["indices"].value();
   if (op["dim"].is_none()) return Gather(Flatten(x), {Flatten(index)}, {0});
-  Require(index.rank() == x.rank(), "the index ", index.type(), " must have the rank of ",
-          x.type());
+  Require(index.rank() == x.rank(), "the index ", index, " must have the rank of ", x);
   const int64_t axis = NormalizeAxis(op["dim"].integer(), x.rank());
-  const Shape shape = BroadcastShapes(Spliced(x.shape(), axis, axis + 1, {1}), index.shape());
-  x = BroadcastTo(x, Spliced(shape, axis, axis + 1, {x.size(axis)}));
-  return TakeAlong(x, axis, BroadcastTo(Wrapped(index, x.size(axis)), shape));
+  const Sizes shape = BroadcastShapes(Spliced(x.sizes(), axis, axis + 1, {1}), index.sizes());
+  x = BroadcastTo(x, Spliced(shape, axis, axis + 1, {x.dim(axis)}));
+  return TakeAlong(x, axis, BroadcastTo(Wrapped(index, x.dim(axis)), shape));
 }
 
 // As torch.scatter, into `x`, by the op's `dim` and `index`.
 Value ScatterAlong(const Op& op, Value x, const Argument& source, std::string_view combine) {
   const Value index = AtLeast1d(op["index"].value());
-  if (index.num_elements() == 0) return x;
+  if (index.is_empty()) return x;
   Value updates = AsTensor(op.module(), source, x.dtype());
   if (updates.rank() == index.rank()) {
     for (int64_t axis = 0; axis < index.rank(); ++axis)
-      updates = Narrow(updates, axis, 0, index.size(axis));
+      updates = Narrow(updates, axis, 0, index.dim(axis));
   }
   return Reshape(Scatter(AtLeast1d(x), IndicesAlong(AxisOf(x, op["dim"].integer()), index),
-                         Iota(AtLeast1d(x).rank()), BroadcastTo(updates, index.shape()), combine),
-                 x.shape());
+                         Iota(AtLeast1d(x).rank()), BroadcastTo(updates, index.sizes()), combine),
+                 x.sizes());
 }
 
 Value ScatterSource(const Op& op) {
@@ -152,7 +149,7 @@ Value ScatterSource(const Op& op) {
   const bool multiplies = reduce == Argument("multiply");
   Require(reduce.is_none() || multiplies || reduce.string() == "add",
           "'reduce' must be add or multiply");
-  if (!Optional(op, "value").is_none()) NumberWithin(op, "value", op["self"].value().dtype());
+  if (!Optional(op, "value").is_none()) CheckWithin(op, "value", op["self"].value().dtype());
   return ScatterAlong(op, op["self"].value(), op.arguments()[3],
                       multiplies ? "mul" : AddOrAssign(!reduce.is_none()));
 }
@@ -177,13 +174,13 @@ Value ScatterReduce(const Op& op) {
   x = ScatterAlong(op, x, op["src"], reduction->combine);
   if (reduction->name != "mean") return x;
   const Value counts =
-      Max(ScatterAlong(op, Fill(op.module(), x.shape(), includes_self, x.dtype()), 1, "add"), 1);
+      Max(ScatterAlong(op, Fill(op.module(), x.sizes(), includes_self, x.dtype()), 1, "add"), 1);
   // Integers round down.
   return IsFloat(x.dtype()) ? x / counts : x / counts - Cast(Less(x % counts, 0), x.dtype());
 }
 
 Value MaskedScatter(const Op& op) {
-  const Shape shape = BroadcastShapes(op["self"].value().shape(), op["mask"].value().shape());
+  const Sizes shape = BroadcastShapes(op["self"].value().sizes(), op["mask"].value().sizes());
   const Value mask = Flatten(BroadcastTo(op["mask"].value(), shape));
   // The extra first element is what unmasked positions read, even from an empty source.
   const Value source = PadOrCrop(Flatten(op["source"].value()), {1}, {0});
@@ -193,7 +190,7 @@ Value MaskedScatter(const Op& op) {
 
 Value OneHot(const Op& op) {
   const Value x = op["self"].value();
-  const int64_t classes = op["num_classes"].integer();
+  const Size classes = op["num_classes"].size();
   if (classes < 0) Unsupported("the number of classes depends on data; pass num_classes");
   Assert(GreaterEqual(x, 0) & Less(x, classes), "a class is out of range");
   return Cast(Equal(Unsqueeze(x, x.rank()), Arange(op.module(), classes)), DType::kI64);
@@ -205,7 +202,7 @@ const bool kRegistered = [] {
       "bool scale_grad_by_freq=False, bool sparse=False)",
       [](const Op& op) {
         const Value weight = op["weight"].value();
-        Require(weight.rank() == 2, "the weight must be a matrix, not ", weight.type());
+        Require(weight.rank() == 2, "the weight must be a matrix, not ", weight);
         return Gather(weight, {op["indices"].value()}, {0});
       });
   Define("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", Index);
@@ -213,7 +210,7 @@ const bool kRegistered = [] {
   Define("gather.default(Tensor self, int dim, Tensor index, bool sparse_grad=False)", GatherAlong);
   Define("take.default(Tensor self, Tensor index)", [](const Op& op) {
     const Value x = Flatten(op["self"].value());
-    return Gather(x, {Wrapped(op["index"].value(), x.size(0))}, {0});
+    return Gather(x, {Wrapped(op["index"].value(), x.dim(0))}, {0});
   });
   Define("take_along_dim.default(Tensor self, Tensor indices, int? dim=None)", TakeAlongDim);
   Define("one_hot.default(Tensor self, int num_classes=-1)", OneHot, kHasEffects);
@@ -223,8 +220,7 @@ const bool kRegistered = [] {
   Define("index_add.default(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
          [](const Op& op) {
            const Value source = op["source"].value();
-           return UpdateSlices(op, Scaled(source, NumberWithin(op, "alpha", source.dtype())),
-                               "add");
+           return UpdateSlices(op, ScaledWithin(source, op, "alpha", source.dtype()), "add");
          });
   Define("index_copy.default(Tensor self, int dim, Tensor index, Tensor source)",
          [](const Op& op) { return UpdateSlices(op, op["source"].value(), "assign"); });

@@ -29,12 +29,12 @@ Value IsClose(Value x, Value y, const Op& op) {
 }
 
 Value AtLeast(Value x, Value low, const Op& op) {
-  if (op["min"].Is<Scalar>()) NumberWithin(op, "min", x.dtype());
+  CheckWithin(op, "min", x.dtype());
   return low ? Max(x, low) : x;
 }
 
 Value AtMost(Value x, Value high, const Op& op) {
-  if (op["max"].Is<Scalar>()) NumberWithin(op, "max", x.dtype());
+  CheckWithin(op, "max", x.dtype());
   return high ? Min(x, high) : x;
 }
 
@@ -62,8 +62,7 @@ Value NanToNum(Value x, const Op& op) {
 Value Where(const Op& op) {
   const DType dtype = ResultType({op["self"], op["other"]});
   const auto branch = [&](std::string_view name) {
-    if (op[name].Is<Scalar>()) FillWithin(op, name, dtype, {});
-    return AsTensor(op.module(), op[name], dtype);
+    return op[name].Is<Scalar>() ? FillWithin(op, name, dtype, {}) : Cast(op[name].value(), dtype);
   };
   const Value if_true = branch("self");
   return Select(Cast(op["condition"].value(), DType::kBool), if_true, branch("other"));
@@ -78,9 +77,9 @@ Value MaskedFill(const Op& op) {
 template <ScalarOp kKeeps>
 Value Triangle(const Op& op) {
   const Value x = op["self"].value();
-  Require(x.rank() >= 2, "needs at least two axes, not ", x.type());
+  Require(x.rank() >= 2, "needs at least two axes, not ", x);
   const Value offsets = Positions(x, x.rank() - 1) - Positions(x, x.rank() - 2);
-  return Select(Binary(kKeeps, offsets, op["diagonal"].integer()), x, 0);
+  return Select(Binary(kKeeps, offsets, op["diagonal"].size()), x, 0);
 }
 
 // `names` are as in a signature.

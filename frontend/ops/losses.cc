@@ -107,13 +107,12 @@ struct ClassLosses {
 ClassLosses NegativeLogLikelihoods(const Op& op, Value log_p, double smoothing = 0) {
   const int64_t axis = ClassAxis(log_p);
   Value target = Cast(op["target"].value(), DType::kI64);
-  const Shape shape = Spliced(log_p.shape(), axis, axis + 1, {});
+  const Sizes shape = Spliced(log_p.sizes(), axis, axis + 1, {});
   Require(IsInteger(op["target"].value().dtype()) &&
-              (target.shape() == shape || (shape.empty() && target.shape() == Shape{1})),
-          "the target must be integers of shape ", ToString(shape), ", not ",
-          op["target"].value().type());
+              (target.sizes() == shape || (shape.empty() && target.sizes() == Sizes{1})),
+          "the target must be integers of shape ", ToString(shape), ", not ", op["target"].value());
   target = Reshape(target, shape);
-  const Value counts = NotEqual(target, op["ignore_index"].integer());
+  const Value counts = NotEqual(target, op["ignore_index"].size());
   const Value classes = Select(counts, target, 0);
   // An ignored target must not read the first class's weight, which may be infinite.
   Value weight = op["weight"].value();
@@ -145,9 +144,11 @@ Value CrossEntropy(const Op& op) {
     return Cast(Reduced(op, losses, total_weight), x.dtype());
   }
   Value target = Cast(op["target"].value(), log_p.dtype());
-  Require(target.shape() == x.shape(), "probabilities ", target.type(), " do not fit ", x.type());
-  if (smoothing != 0)
-    target = target * (1 - smoothing) + smoothing / static_cast<double>(x.size(axis));
+  Require(target.sizes() == x.sizes(), "probabilities ", target, " do not fit ", x);
+  if (smoothing != 0) {
+    target = target * (1 - smoothing) +
+             ScalarFromSize(target, x.dim(axis), [&](auto classes) { return smoothing / classes; });
+  }
   return Cast(Reduced(op, -Sum(WeightedByClass(op, log_p * target), {axis})),
               ResultType({x, op["target"]}));
 }

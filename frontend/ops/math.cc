@@ -99,8 +99,9 @@ Value Softshrink(Value x, const Op& op) {
 Value Prelu(const Op& op) {
   const Value x = RequireFloat(op["self"].value());
   const Value weight = op["weight"].value();
-  Require(weight.num_elements() == 1 || (x.rank() >= 2 && weight.num_elements() == x.size(1)),
-          "weight ", weight.type(), " does not fit the channels of ", x.type());
+  Require((x.rank() >= 2 && Same(weight.numel(), x.dim(1))) || weight.numel() == 1 ||
+              (x.rank() >= 2 && weight.numel() == x.dim(1)),
+          "weight ", weight, " does not fit the channels of ", x);
   const Value slope = x.rank() >= 2 ? Along(weight, 1, x.rank()) : Reshape(weight, {});
   return x * Select(Greater(x, 0), 1, slope);
 }
@@ -108,8 +109,8 @@ Value Prelu(const Op& op) {
 Value Glu(const Op& op) {
   const Value x = Widen(RequireFloat(op["self"].value()));
   const int64_t axis = NormalizeAxis(op["dim"].integer(), x.rank());
-  Require(x.size(axis) % 2 == 0, "axis ", axis, " of ", x.type(), " must be even");
-  const int64_t half = x.size(axis) / 2;
+  Require(x.dim(axis) % 2 == 0, "axis ", axis, " of ", x, " must be even");
+  const Size half = x.dim(axis) / 2;
   return Cast(Narrow(x, axis, 0, half) * Sigmoid(Narrow(x, axis, half, half)),
               op["self"].value().dtype());
 }

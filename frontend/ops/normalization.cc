@@ -35,15 +35,15 @@ Values WithDetachedStatistics(Values results) {
 }
 
 // A weight, bias or statistic in op-math, as `shape`. Null if it is absent.
-Value Coefficient(const Op& op, std::string_view name, const Shape& shape) {
+Value Coefficient(const Op& op, std::string_view name, const Sizes& shape) {
   const Value value = Optional(op, name).value();
   if (!value) return value;
-  Require(value.num_elements() == NumElements(shape), "'", name, "' must have ", NumElements(shape),
-          " elements, not be ", value.type());
+  Require(value.numel() == NumElements(shape), "'", name, "' must have ", NumElements(shape),
+          " elements, not be ", value);
   return Reshape(Cast(value, OpMath(op["input"].value().dtype())), shape);
 }
 
-Value Affine(const Op& op, Value x, const Shape& shape) {
+Value Affine(const Op& op, Value x, const Sizes& shape) {
   if (const Value weight = Coefficient(op, "weight", shape)) x = x * weight;
   if (const Value bias = Coefficient(op, "bias", shape)) x = x + bias;
   return LikeInput(op, x);
@@ -51,16 +51,16 @@ Value Affine(const Op& op, Value x, const Shape& shape) {
 
 Ints NormalizedAxes(const Op& op) {
   const Value x = op["input"].value();
-  const Shape& shape = op["normalized_shape"].ints();
+  const Sizes shape = op["normalized_shape"].sizes();
   const int64_t first = x.rank() - std::ssize(shape);
-  Require(!shape.empty() && first >= 0 && Spliced(x.shape(), 0, first, {}) == shape, x.type(),
+  Require(!shape.empty() && first >= 0 && Spliced(x.sizes(), 0, first, {}) == shape, x,
           " does not end in the normalized shape ", ToString(shape));
   return Range(first, x.rank());
 }
 
 Values LayerNorm(const Op& op) {
   const Standardized x = Standardize(WideInput(op), NormalizedAxes(op), op["eps"].real());
-  return {Affine(op, x.result, op["normalized_shape"].ints()), LikeInput(op, x.mean),
+  return {Affine(op, x.result, op["normalized_shape"].sizes()), LikeInput(op, x.mean),
           LikeInput(op, x.rstd)};
 }
 
@@ -70,30 +70,30 @@ Value RmsNorm(const Op& op) {
                                                       : std::numeric_limits<float>::epsilon();
   const double eps = op["eps"].is_none() ? machine_eps : op["eps"].real();
   return Affine(op, x * Rsqrt(Mean(x * x, NormalizedAxes(op), kKeepDims) + eps),
-                op["normalized_shape"].ints());
+                op["normalized_shape"].sizes());
 }
 
 Values GroupNorm(const Op& op, int64_t groups) {
   const Value x = WideInput(op);
-  Require(x.rank() >= 2 && groups >= 1 && x.size(1) % groups == 0, "the channels of ", x.type(),
+  Require(x.rank() >= 2 && groups >= 1 && x.dim(1) % groups == 0, "the channels of ", x,
           " do not form ", groups, " groups");
-  const int64_t channels = x.size(1) / groups;
-  const Value grouped = Reshape(x, {x.size(0), groups, channels, CountOver(x, Range(2, x.rank()))});
+  const Size channels = x.dim(1) / groups;
+  const Value grouped = Reshape(x, {x.dim(0), groups, channels, CountOver(x, Range(2, x.rank()))});
   const Standardized y = Standardize(grouped, {2, 3}, op["eps"].real());
-  return {Reshape(Affine(op, y.result, {1, groups, channels, 1}), x.shape()),
-          LikeInput(op, Reshape(y.mean, {x.size(0), groups})),
-          LikeInput(op, Reshape(y.rstd, {x.size(0), groups}))};
+  return {Reshape(Affine(op, y.result, {1, groups, channels, 1}), x.sizes()),
+          LikeInput(op, Reshape(y.mean, {x.dim(0), groups})),
+          LikeInput(op, Reshape(y.rstd, {x.dim(0), groups}))};
 }
 
-Shape ChannelShape(Value x) {
-  Require(x.rank() >= 2, "needs a batch and channels, not ", x.type());
-  return Spliced(Shape(x.rank(), 1), 1, 2, {x.size(1)});
+Sizes ChannelShape(Value x) {
+  Require(x.rank() >= 2, "needs a batch and channels, not ", x);
+  return Spliced(Sizes(x.rank(), 1), 1, 2, {x.dim(1)});
 }
 
 // One multiplication and one addition for each element.
 Value NormalizeByRunningStatistics(const Op& op) {
   const Value x = WideInput(op);
-  const Shape shape = ChannelShape(x);
+  const Sizes shape = ChannelShape(x);
   const Value mean = Coefficient(op, "running_mean", shape);
   const Value variance = Coefficient(op, "running_var", shape);
   Require(mean && variance, "needs the running statistics unless it is training");
@@ -112,22 +112,23 @@ Values BatchNorm(const Op& op) {
     return {NormalizeByRunningStatistics(op), unused, unused, running_mean, running_var};
   }
   const Value x = WideInput(op);
-  const Shape shape = ChannelShape(x);
+  const Sizes shape = ChannelShape(x);
   const Ints axes = OtherAxes({1}, x.rank());
   const Standardized y = StandardizeChannels(op, x, axes);
-  const auto updated = [&](Value running, Value observed, double correction) {
+  const auto updated = [&](Value running, Value observed, bool unbiased) {
     if (!running) return running;
-    Require(running.shape() == Shape{x.size(1)},
+    Require(running.sizes() == Sizes{x.dim(1)},
             "a running statistic needs one element for each channel");
     const double momentum = op["momentum"].real();
-    return Cast(
-        Cast(running, x.dtype()) * (1 - momentum) + Flatten(observed) * (momentum * correction),
-        running.dtype());
+    const auto corrected = [&](auto count) { return momentum * (count / (count - 1)); };
+    const Value share =
+        unbiased ? ScalarFromSize(x, CountOver(x, axes), corrected) : ScalarLike(x, momentum);
+    return Cast(Cast(running, x.dtype()) * (1 - momentum) + Flatten(observed) * share,
+                running.dtype());
   };
-  const auto count = static_cast<double>(CountOver(x, axes));
   return {Affine(op, y.result, shape), LikeInput(op, Flatten(y.mean)),
-          LikeInput(op, Flatten(y.rstd)), updated(running_mean, y.mean, 1),
-          updated(running_var, y.variance, count / (count - 1))};
+          LikeInput(op, Flatten(y.rstd)), updated(running_mean, y.mean, /*unbiased=*/false),
+          updated(running_var, y.variance, /*unbiased=*/true)};
 }
 
 Values NativeBatchNorm(const Op& op) {
@@ -141,7 +142,7 @@ Value InstanceNorm(const Op& op) {
     Unsupported("cannot update running statistics; call run_decompositions() before saving");
   }
   const Value x = WideInput(op);
-  const Shape shape = ChannelShape(x);
+  const Sizes shape = ChannelShape(x);
   return Affine(op, StandardizeChannels(op, x, Range(2, x.rank())).result, shape);
 }
 
@@ -152,13 +153,13 @@ Values WeightNorm(const Op& op) {
   const Value norm = VectorNorm(v, 2, OtherAxes(kept, v.rank()), kKeepDims);
   // PyTorch broadcasts another shape for some axes, and reads it as a flat list for others.
   const Value g = op["g"].value();
-  Require(g.shape() == norm.shape() || (g.rank() == 0 && kept.empty()), "'g' must be ",
-          ToString(norm.shape()), ", not ", ToString(g.shape()));
+  Require(g.sizes() == norm.sizes() || (g.rank() == 0 && kept.empty()), "'g' must be ",
+          ToString(norm.sizes()), ", not ", ToString(g.sizes()));
   return {Cast(v * (Widen(g) / norm), op["v"].value().dtype()), norm};
 }
 
 Value CosineSimilarity(Value x, Value y, const Op& op) {
-  const Shape shape = BroadcastShapes(x.shape(), y.shape());
+  const Sizes shape = BroadcastShapes(x.sizes(), y.sizes());
   x = BroadcastTo(x, shape);
   y = BroadcastTo(y, shape);
   const Ints axes = ReducedAxes(x, op["dim"]);

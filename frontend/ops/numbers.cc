@@ -19,7 +19,16 @@ Limits LimitsOf(DType dtype, bool from_float) {
   return {IsSigned(dtype) || from_float ? Scalar::Lowest(dtype) : -highest.AsInt(), highest};
 }
 
-bool Fits(Scalar number, DType dtype) {
+bool Fits(Size size, DType dtype) {
+  if (dtype == DType::kBool || dtype == DType::kI64) return true;
+  if (IsFloat(dtype) && dtype != DType::kF16) return true;
+  const auto [lowest, highest] = LimitsOf(dtype, /*from_float=*/false);
+  return size >= lowest.AsInt() && size <= highest.AsInt();
+}
+
+bool Fits(const Argument& given, DType dtype) {
+  if (given.is_symbolic()) return Fits(given.size(), dtype);
+  const Scalar number = given.scalar();
   const double value = number.AsDouble();
   if (dtype == DType::kBool || (IsFloat(dtype) && !std::isfinite(value))) return true;
   const auto [lowest, highest] = LimitsOf(dtype, number.is_float());
@@ -28,25 +37,44 @@ bool Fits(Scalar number, DType dtype) {
 
 }  // namespace
 
-Scalar NumberWithin(const Op& op, std::string_view parameter, DType dtype) {
-  const Scalar number = op[parameter].scalar();
-  Require(Fits(number, dtype), "'", parameter, "' is ", number.AsDouble(), ", which overflows ",
-          dtype);
-  return number;
+void CheckWithin(const Op& op, std::string_view parameter, DType dtype) {
+  const Argument& given = op[parameter];
+  if (given.Is<Scalar>() && !Fits(given, dtype)) {
+    Fail("'", parameter, "' is ", given.real(), ", which overflows ", dtype);
+  }
 }
 
-Scalar FillWithin(const Op& op, std::string_view parameter, DType dtype, const Shape& shape) {
-  CheckShape(shape);
-  const bool is_lone_half = IsHalf(dtype) && NumElements(shape) == 1;
-  return NumberWithin(op, parameter, is_lone_half ? DType::kF64 : dtype);
+Scalar NumberWithin(const Op& op, std::string_view parameter, DType dtype) {
+  CheckWithin(op, parameter, dtype);
+  return op[parameter].scalar();
+}
+
+Value ScaledWithin(Value x, const Op& op, std::string_view parameter, DType dtype) {
+  CheckWithin(op, parameter, dtype);
+  const Argument& factor = op[parameter];
+  return factor.is_symbolic() && dtype != DType::kBool ? x * factor.size()
+                                                       : Scaled(x, factor.scalar());
+}
+
+Value FillWithin(const Op& op, std::string_view parameter, DType dtype, const Sizes& shape) {
+  CheckShape(shape.hints());
+  const bool may_overflow = IsHalf(dtype) && !Fits(op[parameter], dtype) && NumElements(shape) == 1;
+  if (!may_overflow) CheckWithin(op, parameter, dtype);
+  return FillWith(op.module(), op[parameter], dtype, shape);
+}
+
+Value FillWith(Module& module, const Argument& number, DType dtype, const Sizes& shape) {
+  return number.is_symbolic() ? BroadcastTo(AsTensor(module, number, dtype), shape)
+                              : Fill(module, shape, number.scalar(), dtype);
 }
 
 Value ElementWithin(const Op& op, std::string_view parameter, DType dtype) {
   if (op[parameter].Is<Scalar>()) {
-    return Fill(op.module(), {}, NumberWithin(op, parameter, dtype), dtype);
+    CheckWithin(op, parameter, dtype);
+    return AsTensor(op.module(), op[parameter], dtype);
   }
   const Value given = op[parameter].value();
-  Require(given.rank() == 0, "'", parameter, "' must have no axes, not be ", given.type());
+  Require(given.rank() == 0, "'", parameter, "' must have no axes, not be ", given);
   if (dtype != DType::kBool && !HoldsEveryValueOf(dtype, given.dtype())) {
     const auto [lowest, highest] = LimitsOf(dtype, IsFloat(given.dtype()));
     const Value value = Cast(given, DType::kF64);

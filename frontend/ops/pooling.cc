@@ -1,6 +1,7 @@
 // Pooling over the last one to three axes.
 
 #include <algorithm>
+#include <optional>
 
 #include "frit/frontend/ops/support.h"
 
@@ -10,23 +11,24 @@ namespace {
 // The first pooled axis. Before it are the channels, and perhaps the batch.
 int64_t FirstPooledAxis(Value x, int64_t count) {
   Require(x.rank() == count + 1 || x.rank() == count + 2, "needs ", count + 1, " or ", count + 2,
-          " axes, not ", x.type());
-  Require(CountOver(x, Range(x.rank() - count, x.rank())) > 0, "cannot pool the empty ", x.type());
+          " axes, not ", x);
+  Require(CountOver(x, Range(x.rank() - count, x.rank())) > 0, "cannot pool the empty ", x);
   return x.rank() - count;
 }
 
 // How windows slide along one axis.
 struct Slide {
-  int64_t length = 1;
+  Size length = 1;
   int64_t size = 1;
   int64_t stride = 1;
   int64_t pad = 0;
+  // With `ceil_mode` the last window reaches past the padding.
+  int64_t pad_after = 0;
   int64_t dilation = 1;
-  int64_t count = 1;
 
   int64_t span() const { return (size - 1) * dilation + 1; }
-  // With `ceil_mode` the last window reaches past the padding.
-  int64_t pad_after() const { return std::max(pad, (count - 1) * stride + span() - length - pad); }
+  Size room() const { return length + pad + pad_after - span(); }
+  Size count() const { return room() / stride + 1; }
 };
 using Slides = std::vector<Slide>;
 
@@ -36,48 +38,48 @@ Slides SlidesOf(const Op& op, int64_t count) {
   const bool ceil_mode = Flag(op, "ceil_mode");
   Slides slides;
   for (int64_t i = 0; i < count; ++i) {
-    Slide slide{.length = x.size(first + i),
+    Slide slide{.length = x.dim(first + i),
                 .size = PerAxis(op, "kernel_size", count, 1)[i],
                 .pad = PerAxis(op, "padding", count, 0)[i]};
     slide.stride = op["stride"].ints().empty() ? slide.size : PerAxis(op, "stride", count, 1)[i];
     if (!Optional(op, "dilation").is_none()) slide.dilation = PerAxis(op, "dilation", count, 1)[i];
     Require(slide.pad <= slide.size / 2, "the padding must be at most half of the window");
-    const int64_t room =
-        slide.length + 2 * slide.pad - slide.span() + (ceil_mode ? slide.stride - 1 : 0);
-    Require(room >= 0, "the window is larger than the padded image ", x.type());
-    slide.count = room / slide.stride + 1;
-    if (ceil_mode && (slide.count - 1) * slide.stride >= slide.length + slide.pad) --slide.count;
+    // The last window must start before the padding that follows the image.
+    slide.pad_after = ceil_mode ? std::min(slide.pad + slide.stride, slide.span()) - 1 : slide.pad;
+    Require(slide.room() >= 0, "the window is larger than the padded image ", x);
+    if (const Size unused = slide.room() % slide.stride; unused.is_static()) {
+      slide.pad_after = std::max(slide.pad, slide.pad_after - unused.hint());
+    }
     slides.push_back(slide);
   }
   return slides;
 }
 
 // Pools the image as one of `height.length` by `width.length`.
-Value PoolPlanes(ScalarOp combine, Value x, const Ints& leading, const Slide& height,
+Value PoolPlanes(ScalarOp combine, Value x, const Sizes& leading, const Slide& height,
                  const Slide& width) {
-  const int64_t batch = leading.size() == 1 ? 1 : leading[0];
-  const int64_t channels = batch == 0 ? 0 : NumElements(leading) / batch;
-  const Shape planes = {batch, channels, height.length, width.length};
+  const Size batch = leading.size() == 1 ? 1 : leading[0];
+  const Size channels = leading.size() == 1 ? leading[0] : NumElements(Spliced(leading, 0, 1, {}));
+  const Sizes planes = {batch, channels, height.length, width.length};
   return Pool2d(combine, Reshape(x, planes),
                 {.size = {height.size, width.size},
                  .stride = {height.stride, width.stride},
                  .pad_before = {height.pad, width.pad},
-                 .pad_after = {height.pad_after(), width.pad_after()},
+                 .pad_after = {height.pad_after, width.pad_after},
                  .dilation = {height.dilation, width.dilation}});
 }
 
 Value Pool(ScalarOp combine, Value x, const Slides& slides) {
-  const Ints leading(x.shape().begin(), x.shape().end() - std::ssize(slides));
-  Shape shape = leading;
-  for (const Slide& slide : slides) shape.push_back(slide.count);
+  const Sizes leading(x.sizes().begin(), x.sizes().end() - std::ssize(slides));
+  Sizes shape = leading;
+  for (const Slide& slide : slides) shape.push_back(slide.count());
   if (slides.size() < 3) {
     const Slide height = slides.size() == 2 ? slides[0] : Slide();
     return Reshape(PoolPlanes(combine, x, leading, height, slides.back()), shape);
   }
   x = PoolPlanes(combine, x, Joined(leading, {slides[0].length}), slides[1], slides[2]);
-  const int64_t area = slides[1].count * slides[2].count;
-  return Reshape(PoolPlanes(combine, x, leading, slides[0], {.length = area, .count = area}),
-                 shape);
+  const Size area = slides[1].count() * slides[2].count();
+  return Reshape(PoolPlanes(combine, x, leading, slides[0], {.length = area}), shape);
 }
 
 // Divides by the size of each window, given for each pooled axis.
@@ -96,9 +98,28 @@ Value DivideBySizes(Value sums, const std::vector<Ints>& sizes) {
   return varying ? sums / Scaled(varying, uniform) : uniform == 1 ? sums : sums / uniform;
 }
 
+// Whether one symbolic window is the whole image. Any other symbolic window is pinned.
+bool CoversImage(const Op& op, int64_t count) {
+  const Value x = op["self"].value();
+  const auto is_all = [&](std::string_view parameter, int64_t value) {
+    return Optional(op, parameter).is_none() ||
+           PerAxis(op, parameter, count, 0) == Ints(count, value);
+  };
+  if (!op["kernel_size"].is_symbolic()) return false;
+  // It has no effect, but must be valid.
+  if (!op["stride"].sizes().empty()) SizesPerAxis(op, "stride", count, 1);
+  return Same(SizesPerAxis(op, "kernel_size", count, 1),
+              Spliced(x.sizes(), 0, FirstPooledAxis(x, count), {})) &&
+         is_all("padding", 0) && is_all("dilation", 1) &&
+         Optional(op, "divisor_override").is_none();
+}
+
 template <int kCount>
 Value AveragePool(const Op& op) {
   const Value x = op["self"].value();
+  if (CoversImage(op, kCount)) {
+    return Cast(Mean(Widen(x), Range(x.rank() - kCount, x.rank()), kKeepDims), x.dtype());
+  }
   const Slides slides = SlidesOf(op, kCount);
   const Value sums = Pool(ScalarOp::kAdd, Widen(x), slides);
   if (const Argument& divisor = Optional(op, "divisor_override"); !divisor.is_none()) {
@@ -110,11 +131,11 @@ Value AveragePool(const Op& op) {
   for (int64_t i = 0; i < kCount; ++i) {
     const Slide& slide = slides[i];
     const int64_t margin = Flag(op, "count_include_pad") ? slide.pad : 0;
-    if (margin == slide.pad && slide.pad_after() == slide.pad) {
+    if (margin == slide.pad && slide.pad_after == slide.pad) {
       uniform *= static_cast<double>(slide.size);
       continue;
     }
-    const Value starts = Steps(op.module(), slide.count, -slide.pad, slide.stride);
+    const Value starts = Steps(op.module(), slide.count(), -slide.pad, slide.stride);
     const Value along = Min(starts + slide.size, slide.length + margin) - Max(starts, -margin);
     sizes = sizes * Along(Cast(along, sums.dtype()), i, kCount);
   }
@@ -123,7 +144,7 @@ Value AveragePool(const Op& op) {
 
 // [windows, taps] positions along one axis. A window that lacks a tap repeats one that it has.
 Value TapsOf(Module& module, const Slide& slide) {
-  const Value starts = Unsqueeze(Steps(module, slide.count, -slide.pad, slide.stride), 1);
+  const Value starts = Unsqueeze(Steps(module, slide.count(), -slide.pad, slide.stride), 1);
   const Value taps = starts + Steps(module, slide.size, 0, slide.dilation);
   const Value first =
       starts + (Max(-starts, 0) + (slide.dilation - 1)) / slide.dilation * slide.dilation;
@@ -138,14 +159,14 @@ Values MaxAndPosition(Value x, const Values& taps) {
   const int64_t first = x.rank() - count;
   Value positions;
   for (int64_t i = 0; i < count; ++i) {
-    Shape shape(2 * count, 1);
-    shape[i] = taps[i].size(0);
-    shape[count + i] = taps[i].size(1);
+    Sizes shape(2 * count, 1);
+    shape[i] = taps[i].dim(0);
+    shape[count + i] = taps[i].dim(1);
     positions =
-        i == 0 ? Reshape(taps[i], shape) : positions * x.size(first + i) + Reshape(taps[i], shape);
+        i == 0 ? Reshape(taps[i], shape) : positions * x.dim(first + i) + Reshape(taps[i], shape);
   }
-  const int64_t area = CountOver(x, Range(first, x.rank()));
-  const Value flat = Reshape(x, Spliced(x.shape(), first, x.rank(), {area}));
+  const Size area = CountOver(x, Range(first, x.rank()));
+  const Value flat = Reshape(x, Spliced(x.sizes(), first, x.rank(), {area}));
   const Value windows = IndexSelect(flat, first, positions);
   const Ints axes = Range(x.rank(), windows.rank());
   const Value largest = ReduceMax(windows, axes, kKeepDims);
@@ -153,14 +174,16 @@ Values MaxAndPosition(Value x, const Values& taps) {
       Select(IsNan(windows), -positions, Select(Equal(windows, largest), positions, area));
   const Value position = Abs(ReduceMin(keys, axes));
   // Taken by position, so that of several equal taps that one alone gets the gradient.
-  const Shape listed =
-      Spliced(x.shape(), first, x.rank(), {CountOver(position, Range(first, x.rank()))});
-  return {Reshape(TakeAlong(flat, first, Reshape(position, listed)), position.shape()), position};
+  const Sizes listed =
+      Spliced(x.sizes(), first, x.rank(), {CountOver(position, Range(first, x.rank()))});
+  return {Reshape(TakeAlong(flat, first, Reshape(position, listed)), position.sizes()), position};
 }
 
 template <int kCount>
 Value MaxPool(const Op& op) {
-  return Pool(ScalarOp::kMax, op["self"].value(), SlidesOf(op, kCount));
+  const Value x = op["self"].value();
+  if (CoversImage(op, kCount)) return ReduceMax(x, Range(x.rank() - kCount, x.rank()), kKeepDims);
+  return Pool(ScalarOp::kMax, x, SlidesOf(op, kCount));
 }
 
 template <int kCount>
@@ -172,54 +195,87 @@ Values MaxPoolWithIndices(const Op& op) {
 
 // The windows that cover an axis of `length` in `count` nearly equal parts.
 struct AdaptiveWindows {
-  AdaptiveWindows(Module& module, int64_t length, int64_t count) {
-    Require(count <= 1 << 20 && length <= int64_t{1} << 40, "cannot pool an axis of ", length,
-            " unevenly to ", count, "; the limits are 2^40 and 2^20");
-    sizes.resize(count);
-    Ints starts(count);
-    for (int64_t i = 0; i < count; ++i) {
-      starts[i] = i * length / count;
-      sizes[i] = CeilDiv((i + 1) * length, count) - starts[i];
+  AdaptiveWindows(Module& module, Size length, Size count) {
+    Require(count.hint() <= 1 << 20 && length.hint() <= int64_t{1} << 40, "cannot pool an axis of ",
+            length, " unevenly to ", count, "; the limits are 2^40 and 2^20");
+    Value starts;
+    Size widest;
+    if (length.is_static() && count.is_static()) {
+      Ints firsts;
+      for (int64_t i = 0; i < count.hint(); ++i) {
+        firsts.push_back(i * length.hint() / count.hint());
+        static_sizes.push_back(CeilDiv((i + 1) * length.hint(), count.hint()) - firsts[i]);
+      }
+      starts = IntsConstant(module, {count.hint(), 1}, firsts);
+      sizes = IntsConstant(module, {count.hint(), 1}, static_sizes);
+      widest = std::ranges::max(static_sizes);
+    } else {
+      const Value multiples = Unsqueeze(Steps(module, count, 0, length), 1);
+      starts = multiples / count;
+      sizes = (multiples + (length + count - 1)) / count - starts;
+      widest = CeilDiv(length - 1, count) + 1;
     }
-    const Value offsets = Arange(module, std::ranges::max(sizes));
-    const Value limits = IntsConstant(module, {count, 1}, sizes);
-    is_inside = Less(offsets, limits);
-    taps = IntsConstant(module, {count, 1}, starts) + Select(is_inside, offsets, 0);
+    const Value offsets = Arange(module, widest);
+    is_inside = Less(offsets, sizes);
+    taps = starts + Select(is_inside, offsets, 0);
   }
 
-  Ints sizes;
+  Value Sums(Value x, int64_t axis) const {
+    const Value counts =
+        Reshape(is_inside, Joined(is_inside.sizes(), Sizes(x.rank() - axis - 1, 1)));
+    return Sum(Select(counts, IndexSelect(x, axis, taps), 0), {axis + 1});
+  }
+
+  // Empty if they depend on symbols.
+  Ints static_sizes;
+  // [windows, 1]
+  Value sizes;
   // Both are [windows, taps].
   Value taps;
   Value is_inside;
 };
 
+// It needs no window of a fixed size, so the sizes may be symbolic.
+Value AdaptiveMeanAlong(Value x, int64_t axis, Size count) {
+  if (Same(x.dim(axis), count)) return x;
+  if (const std::optional<Size> size = ExactQuotient(x.dim(axis), count)) {
+    return Mean(Reshape(x, Spliced(x.sizes(), axis, axis + 1, {count, *size})), {axis + 1});
+  }
+  const AdaptiveWindows windows(x.module(), x.dim(axis), count);
+  return windows.Sums(x, axis) / Along(Cast(windows.sizes, x.dtype()), axis, x.rank());
+}
+
 template <int kCount>
 Value AdaptiveAveragePool(const Op& op) {
   const Value self = RequireFloat(op["self"].value());
   const int64_t first = FirstPooledAxis(self, kCount);
-  const Ints counts = PerAxis(op, "output_size", kCount, 1);
-  if (Spliced(self.shape(), 0, first, {}) == counts) return self;
+  const Sizes counts = SizesPerAxis(op, "output_size", kCount, 1);
+  const Sizes image = Spliced(self.sizes(), 0, first, {});
+  if (Same(image, counts)) return self;
   Value x = Widen(self);
-  if (NumElements(counts) == 1)
+  if (Same(NumElements(counts), 1)) {
     return Cast(Mean(x, Range(first, x.rank()), kKeepDims), self.dtype());
+  }
+  if (!image.is_static() || !counts.is_static()) {
+    for (int64_t i = 0; i < kCount; ++i) x = AdaptiveMeanAlong(x, first + i, counts[i]);
+    return Cast(x, self.dtype());
+  }
 
   Slides slides;
   std::vector<Ints> sizes;
   bool has_even_axis = false;
   for (int64_t axis = first; axis < self.rank(); ++axis) {
-    const int64_t count = counts[axis - first];
+    const int64_t count = counts[axis - first].Pin();
     if (x.size(axis) % count == 0) {
       sizes.push_back({x.size(axis) / count});
       has_even_axis |= x.size(axis) > count;
     } else {
       const AdaptiveWindows windows(op.module(), x.size(axis), count);
-      const Value is_inside = Reshape(
-          windows.is_inside, Joined(windows.is_inside.shape(), Shape(x.rank() - axis - 1, 1)));
-      x = Sum(Select(is_inside, IndexSelect(x, axis, windows.taps), 0), {axis + 1});
-      sizes.push_back(windows.sizes);
+      x = windows.Sums(x, axis);
+      sizes.push_back(windows.static_sizes);
     }
     const int64_t size = x.size(axis) / count;
-    slides.push_back({.length = x.size(axis), .size = size, .stride = size, .count = count});
+    slides.push_back({.length = x.size(axis), .size = size, .stride = size});
   }
   if (has_even_axis) x = Pool(ScalarOp::kAdd, x, slides);
   return Cast(DivideBySizes(x, sizes), self.dtype());
@@ -230,8 +286,8 @@ Values AdaptiveMaxPool(const Op& op) {
   const Value x = op["self"].value();
   int64_t axis = FirstPooledAxis(x, kCount);
   Values taps;
-  for (int64_t count : PerAxis(op, "output_size", kCount, 1)) {
-    taps.push_back(AdaptiveWindows(op.module(), x.size(axis++), count).taps);
+  for (Size count : SizesPerAxis(op, "output_size", kCount, 1)) {
+    taps.push_back(AdaptiveWindows(op.module(), x.dim(axis++), count).taps);
   }
   return MaxAndPosition(x, taps);
 }

@@ -13,31 +13,31 @@
 namespace frit::aten {
 namespace {
 
-Value AsRows(Value x) { return Reshape(x, {CountOver(x, Iota(x.rank() - 1)), x.size(-1)}); }
+Value AsRows(Value x) { return Reshape(x, {CountOver(x, Iota(x.rank() - 1)), x.dim(-1)}); }
 
-Shape WithLast(Value x, const Ints& last) {
-  return Spliced(x.shape(), x.rank() - 1, x.rank(), last);
+Sizes WithLast(Value x, const Sizes& last) {
+  return Spliced(x.sizes(), x.rank() - 1, x.rank(), last);
 }
 
 Value Linear(const Op& op) {
   const Value x = op["input"].value();
   const Value weight = op["weight"].value();
   const Value bias = op["bias"].value();
-  Require(x.rank() >= 1 && (weight.rank() == 1 || weight.rank() == 2), "cannot multiply ", x.type(),
-          " by the weight ", weight.type());
-  const Shape shape = WithLast(x, WithLast(weight, {}));
+  Require(x.rank() >= 1 && (weight.rank() == 1 || weight.rank() == 2), "cannot multiply ", x,
+          " by the weight ", weight);
+  const Sizes shape = WithLast(x, WithLast(weight, {}));
   const Value product = Matmul(AsRows(x), AsRows(weight), false, true);
   if (bias && bias.rank() > 1) return Reshape(product, shape) + bias;
   return Reshape(bias ? product + bias : product, shape);
 }
 
 Value ScaledProduct(Value x, Value y, double alpha) {
-  Require(x.rank() >= 1 && y.rank() >= 1, "cannot multiply ", x.type(), " by ", y.type());
+  Require(x.rank() >= 1 && y.rank() >= 1, "cannot multiply ", x, " by ", y);
   const auto multiply = [&](Value a, Value b) { return Matmul(a, b, false, false, alpha); };
   if (y.rank() == 1) return Reshape(multiply(AsRows(x), Unsqueeze(y, 1)), WithLast(x, {}));
-  if (y.rank() == 2) return Reshape(multiply(AsRows(x), y), WithLast(x, {y.size(1)}));
+  if (y.rank() == 2) return Reshape(multiply(AsRows(x), y), WithLast(x, {y.dim(1)}));
   if (x.rank() > 1) return multiply(x, y);
-  return Reshape(multiply(AsRows(x), y), Spliced(y.shape(), y.rank() - 2, y.rank() - 1, {}));
+  return Reshape(multiply(AsRows(x), y), Spliced(y.sizes(), y.rank() - 2, y.rank() - 1, {}));
 }
 
 Value Product(Value x, Value y) { return ScaledProduct(x, y, 1); }
@@ -48,7 +48,7 @@ Value ScaledProductOfRanks(const Op& op, double alpha) {
   const Value x = op.operand(op.num_operands() - 2);
   const Value y = op.operand(op.num_operands() - 1);
   Require(x.rank() == kFirstRank && y.rank() == kSecondRank, "needs operands of rank ", kFirstRank,
-          " and ", kSecondRank, ", not ", x.type(), " and ", y.type());
+          " and ", kSecondRank, ", not ", x, " and ", y);
   return ScaledProduct(x, y, alpha);
 }
 
@@ -66,14 +66,14 @@ Value AddProduct(const Op& op) {
                             ? ScaledProductOfRanks<kFirstRank, kSecondRank>(op, alpha.AsDouble())
                             : Scaled(ProductOfRanks<kFirstRank, kSecondRank>(op), alpha);
   const Value bias = op["self"].value();
-  Require(BroadcastShapes(bias.shape(), product.shape()) == product.shape(), "cannot broadcast ",
-          bias.type(), " to the product ", product.type());
+  Require(BroadcastShapes(bias.sizes(), product.sizes()) == product.sizes(), "cannot broadcast ",
+          bias, " to the product ", product);
   // A NaN in the bias must not get through a beta of 0.
-  return op["beta"].real() == 0 ? product : product + Scaled(bias, NumberWithin(op, "beta", math));
+  return op["beta"].real() == 0 ? product : product + ScaledWithin(bias, op, "beta", math);
 }
 
 Value Outer(Value x, Value y) {
-  Require(x.rank() == 1 && y.rank() == 1, "needs two vectors, not ", x.type(), " and ", y.type());
+  Require(x.rank() == 1 && y.rank() == 1, "needs two vectors, not ", x, " and ", y);
   return Unsqueeze(x, 1) * y;
 }
 
@@ -87,7 +87,7 @@ struct Term {
     for (int64_t label : wanted) axes.push_back(std::ranges::find(labels, label) - labels.begin());
     return axes;
   }
-  Shape SizesOf(const Ints& wanted) const { return Permute(value.shape(), AxesFor(wanted)); }
+  Sizes SizesOf(const Ints& wanted) const { return Permute(value.sizes(), AxesFor(wanted)); }
   Value Arranged(const Ints& order) const { return PermuteAxes(value, AxesFor(order)); }
   // One matrix for each element of the batch.
   Value Stacked(const Ints& batch, const Ints& rows, const Ints& columns) const {
@@ -138,27 +138,28 @@ Term Simplified(Term term) {
     const int64_t label = term.labels[axis];
     const int64_t first = term.AxesFor({label})[0];
     if (first == axis) continue;
-    Require(term.value.size(first) == term.value.size(axis), "a repeated label has two sizes");
+    Require(term.value.dim(first) == term.value.dim(axis), "a repeated label has two sizes");
     return Simplified(
         {Diagonal(term.value, 0, first, axis),
          Joined(Permute(term.labels, OtherAxes({first, axis}, term.value.rank())), {label})});
   }
   Ints labels = term.labels;
-  std::erase_if(labels, [&](int64_t label) { return term.SizesOf({label})[0] == 1; });
+  std::erase_if(labels, [&](int64_t label) { return Same(term.SizesOf({label})[0], 1); });
   return {Reshape(term.value, term.SizesOf(labels)), labels};
 }
 
 // Multiplies the terms from left to right, and sums over each label that is not in `output`.
 Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
-  std::map<int64_t, int64_t> sizes;
-  for (Term& term : terms) {
+  std::map<int64_t, Size> sizes;
+  for (const Term& term : terms) {
     for (int64_t label : term.labels) {
-      int64_t& size = sizes.try_emplace(label, 1).first->second;
-      size = BroadcastShapes({size}, term.SizesOf({label}))[0];
+      Size& size = sizes.try_emplace(label, 1).first->second;
+      size = BroadcastShapes(Sizes{size}, term.SizesOf({label}))[0];
     }
-    term = Simplified(term);
   }
-  Shape shape;
+  // Only now have guards shown which symbolic sizes are 1.
+  for (Term& term : terms) term = Simplified(term);
+  Sizes shape;
   for (int64_t label : output) {
     Require(sizes.contains(label) && std::ranges::count(output, label) == 1,
             "each label of the output must be distinct, and be an operand's");
@@ -206,8 +207,7 @@ Value Einsum(const Op& op) {
     const Value value = op.operand(static_cast<int>(terms.size()));
     const int64_t unlabelled = value.rank() - std::ssize(ParseLabels(text, 0));
     terms.push_back({value, ParseLabels(text, unlabelled)});
-    Require(std::ssize(terms.back().labels) == value.rank(), "'", text, "' does not fit ",
-            value.type());
+    Require(std::ssize(terms.back().labels) == value.rank(), "'", text, "' does not fit ", value);
     ellipsis_count = std::max(ellipsis_count, unlabelled);
     all_labels = Joined(all_labels, terms.back().labels);
   }

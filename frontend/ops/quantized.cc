@@ -13,10 +13,10 @@ constexpr double kLargestF16 = 65504;
 
 Value Prepack(Value weight, Value bias) {
   Require(weight.dtype() == DType::kF32 && weight.rank() == 2,
-          "the weight must be an f32 matrix, not ", weight.type());
-  const int64_t outputs = weight.size(0);
-  Require(!bias || bias.type() == TensorType{DType::kF32, {outputs}}, "the bias must be f32[",
-          outputs, "]");
+          "the weight must be an f32 matrix, not ", weight);
+  const Size outputs = weight.dim(0);
+  Require(!bias || bias.symbolic_type() == SymbolicType{DType::kF32, {outputs}},
+          "the bias must be f32[", outputs, "]");
   const Value rounded = Cast(Min(Max(weight, -kLargestF16), kLargestF16), DType::kF16);
   const Value column =
       bias ? Reshape(bias, {outputs, 1}) : Fill(weight.module(), {outputs, 1}, 0, DType::kF32);
@@ -24,9 +24,9 @@ Value Prepack(Value weight, Value bias) {
 }
 
 Value PackedLinear(Value x, Value packed) {
-  Require(packed.rank() == 2 && packed.size(1) > 0, "W_prepack must come from linear_prepack_fp16");
-  const int64_t inputs = packed.size(1) - 1;
-  const Value bias = Reshape(SliceAxis(packed, 1, inputs, 1), {packed.size(0)});
+  Require(packed.rank() == 2 && packed.dim(1) > 0, "W_prepack must come from linear_prepack_fp16");
+  const Size inputs = packed.dim(1) - 1;
+  const Value bias = Reshape(SliceAxis(packed, 1, inputs, 1), {packed.dim(0)});
   return Call(x.module(), "aten.linear.default", {x, SliceAxis(packed, 1, 0, inputs), bias});
 }
 

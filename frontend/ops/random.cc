@@ -8,7 +8,7 @@
 namespace frit::aten {
 namespace {
 
-Value Draw(const Op& op, const Shape& shape) {
+Value Draw(const Op& op, const Sizes& shape) {
   return UniformRandom(op.module(), shape, op["stream"]);
 }
 
@@ -34,16 +34,16 @@ Value Uniform(const Op& op) {
 // Three draws of 21 bits each make the remainder nearly uniform over any range.
 Value UniformInteger(const Op& op) {
   const auto [dtype, shape] = RequestedType(op, DType::kI64);
-  const int64_t low = Optional(op, "low").is_none() ? 0 : op["low"].integer();
-  int64_t range = 0;
-  Require(!__builtin_sub_overflow(op["high"].integer(), low, &range) && range > 0,
+  const Size low = Optional(op, "low").is_none() ? 0 : op["low"].size();
+  const Size high = op["high"].size();
+  Require(static_cast<__int128>(high.hint()) - low.hint() <= INT64_MAX && low < high,
           "'high' must be above 'low', by less than 2^63");
-  Require(IsFloat(dtype) || (low >= Scalar::Lowest(dtype).AsInt() &&
-                             low + (range - 1) <= Scalar::Highest(dtype).AsInt()),
+  Require(IsFloat(dtype) || dtype == DType::kI64 ||
+              (low >= Scalar::Lowest(dtype).AsInt() && high - 1 <= Scalar::Highest(dtype).AsInt()),
           "the range from 'low' to 'high' overflows ", dtype);
   const Value digits = Cast(Draw(op, Joined({3}, shape)) * 0x1p21, DType::kI64);
   const Value shifts = Along(Steps(op.module(), 3, 0, 21), 0, digits.rank());
-  return Cast(Sum(Binary(ScalarOp::kShiftLeft, digits, shifts), {0}) % range + low, dtype);
+  return Cast(Sum(Binary(ScalarOp::kShiftLeft, digits, shifts), {0}) % (high - low) + low, dtype);
 }
 
 // By the Box-Muller transform.
@@ -68,24 +68,19 @@ Value Bernoulli(const Op& op) {
     Assert(GreaterEqual(chance, 0) & LessEqual(chance, 1),
            "bernoulli: a probability is not from 0 to 1");
   }
-  return Cast(Less(Draw(op, x.shape()), chance), x.dtype());
+  return Cast(Less(Draw(op, x.sizes()), chance), x.dtype());
 }
 
 // Ties among keys of 63 bits are too rare to matter.
 Value Permutation(const Op& op) {
-  const Value keys = Call(op.module(), "aten.randint.default",
-                          {Scalar::Highest(DType::kI64),
-                           Ints{op["n"].integer()},
-                           DType::kI64,
-                           {},
-                           {},
-                           {},
-                           op["stream"]});
+  const Value keys = Call(
+      op.module(), "aten.randint.default",
+      {Scalar::Highest(DType::kI64), Sizes{op["n"].size()}, DType::kI64, {}, {}, {}, op["stream"]});
   return Cast(Argsort(keys, 0, /*descending=*/false), DTypeOr(op, DType::kI64));
 }
 
 // A mask of `shape` is drawn only in training.
-Value Dropout(const Op& op, const Shape& shape) {
+Value Dropout(const Op& op, const Sizes& shape) {
   const Value x = op["input"].value();
   const double p = op["p"].real();
   return Flag(op, "train") && p != 0 ? ApplyDropout(x, DropoutMask(op, shape, p), p) : x;
@@ -93,13 +88,13 @@ Value Dropout(const Op& op, const Shape& shape) {
 
 Value ChannelDropout(const Op& op) {
   const Value x = op["input"].value();
-  return Dropout(op, Joined({x.size(0), x.size(1)}, Shape(x.rank() - 2, 1)));
+  return Dropout(op, Joined({x.dim(0), x.dim(1)}, Sizes(x.rank() - 2, 1)));
 }
 
 Values DropoutWithMask(const Op& op) {
   const Value x = op["input"].value();
-  if (op["train"] == Argument(false)) return {x, Fill(op.module(), x.shape(), true, DType::kBool)};
-  const Value mask = DropoutMask(op, x.shape(), op["p"].real());
+  if (op["train"] == Argument(false)) return {x, Fill(op.module(), x.sizes(), true, DType::kBool)};
+  const Value mask = DropoutMask(op, x.sizes(), op["p"].real());
   return {ApplyDropout(x, mask, op["p"].real()), mask};
 }
 
@@ -116,7 +111,7 @@ const bool kRegistered = [] {
   define_random("bernoulli.default(Tensor self, Any generator=None", Bernoulli);
   define_random("bernoulli.p(Tensor self, float p=0.5, Any generator=None", Bernoulli);
   define_random("dropout.default(Tensor input, float p, bool train",
-                [](const Op& op) { return Dropout(op, op["input"].value().shape()); });
+                [](const Op& op) { return Dropout(op, op["input"].value().sizes()); });
   define_random("feature_dropout.default(Tensor input, float p, bool train", ChannelDropout);
   define_random("native_dropout.default(Tensor input, float p, bool? train", DropoutWithMask);
   define_random("uniform.default(Tensor self, float from=0.0, float to=1.0, Any generator=None",

@@ -27,7 +27,7 @@ Value Average(const Op& op) {
 }
 
 Value ExtremeOver(ScalarOp combine, Value x, const Ints& axes, bool keep_dims) {
-  Require(CountOver(x, axes) > 0, "has no value over an empty axis of ", x.type());
+  Require(CountOver(x, axes) > 0, "has no value over an empty axis of ", x);
   return ReduceOver(combine, x, axes, keep_dims);
 }
 
@@ -43,9 +43,8 @@ Value ArgExtreme(const Op& op) {
   const Ints axes = AxesToReduce(op);
   const Value extreme = ExtremeOver(kCombine, x, axes, kKeepDims);
   const Value matches = IsFloat(x.dtype()) ? Equal(x, extreme) | IsNan(x) : Equal(x, extreme);
-  const Value positions = axes.size() == 1
-                              ? Positions(x, axes[0])
-                              : Reshape(Arange(op.module(), x.num_elements()), x.shape());
+  const Value positions =
+      axes.size() == 1 ? Positions(x, axes[0]) : Reshape(Arange(op.module(), x.numel()), x.sizes());
   return ReduceOver(ScalarOp::kMin, Select(matches, positions, CountOver(x, axes) - 1), axes,
                     Flag(op, "keepdim"));
 }
@@ -74,6 +73,9 @@ Value ForStatistics(const Op& op) {
   return Cast(x, x.dtype() == DType::kF16 ? DType::kF32 : DType::kF64);
 }
 
+double AtLeastZero(double x) { return std::max(0.0, x); }
+Value AtLeastZero(Value x) { return Max(x, 0); }
+
 // In two passes, because the mean of the squares would cancel.
 template <bool kTakesRoot>
 Value Spread(const Op& op) {
@@ -83,7 +85,9 @@ Value Spread(const Op& op) {
   const double correction = given.is_none() ? 1 : given.real();
   const Value centered = x - Mean(x, axes, kKeepDims);
   const Value variance = Sum(centered * centered, axes, Flag(op, "keepdim")) /
-                         std::max(0.0, static_cast<double>(CountOver(x, axes)) - correction);
+                         ScalarFromSize(x, CountOver(x, axes), [&](auto count) {
+                           return AtLeastZero(count - correction);
+                         });
   return Cast(kTakesRoot ? Sqrt(variance) : variance, op["self"].value().dtype());
 }
 
@@ -110,7 +114,7 @@ Value LogSumExp(const Op& op) {
   const Value shift = Select(Equal(Abs(largest), kInfinity), 0, largest);
   const Value result = Cast(Log(Sum(Exp(x - shift), axes, kKeepDims)) + shift, dtype);
   if (Flag(op, "keepdim")) return result;
-  return Reshape(result, Permute(x.shape(), OtherAxes(axes, x.rank())));
+  return Reshape(result, Permute(x.sizes(), OtherAxes(axes, x.rank())));
 }
 
 Value Norm(const Op& op) {
@@ -124,7 +128,7 @@ Value Norm(const Op& op) {
 Value CumulativeSum(const Op& op) {
   const Value x = Summand(op);
   const Ints axes = AxesToReduce(op);
-  return CountOver(x, axes) <= 1 ? x : Cast(Cumsum(Widen(x), axes[0]), x.dtype());
+  return KnownAtMost(CountOver(x, axes), 1) ? x : Cast(Cumsum(Widen(x), axes[0]), x.dtype());
 }
 
 // Multiplies two partial products, and keeps the result finite. A stretch of factors may overflow
@@ -143,9 +147,15 @@ Value CumulativeProduct(const Op& op) {
   const Ints axes = AxesToReduce(op);
   const bool is_narrow = IsFloat(x.dtype()) && x.dtype() != DType::kF64;
   Value products = is_narrow ? Cast(x, DType::kF64) : Widen(x);
-  for (int64_t reach = 1; reach < CountOver(x, axes); reach *= 2) {
-    const Ints later(x.rank() - axes[0] - 1, 0);
-    const Value before = PadOrCrop(products, Joined({reach}, later), Joined({-reach}, later), 1);
+  const Size length = CountOver(x, axes);
+  // Spare steps change nothing, and let a symbolic length grow far before it fails a guard.
+  constexpr int64_t kGenerousLength = 4096;
+  const int64_t longest = std::min(length.most(), std::max(length.hint(), kGenerousLength));
+  for (int64_t reach = 1; reach < longest || reach < length; reach *= 2) {
+    const Sizes later(x.rank() - axes[0] - 1, 0);
+    const Size shift = Min(reach, length);
+    const Value padded = PadOrCrop(products, Joined({shift}, later), Joined({0}, later), 1);
+    const Value before = Narrow(padded, axes[0], 0, length);
     products = is_narrow ? RunProduct(products, before) : products * before;
   }
   return Cast(products, x.dtype());
@@ -154,8 +164,8 @@ Value CumulativeProduct(const Op& op) {
 Value PairwiseDistances(const Op& op) {
   const Value x = Widen(RequireFloat(op["x1"].value()));
   const Value y = Widen(op["x2"].value());
-  Require(x.rank() >= 2 && y.rank() >= 2 && x.size(-1) == y.size(-1), "cannot compare the rows of ",
-          x.type(), " and ", y.type());
+  Require(x.rank() >= 2 && y.rank() >= 2 && x.dim(-1) == y.dim(-1), "cannot compare the rows of ",
+          x, " and ", y);
   Require(op["p"].real() >= 0, "'p' must not be negative");
   const Value differences = Unsqueeze(x, x.rank() - 1) - Unsqueeze(y, y.rank() - 2);
   return Cast(VectorNorm(differences, op["p"].real(), {differences.rank() - 1}, false),
@@ -165,7 +175,7 @@ Value PairwiseDistances(const Op& op) {
 // Of each pair of rows i < j, in row-major order.
 Value CondensedDistances(const Op& op) {
   const Value x = op["self"].value();
-  Require(x.rank() == 2, "needs a matrix, not ", x.type());
+  Require(x.rank() == 2, "needs a matrix, not ", x);
   const int64_t rows = x.size(0);
   Require(rows <= 1 << 14, "takes at most 16384 rows, not ", rows);
   const Value square = Flatten(Call(op.module(), "aten.cdist.default", {x, x, op["p"]}));

@@ -8,13 +8,13 @@ namespace frit::aten {
 namespace {
 
 // Works out the one size that may be -1.
-Shape Completed(Shape sizes, int64_t num_elements) {
-  const auto unknown = std::ranges::find(sizes, -1);
+Sizes Completed(Sizes sizes, Size num_elements) {
+  const auto unknown = std::ranges::find(sizes, Size(-1));
   if (unknown == sizes.end()) return sizes;
   const std::string given = ToString(sizes);
   *unknown = 1;
-  CheckShape(sizes);
-  const int64_t known = NumElements(sizes);
+  CheckShape(sizes.hints());
+  const Size known = NumElements(sizes);
   Require(known > 0 && num_elements % known == 0, "cannot arrange ", num_elements, " elements as ",
           given);
   *unknown = num_elements / known;
@@ -23,7 +23,7 @@ Shape Completed(Shape sizes, int64_t num_elements) {
 
 Value View(const Op& op) {
   const Value x = op["self"].value();
-  return Reshape(x, Completed(op.arguments()[1].ints(), x.num_elements()));
+  return Reshape(x, Completed(op.arguments()[1].sizes(), x.numel()));
 }
 
 Value FlattenAxes(const Op& op) {
@@ -31,36 +31,36 @@ Value FlattenAxes(const Op& op) {
   const int64_t from = AxisOf(x, op["start_dim"].integer());
   const int64_t to = AxisOf(x, op["end_dim"].integer()) + 1;
   Require(from < to, "'start_dim' comes after 'end_dim'");
-  return Reshape(x, Spliced(x.shape(), from, to, {CountOver(x, Range(from, to))}));
+  return Reshape(x, Spliced(x.sizes(), from, to, {CountOver(x, Range(from, to))}));
 }
 
 Value Unflatten(const Op& op) {
   const Value x = op["self"].value();
   const int64_t axis = NormalizeAxis(op["dim"].integer(), x.rank());
   return Reshape(x,
-                 Spliced(x.shape(), axis, axis + 1, Completed(op["sizes"].ints(), x.size(axis))));
+                 Spliced(x.sizes(), axis, axis + 1, Completed(op["sizes"].sizes(), x.dim(axis))));
 }
 
 Value Squeeze(const Op& op) {
   const Value x = op["self"].value();
   const Argument& dim = Optional(op, "dim");
   Ints axes = dim.Is<Ints>() ? AxesOf(x, dim.ints()) : ReducedAxes(x, dim);
-  std::erase_if(axes, [&](int64_t axis) { return x.size(axis) != 1; });
-  return Reshape(x, Permute(x.shape(), OtherAxes(axes, x.rank())));
+  std::erase_if(axes, [&](int64_t axis) { return x.dim(axis) != 1; });
+  return Reshape(x, Permute(x.sizes(), OtherAxes(axes, x.rank())));
 }
 
 Value ExpandTo(const Op& op) {
   const Value x = op["self"].value();
-  Shape shape = op["size"].ints();
+  Sizes shape = op["size"].sizes();
   for (int64_t back = 1; back <= std::min(x.rank(), std::ssize(shape)); ++back) {
-    if (shape.end()[-back] == -1) shape.end()[-back] = x.size(-back);
+    if (shape.end()[-back] == -1) shape.end()[-back] = x.dim(-back);
   }
   return BroadcastTo(x, shape);
 }
 
 Values BroadcastTogether(Values tensors) {
-  Shape shape;
-  for (Value x : tensors) shape = BroadcastShapes(shape, x.shape());
+  Sizes shape;
+  for (Value x : tensors) shape = BroadcastShapes(shape, x.sizes());
   for (Value& x : tensors) x = BroadcastTo(x, shape);
   return tensors;
 }
@@ -93,15 +93,15 @@ Value Movedim(const Op& op) {
                                 InversePermutation(Joined(to, OtherAxes(to, x.rank())))));
 }
 
-Value Repeat(Value x, const Ints& repeats) {
-  Require(std::ssize(repeats) >= x.rank(), "needs a count for each axis of ", x.type());
-  const Shape sizes = Joined(Shape(repeats.size() - x.rank(), 1), x.shape());
-  Shape spaced;
-  Shape repeated;
-  Shape merged;
+Value Repeat(Value x, const Sizes& repeats) {
+  Require(std::ssize(repeats) >= x.rank(), "needs a count for each axis of ", x);
+  const Sizes sizes = Joined(Sizes(repeats.size() - x.rank(), 1), x.sizes());
+  Sizes spaced;
+  Sizes repeated;
+  Sizes merged;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    CheckShape({repeats[axis], sizes[axis]});
-    if (repeats[axis] != 1) {
+    CheckShape({repeats[axis].hint(), sizes[axis].hint()});
+    if (!Same(repeats[axis], 1)) {
       spaced.push_back(1);
       repeated.push_back(repeats[axis]);
     }
@@ -114,23 +114,23 @@ Value Repeat(Value x, const Ints& repeats) {
 
 Value Tile(const Op& op) {
   const Value x = op["self"].value();
-  const Ints& repeats = op["dims"].ints();
-  return Repeat(x, Joined(Ints(std::max<int64_t>(x.rank() - std::ssize(repeats), 0), 1), repeats));
+  const Sizes repeats = op["dims"].sizes();
+  return Repeat(x, Joined(Sizes(std::max<int64_t>(x.rank() - std::ssize(repeats), 0), 1), repeats));
 }
 
 Value RepeatInterleave(const Op& op) {
   const Value self = op["self"].value();
-  if (op["dim"].is_none()) return RepeatEach(Flatten(self), 0, op["repeats"].integer());
-  return RepeatEach(self, NormalizeAxis(op["dim"].integer(), self.rank()), op["repeats"].integer());
+  if (op["dim"].is_none()) return RepeatEach(Flatten(self), 0, op["repeats"].size());
+  return RepeatEach(self, NormalizeAxis(op["dim"].integer(), self.rank()), op["repeats"].size());
 }
 
 // Splits the last three axes into `parts`, reorders those, and merges them into `merged`.
-Value Rearranged(Value x, const Shape& parts, Ints order, const Shape& merged) {
+Value Rearranged(Value x, const Sizes& parts, Ints order, const Sizes& merged) {
   const int64_t leading = x.rank() - 3;
   for (int64_t& axis : order) axis += leading;
-  const Value split = Reshape(x, Spliced(x.shape(), leading, x.rank(), parts));
+  const Value split = Reshape(x, Spliced(x.sizes(), leading, x.rank(), parts));
   return Reshape(Transpose(split, Joined(Iota(leading), order)),
-                 Spliced(x.shape(), leading, x.rank(), merged));
+                 Spliced(x.sizes(), leading, x.rank(), merged));
 }
 
 int64_t FactorOf(const Op& op) {
@@ -142,25 +142,25 @@ int64_t FactorOf(const Op& op) {
 Value PixelShuffle(const Op& op) {
   const Value x = op["self"].value();
   const int64_t factor = FactorOf(op);
-  const int64_t channels = x.size(-3) / (factor * factor);
-  return Rearranged(x, {channels, factor, factor, x.size(-2), x.size(-1)}, {0, 3, 1, 4, 2},
-                    {channels, x.size(-2) * factor, x.size(-1) * factor});
+  const Size channels = x.dim(-3) / (factor * factor);
+  return Rearranged(x, {channels, factor, factor, x.dim(-2), x.dim(-1)}, {0, 3, 1, 4, 2},
+                    {channels, x.dim(-2) * factor, x.dim(-1) * factor});
 }
 
 Value PixelUnshuffle(const Op& op) {
   const Value x = op["self"].value();
   const int64_t factor = FactorOf(op);
-  const int64_t channels = x.size(-3);
-  const int64_t height = x.size(-2) / factor;
-  const int64_t width = x.size(-1) / factor;
+  const Size channels = x.dim(-3);
+  const Size height = x.dim(-2) / factor;
+  const Size width = x.dim(-1) / factor;
   return Rearranged(x, {channels, height, factor, width, factor}, {0, 2, 4, 1, 3},
                     {channels * factor * factor, height, width});
 }
 
 Value ChannelShuffle(const Op& op) {
   const Value x = op["self"].value();
-  const Shape groups = Completed({FactorOf(op), -1}, x.size(1));
-  return Reshape(SwapAxes(Reshape(x, Spliced(x.shape(), 1, 2, groups)), 1, 2), x.shape());
+  const Sizes groups = Completed({FactorOf(op), -1}, x.dim(1));
+  return Reshape(SwapAxes(Reshape(x, Spliced(x.sizes(), 1, 2, groups)), 1, 2), x.sizes());
 }
 
 Value Unchanged(const Op& op) { return op["self"].value(); }
@@ -177,7 +177,7 @@ const bool kRegistered = [] {
   Define("view.default|_unsafe_view.default(Tensor self, int[] size)", View);
   Define("reshape.default(Tensor self, int[] shape)", View);
   Define("view_as.default|reshape_as.default(Tensor self, Tensor other)",
-         [](const Op& op) { return Reshape(op.operand(0), op.operand(1).shape()); });
+         [](const Op& op) { return Reshape(op.operand(0), op.operand(1).sizes()); });
   Define("flatten.using_ints(Tensor self, int start_dim=0, int end_dim=-1)", FlattenAxes);
   Define("ravel.default(Tensor self)", [](const Op& op) { return Flatten(op.operand(0)); });
   Define("unflatten.int(Tensor self, int dim, int[] sizes)", Unflatten);
@@ -191,13 +191,13 @@ const bool kRegistered = [] {
   Define("expand.default(Tensor self, int[] size, bool implicit=False)", ExpandTo);
   Define("broadcast_to.default(Tensor self, int[] size)", ExpandTo);
   Define("expand_as.default(Tensor self, Tensor other)",
-         [](const Op& op) { return BroadcastTo(op.operand(0), op.operand(1).shape()); });
+         [](const Op& op) { return BroadcastTo(op.operand(0), op.operand(1).sizes()); });
   Define("broadcast_tensors.default(Tensor[] tensors)",
          [](const Op& op) { return BroadcastTogether(op.operands()); });
   Define("meshgrid.default(Tensor[] tensors)", Meshgrid);
   Define("meshgrid.indexing(Tensor[] tensors, str indexing)", Meshgrid);
   Define("repeat.default(Tensor self, int[] repeats)",
-         [](const Op& op) { return Repeat(op.operand(0), op["repeats"].ints()); });
+         [](const Op& op) { return Repeat(op.operand(0), op["repeats"].sizes()); });
   Define("tile.default(Tensor self, int[] dims)", Tile);
   Define(
       "repeat_interleave.self_int(Tensor self, int repeats, int? dim=None, int? output_size=None)",
@@ -219,7 +219,7 @@ const bool kRegistered = [] {
                        op[has_dims ? "dim1" : "axis1"].integer());
       });
   Define("t.default(Tensor self)", [](const Op& op) {
-    Require(op.operand(0).rank() <= 2, "needs at most two axes, not ", op.operand(0).type());
+    Require(op.operand(0).rank() <= 2, "needs at most two axes, not ", op.operand(0));
     return Swapped(op.operand(0), 0, -1);
   });
   Define("mT.default|mH.default(Tensor self)",

@@ -1,4 +1,4 @@
-// Ops that take, replace, join or pad parts of a tensor, at positions known at compile time.
+// Ops that take, replace, join or pad parts of a tensor, at positions that no data decides.
 
 #include <algorithm>
 
@@ -15,8 +15,8 @@ int64_t DimOf(const Op& op) {
 // Evenly spaced positions along one axis.
 struct Span {
   int64_t axis;
-  int64_t start;
-  int64_t size;
+  Size start;
+  Size size;
   int64_t step = 1;
 };
 
@@ -27,15 +27,19 @@ Value Take(Value x, const Span& span) {
 // As Python slices.
 Span Between(Value x, int64_t axis, const Argument& start, const Argument& end, int64_t step = 1) {
   Require(step > 0, "the step must be positive, not ", step);
-  const int64_t length = x.size(axis);
-  const auto bound = [&](const Argument& given, int64_t otherwise) {
+  const Size length = x.dim(axis);
+  const auto bound = [&](const Argument& given, Size otherwise) -> Size {
     if (given.is_none()) return otherwise;
-    return std::clamp<int64_t>(given.integer() + (given.integer() < 0 ? length : 0), 0, length);
+    const Size index = given.size();
+    // No axis is this long, which the range of a product of symbols does not show.
+    if (KnownAtMost(kMaxElements, index)) return length;
+    if (KnownAtMost(index, -kMaxElements)) return 0;
+    return index < 0 ? Max(index + length, 0) : Min(index, length);
   };
-  const int64_t first = bound(start, 0);
-  const int64_t extent = bound(end, length) - first;
-  // Rounding up by adding the step could overflow.
-  return {axis, first, extent > 0 ? (extent - 1) / step + 1 : 0, step};
+  const Size first = bound(start, 0);
+  const Size extent = bound(end, length) - first;
+  if (extent <= 0) return {axis, first, 0, step};
+  return {axis, first, step >= kMaxElements ? 1 : CeilDiv(extent, step), step};
 }
 
 Span SliceSpan(const Op& op) {
@@ -43,37 +47,46 @@ Span SliceSpan(const Op& op) {
 }
 
 Span SelectSpan(const Op& op) {
-  const int64_t length = op["self"].value().size(DimOf(op));
-  const int64_t index = op["index"].integer();
+  const Size length = op["self"].value().dim(DimOf(op));
+  const Size index = op["index"].size();
   Require(index >= -length && index < length, "index ", index,
           " is out of range for an axis of size ", length);
   return {DimOf(op), index < 0 ? index + length : index, 1};
 }
 
 Value TakeOne(Value x, const Span& span) {
-  return Reshape(Take(x, span), Spliced(x.shape(), span.axis, span.axis + 1, {}));
+  return Reshape(Take(x, span), Spliced(x.sizes(), span.axis, span.axis + 1, {}));
 }
 
 Value NarrowDim(const Op& op) {
   const Value x = op["self"].value();
-  const int64_t start = op["start"].integer();
-  return Narrow(x, DimOf(op), start < 0 ? start + x.size(DimOf(op)) : start,
-                op["length"].integer());
+  const Size start = op["start"].size();
+  return Narrow(x, DimOf(op), start < 0 ? start + x.dim(DimOf(op)) : start, op["length"].size());
 }
 
 Value Replaced(Value x, const Span& span, Value part) {
   const auto [axis, start, size, step] = span;
-  part = BroadcastTo(Cast(part, x.dtype()), Spliced(x.shape(), axis, axis + 1, {size}));
+  part = BroadcastTo(Cast(part, x.dtype()), Spliced(x.sizes(), axis, axis + 1, {size}));
   if (size == 0) return x;
-  if (step > 1 && size > 1) {
+  if (step > 1 && !Same(size, 1)) {
     return Scatter(x, {Steps(x.module(), size, start, step)}, {axis}, MoveAxes(part, axis, 0),
                    "assign");
   }
+  const Size end = start + size;
+  const Size rest = x.dim(axis) - end;
+  // A piece of x that is empty only in some calls would need a guard.
+  const auto is_settled = [](Size count) { return Same(count, 0) || KnownAtMost(1, count); };
+  if (!is_settled(start) || !is_settled(rest)) {
+    const Sizes none(x.rank(), 0);
+    const Value positions = Positions(x, axis);
+    return Select(
+        GreaterEqual(positions, start) & Less(positions, end),
+        Pad(part, Spliced(none, axis, axis + 1, {start}), Spliced(none, axis, axis + 1, {rest}), 0),
+        x);
+  }
   Values pieces = {part};
   if (start > 0) pieces.insert(pieces.begin(), Narrow(x, axis, 0, start));
-  if (const int64_t end = start + size; end < x.size(axis)) {
-    pieces.push_back(Narrow(x, axis, end, x.size(axis) - end));
-  }
+  if (rest > 0) pieces.push_back(Narrow(x, axis, end, rest));
   return Join(pieces, axis);
 }
 
@@ -81,7 +94,7 @@ Value SelectScatter(const Op& op) {
   const Value x = op["self"].value();
   const Span span = SelectSpan(op);
   const Value part =
-      BroadcastTo(op["src"].value(), Spliced(x.shape(), span.axis, span.axis + 1, {}));
+      BroadcastTo(op["src"].value(), Spliced(x.sizes(), span.axis, span.axis + 1, {}));
   return Replaced(x, span, Unsqueeze(part, span.axis));
 }
 
@@ -91,26 +104,28 @@ int64_t CheckedPieceCount(int64_t count) {
   return count;
 }
 
-Values SplitInto(const Op& op, const Ints& sizes) {
+Values SplitInto(const Op& op, const Sizes& sizes) {
   const Value x = op["self"].value();
   Values pieces;
-  int64_t start = 0;
-  for (int64_t size : sizes) {
+  Size start = 0;
+  for (Size size : sizes) {
     pieces.push_back(Narrow(x, DimOf(op), start, size));
     start += size;
   }
-  Require(start == x.size(DimOf(op)), "sizes ", ToString(sizes), " do not add up to axis ",
-          DimOf(op), " of ", x.type());
+  Require(start == x.dim(DimOf(op)), "sizes ", ToString(sizes), " do not add up to axis ",
+          DimOf(op), " of ", x);
   return pieces;
 }
 
-Values SplitEvery(const Op& op, int64_t size) {
-  const int64_t length = op["self"].value().size(DimOf(op));
+Values SplitEvery(const Op& op, Size size) {
+  const Size length = op["self"].value().dim(DimOf(op));
   if (size >= length) return SplitInto(op, {length});
   Require(size > 0, "the size of a piece must be positive, not ", size);
-  Ints sizes(CheckedPieceCount(length / size), size);
-  if (length % size != 0) sizes.push_back(length % size);
-  return SplitInto(op, sizes);
+  const int64_t earlier = CheckedPieceCount((length.hint() - 1) / size.hint());
+  const Size last = length - earlier * size;
+  // These hold at the hints, and become the guards under which there are that many pieces.
+  Require(last > 0 && last <= size, "miscounted its pieces");
+  return SplitInto(op, Joined(Sizes(earlier, size), {last}));
 }
 
 int64_t RequestedPieces(const Op& op) {
@@ -119,23 +134,27 @@ int64_t RequestedPieces(const Op& op) {
 }
 
 Values Chunk(const Op& op) {
-  const int64_t length = op["self"].value().size(DimOf(op));
-  if (length == 0) return SplitInto(op, Ints(RequestedPieces(op), 0));
+  const Size length = op["self"].value().dim(DimOf(op));
+  if (length == 0) return SplitInto(op, Sizes(RequestedPieces(op), 0));
   return SplitEvery(op, CeilDiv(length, RequestedPieces(op)));
 }
 
 Values SplitIntoSections(const Op& op) {
-  const int64_t length = op["self"].value().size(DimOf(op));
+  const Size length = op["self"].value().dim(DimOf(op));
   const int64_t count = RequestedPieces(op);
-  return SplitInto(op, Joined(Ints(length % count, length / count + 1),
-                              Ints(count - length % count, length / count)));
+  Sizes sizes;
+  Size rest = length;
+  for (int64_t later = count - 1; later > 0; --later) {
+    rest -= sizes.emplace_back((length + later) / count);
+  }
+  return SplitInto(op, Joined(sizes, {rest}));
 }
 
 Values SplitAtIndices(const Op& op) {
   const Value x = op["self"].value();
   Values pieces;
-  int64_t start = 0;
-  for (int64_t end : Joined(op["indices"].ints(), {x.size(DimOf(op))})) {
+  Size start = 0;
+  for (Size end : Joined(op["indices"].sizes(), {x.dim(DimOf(op))})) {
     pieces.push_back(Take(x, Between(x, DimOf(op), start, end)));
     start = end;
   }
@@ -156,7 +175,7 @@ Value Cat(Values pieces, int64_t dim) {
   const DType dtype = ResultType(Arguments(pieces.begin(), pieces.end()));
   const Value first = pieces[0];
   // A tensor of shape [0] joins any other.
-  std::erase_if(pieces, [](Value piece) { return piece.shape() == Shape{0}; });
+  std::erase_if(pieces, [](Value piece) { return piece.rank() == 1 && piece.is_empty(); });
   if (pieces.empty()) return Cast(first, dtype);
   for (Value& piece : pieces) piece = Cast(piece, dtype);
   return Join(pieces, NormalizeAxis(dim, pieces[0].rank()));
@@ -184,19 +203,28 @@ Value HorizontalStack(const Op& op) {
   return Cat(pieces, pieces.empty() || pieces[0].rank() == 1 ? 0 : 1);
 }
 
-Value Rotated(Value x, int64_t axis, int64_t shift) {
-  const int64_t length = x.size(axis);
-  const int64_t moved = length == 0 ? 0 : (shift % length + length) % length;
-  if (moved == 0) return x;
+Value Rotated(Value x, int64_t axis, Size shift) {
+  const Size length = x.dim(axis);
+  if (KnownAtMost(length, 1)) return x;
+  const bool is_huge = shift.hint() < -kMaxElements || shift.hint() > kMaxElements;
+  Size moved = is_huge ? shift.Pin() % length.Pin() : shift;
+  if (KnownAtMost(moved, -1)) moved += length;
+  if (!KnownAtMost(0, moved) || !KnownAtMost(moved, length - 1)) moved = moved % length;
+  if (Same(moved, 0)) return x;
+  // A piece that is empty only in some calls would need a guard.
+  if (!KnownAtMost(1, moved)) {
+    const Value positions = Steps(x.module(), length, -moved);
+    return IndexSelect(x, axis, Select(Less(positions, 0), positions + length, positions));
+  }
   return Concat({Narrow(x, axis, length - moved, moved), Narrow(x, axis, 0, length - moved)}, axis);
 }
 
 Value Roll(const Op& op) {
   Value x = op["self"].value();
-  const Ints& shifts = op["shifts"].ints();
+  const Sizes shifts = op["shifts"].sizes();
   const Ints& dims = op["dims"].ints();
   Require(shifts.size() == std::max<size_t>(dims.size(), 1), "needs one shift for each axis");
-  if (dims.empty()) return Reshape(Rotated(Flatten(x), 0, shifts[0]), x.shape());
+  if (dims.empty()) return Reshape(Rotated(Flatten(x), 0, shifts[0]), x.sizes());
   for (size_t i = 0; i < dims.size(); ++i)
     x = Rotated(x, NormalizeAxis(dims[i], x.rank()), shifts[i]);
   return x;
@@ -210,8 +238,8 @@ Value Diff(const Op& op) {
   Values pieces = {op["prepend"].value(), op["self"].value(), op["append"].value()};
   std::erase(pieces, Value());
   Value x = Cat(pieces, axis);
-  for (int64_t left = CheckedPieceCount(std::min(order, x.size(axis))); left > 0; --left) {
-    const int64_t size = x.size(axis) - 1;
+  for (int64_t left = CheckedPieceCount(Min(order, x.dim(axis)).Pin()); left > 0; --left) {
+    const Size size = x.dim(axis) - 1;
     x = Binary(x.dtype() == DType::kBool ? ScalarOp::kXor : ScalarOp::kSubtract,
                Narrow(x, axis, 1, size), Narrow(x, axis, 0, size));
   }
@@ -219,14 +247,18 @@ Value Diff(const Op& op) {
 }
 
 // Pads one axis with copies of x's own elements. A negative amount crops.
-Value PadFromItself(Value x, int64_t axis, int64_t before, int64_t after, std::string_view mode) {
-  if (before == 0 && after == 0) return x;
-  const int64_t length = x.size(axis);
-  const int64_t most = mode == "reflect" ? length - 1 : mode == "circular" ? length : kMaxElements;
-  Require(length > 0 && std::max(before, after) <= most && std::min(before, after) >= -length,
-          "cannot pad axis ", axis, " of ", x.type(), " by ", before, " and ", after);
+Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_view mode) {
+  if (Same(before, 0) && Same(after, 0)) return x;
+  const Size length = x.dim(axis);
+  const auto fits = [&](Size amount) {
+    return amount >= -length && (mode == "reflect"    ? amount < length
+                                 : mode == "circular" ? amount <= length
+                                                      : amount.hint() <= kMaxElements);
+  };
+  Require(length > 0 && fits(before) && fits(after), "cannot pad axis ", axis, " of ", x, " by ",
+          before, " and ", after);
   const Value positions = Steps(x.module(), before + length + after, -before);
-  const int64_t last = length - 1;
+  const Size last = length - 1;
   if (mode == "reflect") return IndexSelect(x, axis, last - Abs(last - Abs(positions)));
   if (mode == "replicate") return IndexSelect(x, axis, Min(Max(positions, 0), last));
   Require(mode == "circular", "'mode' must be constant, reflect, replicate or circular");
@@ -237,12 +269,12 @@ Value PadFromItself(Value x, int64_t axis, int64_t before, int64_t after, std::s
 // The amounts come in pairs, from the last axis backwards.
 Value PadInMode(const Op& op, std::string_view mode) {
   Value x = op["self"].value();
-  const Ints& amounts = op.arguments()[1].ints();
+  const Sizes amounts = op.arguments()[1].sizes();
   const int64_t count = std::ssize(amounts) / 2;
-  Require(amounts.size() % 2 == 0 && count <= x.rank(), "cannot pad ", x.type(), " by ",
+  Require(amounts.size() % 2 == 0 && count <= x.rank(), "cannot pad ", x, " by ",
           ToString(amounts));
-  Ints before;
-  Ints after;
+  Sizes before;
+  Sizes after;
   for (int64_t pair = count - 1; pair >= 0; --pair) {
     before.push_back(amounts[2 * pair]);
     after.push_back(amounts[2 * pair + 1]);
@@ -268,9 +300,9 @@ const bool kRegistered = [] {
       [](const Op& op) { return Replaced(op["self"].value(), SliceSpan(op), op["src"].value()); });
   Define("select_scatter.default(Tensor self, Tensor src, int dim, int index)", SelectScatter);
 
-  const auto split_by_sizes = [](const Op& op) { return SplitInto(op, op.arguments()[1].ints()); };
+  const auto split_by_sizes = [](const Op& op) { return SplitInto(op, op.arguments()[1].sizes()); };
   Define("split.Tensor(Tensor self, int split_size, int dim=0)",
-         [](const Op& op) { return SplitEvery(op, op["split_size"].integer()); });
+         [](const Op& op) { return SplitEvery(op, op["split_size"].size()); });
   Define("split.sizes(Tensor self, int[] split_size, int dim=0)", split_by_sizes);
   Define("split_with_sizes.default(Tensor self, int[] split_sizes, int dim=0)", split_by_sizes);
   Define("chunk.default(Tensor self, int chunks, int dim=0)", Chunk);

@@ -9,11 +9,11 @@ namespace {
 Values SortedPrefix(const Op& op, const Argument& count, bool descending) {
   const Value x = AtLeast1d(op["self"].value());
   const int64_t axis = AxisOf(x, op["dim"].integer());
-  const int64_t size = count.is_none() ? x.size(axis) : count.integer();
-  Require(size >= 0 && size <= x.size(axis), "cannot take ", size, " elements from axis ", axis,
-          " of ", x.type());
+  const Size size = count.is_none() ? x.dim(axis) : count.size();
+  Require(size >= 0 && size <= x.dim(axis), "cannot take ", size, " elements from axis ", axis,
+          " of ", x);
   const Value order = Narrow(Argsort(x, axis, descending), axis, 0, size);
-  const Shape shape = op["self"].value().rank() == 0 ? Shape() : order.shape();
+  const Sizes shape = op["self"].value().rank() == 0 ? Sizes() : order.sizes();
   return {Reshape(TakeAlong(x, axis, order), shape), Reshape(order, shape)};
 }
 
@@ -25,7 +25,7 @@ Value CountBefore(const Op& op, Value boundaries) {
   const DType dtype = ResultType({op["self"], boundaries});
   const Value x = Cast(op["self"].value(), dtype);
   Require(boundaries.rank() == 1 || (boundaries.rank() == x.rank() && x.rank() > 1),
-          "cannot search ", boundaries.type(), " for ", x.type());
+          "cannot search ", boundaries, " for ", x);
   if (const Value order = Optional(op, "sorter").value()) {
     boundaries = TakeAlong(boundaries, boundaries.rank() - 1, order);
   }

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <limits>
+#include <utility>
 
 #include "frit/frontend/ops/define.h"
 #include "frit/ir/primitives/support.h"
 
 // What several families of composites share. None of these helpers adds an op that would do
-// nothing.
+// nothing, or pins a `Size` that it is given.
 namespace frit::aten {
 
 using primitives::Joined;
@@ -24,11 +25,19 @@ Ints AxesOf(Value x, const Ints& dims);
 Ints ReducedAxes(Value x, const Argument& dim);
 // from, from + 1, ..., to - 1.
 Ints Range(int64_t from, int64_t to);
-int64_t CountOver(Value x, const Ints& axes);
+Size CountOver(Value x, const Ints& axes);
 // The shape with the axes from `from` to before `to` replaced by `sizes`.
 Shape Spliced(Shape shape, int64_t from, int64_t to, const Ints& sizes);
+Sizes SplicedSizes(Sizes shape, int64_t from, int64_t to, const Sizes& sizes);
+// A template, so that a list of plain integers in braces means the first function.
+template <typename = void>
+Sizes Spliced(Sizes shape, int64_t from, int64_t to, const Sizes& sizes) {
+  return SplicedSizes(std::move(shape), from, to, sizes);
+}
 // A window's size on each axis. As in ATen, a single number stands for all axes. Each must be from
 // `least` to 2^30.
+Sizes SizesPerAxis(const Op& op, std::string_view parameter, int64_t count, int64_t least);
+// Pins.
 Ints PerAxis(const Op& op, std::string_view parameter, int64_t count, int64_t least);
 
 // ---- Moving elements. Axes are normalised. ----
@@ -41,19 +50,19 @@ Value Along(Value vector, int64_t axis, int64_t rank);
 Value PermuteAxes(Value x, const Ints& axes);
 // Moves `count` adjacent axes that start at `from`, so that they start at `to`.
 Value MoveAxes(Value x, int64_t from, int64_t to, int64_t count = 1);
-Value Narrow(Value x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+Value Narrow(Value x, int64_t axis, Size start, Size size, int64_t step = 1);
 Value Flip(Value x, const Ints& axes);
 // Leaves out the pieces that are empty along `axis`.
 Value Join(Values pieces, int64_t axis);
 // Pads the last axes, one for each entry. A negative amount crops.
-Value PadOrCrop(Value x, const Ints& before, const Ints& after, Scalar value = 0);
+Value PadOrCrop(Value x, const Sizes& before, const Sizes& after, Scalar value = 0);
 // Each element `times` times in a row.
-Value RepeatEach(Value x, int64_t axis, int64_t times);
+Value RepeatEach(Value x, int64_t axis, Size times);
 
 // ---- Indexing ----
 
 // The i64 values start, start + step, and so on.
-Value Steps(Module& module, int64_t count, int64_t start, int64_t step = 1);
+Value Steps(Module& module, Size count, Size start, Size step = 1);
 // Each element's position along `axis`, shaped to broadcast against x.
 Value Positions(Value x, int64_t axis);
 Value IntsConstant(Module& module, const Shape& shape, const Ints& values);
@@ -65,10 +74,9 @@ Values IndicesAlong(int64_t axis, Value index);
 // As torch.gather.
 Value TakeAlong(Value x, int64_t axis, Value index);
 // The diagonal becomes the last axis.
-Value Diagonal(Value x, int64_t offset, int64_t first, int64_t second);
+Value Diagonal(Value x, Size offset, int64_t first, int64_t second);
 // [count, size] positions of a sliding window's taps on an axis of `length`.
-Value WindowPositions(Module& module, int64_t length, int64_t size, int64_t stride,
-                      int64_t dilation = 1);
+Value WindowPositions(Module& module, Size length, Size size, int64_t stride, int64_t dilation = 1);
 
 // ---- Arithmetic ----
 
@@ -79,6 +87,13 @@ inline Value Sigmoid(Value x) { return 1 / (1 + Exp(-x)); }
 inline Value LogSigmoid(Value x) { return Min(x, 0) - Log1p(Exp(-Abs(x))); }
 // x * log(y), and 0 where x is 0.
 inline Value XLogY(Value x, Value y) { return Select(Equal(x, 0) & ~IsNan(y), 0, x * Log(y)); }
+// `formula` of a size, worked out in f64, as a rank-0 tensor of `like`'s dtype. The formula is
+// given a double, or a tensor if the size is symbolic.
+template <typename OfSize>
+Value ScalarFromSize(Value like, Size size, OfSize formula) {
+  if (size.is_static()) return ScalarLike(like, formula(static_cast<double>(size.hint())));
+  return Cast(formula(SizeValue(like.module(), size, DType::kF64)), like.dtype());
+}
 double LargestFinite(DType dtype);
 Value Scaled(Value x, Scalar factor);
 Value Power(Value x, Scalar exponent);
@@ -91,7 +106,7 @@ Value Mean(Value x, const Ints& axes, bool keep_dims = false);
 Value VectorNorm(Value x, double order, const Ints& axes, bool keep_dims);
 Value LogSoftmax(Value x, const Ints& axes);
 // Whether each element survives a dropout of probability `p`, by the op's random stream.
-Value DropoutMask(const Op& op, const Shape& shape, double p);
+Value DropoutMask(const Op& op, const Sizes& shape, double p);
 Value ApplyDropout(Value x, Value mask, double p);
 
 }  // namespace frit::aten

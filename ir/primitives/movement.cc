@@ -16,9 +16,23 @@ void CheckOneForEachAxis(const Op& op, std::initializer_list<std::string_view> p
   }
 }
 
+// Where an axis of h becomes h/k and k, this guards that k divides h. One guard on the count of
+// elements would pin the sizes, if two axes were split so.
+void GuardEvenSplits(const Sizes& from, const Sizes& to) {
+  for (const Size& whole : from) {
+    for (const Size& part : to) {
+      if (part.is_static() || part.hint() == 0 || whole.hint() % part.hint() != 0) continue;
+      const int64_t factor = whole.hint() / part.hint();
+      if (factor > 1 && Same(whole / factor, part) && whole == part * factor) break;
+    }
+  }
+}
+
 Sizes ReshapeShape(const Op& op) {
   Sizes shape = op["shape"].sizes();
   CheckShape(shape.hints());
+  if (Same(NumElements(shape), op.operand(0).numel())) return shape;
+  GuardEvenSplits(op.operand(0).sizes(), shape);
   if (NumElements(shape) != op.operand(0).numel()) {
     Fail("cannot reshape ", op.operand(0), " to ", ToString(shape));
   }

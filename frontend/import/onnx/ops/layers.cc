@@ -141,7 +141,7 @@ Value LocalResponseNorm(const Node& node) {
   const Value x = Widen(node.in(0));
   const int64_t size = node["size"].integer();
   Require(x.rank() >= 2 && size >= 1, "cannot take ", size, " channels of ", x.type());
-  const Shape planes = {x.size(0), 1, x.size(1), aten::CountOver(x, Range(2, x.rank()))};
+  const Sizes planes = {x.size(0), 1, x.size(1), aten::CountOver(x, Range(2, x.rank()))};
   const Value sums =
       Pool2d(ScalarOp::kAdd, Reshape(x * x, planes),
              {.size = {size, 1}, .pad_before = {(size - 1) / 2, 0}, .pad_after = {size / 2, 0}});

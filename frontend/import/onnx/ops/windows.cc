@@ -113,7 +113,7 @@ Value Pool(ScalarOp combine, Value x, const Window& window) {
   if (x.rank() == 4) return Pool2d(combine, x, window);
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     const auto pair = [&](const Ints& list, int64_t other) { return Ints{list[axis - 2], other}; };
-    const Shape planes = {aten::CountOver(x, Iota(axis)), 1, x.size(axis),
+    const Sizes planes = {aten::CountOver(x, Iota(axis)), 1, x.size(axis),
                           aten::CountOver(x, Range(axis + 1, x.rank()))};
     const Value pooled =
         Pool2d(combine, Reshape(x, planes),

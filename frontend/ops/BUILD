@@ -36,6 +36,7 @@ frit_cc_test(
     deps = [
         ":ops",
         "//ir/core:rewriter",
+        "//ir/core:specialize",
         "//ir/reference:compare",
         "//ir/text",
     ],

@@ -31,7 +31,10 @@ frit_cc_library(
     name = "builtin_apis",
     srcs = ["builtin_apis.cc"],
     hdrs = ["builtin_apis.h"],
-    deps = ["//ir"],
+    deps = [
+        "//ir",
+        "//ir/strided",
+    ],
 )
 
 frit_cc_library(

@@ -3,23 +3,16 @@
 #include <algorithm>
 
 #include "frit/ir/primitives/views.h"
+#include "frit/ir/strided/view.h"
 #include "frit/ir/tensor/elements.h"
 
 namespace frit::hlir {
 
-bool IsContiguous(const Shape& shape, const Ints& strides) {
-  if (NumElements(shape) == 0) return true;
-  const Ints dense = RowMajorStrides(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1 && strides[axis] != dense[axis]) return false;
-  }
-  return true;
-}
-
-std::optional<int64_t> ContiguousOffset(const Op& op) {
+std::optional<Size> ContiguousOffset(const Op& op) {
   if (!op.Has(kMovesElements) || op.def().is_composite()) return std::nullopt;
-  const auto [strides, offset] = ViewOfOperand(op);
-  return IsContiguous(op.result().shape(), strides) ? std::optional(offset) : std::nullopt;
+  if (op.result().is_empty() || op.def().name() == kReshape) return 0;
+  const std::optional<SymbolicView> view = ViewThrough(op, DenseView(op.operand(0).sizes()));
+  return view && IsContiguous(*view) ? std::optional(view->offset) : std::nullopt;
 }
 
 std::optional<uint8_t> RepeatedByte(const Op& op) {

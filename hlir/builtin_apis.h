@@ -17,11 +17,9 @@ inline constexpr std::string_view kMemsetApi = "memset";
 // For a debugging aid: the op's reference evaluation, on the host, after waiting for the device.
 inline constexpr std::string_view kHostReferenceApi = "host_reference";
 
-// Whether these strides visit the elements of `shape` one after another.
-bool IsContiguous(const Shape& shape, const Ints& strides);
-// If the op's result is one contiguous piece of its operand, the element at which that piece
-// starts.
-std::optional<int64_t> ContiguousOffset(const Op& op);
+// If the op's result is one contiguous piece of its operand in every call, the element at which
+// that piece starts.
+std::optional<Size> ContiguousOffset(const Op& op);
 // If the op is a fill whose result has the same value in every byte, that value.
 std::optional<uint8_t> RepeatedByte(const Op& op);
 

@@ -53,7 +53,9 @@ void CheckReadyToCompile(const Graph& graph) {
     if (!op->def().is_implemented()) Unsupported(op->Describe(), " is not implemented");
     if (op->is_custom_call()) continue;
     if (op->def().is_composite()) needs("is a composite", "Decomposer");
-    const auto is_narrower = [&](Value operand) { return operand.shape() != op->result().shape(); };
+    const auto is_narrower = [&](Value operand) {
+      return !Same(operand.sizes(), op->result().sizes());
+    };
     if (op->Has(kElementwise) && std::ranges::any_of(op->operands(), is_narrower)) {
       needs("broadcasts implicitly", "AutoBroadcast");
     }

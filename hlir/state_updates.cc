@@ -8,7 +8,7 @@ namespace {
 
 bool IsWholeView(const Op& op) {
   return op.api() == kViewApi && op.num_operands() == 1 &&
-         op.operand(0).type().num_bytes() == op.result().type().num_bytes();
+         Same(op.operand(0).symbolic_type().num_bytes(), op.result().symbolic_type().num_bytes());
 }
 
 // Whether the op's result can live in the memory of its first operand.

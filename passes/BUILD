@@ -66,6 +66,7 @@ frit_cc_library(
         "//hlir:graph",
         "//hlir/kernel:analyses",
         "//ir/reference:compare",
+        "//ir/strided",
         "//ir/text",
     ],
     alwayslink = True,

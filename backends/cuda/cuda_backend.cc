@@ -27,7 +27,7 @@ Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
     int64_t offset = 0;
     for (const Op* view = value.producer(); view != nullptr && view->api() == hlir::kViewApi;
          view = view->operand(0).producer()) {
-      offset += hlir::ContiguousOffset(*view).value_or(0);
+      offset += hlir::ContiguousOffset(*view).value_or(0).Pin();
     }
     alignments.push_back(AlignmentOf(offset * ByteWidth(value.dtype())));
   }

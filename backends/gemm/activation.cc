@@ -70,7 +70,10 @@ Value ActivatedValue(const Op& op) {
   if (!IsBound(op) || !IsFloat(op.result().dtype())) return {};
   const Value x = op.operand(BoundedIndex(op));
   const std::optional<Scalar> bound = FillValueOf(op.operand(1 - BoundedIndex(op)));
-  return bound && !std::isnan(bound->AsDouble()) && x.type() == op.result().type() ? x : Value();
+  return bound && !std::isnan(bound->AsDouble()) &&
+                 Same(x.symbolic_type(), op.result().symbolic_type())
+             ? x
+             : Value();
 }
 
 std::optional<Activation> FollowedBy(const Activation& first, const Op& op) {

@@ -48,25 +48,26 @@ Value RepeatedHeads(const ViewedOperand& operand) {
   const Op* reshape = operand.view ? nullptr : x.ProducerIf(kReshape);
   const Op* broadcast = reshape ? reshape->operand(0).ProducerIf(kBroadcastTo) : nullptr;
   if (broadcast == nullptr || x.rank() < 3 || broadcast->result().rank() != x.rank() + 1) return {};
-  Shape once = broadcast->result().shape();
-  const int64_t repeats = std::exchange(once.end()[-3], 1);
-  Shape merged = once;
+  Sizes once = broadcast->result().sizes();
+  const Size repeats = std::exchange(once.end()[-3], 1);
+  Sizes merged = once;
   merged.erase(merged.end() - 3);
   merged.end()[-3] *= repeats;
   const Value source = broadcast->operand(0);
-  return repeats > 1 && source.shape() == once && merged == x.shape() ? source : Value();
+  return repeats.least() > 1 && Same(source.sizes(), once) && Same(merged, x.sizes()) ? source
+                                                                                      : Value();
 }
 
 bool ShareRepeatedHeads(Attention& attention) {
   // Its counts may differ between the copies.
   if (attention.key_length && attention.key_length.rank() > 0 &&
-      attention.key_length.size(-1) > 1) {
+      !KnownAtMost(attention.key_length.dim(-1), 1)) {
     return false;
   }
   for (const Attention::Role role : {Attention::kKey, Attention::kValue}) {
     const Value source = RepeatedHeads(attention.operands[role]);
     if (!source) continue;
-    Shape shape = source.shape();
+    Sizes shape = source.sizes();
     shape.erase(shape.end() - 3);
     const Op* unsqueeze = source.ProducerIf(kReshape);
     attention.operands[role].value = Reshape(unsqueeze ? unsqueeze->operand(0) : source, shape);
@@ -81,9 +82,9 @@ bool TransposeMasks(Attention& attention) {
   for (Value* mask : {&attention.bias, &attention.fill}) {
     if (!*mask) continue;
     const Value compact = Unbroadcast(*mask);
-    Shape shape = compact.shape();
+    Sizes shape = compact.sizes();
     while (shape.size() < 2) shape.insert(shape.begin(), 1);
-    const bool moves_elements = shape.end()[-1] != 1 && shape.end()[-2] != 1;
+    const bool moves_elements = !Same(shape.end()[-1], 1) && !Same(shape.end()[-2], 1);
     std::swap(shape.end()[-1], shape.end()[-2]);
     *mask = moves_elements ? SwapAxes(compact, -2, -1) : Reshape(compact, shape);
   }
@@ -96,7 +97,7 @@ bool FoldTranspose(Op& transpose, Rewriter& rewriter, const passes::PassContext&
   Value source = transpose.operand(0);
   while (source.producer() != op) source = source.producer()->operand(0);
   const std::optional<Ints> order =
-      source == op->result() ? OrderOfAxes(transpose, source.shape()) : std::nullopt;
+      source == op->result() ? OrderOfAxes(transpose, source.sizes()) : std::nullopt;
   if (!order) return false;
   Attention attention = frontend::AttentionOf(*op);
   attention.out_axes = attention.out_axes.empty() ? *order : Permute(attention.out_axes, *order);
@@ -106,7 +107,7 @@ bool FoldTranspose(Op& transpose, Rewriter& rewriter, const passes::PassContext&
   if (call == nullptr) return false;
   if (const Value log_sum_exp = frontend::UsedLogSumExp(*op))
     log_sum_exp.ReplaceAllUsesWith(call->result(1));
-  rewriter.Replace(transpose, Reshape(call->result(), transpose.result().shape()));
+  rewriter.Replace(transpose, Reshape(call->result(), transpose.result().sizes()));
   return true;
 }
 

@@ -13,21 +13,21 @@ std::optional<Convolution> FusibleConvolution(Value value) {
 
 bool VariesOnlyByChannel(Value addend, const Convolution& convolution) {
   const int64_t axis = addend.rank() - (convolution.window.channels_last ? 1 : 3);
-  const int64_t channels = convolution.weight.size(0);
-  return addend.num_elements() == channels &&
-         (channels == 1 || (axis >= 0 && addend.size(axis) == channels));
+  const Size channels = convolution.weight.dim(0);
+  return Same(addend.numel(), channels) &&
+         (Same(channels, 1) || (axis >= 0 && Same(addend.dim(axis), channels)));
 }
 
 bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& context) {
   std::optional<Convolution> convolution = FusibleConvolution(add.operand(side));
   if (!convolution || convolution->activation.kind != Activation::kNone ||
-      add.operand(side).type() != add.result().type()) {
+      !Same(add.operand(side).symbolic_type(), add.result().symbolic_type())) {
     return false;
   }
   const Value addend = Unbroadcast(add.operand(1 - side));
   if (!convolution->bias && VariesOnlyByChannel(addend, *convolution)) {
-    convolution->bias = Reshape(addend, {addend.num_elements()});
-  } else if (!convolution->residual && addend.type() == add.result().type()) {
+    convolution->bias = Reshape(addend, {addend.numel()});
+  } else if (!convolution->residual && Same(addend.symbolic_type(), add.result().symbolic_type())) {
     convolution->residual = addend;
   } else {
     return false;

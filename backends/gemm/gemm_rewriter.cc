@@ -9,7 +9,7 @@ bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& c
   const Op* producer = ExclusiveProducer(product);
   if (producer == nullptr || !IsGemm(*producer)) return false;
   // An add that repeats the product is more than an epilogue.
-  if (product.num_elements() != add.result().num_elements()) return false;
+  if (!Same(product.numel(), add.result().numel())) return false;
   Gemm gemm = GemmOf(*producer);
   if (gemm.residual || gemm.activation.kind != Activation::kNone || !gemm.out_axes.empty()) {
     return false;
@@ -19,8 +19,8 @@ bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& c
     gemm.beta = scaled->scale;
     addend = Unbroadcast(scaled->value);
   }
-  const std::optional<Shape> shape =
-      AddendShape(addend, add.result().shape(), producer->result().shape());
+  const std::optional<Sizes> shape =
+      AddendShape(addend, add.result().sizes(), producer->result().sizes());
   if (!shape) return false;
   (gemm.bias ? gemm.residual : gemm.bias) = Reshape(addend, *shape);
   return ReplaceIfAccepted(add, Create(gemm), rewriter, context);

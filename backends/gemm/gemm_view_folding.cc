@@ -7,8 +7,8 @@ namespace {
 constexpr size_t kMaxViews = 8;
 
 // `chain` runs from a view's last op back to its first.
-std::optional<View> ViewOfChain(const std::vector<const Op*>& chain) {
-  std::optional<View> view = DenseView(chain.back()->operand(0).shape());
+std::optional<SymbolicView> ViewOfChain(const std::vector<const Op*>& chain) {
+  std::optional<SymbolicView> view = DenseView(chain.back()->operand(0).sizes());
   for (auto op = chain.rbegin(); view && op != chain.rend(); ++op) view = ViewThrough(**op, *view);
   return view;
 }
@@ -32,16 +32,16 @@ const bool kRegistered = RegisterRule(
 
 }  // namespace
 
-bool FoldViews(Value& value, std::optional<View>& folded) {
+bool FoldViews(Value& value, std::optional<SymbolicView>& folded) {
   if (folded) return false;
   std::vector<const Op*> chain;
-  for (const Op* op = value.producer();
-       op != nullptr && op->Has(kMovesElements) && chain.size() < kMaxViews;
+  for (const Op* op = value.producer(); op != nullptr && op->Has(kMovesElements) &&
+                                        !op->is_custom_call() && chain.size() < kMaxViews;
        op = op->operand(0).producer()) {
     chain.push_back(op);
   }
   for (; !chain.empty(); chain.pop_back()) {
-    const std::optional<View> view = ViewOfChain(chain);
+    const std::optional<SymbolicView> view = ViewOfChain(chain);
     if (!view || !IsBlasMatrix(*view)) continue;
     // That is no copy as it stands, and libraries do best on whole tensors.
     if (IsContiguous(*view)) return false;

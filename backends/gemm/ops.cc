@@ -30,14 +30,14 @@ Value Viewed(const Gemm::Factor& factor) {
 
 Value PlusAddend(Value sum, Value addend) {
   const Value result = sum + addend;
-  Require(result.type() == sum.type(), "cannot broadcast ", addend.type(), " to ", sum.type());
+  Require(result.symbolic_type() == sum.symbolic_type(), "cannot broadcast ", addend, " to ", sum);
   return result;
 }
 
 Value Decompose(const Gemm& gemm) {
   const DType dtype = gemm.x.value.dtype();
-  Require(HoldsEveryValueOf(dtype, gemm.y.value.dtype()), "cannot multiply ", gemm.x.value.type(),
-          " by ", gemm.y.value.type());
+  Require(HoldsEveryValueOf(dtype, gemm.y.value.dtype()), "cannot multiply ", gemm.x.value, " by ",
+          gemm.y.value);
   Require(gemm.beta != 0, "beta cannot be 0: leave out the bias");
   const Value x = Viewed(gemm.x);
   Value sum =
@@ -58,11 +58,11 @@ Values DecomposeConvolution(const Op& op) {
   const auto [x, weight, window, groups, bias, residual, activation] = ConvolutionOf(op);
   Value sum = Conv2d(x, weight, window, groups);
   if (bias) {
-    Require(bias.shape() == Shape{weight.size(0)}, "the bias needs one element for each channel");
-    sum = sum + (window.channels_last ? bias : Reshape(bias, {bias.size(0), 1, 1}));
+    Require(bias.sizes() == Sizes{weight.dim(0)}, "the bias needs one element for each channel");
+    sum = sum + (window.channels_last ? bias : Reshape(bias, {bias.dim(0), 1, 1}));
   }
   if (residual) {
-    Require(residual.type() == sum.type(), "the residual must be ", sum.type());
+    Require(residual.symbolic_type() == sum.symbolic_type(), "the residual must be ", sum);
     sum = sum + residual;
   }
   return {Activate(activation, sum)};

@@ -21,7 +21,7 @@ struct Gemm {
   struct Factor {
     Value value;
     // If set, the factor is this view of `value`.
-    std::optional<View> view;
+    std::optional<SymbolicView> view;
     // Swaps the last two axes, after the view.
     bool transpose = false;
   };

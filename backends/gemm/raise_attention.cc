@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "frit/backends/gemm/attention_rules.h"
 #include "frit/ir/primitives/views.h"
@@ -18,7 +17,7 @@ bool IsPlainGemm(const Op* op) {
   if (op == nullptr || !IsGemm(*op)) return false;
   const Gemm gemm = GemmOf(*op);
   return !gemm.x.view && !gemm.y.view && gemm.activation.kind == Activation::kNone &&
-         gemm.y.value.dtype() == op->result().dtype() && op->result().num_elements() > 0;
+         gemm.y.value.dtype() == op->result().dtype() && !op->result().is_empty();
 }
 
 // A softmax along the last axis, with the guard that exporters put after it.
@@ -46,8 +45,8 @@ bool FindsMaskedRows(Value condition, Value scores) {
     condition = op->operand(0);
   }
   const Op* equal = condition.ProducerIf("equal");
-  return equal != nullptr && equal->operand(0) == scores && condition.shape() == scores.shape() &&
-         IsFillOf(equal->operand(1), -INFINITY);
+  return equal != nullptr && equal->operand(0) == scores &&
+         Same(condition.sizes(), scores.sizes()) && IsFillOf(equal->operand(1), -INFINITY);
 }
 
 std::optional<Weights> FindWeights(Value value) {
@@ -56,7 +55,7 @@ std::optional<Weights> FindWeights(Value value) {
   const Op* softmax = is_guarded ? guard->operand(2).producer() : guard;
   if (softmax == nullptr || !softmax->Is("softmax") || softmax->result().rank() < 2 ||
       AxesOf(*softmax) != Ints{softmax->result().rank() - 1} ||
-      softmax->result().type() != guard->result().type()) {
+      !Same(softmax->result().symbolic_type(), guard->result().symbolic_type())) {
     return std::nullopt;
   }
   const Value scores = softmax->operand(0);
@@ -92,7 +91,7 @@ const Op* FindScores(const Op* op, std::vector<Mask>& masks) {
   if ((!op->Is(kAdd) && !op->Is(kSelect)) || masks.size() == kMaxMasks) return nullptr;
   const int first = op->Is(kSelect) ? 1 : 0;
   for (int side : {first, first + 1}) {
-    if (op->operand(side).type() != op->result().type()) continue;
+    if (!Same(op->operand(side).symbolic_type(), op->result().symbolic_type())) continue;
     masks.push_back({op, side});
     if (const Op* found = FindScores(ExclusiveProducer(op->operand(side)), masks)) return found;
     masks.pop_back();
@@ -104,30 +103,32 @@ const Op* FindScores(const Op* op, std::vector<Mask>& masks) {
 // several heads share, or a mask that is added in another shape, then has strides along each.
 class BatchAxes {
  public:
-  explicit BatchAxes(int64_t matrices) : cuts_{1, matrices} {}
+  explicit BatchAxes(const Size& matrices) : cuts_{1} {
+    if (!Same(matrices, 1)) cuts_.push_back(matrices);
+  }
 
-  void CutAs(const Shape& shape) {
-    int64_t cut = 1;
-    for (int64_t size : shape) {
-      const auto above = cuts_.upper_bound(cut *= size);
-      if (above != cuts_.end() && *above % cut == 0 && cut % *std::prev(above) == 0) {
-        cuts_.insert(cut);
+  void CutAs(const Sizes& shape) {
+    Size cut = 1;
+    for (const Size& size : shape) {
+      cut *= size;
+      const auto above = std::ranges::find_if(
+          cuts_, [&](const Size& other) { return ExactQuotient(other, cut).has_value(); });
+      if (above != cuts_.end() && !Same(*above, cut) && ExactQuotient(cut, above[-1])) {
+        cuts_.insert(above, cut);
       }
     }
   }
 
-  Shape With(int64_t rows, int64_t columns) const {
-    Shape shape;
-    for (auto cut = std::next(cuts_.begin()); cut != cuts_.end(); ++cut) {
-      shape.push_back(*cut / *std::prev(cut));
-    }
+  Sizes With(const Size& rows, const Size& columns) const {
+    Sizes shape;
+    for (size_t cut = 1; cut < cuts_.size(); ++cut) shape.push_back(cuts_[cut] / cuts_[cut - 1]);
     shape.insert(shape.end(), {rows, columns});
     return shape;
   }
 
  private:
   // Each is the number of elements in the axes before it, and divides the next.
-  std::set<int64_t> cuts_;
+  Sizes cuts_;
 };
 
 Value SwapLastTwo(Value x) { return SwapAxes(x, x.rank() - 2, x.rank() - 1); }
@@ -139,9 +140,9 @@ class Match {
         masks_(std::move(masks)),
         softmax_(*weights.softmax),
         mix_(mix),
-        queries_(softmax_.result().size(-2)),
-        keys_(softmax_.result().size(-1)),
-        batch_(softmax_.result().num_elements() / queries_ / keys_),
+        queries_(softmax_.result().dim(-2)),
+        keys_(softmax_.result().dim(-1)),
+        batch_(softmax_.result().numel() / queries_ / keys_),
         attention_{.masked_rows_give_zeros = weights.masked_rows_give_zeros,
                    .nan_rows_give_zeros = weights.nan_rows_give_zeros} {}
 
@@ -149,29 +150,31 @@ class Match {
   std::optional<Attention> Build() {
     const Gemm first = GemmOf(scores_);
     const Gemm second = GemmOf(mix_);
-    View out = DenseView(mix_.result().shape());
+    SymbolicView out = DenseView(mix_.result().sizes());
     if (!second.out_axes.empty()) out = Transposed(out, InversePermutation(second.out_axes));
-    const Shape& product = scores_.result().shape();
+    const Sizes& product = scores_.result().sizes();
     // Heads that share a key may be stacked as rows.
-    const auto stacks_queries = [&](const Shape& shape) { return shape.end()[-2] % queries_ == 0; };
+    const auto stacks_queries = [&](const Sizes& shape) {
+      return ExactQuotient(shape.end()[-2], queries_).has_value();
+    };
     if (!first.out_axes.empty() || second.x.transpose || second.bias || second.residual ||
-        second.alpha != 1 || product.back() != keys_ || second.x.value.size(-1) != keys_ ||
+        second.alpha != 1 || !Same(product.back(), keys_) || !Same(second.x.value.dim(-1), keys_) ||
         !stacks_queries(product) || !stacks_queries(out.shape) ||
-        NumElements(out.shape) / out.shape.back() * keys_ != softmax_.result().num_elements()) {
+        !Same(NumElements(out.shape) / out.shape.back() * keys_, softmax_.result().numel())) {
       return std::nullopt;
     }
-    for (const Shape& shape : {product, out.shape, softmax_.result().shape()}) batch_.CutAs(shape);
-    for (const Mask& mask : masks_) batch_.CutAs(mask.op->result().shape());
+    for (const Sizes& shape : {product, out.shape, softmax_.result().sizes()}) batch_.CutAs(shape);
+    for (const Mask& mask : masks_) batch_.CutAs(mask.op->result().sizes());
     for (Value shared : {first.y.value, second.y.value}) {
       if (const Op* reshape = shared.ProducerIf(kReshape))
-        batch_.CutAs(reshape->operand(0).shape());
+        batch_.CutAs(reshape->operand(0).sizes());
     }
 
     const Value query = first.x.transpose ? SwapLastTwo(first.x.value) : first.x.value;
-    Shape each_query = product;
-    each_query.back() = query.size(-1);
+    Sizes each_query = product;
+    each_query.back() = query.dim(-1);
     attention_.operands = {
-        {{Reshape(BroadcastTo(query, each_query), batch_.With(queries_, query.size(-1)))},
+        {{Reshape(BroadcastTo(query, each_query), batch_.With(queries_, query.dim(-1)))},
          {ByKey(first.y.value, !first.y.transpose, product)},
          {ByKey(second.y.value, second.y.transpose, out.shape)}}};
     attention_.scale = first.alpha;
@@ -179,43 +182,46 @@ class Match {
         std::ranges::all_of(masks_, [&](const Mask& mask) { return Apply(mask); }) &&
         (!first.bias || Add(first.beta == 1 ? first.bias : first.bias * first.beta, product)) &&
         (!first.residual || Add(first.residual, product));
-    const std::optional<View> written = Reshaped(out, batch_.With(queries_, out.shape.back()));
+    const std::optional<SymbolicView> written =
+        Reshaped(out, batch_.With(queries_, out.shape.back()));
     if (!has_masks || !written) return std::nullopt;
     Ints order = Iota(std::ssize(written->shape));
     // An axis of one element has no stride, and may stay last.
     std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) {
-      return written->shape[axis] == 1 && axis + 1 < std::ssize(order) ? INT64_MAX
-                                                                       : written->strides[axis];
+      return Same(written->shape[axis], 1) && axis + 1 < std::ssize(order)
+                 ? INT64_MAX
+                 : written->strides[axis].estimate();
     });
+    if (!IsContiguous(Transposed(*written, order))) return std::nullopt;
     if (!std::ranges::is_sorted(order)) attention_.out_axes = order;
     return attention_;
   }
 
  private:
   // The right factor of `product`, with a row for each key, once for each matrix of the batch.
-  Value ByKey(Value y, bool swaps, const Shape& product) const {
+  Value ByKey(Value y, bool swaps, const Sizes& product) const {
     if (swaps) y = SwapLastTwo(y);
-    Shape repeated = product;
+    Sizes repeated = product;
     repeated.end()[-2] /= queries_;
     repeated.back() = keys_;
-    repeated.push_back(y.size(-1));
-    if (NumElements(repeated) > y.num_elements()) {
-      Shape once = y.shape();
+    repeated.push_back(y.dim(-1));
+    if (!Same(NumElements(repeated), y.numel())) {
+      Sizes once = y.sizes();
       once.insert(once.end() - 2, 1);
       y = BroadcastTo(Reshape(y, once), repeated);
     }
-    return Reshape(y, batch_.With(keys_, y.size(-1)));
+    return Reshape(y, batch_.With(keys_, y.dim(-1)));
   }
 
   // `mask` broadcasts to `scores`, which is a reshape of the op's scores. This gives it the shape
   // in which it broadcasts to those, or is null if there is none.
-  Value AlignedMask(Value mask, const Shape& scores) const {
+  Value AlignedMask(Value mask, const Sizes& scores) const {
     mask = Unbroadcast(mask);
-    const std::optional<Shape> shape = AddendShape(mask, scores, batch_.With(queries_, keys_));
+    const std::optional<Sizes> shape = AddendShape(mask, scores, batch_.With(queries_, keys_));
     return shape ? Reshape(mask, *shape) : Value();
   }
 
-  bool Add(Value addend, const Shape& scores) {
+  bool Add(Value addend, const Sizes& scores) {
     addend = AlignedMask(addend, scores);
     if (!addend) return false;
     if (attention_.fill) addend = Select(Equal(attention_.fill, 0), addend, 0);
@@ -225,10 +231,10 @@ class Match {
 
   // Whether the condition is that a key's position is at most the query's.
   bool IsCausal(Value condition) const {
-    const auto counts = [](Value positions, int64_t size, int64_t axis) {
+    const auto counts = [](Value positions, const Size& size, int64_t axis) {
       positions = Unbroadcast(positions);
-      const bool is_along_axis = positions.num_elements() == size && positions.rank() >= -axis &&
-                                 positions.size(axis) == size;
+      const bool is_along_axis = Same(positions.numel(), size) && positions.rank() >= -axis &&
+                                 Same(positions.dim(axis), size);
       if (const Op* reshape = positions.ProducerIf(kReshape)) positions = reshape->operand(0);
       return is_along_axis && positions.ProducerIf(kArange) != nullptr;
     };
@@ -239,17 +245,17 @@ class Match {
 
   bool Apply(const Mask& mask) {
     const Op& op = *mask.op;
-    if (op.Is(kAdd)) return Add(op.operand(1 - mask.side), op.result().shape());
+    if (op.Is(kAdd)) return Add(op.operand(1 - mask.side), op.result().sizes());
     const std::optional<Scalar> number = FillValueOf(op.operand(3 - mask.side));
     const bool is_causal = mask.side == 1 && IsFillOf(op.operand(2), -INFINITY) &&
-                           op.result().rank() >= 2 && op.result().size(-1) == keys_ &&
-                           op.result().size(-2) == queries_ && IsCausal(op.operand(0));
+                           op.result().rank() >= 2 && Same(op.result().dim(-1), keys_) &&
+                           Same(op.result().dim(-2), queries_) && IsCausal(op.operand(0));
     // What is added under a select has to be masked by it, which takes the mask itself.
     if (is_causal && &mask == &masks_.back() && !attention_.fill && !GemmOf(scores_).bias &&
         !GemmOf(scores_).residual) {
       return attention_.is_causal = true;
     }
-    const Value condition = AlignedMask(op.operand(0), op.result().shape());
+    const Value condition = AlignedMask(op.operand(0), op.result().sizes());
     if (!number || number->AsDouble() == 0 || !condition || attention_.fill) return false;
     const Value kept = ScalarLike(op.result(), 0);
     const Value masked = ScalarLike(op.result(), *number);
@@ -262,8 +268,8 @@ class Match {
   const std::vector<Mask> masks_;
   const Op& softmax_;
   const Op& mix_;
-  const int64_t queries_;
-  const int64_t keys_;
+  const Size queries_;
+  const Size keys_;
   BatchAxes batch_;
   Attention attention_;
 };
@@ -275,12 +281,12 @@ bool RaiseAttention(Op& op, Rewriter& rewriter, const passes::PassContext& conte
   const std::optional<Weights> weights = FindWeights(op.operand(0));
   std::vector<Mask> masks;
   const Op* scores = weights ? FindScores(weights->scores, masks) : nullptr;
-  if (!IsPlainGemm(scores) || scores->operand(0).num_elements() == 0) return false;
+  if (!IsPlainGemm(scores) || scores->operand(0).is_empty()) return false;
 
   const Op* call =
       CreateIfTaken(op, context, [&] { return Match(*scores, masks, *weights, op).Build(); });
   if (call == nullptr) return false;
-  rewriter.Replace(op, Reshape(call->result(), op.result().shape()));
+  rewriter.Replace(op, Reshape(call->result(), op.result().sizes()));
   return true;
 }
 

@@ -12,9 +12,9 @@ namespace {
 // Bounds each walk, so that a pass stays linear on a long chain of views.
 constexpr int kMaxViews = 8;
 
-Ints LongAxes(const Shape& shape) {
+Ints LongAxes(const Sizes& shape) {
   Ints axes = Iota(std::ssize(shape));
-  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  std::erase_if(axes, [&](int64_t axis) { return Same(shape[axis], 1); });
   return axes;
 }
 
@@ -33,7 +33,7 @@ bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassC
     EraseIfDead(call);
     return false;
   }
-  rewriter.Replace(op, Reshape(call.result(), op.result().shape()));
+  rewriter.Replace(op, Reshape(call.result(), op.result().sizes()));
   return true;
 }
 
@@ -45,15 +45,15 @@ Op* ExclusiveProducer(Value value) {
   return nullptr;
 }
 
-std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source) {
-  const Shape& reshaped = transpose.operand(0).shape();
+std::optional<Ints> OrderOfAxes(const Op& transpose, const Sizes& source) {
+  const Sizes& reshaped = transpose.operand(0).sizes();
   const Ints from = LongAxes(source);
   const Ints to = LongAxes(reshaped);
-  if (Permute(source, from) != Permute(reshaped, to)) return std::nullopt;
+  if (!Same(Permute(source, from), Permute(reshaped, to))) return std::nullopt;
   Ints order = Iota(std::ssize(source));
   auto slot = from.begin();
   for (int64_t axis : AxesOf(transpose)) {
-    if (reshaped[axis] != 1) order[*slot++] = from[std::ranges::find(to, axis) - to.begin()];
+    if (!Same(reshaped[axis], 1)) order[*slot++] = from[std::ranges::find(to, axis) - to.begin()];
   }
   return order;
 }
@@ -64,7 +64,7 @@ std::optional<Scaled> AsScaled(Value value) {
   const int sides = op->Is(kMultiply) ? 2 : op->Is(kDivide) ? 1 : 0;
   for (int side = 0; side < sides; ++side) {
     const std::optional<Scalar> number = FillValueOf(op->operand(1 - side));
-    if (!number || op->operand(side).type() != value.type()) continue;
+    if (!number || !Same(op->operand(side).symbolic_type(), value.symbolic_type())) continue;
     return Scaled{op->operand(side), op->Is(kDivide) ? 1 / number->AsDouble() : number->AsDouble()};
   }
   return std::nullopt;
@@ -72,13 +72,14 @@ std::optional<Scaled> AsScaled(Value value) {
 
 bool IsModerate(double scale) { return std::abs(scale) >= 0x1p-14 && std::abs(scale) <= 0x1p14; }
 
-std::optional<Shape> AddendShape(Value addend, const Shape& sum, const Shape& product) {
-  if (sum == product) return addend.shape();
-  const std::optional<View> view = Reshaped(Broadcast(DenseView(addend.shape()), sum), product);
+std::optional<Sizes> AddendShape(Value addend, const Sizes& sum, const Sizes& product) {
+  if (Same(sum, product)) return addend.sizes();
+  const std::optional<SymbolicView> view =
+      Reshaped(Broadcast(DenseView(addend.sizes()), sum), product);
   if (!view) return std::nullopt;
-  Shape shape;
+  Sizes shape;
   for (size_t axis = 0; axis < product.size(); ++axis) {
-    const bool varies = view->strides[axis] != 0;
+    const bool varies = !Same(view->strides[axis], 0);
     if (varies || !shape.empty()) shape.push_back(varies ? product[axis] : 1);
   }
   return shape;

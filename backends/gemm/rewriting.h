@@ -22,11 +22,11 @@ Op* ExclusiveProducer(Value value);
 
 // Replaces `value` by the value furthest up its chain of views that strides can reach, and sets
 // `folded` to those strides. Returns false if that saves no copy, or if there is a view already.
-bool FoldViews(Value& value, std::optional<View>& folded);
+bool FoldViews(Value& value, std::optional<SymbolicView>& folded);
 
 // The order that `transpose` gives to the axes of `source`, which its operand is a reshape of.
 // Nothing if the reshape does more than add and drop axes of one element.
-std::optional<Ints> OrderOfAxes(const Op& transpose, const Shape& source);
+std::optional<Ints> OrderOfAxes(const Op& transpose, const Sizes& source);
 
 struct Scaled {
   Value value;
@@ -40,7 +40,7 @@ bool IsModerate(double scale);
 
 // `addend` broadcasts to `sum`, which is a reshape of `product`. Returns the shape in which it
 // broadcasts to `product` itself.
-std::optional<Shape> AddendShape(Value addend, const Shape& sum, const Shape& product);
+std::optional<Sizes> AddendShape(Value addend, const Sizes& sum, const Sizes& product);
 
 // `value` without the broadcasts that end it.
 Value Unbroadcast(Value value);

@@ -7,13 +7,13 @@
 namespace frit::gemm {
 namespace {
 
-Shape BatchOf(Value value) { return Shape(value.shape().begin(), value.shape().end() - 2); }
+Sizes BatchOf(Value value) { return Sizes(value.sizes().begin(), value.sizes().end() - 2); }
 
 // Whether `op` changes nothing about its operand but the batch axes.
 bool KeepsMatrices(const Op& op) {
   const Value from = op.operand(0);
-  return from.rank() >= 2 && from.size(-1) == op.result().size(-1) &&
-         from.size(-2) == op.result().size(-2);
+  return from.rank() >= 2 && Same(from.dim(-1), op.result().dim(-1)) &&
+         Same(from.dim(-2), op.result().dim(-2));
 }
 
 bool SwapsLastTwoAxes(const Op& transpose) {
@@ -34,8 +34,8 @@ bool FoldProducer(Gemm::Factor& factor, const Gemm::Factor& other, double& alpha
   const bool swaps = producer->Is(kTranspose) && SwapsLastTwoAxes(*producer);
   const bool repeats_what_matmul_would =
       producer->Is(kBroadcastTo) && KeepsMatrices(*producer) &&
-      BroadcastShapes(BatchOf(producer->operand(0)), BatchOf(other.value)) ==
-          BroadcastShapes(BatchOf(factor.value), BatchOf(other.value));
+      Same(BroadcastShapes(BatchOf(producer->operand(0)), BatchOf(other.value)),
+           BroadcastShapes(BatchOf(factor.value), BatchOf(other.value)));
   if (!swaps && !repeats_what_matmul_would) return false;
   factor.transpose ^= swaps;
   factor.value = producer->operand(0);
@@ -48,8 +48,8 @@ bool RestoreBatchAxes(Gemm& gemm) {
   const Op* x = gemm.x.value.ProducerIf(kReshape);
   const Op* y = gemm.y.value.ProducerIf(kReshape);
   if (x == nullptr || y == nullptr || !KeepsMatrices(*x) || !KeepsMatrices(*y) ||
-      BatchOf(x->result()) != BatchOf(y->result()) ||
-      BatchOf(x->operand(0)) != BatchOf(y->operand(0))) {
+      !Same(BatchOf(x->result()), BatchOf(y->result())) ||
+      !Same(BatchOf(x->operand(0)), BatchOf(y->operand(0)))) {
     return false;
   }
   gemm.x.value = x->operand(0);
@@ -59,8 +59,7 @@ bool RestoreBatchAxes(Gemm& gemm) {
 
 bool FoldInputs(Op& op, Rewriter& rewriter, const passes::PassContext&) {
   // A reshape of nothing may change even the number of matrices.
-  if (!op.Is(kMatmul) || op.result().num_elements() == 0 || op.operand(0).num_elements() == 0)
-    return false;
+  if (!op.Is(kMatmul) || op.result().is_empty() || op.operand(0).is_empty()) return false;
   Gemm gemm = GemmOf(op);
   if (!FoldProducer(gemm.x, gemm.y, gemm.alpha) && !FoldProducer(gemm.y, gemm.x, gemm.alpha) &&
       !RestoreBatchAxes(gemm)) {
@@ -68,7 +67,7 @@ bool FoldInputs(Op& op, Rewriter& rewriter, const passes::PassContext&) {
   }
   const Value product =
       Matmul(gemm.x.value, gemm.y.value, gemm.x.transpose, gemm.y.transpose, gemm.alpha);
-  rewriter.Replace(op, Reshape(product, op.result().shape()));
+  rewriter.Replace(op, Reshape(product, op.result().sizes()));
   return true;
 }
 

@@ -8,11 +8,11 @@ namespace frit::gemm {
 namespace {
 
 bool FoldTranspose(const Op& transpose, Value result, Gemm& gemm) {
-  const std::optional<Ints> order = OrderOfAxes(transpose, result.shape());
+  const std::optional<Ints> order = OrderOfAxes(transpose, result.sizes());
   if (!order) return false;
   gemm.out_axes = gemm.out_axes.empty() ? *order : Permute(gemm.out_axes, *order);
-  const View written =
-      Transposed(DenseView(Permute(result.shape(), *order)), InversePermutation(gemm.out_axes));
+  const SymbolicView written =
+      Transposed(DenseView(Permute(result.sizes(), *order)), InversePermutation(gemm.out_axes));
   if (std::ranges::is_sorted(gemm.out_axes)) gemm.out_axes.clear();
   return IsBlasMatrix(written);
 }

@@ -189,11 +189,11 @@ class Lowering {
   }
 
   Range PieceOfOperand(const Op& op) const {
-    const std::optional<int64_t> offset = hlir::ContiguousOffset(op);
+    const std::optional<Size> offset = hlir::ContiguousOffset(op);
     Require(offset.has_value(), op.Describe(),
             " is not one contiguous piece of its operand, so it cannot be a ", op.api());
     const Range whole = PlacesOf({op.operand(0)})[0];
-    return {whole.buffer, whole.offset + *offset * ByteWidth(op.result().dtype()),
+    return {whole.buffer, whole.offset + offset->Pin() * ByteWidth(op.result().dtype()),
             BytesOf(op.result())};
   }
 

@@ -48,7 +48,11 @@ struct Attention {
 
   bool operator==(const Attention&) const = default;
 
-  Shape ShapeOf(Role role) const { return operands[role].view_or_whole().shape; }
+  Sizes SizesOf(Role role) const {
+    return operands[role].view ? operands[role].view->shape : operands[role].value.sizes();
+  }
+  // Pins.
+  Shape ShapeOf(Role role) const { return SizesOf(role).Pin(); }
   // Whether it uses none of the fields that only fit it to a kernel or to an exporter's graph. Only
   // such an attention has an `attention_backward`.
   bool IsPlain() const;

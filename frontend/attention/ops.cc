@@ -39,11 +39,12 @@ Values Decompose(const Op& op) {
 Values DecomposeBackward(const Op& op) {
   const auto [grad, result, log_sum_exp] = AttentionBackwardOf(op);
   const Values gradients = WrittenOutAttention(AttentionOf(op)).Gradients(grad);
-  Require(result.type() == grad.type(), "'result' must be ", grad.type(), ", not ", result.type());
-  TensorType by_query = gradients.back().type();
+  Require(result.symbolic_type() == grad.symbolic_type(), "'result' must be ", grad, ", not ",
+          result);
+  SymbolicType by_query = gradients.back().symbolic_type();
   by_query.shape.pop_back();
-  Require(log_sum_exp.type() == by_query, "'log_sum_exp' must be ", by_query, ", not ",
-          log_sum_exp.type());
+  Require(log_sum_exp.symbolic_type() == by_query, "'log_sum_exp' must be ", by_query, ", not ",
+          log_sum_exp);
   return gradients;
 }
 
@@ -55,7 +56,7 @@ Values DecomposeFused(const Op& op) {
   Arguments arguments;
   for (const ViewedOperand& operand : attention.operands) {
     const Value dense = operand.Dense();
-    Require(dense.rank() == 4, "needs operands of four axes, not ", dense.type());
+    Require(dense.rank() == 4, "needs operands of four axes, not ", dense);
     arguments.emplace_back(dense);
   }
   // No dropout, shared heads, and a random stream that goes unused.

@@ -15,28 +15,28 @@ using primitives::Joined;
 
 Value Widened(Value x) { return IsHalf(x.dtype()) ? Cast(x, DType::kF32) : x; }
 
-Shape BatchOf(Value x) { return Shape(x.shape().begin(), x.shape().end() - 2); }
+Sizes BatchOf(Value x) { return Sizes(x.sizes().begin(), x.sizes().end() - 2); }
 
-int64_t HeadsOf(Value x) { return x.rank() > 2 ? x.size(-3) : 1; }
+Size HeadsOf(Value x) { return x.rank() > 2 ? x.dim(-3) : 1; }
 
 // The same rows, cut into this many heads. Query heads that share a key head are stacked like this,
 // so that the key is not repeated.
-Value WithHeads(Value x, int64_t heads, int64_t rows) {
-  if (heads == HeadsOf(x)) return x;
-  Shape shape = x.shape();
+Value WithHeads(Value x, const Size& heads, const Size& rows) {
+  if (Same(heads, HeadsOf(x))) return x;
+  Sizes shape = x.sizes();
   shape.end()[-3] = heads;
   shape.end()[-2] = rows;
   return Reshape(x, shape);
 }
 
 Value StackedFor(Value x, Value shared) {
-  if (HeadsOf(x) == HeadsOf(shared)) return x;
-  return WithHeads(x, HeadsOf(shared), HeadsOf(x) / HeadsOf(shared) * x.size(-2));
+  if (Same(HeadsOf(x), HeadsOf(shared))) return x;
+  return WithHeads(x, HeadsOf(shared), HeadsOf(x) / HeadsOf(shared) * x.dim(-2));
 }
 
 // x·y for each of x's heads, where y is the key or the value.
 Value MatmulByHead(Value x, Value y, bool transpose_y, double scale = 1) {
-  return WithHeads(Matmul(StackedFor(x, y), y, false, transpose_y, scale), HeadsOf(x), x.size(-2));
+  return WithHeads(Matmul(StackedFor(x, y), y, false, transpose_y, scale), HeadsOf(x), x.dim(-2));
 }
 
 // xᵀ·y, summed over the heads that share one of `shared`.
@@ -49,35 +49,36 @@ void CheckOperands(Value query, Value key, Value value) {
   for (Value shared : {key, value}) {
     primitives::CheckSameDType(query, shared);
     Require(query.rank() >= 2 && shared.rank() == query.rank() &&
-                std::equal(query.shape().begin(),
-                           query.shape().end() - std::min<int64_t>(3, query.rank()),
-                           shared.shape().begin()),
-            "the query, the key and the value need the same batch axes, unlike ", query.type(),
-            " and ", shared.type());
-    const int64_t heads = HeadsOf(shared);
-    Require(heads == HeadsOf(query) || (heads > 0 && HeadsOf(query) % heads == 0), HeadsOf(query),
-            " query heads cannot share ", heads, " heads");
+                std::equal(query.sizes().begin(),
+                           query.sizes().end() - std::min<int64_t>(3, query.rank()),
+                           shared.sizes().begin()),
+            "the query, the key and the value need the same batch axes, unlike ", query, " and ",
+            shared);
+    const Size heads = HeadsOf(shared);
+    Require(Same(heads, 1) || heads == HeadsOf(query) || (heads > 0 && HeadsOf(query) % heads == 0),
+            HeadsOf(query), " query heads cannot share ", heads, " heads");
   }
 }
 
-void CheckBroadcasts(std::string_view name, Value x, const Shape& shape) {
-  Require(BroadcastShapes(x.shape(), shape) == shape, "'", name, "' is ", x.type(),
-          ", which does not broadcast to ", ToString(shape));
+void CheckBroadcasts(std::string_view name, Value x, const Sizes& shape) {
+  if (BroadcastShapes(x.sizes(), shape) != shape) {
+    Fail("'", name, "' is ", x, ", which does not broadcast to ", ToString(shape));
+  }
 }
 
 // Zeros in place of the rows from `length` on, so that a NaN there reaches no sum.
 Value CutAt(Value length, Value x) {
   CheckBroadcasts("key_length", length, BatchOf(x));
-  const Value position = Reshape(Arange(x.module(), x.size(-2)), {x.size(-2), 1});
-  return Select(Less(position, Reshape(length, Joined(length.shape(), {1, 1}))), x, 0);
+  const Value position = Reshape(Arange(x.module(), x.dim(-2)), {x.dim(-2), 1});
+  return Select(Less(position, Reshape(length, Joined(length.sizes(), {1, 1}))), x, 0);
 }
 
 // `length` has one count for each key head, or one for all.
-Value ForEachQueryHead(Value length, int64_t heads) {
-  if (length.rank() == 0 || length.size(-1) == 1 || length.size(-1) == heads) return length;
-  const Value repeated = BroadcastTo(Reshape(length, Joined(length.shape(), {1})),
-                                     Joined(length.shape(), {heads / length.size(-1)}));
-  Shape shape = length.shape();
+Value ForEachQueryHead(Value length, const Size& heads) {
+  if (length.rank() == 0 || Same(length.dim(-1), 1) || Same(length.dim(-1), heads)) return length;
+  const Value repeated = BroadcastTo(Reshape(length, Joined(length.sizes(), {1})),
+                                     Joined(length.sizes(), {heads / length.dim(-1)}));
+  Sizes shape = length.sizes();
   shape.back() = heads;
   return Reshape(repeated, shape);
 }
@@ -100,17 +101,17 @@ WrittenOutAttention::WrittenOutAttention(Attention attention) : attention_(std::
   }
 
   scores_ = MatmulByHead(query_, key_, true, attention_.scale);
-  const int64_t queries = scores_.size(-2);
-  const int64_t keys = scores_.size(-1);
+  const Size queries = scores_.dim(-2);
+  const Size keys = scores_.dim(-1);
   const auto mask = [&](std::string_view name, Value given) {
     Require(IsFloat(given.dtype()), "'", name, "' must be floats, not ", given.dtype());
     given = Cast(given, scores_.dtype());
     if (attention_.transposed_masks) {
-      const Shape by_key = Joined(BatchOf(scores_), {keys, queries});
+      const Sizes by_key = Joined(BatchOf(scores_), {keys, queries});
       CheckBroadcasts(name, given, by_key);
       return SwapAxes(BroadcastTo(given, by_key), -2, -1);
     }
-    CheckBroadcasts(name, given, scores_.shape());
+    CheckBroadcasts(name, given, scores_.sizes());
     return given;
   };
   if (attention_.fill) {
@@ -127,7 +128,7 @@ WrittenOutAttention::WrittenOutAttention(Attention attention) : attention_(std::
   if (length) {
     const Value by_head = ForEachQueryHead(length, HeadsOf(query_));
     is_within_length_ =
-        Less(Arange(module, keys), Reshape(by_head, Joined(by_head.shape(), {1, 1})));
+        Less(Arange(module, keys), Reshape(by_head, Joined(by_head.sizes(), {1, 1})));
     scores_ = Select(is_within_length_, scores_, -INFINITY);
   }
   weights_ = Call(module, "softmax",
@@ -148,13 +149,13 @@ Value WrittenOutAttention::LogSumExp() const {
                                                        : std::numeric_limits<float>::lowest();
   const Value shift = Max(ReduceMax(scores_, {-1}, kKeepDims), lowest);
   const Value sum = ReduceSum(Exp(scores_ - shift), {-1});
-  return Reshape(shift, sum.shape()) + Log(sum);
+  return Reshape(shift, sum.sizes()) + Log(sum);
 }
 
 Values WrittenOutAttention::Gradients(Value grad) const {
   const DType dtype = attention_.operands[0].value.dtype();
-  const TensorType result{dtype, Joined(BatchOf(query_), {query_.size(-2), value_.size(-1)})};
-  Require(grad.type() == result, "'grad' must be ", result, ", not ", grad.type());
+  const SymbolicType result{dtype, Joined(BatchOf(query_), {query_.dim(-2), value_.dim(-1)})};
+  Require(grad.symbolic_type() == result, "'grad' must be ", result, ", not ", grad);
   const Value g = Widened(grad);
   const Value of_weights = MatmulByHead(g, value_, true);
   const Value of_value = GradientOfShared(value_, weights_, g);

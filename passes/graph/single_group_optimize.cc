@@ -3,7 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
-#include "frit/ir/primitives/views.h"
+#include "frit/ir/strided/view.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -12,37 +12,8 @@ namespace {
 // Where a value's elements lie in one of its group's inputs.
 struct Placement {
   Value source;
-  StridedView view;
+  SymbolicView view;
 };
-
-// Composes `op` with the view that its operand is. Nothing if the two are not one strided view.
-std::optional<StridedView> Compose(const Op& op, const StridedView& operand) {
-  const Shape& from = op.operand(0).shape();
-  const Shape& to = op.result().shape();
-  if (hlir::IsContiguous(from, operand.strides)) {
-    const StridedView view = ViewOfOperand(op);
-    return StridedView{view.strides, operand.offset + view.offset};
-  }
-  if (op.Is(kTranspose)) return StridedView{Permute(operand.strides, AxesOf(op)), operand.offset};
-  StridedView view{Ints(to.size()), operand.offset};
-  if (op.Is(kSlice)) {
-    for (size_t axis = 0; axis < to.size(); ++axis) {
-      if (to[axis] > 0) view.offset += SliceOf(op).starts[axis] * operand.strides[axis];
-      if (to[axis] > 1) view.strides[axis] = SliceOf(op).steps[axis] * operand.strides[axis];
-    }
-    return view;
-  }
-  // A reshape or a broadcast is followed only if it adds or drops axes of one element.
-  if (NumElements(from) != NumElements(to)) return std::nullopt;
-  size_t from_axis = 0;
-  for (size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis] == 1) continue;
-    while (from[from_axis] == 1) ++from_axis;
-    if (from[from_axis] != to[axis]) return std::nullopt;
-    view.strides[axis] = operand.strides[from_axis++];
-  }
-  return view;
-}
 
 // One for each output, if the group only moves elements and each output is a contiguous piece.
 std::optional<std::vector<Placement>> ContiguousPieces(const hlir::Group& group) {
@@ -50,17 +21,18 @@ std::optional<std::vector<Placement>> ContiguousPieces(const hlir::Group& group)
     return std::nullopt;
   }
   absl::flat_hash_map<Value, Placement> placements;
-  for (Value input : group.inputs) placements[input] = {input, {RowMajorStrides(input.shape())}};
+  for (Value input : group.inputs) placements[input] = {input, DenseView(input.sizes())};
   for (const Op* op : group.ops) {
     const Placement operand = placements.at(op->operand(0));
-    const std::optional<StridedView> view = Compose(*op, operand.view);
+    const std::optional<SymbolicView> view =
+        op->result().is_empty() ? DenseView(op->result().sizes()) : ViewThrough(*op, operand.view);
     if (!view) return std::nullopt;
     placements[op->result()] = {operand.source, *view};
   }
   std::vector<Placement> pieces;
   for (Value output : group.outputs) {
     pieces.push_back(placements.at(output));
-    if (!hlir::IsContiguous(output.shape(), pieces.back().view.strides)) return std::nullopt;
+    if (!IsContiguous(pieces.back().view)) return std::nullopt;
   }
   return pieces;
 }
@@ -69,17 +41,16 @@ std::optional<std::vector<Placement>> ContiguousPieces(const hlir::Group& group)
 void MarkContiguous(Op& op) {
   const Op* producer = op.operand(0).producer();
   const bool is_all_of_a_result = producer != nullptr && !hlir::IsData(*producer) &&
-                                  op.result().num_elements() == op.operand(0).num_elements();
+                                  Same(op.result().numel(), op.operand(0).numel());
   const bool copies = op.result().IsReturned() && !is_all_of_a_result;
   op.set_api(std::string(copies ? hlir::kMemcpyApi : hlir::kViewApi));
 }
 
-Value PieceOf(const Placement& piece, const Shape& shape) {
-  const int64_t total = piece.source.num_elements();
-  const int64_t count = NumElements(shape);
-  if (count == total) return Call(piece.source.module(), kReshape, {piece.source, shape});
-  const int64_t start = count == 0 ? 0 : piece.view.offset;
-  return Reshape(SliceAxis(Reshape(piece.source, {total}), 0, start, count), shape);
+Value PieceOf(const Placement& piece, const Sizes& shape) {
+  const Size total = piece.source.numel();
+  const Size count = NumElements(shape);
+  if (Same(count, total)) return Call(piece.source.module(), kReshape, {piece.source, shape});
+  return Reshape(SliceAxis(Reshape(piece.source, {total}), 0, piece.view.offset, count), shape);
 }
 
 void ReplaceWithPieces(const hlir::Group& group, const std::vector<Placement>& pieces,
@@ -88,7 +59,7 @@ void ReplaceWithPieces(const hlir::Group& group, const std::vector<Placement>& p
   Op& after = *last.next();
   const InsertionScope scope(after, last.location());
   for (size_t index = 0; index < pieces.size(); ++index) {
-    group.outputs[index].ReplaceAllUsesWith(PieceOf(pieces[index], group.outputs[index].shape()));
+    group.outputs[index].ReplaceAllUsesWith(PieceOf(pieces[index], group.outputs[index].sizes()));
   }
   for (Op* op = last.next(); op != &after; op = op->next()) {
     op->set_group(next_group++);
@@ -100,6 +71,7 @@ void ReplaceWithPieces(const hlir::Group& group, const std::vector<Placement>& p
 bool OptimizeGroup(const hlir::Group& group, int& next_group) {
   Op& first = *group.ops[0];
   if (first.is_custom_call() || first.def().is_composite() || group.outputs.empty()) return false;
+  const GuardCause cause(GuardCause::kOp, first.def().name(), first.location().text());
   if (group.ops.size() == 1 && hlir::RepeatedByte(first)) {
     first.set_api(std::string(hlir::kMemsetApi));
     return true;

@@ -51,7 +51,10 @@ frit_cc_library(
         ],
         exclude = ["**/*_test.cc"],
     ),
-    hdrs = ["optimize.h"] + glob([
+    hdrs = [
+        "optimize.h",
+        "sizes.h",
+    ] + glob([
         "graph/*.h",
         "program/*.h",
     ]),

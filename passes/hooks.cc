@@ -33,7 +33,7 @@ class GraphvizWriter {
   }
 
   static std::string Describe(Value value) {
-    return absl::StrCat(value.name(), value.name().empty() ? "" : ": ", value.type());
+    return absl::StrCat(value.name(), value.name().empty() ? "" : ": ", value);
   }
 
   int64_t AddNode(std::string_view label, std::string_view shape) {

@@ -22,8 +22,8 @@ size_t HashOfData(const Tensor& tensor) {
 }
 
 size_t HashOfLiteral(const Argument& argument) {
-  if (argument.Is<Scalar>()) return argument.scalar().bits();
-  if (argument.Is<Ints>()) return absl::HashOf(argument.ints());
+  if (argument.Is<Scalar>()) return std::get<Scalar>(argument.hints()).bits();
+  if (argument.Is<Ints>()) return absl::HashOf(std::get<Ints>(argument.hints()));
   if (argument.Is<Floats>()) return absl::HashOf(argument.floats());
   if (argument.Is<std::string>()) return absl::HashOf(argument.string());
   if (argument.Is<Strings>()) return absl::HashOf(argument.strings());
@@ -32,7 +32,8 @@ size_t HashOfLiteral(const Argument& argument) {
 
 struct OpHash {
   size_t operator()(const Op* op) const {
-    size_t hash = absl::HashOf(&op->def(), op->result().dtype(), op->result().shape());
+    size_t hash = absl::HashOf(&op->def(), op->result().dtype());
+    for (const Size& size : op->result().sizes()) hash = absl::HashOf(hash, size.hint());
     if (IsFill(*op)) return absl::HashOf(hash, FillValueOf(op->result())->bits());
     // A sum, so that commutative operands may come in either order.
     for (int index = 0; index < op->num_operands(); ++index) {
@@ -45,18 +46,22 @@ struct OpHash {
   }
 };
 
+bool AreSame(const Arguments& a, const Arguments& b) {
+  return std::ranges::equal(a, b, [](const Argument& x, const Argument& y) { return Same(x, y); });
+}
+
 struct ComputeTheSame {
   bool operator()(const Op* a, const Op* b) const {
     if (&a->def() != &b->def() || a->api() != b->api()) return false;
     if (IsFill(*a)) {
-      return a->result().type() == b->result().type() &&
+      return Same(a->result().symbolic_type(), b->result().symbolic_type()) &&
              FillValueOf(a->result()) == FillValueOf(b->result());
     }
-    if (a->arguments() == b->arguments()) return true;
+    if (AreSame(a->arguments(), b->arguments())) return true;
     if (!IsCommutativePrimitive(*a)) return false;
     Arguments swapped = b->arguments();
     std::swap(swapped[0], swapped[1]);
-    return a->arguments() == swapped;
+    return AreSame(a->arguments(), swapped);
   }
 };
 

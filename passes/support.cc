@@ -90,10 +90,11 @@ bool IsDenied(const Op& op, const PassContext& context) {
   if (!op.Has(kConvolves)) return false;
   if (denies(kConv2d)) return true;
   const Conv2dView convolution = Conv2dOf(op);
-  return denies("depthwise_conv2d") && convolution.groups > 1 && convolution.weight.size(1) == 1;
+  return denies("depthwise_conv2d") && convolution.groups > 1 && Same(convolution.weight.dim(1), 1);
 }
 
 std::optional<std::string> ChooseExternalApi(const Op& op, const PassContext& context) {
+  const GuardCause cause(GuardCause::kOp, op.def().name(), op.location().text());
   if (IsDenied(op, context)) return std::nullopt;
   return hlir::ExternalApiRegistry::Choose(op, context.target.key);
 }

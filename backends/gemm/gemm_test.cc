@@ -411,6 +411,83 @@ TEST(LinearDynamicFp16, PacksF32WeightsWithOrWithoutBias) {
         "transpose_y=True)"}});
 }
 
+void ExpectAsForPlainSizes(std::string_view names, std::string_view inputs, std::string_view body) {
+  passes::ExpectRewriteAsForPlainSizes(names, Text(inputs, body), {.target = {"blas"}});
+}
+
+constexpr char kGemmPipeline[] =
+    "Decomposer,ViewCollapsing,TransposeFoldingInput,GemmRewriter,TransposeFoldingOutput,"
+    "GemmRewriter,TileAttention,ViewCollapsing,DenseMergePass,GemmViewFolding,AttentionViewFolding";
+
+TEST(SymbolicSizes, LeaveAGemmItsEpilogueAndItsViews) {
+  ExpectAsForPlainSizes(kGemmPipeline, "%x: f32[b,s,2], %v: f32[2], %m: f32[s,2]",
+                        WEIGHTS
+                        "%f = reshape(x=%x, shape=[b*s,2]); %p = matmul(x=%f, y=%l); %u = "
+                        "reshape(x=%p, shape=[b,s,2]); "
+                        "%a = elementwise_add(x=%u, y=%v); %c = elementwise_add(x=%a, y=%x); "
+                        "%z = fill_constant(shape=[], value=0.0); %d = max(x=%c, y=%z); "
+                        "%q = matmul(x=%x, y=%k, transpose_y=True); %r = elementwise_add(x=%q, "
+                        "y=%m); return (%d, %r)");
+  ExpectAsForPlainSizes(kGemmPipeline, "%x: f32[b,s,3], %w: f32[2,4]",
+                        "%l = slice(x=%x, starts=[0,s - 1,1], sizes=[b,1,2], steps=[1,1,1]); "
+                        "%p = matmul(x=%l, y=%w); %r = transpose(x=%p, axes=[2,1,0])");
+}
+
+TEST(SymbolicSizes, LeaveProjectionsMergedAndTheirHeadsReadInPlace) {
+  ExpectAsForPlainSizes(
+      kGemmPipeline, "%x: f32[b,s,1], %m: f32[b,1,1,s]",
+      "%k = constant(value=f32[1,4] {1, 0.5, -1, 0}); %l = constant(value=f32[1,4] {0, 1, 2, -1}); "
+      "%p = matmul(x=%x, y=%k); %p4 = reshape(x=%p, shape=[b,s,2,2]); "
+      "%q = matmul(x=%x, y=%l); %q4 = reshape(x=%q, shape=[b,s,2,2]); "
+      "%query = transpose(x=%p4, axes=[0,2,1,3]); %key = transpose(x=%q4, axes=[0,2,1,3]); "
+      "%y, %u = attention(query=%query, key=%key, value=%key, bias=%m); "
+      "%r = transpose(x=%y, axes=[0,2,1,3])");
+}
+
+TEST(SymbolicSizes, LeaveWrittenOutAttentionRaised) {
+  constexpr char kRaising[] = "TileAttention,ViewCollapsing,AttentionViewFolding";
+  // As core ATen has it, with the batch and the heads as one axis.
+  ExpectAsForPlainSizes(
+      kRaising, "%q: f32[2*b,s,3], %k: f32[2*b,t,3], %m: f32[b,1,1,t]",
+      "%p = cublas_matmul(x=%q, y=%k, transpose_y=True); %h = reshape(x=%p, shape=[b,2,s,t]); "
+      "%a = elementwise_add(x=%h, y=%m); %w = softmax(x=%a, axes=[3]); "
+      "%f = reshape(x=%w, shape=[2*b,s,t]); %r = cublas_matmul(x=%f, y=%k)");
+  // Causal, with two heads stacked as rows over one key.
+  ExpectAsForPlainSizes(
+      kRaising, "%q: f32[b,2*s,3], %k: f32[b,s,3]",
+      "%p = cublas_matmul(x=%q, y=%k, transpose_y=True); %h = reshape(x=%p, shape=[b,2,s,s]); "
+      "%n = arange(size=s); %c = reshape(x=%n, shape=[s,1]); %e = less_equal(x=%n, y=%c); "
+      "%i = fill_constant(shape=[], value=-inf); "
+      "%a = select(condition=%e, true_value=%h, false_value=%i); %w = softmax(x=%a, axes=[3]); "
+      "%f = reshape(x=%w, shape=[b,2*s,s]); %r = cublas_matmul(x=%f, y=%k, out_axes=[1,0,2])");
+  ExpectAsForPlainSizes(
+      kRaising, "%q: f32[b,4,s,3], %k: f32[b,2,1,t,3]",
+      "%c = broadcast_to(x=%k, shape=[b,2,2,t,3]); %h = reshape(x=%c, shape=[b,4,t,3]); "
+      "%r, %u = attention(query=%q, key=%h, value=%h)");
+}
+
+TEST(SymbolicSizes, LeaveAConvolutionItsLayoutAndItsEpilogue) {
+  ExpectAsForPlainSizes("ChannelsLast,ConvolutionRewriter",
+                        "%x: f32[n,3,h,w], %k: f32[3,3,3,3], %b: f32[3,1,1]",
+                        "%c = conv2d(x=%x, weight=%k, pad_before=[1,1], pad_after=[1,1]); "
+                        "%d = elementwise_add(x=%c, y=%b); %e = elementwise_add(x=%d, y=%x); "
+                        "%f = pad(x=%e, before=[0,0,0,0], after=[0,0,w,0]); "
+                        "%g = slice(x=%f, starts=[0,0,h,0], sizes=[n,2,w,w], steps=[1,1,1,1]); "
+                        "%r = reduce_sum(x=%g, axes=[3])");
+}
+
+TEST(Problem, JoinsSymbolicAxesOnlyIfEveryCallCan) {
+  const auto sizes = [](const char* inputs) {
+    const auto module = passes::Parse(Text(inputs, "%r = cublas_gemm(x=%x, y=%y, bias=%b)"));
+    const size_t num_guards = module->symbols().guards().size();
+    const SymbolicProblem problem = SymbolicProblemsOf(module->body().first_op())[0];
+    EXPECT_EQ(module->symbols().guards().size(), num_guards);
+    return absl::StrCat(ToString(problem.batch), " of ", problem.rows);
+  };
+  EXPECT_EQ(sizes("%x: f32[n,s,5], %y: f32[5,6], %b: f32[6]"), "[] of n*s");
+  EXPECT_EQ(sizes("%x: f32[n,s,5], %y: f32[5,6], %b: f32[s,6]"), "[n] of s");
+}
+
 TEST(Problem, TurnsBatchesOverOneWeightIntoRows) {
   const auto sizes = [](const char* inputs) {
     const auto module = passes::Parse(Text(inputs, "%r = cublas_gemm(x=%x, y=%y, bias=%b)"));

@@ -24,8 +24,8 @@ void Account(const std::vector<Op*>& ops, Tolerance& tolerance) {
     for (const Block* block : op->blocks()) Account(block->ops(), tolerance);
     if (op->num_operands() == 0 || op->Has(kMovesElements)) continue;
     ++tolerance.num_ops;
-    if (op->results().empty() || op->result().num_elements() == 0) continue;
-    tolerance.reduction_length = std::max(tolerance.reduction_length, ReductionLength(*op));
+    if (op->results().empty() || op->result().is_empty()) continue;
+    tolerance.reduction_length = std::max(tolerance.reduction_length, ReductionSize(*op).hint());
     for (Value result : op->results()) {
       if (IsFloat(result.dtype()))
         tolerance.precision = Coarser(tolerance.precision, result.dtype());

@@ -9,6 +9,7 @@
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
 #include "frit/ir/error.h"
+#include "frit/ir/primitives/views.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/passes/support.h"
 
@@ -94,6 +95,11 @@ void AddReplica(const hlir::Group& group, const FusionCheck& check, int& next_gr
   }
 
   const Tolerance tolerance = ToleranceFor(group.ops);
+  Size reduction_length = 1;
+  for (const Op* op : group.ops) {
+    if (op->results().empty() || op->result().is_empty()) continue;
+    reduction_length = Max(reduction_length, ReductionSize(*op));
+  }
   for (size_t index = 0; index < group.outputs.size(); ++index) {
     const Value output = group.outputs[index];
     const std::string message =
@@ -101,11 +107,10 @@ void AddReplica(const hlir::Group& group, const FusionCheck& check, int& next_gr
                      ") differs from its unfused ops in output ",
                      output.name().empty() ? absl::StrCat(index) : "%" + output.name());
     const auto [terms, factor] = SummedTermsOf(output);
-    Op& assertion =
-        module.Create(GetOp(kAssertAllClose),
-                      {output, replicas.at(output), message, check.rtol, check.atol,
-                       check.equal_nan, check.only_warning, tolerance.precision,
-                       tolerance.reduction_length, tolerance.num_ops, replicated(terms), factor});
+    Op& assertion = module.Create(GetOp(kAssertAllClose),
+                                  {output, replicas.at(output), message, check.rtol, check.atol,
+                                   check.equal_nan, check.only_warning, tolerance.precision,
+                                   reduction_length, tolerance.num_ops, replicated(terms), factor});
     assertion.set_api(std::string(hlir::kHostReferenceApi));
     assertion.set_group(next_group++);
   }

@@ -4,6 +4,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/reference/evaluate.h"
+#include "frit/ir/strided/view.h"
+#include "frit/passes/graph/integer_ranges.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -18,11 +21,14 @@ bool IsSource(const Op& op) { return op.Is(kConstant) || op.Is(kFillConstant) ||
 
 // The op that gives a value's elements, if they are known. A broadcast stays an op, so folding
 // works on "compact" tensors: they have their value's rank, and size 1 along axes that repeat.
+// Only those axes can have a symbolic size.
 const Op* SourceOf(Value value) {
   const Op* broadcast = value.ProducerIf(kBroadcastTo);
   const Op* op = broadcast != nullptr ? broadcast->operand(0).producer() : value.producer();
   if (op == nullptr || !IsSource(*op)) return nullptr;
-  return op->Is(kArange) && op->result().type().num_bytes() > kMaxAddedBytes ? nullptr : op;
+  if (!op->Is(kArange)) return op;
+  return op->result().is_static() && op->result().type().num_bytes() <= kMaxAddedBytes ? op
+                                                                                       : nullptr;
 }
 
 Tensor CompactTensor(Value value) {
@@ -37,40 +43,46 @@ Tensor CompactTensor(Value value) {
 }
 
 // The compact shape after a reshape, unless that mixes axes that repeat with axes that do not.
-std::optional<Shape> CompactReshape(const Shape& compact, const Shape& from, const Shape& to) {
+std::optional<Shape> CompactReshape(const Shape& compact, const Sizes& from, const Sizes& to) {
   Shape result(to.size(), 1);
   size_t next = 0;
-  int64_t run = 1;
+  Size run = 1;
   bool repeats = false;
   for (size_t axis = 0; axis < to.size(); ++axis) {
-    for (; run % to[axis] != 0; run *= from[next++]) {
-      if (from[next] == 1) continue;
-      if (run > 1 && repeats != (compact[next] == 1)) return std::nullopt;
+    for (; !ExactQuotient(run, to[axis]); run *= from[next++]) {
+      if (next == from.size()) return std::nullopt;
+      if (Same(from[next], 1)) continue;
+      if (!Same(run, 1) && repeats != (compact[next] == 1)) return std::nullopt;
       repeats = compact[next] == 1;
     }
     run /= to[axis];
-    if (!repeats) result[axis] = to[axis];
+    if (repeats) continue;
+    if (!to[axis].is_static()) return std::nullopt;
+    result[axis] = to[axis].hint();
   }
   return result;
 }
 
 // A null tensor if the view has no compact form.
 Tensor FoldView(const Op& op, const Tensor& x) {
-  const Shape& from = op.operand(0).shape();
-  Shape to = op.result().shape();
+  const Sizes& sizes = op.result().sizes();
   if (op.Is(kReshape)) {
-    const std::optional<Shape> shape = CompactReshape(x.shape(), from, to);
+    const std::optional<Shape> shape = CompactReshape(x.shape(), op.operand(0).sizes(), sizes);
     return shape ? x.Reshaped(*shape) : Tensor();
   }
   if (op.Is(kTranspose)) return EvaluateOn(op, {x})[0];
   if (op.Is(kBroadcastTo)) return x;
   if (!op.Is(kSlice)) return {};
-  Ints strides = BroadcastStrides(x.shape(), from);
+  const Sizes starts = OffsetsOf(op);
+  Shape to(sizes.size(), 1);
+  Ints strides = RowMajorStrides(x.shape());
   int64_t offset = 0;
   for (size_t axis = 0; axis < to.size(); ++axis) {
-    offset += SliceOf(op).starts[axis] * strides[axis];
-    if (x.shape()[axis] == 1 || SliceOf(op).steps[axis] == 0) to[axis] = 1;
-    if (to[axis] > 1) strides[axis] *= SliceOf(op).steps[axis];
+    if (x.shape()[axis] == 1) continue;
+    if (!starts[axis].is_static() || !sizes[axis].is_static()) return {};
+    offset += starts[axis].hint() * strides[axis];
+    if (StepsOf(op)[axis] != 0) to[axis] = sizes[axis].hint();
+    if (to[axis] > 1) strides[axis] *= StepsOf(op)[axis];
   }
   return x.CopyOfView(to, strides, offset);
 }
@@ -99,18 +111,56 @@ bool IsWorthInterpreting(const Op& op) {
     return std::ranges::all_of(parts->body().ops(),
                                [](const Op* part) { return IsWorthInterpreting(*part); });
   }
-  if (op.def().fusion_kind != FusionKind::kContraction) return op.def().is_implemented();
+  // `FoldRepeats` asks again about the compact form of an op with symbolic sizes.
+  if (op.def().fusion_kind != FusionKind::kContraction || DependsOnSizes(op))
+    return op.def().is_implemented();
   // For a matmul this is exact.
   auto product = static_cast<double>(op.result().num_elements());
   for (Value operand : op.operands()) product *= static_cast<double>(operand.num_elements());
   return std::sqrt(product) <= kMaxMultiplyAdds;
 }
 
+// Whether the op treats alike the elements along each axis that repeats, so that its compact
+// operands give its compact result.
+bool KeepsRepeats(const Op& op, const Tensors& operands) {
+  const auto is_whole = [&](int index, int64_t axis) {
+    const Value operand = op.operand(index);
+    return Same(operand.dim(axis), operands[index].shape()[NormalizeAxis(axis, operand.rank())]);
+  };
+  const auto are_whole = [&](int index, const Ints& axes) {
+    return std::ranges::all_of(axes, [&](int64_t axis) { return is_whole(index, axis); });
+  };
+  if (std::ranges::any_of(op.arguments(), &Argument::is_symbolic)) return false;
+  if (op.fusion_kind() == FusionKind::kReduction || op.Is(kGather)) return are_whole(0, AxesOf(op));
+  if (!op.Has(kMultipliesMatrices) || !op.arguments()[0].Is<Value>() ||
+      ViewedOperandOf(op, "x").view || ViewedOperandOf(op, "y").view) {
+    return false;
+  }
+  const MatmulView product = MatmulOf(op);
+  return is_whole(0, product.transpose_x ? -2 : -1) && is_whole(1, product.transpose_y ? -1 : -2);
+}
+
+// For an op with symbolic sizes, such as a layer on a learnt query that each of a batch repeats.
+Tensors FoldRepeats(const Op& op, const Tensors& operands) {
+  if (!KeepsRepeats(op, operands)) return {};
+  // The compact operands may not fit one another, and an index may be bad.
+  return Guard([&] {
+           Module scratch;
+           for (const Tensor& operand : operands) scratch.body().AddInput(operand.type());
+           const Op& compact = Recreate(op, scratch.body().inputs(), scratch);
+           if (!StaysSmall(TypesOf(compact.results()), operands) || !IsWorthInterpreting(compact))
+             return Tensors();
+           EvaluationState state;
+           return EvaluateOp(compact, operands, state);
+         })
+      .value_or(Tensors());
+}
+
 // Compact results, or none if the op should stay.
 Tensors Fold(const Op& op) {
   Tensors operands;
   for (Value operand : op.operands()) operands.push_back(CompactTensor(operand));
-  if (op.results().size() == 1 && op.result().num_elements() == 0) {
+  if (op.results().size() == 1 && op.result().is_empty()) {
     return {Tensor::Full({op.result().dtype(), {}}, 0)};
   }
   if (IsElementwisePrimitive(op)) {
@@ -122,6 +172,7 @@ Tensors Fold(const Op& op) {
   if (op.Has(kMovesElements) && !op.def().is_composite()) {
     if (Tensor view = FoldView(op, operands[0])) return {view};
   }
+  if (DependsOnSizes(op)) return FoldRepeats(op, operands);
   if (!StaysSmall(TypesOf(op.results()), operands) ||
       !StaysSmall(TypesOf(op.operands()), operands)) {
     return {};
@@ -147,9 +198,9 @@ std::optional<Scalar> UniformValueOf(const Tensor& tensor) {
 
 Value ValueFor(const Tensor& compact, Value result) {
   if (const std::optional<Scalar> number = UniformValueOf(compact)) {
-    return Fill(result.module(), result.shape(), *number, result.dtype());
+    return Fill(result.module(), result.sizes(), *number, result.dtype());
   }
-  return BroadcastTo(Constant(result.module(), compact), result.shape());
+  return BroadcastTo(Constant(result.module(), compact), result.sizes());
 }
 
 // An assertion that holds, or a select that always picks one side.
@@ -161,7 +212,7 @@ bool FoldCondition(Op& op, Rewriter& rewriter) {
     rewriter.Replace(op, Values());
   } else {
     const Value picked = op.operand(condition->AsInt() != 0 ? 1 : 2);
-    Forward(op, {BroadcastTo(picked, op.result().shape())}, rewriter);
+    Forward(op, {BroadcastTo(picked, op.result().sizes())}, rewriter);
   }
   return true;
 }
@@ -183,6 +234,19 @@ bool FoldOp(Op& op, Rewriter& rewriter) {
   Values values;
   for (Value result : op.results()) values.push_back(ValueFor(folded[result.index()], result));
   rewriter.Replace(op, values);
+  return true;
+}
+
+// Such as a mask that hides no position, or the check that each position is in a table.
+bool FoldByRange(Op& op, IntegerRanges& ranges, Rewriter& rewriter) {
+  const std::optional<IntegerRanges::Range> range = ranges.Learn(op);
+  if (!range || !range->least.is_static() || !Same(range->least, range->most) || IsSource(op) ||
+      IsFused(op)) {
+    return false;
+  }
+  const Value result = op.result();
+  rewriter.Replace(op, Fill(op.module(), result.sizes(),
+                            Scalar(range->least.hint()).CastTo(result.dtype()), result.dtype()));
   return true;
 }
 
@@ -218,8 +282,12 @@ bool MergeEqualConstantOps(Module& module) {
 
 bool FoldConstants(Module& module, const PassContext&) {
   const bool merged = MergeEqualConstantOps(module);
-  const bool folded = ApplyRule(module, [](Op& op, Rewriter& rewriter) {
-    return CopySourcesIntoBlocks(op, rewriter) || FoldOp(op, rewriter);
+  // With plain sizes, evaluating finds all that the ranges would.
+  std::optional<IntegerRanges> ranges;
+  if (module.has_symbols()) ranges.emplace();
+  const bool folded = ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
+    return CopySourcesIntoBlocks(op, rewriter) || FoldOp(op, rewriter) ||
+           (ranges && FoldByRange(op, *ranges, rewriter));
   });
   return merged || folded;
 }

@@ -6,6 +6,7 @@
 #include "frit/hlir/graph.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/reference/evaluate.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -24,7 +25,8 @@ Value BiasOf(const Op& op) {
 }
 
 bool IsDefault(const Op& op, size_t index) {
-  return op.def().schema.parameters()[index].default_value == op.arguments()[index];
+  const std::optional<Argument>& usual = op.def().schema.parameters()[index].default_value;
+  return usual && Same(*usual, op.arguments()[index]);
 }
 
 bool IsOneProduct(const Op& op) {
@@ -75,7 +77,7 @@ class Merger {
     absl::flat_hash_map<Value, std::vector<size_t>> open;
     for (Op* op : block_.ops()) {
       std::optional<NamedArguments> settings = SettingsOf(*op);
-      if (!settings || op->result().num_elements() == 0) continue;
+      if (!settings || op->result().is_empty()) continue;
       Set alone{{op}, *std::move(settings), CanConcatenate(*op)};
       std::vector<size_t>& candidates = open[SourceOf(op->operand(shared_))];
       const auto found = std::ranges::find_if(
@@ -116,7 +118,7 @@ class Merger {
     // A weight with another reader would be held twice.
     if (!FixedDataOf(weight) || weight.rank() != 2 || weight.num_uses() > 1) return false;
     return !bias ||
-           (shared_ == 0 && FixedDataOf(bias) && bias.shape() == Shape{op.result().size(-1)});
+           (shared_ == 0 && FixedDataOf(bias) && Same(bias.sizes(), Sizes{op.result().dim(-1)}));
   }
 
   bool CanJoin(const Set& alone, const Set& set) const {
@@ -129,12 +131,13 @@ class Merger {
     };
     return set.members.size() < kMaxMembers && alone.concatenates == set.concatenates &&
            alone.settings == set.settings &&
-           op.operand(shared_).type() == first.operand(shared_).type() &&
+           Same(op.operand(shared_).symbolic_type(), first.operand(shared_).symbolic_type()) &&
            op.operand(1 - shared_).dtype() == first.operand(1 - shared_).dtype() &&
            is_ready(op.operand(1 - shared_)) && is_ready(BiasOf(op));
   }
 
   bool Merge(const Set& set) {
+    const GuardCause cause = Blame(*set.members[0]);
     Values results;
     {
       const InsertionScope scope(*set.members[0]);

@@ -18,7 +18,7 @@ inline bool IsFusible(const Op& op) {
 
 // In a kernel these are only index arithmetic, so each user may have a copy of its own.
 inline bool IsFreeToRepeat(const Op& op) {
-  return op.Has(kMovesElements) || op.Is(kFillConstant) || op.Is(kArange);
+  return op.Has(kMovesElements) || op.Is(kFillConstant) || op.Is(kArange) || op.Is(kSizeValue);
 }
 
 inline bool Reduces(const Op& op) {

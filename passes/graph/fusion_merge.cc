@@ -5,6 +5,7 @@
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
 #include "frit/passes/pass.h"
+#include "frit/passes/sizes.h"
 
 namespace frit::passes {
 namespace {
@@ -26,7 +27,7 @@ bool HasReduction(const Group& group) {
 
 int64_t TotalBytes(const Values& values) {
   int64_t bytes = 0;
-  for (Value value : values) bytes += value.type().num_bytes();
+  for (Value value : values) bytes += EstimatedBytes(value);
   return bytes;
 }
 
@@ -46,6 +47,7 @@ class BlockMerger {
     bool changed = false;
     for (int first = 0; first < std::ssize(groups_); ++first) {
       if (!IsMergeable(first)) continue;
+      const GuardCause cause = Blame(*groups_[first].ops.back());
       int slot = first;
       while (MergeWithAnEarlierGroup(slot)) changed = true;
       for (Value input : groups_[slot].inputs) {
@@ -80,12 +82,12 @@ class BlockMerger {
   bool MergeWithAnEarlierGroup(int& slot) {
     int64_t largest_input = 0;
     for (Value input : groups_[slot].inputs)
-      largest_input = std::max(largest_input, input.num_elements());
+      largest_input = std::max(largest_input, EstimatedElements(input));
     std::vector<int> candidates;
     for (Value input : groups_[slot].inputs) {
       candidates.push_back(SlotOf(input.producer()));
       // Siblings that share only a small input save nothing.
-      if (input.num_elements() < largest_input) continue;
+      if (EstimatedElements(input) < largest_input) continue;
       for (const Op* reader : latest_readers_[input]) candidates.push_back(SlotOf(reader));
     }
     std::ranges::sort(candidates, std::greater());
@@ -163,6 +165,7 @@ class BlockMerger {
       return false;
     }
     const Value output = producer.outputs[0];
+    const GuardCause cause = Blame(*output.producer());
     if (output.num_uses() > kMaxUsesToInspect ||
         4 * TotalBytes(producer.inputs) > 5 * TotalBytes({output}))
       return false;

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -30,6 +31,7 @@ class BlockFuser {
   void Run(int& next_group) {
     for (auto root = ops_.rbegin(); root != ops_.rend(); ++root) {
       if ((*root)->group() != kNoGroup) continue;
+      const GuardCause cause = Blame(**root);
       // Asking the backend takes time in proportion to the group, and it seldom refuses an
       // elementwise op or a view. So those are first taken on trust.
       std::vector<Member> members = Grow(**root, /*asks_about_each=*/false);

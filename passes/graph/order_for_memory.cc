@@ -6,6 +6,7 @@
 #include "frit/hlir/graph.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/passes/pass.h"
+#include "frit/passes/sizes.h"
 
 namespace frit::passes {
 namespace {
@@ -71,7 +72,7 @@ class Orderer {
     const Op* producer = value.producer();
     const bool is_elsewhere = producer == nullptr || hlir::IsData(*producer) || IsView(producer) ||
                               parameters_.contains(value);
-    return is_elsewhere ? 0 : value.type().num_bytes();
+    return is_elsewhere ? 0 : EstimatedBytes(value);
   }
 
   bool IsUrgent(size_t number) {

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "frit/hlir/graph.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -18,7 +19,7 @@ bool IsView(const Op& op) { return op.Is(kReshape) || op.Is(kBroadcastTo); }
 
 bool IsCheap(const Op& op) {
   return IsView(op) || IsElementwisePrimitive(op) || op.Is(kFillConstant) || op.Is(kArange) ||
-         op.Is(kUniformRandom);
+         op.Is(kSizeValue) || op.Is(kUniformRandom);
 }
 
 Value BehindViews(Value value) {
@@ -62,7 +63,7 @@ class Recomputer {
 
  private:
   void TryToDrop(Value value) {
-    const int64_t bytes = value.type().num_bytes();
+    const int64_t bytes = EstimatedBytes(value);
     if (bytes < kLargeBytes || pinned_.contains(value) || value.IsReturned()) return;
     Values chain = {value};
     Values small;
@@ -74,7 +75,7 @@ class Recomputer {
       for (Value operand : op.operands()) {
         const Value source = BehindViews(operand);
         if (!seen.insert(source).second) continue;
-        const bool is_large = 8 * source.type().num_bytes() > bytes;
+        const bool is_large = 8 * EstimatedBytes(source) > bytes;
         const Op* producer = source.producer();
         if (producer == nullptr || hlir::IsData(*producer) || saved_.contains(source) ||
             pinned_.contains(source)) {

@@ -1,30 +1,38 @@
 #include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
 
 #include "frit/hlir/kernel/split.h"
 #include "frit/ir/core/rewriter.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/pass.h"
+#include "frit/passes/sizes.h"
 
 namespace frit::passes {
 namespace {
 
 // A reduction's operand, with neighbouring axes of one kind joined.
 struct Runs {
-  Shape shape;
+  Sizes shape;
   Ints reduced;
+  // For each run, the axes that it joins.
+  std::vector<Sizes> parts;
 };
 
 Runs RunsOf(const Op& op) {
   const Value x = op.operand(0);
   Runs runs;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) == 1) continue;
+    if (Same(x.dim(axis), 1)) continue;
     const bool is_reduced = Contains(AxesOf(op), axis);
     if (runs.shape.empty() || is_reduced != Contains(runs.reduced, std::ssize(runs.shape) - 1)) {
       if (is_reduced) runs.reduced.push_back(std::ssize(runs.shape));
       runs.shape.push_back(1);
+      runs.parts.emplace_back();
     }
-    runs.shape.back() *= x.size(axis);
+    runs.shape.back() *= x.dim(axis);
+    runs.parts.back().push_back(x.dim(axis));
   }
   return runs;
 }
@@ -51,36 +59,73 @@ int64_t ChunkLength(int64_t length, int64_t wanted) {
   return wanted;
 }
 
+// For a symbolic length: a factor of it near the wanted length, such as the seq of batch*seq. That
+// needs no padding in any call, and cuts where the producers' axes do, so they still fuse.
+std::optional<Size> FactorNear(const Sizes& parts, int64_t wanted) {
+  constexpr int64_t kLeastChunk = 16;
+  Sizes factors;
+  for (Size part : parts) {
+    // A reshape may have joined several axes, and a model names its outer axes first.
+    for (const Symbol& symbol : part.is_static() ? std::vector<Symbol>() : part.symbols()->list()) {
+      const Size size = *part.symbols()->Find(symbol.name);
+      const std::optional<Size> rest = size.is_static() ? std::nullopt : ExactQuotient(part, size);
+      if (!rest || Same(*rest, 1)) continue;
+      factors.push_back(size);
+      part = *rest;
+    }
+    factors.push_back(part);
+  }
+  const auto distance = [&](const Size& size) {
+    return std::abs(std::log(static_cast<double>(size.estimate()) / static_cast<double>(wanted)));
+  };
+  std::optional<Size> best;
+  Size chunk = 1;
+  for (size_t first = factors.size(); first-- > 1;) {
+    chunk *= factors[first];
+    if (chunk.estimate() < kLeastChunk) continue;
+    if (!best || distance(chunk) < distance(*best)) best = chunk;
+  }
+  return best;
+}
+
 bool SplitReduction(Op& op, Rewriter& rewriter) {
   if (op.fusion_kind() != FusionKind::kReduction || op.group() != kNoGroup ||
-      op.operand(0).num_elements() == 0)
+      op.operand(0).is_empty())
     return false;
-  auto [shape, reduced] = RunsOf(op);
+  auto [shape, reduced, parts] = RunsOf(op);
   if (reduced.empty() || std::ssize(shape) == kMaxRank) return false;
   const bool reduces_rows = reduced.back() == std::ssize(shape) - 1;
-  const int64_t chunks = hlir::ChunksWanted(op.result().num_elements(), ReductionLength(op),
-                                            reduces_rows ? kRowCosts : kColumnCosts);
+  const int64_t chunks =
+      hlir::ChunksWanted(EstimatedElements(op.result()), ReductionSize(op).estimate(),
+                         reduces_rows ? kRowCosts : kColumnCosts);
+  if (chunks == 1) return false;
   const int64_t axis =
-      *std::ranges::max_element(reduced, {}, [&](int64_t run) { return shape[run]; });
-  const int64_t chunk = ChunkLength(shape[axis], CeilDiv(shape[axis], chunks));
-  if (chunk == shape[axis]) return false;
+      *std::ranges::max_element(reduced, {}, [&](int64_t run) { return shape[run].estimate(); });
+  const Size length = shape[axis];
+  const int64_t wanted = CeilDiv(length.estimate(), chunks);
+  const Size chunk = length.is_static() ? ChunkLength(length.hint(), wanted)
+                                        : FactorNear(parts[axis], wanted).value_or(wanted);
+  if (chunk.estimate() >= length.estimate()) return false;
+  const std::optional<Size> whole_chunks = ExactQuotient(length, chunk);
+  const Size count = whole_chunks ? *whole_chunks : CeilDiv(length, chunk);
 
   const ScalarOp combine = op.def().scalar_op;
   const DType dtype = op.result().dtype();
   // Partial sums must not be rounded to a half.
   Value x = Cast(op.operand(0), IsHalf(dtype) ? DType::kF32 : dtype);
-  if (shape[axis] % chunk != 0) {
-    Ints after(shape.size(), 0);
-    after[axis] = chunk - shape[axis] % chunk;
-    x = Pad(Reshape(x, shape), Ints(shape.size(), 0), after, ReductionIdentity(combine, x.dtype()));
+  if (!Same(count * chunk, length)) {
+    Sizes after(shape.size(), 0);
+    after[axis] = count * chunk - length;
+    x = Pad(Reshape(x, shape), Sizes(shape.size(), 0), after,
+            ReductionIdentity(combine, x.dtype()));
   }
   const auto kept_before =
       axis - std::ranges::count_if(reduced, [&](int64_t run) { return run < axis; });
-  shape[axis] = CeilDiv(shape[axis], chunk);
+  shape[axis] = count;
   shape.insert(shape.begin() + axis + 1, chunk);
   for (int64_t& run : reduced) run += run >= axis ? 1 : 0;
   const Value total = Reduce(combine, Reduce(combine, Reshape(x, shape), reduced), {kept_before});
-  rewriter.Replace(op, Reshape(Cast(total, dtype), op.result().shape()));
+  rewriter.Replace(op, Reshape(Cast(total, dtype), op.result().sizes()));
   return true;
 }
 

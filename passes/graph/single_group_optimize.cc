@@ -4,6 +4,7 @@
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
 #include "frit/ir/strided/view.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -71,7 +72,7 @@ void ReplaceWithPieces(const hlir::Group& group, const std::vector<Placement>& p
 bool OptimizeGroup(const hlir::Group& group, int& next_group) {
   Op& first = *group.ops[0];
   if (first.is_custom_call() || first.def().is_composite() || group.outputs.empty()) return false;
-  const GuardCause cause(GuardCause::kOp, first.def().name(), first.location().text());
+  const GuardCause cause = Blame(first);
   if (group.ops.size() == 1 && hlir::RepeatedByte(first)) {
     first.set_api(std::string(hlir::kMemsetApi));
     return true;

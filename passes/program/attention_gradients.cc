@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "frit/frontend/attention/written_out.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -12,6 +13,7 @@ bool DecomposeAttentionWithGradient(Module& module, absl::FunctionRef<bool(const
   bool changed = false;
   for (Op* forward : module.body().AllOps()) {
     if (forward->is_erased() || !forward->Is(frontend::kAttention)) continue;
+    const GuardCause cause = Blame(*forward);
     const frontend::Attention attention = frontend::AttentionOf(*forward);
     std::vector<Op*> backwards;
     for (Op* user : forward->result().users()) {

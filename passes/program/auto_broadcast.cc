@@ -7,8 +7,8 @@ bool MakeBroadcastsExplicit(Op& op, Rewriter&) {
   if (!IsElementwisePrimitive(op)) return false;
   bool changed = false;
   for (int index = 0; index < op.num_operands(); ++index) {
-    if (op.operand(index).shape() == op.result().shape()) continue;
-    op.SetOperand(index, BroadcastTo(op.operand(index), op.result().shape()));
+    if (Same(op.operand(index).sizes(), op.result().sizes())) continue;
+    op.SetOperand(index, BroadcastTo(op.operand(index), op.result().sizes()));
     changed = true;
   }
   return changed;

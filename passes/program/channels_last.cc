@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/primitives/views.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -12,13 +13,13 @@ const Ints kToNhwc = {0, 2, 3, 1};
 const Ints kToNchw = {0, 3, 1, 2};
 
 // Whether a transpose would move no element.
-bool KeepsOrder(const Shape& shape, Ints axes) {
-  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+bool KeepsOrder(const Sizes& shape, Ints axes) {
+  std::erase_if(axes, [&](int64_t axis) { return Same(shape[axis], 1); });
   return std::ranges::is_sorted(axes);
 }
 
 Value Reorder(Value x, const Ints& axes) {
-  return KeepsOrder(x.shape(), axes) ? Reshape(x, Permute(x.shape(), axes)) : Transpose(x, axes);
+  return KeepsOrder(x.sizes(), axes) ? Reshape(x, Permute(x.sizes(), axes)) : Transpose(x, axes);
 }
 
 Value Rebuild(const Op& op, const NamedArguments& changes) {
@@ -36,6 +37,7 @@ class Converter {
     std::vector<Op*> leftovers;
     for (Op* op : module.body().AllOps()) {
       const InsertionScope scope(*op);
+      const GuardCause cause = Blame(*op);
       const Value replacement = Convert(*op);
       if (!replacement) continue;
       for (Value operand : op->operands()) leftovers.push_back(operand.producer());
@@ -71,7 +73,7 @@ class Converter {
       // Each of their lists has one entry for each axis.
       NamedArguments changes = {{"x", Nhwc(operands[0])}};
       for (const auto& [name, argument] : op.named_arguments()) {
-        if (argument.Is<Ints>()) changes.emplace_back(name, Permute(argument.ints(), kToNhwc));
+        if (argument.Is<Ints>()) changes.emplace_back(name, Permute(argument.sizes(), kToNhwc));
       }
       return Join(Rebuild(op, changes));
     }
@@ -109,7 +111,7 @@ class Converter {
       changes.emplace_back("x", Nhwc(convolution.x));
       return Rebuild(op, changes);
     }
-    changes.emplace_back("shape", Permute(op.result().shape(), kToNhwc));
+    changes.emplace_back("shape", Permute(op.result().sizes(), kToNhwc));
     return Join(Rebuild(op, changes));
   }
 
@@ -154,14 +156,14 @@ class Converter {
     }
     const Op* broadcast = x.ProducerIf(kBroadcastTo);
     const Value source = broadcast == nullptr ? x : broadcast->operand(0);
-    const Shape shape = WithFourAxes(source);
+    const Sizes shape = WithFourAxes(source);
     const Value moved = KeepsOrder(shape, kToNhwc) ? Reshape(source, Permute(shape, kToNhwc))
                                                    : Transpose(Reshape(source, shape), kToNhwc);
     return entry = BroadcastTo(moved, Permute(WithFourAxes(x), kToNhwc));
   }
 
-  static Shape WithFourAxes(Value x) {
-    Shape shape = x.shape();
+  static Sizes WithFourAxes(Value x) {
+    Sizes shape = x.sizes();
     shape.insert(shape.begin(), 4 - x.rank(), 1);
     return shape;
   }

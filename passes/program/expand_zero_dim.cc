@@ -42,7 +42,7 @@ bool ExpandZeroDim(Op& op, Rewriter& rewriter) {
   }
   Values operands = op.operands();
   for (Value& operand : operands) operand = WithOneAxis(operand);
-  rewriter.Replace(op, Reshape(Recreate(op, operands, op.module()).result(), op.result().shape()));
+  rewriter.Replace(op, Reshape(Recreate(op, operands, op.module()).result(), op.result().sizes()));
   return true;
 }
 

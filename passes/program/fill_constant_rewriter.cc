@@ -18,7 +18,7 @@ bool RewriteToFill(Op& op, Rewriter& rewriter) {
     }
     value = EvaluateOn(op, elements)[0].Get(0);
   }
-  rewriter.Replace(op, Fill(op.module(), op.result().shape(), value, op.result().dtype()));
+  rewriter.Replace(op, Fill(op.module(), op.result().sizes(), value, op.result().dtype()));
   return true;
 }
 

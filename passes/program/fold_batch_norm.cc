@@ -3,6 +3,7 @@
 
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/reference/evaluate.h"
+#include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -34,7 +35,8 @@ bool IsConstantExpression(Value value) {
   Values values = {value};
   for (size_t index = 0; index < values.size(); ++index) {
     const Op* op = values[index].producer();
-    if (index == kMaxOps || op == nullptr || op->Is(kParameter) || op->HasWithin(kRandom)) {
+    if (index == kMaxOps || op == nullptr || op->Is(kParameter) || op->HasWithin(kRandom) ||
+        DependsOnSizes(*op)) {
       return false;
     }
     std::ranges::copy(op->operands(), std::back_inserter(values));
@@ -54,14 +56,16 @@ struct Layer {
 std::optional<Layer> AsLayer(const Op& op) {
   const Value y = op.result();
   if (op.Is("aten.mm.default") || (op.Is("aten.addmm.default") && op["beta"].real() == 1)) {
-    return Layer{
-        "aten.addmm.default", "mat2", "self", {1, op["mat2"].value().size(0), y.size(1), 1}};
+    const Value weight = op["mat2"].value();
+    if (!weight.is_static()) return std::nullopt;
+    return Layer{"aten.addmm.default", "mat2", "self", {1, weight.size(0), weight.size(1), 1}};
   }
   const bool is_convolution = op.Has(kIsConvolutionLayer) && !op.is_custom_call();
   if (!is_convolution && !op.Is("aten.linear.default")) return std::nullopt;
   const Value weight = Optional(op, "weight").value();
   // Otherwise there is no batch axis, or more than one.
-  if (!weight || weight.rank() != y.rank() || weight.num_elements() == 0) return std::nullopt;
+  if (!weight || weight.rank() != y.rank() || weight.is_empty() || !weight.is_static())
+    return std::nullopt;
   const bool is_transposed = IsTransposedConvolution(op);
   const int64_t groups = is_transposed ? op["groups"].integer() : 1;
   const int64_t before = is_transposed ? weight.size(0) / groups : 1;

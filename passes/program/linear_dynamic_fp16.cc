@@ -14,7 +14,7 @@ bool CanPack(const SubgraphRewriter::Match& match) {
   const Value weight = match.at("weight").value();
   const Value bias = match.at("bias").value();
   return weight.dtype() == DType::kF32 && weight.rank() == 2 &&
-         (!bias || bias.shape() == Shape{weight.size(0)});
+         (!bias || bias.sizes() == Sizes{weight.dim(0)});
 }
 
 // `ending` takes a pattern from the linear's result, %h, to its return.

@@ -15,8 +15,8 @@ bool IsProduct(const Op& op) {
 // Bf16 gains nothing on an outer product, which is how rotary embeddings multiply their positions,
 // nor on an image's three channels, which libraries take in pairs.
 bool StaysExact(const Op& op) {
-  if (op.Is(kMatmul)) return ReductionLength(op) == 1;
-  return op.Is(kConv2d) && Conv2dOf(op).groups == 1 && op.operand(1).size(1) % 2 != 0;
+  if (op.Is(kMatmul)) return Same(ReductionSize(op), 1);
+  return op.Is(kConv2d) && Conv2dOf(op).groups == 1 && Same(op.operand(1).dim(1) % 2, 1);
 }
 
 bool HoldsF32Product(const Op& op) {

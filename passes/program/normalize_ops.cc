@@ -29,7 +29,8 @@ Op* CreateNormalized(const Op& op) {
   if (FindOp(canonical) != nullptr) return &module.CreateByName(canonical, op.named_arguments());
   // An alias with a record of its own must not lose it.
   if (op.def().is_implemented()) return nullptr;
-  return &module.CreateUnimplemented(canonical, op.named_arguments(), TypesOf(op.results()));
+  return &module.CreateUnimplemented(canonical, op.named_arguments(),
+                                     SymbolicTypesOf(op.results()));
 }
 
 bool Normalize(Op& op, Rewriter& rewriter) {

@@ -13,7 +13,7 @@ bool IsFillOf(Value value, double number) {
 // A slice that keeps its shape may still reverse or repeat.
 bool StepsByOne(const Op& slice) {
   for (int64_t axis = 0; axis < slice.result().rank(); ++axis) {
-    if (slice.result().size(axis) > 1 && SliceOf(slice).steps[axis] != 1) return false;
+    if (StepsOf(slice)[axis] != 1 && !KnownAtMost(slice.result().dim(axis), 1)) return false;
   }
   return true;
 }
@@ -37,7 +37,8 @@ bool RemoveIdentity(Op& op, Rewriter& rewriter) {
   if (op.results().size() != 1) return false;
   for (int index = 0; index < op.num_operands(); ++index) {
     const Value source = op.operand(index);
-    if (source.type() != op.result().type() || !PassesOn(op, index)) continue;
+    if (!Same(source.symbolic_type(), op.result().symbolic_type()) || !PassesOn(op, index))
+      continue;
     if (op.Is(kIdentity) && WouldAliasOutput(op.result(), source)) return false;
     Forward(op, {source}, rewriter);
     return true;

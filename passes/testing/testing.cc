@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/reference/evaluate.h"
@@ -51,12 +52,7 @@ std::unique_ptr<Module> Rewritten(std::string_view passes, std::string_view befo
   return module;
 }
 
-}  // namespace
-
-std::unique_ptr<Module> Parse(std::string_view text) { return OrThrow(ParseModule(text)); }
-
-void ExpectSameValues(const Module& actual, const Module& expected) {
-  EXPECT_TRUE(actual.output_names() == expected.output_names()) << "the outputs' names differ";
+void ExpectSameValuesAtHints(const Module& actual, const Module& expected) {
   const Tensors inputs = SeededInputs(expected);
   const absl::StatusOr<Tensors> wanted = ObservableValues(expected, inputs);
   ASSERT_TRUE(wanted.ok()) << "the expected module fails: " << wanted.status();
@@ -68,6 +64,31 @@ void ExpectSameValues(const Module& actual, const Module& expected) {
   for (size_t index = 0; index < wanted->size(); ++index) {
     EXPECT_EQ(FindMismatch((*got)[index], (*wanted)[index], tolerance).value_or(""), "")
         << "output " << index;
+  }
+}
+
+// One for each symbol, from `cycle` in turn, as far as their ranges allow.
+Ints ValuesFor(const Module& module, const Ints& cycle) {
+  Ints values;
+  for (const Symbol& symbol : module.symbols().list()) {
+    values.push_back(std::clamp(cycle[values.size() % cycle.size()], symbol.least, symbol.most));
+  }
+  return values;
+}
+
+}  // namespace
+
+std::unique_ptr<Module> Parse(std::string_view text) { return OrThrow(ParseModule(text)); }
+
+void ExpectSameValues(const Module& actual, const Module& expected) {
+  EXPECT_TRUE(actual.output_names() == expected.output_names()) << "the outputs' names differ";
+  ExpectSameValuesAtHints(actual, expected);
+  if (!expected.has_symbols()) return;
+  for (const Ints& cycle : {Ints{1}, Ints{3, 5, 2}, Ints{7, 1, 4}}) {
+    const Ints values = ValuesFor(expected, cycle);
+    if (expected.symbols().GuardBrokenBy(values)) continue;
+    SCOPED_TRACE("where the symbols are " + ToString(values));
+    ExpectSameValuesAtHints(actual, *WithHints(expected, values));
   }
 }
 
@@ -98,6 +119,26 @@ void ExpectNoRewrite(std::string_view passes, std::string_view text, const PassC
   const std::unique_ptr<Module> module = Parse(text);
   EXPECT_FALSE(RunPasses(*module, absl::StrSplit(passes, ','), context)) << "a change is reported";
   EXPECT_EQ(CanonicalText(*module), CanonicalText(*Parse(text)));
+}
+
+void ExpectRewriteAsForPlainSizes(std::string_view passes, std::string_view text,
+                                  const PassContext& context) {
+  SCOPED_TRACE(absl::StrCat(passes, " on\n", text));
+  const Strings names = absl::StrSplit(passes, ',');
+  const std::unique_ptr<Module> before = Parse(text);
+  // Primes, so that no two products of them are equal by chance.
+  const Ints unequal = ValuesFor(*before, {5, 7, 11, 13});
+  const std::unique_ptr<Module> plain = Specialize(*before, unequal);
+  EXPECT_TRUE(RunPasses(*plain, names, context)) << "no change is reported";
+  for (const Ints& hints : {ValuesFor(*before, {1}), ValuesFor(*before, {2})}) {
+    SCOPED_TRACE("with the hints " + ToString(hints));
+    const std::unique_ptr<Module> module = WithHints(*before, hints);
+    const size_t num_guards = module->symbols().guards().size();
+    RunPasses(*module, names, context);
+    ASSERT_EQ(module->symbols().guards().size(), num_guards) << CanonicalText(*module);
+    EXPECT_EQ(CanonicalText(*Specialize(*module, unequal)), CanonicalText(*plain));
+    ExpectSameValues(*module, *WithHints(*before, hints));
+  }
 }
 
 }  // namespace frit::passes

@@ -23,8 +23,14 @@ void ExpectRewriteThatStillFails(std::string_view passes, std::string_view befor
 // The passes must report no change, and make none.
 void ExpectNoRewrite(std::string_view passes, std::string_view text,
                      const PassContext& context = {});
+// For a module with symbols. The passes must add no guard, and must rewrite it as they do its copy
+// with plain sizes, even if the first call's sizes are all equal or all 1. The result must also
+// pass `ExpectSameValues`.
+void ExpectRewriteAsForPlainSizes(std::string_view passes, std::string_view text,
+                                  const PassContext& context = {});
 
-// On seeded inputs, both modules must run, and give the same outputs and assignments.
+// On seeded inputs, both modules must run, and give the same outputs and assignments. With symbols,
+// that is at the hints and at each of three other shapes that `expected` admits.
 void ExpectSameValues(const Module& actual, const Module& expected);
 // On seeded inputs, both modules must fail with the same code, and with `cause` in the message.
 void ExpectSameFailure(const Module& actual, const Module& expected, std::string_view cause);

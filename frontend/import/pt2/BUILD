@@ -14,7 +14,6 @@ frit_cc_library(
     deps = [
         ":support",
         "//frontend/autodiff",
-        "//frontend/import:default_dtype",
         "//frontend/ops",
     ],
     alwayslink = True,
@@ -36,15 +35,41 @@ frit_cc_library(
     ],
     hdrs = glob(
         ["*.h"],
-        exclude = ["pytree.h"],
+        exclude = [
+            "arithmetic.h",
+            "aten_call.h",
+            "number.h",
+            "pytree.h",
+        ],
     ),
     deps = [
+        ":numbers",
         ":pytree",
         "//frontend/import:load",
         "//ir",
         "//ir/io",
         "//ir/io:json",
         "//ir/io:zip",
+    ],
+)
+
+# PyTorch's symbolic numbers, which torch.compile shares.
+frit_cc_library(
+    name = "numbers",
+    srcs = [
+        "arithmetic.cc",
+        "aten_call.cc",
+        "number.cc",
+    ],
+    hdrs = [
+        "arithmetic.h",
+        "aten_call.h",
+        "number.h",
+    ],
+    visibility = ["//python:__pkg__"],
+    deps = [
+        "//frontend/import:default_dtype",
+        "//ir",
     ],
 )
 
@@ -61,6 +86,7 @@ frit_cc_test(
     size = "small",
     srcs = [
         "expression_test.cc",
+        "number_test.cc",
         "pytree_test.cc",
     ],
     deps = [":support"],

@@ -1,9 +1,10 @@
 #include "frit/frontend/import/pt2/alias.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "frit/frontend/import/pt2/layout.h"
 #include "frit/ir/error.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::pt2 {
 namespace {
@@ -13,15 +14,15 @@ Value ReplaceSlice(const Op& slice, Value updated) {
   const Value whole = slice.operand(0);
   int64_t cut = -1;
   for (int64_t axis = 0; axis < whole.rank(); ++axis) {
-    if (slice["steps"].ints()[axis] <= 0) return {};
-    if (updated.size(axis) == whole.size(axis)) continue;
+    if (StepsOf(slice)[axis] <= 0) return {};
+    if (Same(updated.dim(axis), whole.dim(axis))) continue;
     if (cut >= 0) return {};
     cut = axis;
   }
   if (cut < 0) return updated;
-  const int64_t start = slice["starts"].ints()[cut];
-  const int64_t step = updated.size(cut) > 1 ? slice["steps"].ints()[cut] : 1;
-  const int64_t end = start + (updated.size(cut) - 1) * step + 1;
+  const Size start = OffsetsOf(slice)[cut];
+  const int64_t step = KnownAtMost(updated.dim(cut), 1) ? 1 : StepsOf(slice)[cut];
+  const Size end = start + (updated.dim(cut) - 1) * step + 1;
   return Call(whole.module(), "aten.slice_scatter.default",
               {whole, updated, cut, start, end, step});
 }
@@ -40,8 +41,9 @@ Value Invert(Value source, Value view, Value updated) {
       updated = Transpose(updated, InversePermutation((*op)["axes"].ints()));
     } else if (op->Is(kSlice)) {
       updated = ReplaceSlice(*op, updated);
-    } else if (op->Has(kMovesElements) && op->operand(0).num_elements() == view.num_elements()) {
-      updated = Reshape(updated, op->operand(0).shape());
+    } else if (op->Is(kReshape) ||
+               (op->Has(kMovesElements) && Same(op->operand(0).numel(), view.numel()))) {
+      updated = Reshape(updated, op->operand(0).sizes());
     } else {
       return {};
     }
@@ -72,13 +74,13 @@ Value StraightThrough(Value value, Value history) {
   return IsFloat(value.dtype()) ? Call(value.module(), kStraightThrough, {value, history}) : value;
 }
 
-Alias::Alias(Value value, StridedView layout)
+Alias::Alias(Value value, Layout layout)
     : value_(value),
       layout_(std::move(layout)),
       history_(std::make_shared<History>(History{value})),
       storage_(value) {}
 
-Alias::Alias(Alias& parent, Value view, StridedView layout)
+Alias::Alias(Alias& parent, Value view, Layout layout)
     : value_(view),
       version_(parent.owner_->num_writes_),
       layout_(std::move(layout)),
@@ -105,8 +107,9 @@ Value Alias::Elements() {
 }
 
 void Alias::Write(Value updated, bool is_recorded) {
-  Require(updated.type() == type(), "cannot write ", updated.type(), " into ", type());
-  if (updated.num_elements() > 0) {
+  Require(updated.symbolic_type() == type(), "cannot write ", updated, " into ", type());
+  GuardSharing();
+  if (!updated.is_empty()) {
     owner_->storage_ =
         owner_ == this ? updated : AfterWriting(is_recorded ? Whole() : owner_->storage_, updated);
     ++owner_->num_writes_;
@@ -117,12 +120,17 @@ void Alias::Write(Value updated, bool is_recorded) {
   has_history_ = is_recorded;
 }
 
+void Alias::GuardSharing() {
+  for (const auto& guard : std::exchange(owner_->deferred_guards_, {})) guard();
+}
+
 void Alias::StartHistory() {
   history_ = std::make_shared<History>();
   has_history_ = false;
 }
 
 void Alias::ClearHistory() {
+  GuardSharing();
   *history_ = {};
   has_history_ = false;
 }
@@ -183,10 +191,10 @@ Value Alias::AfterWriting(Value whole, Value updated) const {
   Value result = Invert(whole, ReapplyFromOwner(whole), updated);
   if (!result) {
     // Viewing the storage's own positions tells where each element goes.
-    const int64_t size = whole.num_elements();
-    const Value positions = ReapplyFromOwner(Reshape(Arange(module, size), whole.shape()));
+    const Size size = whole.numel();
+    const Value positions = ReapplyFromOwner(Reshape(Arange(module, size), whole.sizes()));
     result = Reshape(Scatter(Reshape(whole, {size}), {positions}, {0}, updated, "assign"),
-                     whole.shape());
+                     whole.sizes());
   }
   EraseScaffolding(first_op, result);
   return result;

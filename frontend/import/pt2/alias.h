@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <vector>
 
+#include "frit/frontend/import/pt2/layout.h"
 #include "frit/ir/primitives/primitives.h"
 
 namespace frit::pt2 {
@@ -15,9 +18,9 @@ namespace frit::pt2 {
 class Alias {
  public:
   // Makes a tensor that owns its storage.
-  Alias(Value value, StridedView layout);
+  Alias(Value value, Layout layout);
   // `view` is a result of an op that picks elements of its first tensor argument, `parent`.
-  Alias(Alias& parent, Value view, StridedView layout);
+  Alias(Alias& parent, Value view, Layout layout);
   Alias(const Alias&) = delete;
   Alias& operator=(const Alias&) = delete;
 
@@ -27,6 +30,14 @@ class Alias {
   Value Elements();
   // `updated` has this tensor's type.
   void Write(Value updated, bool is_recorded);
+
+  // Whether an op views this storage or copies it may depend on sizes, but seldom matters. So the
+  // hints decide, and `guard` records their guards only once `GuardSharing` is called.
+  void DeferGuard(std::function<void()> guard) {
+    owner_->deferred_guards_.push_back(std::move(guard));
+  }
+  // Called before anything whose effect depends on which tensors share this storage.
+  void GuardSharing();
 
   // From now on this tensor has a history of its own, which is empty.
   void StartHistory();
@@ -39,10 +50,10 @@ class Alias {
   void MarkAsTrained() { history_->is_trained = true; }
   bool is_trained() const { return history_->is_trained; }
 
-  const TensorType& type() const { return value_.type(); }
+  const SymbolicType& type() const { return value_.symbolic_type(); }
   // The strides and offset that PyTorch gives this tensor. They decide which ops copy it and which
   // view it.
-  const StridedView& layout() const { return layout_; }
+  const Layout& layout() const { return layout_; }
   Alias& owner() const { return *owner_; }
   bool was_written() const { return owner_->num_writes_ > 0; }
 
@@ -66,7 +77,7 @@ class Alias {
   int64_t version_ = 0;
   bool has_history_ = true;
 
-  StridedView layout_;
+  Layout layout_;
   std::shared_ptr<History> history_;
   Alias* owner_ = this;
   Alias* parent_ = nullptr;
@@ -75,6 +86,7 @@ class Alias {
   // Only an owner has these.
   Value storage_;
   int64_t num_writes_ = 0;
+  std::vector<std::function<void()>> deferred_guards_;
 };
 
 // The elements of `value`, whose gradient goes to `history`.

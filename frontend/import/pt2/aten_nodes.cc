@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "frit/frontend/import/default_dtype.h"
+#include "frit/frontend/import/pt2/aten_call.h"
 #include "frit/frontend/import/pt2/aten_rules.h"
 #include "frit/frontend/import/pt2/gradient_signs.h"
 #include "frit/frontend/import/pt2/layout.h"
@@ -19,6 +19,8 @@ struct Input {
   std::vector<Alias*> aliases;
   bool is_positional = false;
   bool is_run_time_number = false;
+  // In place of `argument`, which is then its hint.
+  std::optional<Number> symbolic_float;
 };
 
 Argument ListOf(const Scope& scope, std::string_view kind, const Items& items, Input& input) {
@@ -30,14 +32,15 @@ Argument ListOf(const Scope& scope, std::string_view kind, const Items& items, I
     }
     return values;
   }
-  Ints ints;
+  const bool has_floats = kind.ends_with("floats");
+  Sizes sizes;
   Floats floats;
   for (const Item& item : items) {
     if (item.alias != nullptr) Unsupported("'", input.name, "' depends on a tensor's data");
-    ints.push_back(item.number.AsInt());
-    floats.push_back(item.number.AsDouble());
+    if (has_floats) floats.push_back(item.number.Pin().AsDouble());
+    if (!has_floats) sizes.push_back(item.number.AsSize());
   }
-  return kind.ends_with("floats") ? Argument(floats) : Argument(ints);
+  return has_floats ? Argument(floats) : Argument(sizes);
 }
 
 Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
@@ -48,7 +51,10 @@ Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
   if (is({"as_none", "as_tensor", "as_optional_tensor", "as_int", "as_float", "as_bool",
           "as_sym_int", "as_sym_float", "as_sym_bool"})) {
     const Item item = scope.Resolve(json);
-    if (item.alias == nullptr) return item.is_number ? Argument(item.number) : Argument();
+    if (item.number.hint().is_float() && !item.number.is_static()) {
+      return input.symbolic_float.emplace(item.number).hint();
+    }
+    if (item.alias == nullptr) return item.is_number ? item.number.AsArgument() : Argument();
     input.aliases = {item.alias};
     input.is_run_time_number = item.is_number;
     return scope.Read(*item.alias);
@@ -116,6 +122,7 @@ class AtenImporter {
     const Input* input = Find(name);
     Require(input != nullptr, "argument '", name, "' is missing");
     if (input->is_run_time_number) Unsupported("'", name, "' depends on a tensor's data");
+    if (input->symbolic_float) input->symbolic_float->Pin();
     return input->argument;
   }
 
@@ -149,15 +156,19 @@ class AtenImporter {
       if (FindOp(on_tensors) != nullptr) name_ = std::move(on_tensors);
     }
     const OpDef* def = FindOp(name_);
-    NamedArguments arguments;
+    if (def == nullptr) return CreateKnownByName();
+    AtenCall call(name_);
     for (const Input& input : inputs_) {
-      arguments.emplace_back(def ? ParameterName(def->schema, input) : input.name, input.argument);
+      std::string parameter = ParameterName(def->schema, input);
+      if (input.symbolic_float) {
+        call.Add(std::move(parameter), *input.symbolic_float);
+      } else {
+        call.Add(std::move(parameter), input.argument);
+      }
     }
-    if (def == nullptr) return CreateKnownByName(std::move(arguments));
-    const DType default_dtype =
-        DefaultDTypeShownBy(node_.json, scope_.graph()).value_or(scope_.state().default_dtype);
-    return aten::CreateWithDefaultDType(scope_.module(), name_, std::move(arguments),
-                                        default_dtype);
+    return std::move(call).Create(
+        scope_.module(),
+        DefaultDTypeShownBy(node_.json, scope_.graph()).value_or(scope_.state().default_dtype));
   }
 
   // An alias or an in-place form may name a parameter differently, as `dropout_` does.
@@ -172,11 +183,16 @@ class AtenImporter {
     return parameter.name;
   }
 
-  Op& CreateKnownByName(NamedArguments arguments) {
-    Types types;
+  Op& CreateKnownByName() {
+    NamedArguments arguments;
+    for (const Input& input : inputs_) {
+      if (input.symbolic_float) input.symbolic_float->Pin();
+      arguments.emplace_back(input.name, input.argument);
+    }
+    SymbolicTypes types;
     for (const Json* output : outputs_) {
       const RecordedTensor recorded = scope_.Recorded(NameOf(*output));
-      if (!recorded.is_static) Unsupported("its result's shape depends on data");
+      if (!recorded.is_known) Unsupported("its result's shape depends on data");
       types.push_back(recorded.type);
     }
     scope_.state().unsupported.Add(node_.target, "", node_.location, /*is_known_by_name=*/true);
@@ -200,30 +216,45 @@ class AtenImporter {
       if (HasRunTimeNumber()) result = Cast(result, scope_.Recorded(name).type.dtype);
       Alias* parent =
           operands.empty() ? nullptr : operands[views_each ? index % operands.size() : 0];
-      if (parent != nullptr && op.def().is_implemented() &&
-          ReturnsView(op, parent->layout().strides, scope_.Recorded(name).layout.strides)) {
-        DefineView(name, op, result, *parent);
+      if (parent != nullptr && op.def().is_implemented()) {
+        DefineViewOrCopy(name, op, result, *parent);
       } else {
         scope_.DefineTensor(name, result);
       }
     }
   }
 
-  void DefineView(std::string_view name, const Op& op, Value view, Alias& parent) {
+  void DefineViewOrCopy(std::string_view name, const Op& op, Value result, Alias& parent) {
+    const StridedShape from{parent.type().shape, parent.layout().strides};
+    const StridedShape to{result.sizes(), scope_.Recorded(name).layout.strides};
+    // Under no_grad the answer also decides the gradient.
+    const bool can_defer =
+        scope_.modes().is_recorded && scope_.module().has_symbols() && MayViewOrCopy(op);
+    const bool is_view =
+        can_defer ? ReturnsView(op, from.hints(), to.hints()) : ReturnsView(op, from, to);
+    Alias& alias =
+        is_view ? DefineView(name, op, result, parent) : scope_.DefineTensor(name, result);
+    if (!can_defer) return;
+    const auto guard = [&op, from, to] { ReturnsView(op, from, to); };
+    parent.DeferGuard(guard);
+    if (!is_view) alias.DeferGuard(guard);
+  }
+
+  Alias& DefineView(std::string_view name, const Op& op, Value view, Alias& parent) {
     const bool is_recorded = scope_.modes().is_recorded;
     if (!is_recorded && ReturnsItsOperand(op, parent.Elements(), view)) {
-      scope_.DefineView(name, Identity(parent.Read()), parent);
-      return;
+      return scope_.DefineView(name, Identity(parent.Read()), parent);
     }
     Alias& alias = scope_.DefineView(name, view, parent);
     if (!is_recorded || op.Is("aten.detach.default")) alias.StartHistory();
+    return alias;
   }
 
   void WriteResult(Alias& target) {
     const Op& op = Create();
     Require(!op.results().empty(), "it has no result");
     const Value updated = Cast(op.result(), target.type().dtype);
-    if (updated.shape() != target.type().shape) Unsupported("it resizes a tensor in place");
+    if (updated.sizes() != target.type().shape) Unsupported("it resizes a tensor in place");
     scope_.Adopt(OutputName(), updated);
     bool is_recorded = scope_.modes().is_recorded;
     if (is_recorded && target.is_trained()) {
@@ -298,7 +329,7 @@ class AtenImporter {
   }
 
   // The strides and offset of `as_strided` refer to the storage, whichever view of it `self` is.
-  Alias& StridedViewOf(Alias& owner, const Shape& shape, const StridedView& layout) {
+  Alias& StridedViewOf(Alias& owner, const Sizes& shape, const Layout& layout) {
     const std::optional<Ints> order = StorageOrder(owner.type().shape, owner.layout().strides);
     if (!order) Unsupported("its operand's storage has gaps");
     const auto view = [&](Alias& parent, std::string_view op_name, Arguments rest) -> Alias& {
@@ -313,10 +344,11 @@ class AtenImporter {
 
   void ImportAsStrided(std::string_view symbol) {
     Alias& self = Self();
+    self.GuardSharing();
     const bool has_offset = Find("storage_offset") != nullptr && !Get("storage_offset").is_none();
-    const Shape& shape = Get("size").ints();
-    const StridedView layout{Get("stride").ints(),
-                             has_offset ? Get("storage_offset").integer() : self.layout().offset};
+    const Sizes shape = Get("size").sizes();
+    const Layout layout{Get("stride").sizes(),
+                        has_offset ? Get("storage_offset").size() : self.layout().offset};
     Require(layout.offset >= 0, "the storage offset is negative");
     if (symbol == "as_strided_scatter") {
       Alias& copy = scope_.state().aliases.emplace_back(ReadStorage(self), self.owner().layout());

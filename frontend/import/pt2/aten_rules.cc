@@ -84,33 +84,38 @@ bool AlwaysReturnsViews(std::string_view op_name) {
                  "vsplit");
 }
 
-bool ReturnsView(const Op& op, const Ints& operand_strides, const Ints& result_strides) {
+bool MayViewOrCopy(const Op& op) {
+  return IsOneOf(
+      CanonicalOpName(op.name()),
+      "conj_physical contiguous flatten ravel reshape reshape_as sum_to_size to type_as");
+}
+
+bool ReturnsView(const Op& op, const StridedShape& operand, const StridedShape& result) {
   const std::string name = CanonicalOpName(op.name());
   if (AlwaysReturnsViews(name)) return true;
-  const Value operand = op.operand(0);
-  const Shape& shape = operand.shape();
   if (IsOneOf(name, "reshape reshape_as flatten")) {
-    return CanReshapeInPlace(shape, operand_strides, op.result().shape());
+    return CanReshapeInPlace(operand.shape, operand.strides, result.shape);
   }
-  if (IsOneOf(name, "ravel")) return IsRowMajor(shape, operand_strides);
+  if (IsOneOf(name, "ravel")) return IsRowMajor(operand.shape, operand.strides);
   if (IsOneOf(name, "einsum")) return IsViewEinsum(op);
 
   // The rest return the operand itself when they have nothing to do.
-  if (op.result().type() != operand.type()) return false;
+  if (op.result().dtype() != op.operand(0).dtype()) return false;
   if (IsOneOf(name, "dropout feature_dropout alpha_dropout feature_alpha_dropout")) {
     return !op["train"].boolean() || op["p"].real() == 0;
   }
   if (IsOneOf(name, "to") && op["copy"].boolean()) return false;
   return IsOneOf(name, "to contiguous type_as sum_to_size conj_physical") &&
-         HaveSameStrides(shape, operand_strides, result_strides);
+         operand.shape == result.shape &&
+         HaveSameStrides(operand.shape, operand.strides, result.strides);
 }
 
 bool ReturnsItsOperand(const Op& op, Value operand, Value result) {
-  return result.type() == operand.type() &&
-         IsOneOf(CanonicalOpName(op.name()),
+  return IsOneOf(CanonicalOpName(op.name()),
                  "alpha_dropout atleast_1d atleast_2d atleast_3d broadcast_tensors conj "
                  "conj_physical contiguous dropout feature_alpha_dropout feature_dropout flatten "
-                 "lift_fresh positive real resolve_conj resolve_neg sum_to_size to type_as");
+                 "lift_fresh positive real resolve_conj resolve_neg sum_to_size to type_as") &&
+         result.symbolic_type() == operand.symbolic_type();
 }
 
 bool IsLoweredByAutocast(std::string_view op_name) {

@@ -18,8 +18,17 @@ std::optional<std::string> FunctionalFormOf(std::string_view op_name);
 std::optional<std::string> FunctionalFormOfOut(std::string_view op_name);
 
 bool AlwaysReturnsViews(std::string_view op_name);
-// Whether this op's result shares its first operand's storage in PyTorch, given both their strides.
-bool ReturnsView(const Op& op, const Ints& operand_strides, const Ints& result_strides);
+// Whether sizes and strides decide if the op returns a view.
+bool MayViewOrCopy(const Op& op);
+// A tensor as PyTorch has it in memory.
+struct StridedShape {
+  Sizes shape;
+  Sizes strides;
+
+  StridedShape hints() const { return {shape.hints(), strides.hints()}; }
+};
+// Whether this op's result shares its first operand's storage in PyTorch.
+bool ReturnsView(const Op& op, const StridedShape& operand, const StridedShape& result);
 // For an op that returns a view: whether PyTorch returns the operand itself, as the same tensor
 // object.
 bool ReturnsItsOperand(const Op& op, Value operand, Value result);

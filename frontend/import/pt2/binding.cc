@@ -1,8 +1,10 @@
 #include "frit/frontend/import/pt2/binding.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -19,9 +21,13 @@ struct Choice {
   Strings guard_names;
   const Json* recorded;
   std::optional<int64_t> given;
+  std::string input;
+  // Nothing for an int input.
+  std::optional<size_t> axis;
 
   const Json* expression() const { return OptionalField(*recorded, "as_expr"); }
   const std::string& text() const { return AsString(Field(*expression(), "expr_str")); }
+  bool is_plain_symbol() const { return expression() && text().starts_with("Symbol("); }
   int64_t example() const { return NumberOf(CaseOf(Field(*expression(), "hint")).second).AsInt(); }
 };
 
@@ -73,7 +79,7 @@ std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOpti
                            absl::StrCat("flat_args_", position)};
     ++position;
     if (const Json* number = OptionalField(Field(graph, "sym_int_values"), name)) {
-      choices.push_back({absl::StrCat("input '", name, "'"), stems, number});
+      choices.push_back({absl::StrCat("input '", name, "'"), stems, number, {}, name});
       if (const auto value = options.input_values.find(name); value != options.input_values.end()) {
         Require(IsInteger(value->second.dtype()) && value->second.num_elements() == 1, "input '",
                 name, "' must be one integer, not ", value->second.type());
@@ -84,8 +90,12 @@ std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOpti
       if (type != options.input_types.end()) CheckInputType(name, *metadata, type->second);
       const Json::array_t& sizes = AsArray(Field(*metadata, "sizes"));
       for (size_t axis = 0; axis < sizes.size(); ++axis) {
-        choices.push_back(
-            {absl::StrCat("axis ", axis, " of input '", name, "'"), stems, &sizes[axis]});
+        choices.push_back({absl::StrCat("axis ", axis, " of input '", name, "'"),
+                           stems,
+                           &sizes[axis],
+                           {},
+                           name,
+                           axis});
         for (std::string& stem : choices.back().guard_names) absl::StrAppend(&stem, "_size_", axis);
         if (type != options.input_types.end()) choices.back().given = type->second.shape[axis];
       }
@@ -95,14 +105,14 @@ std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOpti
 }
 
 // Binds the expression's one unbound symbol, if it has just one. A derived dimension is a·s + b.
-void Solve(const Choice& choice, int64_t target, Symbols& symbols) {
+void Solve(const Choice& choice, int64_t target, SymbolTable& symbols) {
   std::set<std::string> unbound;
   const auto with_unbound_as = [&](int64_t value) {
     const auto lookup = [&](const std::string& symbol) {
       if (!symbols.Find(symbol)) unbound.insert(symbol);
-      return symbols.Find(symbol).value_or(value);
+      return symbols.Find(symbol).value_or(Size(value));
     };
-    return EvaluateExpression(choice.text(), lookup)->AsDouble();
+    return EvaluateExpression(choice.text(), lookup)->hint().AsDouble();
   };
   const double at_one = with_unbound_as(1);
   const double slope = with_unbound_as(2) - at_one;
@@ -115,27 +125,41 @@ std::string Abbreviated(std::string_view text) {
   return absl::StrReplaceAll(text, {{", positive=True", ""}, {", integer=True", ""}});
 }
 
-void CheckGivenSizes(const std::vector<Choice>& choices, Symbols& symbols) {
+void CheckGivenSizes(const std::vector<Choice>& choices, SymbolTable& symbols) {
   for (const Choice& choice : choices) {
-    const std::optional<Scalar> value = symbols.Evaluate(*choice.recorded);
-    if (!value) Unsupported("cannot solve for the symbols in ", choice.description);
-    if (!choice.given || *choice.given == value->AsInt()) continue;
+    const std::optional<Number> number = symbols.Evaluate(*choice.recorded);
+    if (!number) Unsupported("cannot solve for the symbols in ", choice.description);
+    const int64_t value = number->hint().AsInt();
+    if (!choice.given || *choice.given == value) continue;
     for (const Choice& other : choices) {
       if (choice.expression() && other.expression() && other.text() == choice.text() &&
-          other.given == value->AsInt()) {
+          other.given == value) {
         Fail(choice.description, " is ", *choice.given, ", but must equal ", other.description,
              ", which is ", *other.given);
       }
     }
-    Fail(choice.description, " is ", *choice.given, ", but must be ", value->AsInt(),
+    Fail(choice.description, " is ", *choice.given, ", but must be ", value,
          choice.expression() ? ", from " + Abbreviated(choice.text()) : "");
   }
 }
 
-void CheckRanges(const Json& model, const std::vector<Choice>& choices, const Symbols& symbols) {
+// Export assumes that each dynamic size is at least 2, but PyTorch runs smaller ones too.
+std::optional<int64_t> LowestIn(const Json& range) {
+  const Json* lowest = OptionalField(range, "min_val");
+  return lowest && AsInt(*lowest) > 2 ? std::optional(AsInt(*lowest)) : std::nullopt;
+}
+
+std::optional<int64_t> HighestIn(const Json& range) {
+  const Json* highest = OptionalField(range, "max_val");
+  return highest ? std::optional(AsInt(*highest)) : std::nullopt;
+}
+
+void CheckRanges(const Json& model, const std::vector<Choice>& choices,
+                 const SymbolTable& symbols) {
   for (const auto& [text, range] : AsObject(Field(model, "range_constraints"))) {
     std::string subject;
-    const std::optional<Scalar> value = EvaluateExpression(text, [&](const std::string& symbol) {
+    const GuardCause cause(GuardCause::kOp, "the export's ranges");
+    const std::optional<Number> value = EvaluateExpression(text, [&](const std::string& symbol) {
       subject = symbol;
       return symbols.Find(symbol);
     });
@@ -145,16 +169,12 @@ void CheckRanges(const Json& model, const std::vector<Choice>& choices, const Sy
              candidate.text().starts_with(absl::StrCat("Symbol('", subject, "'"));
     });
     subject = choice == choices.end() ? "the dimension " + text : choice->description;
-    const Json* lowest = OptionalField(range, "min_val");
-    const Json* highest = OptionalField(range, "max_val");
-    // Export assumes that each dynamic size is at least 2, but PyTorch runs smaller ones too.
-    if (lowest && AsInt(*lowest) > 2 && value->AsInt() < AsInt(*lowest)) {
-      Fail(subject, " is ", value->AsInt(), ", but the model was exported for at least ",
-           AsInt(*lowest));
+    const Size size = value->AsSize();
+    if (const std::optional<int64_t> lowest = LowestIn(range); lowest && size < *lowest) {
+      Fail(subject, " is ", size.hint(), ", but the model was exported for at least ", *lowest);
     }
-    if (highest && value->AsInt() > AsInt(*highest)) {
-      Fail(subject, " is ", value->AsInt(), ", but the model was exported for at most ",
-           AsInt(*highest));
+    if (const std::optional<int64_t> highest = HighestIn(range); highest && size > *highest) {
+      Fail(subject, " is ", size.hint(), ", but the model was exported for at most ", *highest);
     }
   }
 }
@@ -166,55 +186,155 @@ const Choice* FindChoice(const std::vector<Choice>& choices, std::string_view gu
   return nullptr;
 }
 
-void CheckGuards(const Json& model, const std::vector<Choice>& choices, Symbols& symbols) {
+void CheckGuard(const std::string& text, const std::vector<Choice>& choices, SymbolTable& symbols) {
+  std::set<std::string> facts;
+  const auto lookup = [&](const std::string& name) -> std::optional<Number> {
+    const Choice* choice = FindChoice(choices, name);
+    // An input that is passed through **kwargs is named by its key.
+    if (choice == nullptr) choice = FindChoice(choices, name.substr(name.find('_') + 1));
+    if (choice == nullptr) return std::nullopt;
+    const Number value = *symbols.Evaluate(*choice->recorded);
+    facts.insert(absl::StrCat(choice->description, " is ", value.hint().AsInt()));
+    return value;
+  };
+  const std::optional<Number> holds = EvaluateExpression(text, lookup);
+  // The graph may hold only the branch that the example took.
+  if (!holds) {
+    Unsupported("the export's condition ", text, " cannot be checked, so the model runs only at ",
+                "its example's sizes: export it with the sizes that you need");
+  }
+  Require(holds->Decide(), "the model was exported on the condition ", text, ", but ",
+          absl::StrJoin(facts, " and "));
+}
+
+void CheckGuards(const Json& model, const std::vector<Choice>& choices, SymbolTable& symbols) {
   const Json* guards = OptionalField(model, "guards_code");
+  if (guards == nullptr) return;
   const bool is_example = std::ranges::all_of(choices, [](const Choice& choice) {
     return !choice.given || !choice.expression() || *choice.given == choice.example();
   });
-  if (guards == nullptr || is_example) return;
   for (const Json& guard : AsArray(*guards)) {
-    std::set<std::string> facts;
-    const auto lookup = [&](const std::string& name) -> std::optional<Scalar> {
-      const Choice* choice = FindChoice(choices, name);
-      // An input that is passed through **kwargs is named by its key.
-      if (choice == nullptr) choice = FindChoice(choices, name.substr(name.find('_') + 1));
-      if (choice == nullptr) return std::nullopt;
-      const int64_t value = symbols.Evaluate(*choice->recorded)->AsInt();
-      facts.insert(absl::StrCat(choice->description, " is ", value));
-      return value;
-    };
-    const std::string& text = AsString(guard);
-    const std::optional<Scalar> holds = EvaluateExpression(text, lookup);
-    // The graph may hold only the branch that the example took.
-    if (!holds) {
-      Unsupported("the export's condition ", text, " cannot be checked, so the model runs only at ",
-                  "its example's sizes: export it with the sizes that you need");
-    }
-    Require(holds->AsDouble() != 0, "the model was exported on the condition ", text, ", but ",
-            absl::StrJoin(facts, " and "));
+    const std::string description = absl::StrCat("the export's condition ", AsString(guard));
+    const GuardCause cause(GuardCause::kOp, description);
+    const absl::Status status = Guard([&] { CheckGuard(AsString(guard), choices, symbols); });
+    if (status.ok()) continue;
+    if (!is_example) OrThrow(status);
+    for (const Choice& choice : choices) symbols.Evaluate(*choice.recorded)->Pin();
   }
 }
 
-}  // namespace
-
-Symbols BindSymbols(const Json& model, const frontend::LoadOptions& options) {
-  const std::vector<Choice> choices = ChoicesOf(Field(model, "graph_module"), options);
-  Symbols symbols;
+SymbolTable SolveForSymbols(const std::vector<Choice>& choices) {
+  SymbolTable symbols;
   for (const bool from_example : {false, true}) {
     // Plain symbols go first, so that a mismatch is blamed on the derived size.
     for (const bool plain : {true, false}) {
       for (const Choice& choice : choices) {
         if (choice.expression() && choice.given.has_value() != from_example &&
-            choice.text().starts_with("Symbol(") == plain) {
+            choice.is_plain_symbol() == plain) {
           Solve(choice, from_example ? choice.example() : *choice.given, symbols);
         }
       }
     }
   }
   CheckGivenSizes(choices, symbols);
+  return symbols;
+}
+
+std::set<std::string> SymbolsIn(const Choice& choice) {
+  std::set<std::string> names;
+  if (!choice.expression()) return names;
+  EvaluateExpression(choice.text(), [&](const std::string& name) -> std::optional<Number> {
+    names.insert(name);
+    return std::nullopt;
+  });
+  return names;
+}
+
+// Whether a call's size gives the value of the choice's one symbol, as for a·s + b.
+bool ShowsItsSymbol(const Choice& choice) {
+  const auto has = [&](const char* function) { return absl::StrContains(choice.text(), function); };
+  return choice.is_plain_symbol() ||
+         (choice.axis && SymbolsIn(choice).size() == 1 &&
+          std::ranges::none_of(std::array{"Div", "Mod", "Pow", "Max", "Min", "ToInt"}, has));
+}
+
+// A file keeps only PyTorch's own name for a `Dim`, such as s77. So it is named for where it shows.
+std::string NameFor(const Choice& choice) {
+  if (!choice.axis) return choice.input;
+  return absl::StrCat(choice.input, "_", *choice.axis, choice.is_plain_symbol() ? "" : "_root");
+}
+
+SymbolTable AddSymbols(const Json& model, const std::vector<Choice>& choices, SymbolTable& hints,
+                       const frontend::LoadOptions& options, Symbols& symbols) {
+  const auto add = [&](const Choice& choice, const std::string& name, const Number& hint) {
+    Symbol symbol{.name = NameFor(choice), .hint = hint.hint().AsInt()};
+    if (!choice.axis) symbol.input = choice.input;
+    if (!choice.axis || symbol.hint < 0) symbol.least = -kMaxElements;
+    if (const Json* range = OptionalField(Field(model, "range_constraints"), name)) {
+      symbol.least = LowestIn(*range).value_or(symbol.least);
+      symbol.most = HighestIn(*range).value_or(symbol.most);
+    }
+    return symbols.Add(std::move(symbol));
+  };
+  SymbolTable table;
+  for (const bool plain : {true, false}) {
+    for (const Choice& choice : choices) {
+      if (!choice.expression() || choice.is_plain_symbol() != plain || !ShowsItsSymbol(choice) ||
+          (!choice.axis && !TypeOfSymbolicInt(choice.input, options))) {
+        continue;
+      }
+      const std::string name = *SymbolsIn(choice).begin();
+      if (!table.Find(name)) table.Bind(name, add(choice, name, *hints.Find(name)));
+    }
+  }
+  for (const Choice& choice : choices) {
+    for (const std::string& name : SymbolsIn(choice)) table.Bind(name, *hints.Find(name));
+  }
+  // An int input that must equal other sizes has a symbol too, so that each call checks it.
+  const GuardCause cause(GuardCause::kOp, "the export's equalities");
+  for (const Choice& choice : choices) {
+    if (choice.axis || !TypeOfSymbolicInt(choice.input, options) ||
+        std::ranges::count(symbols.list(), choice.input, &Symbol::input) > 0) {
+      continue;
+    }
+    const Number wanted = *table.Evaluate(*choice.recorded);
+    EqualWithoutPinning(add(choice, "", wanted), wanted.AsSize());
+  }
+  return table;
+}
+
+}  // namespace
+
+SymbolTable BindSymbols(const Json& model, const frontend::LoadOptions& options, Module& module) {
+  const std::vector<Choice> choices = ChoicesOf(Field(model, "graph_module"), options);
+  SymbolTable symbols = SolveForSymbols(choices);
   CheckRanges(model, choices, symbols);
+  if (options.symbolic) {
+    symbols = AddSymbols(model, choices, symbols, options, module.symbols());
+    // The inputs will guard these anyway. Knowing them first makes many other guards needless.
+    for (const Choice& choice : choices) {
+      const Size size = symbols.Evaluate(*choice.recorded)->AsSize();
+      if (choice.axis && size <= 0) size.Pin();
+    }
+    CheckRanges(model, choices, symbols);
+  }
   CheckGuards(model, choices, symbols);
   return symbols;
+}
+
+std::optional<TensorType> TypeOfSymbolicInt(const std::string& input,
+                                            const frontend::LoadOptions& options) {
+  if (!options.symbolic) return std::nullopt;
+  if (const auto value = options.input_values.find(input); value != options.input_values.end()) {
+    return value->second.type();
+  }
+  if (options.input_types.empty() && options.input_values.empty()) {
+    return TensorType{DType::kI64, {}};
+  }
+  const auto type = options.input_types.find(input);
+  const bool is_one_integer = type != options.input_types.end() && IsInteger(type->second.dtype) &&
+                              type->second.num_elements() == 1;
+  return is_one_integer ? std::optional(type->second) : std::nullopt;
 }
 
 }  // namespace frit::pt2

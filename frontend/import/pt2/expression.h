@@ -4,20 +4,16 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "frit/ir/tensor/scalar.h"
+#include "frit/frontend/import/pt2/number.h"
 
 // The arithmetic on sizes that an exported program holds, with Python's meaning.
 namespace frit::pt2 {
 
-using SymbolLookup = std::function<std::optional<Scalar>(const std::string& name)>;
+using SymbolLookup = std::function<std::optional<Number>(const std::string& name)>;
 
 // Reads both SymPy's `Mul(Integer(2), Symbol('s0'))` and Python's `L['x'].size()[0] % 2 == 0`,
 // whose reference is looked up as "x_size_0". Gives nothing if a symbol has no value.
-std::optional<Scalar> EvaluateExpression(std::string_view text, const SymbolLookup& lookup);
-
-// `function` is SymPy's or Python's name, with or without its module: "FloorDiv", "torch.sym_max".
-Scalar ApplyFunction(std::string_view function, const std::vector<Scalar>& arguments);
+std::optional<Number> EvaluateExpression(std::string_view text, const SymbolLookup& lookup);
 
 }  // namespace frit::pt2

@@ -8,10 +8,12 @@ namespace frit::pt2 {
 namespace {
 
 std::optional<Scalar> Evaluated(std::string_view text) {
-  return EvaluateExpression(text, [](const std::string& name) -> std::optional<Scalar> {
-    if (name == "s0" || name == "batch_ids_0_size_1") return 7;
-    return std::nullopt;
-  });
+  const auto number =
+      EvaluateExpression(text, [](const std::string& name) -> std::optional<Number> {
+        if (name == "s0" || name == "batch_ids_0_size_1") return Size(7);
+        return std::nullopt;
+      });
+  return number ? std::optional(number->Pin()) : std::nullopt;
 }
 
 TEST(Expression, HasPythonsMeaning) {

@@ -116,12 +116,12 @@ void ImportCond(Scope& scope, const Node& node) {
   const Item predicate = scope.Resolve(node.input(0));
   const Items items = InputsFrom(scope, node, 3);
   if (predicate.alias == nullptr) {
-    return Inline(scope, node, Subgraph(node, predicate.number.AsDouble() != 0 ? 1 : 2), items,
+    return Inline(scope, node, Subgraph(node, predicate.number.Decide() ? 1 : 2), items,
                   scope.modes());
   }
   Block* then_block = ImportBlock(scope, node, Subgraph(node, 1), items);
   Block* else_block = ImportBlock(scope, node, Subgraph(node, 2), items);
-  if (TypesOf(then_block->results()) != TypesOf(else_block->results()) &&
+  if (SymbolicTypesOf(then_block->results()) != SymbolicTypesOf(else_block->results()) &&
       !scope.state().unsupported.blocks_import()) {
     Unsupported("its branches give different shapes, so the result's shape depends on data");
   }
@@ -136,7 +136,7 @@ void ImportWhileLoop(Scope& scope, const Node& node) {
   Items items = scope.ResolveAll(node.input(2));
   for (Item& item : items) {
     if (item.alias != nullptr) continue;
-    item.alias = &scope.state().aliases.emplace_back(scope.ValueOf(item), StridedView());
+    item.alias = &scope.state().aliases.emplace_back(scope.ValueOf(item), Layout());
   }
   const Values carried = OperandsOf(items);
   const Items invariants = InputsFrom(scope, node, 3);

@@ -30,7 +30,7 @@ class ModelImporter {
         graph_module_(Field(model, "graph_module")),
         options_(options),
         stored_(ListStoredTensors(archive)),
-        state_{module, BindSymbols(model, options), Field(graph_module_, "graph")},
+        state_{module, BindSymbols(model, options, module), Field(graph_module_, "graph")},
         scope_(state_, state_.top_graph, module.body(), {}) {
     state_.default_dtype = DefaultDTypeShownIn(state_.top_graph).value_or(options.default_dtype);
     state_.for_training = options.for_training;
@@ -109,15 +109,19 @@ class ModelImporter {
   }
 
   void ImportSymbolicInput(std::string_view name, const Json& argument) {
-    const std::optional<Scalar> number = scope_.RecordedNumber(argument);
+    const std::optional<Number> number = scope_.RecordedNumber(argument);
     if (!number) Unsupported("input '", name, "' is a dynamic number but not an int");
+    scope_.Define(name, Item::Of(*number));
+    if (const std::optional<TensorType> type = TypeOfSymbolicInt(std::string(name), options_)) {
+      state_.module.body().AddInput(*type, std::string(name));
+      return;
+    }
     options_.on_value_needed(name);
     if (!options_.input_values.contains(name)) {
-      options_.warn(absl::StrCat("input '", name, "' is fixed at ", number->AsInt(),
+      options_.warn(absl::StrCat("input '", name, "' is fixed at ", number->hint().AsInt(),
                                  ", its value in the export's example"));
     }
-    scope_.Define(name, Item::Number(*number));
-    FixNumberInput(std::string(name), *number);
+    FixNumberInput(std::string(name), number->Pin());
   }
 
   // The number is compiled in. A caller need not pass it, and must not pass another.

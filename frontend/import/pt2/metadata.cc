@@ -117,40 +117,40 @@ std::string SourceLocationOf(const Json& node) {
   return best_file.empty() ? "" : absl::StrCat(best_file, ":", best_line);
 }
 
-std::optional<Scalar> Symbols::Find(const std::string& symbol) const {
+std::optional<Number> SymbolTable::Find(const std::string& symbol) const {
   const auto found = values_.find(symbol);
   return found == values_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::optional<Scalar> Symbols::Evaluate(const Json& number) {
+std::optional<Number> SymbolTable::Evaluate(const Json& number) {
   const auto [kind, content] = CaseOf(number);
   if (kind != "as_expr") return NumberOf(content);
   const std::string& text = AsString(Field(content, "expr_str"));
-  if (const std::optional<Scalar> known = Find(text)) return known;
-  const std::optional<Scalar> value =
+  if (std::optional<Number> known = Find(text)) return known;
+  std::optional<Number> value =
       EvaluateExpression(text, [&](const std::string& symbol) { return Find(symbol); });
   if (value) Bind(text, *value);
   return value;
 }
 
-RecordedTensor Symbols::EvaluateTensor(const Json& metadata) {
+RecordedTensor SymbolTable::EvaluateTensor(const Json& metadata) {
   if (AsInt(Field(metadata, "layout")) != kStridedLayout) {
     Unsupported("sparse and MKL-DNN tensors are not supported");
   }
-  RecordedTensor tensor{.type = {DTypeOf(Field(metadata, "dtype"))}};
+  RecordedTensor tensor{.type = {DTypeOf(Field(metadata, "dtype")), {}}};
   for (const Json& size : AsArray(Field(metadata, "sizes"))) {
-    const std::optional<Scalar> value = Evaluate(size);
-    tensor.is_static &= value.has_value();
-    tensor.type.shape.push_back(value.value_or(1).AsInt());
+    const std::optional<Number> value = Evaluate(size);
+    tensor.is_known &= value.has_value();
+    tensor.type.shape.push_back(value ? value->AsSize() : 1);
   }
-  CheckShape(tensor.type.shape);
+  CheckShape(tensor.type.shape.hints());
   // The strides of a branch's result may be symbols that nothing binds.
-  Ints& strides = tensor.layout.strides = RowMajorStrides(tensor.type.shape);
+  Sizes& strides = tensor.layout.strides = RowMajorStrides(tensor.type.shape);
   const Json::array_t& recorded = AsArray(Field(metadata, "strides"));
   Require(recorded.size() == strides.size(), "a tensor needs one stride for each axis");
-  const auto distance = [&](const Json& number, int64_t otherwise) {
-    const int64_t value = Evaluate(number).value_or(otherwise).AsInt();
-    Require(value >= 0, "a stride or a storage offset is negative");
+  const auto distance = [&](const Json& number, const Size& otherwise) {
+    const Size value = Evaluate(number).value_or(otherwise).AsSize();
+    Require(value.hint() >= 0, "a stride or a storage offset is negative");
     return value;
   };
   for (size_t axis = 0; axis < strides.size(); ++axis) {

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/frontend/import/pt2/layout.h"
+#include "frit/frontend/import/pt2/number.h"
 #include "frit/frontend/import/pt2/pytree.h"
 #include "frit/ir/io/json.h"
 #include "frit/ir/primitives/primitives.h"
@@ -34,27 +36,26 @@ std::optional<DType> DefaultDTypeShownIn(const Json& graph);
 std::string SourceLocationOf(const Json& node);
 
 struct RecordedTensor {
-  TensorType type;
-  // Where PyTorch keeps the elements in their storage.
-  StridedView layout;
+  SymbolicType type;
+  Layout layout;
   // False if a size depends on data. Such a size is given as 1.
-  bool is_static = true;
+  bool is_known = true;
 };
 
-// The values of a model's symbolic sizes.
-class Symbols {
+// What each of the export's symbols stands for: a plain number, or a size of the module.
+class SymbolTable {
  public:
   // Each symbol is bound once.
-  void Bind(const std::string& symbol, Scalar value) { values_.emplace(symbol, value); }
-  std::optional<Scalar> Find(const std::string& symbol) const;
+  void Bind(const std::string& symbol, Number value) { values_.emplace(symbol, std::move(value)); }
+  std::optional<Number> Find(const std::string& symbol) const;
 
   // The value of a SymInt, SymFloat or SymBool, or nothing if it has an unbound symbol.
-  std::optional<Scalar> Evaluate(const Json& number);
+  std::optional<Number> Evaluate(const Json& number);
   RecordedTensor EvaluateTensor(const Json& metadata);
 
  private:
   // Symbols' names, and whole expressions that were evaluated before.
-  absl::flat_hash_map<std::string, Scalar> values_;
+  absl::flat_hash_map<std::string, Number> values_;
 };
 
 // The leaves of the model's "in_spec" or "out_spec". Empty if the file has no call signature.

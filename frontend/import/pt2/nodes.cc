@@ -31,7 +31,7 @@ void DefineStandIns(Scope& scope, const Node& node) {
         Guard([&] { return scope.Recorded(name); }).value_or(RecordedTensor());
     const Value value = Fill(scope.module(), recorded.type.shape, 0, recorded.type.dtype);
     scope.Define(name, IsSymbolic(*output)
-                           ? Item::Number(1)
+                           ? Item::Of(Size(1))
                            : Item{&scope.state().aliases.emplace_back(value, recorded.layout)});
   }
 }
@@ -49,6 +49,7 @@ void ImportNodes(Scope& scope) {
     const Location location(LocationOf(json));
     const InsertionScope insertion(scope.block(), location);
     const Node node{json, CanonicalOpName(AsString(Field(json, "target"))), location.text()};
+    const GuardCause cause(GuardCause::kOp, node.target, node.location);
     const std::string_view sign = scope.state().for_training ? SignOfLostGradient(json) : "";
     if (!sign.empty()) {
       scope.state().gradient_signs.emplace(sign, node.location);

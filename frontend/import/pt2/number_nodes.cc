@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "frit/frontend/import/pt2/expression.h"
 #include "frit/frontend/import/pt2/nodes.h"
 
 namespace frit::pt2 {
@@ -50,7 +49,7 @@ Value ApplyAtRunTime(Scope& scope, std::string_view target, const Items& items) 
 void ImportAssertion(Scope& scope, const Node& node) {
   const Item condition = scope.Resolve(node.input(0));
   const std::string& message = AsString(CaseOf(node.input(1)).second);
-  if (condition.alias == nullptr && condition.number.AsDouble() != 0) return;
+  if (condition.alias == nullptr && condition.number.Decide()) return;
   // A nested block might never run.
   Require(condition.alias != nullptr || &scope.block() != &scope.module().body(), message);
   Assert(Cast(scope.ValueOf(condition), DType::kBool), message);
@@ -78,30 +77,33 @@ bool ImportNumberNode(Scope& scope, const Node& node) {
   // Later nodes hold such a result as a literal.
   if (outputs.size() != 1 || !IsSymbolic(*outputs[0])) return node.target.starts_with("aten.sym_");
   const Json& output = *outputs[0];
-  const auto define = [&](Scalar number) { scope.Define(NameOf(output), Item::Number(number)); };
+  const auto define = [&](Number number) {
+    scope.Define(NameOf(output), Item::Of(std::move(number)));
+  };
 
   if (node.target == "aten.item.default" || node.target == "aten._local_scalar_dense.default") {
     scope.DefineRunTimeNumber(output, scope.ValueOf(scope.Resolve(node.input(0))));
   } else if (node.target == "aten.sym_size.int") {
-    const TensorType& type = TensorInput(scope, node).type();
-    define(type.shape[NormalizeAxis(scope.Resolve(node.input(1)).number.AsInt(), type.rank())]);
+    const SymbolicType& type = TensorInput(scope, node).type();
+    define(
+        type.shape[NormalizeAxis(scope.Resolve(node.input(1)).number.Pin().AsInt(), type.rank())]);
   } else if (node.target == "aten.sym_numel.default") {
     define(TensorInput(scope, node).type().num_elements());
   } else if (node.target.starts_with("aten.")) {
-    const std::optional<Scalar> recorded = scope.RecordedNumber(output);
+    const std::optional<Number> recorded = scope.RecordedNumber(output);
     if (!recorded) Unsupported("its result depends on a tensor's data");
     define(*recorded);
   } else {
     // Evaluate the node itself. The recorded expression was simplified as if no size were 0 or 1,
     // so it may be wrong.
     Items items;
-    std::vector<Scalar> numbers;
+    Numbers numbers;
     for (size_t position = 0; position < node.num_inputs(); ++position) {
       const Item& item = items.emplace_back(scope.Resolve(node.input(position)));
       if (item.alias == nullptr) numbers.push_back(item.number);
     }
     if (numbers.size() == items.size()) {
-      define(ApplyFunction(node.target, numbers));
+      define(Number::Apply(node.target, numbers));
     } else {
       scope.DefineRunTimeNumber(output, ApplyAtRunTime(scope, node.target, items));
     }

@@ -40,7 +40,7 @@ RecordedTensor Scope::Recorded(std::string_view name) const {
   return state_.symbols.EvaluateTensor(*metadata);
 }
 
-std::optional<Scalar> Scope::RecordedNumber(const Json& argument) const {
+std::optional<Number> Scope::RecordedNumber(const Json& argument) const {
   const std::string_view kind = absl::StripPrefix(CaseOf(argument).first, "as_");
   return state_.symbols.Evaluate(
       Field(Field(graph_, absl::StrCat(kind, "_values")), NameOf(argument)));
@@ -50,7 +50,7 @@ Item Scope::Resolve(const Json& argument) {
   const auto [kind, content] = CaseOf(argument);
   if (kind == "as_none") return {};
   const std::string_view name = NameOf(argument);
-  if (name.empty()) return content.is_object() ? Resolve(content) : Item::Number(NumberOf(content));
+  if (name.empty()) return content.is_object() ? Resolve(content) : Item::Of(NumberOf(content));
   const auto found = items_.find(name);
   Require(found != items_.end(), "'", name, "' is used before it is defined");
   found->second.was_resolved = true;
@@ -62,7 +62,7 @@ Items Scope::ResolveAll(const Json& argument) {
   if (!content.is_array()) return {Resolve(argument)};
   Items items;
   for (const Json& element : AsArray(content)) {
-    items.push_back(element.is_object() ? Resolve(element) : Item::Number(NumberOf(element)));
+    items.push_back(element.is_object() ? Resolve(element) : Item::Of(NumberOf(element)));
   }
   return items;
 }
@@ -70,10 +70,10 @@ Items Scope::ResolveAll(const Json& argument) {
 Value Scope::ValueOf(const Item& item) const {
   if (item.alias != nullptr) return item.alias->Read();
   Require(item.is_number, "expected a tensor or a number, but found None");
-  return Fill(module(), {}, item.number, item.number.dtype());
+  return item.number.AsValue(module());
 }
 
-void Scope::Define(std::string_view name, Item item) { items_[name] = {item}; }
+void Scope::Define(std::string_view name, Item item) { items_[name] = {std::move(item)}; }
 
 void Scope::Name(Value value, std::string_view name) {
   // A subgraph has names of its own, which must not hide the model's once it is inlined.
@@ -85,14 +85,19 @@ void Scope::Name(Value value, std::string_view name) {
   if (value.name().empty()) value.set_name(std::string(name));
 }
 
-StridedView Scope::Adopt(std::string_view name, Value value) {
+Layout Scope::Adopt(std::string_view name, Value value) {
   RecordedTensor recorded = Recorded(name);
-  if (!recorded.is_static || recorded.type != value.type()) {
+  if (recorded.is_known && recorded.type.hints() == value.symbolic_type().hints()) {
+    // Later nodes hold what the export worked out from these sizes, perhaps as literals.
+    for (int64_t axis = 0; axis < value.rank() && !IsUnusedResult(name); ++axis) {
+      EqualWithoutPinning(value.dim(axis), recorded.type.shape[axis]);
+    }
+  } else {
     // The shapes of results that nothing reads, such as saved statistics, differ between devices.
-    Require(IsUnusedResult(name) || (!recorded.is_static && recorded.type.dtype == value.dtype()),
-            "Frit infers ", value.type(), " for '", name, "', but the file records ",
-            recorded.type);
-    recorded.layout = {RowMajorStrides(value.shape())};
+    Require(IsUnusedResult(name) || (!recorded.is_known && recorded.type.dtype == value.dtype()),
+            "Frit infers ", value.symbolic_type().hints(), " for '", name,
+            "', but the file records ", recorded.type.hints());
+    recorded.layout = {RowMajorStrides(value.sizes())};
   }
   Name(value, name);
   return std::move(recorded.layout);
@@ -117,7 +122,7 @@ void Scope::DefineRunTimeNumber(const Json& argument, Value value) {
                                    : kind == "as_sym_float" ? DType::kF64
                                                             : DType::kBool);
   Name(value, NameOf(argument));
-  Define(NameOf(argument), {&state_.aliases.emplace_back(value, StridedView()), true});
+  Define(NameOf(argument), {&state_.aliases.emplace_back(value, Layout()), true});
 }
 
 std::vector<const Json*> OutputsOf(const Json& node) {

@@ -18,9 +18,9 @@ struct Item {
   Alias* alias = nullptr;
   bool is_number = false;
   // If there is no alias.
-  Scalar number;
+  Number number;
 
-  static Item Number(Scalar number) { return {.is_number = true, .number = number}; }
+  static Item Of(Number number) { return {.is_number = true, .number = std::move(number)}; }
 };
 using Items = std::vector<Item>;
 
@@ -42,7 +42,7 @@ class UnsupportedOps {
 // What all the graphs of one model share.
 struct ImportState {
   Module& module;
-  Symbols symbols;
+  SymbolTable symbols;
   const Json& top_graph;
   std::deque<Alias> aliases;
   UnsupportedOps unsupported;
@@ -78,7 +78,7 @@ class Scope {
 
   RecordedTensor Recorded(std::string_view name) const;
   // Nothing if the number depends on data.
-  std::optional<Scalar> RecordedNumber(const Json& argument) const;
+  std::optional<Number> RecordedNumber(const Json& argument) const;
 
   // What an argument stands for. It must be a tensor or a number, or an element of a list of those.
   Item Resolve(const Json& argument);
@@ -91,7 +91,7 @@ class Scope {
 
   void Define(std::string_view name, Item item);
   // Names the value, and checks it against the recorded type. Returns the recorded layout.
-  StridedView Adopt(std::string_view name, Value value);
+  Layout Adopt(std::string_view name, Value value);
   // Each adopts the value and defines the name: with its own storage, or as a view of `parent`.
   Alias& DefineTensor(std::string_view name, Value value);
   Alias& DefineView(std::string_view name, Value value, Alias& parent);

@@ -7,7 +7,7 @@ namespace {
 
 // One past the last element that the tensor reaches. It computes in floats, because a damaged
 // file's sizes may overflow an integer.
-double EndOf(const RecordedTensor& tensor) {
+double EndOf(const StoredTensor& tensor) {
   if (tensor.type.num_elements() == 0) return 0;
   auto end = static_cast<double>(tensor.layout.offset) + 1;
   for (int64_t axis = 0; axis < tensor.type.rank(); ++axis) {
@@ -24,33 +24,33 @@ StoredTensor Describe(std::string_view folder, const Json& payload) {
         "objects with plain tensors, and export again");
   }
   const Json& metadata = Field(payload, "tensor_meta");
+  const auto [type, layout, is_known] = SymbolTable().EvaluateTensor(metadata);
   return {absl::StrCat(folder, AsString(Field(payload, "path_name"))),
-          Symbols().EvaluateTensor(metadata), AsBool(Field(metadata, "requires_grad"))};
+          type.Pin(),
+          {layout.strides.Pin(), layout.offset.Pin()},
+          AsBool(Field(metadata, "requires_grad"))};
 }
 
 }  // namespace
 
 std::string StoredTensor::Identity() const {
-  return absl::StrCat(entry, " ", recorded.type, ToString(recorded.layout.strides),
-                      recorded.layout.offset);
+  return absl::StrCat(entry, " ", type, ToString(layout.strides), layout.offset);
 }
 
 bool StoredTensor::MayOverlap(const StoredTensor& other) const {
-  const auto starts_before_end = [](const RecordedTensor& a, const RecordedTensor& b) {
+  const auto starts_before_end = [](const StoredTensor& a, const StoredTensor& b) {
     return static_cast<double>(a.layout.offset) * ByteWidth(a.type.dtype) <
            EndOf(b) * ByteWidth(b.type.dtype);
   };
-  return entry == other.entry && starts_before_end(recorded, other.recorded) &&
-         starts_before_end(other.recorded, recorded);
+  return entry == other.entry && starts_before_end(*this, other) && starts_before_end(other, *this);
 }
 
 Tensor StoredTensor::Load(const Archive& archive) const {
-  const auto& [type, layout, is_static] = recorded;
   if (type.num_elements() == 0) return Tensor(type);
   const Tensor storage = archive.Map(entry, type.dtype);
   Require(storage.num_elements() > 0, entry,
           " is empty, as when the model was exported from the meta device");
-  Require(EndOf(recorded) <= static_cast<double>(storage.num_elements()), entry,
+  Require(EndOf(*this) <= static_cast<double>(storage.num_elements()), entry,
           " is too short: ", type, " reaches past its ", storage.num_elements(), " elements");
   if (!IsRowMajor(type.shape, layout.strides)) {
     return storage.CopyOfView(type.shape, layout.strides, layout.offset);

@@ -12,7 +12,8 @@ namespace frit::pt2 {
 // A parameter, buffer or constant, as a view of one entry of the archive.
 struct StoredTensor {
   std::string entry;
-  RecordedTensor recorded;
+  TensorType type;
+  StridedView layout;
   bool requires_grad = false;
 
   // Equal for tied weights, which are the same view of the same entry.

@@ -10,7 +10,7 @@
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/kernel/accept.h"
-#include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
@@ -32,15 +32,14 @@ class StreamingRule {
     absl::flat_hash_set<Value> seen;
     for (const hlir::Group& group : groups) {
       for (const Values& values : {group.inputs, group.outputs}) {
-        for (Value value : values)
-          total_bytes_ += seen.insert(value).second ? value.type().num_bytes() : 0;
+        for (Value value : values) total_bytes_ += seen.insert(value).second ? BytesOf(value) : 0;
       }
     }
   }
 
-  std::vector<bool> For(const hlir::LoweredGroup& lowered) const {
+  std::vector<bool> For(const hlir::GenericGroup& lowered) const {
     int64_t kernel_bytes = 0;
-    for (const TensorType& type : lowered.form.buffers) kernel_bytes += type.num_bytes();
+    for (const SymbolicType& type : lowered.form.buffers) kernel_bytes += type.hints().num_bytes();
     std::vector<bool> streams(lowered.reads.size());
     for (Value write : lowered.writes) {
       const bool is_only_returned = std::ranges::all_of(write.users(), [&](const Op* user) {
@@ -48,44 +47,60 @@ class StreamingRule {
       });
       // Roughly how much other data passes through the caches before this result is used again.
       const int64_t bytes_until_reuse = is_only_returned ? total_bytes_ : kernel_bytes / 2;
-      const bool is_small = write.type().num_bytes() < caches_.l2 / 4;
+      const bool is_small = BytesOf(write) < caches_.l2 / 4;
       streams.push_back(!is_small && bytes_until_reuse > caches_.l3);
     }
     return streams;
   }
 
  private:
+  // At the hints, since streaming a small result would cost more than not streaming a large one.
+  static int64_t BytesOf(Value value) { return value.symbolic_type().hints().num_bytes(); }
+
   runtime::Machine::Caches caches_;
   int64_t total_bytes_ = 0;
 };
 
 // A kernel to generate, and the groups that run it.
 struct Job {
-  hlir::KernelForm form;
+  hlir::ParametricForm parametric;
   std::vector<bool> streams;
-  std::vector<size_t> groups;
+  // Each with the values of the parameters.
+  std::vector<std::pair<size_t, Sizes>> groups;
   absl::Status status;
 };
 
-KernelCode CodeFor(const Job& job, const Isa& isa, const hlir::BuildOptions& options,
-                   std::string* listing) {
+std::string CodeFor(const Job& job, const Isa& isa, const hlir::BuildOptions& options,
+                    std::string* listing) {
   const CodeGenerator& generator = TheCodeGenerator();
   const auto generate = [&] {
     Require(generator.generate != nullptr,
             "there is no stored code for its kernel, and this binary has no code generator; run "
             "this version's `frit compile` on the file");
     return SerializeKernelCode(
-        generator.generate(job.form, job.streams, isa, *options.machine, listing));
+        generator.generate(job.parametric.form, job.streams, isa, *options.machine, listing));
   };
-  const std::string key = absl::StrCat(kKernelCodeVersion, " ", isa.name, " ",
-                                       absl::StrJoin(job.streams, ""), "\n", ToString(job.form));
+  const std::string key =
+      absl::StrCat(kKernelCodeVersion, " ", isa.name, " ", absl::StrJoin(job.streams, ""), "\n",
+                   job.parametric.ToString());
   // Code that was tuned for other caches is still right, so their sizes are not in the key. They
   // only keep the disk cache from mixing two machines' kernels.
   const auto name_generator = [&] {
     const auto [l1, l2, l3] = options.machine->caches;
     return absl::StrCat(generator.fingerprint, " ", l1, " ", l2, " ", l3);
   };
-  return ParseKernelCode(options.artifacts->Code(key, name_generator, generate));
+  return options.artifacts->Code(key, name_generator, generate);
+}
+
+void SetKernel(const std::shared_ptr<const LoadedCode>& code, const Sizes& arguments,
+               int num_threads, hlir::BuiltKernel& built) {
+  built.kernel = code->Bind(arguments.hints(), num_threads);
+  if (arguments.empty()) return;
+  built.for_sizes = [=, at_hints = built](const SizeValues& value_of) {
+    hlir::BuiltKernel bound = at_hints;
+    bound.kernel = code->Bind(value_of(arguments), num_threads);
+    return bound;
+  };
 }
 
 class CpuBackend : public hlir::Backend {
@@ -114,21 +129,23 @@ class CpuBackend : public hlir::Backend {
         built[number] = FindRoutine(*group.ops[0], num_threads).value_or(hlir::BuiltKernel());
         if (built[number].kernel != nullptr) continue;
       }
-      std::optional<hlir::LoweredGroup> lowered = hlir::Lower(group);
+      std::optional<hlir::GenericGroup> lowered = hlir::LowerGeneric(group);
       if (!lowered) {
         Unsupported("the CPU has no kernel for ",
                     group.ops.size() > 1 ? "the group that ends in " : "",
                     group.ops.back()->Describe());
       }
       std::vector<bool> streams = streaming.For(*lowered);
+      hlir::ParametricForm parametric = hlir::Parametrize(lowered->form);
       const auto [job, is_new] =
-          job_numbers.try_emplace({ToString(lowered->form), streams}, jobs.size());
-      if (is_new) jobs.push_back({std::move(lowered->form), std::move(streams)});
-      jobs[job->second].groups.push_back(number);
+          job_numbers.try_emplace({parametric.ToString(), streams}, jobs.size());
+      Sizes arguments = parametric.arguments;
+      if (is_new) jobs.push_back({std::move(parametric), std::move(streams)});
+      jobs[job->second].groups.emplace_back(number, std::move(arguments));
       built[number] = {.reads = std::move(lowered->reads),
                        .writes = std::move(lowered->writes),
                        .checks = std::move(lowered->checks),
-                       .overwrites = hlir::OverwritesOf(jobs[job->second].form)};
+                       .overwrites = hlir::OverwritesOf(jobs[job->second].parametric.form)};
     }
 
     backends::CompileInParallel(*options.pool, static_cast<int>(jobs.size()), [&](int number) {
@@ -136,18 +153,19 @@ class CpuBackend : public hlir::Backend {
       job.status = Guard([&] {
         const bool dumps = !options.dump_dir.empty();
         std::string listing;
-        const auto kernel =
-            LoadKernel(CodeFor(job, isa, options, dumps ? &listing : nullptr), num_threads);
-        for (size_t group : job.groups) built[group].kernel = kernel;
+        const auto code = std::make_shared<const LoadedCode>(
+            CodeFor(job, isa, options, dumps ? &listing : nullptr), job.parametric.parameters);
+        for (const auto& [group, arguments] : job.groups)
+          SetKernel(code, arguments, num_threads, built[group]);
         if (!dumps) return;
         const std::string stem = absl::StrCat(options.dump_dir, "/kernel_", number);
-        OrThrow(WriteFileAtomically(stem + ".txt", ToString(job.form)));
+        OrThrow(WriteFileAtomically(stem + ".txt", job.parametric.ToString()));
         OrThrow(WriteFileAtomically(stem + ".s", listing));
       });
     });
     for (const Job& job : jobs) {
       if (!job.status.ok())
-        throw Error(job.status).Within(groups[job.groups[0]].ops.back()->Describe());
+        throw Error(job.status).Within(groups[job.groups[0].first].ops.back()->Describe());
     }
     return built;
   }

@@ -11,7 +11,7 @@
 #include "frit/backends/testing/kernel_cases.h"
 #include "frit/compiler/compile.h"
 #include "frit/hlir/backend.h"
-#include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/ir/reference/evaluate.h"
@@ -36,7 +36,7 @@ class WideBackend : public hlir::Backend {
                                        const hlir::BuildOptions& options) const override {
     std::vector<hlir::BuiltKernel> built;
     for (const hlir::Group& group : groups) {
-      const std::optional<hlir::LoweredGroup> lowered = hlir::Lower(group);
+      const std::optional<hlir::GenericGroup> lowered = hlir::LowerGeneric(group);
       if (!lowered) {
         built.push_back(hlir::GetBackend("cpu").Build({group}, options)[0]);
         continue;
@@ -48,11 +48,12 @@ class WideBackend : public hlir::Backend {
                               {"", kAvx2.llvm_cpu, kAvx512.vector_lanes, kAvx512.vector_registers},
                               *options.machine);
       }
-      built.push_back({LoadKernel(code, options.pool->num_threads()),
-                       lowered->reads,
-                       {},
-                       lowered->writes,
-                       lowered->checks});
+      built.push_back(
+          {LoadedCode(SerializeKernelCode(code), nullptr).Bind({}, options.pool->num_threads()),
+           lowered->reads,
+           {},
+           lowered->writes,
+           lowered->checks});
     }
     return built;
   }

@@ -11,7 +11,7 @@
 #include "frit/hlir/backend.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/kernel/accept.h"
-#include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/hlir/state_updates.h"
 #include "frit/ir/error.h"
@@ -24,12 +24,12 @@ namespace {
 Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
   Ints alignments;
   for (Value value : built.reads) {
-    int64_t offset = 0;
+    Size offset = 0;
     for (const Op* view = value.producer(); view != nullptr && view->api() == hlir::kViewApi;
          view = view->operand(0).producer()) {
       offset += hlir::ContiguousOffset(*view).value_or(0).Pin();
     }
-    alignments.push_back(AlignmentOf(offset * ByteWidth(value.dtype())));
+    alignments.push_back(KnownAlignment(offset * ByteWidth(value.dtype())));
   }
   alignments.insert(alignments.end(), built.writes.size(), kVectorBytes);
   return alignments;
@@ -39,13 +39,14 @@ Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
 // is not worth saving a second copy of a counter or a few statistics.
 bool IsWorthUpdatingInPlace(Value value) {
   constexpr int64_t kSmallStateBytes = 256;
-  return value.type().num_bytes() > kSmallStateBytes && hlir::BecomesState(value);
+  return value.symbolic_type().num_bytes().estimate() > kSmallStateBytes &&
+         hlir::BecomesState(value);
 }
 
 // The parameters that the kernel may write over, or nothing if it is not to write state in place.
 // A reduction cannot, because one thread would store a row while others still read it. Nor can a
 // kernel with checks, because some threads would store before others fail.
-std::optional<std::vector<hlir::Overwrite>> StateOverwrites(const hlir::LoweredGroup& lowered) {
+std::optional<std::vector<hlir::Overwrite>> StateOverwrites(const hlir::GenericGroup& lowered) {
   if (lowered.form.reduction_axes() != 0 || !lowered.checks.empty() ||
       std::ranges::none_of(lowered.writes, IsWorthUpdatingInPlace)) {
     return std::nullopt;
@@ -57,6 +58,18 @@ std::optional<std::vector<hlir::Overwrite>> StateOverwrites(const hlir::LoweredG
            !hlir::BecomesState(lowered.writes[overwrite.write]);
   });
   return overwrites;
+}
+
+void SetKernel(const std::shared_ptr<const GeneratedCode>& code, const Op& op,
+               hlir::BuiltKernel& built) {
+  const bool has_symbols = op.module().has_symbols();
+  built.kernel = BindKernel(code, has_symbols ? op.module().symbols().hints() : Ints());
+  if (!has_symbols) return;
+  built.for_sizes = [code, at_hints = built](const SizeValues& value_of) {
+    hlir::BuiltKernel bound = at_hints;
+    bound.kernel = BindKernel(code, value_of.values());
+    return bound;
+  };
 }
 
 // A function to compile, and the first op that needs it.
@@ -94,18 +107,17 @@ class KernelBuilder {
     if (!routine) return std::nullopt;
     hlir::BuiltKernel built{.reads = op.operands(), .writes = op.results()};
     if (op.Is(kScatter)) {
-      built.checks = {
-          absl::StrCat(op.Describe(), ": an index is out of range for ", op.result().type())};
+      built.checks = {absl::StrCat(op.Describe(), ": an index is out of range for ", op.result())};
       built.overwrites = {{.read = 0, .write = 0}};
       built.checks_before_writing = updates_state;
     }
-    built.kernel = Generate(*std::move(routine), ExpectedAlignments(built), op);
+    SetKernel(Generate(*std::move(routine), ExpectedAlignments(built), op), op, built);
     return built;
   }
 
   hlir::BuiltKernel AddForm(const hlir::Group& group) {
     const Op& last = *group.ops.back();
-    std::optional<hlir::LoweredGroup> lowered = hlir::Lower(group);
+    std::optional<hlir::GenericGroup> lowered = hlir::LowerGeneric(group);
     if (!lowered) Unsupported("CUDA has no kernel for the group that ends in ", last.Describe());
     const auto in_place = updates_in_place_ ? StateOverwrites(*lowered) : std::nullopt;
     hlir::BuiltKernel built{.reads = lowered->reads,
@@ -116,10 +128,10 @@ class KernelBuilder {
     const Ints alignments = ExpectedAlignments(built);
     std::string key = absl::StrCat(ToString(lowered->form), in_place ? "in place" : "");
     for (const auto& [read, write] : built.overwrites) absl::StrAppend(&key, " ", read, ":", write);
-    auto& kernel = by_form_[{std::move(key), alignments}];
-    if (kernel == nullptr)
-      kernel = Generate(PlanForm(std::move(lowered->form), gpu_, in_place), alignments, last);
-    built.kernel = kernel;
+    auto& code = by_form_[{std::move(key), alignments}];
+    if (code == nullptr)
+      code = Generate(PlanForm(std::move(lowered->form), gpu_, in_place), alignments, last);
+    SetKernel(code, last, built);
     return built;
   }
 
@@ -132,15 +144,16 @@ class KernelBuilder {
     }
   }
 
-  std::shared_ptr<GeneratedKernel> Generate(Planner planner, const Ints& alignments, const Op& op) {
-    const auto kernel =
-        std::make_shared<GeneratedKernel>(std::move(planner), alignments, gpu_.arch);
-    const auto& [plan, functions] = kernel->expected();
+  std::shared_ptr<GeneratedCode> Generate(Planner planner, const Ints& alignments, const Op& op) {
+    const auto code = std::make_shared<GeneratedCode>(
+        std::move(planner), alignments, gpu_.arch,
+        op.module().has_symbols() ? op.module().symbols().shared_from_this() : nullptr);
+    const auto& [plan, functions] = code->expected();
     for (size_t index = 0; index < functions.size(); ++index) {
       if (!functions_.insert(functions[index]).second) continue;
       jobs_.push_back({functions[index], &plan.launches[index], &op});
     }
-    return kernel;
+    return code;
   }
 
   // The source is written first, so that it is there if NVRTC refuses it.
@@ -160,7 +173,7 @@ class KernelBuilder {
   const hlir::BuildOptions& options_;
   const GpuDescription gpu_;
   const bool updates_in_place_;
-  std::map<std::pair<std::string, Ints>, std::shared_ptr<GeneratedKernel>> by_form_;
+  std::map<std::pair<std::string, Ints>, std::shared_ptr<GeneratedCode>> by_form_;
   absl::flat_hash_set<const Function*> functions_;
   std::vector<Job> jobs_;
 };

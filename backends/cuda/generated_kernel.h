@@ -5,15 +5,15 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "frit/backends/cuda/function.h"
+#include "frit/ir/sizes/symbols.h"
 #include "frit/runtime/kernel.h"
 
 namespace frit::cuda {
 
-// Up to `kVectorBytes`, for an address or an offset.
-int64_t AlignmentOf(uint64_t bytes);
-
-class GeneratedKernel : public runtime::Kernel {
+// A step's launches, for any sizes.
+class GeneratedCode {
  public:
   // A plan's launches, each with its function.
   struct Variant {
@@ -22,19 +22,17 @@ class GeneratedKernel : public runtime::Kernel {
   };
 
   // `alignments` are those that the buffers are expected to have. A run on buffers that have less
-  // first compiles a variant for them.
-  GeneratedKernel(Planner planner, Ints alignments, std::string arch);
+  // first compiles a variant for them. The planner's sizes are in `symbols`, which may be null.
+  GeneratedCode(Planner planner, Ints alignments, std::string arch,
+                std::shared_ptr<Symbols> symbols = nullptr);
 
   const Variant& expected() const { return expected_; }
-
-  void Prepare() const override;
-  void Run(const runtime::Launch& launch) const override;
-  int64_t scratch_bytes() const override { return expected_.plan.scratch_bytes; }
+  const Variant& VariantFor(const runtime::Launch& launch) const;
 
  private:
   Variant MakeVariant(const Ints& alignments) const;
-  const Variant& VariantFor(const runtime::Launch& launch) const;
 
+  std::shared_ptr<Symbols> symbols_;
   Planner planner_;
   Ints alignments_;
   std::string arch_;
@@ -42,5 +40,9 @@ class GeneratedKernel : public runtime::Kernel {
   mutable std::mutex mutex_;
   mutable std::map<Ints, Variant> others_;
 };
+
+// The kernel for a call in which the symbols have these values.
+std::shared_ptr<const runtime::Kernel> BindKernel(std::shared_ptr<const GeneratedCode> code,
+                                                  Ints values = {});
 
 }  // namespace frit::cuda

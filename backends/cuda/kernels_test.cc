@@ -8,7 +8,7 @@
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
 #include "frit/backends/cuda/test_programs.h"
-#include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/ir/text/text.h"
@@ -83,14 +83,15 @@ TEST(Kernels, RunOnBuffersThatAreLessAlignedThanExpected) {
       "", [&](const AddInput& input) { return Values{-input(Tensor::FromInts(type, Iota(64)))}; });
   const hlir::Group group = hlir::MakeGroup(test.program.module().body().ops());
   const GpuDescription gpu = DescribeGpu(ArchOf({}));
-  const GeneratedKernel kernel(PlanForm(hlir::Lower(group).value().form, gpu), {16, 16}, gpu.arch);
+  const auto kernel = BindKernel(std::make_shared<GeneratedCode>(
+      PlanForm(hlir::LowerGeneric(group).value().form, gpu), Ints{16, 16}, gpu.arch));
   const runtime::DeviceMemory memory = GpuDevice()->Allocate(1024);
   const std::unique_ptr<runtime::Stream> stream = GpuDevice()->NewStream();
   for (const int64_t offset : {0, 4, 8}) {
     std::byte* const buffers[] = {memory.get() + offset, memory.get() + 512 + 2 * offset};
     stream->Fill(memory.get(), 0, 1024);
     stream->CopyToDevice(buffers[0], test.inputs[0].data(), type.num_bytes());
-    kernel.Run({buffers, nullptr, nullptr, 0, *stream, *runtime::SharedThreadPool()});
+    kernel->Run({buffers, nullptr, nullptr, 0, *stream, *runtime::SharedThreadPool()});
     const Tensor result(type);
     stream->CopyToHost(result.data(), buffers[1], type.num_bytes());
     EXPECT_EQ(FindFault(test, {result}), "") << offset;

@@ -8,10 +8,12 @@ frit_cc_library(
         "expression_lowering.cc",
         "form.cc",
         "form_builder.cc",
+        "generic_form.cc",
         "lower.cc",
     ],
     hdrs = [
         "form.h",
+        "generic_form.h",
         "lower.h",
     ],
     implementation_deps = [

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "frit/hlir/kernel/accept.h"
-#include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/hlir/kernel/product.h"
 #include "frit/hlir/kernel/split.h"
@@ -18,9 +18,9 @@ namespace {
 using Positions = std::vector<int>;
 
 // The form of all the ops as one group.
-KernelForm FormOf(std::string_view text) {
+GenericForm FormOf(std::string_view text) {
   const auto module = OrThrow(ParseModule(text));
-  return Lower(MakeGroup(module->body().ops())).value().form;
+  return LowerGeneric(MakeGroup(module->body().ops())).value().form;
 }
 
 constexpr std::string_view kTwoReductions = R"(
@@ -46,7 +46,7 @@ constexpr std::string_view kBatchedMatmul = R"(
     return (%z))";
 
 TEST(Stages, AReductionWaitsForThoseThatItsTermsNeed) {
-  const KernelForm form = FormOf(kTwoReductions);
+  const GenericForm form = FormOf(kTwoReductions);
   EXPECT_FALSE(form.IsFull(form.stores[0]));
   EXPECT_TRUE(form.IsFull(form.stores[1]));
   const auto [passes, row_stores] = StagesOf(form);
@@ -65,7 +65,7 @@ TEST(Stages, AFullStoreSharesThePassOfAReduction) {
 }
 
 TEST(Product, FindsRowsColumnsAndBatch) {
-  const KernelForm form = FormOf(kBatchedMatmul);
+  const GenericForm form = FormOf(kBatchedMatmul);
   const Product product = ProductOf(form).value();
   EXPECT_EQ(form.Extent(product.batch_axes), 2);
   EXPECT_EQ(form.Extent(product.factors[0].own_axes), 3);
@@ -74,10 +74,10 @@ TEST(Product, FindsRowsColumnsAndBatch) {
 }
 
 TEST(Product, ASumOfSquaresHasFactorsButIsNoMatrixProduct) {
-  const KernelForm form = FormOf(kSumOfSquares);
+  const GenericForm form = FormOf(kSumOfSquares);
   EXPECT_TRUE(FactorsOf(form, StagesOf(form).passes[0].reductions[0]));
   EXPECT_FALSE(ProductOf(form));
-  const KernelForm other = FormOf(kTwoReductions);
+  const GenericForm other = FormOf(kTwoReductions);
   for (NodeId id = 0; id < std::ssize(other.nodes); ++id) EXPECT_FALSE(FactorsOf(other, id));
 }
 
@@ -100,7 +100,7 @@ TEST(Split, EachCostLimitsTheChunks) {
 TEST(Split, PassesPartialResultsBetweenTwoForms) {
   const auto [chunks, totals, partials] = SplitReduction(FormOf(kSumOfSquares), 7).value();
   // The most chunks that divide 96.
-  EXPECT_EQ(partials, (std::vector<TensorType>{{DType::kF32, {6, 3}}}));
+  EXPECT_EQ(partials, (SymbolicTypes{{DType::kF32, {6, 3}}}));
   EXPECT_EQ(chunks.form.Extent(chunks.form.parallel_axes()), 3 * 6);
   EXPECT_EQ(chunks.form.Extent(chunks.form.reduction_axes()), 16);
   EXPECT_EQ(totals.form.Extent(totals.form.reduction_axes()), 6);
@@ -110,7 +110,7 @@ TEST(Split, PassesPartialResultsBetweenTwoForms) {
 }
 
 TEST(Split, KeepsVectorsWhole) {
-  const KernelForm form = FormOf(kSumOfSquares);
+  const GenericForm form = FormOf(kSumOfSquares);
   EXPECT_EQ(SplitReduction(form, 7, /*vector_axis=*/1, /*lanes=*/32).value().partials[0].shape[0],
             3);
   EXPECT_FALSE(SplitReduction(form, 2, /*vector_axis=*/1, /*lanes=*/32));

@@ -9,15 +9,19 @@
 namespace frit::hlir {
 namespace {
 
-using Digits = std::vector<Affine>;
+using Digits = std::vector<GenericAffine>;
 
 DType ComputedAs(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtype; }
 
+bool HasOneElement(Value value) {
+  return std::ranges::all_of(value.sizes(), [](const Size& size) { return Same(size, 1); });
+}
+
 // The trailing digits, for a shape that was broadcast.
-Position Unbroadcast(const Digits& digits, const Shape& shape) {
+Position Unbroadcast(const Digits& digits, const Sizes& shape) {
   Position position{shape, Digits(digits.end() - std::ssize(shape), digits.end())};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) position.digits[axis] = {};
+    if (Same(shape[axis], 1)) position.digits[axis] = {};
   }
   return position;
 }
@@ -40,17 +44,17 @@ int ExpressionLowering::Check(const Op& op, std::string_view problem) {
 }
 
 NodeId ExpressionLowering::Element(Value value, const Position& position, NodeId predicate) {
-  if (builder_.stopped() || value.num_elements() == 0) return Constant(0, value.dtype());
+  if (builder_.stopped() || value.is_empty()) return Constant(0, value.dtype());
   if (const std::optional<Scalar> fill = FillValueOf(value)) return Constant(*fill, value.dtype());
-  const Affine offset = value.num_elements() == 1 ? Affine() : position.Offset();
-  if (value.num_elements() == 1 && buffers_.contains(value)) predicate = kNoNode;
+  const GenericAffine offset = HasOneElement(value) ? GenericAffine() : position.Offset();
+  if (HasOneElement(value) && buffers_.contains(value)) predicate = kNoNode;
   const std::tuple key(value, offset, predicate);
   if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
   if (--elements_left_ < 0) builder_.Stop();
 
   const auto buffer = buffers_.find(value);
   const NodeId node = buffer == buffers_.end() ? Compute(*value.producer(), position, predicate)
-                                               : builder_.Add({.kind = Node::kLoad,
+                                               : builder_.Add({.kind = GenericNode::kLoad,
                                                                .dtype = value.dtype(),
                                                                .index = offset,
                                                                .buffer = buffer->second,
@@ -71,6 +75,7 @@ NodeId ExpressionLowering::Compute(const Op& op, const Position& position, NodeI
     return Reduction(op, position, predicate);
   }
   if (op.Is(kArange)) return builder_.Cast(builder_.Index(position.Offset()), DType::kI64);
+  if (op.Is(kSizeValue)) return builder_.Cast(builder_.Index({SizeOf(op)}), DType::kI64);
   if (op.Is(kConcat)) return Concat(op, position, predicate);
   if (op.Is(kGather)) return Gather(op, position, predicate);
   if (op.Is(kUniformRandom)) return Random(op, position);
@@ -80,14 +85,14 @@ NodeId ExpressionLowering::Compute(const Op& op, const Position& position, NodeI
 
 NodeId ExpressionLowering::Elementwise(const Op& op, const Position& position, NodeId predicate) {
   const Value result = op.result();
-  Node node{.kind = Node::kApply, .op = op.def().scalar_op};
+  GenericNode node{.kind = GenericNode::kApply, .op = op.def().scalar_op};
   for (int index = 0; index < op.num_operands(); ++index) {
     const Value operand = op.operand(index);
     node.operands.push_back(
-        operand.num_elements() == result.num_elements()
+        Same(operand.sizes(), result.sizes()) || Same(operand.numel(), result.numel())
             ? Element(operand, position, predicate)
             : Element(operand,
-                      Unbroadcast(builder_.Digits(position, result.shape()), operand.shape()),
+                      Unbroadcast(builder_.Digits(position, result.sizes()), operand.sizes()),
                       predicate));
   }
   if (node.op == ScalarOp::kNone) builder_.Stop();
@@ -99,28 +104,29 @@ NodeId ExpressionLowering::Elementwise(const Op& op, const Position& position, N
 
 NodeId ExpressionLowering::View(const Op& op, const Position& position, NodeId predicate) {
   const Value x = op.operand(0);
-  if (x.num_elements() == 1 && !op.Is(kPad)) return Element(x, {}, predicate);
-  const Digits digits = builder_.Digits(position, op.result().shape());
-  if (op.Is(kBroadcastTo)) return Element(x, Unbroadcast(digits, x.shape()), predicate);
+  if (HasOneElement(x) && !op.Is(kPad)) return Element(x, {}, predicate);
+  const Digits digits = builder_.Digits(position, op.result().sizes());
+  if (op.Is(kBroadcastTo)) return Element(x, Unbroadcast(digits, x.sizes()), predicate);
+  const Sizes offsets = op.Is(kTranspose) ? Sizes() : OffsetsOf(op);
   Digits source(digits.size());
   for (size_t axis = 0; axis < digits.size(); ++axis) {
     if (op.Is(kTranspose)) source[AxesOf(op)[axis]] = digits[axis];
-    if (op.Is(kPad)) source[axis] = digits[axis] + -PadOf(op).before[axis];
+    if (op.Is(kPad)) source[axis] = digits[axis] + -offsets[axis];
     if (op.Is(kSlice)) {
-      source[axis] = digits[axis] * SliceOf(op).steps[axis] + SliceOf(op).starts[axis];
+      source[axis] = digits[axis] * StepsOf(op)[axis] + offsets[axis];
     }
   }
-  if (!op.Is(kPad)) return Element(x, {x.shape(), source}, predicate);
+  if (!op.Is(kPad)) return Element(x, {x.sizes(), source}, predicate);
   return ElementOr(x, source, Iota(x.rank()), predicate, Constant(FillerOf(op), x.dtype()));
 }
 
 NodeId ExpressionLowering::Concat(const Op& op, const Position& position, NodeId predicate) {
   const int64_t axis = AxisOf(op);
-  Digits digits = builder_.Digits(position, op.result().shape());
+  Digits digits = builder_.Digits(position, op.result().sizes());
   NodeId result = Constant(0, op.result().dtype());
   for (Value piece : op.operands()) {
     result = ElementOr(piece, digits, {axis}, predicate, result);
-    digits[axis].constant -= piece.size(axis);
+    digits[axis].constant -= piece.dim(axis);
   }
   return result;
 }
@@ -129,15 +135,15 @@ NodeId ExpressionLowering::ElementOr(Value value, Digits digits, const Ints& axe
                                      NodeId outside) {
   NodeId inside = predicate;
   for (int64_t axis : axes) {
-    const std::optional<NodeId> within = builder_.Within(inside, digits[axis], value.size(axis));
+    const std::optional<NodeId> within = builder_.Within(inside, digits[axis], value.dim(axis));
     if (!within) return outside;
     inside = *within;
   }
-  const NodeId element = Element(value, {value.shape(), std::move(digits)}, inside);
-  const std::vector<Node>& nodes = builder_.form().nodes;
+  const NodeId element = Element(value, {value.sizes(), std::move(digits)}, inside);
+  const std::vector<GenericNode>& nodes = builder_.form().nodes;
   const bool is_zero_outside =
-      nodes[element].kind == Node::kLoad && nodes[element].predicate == inside &&
-      nodes[outside].kind == Node::kConstant && nodes[outside].constant.bits() == 0;
+      nodes[element].kind == GenericNode::kLoad && nodes[element].predicate == inside &&
+      nodes[outside].kind == GenericNode::kConstant && nodes[outside].constant.bits() == 0;
   if (inside == predicate || is_zero_outside) return element;
   return builder_.Apply(ScalarOp::kSelect, {inside, element, outside});
 }
@@ -146,29 +152,30 @@ NodeId ExpressionLowering::Gather(const Op& op, const Position& position, NodeId
   const Value x = op.operand(0);
   const Ints& axes = AxesOf(op);
   const Values& indices = IndicesOf(op);
-  const Digits digits = builder_.Digits(position, op.result().shape());
+  const Digits digits = builder_.Digits(position, op.result().sizes());
   auto other_digit = digits.begin() + indices[0].rank();
-  const Position in_indices{indices[0].shape(), Digits(digits.begin(), other_digit)};
+  const Position in_indices{indices[0].sizes(), Digits(digits.begin(), other_digit)};
 
-  Position source{x.shape(), Digits(x.rank())};
+  Position source{x.sizes(), Digits(x.rank())};
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (!Contains(axes, axis)) source.digits[axis] = *other_digit++;
   }
   // A check that no address needs must still be made, so the result then depends on it.
   std::vector<NodeId> checked;
   for (size_t k = 0; k < axes.size(); ++k) {
-    const int64_t size = x.size(axes[k]);
+    const Size size = x.dim(axes[k]);
     const NodeId index = Element(indices[k], in_indices, predicate);
-    const KernelForm& form = builder_.form();
-    const Node& node = form.nodes[index];
-    const Node& narrow = node.op == ScalarOp::kCast ? form.nodes[node.operands[0]] : node;
+    const GenericForm& form = builder_.form();
+    const GenericNode& node = form.nodes[index];
+    const GenericNode& narrow = node.op == ScalarOp::kCast ? form.nodes[node.operands[0]] : node;
     const auto [least, greatest] = form.Range(narrow.index);
-    if (narrow.kind == Node::kIndex && least >= 0 && greatest < size) {
+    if (narrow.kind == GenericNode::kIndex && KnownAtMost(0, least) &&
+        KnownAtMost(greatest + 1, size)) {
       source.digits[axes[k]] = narrow.index;
       continue;
     }
     checked.push_back(builder_.Add(
-        {.kind = Node::kCheckedIndex,
+        {.kind = GenericNode::kCheckedIndex,
          .dtype = DType::kI64,
          .operands = {index},
          .predicate = predicate,
@@ -196,7 +203,7 @@ NodeId ExpressionLowering::Random(const Op& op, const Position& position) {
     return apply(ScalarOp::kAnd, apply(ScalarOp::kShiftRight, bits, word(amount)),
                  word(~uint64_t{0} >> amount));
   };
-  const NodeId counter = builder_.Add({.kind = Node::kRandomCounter, .dtype = DType::kI64});
+  const NodeId counter = builder_.Add({.kind = GenericNode::kRandomCounter, .dtype = DType::kI64});
   const NodeId key = apply(ScalarOp::kXor, counter, word(MixBits(StreamOf(op))));
   const NodeId offset = builder_.Cast(builder_.Index(position.Offset()), DType::kI64);
   NodeId bits =
@@ -213,30 +220,31 @@ NodeId ExpressionLowering::Random(const Op& op, const Position& position) {
 NodeId ExpressionLowering::Reduction(const Op& op, const Position& position, NodeId predicate) {
   const DType dtype = op.result().dtype();
   const ScalarOp combine = CombinerOf(op);
-  const int64_t extent = ReductionLength(op);
-  const KernelForm& form = builder_.form();
+  const Size extent = ReductionSize(op);
+  const bool has_axes = NeedsAnAxis(extent);
+  const GenericForm& form = builder_.form();
   // Anywhere but once in each row, the whole reduction would be done again for each use.
-  if (extent > 1 && (extent != form.Extent(form.reduction_axes()) || predicate != kNoNode ||
-                     form.VariesAlong(position.Offset()) != form.parallel_axes() ||
-                     op.result().num_elements() < form.Extent(form.parallel_axes()))) {
+  if (has_axes && (!Same(extent, form.Extent(form.reduction_axes())) || predicate != kNoNode ||
+                   form.VariesAlong(position.Offset()) != form.parallel_axes() ||
+                   !KnownAtMost(form.Extent(form.parallel_axes()), op.result().numel()))) {
     builder_.Stop();
   }
   if (op.fusion_kind() == FusionKind::kContraction && predicate != kNoNode) builder_.Stop();
 
   NodeId result = Constant(ReductionIdentity(combine, dtype), dtype);
-  if (extent > 0 && !builder_.stopped()) {
-    const Position step = builder_.PositionOver(extent > 1 ? form.reduction_axes() : 0);
-    const Position operand_position = op.result().num_elements() == 1 ? Position() : position;
+  if (extent.hint() > 0 && !builder_.stopped()) {
+    const Position step = builder_.PositionOver(has_axes ? form.reduction_axes() : 0);
+    const Position operand_position = HasOneElement(op.result()) ? Position() : position;
     const NodeId term = op.Is(kMatmul) ? MatmulTerm(op, operand_position, step)
                         : op.fusion_kind() == FusionKind::kContraction
                             ? WindowTerm(op, operand_position, step)
-                        : extent == 1 ? Element(op.operand(0), position, predicate)
-                                      : ReduceTerm(op, operand_position, step);
-    result = extent == 1 ? builder_.Apply(combine, {result, term})
-                         : builder_.Add({.kind = Node::kReduce,
-                                         .dtype = ComputedAs(dtype),
-                                         .op = combine,
-                                         .operands = {term}});
+                        : !has_axes ? Element(op.operand(0), position, predicate)
+                                    : ReduceTerm(op, operand_position, step);
+    result = !has_axes ? builder_.Apply(combine, {result, term})
+                       : builder_.Add({.kind = GenericNode::kReduce,
+                                       .dtype = ComputedAs(dtype),
+                                       .op = combine,
+                                       .operands = {term}});
   }
   if (op.Is(kMatmul) && MatmulOf(op).alpha != 1) {
     const NodeId alpha = Constant(MatmulOf(op).alpha, ComputedAs(dtype));
@@ -252,13 +260,13 @@ NodeId ExpressionLowering::ReduceTerm(const Op& op, const Position& position,
   Position source;
   std::vector<bool> is_reduced;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) == 1) continue;
+    if (Same(x.dim(axis), 1)) continue;
     const bool reduced = Contains(AxesOf(op), axis);
     if (is_reduced.empty() || is_reduced.back() != reduced) {
       is_reduced.push_back(reduced);
       source.shape.push_back(1);
     }
-    source.shape.back() *= x.size(axis);
+    source.shape.back() *= x.dim(axis);
   }
   source.digits.resize(source.shape.size());
   for (const bool reduced : {false, true}) {
@@ -272,12 +280,12 @@ NodeId ExpressionLowering::ReduceTerm(const Op& op, const Position& position,
 
 NodeId ExpressionLowering::MatmulTerm(const Op& op, const Position& position,
                                       const Position& step) {
-  const Digits result = builder_.Digits(position, op.result().shape());
+  const Digits result = builder_.Digits(position, op.result().sizes());
   const auto factor = [&](int index, std::string_view transpose) {
     Digits digits = result;
     digits.end()[index == 0 ? -1 : -2] = step.Offset();
     if (op[transpose].boolean()) std::swap(digits.end()[-1], digits.end()[-2]);
-    return Element(op.operand(index), Unbroadcast(digits, op.operand(index).shape()));
+    return Element(op.operand(index), Unbroadcast(digits, op.operand(index).sizes()));
   };
   return builder_.Apply(ScalarOp::kMultiply, {factor(0, "transpose_x"), factor(1, "transpose_y")});
 }
@@ -289,20 +297,20 @@ NodeId ExpressionLowering::WindowTerm(const Op& op, const Position& position,
   const bool is_conv = op.Is(kConv2d);
   const int64_t channel = window.channels_last ? 3 : 1;
   const int64_t height = window.channels_last ? 1 : 2;
-  const int64_t group_inputs = is_conv ? op.operand(1).size(1) : 1;
-  const int64_t groups = is_conv ? Conv2dOf(op).groups : x.size(channel);
+  const Size group_inputs = is_conv ? op.operand(1).dim(1) : 1;
+  const Size groups = is_conv ? Size(Conv2dOf(op).groups) : x.dim(channel);
 
   // The steps follow the image's memory order. These are {channel, row, column}.
   const Ints order = window.channels_last ? Ints{1, 2, 0} : Ints{0, 1, 2};
   const Digits steps =
-      builder_.Digits(step, Permute({group_inputs, window.size[0], window.size[1]}, order));
+      builder_.Digits(step, Permute(Sizes{group_inputs, window.size[0], window.size[1]}, order));
   Digits tap(3);
   for (int k = 0; k < 3; ++k) tap[order[k]] = steps[k];
 
-  Digits digits = builder_.Digits(position, op.result().shape());
-  const Affine output = digits[channel];
-  const int64_t outputs = op.result().size(channel);
-  const Affine group = builder_.Digits({{outputs}, {output}}, {groups, outputs / groups})[0];
+  Digits digits = builder_.Digits(position, op.result().sizes());
+  const GenericAffine output = digits[channel];
+  const Size outputs = op.result().dim(channel);
+  const GenericAffine group = builder_.Digits({{outputs}, {output}}, {groups, outputs / groups})[0];
   digits[channel] = group * group_inputs + tap[0];
   for (int k = 0; k < 2; ++k) {
     digits[height + k] = digits[height + k] * window.stride[k] + tap[1 + k] * window.dilation[k] +
@@ -312,7 +320,7 @@ NodeId ExpressionLowering::WindowTerm(const Op& op, const Position& position,
   const NodeId pixel = ElementOr(x, digits, {height, height + 1}, kNoNode, padding);
   if (!is_conv) return pixel;
   const NodeId weight =
-      Element(op.operand(1), {op.operand(1).shape(), {output, tap[0], tap[1], tap[2]}});
+      Element(op.operand(1), {op.operand(1).sizes(), {output, tap[0], tap[1], tap[2]}});
   return builder_.Apply(ScalarOp::kMultiply, {pixel, weight});
 }
 

@@ -10,6 +10,9 @@
 
 namespace frit::hlir {
 
+// Whether a reduction of this many terms needs an axis to run along.
+inline bool NeedsAnAxis(const Size& length) { return length.hint() > 1 || !length.is_static(); }
+
 // Turns the elements of a group's values into nodes, from the outputs back to the inputs. It stops
 // the builder where the group has no form in the builder's space.
 class ExpressionLowering {
@@ -38,14 +41,14 @@ class ExpressionLowering {
   NodeId WindowTerm(const Op& op, const Position& position, const Position& step);
 
   // `value` at `digits` where those along `axes` are in range, and `outside` elsewhere.
-  NodeId ElementOr(Value value, std::vector<Affine> digits, const Ints& axes, NodeId predicate,
-                   NodeId outside);
+  NodeId ElementOr(Value value, std::vector<GenericAffine> digits, const Ints& axes,
+                   NodeId predicate, NodeId outside);
   NodeId Constant(Scalar value, DType dtype);
   NodeId Rounded(NodeId value, DType dtype);
 
   FormBuilder& builder_;
   absl::flat_hash_map<Value, int> buffers_;
-  absl::flat_hash_map<std::tuple<Value, Affine, NodeId>, NodeId> elements_;
+  absl::flat_hash_map<std::tuple<Value, GenericAffine, NodeId>, NodeId> elements_;
   std::vector<std::string> checks_;
   int64_t elements_left_;
 };

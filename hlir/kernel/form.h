@@ -5,13 +5,18 @@
 #include <utility>
 #include <vector>
 
+#include <type_traits>
 #include "absl/container/inlined_vector.h"
 #include "frit/ir/core/scalar_op.h"
+#include "frit/ir/sizes/size.h"
 #include "frit/ir/tensor/scalar.h"
 #include "frit/ir/tensor/shape.h"
 
 // The target-independent form of a fusion group: an iteration space, scalar expressions over it,
 // and stores. A backend chooses the loops, the vectors and the threads.
+//
+// `Number` is the type of the extents and the strides. A backend sees plain integers, under the
+// names at the end of this file.
 namespace frit::hlir {
 
 // A position in `KernelForm::nodes`.
@@ -22,37 +27,45 @@ inline constexpr NodeId kNoNode = -1;
 using AxisSet = uint64_t;
 constexpr AxisSet AxisBit(int axis) { return axis < 0 ? 0 : AxisSet{1} << axis; }
 
-struct Axis {
-  // At least 2.
-  int64_t extent;
+template <typename Number>
+struct AxisOver {
+  // At least 2, unless it is symbolic.
+  Number extent;
   bool is_reduction;
 };
 
 // constant + the sum of factor * axis + the sum of factor * node.
-struct Affine {
+template <typename Number>
+struct AffineOver {
   // Sorted by their first member, and with no zero factor.
-  using Terms = absl::InlinedVector<std::pair<int, int64_t>, 4>;
+  using Terms = absl::InlinedVector<std::pair<int, Number>, 4>;
 
-  int64_t constant = 0;
+  Number constant = 0;
   Terms axes;
   // Each of these is a kCheckedIndex.
   Terms nodes;
 
-  int64_t FactorOf(int axis) const;
-  Affine operator+(const Affine& other) const;
-  Affine operator+(int64_t addend) const;
-  Affine operator*(int64_t factor) const;
-
-  bool operator==(const Affine&) const = default;
+  Number FactorOf(int axis) const;
+  AffineOver operator+(const AffineOver& other) const;
+  AffineOver operator+(Number addend) const;
+  AffineOver operator*(Number factor) const;
+  // Records no guard.
+  bool operator==(const AffineOver& other) const;
   template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Affine& affine) {
-    return Hash::combine(std::move(hash), affine.constant, affine.axes, affine.nodes);
+  friend Hash AbslHashValue(Hash hash, const AffineOver& affine) {
+    for (const Terms* terms : {&affine.axes, &affine.nodes}) {
+      for (const auto& [variable, factor] : *terms) {
+        hash = Hash::combine(std::move(hash), variable, Size(factor).hint());
+      }
+    }
+    return Hash::combine(std::move(hash), Size(affine.constant).hint(), affine.axes.size());
   }
 };
 
 // One scalar at each point of the space. Only loads and casts are f16 or bf16, and those cast to
 // and from f32 alone.
-struct Node {
+template <typename Number>
+struct NodeOver {
   enum Kind : uint8_t {
     kConstant,
     // The value of `index`: i32 where that holds it, else i64.
@@ -75,10 +88,10 @@ struct Node {
   ScalarOp op = ScalarOp::kNone;
   absl::InlinedVector<NodeId, 3> operands;
   Scalar constant;
-  Affine index;
+  AffineOver<Number> index;
   int buffer = -1;
   NodeId predicate = kNoNode;
-  int64_t limit = 0;
+  Number limit = 0;
   int check = -1;
 
   // `Append` derives these two from the other fields. A kReduce varies along every parallel axis.
@@ -93,18 +106,24 @@ struct Node {
 // Writes `value` to element `index` of `buffer`; or, with no buffer, fails `check` where the
 // value is false. The index reaches each element once: it varies along every parallel axis, and
 // along all of the reduction axes or none.
-struct Store {
+template <typename Number>
+struct StoreOver {
   int buffer = -1;
-  Affine index;
+  AffineOver<Number> index;
   NodeId value = kNoNode;
   int check = -1;
 };
 
-struct KernelForm {
+template <typename Number>
+struct FormOver {
+  using Affine = AffineOver<Number>;
+  using Node = NodeOver<Number>;
+  using Store = StoreOver<Number>;
+
   // In the row-major order of the result, or of a reduction's operand.
-  std::vector<Axis> axes;
+  std::vector<AxisOver<Number>> axes;
   // The buffers that the kernel reads, and then those that it writes.
-  std::vector<TensorType> buffers;
+  std::vector<std::conditional_t<std::is_same_v<Number, Size>, SymbolicType, TensorType>> buffers;
   int num_reads = 0;
   // Each node comes after its dependencies, and is needed by some store.
   std::vector<Node> nodes;
@@ -115,19 +134,25 @@ struct KernelForm {
   AxisSet reduction_axes() const;
   AxisSet parallel_axes() const;
   // The number of points that these axes span.
-  int64_t Extent(AxisSet set) const;
+  Number Extent(AxisSet set) const;
   AxisSet VariesAlong(const Affine& index) const;
   // A full store writes an element at every point of the reduction axes. Any other store writes one
   // for each point of the parallel axes.
   bool IsFull(const Store& store) const;
   // The least and the greatest value, ignoring predicates.
-  std::pair<int64_t, int64_t> Range(const Affine& index) const;
-  // Whether a loop counter or an offset can pass 2^31, even as an intermediate result.
+  std::pair<Number, Number> Range(const Affine& index) const;
+  // Whether a loop counter or an offset may pass 2^31, even as an intermediate result.
   bool Needs64BitIndices() const;
 
   // Adds the node, and derives its `varies_along` and `depth`.
   NodeId Append(Node node);
 };
+
+using Axis = AxisOver<int64_t>;
+using Affine = AffineOver<int64_t>;
+using Node = NodeOver<int64_t>;
+using Store = StoreOver<int64_t>;
+using KernelForm = FormOver<int64_t>;
 
 // Roughly the instructions that one evaluation of the node takes, apart from its dependencies.
 int CostOf(const Node& node);

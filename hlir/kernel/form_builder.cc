@@ -8,19 +8,18 @@
 namespace frit::hlir {
 namespace {
 
-auto Contents(const Node& node) {
-  return std::tuple_cat(std::tuple(node.constant.bits()),
+auto Contents(const GenericNode& node) {
+  return std::tuple_cat(std::tuple(node.constant.bits(), node.limit.hint()),
                         std::tie(node.kind, node.dtype, node.op, node.operands, node.index,
-                                 node.buffer, node.predicate, node.limit, node.check));
+                                 node.buffer, node.predicate, node.check));
 }
 
-int64_t FloorDiv(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
-
 // The new number of each axis, or -1 for one that the next axis of its kind absorbs.
-std::vector<int> MergeAxes(const KernelForm& form, const std::vector<const Affine*>& indices,
-                           std::vector<Axis>& merged) {
+std::vector<int> MergeAxes(const GenericForm& form,
+                           const std::vector<const GenericAffine*>& indices,
+                           std::vector<GenericAxis>& merged) {
   std::vector<int> numbers(form.axes.size(), -1);
-  int64_t absorbed[2] = {1, 1};
+  Size absorbed[2] = {1, 1};
   for (int outer = 0; outer < std::ssize(form.axes); ++outer) {
     const bool is_reduction = form.axes[outer].is_reduction;
     int inner = outer + 1;
@@ -29,8 +28,8 @@ std::vector<int> MergeAxes(const KernelForm& form, const std::vector<const Affin
     if (inner < std::ssize(form.axes) &&
         std::ranges::all_of(
             indices,
-            [&](const Affine* index) {
-              return index->FactorOf(outer) == index->FactorOf(inner) * form.axes[inner].extent;
+            [&](const GenericAffine* index) {
+              return Same(index->FactorOf(outer), index->FactorOf(inner) * form.axes[inner].extent);
             })) {
       continue;
     }
@@ -42,8 +41,8 @@ std::vector<int> MergeAxes(const KernelForm& form, const std::vector<const Affin
 
 }  // namespace
 
-Affine Position::Offset() const {
-  Affine offset;
+GenericAffine Position::Offset() const {
+  GenericAffine offset;
   for (size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + digits[axis];
   return offset;
 }
@@ -53,10 +52,11 @@ size_t FormBuilder::NodeContents::operator()(NodeId id) const {
 }
 
 bool FormBuilder::NodeContents::operator()(NodeId a, NodeId b) const {
-  return Contents(form->nodes[a]) == Contents(form->nodes[b]);
+  return Contents(form->nodes[a]) == Contents(form->nodes[b]) &&
+         Same(form->nodes[a].limit, form->nodes[b].limit);
 }
 
-FormBuilder::FormBuilder(std::vector<Axis> axes)
+FormBuilder::FormBuilder(std::vector<GenericAxis> axes)
     : form_{.axes = std::move(axes)}, distinct_(64, NodeContents{&form_}, NodeContents{&form_}) {
   form_.nodes.reserve(32);
 }
@@ -71,23 +71,28 @@ Position FormBuilder::PositionOver(AxisSet axes) const {
   return position;
 }
 
-std::vector<Affine> FormBuilder::Digits(const Position& position, const Shape& shape) {
-  std::vector<Affine> digits(shape.size());
+std::vector<GenericAffine> FormBuilder::Digits(const Position& position, const Sizes& shape) {
+  std::vector<GenericAffine> digits(shape.size());
   if (stopped_) return digits;
   // From the innermost axis out. `pending` counts up to `span`, and holds only the source digits
   // that this one needs, because a digit's range may be known from a predicate alone.
-  Affine pending;
-  int64_t span = 1;
+  GenericAffine pending;
+  Size span = 1;
   size_t source = position.shape.size();
   for (size_t axis = shape.size(); axis-- > 0;) {
-    if (shape[axis] == 1) continue;
-    while (span % shape[axis] != 0) {
+    if (Same(shape[axis], 1)) continue;
+    std::optional<Size> left = ExactQuotient(span, shape[axis]);
+    for (; !left && source > 0; left = ExactQuotient(span, shape[axis])) {
       --source;
-      if (position.shape[source] > 1) pending = pending + position.digits[source] * span;
+      if (!Same(position.shape[source], 1)) pending = pending + position.digits[source] * span;
       span *= position.shape[source];
     }
-    span /= shape[axis];
-    if (span == 1) {
+    if (!left) {
+      Stop();
+      break;
+    }
+    span = *left;
+    if (Same(span, 1)) {
       digits[axis] = std::exchange(pending, {});
     } else {
       std::tie(pending, digits[axis]) = Divide(pending, shape[axis]);
@@ -96,83 +101,98 @@ std::vector<Affine> FormBuilder::Digits(const Position& position, const Shape& s
   return digits;
 }
 
-std::pair<Affine, Affine> FormBuilder::Divide(const Affine& dividend, int64_t divisor) {
-  Affine quotient;
-  Affine remainder{dividend.constant};
-  for (const auto terms : {&Affine::axes, &Affine::nodes}) {
+std::pair<GenericAffine, GenericAffine> FormBuilder::Divide(const GenericAffine& dividend,
+                                                            const Size& divisor) {
+  GenericAffine quotient;
+  GenericAffine remainder{dividend.constant};
+  for (const auto terms : {&GenericAffine::axes, &GenericAffine::nodes}) {
     for (const auto& [variable, factor] : dividend.*terms) {
-      if (factor % divisor == 0) {
-        (quotient.*terms).emplace_back(variable, factor / divisor);
+      if (const std::optional<Size> multiple = ExactQuotient(factor, divisor)) {
+        (quotient.*terms).emplace_back(variable, *multiple);
       } else {
         (remainder.*terms).emplace_back(variable, factor);
       }
     }
   }
   const auto [least, greatest] = form_.Range(remainder);
-  const int64_t carry = FloorDiv(least, divisor);
-  if (carry == FloorDiv(greatest, divisor)) return {quotient + carry, remainder + -carry * divisor};
+  // A guess, which is then checked. Dividing by a size of unknown sign would record a guard.
+  const Size carry =
+      divisor.is_static()
+          ? least / divisor
+          : ExactQuotient(least, divisor).value_or(Size(least.hint()) / divisor.hint());
+  if (KnownAtMost(carry * divisor, least) && KnownAtMost(greatest + 1, (carry + 1) * divisor)) {
+    return {quotient + carry, remainder + -carry * divisor};
+  }
 
   for (const auto& [axis, factor] : remainder.axes) {
-    const int64_t inner = divisor / std::abs(factor);
-    const int64_t extent = form_.axes[axis].extent;
-    if (!stopped_ && divisor % factor == 0 && extent > inner && extent % inner == 0) {
-      wanted_split_ = {axis, inner};
+    const std::optional<Size> inner = ExactQuotient(divisor, factor.hint() < 0 ? -factor : factor);
+    const Size& extent = form_.axes[axis].extent;
+    if (!stopped_ && inner && !Same(extent, *inner) && ExactQuotient(extent, *inner)) {
+      wanted_split_ = {axis, *inner};
     }
   }
   Stop();
   return {};
 }
 
-NodeId FormBuilder::Add(Node node) {
+NodeId FormBuilder::Add(GenericNode node) {
   const auto [id, is_new] = distinct_.insert(form_.Append(std::move(node)));
   if (!is_new) form_.nodes.pop_back();
   return *id;
 }
 
 NodeId FormBuilder::Constant(Scalar value, DType dtype) {
-  return Add({.kind = Node::kConstant, .dtype = dtype, .constant = value.CastTo(dtype)});
+  return Add({.kind = GenericNode::kConstant, .dtype = dtype, .constant = value.CastTo(dtype)});
 }
 
-NodeId FormBuilder::Index(const Affine& index) {
+DType FormBuilder::IndexType(const GenericAffine& index) const {
   const auto [least, greatest] = form_.Range(index);
-  const bool is_narrow =
-      std::abs(index.constant) + greatest - least < std::numeric_limits<int32_t>::max();
-  return Add(
-      {.kind = Node::kIndex, .dtype = is_narrow ? DType::kI32 : DType::kI64, .index = index});
+  const Size span = Max(index.constant, -index.constant) + greatest - least;
+  return span.most() < std::numeric_limits<int32_t>::max() ? DType::kI32 : DType::kI64;
 }
+
+NodeId FormBuilder::Index(const GenericAffine& index, DType dtype) {
+  return Add({.kind = GenericNode::kIndex, .dtype = dtype, .index = index});
+}
+
+NodeId FormBuilder::Index(const GenericAffine& index) { return Index(index, IndexType(index)); }
 
 NodeId FormBuilder::Apply(ScalarOp op, std::initializer_list<NodeId> operands) {
   const DType dtype = IsComparison(op) ? DType::kBool : form_.nodes[operands.end()[-1]].dtype;
-  return Add({.kind = Node::kApply, .dtype = dtype, .op = op, .operands = operands});
+  return Add({.kind = GenericNode::kApply, .dtype = dtype, .op = op, .operands = operands});
 }
 
 NodeId FormBuilder::Cast(NodeId value, DType dtype) {
-  const Node& node = form_.nodes[value];
+  const GenericNode& node = form_.nodes[value];
   if (node.dtype == dtype) return value;
   // Undoes the widening of a half.
   if (node.op == ScalarOp::kCast && IsHalf(dtype) && form_.nodes[node.operands[0]].dtype == dtype) {
     return node.operands[0];
   }
-  return Add({.kind = Node::kApply, .dtype = dtype, .op = ScalarOp::kCast, .operands = {value}});
+  return Add(
+      {.kind = GenericNode::kApply, .dtype = dtype, .op = ScalarOp::kCast, .operands = {value}});
 }
 
-std::optional<NodeId> FormBuilder::Within(NodeId predicate, const Affine& index, int64_t size) {
+std::optional<NodeId> FormBuilder::Within(NodeId predicate, const GenericAffine& index,
+                                          const Size& size) {
   const auto [least, greatest] = form_.Range(index);
-  if (size == 0 || greatest < 0 || least >= size) return std::nullopt;
-  const auto require = [&](ScalarOp comparison, int64_t bound) {
-    const NodeId value = Index(index);
-    const NodeId test = Apply(comparison, {value, Constant(bound, form_.nodes[value].dtype)});
+  if (Same(size, 0) || KnownAtMost(greatest, -1) || KnownAtMost(size, least)) return std::nullopt;
+  const auto require = [&](ScalarOp comparison, const Size& bound) {
+    const DType dtype = std::max(IndexType(index), IndexType({bound}));
+    const NodeId value = Index(index, dtype);
+    const NodeId limit = bound.is_static() ? Constant(bound.hint(), dtype) : Index({bound}, dtype);
+    const NodeId test = Apply(comparison, {value, limit});
     predicate = predicate == kNoNode ? test : Apply(ScalarOp::kAnd, {predicate, test});
   };
-  if (least < 0) require(ScalarOp::kGreaterEqual, 0);
-  if (greatest >= size) require(ScalarOp::kLess, size);
+  if (!KnownAtMost(0, least)) require(ScalarOp::kGreaterEqual, 0);
+  if (!KnownAtMost(greatest + 1, size)) require(ScalarOp::kLess, size);
   return predicate;
 }
 
-KernelForm FormBuilder::Finish() && {
+GenericForm FormBuilder::Finish() && {
   std::vector<bool> is_used(form_.nodes.size());
-  std::vector<const Affine*> indices;
-  for (const Store& store : form_.stores) {
+  std::vector<const GenericAffine*> indices;
+  for (const GenericStore& store : form_.stores) {
     is_used[store.value] = true;
     indices.push_back(&store.index);
   }
@@ -182,13 +202,13 @@ KernelForm FormBuilder::Finish() && {
     if (!form_.nodes[id].index.axes.empty()) indices.push_back(&form_.nodes[id].index);
   }
 
-  KernelForm result{.buffers = std::move(form_.buffers),
-                    .num_reads = form_.num_reads,
-                    .is_contraction = form_.is_contraction};
+  GenericForm result{.buffers = std::move(form_.buffers),
+                     .num_reads = form_.num_reads,
+                     .is_contraction = form_.is_contraction};
   const std::vector<int> new_axis = MergeAxes(form_, indices, result.axes);
   std::vector<NodeId> new_id(form_.nodes.size());
-  const auto renumber = [&](Affine& index) {
-    Affine renumbered{index.constant};
+  const auto renumber = [&](GenericAffine& index) {
+    GenericAffine renumbered{index.constant};
     for (const auto& [axis, factor] : index.axes) {
       if (new_axis[axis] >= 0) renumbered.axes.emplace_back(new_axis[axis], factor);
     }
@@ -198,13 +218,13 @@ KernelForm FormBuilder::Finish() && {
   result.nodes.reserve(form_.nodes.size());
   for (size_t id = 0; id < form_.nodes.size(); ++id) {
     if (!is_used[id]) continue;
-    Node& node = form_.nodes[id];
+    GenericNode& node = form_.nodes[id];
     for (NodeId& operand : node.operands) operand = new_id[operand];
     if (node.predicate != kNoNode) node.predicate = new_id[node.predicate];
     renumber(node.index);
     new_id[id] = result.Append(std::move(node));
   }
-  for (Store& store : form_.stores) {
+  for (GenericStore& store : form_.stores) {
     store.value = new_id[store.value];
     renumber(store.index);
   }

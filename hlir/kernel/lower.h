@@ -19,7 +19,7 @@ struct LoweredGroup {
 };
 
 // Nothing if the ops do not share one iteration space with affine indices. Every lone primitive
-// that is not kOpaque has a form.
+// that is not kOpaque has a form. It pins symbolic sizes.
 std::optional<LoweredGroup> Lower(const Group& group);
 
 // Whether the group has a form that repeats no costly work. A fused kernel repeats work if, say, it

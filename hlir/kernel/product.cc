@@ -4,19 +4,19 @@
 
 namespace frit::hlir {
 
-std::optional<std::array<NodeId, 2>> FactorsOf(const KernelForm& form, NodeId reduction) {
-  const Node& sum = form.nodes[reduction];
-  if (sum.kind != Node::kReduce || sum.op != ScalarOp::kAdd) return std::nullopt;
-  const Node& term = form.nodes[sum.operands[0]];
-  if (term.kind != Node::kApply || term.op != ScalarOp::kMultiply) return std::nullopt;
+std::optional<std::array<NodeId, 2>> FactorsOf(const GenericForm& form, NodeId reduction) {
+  const GenericNode& sum = form.nodes[reduction];
+  if (sum.kind != GenericNode::kReduce || sum.op != ScalarOp::kAdd) return std::nullopt;
+  const GenericNode& term = form.nodes[sum.operands[0]];
+  if (term.kind != GenericNode::kApply || term.op != ScalarOp::kMultiply) return std::nullopt;
   return std::array{term.operands[0], term.operands[1]};
 }
 
-int64_t ReuseOf(const KernelForm& form, NodeId id) {
-  return form.Extent(form.parallel_axes() & ~form.nodes[id].varies_along);
+int64_t ReuseOf(const GenericForm& form, NodeId id) {
+  return TypicalExtent(form, form.parallel_axes() & ~form.nodes[id].varies_along);
 }
 
-std::optional<Product> ProductOf(const KernelForm& form) {
+std::optional<Product> ProductOf(const GenericForm& form) {
   if (!form.is_contraction) return std::nullopt;
   const Stages stages = StagesOf(form);
   if (stages.passes.size() != 1) return std::nullopt;

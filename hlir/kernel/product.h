@@ -4,16 +4,16 @@
 #include <cstdint>
 #include <optional>
 
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 
 // Recognises sums of products, which a backend computes with fused multiply-adds and in tiles.
 namespace frit::hlir {
 
 // The two factors of each term, if the node is a reduction that sums products.
-std::optional<std::array<NodeId, 2>> FactorsOf(const KernelForm& form, NodeId reduction);
+std::optional<std::array<NodeId, 2>> FactorsOf(const GenericForm& form, NodeId reduction);
 
-// How many rows use the same values of a node.
-int64_t ReuseOf(const KernelForm& form, NodeId id);
+// About how many rows use the same values of a node.
+int64_t ReuseOf(const GenericForm& form, NodeId id);
 
 // A contraction that sums products is a batch of matrix products, whatever the indices of its
 // factors. So a convolution is one too.
@@ -32,6 +32,6 @@ struct Product {
 
 // Nothing unless the form is a contraction with one reduction, which sums products, and with no
 // full store.
-std::optional<Product> ProductOf(const KernelForm& form);
+std::optional<Product> ProductOf(const GenericForm& form);
 
 }  // namespace frit::hlir

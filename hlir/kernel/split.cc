@@ -12,18 +12,18 @@ namespace {
 // Copies what one form's stores need into another form.
 class FormCopier {
  public:
-  FormCopier(const KernelForm& from, std::vector<Axis> axes)
+  FormCopier(const GenericForm& from, std::vector<GenericAxis> axes)
       : from_(from), to_{.form = {.axes = std::move(axes)}} {}
 
   // In what is copied from now on, `axis` runs within one chunk, and the last axis picks the chunk.
   void SplitAxis(int axis) { split_axis_ = axis; }
 
-  KernelForm& form() { return to_.form; }
+  GenericForm& form() { return to_.form; }
   void Replace(NodeId id, NodeId with) { copies_[id] = with; }
 
   NodeId Copy(NodeId id) {
     if (const auto copy = copies_.find(id); copy != copies_.end()) return copy->second;
-    Node node = from_.nodes[id];
+    GenericNode node = from_.nodes[id];
     for (NodeId& operand : node.operands) operand = Copy(operand);
     if (node.predicate != kNoNode) node.predicate = Copy(node.predicate);
     node.index = Copy(node.index);
@@ -32,16 +32,16 @@ class FormCopier {
   }
 
   // Reads come before writes, so stores are added after every node.
-  void CopyStores(const std::vector<Store>& stores) {
-    for (const Store& store : stores) Copy(store.value);
+  void CopyStores(const std::vector<GenericStore>& stores) {
+    for (const GenericStore& store : stores) Copy(store.value);
     to_.form.num_reads = static_cast<int>(to_.form.buffers.size());
-    for (const Store& store : stores) {
+    for (const GenericStore& store : stores) {
       to_.form.stores.push_back({store.buffer < 0 ? -1 : CopyBuffer(store.buffer),
                                  Copy(store.index), Copy(store.value), store.check});
     }
   }
 
-  int AddBuffer(const TensorType& type, int origin) {
+  int AddBuffer(const SymbolicType& type, int origin) {
     to_.form.buffers.push_back(type);
     to_.origins.push_back(origin);
     return static_cast<int>(to_.origins.size()) - 1;
@@ -50,11 +50,11 @@ class FormCopier {
   SplitPart Finish() { return std::move(to_); }
 
  private:
-  Affine Copy(const Affine& index) {
-    Affine copy{index.constant, index.axes};
+  GenericAffine Copy(const GenericAffine& index) {
+    GenericAffine copy{index.constant, index.axes};
     for (const auto& [id, factor] : index.nodes)
-      copy = copy + Affine{.nodes = {{Copy(id), factor}}};
-    if (const int64_t factor = index.FactorOf(split_axis_); factor != 0) {
+      copy = copy + GenericAffine{.nodes = {{Copy(id), factor}}};
+    if (const Size factor = index.FactorOf(split_axis_); !Same(factor, 0)) {
       copy.axes.emplace_back(to_.form.axes.size() - 1, factor * to_.form.axes[split_axis_].extent);
     }
     return copy;
@@ -65,7 +65,7 @@ class FormCopier {
     return buffers_[buffer];
   }
 
-  const KernelForm& from_;
+  const GenericForm& from_;
   SplitPart to_;
   int split_axis_ = -1;
   std::map<NodeId, NodeId> copies_;
@@ -73,25 +73,25 @@ class FormCopier {
 };
 
 // The axis to split, and the most chunks up to `wanted` that divide it.
-std::pair<int, int64_t> ChooseSplit(const KernelForm& form, int64_t wanted, int vector_axis,
+std::pair<int, int64_t> ChooseSplit(const GenericForm& form, int64_t wanted, int vector_axis,
                                     int64_t lanes) {
   std::pair<int, int64_t> best(-1, 1);
   for (int axis = 0; axis < std::ssize(form.axes); ++axis) {
     if (!form.axes[axis].is_reduction) continue;
-    const int64_t count = form.axes[axis].extent / (axis == vector_axis ? lanes : 1);
+    const Size count = form.axes[axis].extent / (axis == vector_axis ? lanes : 1);
     for (int64_t chunks = wanted; chunks > best.second; --chunks) {
-      if (count % chunks == 0) best = {axis, chunks};
+      if (ExactQuotient(count, chunks)) best = {axis, chunks};
     }
   }
   return best;
 }
 
 // The place of a partial result: by chunk, and then row-major over the parallel axes.
-Affine PartialIndex(const KernelForm& form, int chunk_axis) {
-  Affine index{.axes = {{chunk_axis, 1}}};
+GenericAffine PartialIndex(const GenericForm& form, int chunk_axis) {
+  GenericAffine index{.axes = {{chunk_axis, 1}}};
   for (int axis = 0; axis < std::ssize(form.axes); ++axis) {
     if (form.axes[axis].is_reduction) continue;
-    index = index * form.axes[axis].extent + Affine{.axes = {{axis, 1}}};
+    index = index * form.axes[axis].extent + GenericAffine{.axes = {{axis, 1}}};
   }
   return index;
 }
@@ -107,11 +107,11 @@ int64_t ChunksWanted(int64_t tasks, int64_t steps, const SplitCosts& costs) {
       {steps / costs.least_steps_in_chunk, costs.most_chunks, costs.most_tasks / tasks});
 }
 
-std::optional<SplitForm> SplitReduction(const KernelForm& form, int64_t most_chunks,
+std::optional<SplitForm> SplitReduction(const GenericForm& form, int64_t most_chunks,
                                         int vector_axis, int64_t lanes) {
   const Stages stages = StagesOf(form);
-  const std::vector<Store> row_stores = StoresAt(form, stages.row_stores);
-  const auto needs_a_reduction = [&](const Store& store) {
+  const std::vector<GenericStore> row_stores = StoresAt(form, stages.row_stores);
+  const auto needs_a_reduction = [&](const GenericStore& store) {
     return form.nodes[store.value].depth > 0;
   };
   if (stages.passes.size() != 1 || row_stores.empty() ||
@@ -122,29 +122,29 @@ std::optional<SplitForm> SplitReduction(const KernelForm& form, int64_t most_chu
   const auto [axis, count] = ChooseSplit(form, most_chunks, vector_axis, lanes);
   if (count == 1) return std::nullopt;
 
-  std::vector<Axis> axes = form.axes;
+  std::vector<GenericAxis> axes = form.axes;
   axes[axis].extent /= count;
   axes.push_back({count, false});
   FormCopier chunks(form, axes);
   chunks.SplitAxis(axis);
   chunks.form().is_contraction = form.is_contraction;
   axes = form.axes;
-  for (Axis& each : axes) each.extent = each.is_reduction ? 1 : each.extent;
+  for (GenericAxis& each : axes) each.extent = each.is_reduction ? Size(1) : each.extent;
   axes[axis].extent = count;
   FormCopier totals(form, axes);
 
   for (NodeId id : stage.reductions) chunks.Copy(id);
   chunks.CopyStores(StoresAt(form, stage.stores));
-  std::vector<TensorType> partials;
+  std::vector<SymbolicType> partials;
   for (NodeId id : stage.reductions) {
-    Node total = form.nodes[id];
-    const TensorType type{total.dtype, {count, form.Extent(form.parallel_axes())}};
+    GenericNode total = form.nodes[id];
+    const SymbolicType type{total.dtype, {count, form.Extent(form.parallel_axes())}};
     const auto origin = static_cast<int>(form.buffers.size() + partials.size());
     partials.push_back(type);
     chunks.form().stores.push_back({chunks.AddBuffer(type, origin),
                                     PartialIndex(form, static_cast<int>(form.axes.size())),
                                     chunks.Copy(id)});
-    total.operands = {totals.form().Append({.kind = Node::kLoad,
+    total.operands = {totals.form().Append({.kind = GenericNode::kLoad,
                                             .dtype = total.dtype,
                                             .index = PartialIndex(form, axis),
                                             .buffer = totals.AddBuffer(type, origin)})};

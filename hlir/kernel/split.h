@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "frit/hlir/kernel/costs.h"
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 
 // Splitting a long reduction into chunks that run in parallel.
 namespace frit::hlir {
@@ -15,7 +15,7 @@ int64_t ChunksWanted(int64_t tasks, int64_t steps, const SplitCosts& costs);
 
 // One of the two kernels that a split makes.
 struct SplitPart {
-  KernelForm form;
+  GenericForm form;
   // For each of this form's buffers, its position among the whole form's buffers. Positions past
   // the last of those continue in `SplitForm::partials`.
   std::vector<int> origins;
@@ -28,13 +28,13 @@ struct SplitForm {
   // one that was split have an extent of 1.
   SplitPart totals;
   // Temporary buffers, one for each reduction.
-  std::vector<TensorType> partials;
+  std::vector<SymbolicType> partials;
 };
 
 // Splits one reduction axis into equal chunks: as many as possible, up to `most_chunks`. A chunk
 // along `vector_axis` is a multiple of `lanes` long. Nothing if no extent divides so, or if a
 // reduction's result is needed along the reduction axes, as in a softmax.
-std::optional<SplitForm> SplitReduction(const KernelForm& form, int64_t most_chunks,
+std::optional<SplitForm> SplitReduction(const GenericForm& form, int64_t most_chunks,
                                         int vector_axis = -1, int64_t lanes = 1);
 
 }  // namespace frit::hlir

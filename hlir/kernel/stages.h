@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 
 // The order in which a form's reductions and stores can run. A row is one point of the parallel
 // axes. A softmax has three stages for each row: the maximum, the sum, and storing the quotients.
@@ -22,12 +22,12 @@ struct Stages {
 };
 
 // Puts each reduction and full store in the earliest stage possible.
-Stages StagesOf(const KernelForm& form);
+Stages StagesOf(const GenericForm& form);
 
 // The values that a stage needs at each point: its reductions' terms, and then what it stores.
-std::vector<NodeId> RootsOf(const KernelForm& form, const Stage& stage);
+std::vector<NodeId> RootsOf(const GenericForm& form, const Stage& stage);
 
 // The stores at these positions.
-std::vector<Store> StoresAt(const KernelForm& form, const std::vector<int>& positions);
+std::vector<GenericStore> StoresAt(const GenericForm& form, const std::vector<int>& positions);
 
 }  // namespace frit::hlir

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "frit/compiler/plan/kernels.h"
 #include "frit/hlir/builtin_apis.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/hlir/kernel/lower.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/graph/fusion.h"
@@ -97,7 +98,7 @@ class GroupList {
       return "together they have too many ops for one kernel";
     }
     const Group joined = hlir::MakeGroup(std::move(ops));
-    if (!hlir::Lower(joined))
+    if (!hlir::LowerGeneric(joined, /*may_pin=*/false))
       return "they have no iteration space in common, as when they reduce different axes";
     if (!hlir::LowersWithoutWaste(joined))
       return "one kernel would repeat the first one's work for each use";

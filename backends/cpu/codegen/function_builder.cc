@@ -1,7 +1,9 @@
 #include "frit/backends/cpu/codegen/function_builder.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <string>
+#include "frit/backends/cpu/generated/generated_kernel.h"
 
 namespace frit::cpu {
 namespace {
@@ -154,6 +156,17 @@ Expr FunctionBuilder::Constant(Scalar number, LLVMTypeRef type) {
     return Wrap(LLVMConstReal(type, number.AsDouble()));
   const uint64_t mask = ~uint64_t{0} >> (64 - LLVMGetIntTypeWidth(type));
   return Wrap(LLVMConstInt(type, number.AsInt() & mask, 0));
+}
+
+Expr FunctionBuilder::Number(const Size& size) {
+  if (size.is_static()) return Int(size.hint());
+  const auto known =
+      std::ranges::find_if(numbers_, [&](const Size& other) { return Same(other, size); });
+  const int64_t position = known - numbers_.begin();
+  if (known == numbers_.end()) numbers_.push_back(size);
+  const Expr table = Argument(offsetof(KernelCall, numbers), PointerType());
+  return InBlock(
+      entry_, [&] { return Load(Type(DType::kI64), Offset(table, position * sizeof(int64_t))); });
 }
 
 Expr FunctionBuilder::LaneNumbers(DType dtype, int lanes) {

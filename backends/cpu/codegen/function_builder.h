@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frit/ir/sizes/size.h"
 #include "frit/ir/tensor/scalar.h"
 
 namespace frit::cpu {
@@ -105,6 +106,9 @@ class FunctionBuilder {
 
   Expr Constant(Scalar number, LLVMTypeRef type);
   Expr Int(int64_t number) { return Constant(number, Type(DType::kI64)); }
+  // A constant, or else an entry of `KernelCall::numbers`, which the caller works out.
+  Expr Number(const Size& size);
+  const Sizes& numbers() const { return numbers_; }
   // 0, 1, 2, ...
   Expr LaneNumbers(DType dtype, int lanes);
   Expr FromLanes(const std::vector<Expr>& lanes);
@@ -140,6 +144,7 @@ class FunctionBuilder {
   LLVMBuilderRef builder_;
   LLVMValueRef function_;
   LLVMBasicBlockRef entry_;
+  Sizes numbers_;
 };
 
 }  // namespace frit::cpu

@@ -85,7 +85,7 @@ std::string EmitFile(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCod
 
 }  // namespace
 
-KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>& streams,
+KernelCode GenerateKernel(const hlir::GenericForm& form, const std::vector<bool>& streams,
                           const Isa& isa, const runtime::Machine& host, std::string* listing) {
   const Schedule schedule = MakeSchedule(form, isa, host);
   FunctionBuilder builder;
@@ -99,7 +99,8 @@ KernelCode GenerateKernel(const hlir::KernelForm& form, const std::vector<bool>&
   return {.image = LinkImage(EmitFile(builder.module(), machine.get(), LLVMObjectFile)),
           .num_units = schedule.num_units,
           .max_tasks = schedule.max_tasks,
-          .scratch_bytes_per_task = schedule.scratch_bytes};
+          .scratch_bytes_per_task = schedule.scratch_bytes,
+          .numbers = builder.numbers()};
 }
 
 }  // namespace frit::cpu

@@ -15,7 +15,7 @@ namespace frit::cpu {
 namespace {
 
 using hlir::AxisBit;
-using hlir::Node;
+using hlir::GenericNode;
 using hlir::NodeId;
 using Emit = std::function<void()>;
 
@@ -34,41 +34,41 @@ struct Accumulator {
 
 class LoopEmitter {
  public:
-  LoopEmitter(FunctionBuilder& builder, const hlir::KernelForm& form, const Schedule& schedule,
+  LoopEmitter(FunctionBuilder& builder, const hlir::GenericForm& form, const Schedule& schedule,
               const std::vector<bool>& streams)
       : builder_(builder),
         form_(form),
         schedule_(schedule),
         streams_(streams),
         tiles_(builder, form, schedule) {
-    for (const hlir::Store& store : form.stores) stored_values_.push_back(store.value);
+    for (const hlir::GenericStore& store : form.stores) stored_values_.push_back(store.value);
   }
 
   void Run() {
     LLVMTypeRef i64 = builder_.Type(DType::kI64);
     ParallelLoops(0, builder_.Argument(offsetof(KernelCall, begin), i64),
-                  builder_.Argument(offsetof(KernelCall, end), i64), schedule_.num_units);
+                  builder_.Argument(offsetof(KernelCall, end), i64));
     if (std::ranges::count(streams_, true) > 0) builder_.CallIntrinsic(kStoreFence, {}, {});
     LLVMBuildRetVoid(builder_.get());
   }
 
  private:
   Tile& tile() { return tiles_.tile(); }
-  int64_t Trips(int axis, int step) const { return CeilDiv(form_.axes[axis].extent, step); }
+  Size Trips(int axis, int step) const { return CeilDiv(form_.axes[axis].extent, step); }
   bool VectorsReduce() const {
     return (form_.reduction_axes() & AxisBit(schedule_.vector_axis)) != 0;
   }
   int ReductionStep(int axis, int lanes) const { return axis == schedule_.vector_axis ? lanes : 1; }
 
-  // Steps [begin, end) along an axis. A last, shorter step gets code of its own, so that no tile
-  // needs a mask or reaches past a buffer.
+  // Steps [begin, end) along an axis. A last, shorter step gets code of its own, so that no other
+  // needs a mask. If its length is symbolic, it goes by single rows or by masked vectors.
   void Loop(int axis, int step, Expr begin, Expr end, const std::vector<NodeId>& roots,
             const std::function<void(Expr)>& body) {
     tiles_.Hoist(roots);
     const Tile outside = tile();
     LLVMBasicBlockRef before = builder_.current_block();
-    const auto iteration = [&](Expr number, int64_t size) {
-      tile().origin[axis] = number * step;
+    const auto iteration = [&](Expr number, Expr origin, int64_t size) {
+      tile().origin[axis] = origin;
       tile().open_axes |= AxisBit(axis);
       tile().innermost_axis = axis;
       tile().before_innermost_loop = before;
@@ -77,18 +77,26 @@ class LoopEmitter {
       body(number);
       tile() = outside;
     };
-    const int64_t whole_steps = form_.axes[axis].extent / step;
-    const int64_t rest = form_.axes[axis].extent % step;
-    if (whole_steps > 0) {
-      builder_.For(begin, rest == 0 ? end : AtMost(end, whole_steps),
-                   [&](Expr number) { iteration(number, step); });
+    const Size& extent = form_.axes[axis].extent;
+    const Size rest = extent % step;
+    const Expr whole_steps = builder_.Number(extent / step);
+    if (whole_steps.constant() != 0) {
+      builder_.For(begin, Same(rest, 0) ? end : AtMost(end, whole_steps),
+                   [&](Expr number) { iteration(number, number * step, step); });
     }
-    if (rest > 0)
-      builder_.If(end > whole_steps, [&] { iteration(builder_.Int(whole_steps), rest); });
+    if (Same(rest, 0)) return;
+    builder_.If(end > whole_steps, [&] {
+      if (rest.is_static()) return iteration(whole_steps, whole_steps * step, rest.hint());
+      const int size = axis == schedule_.vector_axis ? std::min(step, schedule_.masked_lanes) : 1;
+      builder_.For(builder_.Int(0), builder_.Number(CeilDiv(rest, size)), [&](Expr number) {
+        if (!ExactQuotient(rest, size)) tile().active_lanes = builder_.Number(rest) - number * size;
+        iteration(whole_steps, whole_steps * step + number * size, size);
+      });
+    });
   }
 
-  // Does units [begin, end) of the `num_units` that the loops from `depth` inward have.
-  void ParallelLoops(int depth, Expr begin, Expr end, int64_t num_units) {
+  // Does units [begin, end) of those that the loops from `depth` inward have.
+  void ParallelLoops(int depth, Expr begin, Expr end) {
     if (schedule_.panel.node != hlir::kNoNode && depth == schedule_.panel_depth) {
       ReductionLoops(0, 1, {schedule_.panel.node}, [&] { tiles_.Fill(schedule_.panel); }, nullptr);
       tile().filled_stashes.push_back(schedule_.panel);
@@ -97,13 +105,18 @@ class LoopEmitter {
     const int axis = schedule_.parallel_loops[depth];
     const int step = schedule_.Step(axis);
     if (depth >= schedule_.num_shared_loops) {
-      return Loop(axis, step, builder_.Int(0), builder_.Int(Trips(axis, step)), stored_values_,
-                  [&](Expr) { ParallelLoops(depth + 1, begin, end, 1); });
+      return Loop(axis, step, builder_.Int(0), builder_.Number(Trips(axis, step)), stored_values_,
+                  [&](Expr) { ParallelLoops(depth + 1, begin, end); });
     }
-    const int64_t inner = num_units / Trips(axis, step);
+    Size inner_units = 1;
+    for (int later = depth + 1; later < schedule_.num_shared_loops; ++later) {
+      const int other = schedule_.parallel_loops[later];
+      inner_units *= Trips(other, schedule_.Step(other));
+    }
+    const Expr inner = builder_.Number(inner_units);
     Loop(axis, step, begin / inner, (end + (inner - 1)) / inner, stored_values_, [&](Expr number) {
       ParallelLoops(depth + 1, AtLeast(begin - number * inner, 0),
-                    AtMost(end - number * inner, inner), inner);
+                    AtMost(end - number * inner, inner));
     });
   }
 
@@ -113,27 +126,27 @@ class LoopEmitter {
     if (depth == schedule_.reduction_loops.size()) return body();
     const int axis = schedule_.reduction_loops[depth];
     const int step = ReductionStep(axis, lanes);
-    const int64_t trips = Trips(axis, step);
-    const int64_t inner_trips = SerialTerms(depth + 1, lanes);
+    const Size trips = Trips(axis, step);
+    const int64_t inner_trips = SerialTerms(depth + 1, lanes).most();
     const bool flushes_here = flush && inner_trips <= kMaxSerialTerms;
     const auto loop = [&](Expr begin, Expr end) {
       Loop(axis, step, begin, end, roots, [&](Expr) {
         ReductionLoops(depth + 1, lanes, roots, body, flushes_here ? nullptr : flush);
       });
     };
-    if (!flushes_here) return loop(builder_.Int(0), builder_.Int(trips));
+    if (!flushes_here) return loop(builder_.Int(0), builder_.Number(trips));
     const int64_t chunk = kMaxSerialTerms / inner_trips;
     tiles_.Hoist(roots);
     const Tile outside = tile();
-    builder_.For(builder_.Int(0), builder_.Int(CeilDiv(trips, chunk)), [&](Expr number) {
-      loop(number * chunk, AtMost(number * chunk + chunk, trips));
+    builder_.For(builder_.Int(0), builder_.Number(CeilDiv(trips, chunk)), [&](Expr number) {
+      loop(number * chunk, AtMost(number * chunk + chunk, builder_.Number(trips)));
       flush();
     });
     tile() = outside;
   }
 
-  int64_t SerialTerms(size_t depth, int lanes) const {
-    int64_t terms = 1;
+  Size SerialTerms(size_t depth, int lanes) const {
+    Size terms = 1;
     for (; depth < schedule_.reduction_loops.size(); ++depth) {
       const int axis = schedule_.reduction_loops[depth];
       terms *= Trips(axis, ReductionStep(axis, lanes));
@@ -150,7 +163,7 @@ class LoopEmitter {
     for (int row = 0; row < tile().rows; ++row) {
       for (int number : numbers) tiles_.Value(form_.stores[number].value, row);
       for (int number : numbers) {
-        const hlir::Store& store = form_.stores[number];
+        const hlir::GenericStore& store = form_.stores[number];
         tiles_.Store(store, row, store.buffer >= 0 && streams_[store.buffer]);
       }
     }
@@ -162,7 +175,7 @@ class LoopEmitter {
     std::vector<Accumulator> accumulators;
     bool has_float_sum = false;
     for (NodeId id : stage.reductions) {
-      const Node& node = form_.nodes[id];
+      const GenericNode& node = form_.nodes[id];
       roots.push_back(node.operands[0]);
       has_float_sum |= node.op == ScalarOp::kAdd && IsFloat(node.dtype);
       LLVMTypeRef type = builder_.Type(node.dtype, VectorsReduce() ? stage.lanes : tile().lanes);
@@ -175,7 +188,7 @@ class LoopEmitter {
       }
     }
     // A contraction's registers have no room for a second set, which pays only on a long sum.
-    const bool flushes = has_float_sum && SerialTerms(0, stage.lanes) >
+    const bool flushes = has_float_sum && SerialTerms(0, stage.lanes).most() >
                                               kMaxSerialTerms * (form_.is_contraction ? 16 : 2);
 
     const Emit body = [&] {
@@ -204,15 +217,17 @@ class LoopEmitter {
   }
 
   Expr Combine(const Accumulator& accumulator, Expr a, Expr b) {
-    const Node& node = form_.nodes[accumulator.node];
+    const GenericNode& node = form_.nodes[accumulator.node];
     return EmitScalarOp(node.op, node.dtype, {a, b});
   }
 
   void Accumulate(const Accumulator& accumulator) {
-    const Node& node = form_.nodes[accumulator.node];
+    const GenericNode& node = form_.nodes[accumulator.node];
     // A short last step is filled up with the identity.
     const auto padded = [&](NodeId id) {
-      const Expr value = tiles_.Value(id, accumulator.row).Spread(tile().lanes);
+      Expr value = tiles_.Value(id, accumulator.row).Spread(tile().lanes);
+      if (tile().active_lanes && VectorsReduce())
+        value = Select(tiles_.Mask(), value, accumulator.identity.Lane(0));
       if (value.lanes() == accumulator.identity.lanes()) return value;
       std::vector<int> picks(accumulator.identity.lanes(), value.lanes());
       std::iota(picks.begin(), picks.begin() + value.lanes(), 0);
@@ -238,7 +253,7 @@ class LoopEmitter {
   }
 
   FunctionBuilder& builder_;
-  const hlir::KernelForm& form_;
+  const hlir::GenericForm& form_;
   const Schedule& schedule_;
   const std::vector<bool>& streams_;
   TileEmitter tiles_;
@@ -247,7 +262,7 @@ class LoopEmitter {
 
 }  // namespace
 
-void EmitKernel(FunctionBuilder& builder, const hlir::KernelForm& form, const Schedule& schedule,
+void EmitKernel(FunctionBuilder& builder, const hlir::GenericForm& form, const Schedule& schedule,
                 const std::vector<bool>& streams) {
   LoopEmitter(builder, form, schedule, streams).Run();
 }

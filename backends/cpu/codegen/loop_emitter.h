@@ -9,7 +9,7 @@ namespace frit::cpu {
 
 // Writes a whole kernel, which takes a `KernelCall`. `streams` says, for each of the form's
 // buffers, whether to write it past the caches.
-void EmitKernel(FunctionBuilder& builder, const hlir::KernelForm& form, const Schedule& schedule,
+void EmitKernel(FunctionBuilder& builder, const hlir::GenericForm& form, const Schedule& schedule,
                 const std::vector<bool>& streams);
 
 }  // namespace frit::cpu

@@ -12,12 +12,12 @@
 namespace frit::cpu {
 namespace {
 
-using hlir::Affine;
 using hlir::AxisBit;
 using hlir::AxisSet;
-using hlir::KernelForm;
+using hlir::GenericAffine;
+using hlir::GenericForm;
+using hlir::GenericNode;
 using hlir::kNoNode;
-using hlir::Node;
 using hlir::NodeId;
 
 // Stashes stay in any L2 cache beside the data that streams through. This is not read from the
@@ -29,10 +29,11 @@ constexpr int kTransposeTile = 8;
 
 class Scheduler {
  public:
-  Scheduler(const KernelForm& form, const Isa& isa, const runtime::Machine& machine)
+  Scheduler(const GenericForm& form, const Isa& isa, const runtime::Machine& machine)
       : form_(form), isa_(isa), caches_(machine.caches), reduction_axes_(form.reduction_axes()) {}
 
   Schedule Run() && {
+    schedule_.masked_lanes = isa_.vector_lanes;
     ChooseVectorAxis();
     MakeStages();
     form_.is_contraction ? TileContraction() : TilePointwise();
@@ -44,15 +45,17 @@ class Scheduler {
   }
 
  private:
-  const Node& node(NodeId id) const { return form_.nodes[id]; }
+  const GenericNode& node(NodeId id) const { return form_.nodes[id]; }
   int num_axes() const { return static_cast<int>(form_.axes.size()); }
-  int64_t extent(int axis) const { return form_.Extent(AxisBit(axis)); }
+  // These two are for costs, so they estimate what is symbolic.
+  int64_t Points(AxisSet axes) const { return hlir::TypicalExtent(form_, axes); }
+  int64_t extent(int axis) const { return Points(AxisBit(axis)); }
   int64_t Reuse(NodeId id) const { return hlir::ReuseOf(form_, id); }
   bool IsReduction(int axis) const { return (reduction_axes_ & AxisBit(axis)) != 0; }
 
   // Whether a vector along `axis` is one load or store.
-  bool IsContiguous(const Affine& index, int axis) const {
-    return std::abs(index.FactorOf(axis)) <= 1 &&
+  bool IsContiguous(const GenericAffine& index, int axis) const {
+    return (hlir::IsUnit(index.FactorOf(axis)) || Same(index.FactorOf(axis), 0)) &&
            !(form_.VariesAlong({.nodes = index.nodes}) & AxisBit(axis));
   }
 
@@ -60,22 +63,22 @@ class Scheduler {
   double CostWithVectorsAlong(int axis) const {
     const double vectors_per_point = static_cast<double>(CeilDiv(extent(axis), isa_.vector_lanes)) /
                                      static_cast<double>(extent(axis));
-    const auto rows = static_cast<double>(form_.Extent(form_.parallel_axes()));
+    const auto rows = static_cast<double>(Points(form_.parallel_axes()));
     const auto times = [&](AxisSet varies_along) {
       if (!(varies_along & reduction_axes_))
         return rows * (IsReduction(axis) ? 1 : vectors_per_point);
-      return rows * static_cast<double>(form_.Extent(reduction_axes_)) * vectors_per_point;
+      return rows * static_cast<double>(Points(reduction_axes_)) * vectors_per_point;
     };
-    const auto access = [&](const Affine& index) {
+    const auto access = [&](const GenericAffine& index) {
       return IsContiguous(index, axis)
                  ? 1.0
                  : static_cast<double>(std::min<int64_t>(extent(axis), isa_.vector_lanes));
     };
     double cost = 0;
     for (NodeId id = 0; id < std::ssize(form_.nodes); ++id) {
-      const Node& each = node(id);
-      double each_cost = each.kind == Node::kLoad ? access(each.index) : hlir::CostOf(each);
-      if (each.kind == Node::kReduce && IsReduction(axis)) each_cost = 12;
+      const GenericNode& each = node(id);
+      double each_cost = each.kind == GenericNode::kLoad ? access(each.index) : hlir::CostOf(each);
+      if (each.kind == GenericNode::kReduce && IsReduction(axis)) each_cost = 12;
       if (each.predicate != kNoNode && (node(each.predicate).varies_along & AxisBit(axis)))
         each_cost += 2;
       if (form_.is_contraction && !IsReduction(axis) && (each.varies_along & reduction_axes_)) {
@@ -84,7 +87,7 @@ class Scheduler {
       }
       cost += each_cost * times(each.varies_along);
     }
-    for (const hlir::Store& store : form_.stores) {
+    for (const hlir::GenericStore& store : form_.stores) {
       cost += 1.5 * access(store.index) * times(form_.VariesAlong(store.index));
     }
     return cost;
@@ -108,7 +111,8 @@ class Scheduler {
     while (!roots.empty()) {
       const NodeId id = roots.back();
       roots.pop_back();
-      if (seen[id] || node(id).kind == Node::kReduce || !(node(id).varies_along & axes)) continue;
+      if (seen[id] || node(id).kind == GenericNode::kReduce || !(node(id).varies_along & axes))
+        continue;
       seen[id] = true;
       if (visit(id)) std::ranges::copy(node(id).Dependencies(), std::back_inserter(roots));
     }
@@ -118,8 +122,8 @@ class Scheduler {
     int64_t cost = 0;
     Walk(roots, axes, [&](NodeId id) {
       const bool is_scattered = !IsContiguous(node(id).index, schedule_.vector_axis);
-      cost += node(id).kind == Node::kLoad && is_scattered ? 3 * isa_.vector_lanes
-                                                           : hlir::CostOf(node(id));
+      cost += node(id).kind == GenericNode::kLoad && is_scattered ? 3 * isa_.vector_lanes
+                                                                  : hlir::CostOf(node(id));
       return true;
     });
     return cost;
@@ -141,8 +145,10 @@ class Scheduler {
     schedule_.row_stores = std::move(stages.row_stores);
     if (!IsReduction(schedule_.vector_axis)) return;
     for (Stage& each : schedule_.stages) {
-      const int lanes =
-          LanesFor(Cost(RootsOf(each), reduction_axes_), form_.is_contraction ? 2 : 4);
+      // A row of unknown length may be short, and then many accumulators only cost time.
+      const bool is_narrow =
+          form_.is_contraction || !form_.axes[schedule_.vector_axis].extent.is_static();
+      const int lanes = LanesFor(Cost(RootsOf(each), reduction_axes_), is_narrow ? 2 : 4);
       each.lanes = static_cast<int>(
           std::min<uint64_t>(lanes, std::bit_ceil<uint64_t>(extent(schedule_.vector_axis))));
     }
@@ -157,7 +163,7 @@ class Scheduler {
     }
     // A column reduction takes wide strips, so that it reads whole runs of memory.
     schedule_.lanes = LanesFor(cost, reduction_axes_ != 0 ? 8 : 4);
-    for (const hlir::Store& store : form_.stores) {
+    for (const hlir::GenericStore& store : form_.stores) {
       if (!IsContiguous(store.index, vector_axis)) schedule_.lanes = isa_.vector_lanes;
     }
 
@@ -166,11 +172,11 @@ class Scheduler {
     if (reduction_axes_ != 0 || cost > kMaxUnrolledCost + 2 * isa_.vector_lanes ||
         extent(vector_axis) < kTransposeTile)
       return;
-    for (const Node& load : form_.nodes) {
-      if (load.kind != Node::kLoad || IsContiguous(load.index, vector_axis)) continue;
+    for (const GenericNode& load : form_.nodes) {
+      if (load.kind != GenericNode::kLoad || IsContiguous(load.index, vector_axis)) continue;
       if (load.predicate != kNoNode || !load.index.nodes.empty()) continue;
       for (const auto& [axis, factor] : load.index.axes) {
-        if (factor != 1 || extent(axis) < kTransposeTile) continue;
+        if (!Same(factor, 1) || extent(axis) < kTransposeTile) continue;
         schedule_.tile_axis = axis;
         schedule_.rows = schedule_.lanes = kTransposeTile;
       }
@@ -206,17 +212,20 @@ class Scheduler {
     constexpr int64_t kReuseThatRepaysACopy = 24;
     // Each of the cores that share the L3 cache, commonly eight, keeps a panel of its own.
     const int64_t max_panel_bytes = caches_.l3 / 8;
-    const int64_t bytes = StashBytes(shared);
+    const Size bytes = StashBytes(shared);
     const bool is_plain_load = Cost({shared}, reduction_axes_) == 1;
-    if (bytes <= max_panel_bytes &&
+    if (bytes.estimate() <= max_panel_bytes &&
         Reuse(shared) > (is_plain_load ? kReuseThatRepaysACopy : schedule_.rows)) {
       schedule_.panel = {shared, 0};
       schedule_.scratch_bytes = bytes;
     }
   }
 
-  int64_t StashBytes(NodeId id) const {
-    return RoundUp(form_.Extent(reduction_axes_) * schedule_.lanes * ByteWidth(node(id).dtype), 64);
+  Size StashBytes(NodeId id) const {
+    // A masked step writes a whole vector.
+    const Size points = form_.Extent(reduction_axes_);
+    const int spare = points.is_static() ? 0 : schedule_.masked_lanes;
+    return RoundUp((points + spare) * schedule_.lanes * ByteWidth(node(id).dtype), 64);
   }
 
   void OrderLoops() {
@@ -247,7 +256,7 @@ class Scheduler {
           first_stage[id] = number;
         } else if (!is_stashed[id] && node(id).dtype != DType::kBool &&
                    CostBeyond(id, is_stashed) > kCostOfAStash &&
-                   schedule_.scratch_bytes + StashBytes(id) <= kMaxStashBytes) {
+                   (schedule_.scratch_bytes + StashBytes(id)).estimate() <= kMaxStashBytes) {
           is_stashed[id] = true;
           schedule_.stages[first_stage[id]].stashes.push_back({id, schedule_.scratch_bytes});
           schedule_.scratch_bytes += StashBytes(id);
@@ -261,9 +270,9 @@ class Scheduler {
   int64_t CostBeyond(NodeId root, const std::vector<bool>& is_stashed) const {
     int64_t cost = 0;
     Walk({root}, reduction_axes_, [&](NodeId id) {
-      cost += is_stashed[id]                 ? 1
-              : node(id).kind == Node::kLoad ? Cost({id}, reduction_axes_)
-                                             : hlir::CostOf(node(id));
+      cost += is_stashed[id]                        ? 1
+              : node(id).kind == GenericNode::kLoad ? Cost({id}, reduction_axes_)
+                                                    : hlir::CostOf(node(id));
       return !is_stashed[id];
     });
     return cost;
@@ -279,12 +288,12 @@ class Scheduler {
       return;
     const Stage& first = schedule_.stages[0];
     Walk(RootsOf(first), reduction_axes_, [&](NodeId id) {
-      const Node& load = node(id);
-      if (load.kind == Node::kLoad && load.index.nodes.empty() &&
-          load.index.FactorOf(schedule_.vector_axis) == 1 &&
-          load.index.FactorOf(schedule_.parallel_loops.back()) != 0 &&
-          form_.Extent(reduction_axes_) * ByteWidth(load.dtype) <= max_row_bytes &&
-          form_.buffers[load.buffer].num_bytes() > cached_buffer_bytes) {
+      const GenericNode& load = node(id);
+      if (load.kind == GenericNode::kLoad && load.index.nodes.empty() &&
+          Same(load.index.FactorOf(schedule_.vector_axis), 1) &&
+          !Same(load.index.FactorOf(schedule_.parallel_loops.back()), 0) &&
+          Points(reduction_axes_) * ByteWidth(load.dtype) <= max_row_bytes &&
+          form_.buffers[load.buffer].num_bytes().estimate() > cached_buffer_bytes) {
         schedule_.stages[1].prefetches.push_back(id);
       }
       return true;
@@ -295,22 +304,29 @@ class Scheduler {
   // the same for any number of threads.
   void ShareOutWork() {
     constexpr int64_t kEnoughUnits = 256;
-    double cost = 0;
-    for (const Node& each : form_.nodes) {
-      cost += hlir::CostOf(each) * static_cast<double>(form_.Extent(each.varies_along));
-    }
-    for (const hlir::Store& store : form_.stores) {
-      cost += 2 * static_cast<double>(form_.Extent(form_.VariesAlong(store.index)));
-    }
-    schedule_.max_tasks = static_cast<int64_t>(std::clamp(cost / kCostPerTask, 1.0, 1e6));
+    constexpr int64_t kMostTasks = 1000000;
+    Size cost = 0;
+    for (const GenericNode& each : form_.nodes)
+      cost += hlir::CostOf(each) * form_.Extent(each.varies_along);
+    for (const hlir::GenericStore& store : form_.stores)
+      cost += 2 * form_.Extent(form_.VariesAlong(store.index));
+    schedule_.max_tasks = Min(Max(cost / kCostPerTask, 1), kMostTasks);
+    const int64_t enough_units = std::min(kEnoughUnits, 8 * (schedule_.max_tasks.most() - 1));
+    AxisSet inside = form_.parallel_axes() | reduction_axes_;
     for (int axis : schedule_.parallel_loops) {
-      if (schedule_.num_units >= std::min(kEnoughUnits, 8 * (schedule_.max_tasks - 1))) break;
-      schedule_.num_units *= CeilDiv(extent(axis), schedule_.Step(axis));
+      if (schedule_.num_units.least() >= enough_units) break;
+      // A symbolic loop may run once, so it never makes enough units. But small ones need no split.
+      if (!schedule_.num_units.is_static() && form_.Extent(inside).is_static() &&
+          cost.estimate() / schedule_.num_units.estimate() < kCostPerTask / 2) {
+        break;
+      }
+      schedule_.num_units *= CeilDiv(form_.axes[axis].extent, schedule_.Step(axis));
       ++schedule_.num_shared_loops;
+      inside &= ~AxisBit(axis);
     }
   }
 
-  const KernelForm& form_;
+  const GenericForm& form_;
   const Isa& isa_;
   const runtime::Machine::Caches caches_;
   const AxisSet reduction_axes_;
@@ -319,7 +335,7 @@ class Scheduler {
 
 }  // namespace
 
-Schedule MakeSchedule(const KernelForm& form, const Isa& isa, const runtime::Machine& machine) {
+Schedule MakeSchedule(const GenericForm& form, const Isa& isa, const runtime::Machine& machine) {
   return Scheduler(form, isa, machine).Run();
 }
 

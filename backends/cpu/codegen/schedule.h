@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "frit/backends/cpu/isa.h"
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/hlir/kernel/stages.h"
 #include "frit/runtime/machine.h"
 
@@ -15,7 +15,7 @@ inline constexpr int kNoAxis = -1;
 // A node's values over all the reduction axes, kept in the task's scratch memory.
 struct Stash {
   hlir::NodeId node;
-  int64_t offset;
+  Size offset;
 };
 
 // A pass over the reduction axes, and how the CPU runs it.
@@ -35,14 +35,16 @@ struct Schedule {
   int lanes = 1;
   int tile_axis = kNoAxis;
   int rows = 1;
+  // Those of the masked steps that end an axis whose extent is symbolic.
+  int masked_lanes = 1;
 
   // Outermost first.
   std::vector<int> parallel_loops;
   std::vector<int> reduction_loops;
   // The iterations of this many parallel loops are the units that threads share out.
   int num_shared_loops = 0;
-  int64_t num_units = 1;
-  int64_t max_tasks = 1;
+  Size num_units = 1;
+  Size max_tasks = 1;
 
   std::vector<Stage> stages;
   // The stores that are in no stage.
@@ -52,13 +54,13 @@ struct Schedule {
   // `panel_depth` parallel loops, and the loops within those reuse it.
   Stash panel{hlir::kNoNode, 0};
   int panel_depth = 0;
-  int64_t scratch_bytes = 0;
+  Size scratch_bytes = 0;
 
   // The step of a parallel loop.
   int Step(int axis) const { return axis == vector_axis ? lanes : axis == tile_axis ? rows : 1; }
 };
 
-Schedule MakeSchedule(const hlir::KernelForm& form, const Isa& isa,
+Schedule MakeSchedule(const hlir::GenericForm& form, const Isa& isa,
                       const runtime::Machine& machine);
 
 }  // namespace frit::cpu

@@ -13,10 +13,10 @@
 namespace frit::cpu {
 namespace {
 
-using hlir::Affine;
 using hlir::AxisBit;
+using hlir::GenericAffine;
+using hlir::GenericNode;
 using hlir::kNoNode;
-using hlir::Node;
 using hlir::NodeId;
 
 constexpr int64_t kCacheLine = 64;
@@ -56,7 +56,7 @@ void Transpose(std::vector<Expr>& rows) {
 
 }  // namespace
 
-TileEmitter::TileEmitter(FunctionBuilder& builder, const hlir::KernelForm& form,
+TileEmitter::TileEmitter(FunctionBuilder& builder, const hlir::GenericForm& form,
                          const Schedule& schedule)
     : builder_(builder),
       form_(form),
@@ -82,13 +82,18 @@ void TileEmitter::Hoist(const std::vector<NodeId>& roots) {
   for (NodeId root : roots) is_needed[root] = true;
   for (auto id = static_cast<NodeId>(form_.nodes.size()); id-- > 0;) {
     if (!is_needed[id]) continue;
-    const Node& node = form_.nodes[id];
+    const GenericNode& node = form_.nodes[id];
     if ((node.varies_along & ~tile_.open_axes) == 0) {
       for (int row = 0; row < tile_.rows; ++row) Value(id, row);
     } else if (!IsStashed(id)) {
       for (NodeId dependency : node.Dependencies()) is_needed[dependency] = true;
     }
   }
+}
+
+Expr TileEmitter::Mask() {
+  return builder_.LaneNumbers(DType::kI32, tile_.lanes) <
+         EmitCast(tile_.active_lanes, DType::kI64, DType::kI32);
 }
 
 bool TileEmitter::IsStashed(NodeId id) const {
@@ -108,7 +113,7 @@ Expr TileEmitter::FromStored(Expr value, DType dtype) {
 }
 
 Expr TileEmitter::Compute(NodeId id, int row) {
-  const Node& node = form_.nodes[id];
+  const GenericNode& node = form_.nodes[id];
   if (IsStashed(id)) {
     return builder_.Load(builder_.Type(node.dtype, LanesOf(node.varies_along)),
                          StashAddress(*std::ranges::find(tile_.filled_stashes, id, &Stash::node)));
@@ -116,52 +121,60 @@ Expr TileEmitter::Compute(NodeId id, int row) {
   std::vector<Expr> operands;
   for (NodeId operand : node.operands) operands.push_back(Value(operand, row));
   switch (node.kind) {
-    case Node::kConstant:
+    case GenericNode::kConstant:
       return builder_.Constant(node.constant, builder_.Type(node.dtype));
-    case Node::kIndex:
+    case GenericNode::kIndex:
       return LaneOffsets(node.index, row, node.dtype);
-    case Node::kLoad:
+    case GenericNode::kLoad:
       return FromStored(Load(id, row), node.dtype);
-    case Node::kApply: {
+    case GenericNode::kApply: {
       const DType from = form_.nodes[node.operands.back()].dtype;
       return node.op == ScalarOp::kCast ? EmitCast(operands[0], from, node.dtype)
                                         : EmitScalarOp(node.op, from, operands);
     }
-    case Node::kCheckedIndex: {
-      const Expr fits = IsBelowUnsigned(operands[0], node.limit);
+    case GenericNode::kCheckedIndex: {
+      const Expr fits = IsBelowUnsigned(operands[0], builder_.Number(node.limit));
       FailWhere(
           node.predicate == kNoNode ? fits ^ true : (fits ^ true) & Value(node.predicate, row),
           node.check);
       return Select(fits, operands[0], 0);
     }
-    case Node::kRandomCounter:
+    case GenericNode::kRandomCounter:
       return builder_.Load(
           builder_.Type(DType::kI64),
           builder_.Offset(builder_.Argument(offsetof(KernelCall, state), builder_.PointerType()),
                           offsetof(runtime::RunState, random_counter)));
-    case Node::kReduce:
+    case GenericNode::kReduce:
       break;
   }
   Throw(absl::StatusCode::kInternal, "a kernel needs a reduction before its stage");
 }
 
-Expr TileEmitter::ScalarOffset(const Affine& index, int row) {
-  Expr offset = builder_.Int(0);
-  for (const auto& [node, factor] : index.nodes) {
-    if (Value(node, row).lanes() == 1) offset = offset + Value(node, row) * factor;
-  }
-  for (const auto& [axis, factor] : index.axes) offset = offset + tile_.origin[axis] * factor;
-  return offset + (index.constant + row * index.FactorOf(schedule_.tile_axis));
+Expr TileEmitter::Scaled(Expr value, const Size& factor) {
+  const Expr number = builder_.Number(factor);
+  return value * (value.element_type() == number.type()
+                      ? number
+                      : number.Convert(LLVMTrunc, value.element_type()));
 }
 
-Expr TileEmitter::LaneOffsets(const Affine& index, int row, DType dtype) {
+Expr TileEmitter::ScalarOffset(const GenericAffine& index, int row) {
+  Expr offset = builder_.Int(0);
+  for (const auto& [node, factor] : index.nodes) {
+    if (Value(node, row).lanes() == 1) offset = offset + Scaled(Value(node, row), factor);
+  }
+  for (const auto& [axis, factor] : index.axes)
+    offset = offset + Scaled(tile_.origin[axis], factor);
+  return offset + builder_.Number(index.constant + row * index.FactorOf(schedule_.tile_axis));
+}
+
+Expr TileEmitter::LaneOffsets(const GenericAffine& index, int row, DType dtype) {
   Expr offsets = EmitCast(ScalarOffset(index, row), DType::kI64, dtype);
-  if (const int64_t stride = index.FactorOf(schedule_.vector_axis); stride != 0) {
-    offsets = offsets + builder_.LaneNumbers(dtype, tile_.lanes) * stride;
+  if (const Size stride = index.FactorOf(schedule_.vector_axis); !Same(stride, 0)) {
+    offsets = offsets + Scaled(builder_.LaneNumbers(dtype, tile_.lanes), stride);
   }
   for (const auto& [node, factor] : index.nodes) {
     const Expr value = Value(node, row);
-    if (value.lanes() > 1) offsets = offsets + EmitCast(value, DType::kI64, dtype) * factor;
+    if (value.lanes() > 1) offsets = offsets + Scaled(EmitCast(value, DType::kI64, dtype), factor);
   }
   return offsets;
 }
@@ -173,9 +186,9 @@ Expr TileEmitter::Address(int buffer, Expr offset) {
 Expr TileEmitter::StashAddress(const Stash& stash) {
   Expr position = builder_.Int(0);
   for (int axis : schedule_.reduction_loops)
-    position = position * form_.axes[axis].extent + tile_.origin[axis];
+    position = Scaled(position, form_.axes[axis].extent) + tile_.origin[axis];
   const int64_t step = schedule_.lanes * ByteWidth(form_.nodes[stash.node].dtype);
-  return builder_.Offset(scratch_, position * step + stash.offset);
+  return builder_.Offset(scratch_, position * step + builder_.Number(stash.offset));
 }
 
 void TileEmitter::Fill(const Stash& stash) {
@@ -185,26 +198,33 @@ void TileEmitter::Fill(const Stash& stash) {
 Expr TileEmitter::LoadInput(int buffer, LLVMTypeRef type, Expr pointer) {
   const Expr value = builder_.Load(type, pointer);
   // LLVM may repeat an invariant load after the store that has overwritten its element.
-  const bool may_change = std::ranges::any_of(form_.stores, [&](const hlir::Store& store) {
+  const bool may_change = std::ranges::any_of(form_.stores, [&](const hlir::GenericStore& store) {
     return hlir::MayOverwrite(form_, buffer, store);
   });
   if (!may_change) builder_.Annotate(value, "invariant.load", {});
   return value;
 }
 
-Expr TileEmitter::Load(NodeId id, int row) {
-  const Node& load = form_.nodes[id];
-  const int lanes = LanesOf(form_.VariesAlong(load.index));
-  const int64_t stride = load.index.FactorOf(schedule_.vector_axis);
-  const bool is_affine = LanesOf(form_.VariesAlong({.nodes = load.index.nodes})) == 1;
+// Null if the load always happens.
+Expr TileEmitter::PredicateOf(const GenericNode& load, int row, int lanes) {
   const Expr predicate = load.predicate == kNoNode ? Expr() : Value(load.predicate, row);
+  if (!tile_.active_lanes || (lanes == 1 && (!predicate || predicate.lanes() == 1)))
+    return predicate;
+  return predicate ? predicate & Mask() : Mask();
+}
+
+Expr TileEmitter::Load(NodeId id, int row) {
+  const GenericNode& load = form_.nodes[id];
+  const int lanes = LanesOf(form_.VariesAlong(load.index));
+  const Size stride = load.index.FactorOf(schedule_.vector_axis);
+  const bool is_affine = LanesOf(form_.VariesAlong({.nodes = load.index.nodes})) == 1;
+  const Expr predicate = PredicateOf(load, row, lanes);
   LLVMTypeRef element = StoredType(load.dtype, 1);
 
-  if (is_affine && (lanes == 1 || std::abs(stride) == 1) &&
-      (!predicate || predicate.lanes() == 1)) {
-    return LoadContiguous(load, row, lanes, stride);
+  if (is_affine && (lanes == 1 || hlir::IsUnit(stride)) && (!predicate || predicate.lanes() == 1)) {
+    return LoadContiguous(load, row, lanes, lanes == 1 ? 0 : stride.hint());
   }
-  if (is_affine && stride == 1 && ByteWidth(load.dtype) >= 4) {
+  if (is_affine && Same(stride, 1) && ByteWidth(load.dtype) >= 4) {
     const Expr zeros = builder_.Constant(0, StoredType(load.dtype, lanes));
     return builder_.CallIntrinsic(
         "llvm.masked.load", {zeros.type(), builder_.PointerType()},
@@ -213,14 +233,14 @@ Expr TileEmitter::Load(NodeId id, int row) {
   }
   std::vector<Expr> elements;
   if (is_affine && !predicate) {
-    if (load.index.FactorOf(schedule_.tile_axis) == 1 && load.index.nodes.empty() &&
+    if (Same(load.index.FactorOf(schedule_.tile_axis), 1) && load.index.nodes.empty() &&
         tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) && !form_.is_contraction) {
       return LoadTransposed(id, row);
     }
     const Expr first = ScalarOffset(load.index, row);
     for (int lane = 0; lane < lanes; ++lane) {
-      elements.push_back(
-          LoadInput(load.buffer, element, Address(load.buffer, first + lane * stride)));
+      elements.push_back(LoadInput(load.buffer, element,
+                                   Address(load.buffer, first + builder_.Number(lane * stride))));
     }
     return builder_.FromLanes(elements);
   }
@@ -236,9 +256,9 @@ Expr TileEmitter::Load(NodeId id, int row) {
                    : builder_.FromLanes(elements);
 }
 
-Expr TileEmitter::LoadContiguous(const Node& load, int row, int lanes, int64_t stride) {
+Expr TileEmitter::LoadContiguous(const GenericNode& load, int row, int lanes, int64_t stride) {
   const int64_t width = ByteWidth(load.dtype);
-  Affine index = load.index + (stride < 0 ? (lanes - 1) * stride : 0);
+  GenericAffine index = load.index + (stride < 0 ? (lanes - 1) * stride : 0);
   const auto address = [&] { return Address(load.buffer, ScalarOffset(index, row)); };
   const auto guarded_address = [&](int64_t bytes) {
     const Expr zeros = builder_.Zeros(static_cast<int64_t>(std::bit_ceil<uint64_t>(bytes)));
@@ -248,15 +268,15 @@ Expr TileEmitter::LoadContiguous(const Node& load, int row, int lanes, int64_t s
   // Where the predicate fails the load reads zeros instead. If it holds or fails for the whole
   // innermost loop, as it does for a convolution's padding, that choice is made before the loop.
   const int inner = tile_.innermost_axis;
-  const int64_t inner_stride = index.FactorOf(inner);
-  const int64_t span = (form_.Extent(AxisBit(inner)) * inner_stride + lanes) * width;
+  const int64_t inner_stride = index.FactorOf(inner).is_static() ? index.FactorOf(inner).hint() : 0;
+  const int64_t span = ((form_.Extent(AxisBit(inner)) * inner_stride + lanes) * width).most();
   Expr pointer;
   if (load.predicate == kNoNode) {
     pointer = address();
   } else if (inner_stride > 0 && span <= kMaxZerosBytes && index.nodes.empty() &&
              inner != schedule_.tile_axis && form_.nodes[load.predicate].depth == 0 &&
              !(form_.nodes[load.predicate].varies_along & AxisBit(inner))) {
-    index = index + Affine{.axes = {{inner, -inner_stride}}};
+    index = index + GenericAffine{.axes = {{inner, -inner_stride}}};
     pointer = builder_.Offset(
         builder_.InBlock(tile_.before_innermost_loop, [&] { return guarded_address(span); }),
         tile_.origin[inner] * (inner_stride * width));
@@ -268,11 +288,11 @@ Expr TileEmitter::LoadContiguous(const Node& load, int row, int lanes, int64_t s
 }
 
 Expr TileEmitter::LoadTransposed(NodeId id, int row) {
-  const Node& load = form_.nodes[id];
+  const GenericNode& load = form_.nodes[id];
   const Expr first = ScalarOffset(load.index, 0);
   std::vector<Expr> square;
   for (int lane = 0; lane < tile_.lanes; ++lane) {
-    const Expr offset = first + lane * load.index.FactorOf(schedule_.vector_axis);
+    const Expr offset = first + builder_.Number(lane * load.index.FactorOf(schedule_.vector_axis));
     square.push_back(
         LoadInput(load.buffer, StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
   }
@@ -282,23 +302,35 @@ Expr TileEmitter::LoadTransposed(NodeId id, int row) {
   return square[row];
 }
 
-void TileEmitter::Store(const hlir::Store& store, int row, bool streams) {
+void TileEmitter::Store(const hlir::GenericStore& store, int row, bool streams) {
   if (store.buffer < 0) return FailWhere(Value(store.value, row) ^ true, store.check);
   const DType dtype = form_.buffers[store.buffer].dtype;
   const int lanes = LanesOf(form_.VariesAlong(store.index));
   Expr value = Value(store.value, row).Spread(lanes);
   if (dtype == DType::kBool) value = EmitCast(value, dtype, DType::kU8);
   const Expr first = ScalarOffset(store.index, row);
-  const int64_t stride = store.index.FactorOf(schedule_.vector_axis);
-  if (stride != 1) {
-    for (int lane = 0; lane < lanes; ++lane)
-      builder_.Store(value.Lane(lane), Address(store.buffer, first + lane * stride));
+  const Size stride = store.index.FactorOf(schedule_.vector_axis);
+  const bool is_masked = tile_.active_lanes && lanes > 1;
+  if (!Same(stride, 1)) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto write = [&] {
+        builder_.Store(value.Lane(lane),
+                       Address(store.buffer, first + builder_.Number(lane * stride)));
+      };
+      is_masked ? builder_.If(tile_.active_lanes > lane, write) : write();
+    }
     return;
   }
   const Expr pointer = Address(store.buffer, first);
+  if (is_masked) {
+    builder_.CallIntrinsic(
+        "llvm.masked.store", {value.type(), builder_.PointerType()},
+        {value, pointer, builder_.Constant(1, builder_.Type(DType::kI32)), Mask()});
+    return;
+  }
   // Every line must be written whole by one kind of store, or it would be flushed half full.
-  const auto fills_lines = [&](int64_t elements) {
-    return elements * ByteWidth(dtype) % kCacheLine == 0;
+  const auto fills_lines = [&](const Size& elements) {
+    return ExactQuotient(elements * ByteWidth(dtype), kCacheLine).has_value();
   };
   if (!streams || !fills_lines(lanes) || !fills_lines(form_.axes[schedule_.vector_axis].extent) ||
       tile_.innermost_axis != schedule_.vector_axis) {
@@ -318,7 +350,7 @@ void TileEmitter::Store(const hlir::Store& store, int row, bool streams) {
 }
 
 void TileEmitter::PrefetchNextRow(NodeId load) {
-  const Node& node = form_.nodes[load];
+  const GenericNode& node = form_.nodes[load];
   const Expr next =
       Address(node.buffer,
               ScalarOffset(node.index + node.index.FactorOf(schedule_.parallel_loops.back()), 0));
@@ -333,6 +365,7 @@ void TileEmitter::PrefetchNextRow(NodeId load) {
 }
 
 void TileEmitter::FailWhere(Expr failed, int check) {
+  if (failed.lanes() > 1 && tile_.active_lanes) failed = failed & Mask();
   if (failed.lanes() > 1)
     failed = builder_.CallIntrinsic("llvm.vector.reduce.or", {failed.type()}, {failed});
   builder_.If(failed, [&] {

@@ -17,6 +17,8 @@ struct Tile {
   // Fewer than the schedule's at the end of an axis.
   int lanes = 1;
   int rows = 1;
+  // If set, only this many of the lanes are within the axis. The others touch no buffer.
+  Expr active_lanes;
   int innermost_axis = kNoAxis;
   LLVMBasicBlockRef before_innermost_loop = nullptr;
   // By node and row. A value that varies along the vector axis is a vector.
@@ -27,7 +29,7 @@ struct Tile {
 // Writes the code of a kernel form's nodes and stores for one tile.
 class TileEmitter {
  public:
-  TileEmitter(FunctionBuilder& builder, const hlir::KernelForm& form, const Schedule& schedule);
+  TileEmitter(FunctionBuilder& builder, const hlir::GenericForm& form, const Schedule& schedule);
 
   Tile& tile() { return tile_; }
 
@@ -35,10 +37,12 @@ class TileEmitter {
   Expr Value(hlir::NodeId id, int row);
   // Computes now whatever `roots` need that no loop still to be opened changes.
   void Hoist(const std::vector<hlir::NodeId>& roots);
+  // Which lanes are active, in a tile that has `active_lanes`.
+  Expr Mask();
   bool IsStashed(hlir::NodeId id) const;
 
   // `streams` writes past the caches.
-  void Store(const hlir::Store& store, int row, bool streams);
+  void Store(const hlir::GenericStore& store, int row, bool streams);
   void Fill(const Stash& stash);
   void PrefetchNextRow(hlir::NodeId load);
 
@@ -47,20 +51,22 @@ class TileEmitter {
   LLVMTypeRef StoredType(DType dtype, int lanes) const;
   Expr Compute(hlir::NodeId id, int row);
   // At the first lane, and without the terms of nodes that are vectors.
-  Expr ScalarOffset(const hlir::Affine& index, int row);
-  Expr LaneOffsets(const hlir::Affine& index, int row, DType dtype);
+  Expr ScalarOffset(const hlir::GenericAffine& index, int row);
+  Expr LaneOffsets(const hlir::GenericAffine& index, int row, DType dtype);
+  Expr Scaled(Expr value, const Size& factor);
   Expr Address(int buffer, Expr offset);
   Expr StashAddress(const Stash& stash);
 
   Expr Load(hlir::NodeId id, int row);
-  Expr LoadContiguous(const hlir::Node& load, int row, int lanes, int64_t stride);
+  Expr LoadContiguous(const hlir::GenericNode& load, int row, int lanes, int64_t stride);
+  Expr PredicateOf(const hlir::GenericNode& load, int row, int lanes);
   Expr LoadTransposed(hlir::NodeId id, int row);
   Expr LoadInput(int buffer, LLVMTypeRef type, Expr pointer);
   Expr FromStored(Expr value, DType dtype);
   void FailWhere(Expr failed, int check);
 
   FunctionBuilder& builder_;
-  const hlir::KernelForm& form_;
+  const hlir::GenericForm& form_;
   const Schedule& schedule_;
   std::vector<Expr> buffers_;
   Expr scratch_;

@@ -10,7 +10,10 @@ frit_cc_library(
         "code_generator.h",
         "generated_kernel.h",
     ],
-    implementation_deps = ["//ir/process"],
+    implementation_deps = [
+        "//ir/process",
+        "//ir/sizes:parse",
+    ],
     deps = [
         "//backends/cpu:isa",
         "//hlir/kernel",

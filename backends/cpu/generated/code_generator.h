@@ -5,7 +5,7 @@
 
 #include "frit/backends/cpu/generated/generated_kernel.h"
 #include "frit/backends/cpu/isa.h"
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/runtime/machine.h"
 
 namespace frit::cpu {
@@ -15,7 +15,7 @@ struct CodeGenerator {
   // Differs between any two builds that may generate different code.
   std::string fingerprint;
   // As `GenerateKernel`.
-  KernelCode (*generate)(const hlir::KernelForm&, const std::vector<bool>& streams, const Isa&,
+  KernelCode (*generate)(const hlir::GenericForm&, const std::vector<bool>& streams, const Isa&,
                          const runtime::Machine&, std::string* listing) = nullptr;
 };
 

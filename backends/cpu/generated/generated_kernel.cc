@@ -7,10 +7,12 @@
 #include <cstring>
 #include <vector>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
+#include "frit/ir/sizes/parse.h"
 #include "frit/ir/tensor/shape.h"
 
 namespace frit::cpu {
@@ -23,19 +25,15 @@ constexpr int64_t kSlice = 32;
 
 class GeneratedKernel : public runtime::Kernel {
  public:
-  GeneratedKernel(const KernelCode& code, int num_threads)
-      : num_units_(code.num_units),
-        num_tasks_(static_cast<int>(std::min<int64_t>({code.max_tasks, num_units_, num_threads}))),
-        num_slices_(code.max_tasks < kLongKernel ? 1 : code.max_tasks / kSlice),
-        task_scratch_(code.scratch_bytes_per_task) {
-    const size_t size = code.image.size();
-    void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) OrThrow(absl::ErrnoToStatus(errno, "cannot map a kernel"));
-    image_.reset(pages, [size](void* mapped) { munmap(mapped, size); });
-    std::memcpy(pages, code.image.data(), size);
-    if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0) {
-      OrThrow(absl::ErrnoToStatus(errno, "cannot make a kernel executable"));
-    }
+  GeneratedKernel(std::shared_ptr<void> image, const KernelCode& code, const SizeValues& value_of,
+                  int num_threads)
+      : image_(std::move(image)),
+        numbers_(value_of(code.numbers)),
+        num_units_(value_of(code.num_units)),
+        task_scratch_(value_of(code.scratch_bytes_per_task)) {
+    const int64_t max_tasks = value_of(code.max_tasks);
+    num_tasks_ = static_cast<int>(std::min<int64_t>({max_tasks, num_units_, num_threads}));
+    num_slices_ = max_tasks < kLongKernel ? 1 : max_tasks / kSlice;
   }
 
   void Run(const runtime::Launch& launch) const override {
@@ -51,7 +49,8 @@ class GeneratedKernel : public runtime::Kernel {
                               .begin = begin,
                               .end = std::min(begin + slice, end),
                               .apply_to_floats = ApplyScalarOp,
-                              .apply_to_ints = ApplyScalarOp};
+                              .apply_to_ints = ApplyScalarOp,
+                              .numbers = numbers_.data()};
         reinterpret_cast<void (*)(const KernelCall*)>(image_.get())(&call);
       }
     });
@@ -61,31 +60,65 @@ class GeneratedKernel : public runtime::Kernel {
 
  private:
   std::shared_ptr<void> image_;
+  Ints numbers_;
   int64_t num_units_;
+  int64_t task_scratch_;
   int num_tasks_;
   int64_t num_slices_;
-  int64_t task_scratch_;
 };
+
+std::shared_ptr<void> MapExecutable(std::string_view image) {
+  const size_t size = image.size();
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) OrThrow(absl::ErrnoToStatus(errno, "cannot map a kernel"));
+  std::shared_ptr<void> mapping(pages, [size](void* mapped) { munmap(mapped, size); });
+  std::memcpy(pages, image.data(), size);
+  if (mprotect(pages, size, PROT_READ | PROT_EXEC) != 0) {
+    OrThrow(absl::ErrnoToStatus(errno, "cannot make a kernel executable"));
+  }
+  return mapping;
+}
 
 }  // namespace
 
+// Four fields, between spaces. The numbers follow the third, each after a semicolon.
 std::string SerializeKernelCode(const KernelCode& code) {
-  return absl::StrCat(code.num_units, " ", code.max_tasks, " ", code.scratch_bytes_per_task, " ",
+  const auto field = [](const Sizes& sizes) {
+    return absl::StrReplaceAll(absl::StrJoin(sizes, ";"), {{" ", ""}});
+  };
+  Sizes third = code.numbers;
+  third.insert(third.begin(), code.scratch_bytes_per_task);
+  return absl::StrCat(field({code.num_units}), " ", field({code.max_tasks}), " ", field(third), " ",
                       code.image);
 }
 
-KernelCode ParseKernelCode(std::string_view bytes) {
-  const std::vector<std::string_view> fields = absl::StrSplit(bytes, absl::MaxSplits(' ', 3));
-  KernelCode code{std::string(fields.back())};
-  Require(fields.size() == 4 && absl::SimpleAtoi(fields[0], &code.num_units) &&
-              absl::SimpleAtoi(fields[1], &code.max_tasks) &&
-              absl::SimpleAtoi(fields[2], &code.scratch_bytes_per_task),
-          "a stored kernel is damaged");
-  return code;
+LoadedCode::LoadedCode(std::string_view serialized, std::shared_ptr<Symbols> parameters)
+    : parameters_(std::move(parameters)) {
+  constexpr std::string_view kDamaged = "a stored kernel is damaged";
+  const auto parse = [&](std::string_view text) {
+    const absl::StatusOr<Size> size = Guard([&] {
+      return ParseSize(text, [&](std::string_view name) {
+        Require(parameters_ != nullptr && parameters_->Find(name), kDamaged);
+        return *parameters_->Find(name);
+      });
+    });
+    Require(size.ok(), kDamaged);
+    return *size;
+  };
+  const std::vector<std::string_view> fields = absl::StrSplit(serialized, absl::MaxSplits(' ', 3));
+  Require(fields.size() == 4, kDamaged);
+  Sizes third;
+  for (std::string_view text : absl::StrSplit(fields[2], ';')) third.push_back(parse(text));
+  code_ = {.num_units = parse(fields[0]),
+           .max_tasks = parse(fields[1]),
+           .scratch_bytes_per_task = third[0],
+           .numbers = {third.begin() + 1, third.end()}};
+  image_ = MapExecutable(fields[3]);
 }
 
-std::shared_ptr<const runtime::Kernel> LoadKernel(const KernelCode& code, int num_threads) {
-  return std::make_shared<GeneratedKernel>(code, num_threads);
+std::shared_ptr<const runtime::Kernel> LoadedCode::Bind(Ints arguments, int num_threads) const {
+  return std::make_shared<GeneratedKernel>(image_, code_, SizeValues(std::move(arguments)),
+                                           num_threads);
 }
 
 }  // namespace frit::cpu

@@ -8,28 +8,28 @@
 
 namespace frit::cuda {
 
-void AddConcat(int64_t rows, const Ints& row_bytes, int result, const Ints& alignments,
+void AddConcat(const Size& rows, const Sizes& row_bytes, int result, const Ints& alignments,
                KernelPlan& plan) {
   constexpr size_t kPiecesInLaunch = 64;
   constexpr int64_t kRepeats = 4;
   int64_t unit = alignments[result];
   std::vector<int> pieces;
   for (int piece = 0; piece < std::ssize(row_bytes); ++piece) {
-    if (row_bytes[piece] == 0) continue;
+    if (Same(row_bytes[piece], 0)) continue;
     pieces.push_back(piece);
-    unit = std::gcd(unit, std::gcd(row_bytes[piece], alignments[piece]));
+    unit = std::gcd(unit, KnownAlignment(row_bytes[piece], alignments[piece]));
   }
-  const int64_t width = std::reduce(row_bytes.begin(), row_bytes.end()) / unit;
+  const Size width = std::reduce(row_bytes.begin(), row_bytes.end()) / unit;
   const std::string type =
       unit == kVectorBytes ? "Pack<u64, 2>" : absl::StrCat("Pack<u", 8 * unit, ", 1>");
-  int64_t start = 0;
+  Size start = 0;
   for (size_t first = 0; first < pieces.size(); first += kPiecesInLaunch) {
     Source source(Needs64Bits(rows * width));
     source.Add("typedef $0 Unit;\nconst Unit* from;\nCount first_block, length, start;", type);
-    const int64_t first_start = start;
-    int64_t blocks = 0;
+    const Size first_start = start;
+    Size blocks = 0;
     for (size_t next = first; next < std::min(first + kPiecesInLaunch, pieces.size()); ++next) {
-      const int64_t length = row_bytes[pieces[next]] / unit;
+      const Size length = row_bytes[pieces[next]] / unit;
       source.Reads(absl::StrCat("piece", next - first), type, {pieces[next]});
       source.Add("if (blockIdx.x >= $0) from = piece$1, first_block = $0, length = $2, start = $3;",
                  blocks, next - first, length, start - first_start);
@@ -56,10 +56,13 @@ void AddConcat(int64_t rows, const Ints& row_bytes, int result, const Ints& alig
 }
 
 Planner PlanConcat(const Op& op) {
-  const Lines lines = LinesAlong(op.result(), AxisOf(op));
-  const int64_t rows = lines.count / lines.stride;
-  Ints row_bytes;
-  for (Value piece : op.operands()) row_bytes.push_back(piece.type().num_bytes() / rows);
+  const Sizes& shape = op.result().sizes();
+  const Size rows = NumElements(Sizes(shape.begin(), shape.begin() + AxisOf(op)));
+  Sizes row_bytes;
+  for (Value piece : op.operands()) {
+    const Sizes row(piece.sizes().begin() + AxisOf(op), piece.sizes().end());
+    row_bytes.push_back(NumElements(row) * ByteWidth(piece.dtype()));
+  }
   return [=](const Ints& alignments) {
     KernelPlan plan;
     AddConcat(rows, row_bytes, static_cast<int>(row_bytes.size()), alignments, plan);

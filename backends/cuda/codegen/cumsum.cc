@@ -15,19 +15,19 @@ struct Scan {
   Lines lines;
   DType dtype;
   int64_t team;
-  int64_t chunk_length;
-
-  int64_t chunks() const { return CeilDiv(lines.length, chunk_length); }
+  Size chunk_length;
+  // The last of a symbolic line's may be empty.
+  int64_t chunks;
 };
 
 // With `writes_totals`, only sums each chunk. Otherwise starts from the totals of those before it.
 KernelLaunch EmitScan(const Scan& scan, Pointer totals, bool writes_totals) {
-  const auto& [lines, dtype, team, chunk_length] = scan;
+  const auto& [lines, dtype, team, chunk_length, chunks] = scan;
   const DType wide = IsFloat(dtype) ? DType::kF64 : DType::kI64;
   // Unsigned, so that integers wrap. Adding -0.0 changes no float.
   const std::string_view sum_type = IsFloat(dtype) ? "f64" : "u64";
-  const int64_t teams = lines.count * scan.chunks();
-  const int64_t blocks = CeilDiv(teams * team, kRoutineThreads);
+  const Size teams = lines.count * scan.chunks;
+  const Size blocks = CeilDiv(teams * team, kRoutineThreads);
   Source source(Needs64Bits(2 * lines.num_elements()));
   source.Reads("x", StoredType(dtype), {0});
   source.Writes("result", StoredType(dtype), {1});
@@ -44,7 +44,7 @@ KernelLaunch EmitScan(const Scan& scan, Pointer totals, bool writes_totals) {
       const Count start = line / $5 * $5 * $6 + line % $5;
       Sum carry = zero;)",
              sum_type, team, kRoutineThreads, teams, lines.count, lines.stride, lines.length);
-  if (!writes_totals && scan.chunks() > 1) {
+  if (!writes_totals && scan.chunks > 1) {
     source.Add(R"(
         for (Count earlier = member; earlier < chunk; earlier += $0) carry += totals[earlier * $1 + line];
         carry = AllReduce<1, $0>(carry, nullptr, add);)",
@@ -88,16 +88,19 @@ Planner PlanCumsum(const Op& op, const GpuDescription& gpu) {
   // Each team reads the totals of all the chunks before its own, so there may be only so many.
   constexpr int64_t kSteps = 64;
   const Lines lines = LinesAlong(op.result(), AxisOf(op));
-  const int64_t team = lines.stride < 8 && lines.length >= 32 ? 32 : 1;
+  const int64_t length = lines.length.estimate();
+  const int64_t team = lines.stride.estimate() < 8 && length >= 32 ? 32 : 1;
   const int64_t chunks = std::clamp<int64_t>(
-      std::min(gpu.enough_threads() / (lines.count * team), lines.length / (kSteps * team)), 1,
+      std::min(gpu.enough_threads() / (lines.count.estimate() * team), length / (kSteps * team)), 1,
       4 * kSteps * team);
-  const Scan scan{lines, op.result().dtype(), team, RoundUp(CeilDiv(lines.length, chunks), team)};
+  const Size chunk_length = RoundUp(CeilDiv(lines.length, chunks), team);
+  const Scan scan{lines, op.result().dtype(), team, chunk_length,
+                  lines.length.is_static() ? CeilDiv(length, chunk_length.hint()) : chunks};
   return [scan](const Ints&) {
     KernelPlan plan;
     const Pointer totals =
-        plan.AllocateScratch(scan.chunks() > 1 ? 8 * scan.lines.count * scan.chunks() : 0);
-    if (scan.chunks() > 1) plan.launches.push_back(EmitScan(scan, totals, /*writes_totals=*/true));
+        plan.AllocateScratch(scan.chunks > 1 ? 8 * scan.lines.count * scan.chunks : Size(0));
+    if (scan.chunks > 1) plan.launches.push_back(EmitScan(scan, totals, /*writes_totals=*/true));
     plan.launches.push_back(EmitScan(scan, totals, /*writes_totals=*/false));
     return plan;
   };

@@ -16,7 +16,7 @@ namespace frit::cuda {
 
 // A form, where its buffers are, and the GPU that runs it.
 struct BoundForm {
-  hlir::KernelForm form;
+  hlir::GenericForm form;
   std::vector<Pointer> pointers;
   Ints alignments;
   GpuDescription gpu;
@@ -29,7 +29,7 @@ struct Work {
   Vector vector;
   // Expressions for the nodes that need not be computed. `l` is the lane.
   std::map<hlir::NodeId, std::string> known;
-  std::vector<hlir::Store> stores;
+  std::vector<hlir::GenericStore> stores;
   // The stores happen only under this condition, unless it is empty.
   std::string guard;
   // `use` adds code for each lane, in which these nodes have names.
@@ -49,17 +49,17 @@ class FormSource : public Source {
   void Emit(const Work& work);
 
   // For `Work::use`. An expression that needs no parentheses.
-  std::string Name(hlir::NodeId id) const;
+  std::string Name(hlir::NodeId id);
 
  private:
-  bool IsPacked(const hlir::Node& node) const;
-  std::string Offset(const hlir::Affine& index) const;
-  std::string Expression(hlir::NodeId id) const;
+  bool IsPacked(const hlir::GenericNode& node) const;
+  std::string Offset(const hlir::GenericAffine& index);
+  std::string Expression(hlir::NodeId id);
   void Define(hlir::NodeId id);
-  void StoreLane(const hlir::Store& store);
+  void StoreLane(const hlir::GenericStore& store);
   std::string PackType(int buffer) const;
 
-  const hlir::KernelForm& form_;
+  const hlir::GenericForm& form_;
   const Ints& alignments_;
   // These hold during `Emit`.
   const Work* work_ = nullptr;

@@ -18,7 +18,7 @@ ReductionLaunch ScheduleWhole(const BoundForm& bound) {
 // The two launches of a split, with the partial results in scratch memory.
 KernelPlan PlanSplit(BoundForm whole, const hlir::SplitForm& split) {
   KernelPlan plan;
-  for (const TensorType& type : split.partials) {
+  for (const SymbolicType& type : split.partials) {
     whole.pointers.push_back(plan.AllocateScratch(type.num_bytes()));
     whole.alignments.push_back(kVectorBytes);
   }
@@ -34,7 +34,7 @@ KernelPlan PlanSplit(BoundForm whole, const hlir::SplitForm& split) {
 }
 
 KernelPlan Plan(const BoundForm& bound) {
-  const hlir::KernelForm& form = bound.form;
+  const hlir::GenericForm& form = bound.form;
   if (form.stores.empty()) return {};
   if (form.reduction_axes() == 0) {
     std::optional<KernelLaunch> transpose = ScheduleTranspose(bound);
@@ -44,7 +44,7 @@ KernelPlan Plan(const BoundForm& bound) {
   const Ints aligned(bound.alignments.size(), kVectorBytes);
   ReductionLaunch whole = ScheduleWhole({form, bound.pointers, aligned, bound.gpu});
   const int64_t chunks =
-      hlir::ChunksWanted(whole.launch.blocks, whole.steps, CostsOf(bound.gpu).split);
+      hlir::ChunksWanted(whole.launch.blocks.estimate(), whole.steps, CostsOf(bound.gpu).split);
   if (const auto split = hlir::SplitReduction(form, chunks, whole.vector.axis, whole.vector.lanes))
     return PlanSplit(bound, *split);
   return {{bound.alignments == aligned ? std::move(whole.launch) : ScheduleWhole(bound).launch}};
@@ -52,7 +52,7 @@ KernelPlan Plan(const BoundForm& bound) {
 
 }  // namespace
 
-Planner PlanForm(hlir::KernelForm form, const GpuDescription& gpu,
+Planner PlanForm(hlir::GenericForm form, const GpuDescription& gpu,
                  std::optional<std::vector<hlir::Overwrite>> in_place) {
   BoundForm common{.form = std::move(form), .gpu = gpu, .in_place = std::move(in_place)};
   for (int buffer = 0; buffer < std::ssize(common.form.buffers); ++buffer)

@@ -6,14 +6,14 @@
 #include "frit/backends/cuda/codegen/gpu.h"
 #include "frit/backends/cuda/codegen/plan.h"
 #include "frit/hlir/backend.h"
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/ir/core/op.h"
 
 namespace frit::cuda {
 
 // With `in_place`, the kernel may write over those reads, and does nothing once the run has failed.
 // The form must then have no reduction axis and no check.
-Planner PlanForm(hlir::KernelForm form, const GpuDescription& gpu,
+Planner PlanForm(hlir::GenericForm form, const GpuDescription& gpu,
                  std::optional<std::vector<hlir::Overwrite>> in_place = std::nullopt);
 
 // For a lone primitive that has no form, or a poor one. Its buffers are its operands and then its

@@ -9,14 +9,14 @@
 namespace frit::cuda {
 namespace {
 
-using hlir::KernelForm;
-using hlir::Node;
+using hlir::GenericForm;
+using hlir::GenericNode;
 using hlir::NodeId;
 
 constexpr int64_t kThreads = 256;
 
 // Stores are row-major, so this is the axis along which they are contiguous.
-int LastAxis(const KernelForm& form) { return static_cast<int>(form.axes.size()) - 1; }
+int LastAxis(const GenericForm& form) { return static_cast<int>(form.axes.size()) - 1; }
 
 int64_t PowerOfTwoAtLeast(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
@@ -29,7 +29,7 @@ struct CrossLoads {
   int64_t widths = 0;
 };
 
-CrossLoads FindCrossLoads(const KernelForm& form) {
+CrossLoads FindCrossLoads(const GenericForm& form) {
   // So that the tiles fit in 48 KB.
   constexpr int64_t kMaxWidths = 24;
   const int last = LastAxis(form);
@@ -37,9 +37,9 @@ CrossLoads FindCrossLoads(const KernelForm& form) {
   for (int axis = 0; axis < last; ++axis) {
     CrossLoads loads{axis};
     for (NodeId id = 0; id < std::ssize(form.nodes); ++id) {
-      const Node& node = form.nodes[id];
-      if (node.kind != Node::kLoad || std::abs(node.index.FactorOf(axis)) != 1 ||
-          std::abs(node.index.FactorOf(last)) <= 1 ||
+      const GenericNode& node = form.nodes[id];
+      if (node.kind != GenericNode::kLoad || !hlir::IsUnit(node.index.FactorOf(axis)) ||
+          hlir::IsUnit(node.index.FactorOf(last)) || Same(node.index.FactorOf(last), 0) ||
           loads.widths + ByteWidth(node.dtype) > kMaxWidths) {
         continue;
       }
@@ -54,7 +54,7 @@ CrossLoads FindCrossLoads(const KernelForm& form) {
 // One axis of a tile.
 struct Side {
   Vector vector;
-  int64_t extent;
+  Size extent;
   int64_t size;
   std::string_view name;
 };
@@ -70,8 +70,9 @@ void OpenTileLoop(FormSource& source, const Side& fast, const Side& slow, int64_
       across * slow.size < threads ? absl::StrCat(slow.name, " < ", slow.size) : "";
   for (const Side& side : {fast, slow}) {
     source.Add("const Index i$0 = first_$1 + $1;", side.vector.axis, side.name);
-    if (side.extent % side.size == 0) continue;
-    inside = Both(inside, absl::StrCat("Count(i", side.vector.axis, ") < ", side.extent));
+    if (ExactQuotient(side.extent, side.size)) continue;
+    inside =
+        Both(inside, absl::StrCat("Count(i", side.vector.axis, ") < ", source.Number(side.extent)));
   }
   source.Add("$0{", If(inside));
 }
@@ -80,15 +81,16 @@ void OpenTileLoop(FormSource& source, const Side& fast, const Side& slow, int64_
 
 KernelLaunch SchedulePointwise(const BoundForm& bound) {
   constexpr int64_t kMaxRepeats = 4;
-  const KernelForm& form = bound.form;
+  const GenericForm& form = bound.form;
   const Vector vector = VectorAlong(form, bound.alignments, LastAxis(form));
-  const int64_t items = CountVectors(form, form.parallel_axes(), vector);
+  const Size items = CountVectors(form, form.parallel_axes(), vector);
+  const int64_t typical = items.estimate();
   // Narrow accesses keep the memory busy only if each thread has several in flight.
-  const int64_t repeats = std::clamp<int64_t>(items / bound.gpu.resident_threads(), 1,
+  const int64_t repeats = std::clamp<int64_t>(typical / bound.gpu.resident_threads(), 1,
                                               std::max<int64_t>(kMaxRepeats / vector.lanes, 1));
   const int64_t threads =
-      std::min(RoundUp(items, 32), items < bound.gpu.resident_threads() ? 128 : kThreads);
-  const int64_t blocks = CeilDiv(items, threads * repeats);
+      std::min(RoundUp(typical, 32), typical < bound.gpu.resident_threads() ? 128 : kThreads);
+  const Size blocks = CeilDiv(items, threads * repeats);
 
   FormSource source(bound);
   source.Unrolled("k", repeats);
@@ -104,24 +106,24 @@ KernelLaunch SchedulePointwise(const BoundForm& bound) {
 std::optional<KernelLaunch> ScheduleTranspose(const BoundForm& bound) {
   // Along a shorter axis a warp's reads already fall in a few runs.
   constexpr int64_t kShortestRow = 8;
-  const KernelForm& form = bound.form;
+  const GenericForm& form = bound.form;
   const CrossLoads loads = FindCrossLoads(form);
-  if (loads.ids.empty() || form.axes.back().extent < kShortestRow) return std::nullopt;
+  if (loads.ids.empty() || form.axes.back().extent.estimate() < kShortestRow) return std::nullopt;
 
-  const bool is_large =
-      loads.widths <= 4 && form.Extent(form.parallel_axes()) >= bound.gpu.resident_threads();
+  const bool is_large = loads.widths <= 4 && hlir::TypicalExtent(form, form.parallel_axes()) >=
+                                                 bound.gpu.resident_threads();
   const int64_t edge = is_large ? 64 : 32;
   const auto side = [&](int axis, int64_t most, std::string_view name) {
-    const int64_t extent = form.axes[axis].extent;
+    const Size extent = form.axes[axis].extent;
     return Side{VectorAlong(form, bound.alignments, axis), extent,
-                std::min(PowerOfTwoAtLeast(extent), most), name};
+                std::min(PowerOfTwoAtLeast(extent.estimate()), most), name};
   };
   const Side column =
       side(LastAxis(form), edge * edge / side(loads.axis, edge, "row").size, "column");
   const Side row = side(loads.axis, edge * edge / column.size, "row");
   const int64_t threads = std::clamp<int64_t>(row.size * column.size / 4, 32, kThreads);
-  const int64_t columns = CeilDiv(column.extent, column.size);
-  const int64_t rows = CeilDiv(row.extent, row.size);
+  const Size columns = CeilDiv(column.extent, column.size);
+  const Size rows = CeilDiv(row.extent, row.size);
   const hlir::AxisSet others =
       form.parallel_axes() & ~hlir::AxisBit(loads.axis) & ~hlir::AxisBit(LastAxis(form));
 

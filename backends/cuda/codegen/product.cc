@@ -13,8 +13,8 @@ namespace frit::cuda {
 namespace {
 
 using hlir::AxisSet;
-using hlir::KernelForm;
-using hlir::Node;
+using hlir::GenericForm;
+using hlir::GenericNode;
 using hlir::NodeId;
 
 // A block is a square of threads, and takes this many steps of the sum at a time.
@@ -25,34 +25,34 @@ struct Factor {
   NodeId id;
   // The parallel axes that the other factor ignores.
   AxisSet axes;
-  int64_t extent;
+  Size extent;
 
-  int64_t in_thread() const { return extent > 2 * kSide ? 4 : 2; }
+  int64_t in_thread() const { return extent.estimate() > 2 * kSide ? 4 : 2; }
   int64_t in_block() const { return kSide * in_thread(); }
-  int64_t tiles() const { return CeilDiv(extent, in_block()); }
+  Size tiles() const { return CeilDiv(extent, in_block()); }
 };
 
-bool IsContiguousAlongTheSum(const KernelForm& form, NodeId id) {
-  const Node& node = form.nodes[id];
-  if (node.kind != Node::kLoad) {
+bool IsContiguousAlongTheSum(const GenericForm& form, NodeId id) {
+  const GenericNode& node = form.nodes[id];
+  if (node.kind != GenericNode::kLoad) {
     return std::ranges::any_of(node.operands,
                                [&](NodeId of) { return IsContiguousAlongTheSum(form, of); });
   }
-  const auto is_unit = [](const auto& term) { return std::abs(term.second) == 1; };
+  const auto is_unit = [](const auto& term) { return hlir::IsUnit(term.second); };
   return std::ranges::none_of(node.index.axes, [&](const auto& term) {
     return is_unit(term) && !form.axes[term.first].is_reduction;
   });
 }
 
 // Fills the factor's tile for the steps from `first_step` on, with zeros past its edges.
-void FillTile(FormSource& source, const KernelForm& form, const Factor& factor) {
+void FillTile(FormSource& source, const GenericForm& form, const Factor& factor) {
   const bool along_sum = IsContiguousAlongTheSum(form, factor.id);
   source.Unrolled("k", factor.in_thread());
   source.Add(R"(const u32 step = (k * $0 + threadIdx.x) $1 $3;
                 const u32 place = (k * $0 + threadIdx.x) $2 $3;)",
              kSide * kSide, along_sum ? "%" : "/", along_sum ? "/" : "%",
              along_sum ? kSide : factor.in_block());
-  const int64_t length = form.Extent(form.reduction_axes());
+  const Size length = form.Extent(form.reduction_axes());
   const std::string has_term =
       source.Clamped("term", "first_step + step", RoundUp(length, kSide), length);
   source.Clamped("line", absl::StrCat("first_", factor.name, " + place"),
@@ -69,7 +69,7 @@ void FillTile(FormSource& source, const KernelForm& form, const Factor& factor) 
 }  // namespace
 
 std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
-  const KernelForm& form = bound.form;
+  const GenericForm& form = bound.form;
   const std::optional<hlir::Product> product = hlir::ProductOf(form);
   if (!product) return std::nullopt;
   const DType dtype = form.nodes[product->sum].dtype;
@@ -81,9 +81,9 @@ std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
   const int first = product->factors[0].own_axes & std::bit_floor(form.parallel_axes()) ? 1 : 0;
   const Factor row = factor("row", first);
   const Factor column = factor("column", 1 - first);
-  if (std::min(row.extent, column.extent) < kSide) return std::nullopt;
+  if (std::min(row.extent.estimate(), column.extent.estimate()) < kSide) return std::nullopt;
   const AxisSet batch = product->batch_axes;
-  const int64_t length = form.Extent(form.reduction_axes());
+  const Size length = form.Extent(form.reduction_axes());
 
   FormSource source(bound);
   source.Add(R"(typedef $0 T;
@@ -124,7 +124,7 @@ std::optional<ReductionLaunch> ScheduleProduct(const BoundForm& bound) {
   source.Add("}\n}");
   return ReductionLaunch{
       source.Finish("product", column.tiles() * row.tiles() * form.Extent(batch), kSide * kSide),
-      CeilDiv(length, kSide)};
+      CeilDiv(length.estimate(), kSide)};
 }
 
 }  // namespace frit::cuda

@@ -14,8 +14,8 @@
 namespace frit::cuda {
 namespace {
 
-using hlir::KernelForm;
-using hlir::Node;
+using hlir::GenericForm;
+using hlir::GenericNode;
 using hlir::NodeId;
 
 // A block of this many threads leaves each 128 registers, of which kept values may take half.
@@ -31,18 +31,18 @@ struct KeptValues {
   int64_t registers = 0;
 };
 
-KeptValues FindKeptValues(const KernelForm& form, const hlir::Stages& stages) {
+KeptValues FindKeptValues(const GenericForm& form, const hlir::Stages& stages) {
   std::vector<int> first_stage(form.nodes.size(), -1);
   std::vector<int> last_stage(form.nodes.size(), -1);
   for (int number = 0; number < std::ssize(stages.passes); ++number) {
     std::vector<bool> is_needed(form.nodes.size());
     for (NodeId id : hlir::RootsOf(form, stages.passes[number])) is_needed[id] = true;
     for (size_t id = form.nodes.size(); id-- > 0;) {
-      const Node& node = form.nodes[id];
+      const GenericNode& node = form.nodes[id];
       if (!is_needed[id] || !(node.varies_along & form.reduction_axes())) continue;
       last_stage[id] = number;
       if (first_stage[id] >= 0) continue;
-      if (node.kind != Node::kIndex) first_stage[id] = number;
+      if (node.kind != GenericNode::kIndex) first_stage[id] = number;
       for (NodeId dependency : node.Dependencies()) is_needed[dependency] = true;
     }
   }
@@ -60,15 +60,16 @@ KeptValues FindKeptValues(const KernelForm& form, const hlir::Stages& stages) {
 }
 
 // The axis along which the most bytes are contiguous. Neighbouring threads follow it.
-int ContiguousAxis(const KernelForm& form) {
+int ContiguousAxis(const GenericForm& form) {
   // A window's side is too short to share among threads.
   constexpr int64_t kShortestRun = 8;
   Ints bytes(form.axes.size());
   for (const Access& access : AccessesOf(form)) {
     for (const auto& [axis, factor] : access.index->axes) {
-      const hlir::Axis& about = form.axes[axis];
-      if (form.is_contraction && about.is_reduction && about.extent < kShortestRun) continue;
-      if (std::abs(factor) == 1) bytes[axis] += access.bytes;
+      const hlir::GenericAxis& about = form.axes[axis];
+      if (form.is_contraction && about.is_reduction && about.extent.estimate() < kShortestRun)
+        continue;
+      if (hlir::IsUnit(factor)) bytes[axis] += access.bytes;
     }
   }
   return static_cast<int>(std::ranges::max_element(bytes) - bytes.begin());
@@ -78,6 +79,7 @@ struct Layout {
   Vector vector;
   // If so a row's parts are neighbouring threads. Otherwise neighbouring rows are.
   bool is_along_rows;
+  // These two are estimates, where they are symbolic.
   int64_t rows;
   int64_t items;
   int64_t parts = 1;
@@ -89,11 +91,11 @@ struct Layout {
 };
 
 Layout ChooseLayout(const BoundForm& bound, const KeptValues& kept) {
-  const KernelForm& form = bound.form;
+  const GenericForm& form = bound.form;
   const Vector vector = VectorAlong(form, bound.alignments, ContiguousAxis(form));
   Layout layout{vector, form.axes[vector.axis].is_reduction,
-                CountVectors(form, form.parallel_axes(), vector),
-                CountVectors(form, form.reduction_axes(), vector)};
+                CountVectors(form, form.parallel_axes(), vector).estimate(),
+                CountVectors(form, form.reduction_axes(), vector).estimate()};
   const auto add_parts = [&](const auto& wants_more) {
     while (layout.threads() < kMaxThreads && layout.steps() > 1 && wants_more()) layout.parts *= 2;
   };
@@ -118,7 +120,9 @@ Layout ChooseLayout(const BoundForm& bound, const KeptValues& kept) {
     add_parts([&] { return is_underfilled() && layout.steps() > (form.is_contraction ? 32 : 4); });
   }
   add_parts([&] { return kept_registers() > kMaxKeptRegisters / 2; });
-  layout.keeps_values = kept.registers > 0 && kept_registers() <= kMaxKeptRegisters;
+  // Registers cannot hold a row of unknown length.
+  layout.keeps_values = kept.registers > 0 && form.Extent(form.reduction_axes()).is_static() &&
+                        kept_registers() <= kMaxKeptRegisters;
   add_rows([&] {
     return layout.threads() < kMinThreads ||
            (!layout.is_along_rows && layout.rows_in_block < 32 && layout.threads() < kMaxThreads &&
@@ -140,7 +144,8 @@ class ReductionEmitter {
         source_(bound) {}
 
   ReductionLaunch Emit() {
-    const int64_t blocks = CeilDiv(layout_.rows, layout_.rows_in_block);
+    const Size rows = CountVectors(form_, form_.parallel_axes(), layout_.vector);
+    const Size blocks = CeilDiv(rows, layout_.rows_in_block);
     const bool along = layout_.is_along_rows;
     const int64_t inner = along ? layout_.parts : layout_.rows_in_block;
     source_.Add("__shared__ u64 shared[$0];", layout_.threads());
@@ -148,7 +153,7 @@ class ReductionEmitter {
     has_row_ = source_.Clamped("row",
                                absl::Substitute("Count(blockIdx.x) * $0 + threadIdx.x $1 $2",
                                                 layout_.rows_in_block, along ? "/" : "%", inner),
-                               blocks * layout_.rows_in_block, layout_.rows);
+                               blocks * layout_.rows_in_block, rows);
     source_.Decode("row", form_.parallel_axes(), row_vector_);
     for (size_t number = 0; number < stages_.passes.size(); ++number) EmitStage(number);
     if (!stages_.row_stores.empty()) {
@@ -177,7 +182,7 @@ class ReductionEmitter {
       known_[id] = absl::Substitute("kept$0[k][$1]", id, varies_by_lane_[id] ? "l" : "0");
     }
     for (NodeId id : stage.reductions) {
-      const Node& node = form_.nodes[id];
+      const GenericNode& node = form_.nodes[id];
       known_[id] = absl::Substitute("total$0[$1]", id, LaneOf(row_vector_));
       work.wanted.push_back(node.operands[0]);
       source_.Add("$0 total$1[$2];", DTypeName(node.dtype), id, row_vector_.lanes);
@@ -185,11 +190,11 @@ class ReductionEmitter {
                                   Literal(ReductionIdentity(node.op, node.dtype), node.dtype)));
     }
 
-    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(),
-                layout_.steps());
-    const std::string has_item =
-        source_.Clamped("item", absl::Substitute("k * $0 + part", layout_.parts),
-                        layout_.steps() * layout_.parts, layout_.items);
+    const Size items = CountVectors(form_, form_.reduction_axes(), layout_.vector);
+    const Size steps = CeilDiv(items, layout_.parts);
+    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(), steps);
+    const std::string has_item = source_.Clamped(
+        "item", absl::Substitute("k * $0 + part", layout_.parts), steps * layout_.parts, items);
     source_.Decode("item", form_.reduction_axes(), layout_.vector);
     work.guard = Both(has_row_, has_item);
     work.use = [&] {
@@ -207,7 +212,7 @@ class ReductionEmitter {
     constexpr int64_t kCostOfALoopBody = 512;
     if (layout_.keeps_values) return layout_.steps();
     int64_t cost = 1;
-    for (const Node& node : form_.nodes) {
+    for (const GenericNode& node : form_.nodes) {
       if (node.varies_along & form_.reduction_axes()) cost += hlir::CostOf(node);
     }
     const int64_t affordable = std::max<int64_t>(kCostOfALoopBody / cost / layout_.vector.lanes, 1);
@@ -216,8 +221,8 @@ class ReductionEmitter {
   }
 
   // The only place where a product is not rounded before it is added.
-  std::string Accumulated(NodeId id, const Work& work) const {
-    const Node& node = form_.nodes[id];
+  std::string Accumulated(NodeId id, const Work& work) {
+    const GenericNode& node = form_.nodes[id];
     const auto factors = hlir::FactorsOf(form_, id);
     if (factors && !work.known.contains(node.operands[0])) {
       return MultiplyAddExpression(node.dtype, source_.Name((*factors)[0]),
@@ -228,7 +233,7 @@ class ReductionEmitter {
 
   void CombineParts(NodeId id) {
     if (layout_.parts == 1) return;
-    const Node& node = form_.nodes[id];
+    const GenericNode& node = form_.nodes[id];
     ForEachRowLane(absl::Substitute(
         "$0 = AllReduce<$1, $2>($0, shared, []($3 a, $3 b) { return $4; })", known_[id],
         layout_.is_along_rows ? 1 : layout_.rows_in_block, layout_.parts, DTypeName(node.dtype),
@@ -240,7 +245,7 @@ class ReductionEmitter {
     source_.Add("$0;\n$1", statement, row_vector_.lanes > 1 ? "}" : "");
   }
 
-  const KernelForm& form_;
+  const GenericForm& form_;
   const hlir::Stages stages_;
   const KeptValues kept_;
   const Layout layout_;

@@ -19,21 +19,22 @@ inline constexpr int64_t kRoutineThreads = 256;
 
 // Adds launches that put the first buffers side by side in `result`. Each has `rows` rows, of its
 // own number of bytes.
-void AddConcat(int64_t rows, const Ints& row_bytes, int result, const Ints& alignments,
+void AddConcat(const Size& rows, const Sizes& row_bytes, int result, const Ints& alignments,
                KernelPlan& plan);
 
 // A dense tensor as lines along one axis. Their elements are `stride` apart.
 struct Lines {
-  int64_t count;
-  int64_t length;
-  int64_t stride;
+  Size count;
+  Size length;
+  Size stride;
 
-  int64_t num_elements() const { return count * length; }
+  Size num_elements() const { return count * length; }
 };
 
 inline Lines LinesAlong(Value value, int64_t axis) {
-  return {value.num_elements() / value.size(axis), value.size(axis),
-          RowMajorStrides(value.shape())[axis]};
+  Sizes others = value.sizes();
+  others[axis] = 1;
+  return {NumElements(others), value.dim(axis), RowMajorStrides(value.sizes())[axis]};
 }
 
 }  // namespace frit::cuda

@@ -14,7 +14,7 @@ std::optional<KernelLaunch> ScheduleTranspose(const BoundForm& bound);
 
 struct ReductionLaunch {
   KernelLaunch launch;
-  // How many times each thread goes round its loop.
+  // About how many times each thread goes round its loop.
   int64_t steps;
   Vector vector;
 };

@@ -48,15 +48,21 @@ KernelLaunch FinishPass(Source& source, std::string_view kind, const Lines& line
 Pointer AddSort(Source first, const Lines& lines, DType key_dtype, Pointer positions,
                 KernelPlan& plan) {
   const std::string key_type = absl::StrCat("u", 8 * ByteWidth(key_dtype));
-  const int64_t key_bytes = lines.num_elements() * ByteWidth(key_dtype);
+  const Size key_bytes = lines.num_elements() * ByteWidth(key_dtype);
   Sorted to{plan.AllocateScratch(key_bytes), positions};
   const Pointer sorted_keys = to.keys;
   Sorted from;
-  if (lines.length > kFirstRun) {
+  const int64_t longest = std::min(lines.length.most(), kMaxElements);
+  if (longest > kFirstRun) {
     from = {plan.AllocateScratch(key_bytes), plan.AllocateScratch(8 * lines.num_elements())};
   }
-  // The passes take turns, and the last must write `positions`.
-  for (int64_t run = kFirstRun; run < lines.length; run *= 2) std::swap(from, to);
+  int num_merges = 0;
+  while (kFirstRun << num_merges < longest) ++num_merges;
+  // The passes take turns, and the last must write `positions`. So where the length is symbolic,
+  // the merges that a call does not need are skipped in pairs. One too many only copies.
+  const bool skips = !lines.length.is_static();
+  if (skips) num_merges += num_merges % 2;
+  if (num_merges % 2 != 0) std::swap(from, to);
   first.Add(R"(
       const Key key = key_at(offset);
       const i64 origin = position;
@@ -70,7 +76,7 @@ Pointer AddSort(Source first, const Lines& lines, DType key_dtype, Pointer posit
             kFirstRun);
   plan.launches.push_back(FinishPass(first, "rank", lines, key_type, to));
 
-  for (int64_t run = kFirstRun; run < lines.length; run *= 2) {
+  for (int pass = 0; pass < num_merges; ++pass) {
     std::swap(from, to);
     Source merge = ElementSource(lines, key_type);
     merge.Reads("keys", key_type, from.keys);
@@ -89,20 +95,29 @@ Pointer AddSort(Source first, const Lines& lines, DType key_dtype, Pointer posit
         }
         const Count place = (position & ~run) + (low - sibling);)");
     plan.launches.push_back(FinishPass(merge, "merge", lines, key_type, to));
-    plan.launches.back().number = run;
+    plan.launches.back().number = kFirstRun << pass;
+    if (skips)
+      plan.launches.back().blocks *=
+          Min(Max(lines.length - (kFirstRun << (pass - pass % 2)), 0), 1);
   }
   return sorted_keys;
 }
 
 struct Scatter {
-  TensorType type;
+  SymbolicType type;
   Ints axes;
-  int64_t picks;
+  Size picks;
   ScalarOp combine;
   bool updates_state;
 
   int updates_buffer() const { return static_cast<int>(axes.size()) + 1; }
-  int64_t row_size() const { return type.num_elements() / NumElements(Permute(type.shape, axes)); }
+  // The elements of the axes from `first` on that no index picks along.
+  Size row_size(int64_t first = 0) const {
+    Size size = 1;
+    for (int64_t axis = first; axis < type.rank(); ++axis)
+      size *= Contains(axes, axis) ? 1 : type.shape[axis];
+    return size;
+  }
 };
 
 // A pick's key is the offset of the row that it updates.
@@ -122,8 +137,8 @@ Source PickKeys(const Scatter& scatter) {
 // For each element of a row, the thread of its last pick applies all of them, in their order.
 KernelLaunch ApplyUpdates(const Scatter& scatter, const Sorted& sorted) {
   const auto& [type, axes, picks, combine, updates_state] = scatter;
-  const int64_t count = picks * scatter.row_size();
-  Source source(Needs64Bits(std::max(count, type.num_elements())));
+  const Size count = picks * scatter.row_size();
+  Source source(Needs64Bits(count) || Needs64Bits(type.num_elements()));
   source.Reads("rows", "u64", sorted.keys);
   source.Reads("picks", "i64", sorted.positions);
   source.Reads("updates", StoredType(type.dtype), {scatter.updates_buffer()});
@@ -138,11 +153,11 @@ KernelLaunch ApplyUpdates(const Scatter& scatter, const Sorted& sorted) {
       if (last + 1 < $3 && rows[last + 1] == row) return;
       Count target = row;)",
              kRoutineThreads, count, scatter.row_size(), picks);
-  int64_t divisor = scatter.row_size();
+
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
     if (Contains(axes, axis)) continue;
-    divisor /= type.shape[axis];
-    source.Add("target += column / $0 % $1 * $2;", divisor, type.shape[axis],
+
+    source.Add("target += column / $0 % $1 * $2;", scatter.row_size(axis + 1), type.shape[axis],
                RowMajorStrides(type.shape)[axis]);
   }
   if (combine == ScalarOp::kNone) {
@@ -205,13 +220,13 @@ Planner PlanArgsort(const Op& op) {
 }
 
 Planner PlanScatter(const Op& op, bool updates_state) {
-  const Scatter scatter{op.result().type(), AxesOf(op), op.operand(1).num_elements(),
+  const Scatter scatter{op.result().symbolic_type(), AxesOf(op), op.operand(1).numel(),
                         CombinerOf(op), updates_state};
   return [scatter](const Ints& alignments) {
     KernelPlan plan;
     AddConcat(1, {scatter.type.num_bytes()}, scatter.updates_buffer() + 1, alignments, plan);
     for (KernelLaunch& copy : plan.launches) copy.is_plain_copy = true;
-    if (scatter.picks == 0) return plan;
+    if (Same(scatter.picks, 0)) return plan;
     const Pointer picks = plan.AllocateScratch(8 * scatter.picks);
     const Pointer rows =
         AddSort(PickKeys(scatter), {1, scatter.picks, 1}, DType::kI64, picks, plan);

@@ -1,11 +1,9 @@
 #include "frit/backends/cuda/codegen/source.h"
 
-#include <limits>
-
+#include <algorithm>
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "frit/backends/cuda/codegen/prelude.h"
-#include "frit/ir/error.h"
 
 namespace frit::cuda {
 
@@ -24,6 +22,15 @@ void Source::Writes(std::string_view name, std::string_view type, Pointer pointe
   pointers_.push_back(pointer);
 }
 
+std::string Source::Number(const Size& size) {
+  if (size.is_static()) return absl::StrCat(size.hint());
+  const auto known =
+      std::ranges::find_if(sizes_, [&](const Size& other) { return Same(other, size); });
+  std::string name = absl::StrCat("Index(n", known - sizes_.begin(), ")");
+  if (known == sizes_.end()) sizes_.push_back(size);
+  return name;
+}
+
 void Source::AddLines(std::string_view lines) {
   for (std::string_view line : absl::StrSplit(lines, '\n', absl::SkipWhitespace())) {
     line = absl::StripAsciiWhitespace(line);
@@ -37,9 +44,9 @@ void Source::Unrolled(std::string_view counter, int64_t count) {
   Add("#pragma unroll\nfor (int $0 = 0; $0 < $1; ++$0) {", counter, count);
 }
 
-std::string Source::Clamped(std::string_view name, std::string_view value, int64_t reach,
-                            int64_t limit) {
-  if (reach <= limit) {
+std::string Source::Clamped(std::string_view name, std::string_view value, const Size& reach,
+                            const Size& limit) {
+  if (KnownAtMost(reach, limit)) {
     Add("const Count $0 = $1;", name, value);
     return "";
   }
@@ -48,19 +55,20 @@ std::string Source::Clamped(std::string_view name, std::string_view value, int64
   return absl::StrCat("has_", name);
 }
 
-KernelLaunch Source::Finish(std::string_view kind, int64_t blocks, int64_t threads) const {
-  if (blocks > std::numeric_limits<int32_t>::max()) {
-    Unsupported("the kernel needs ", blocks, " blocks, which is more than CUDA can launch");
-  }
+KernelLaunch Source::Finish(std::string_view kind, const Size& blocks, int64_t threads) const {
+  CheckBlocks(blocks.hint());
+  std::string sizes;
+  for (size_t index = 0; index < sizes_.size(); ++index) absl::StrAppend(&sizes, ", i64 n", index);
   const std::string name = absl::StrCat("frit_", kind);
   return {.name = name,
           .source = absl::StrCat(Prelude(), "extern \"C\" __global__ void __launch_bounds__(",
                                  threads, ") ", name, "(\n", parameters_,
-                                 "    State* __restrict__ state, u32 first_error, i64 number) {\n",
-                                 body_, "}\n"),
+                                 "    State* __restrict__ state, u32 first_error, i64 number",
+                                 sizes, ") {\n", body_, "}\n"),
           .blocks = blocks,
           .threads = threads,
-          .pointers = pointers_};
+          .pointers = pointers_,
+          .sizes = sizes_};
 }
 
 std::string Both(std::string_view condition, std::string_view other) {

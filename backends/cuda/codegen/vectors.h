@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "frit/hlir/kernel/form.h"
+#include "frit/hlir/kernel/generic_form.h"
 
 // Which accesses of a form can move several elements at once.
 namespace frit::cuda {
@@ -16,24 +16,24 @@ struct Vector {
 // A load or a store.
 struct Access {
   int buffer;
-  const hlir::Affine* index;
+  const hlir::GenericAffine* index;
   int64_t width;
-  // Those that it reaches.
+  // About as many as it reaches.
   int64_t bytes;
 };
-std::vector<Access> AccessesOf(const hlir::KernelForm& form);
+std::vector<Access> AccessesOf(const hlir::GenericForm& form);
 
 // Whether the lanes are neighbours in memory, and start at a multiple of their size.
-bool IsPackable(const hlir::KernelForm& form, const Ints& alignments, int buffer,
-                const hlir::Affine& index, Vector vector);
+bool IsPackable(const hlir::GenericForm& form, const Ints& alignments, int buffer,
+                const hlir::GenericAffine& index, Vector vector);
 
 // As many lanes as make the main accesses 16 bytes wide, where extents and alignments allow it.
-Vector VectorAlong(const hlir::KernelForm& form, const Ints& alignments, int axis);
+Vector VectorAlong(const hlir::GenericForm& form, const Ints& alignments, int axis);
 
 // For each node, whether its value can differ between the lanes of one vector.
-std::vector<bool> VariesByLane(const hlir::KernelForm& form, Vector vector);
+std::vector<bool> VariesByLane(const hlir::GenericForm& form, Vector vector);
 
 // The number of vectors that these axes span.
-int64_t CountVectors(const hlir::KernelForm& form, hlir::AxisSet axes, Vector vector);
+Size CountVectors(const hlir::GenericForm& form, hlir::AxisSet axes, Vector vector);
 
 }  // namespace frit::cuda

@@ -7,7 +7,7 @@
 #include "frit/backends/cuda/codegen/generate.h"
 #include "frit/backends/cuda/emulation/host_module.h"
 #include "frit/backends/testing/kernel_cases.h"
-#include "frit/hlir/kernel/lower.h"
+#include "frit/hlir/kernel/generic_form.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
 
@@ -23,7 +23,7 @@ std::string FaultOfTranspose(std::string_view text, std::string_view replacement
   });
   const hlir::Group group = hlir::MakeGroup(test.program.module().body().ops());
   KernelLaunch launch =
-      PlanForm(hlir::Lower(group).value().form, DescribeGpu("sm_90"))({16, 16}).launches[0];
+      PlanForm(hlir::LowerGeneric(group).value().form, DescribeGpu("sm_90"))({16, 16}).launches[0];
   EXPECT_EQ(absl::StrReplaceAll({{text, replacement}}, &launch.source), 1);
   const Tensor result = Tensor::Full(test.inputs[0].type(), -1);
   void* pointers[] = {test.inputs[0].data(), result.data(), nullptr};
@@ -31,7 +31,8 @@ std::string FaultOfTranspose(std::string_view text, std::string_view replacement
   void* arguments[] = {static_cast<void*>(pointers), static_cast<void*>(pointers + 1), unused,
                        unused, unused};
   const absl::Status status = Guard([&] {
-    RunGrid(CompileForHost({launch.source})[0].entry, arguments, launch.blocks, launch.threads);
+    RunGrid(CompileForHost({launch.source})[0].entry, arguments, launch.blocks.hint(),
+            launch.threads);
   });
   return status.ok() ? FindFault(test, {result}) : std::string(status.message());
 }

@@ -66,10 +66,12 @@ HostKernel Append(std::string_view source, size_t number, std::string& unit) {
       absl::StrSplit(source, absl::MaxSplits(absl::ByAnyChar("()"), 4));
   HostKernel kernel{};
   std::string arguments;
-  // Each pointer to a buffer has a line of its own. The state, the first error and a number follow.
+  // Each pointer to a buffer has a line of its own. The state, the first error and numbers follow.
   kernel.argument_sizes.assign(std::ranges::count(parts[3], '\n') - 1, sizeof(void*));
-  kernel.argument_sizes.insert(kernel.argument_sizes.end(),
-                               {sizeof(void*), sizeof(uint32_t), sizeof(int64_t)});
+  kernel.argument_sizes.insert(kernel.argument_sizes.end(), {sizeof(void*), sizeof(uint32_t)});
+  const std::string_view last_line = parts[3].substr(parts[3].rfind('\n'));
+  kernel.argument_sizes.insert(kernel.argument_sizes.end(), std::ranges::count(last_line, ',') - 1,
+                               sizeof(int64_t));
   for (size_t index = 0; index < kernel.argument_sizes.size(); ++index) {
     absl::StrAppend(&arguments, index > 0 ? ", " : "", "Argument{arguments[", index, "]}");
   }

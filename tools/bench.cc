@@ -85,7 +85,7 @@ std::string AsTrace(const std::vector<runtime::Profiler::Span>& spans) {
 Measurement Measure(const std::string& model_path) {
   const std::shared_ptr<runtime::ThreadPool> pool = PoolFromFlags();
   Measurement result{.threads = pool->num_threads()};
-  Model model;
+  LoadedModel model;
   result.compile_ms = Milliseconds([&] { model = LoadModelToRun(model_path); });
   const hlir::Backend& backend = hlir::GetBackend(model.target().key);
   result.weight_bytes = WeightBytes(model.module());

@@ -35,7 +35,7 @@ std::string ErrorTable(std::vector<Approximation> found) {
 
 std::string Check(const std::string& model_path) {
   Require(FLAGS_rtol >= 0 && FLAGS_atol >= 0, "--rtol and --atol must be zero or more");
-  Model model = LoadModel(model_path);
+  LoadedModel model = LoadModel(model_path);
   CompileOptions options = CompileOptionsFromFlags();
   options.optimize = PassesFromFlags();
   // A large model takes minutes, so progress goes to the standard error as it is made.

@@ -12,7 +12,7 @@ namespace {
 std::string Save(const std::string& model_path) {
   Require(absl::EndsWithIgnoreCase(FLAGS_output, ".fritx"),
           "`frit compile` needs --output, with a name that ends in .fritx");
-  Model model = LoadModelToRun(model_path);
+  LoadedModel model = LoadModelToRun(model_path);
   CompileOptions options = CompileOptionsFromFlags();
   if (model.compiled) {
     // Refits a compiled file to this machine and this version of Frit, within the same instruction

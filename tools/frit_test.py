@@ -24,12 +24,26 @@ graph(%ids: i64[2]):
   %y = aten.sum.dim_IntList(self=%doubled, dim=[1])
   return (%y)
 """
+ROWS = """
+symbol rows in [1, 100] hint 4
+graph(%x: f32[rows,2]):
+  %y = reduce_sum(x=%x, axes=[1])
+  return (%y)
+"""
+PINNED = """
+symbol rows in [1, 100] hint 4
+graph(%x: f32[rows,2]):
+  %y = reshape(x=%x, shape=[8]) @loc("net.py:7 <b>")
+  return (%y)
+"""
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("m.frit").write_text(MODEL)
+    Path("rows.frit").write_text(ROWS)
+    Path("pinned.frit").write_text(PINNED)
     Path("cut.frit").write_text(MODEL[:60])
     save_file({"ids": np.array([2, 0])}, "in.safetensors")
     save_file({"ids": np.array([2, 3])}, "outside.safetensors")
@@ -191,10 +205,23 @@ def test_reduce_follows_a_script_and_keeps_the_values_that_an_op_saw():
     assert load_file("small.safetensors")["rows"].tolist() == [[5, 6], [1, 2]]
 
 
-def test_report_has_passes_groups_and_memory():
-    frit(f"report {EXAMPLE} --output=r.html")
+def report_of(model):
+    frit(f"report {model} --output=r.html")
     page = Path("r.html").read_text()
-    data = json.loads(re.search(r'id="data">(.*)</script>', page)[1])
+    return page, json.loads(re.search(r'id="data">(.*)</script>', page)[1])
+
+
+def test_opt_and_report_name_the_op_that_pinned_a_size():
+    assert "symbol rows in [1, 100] hint 4" in frit("opt rows.frit")
+    assert re.search(r'guard .*rows == .* from "reshape at net.py:7', frit("opt pinned.frit"))
+    page, data = report_of("pinned.frit")
+    (symbol,), (guard,) = data["shapes"]["symbols"], data["shapes"]["guards"]
+    assert (symbol["name"], symbol["equals"]) == ("rows", "4")
+    assert guard["pins"] and guard["cause"] == "reshape at net.py:7 <b>" and "<b>" not in page
+
+
+def test_report_has_passes_groups_and_memory():
+    page, data = report_of(EXAMPLE)
     decomposer = next(record for record in data["passes"] if record["name"] == "Decomposer")
     assert any(line.startswith("-") and "layer_norm" in line for line in decomposer["lines"])
     assert any(line.startswith("+") and "reduce_sum" in line for line in decomposer["lines"])

@@ -8,6 +8,7 @@
 #include "frit/compiler/plan/lowering.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/tensor_files.h"
@@ -20,6 +21,8 @@
 DEFINE_string(inputs, "",
               "A safetensors, .npz or .npy file with the inputs. Their shapes bind the model's "
               "symbolic dimensions. Without it the inputs are seeded.");
+DEFINE_bool(exact_shapes, false,
+            "Compile for the shapes of --inputs alone, or else for those of the model's example.");
 DEFINE_string(
     weights, "",
     "A safetensors file, an index of shards or a .npz file that replaces weights by name.");
@@ -70,8 +73,8 @@ Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
 void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
-  own.insert(own.end(), {"inputs", "weights", "fetch", "target", "arch", "allow_tf32", "precision",
-                         "pipeline", "passes"});
+  own.insert(own.end(), {"inputs", "exact_shapes", "weights", "fetch", "target", "arch",
+                         "allow_tf32", "precision", "pipeline", "passes"});
   return own;
 }
 
@@ -80,7 +83,7 @@ std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own) 
   return WithModelFlags(std::move(own));
 }
 
-Target Model::target() const { return compiled ? compiled->target() : TargetFromFlags(); }
+Target LoadedModel::target() const { return compiled ? compiled->target() : TargetFromFlags(); }
 
 Strings InputNamesOf(const MappedFile& file) {
   Strings names;
@@ -88,12 +91,16 @@ Strings InputNamesOf(const MappedFile& file) {
   return names;
 }
 
-Model LoadModel(const std::string& path) {
+Shapes ShapesFromFlags() { return FLAGS_exact_shapes ? Shapes::kExact : Shapes::kSymbolic; }
+
+LoadedModel LoadModel(const std::string& path, Shapes shapes) {
   Require(!IsCompiledFile(path), path,
           " is compiled already, and only run, bench and compile take it");
   const MappedFile file = OrThrow(MappedFile::Open(path));
-  Model model;
-  frontend::LoadOptions options{.warn = Warn, .for_training = FLAGS_train || Trains()};
+  LoadedModel model;
+  frontend::LoadOptions options{.warn = Warn,
+                                .for_training = FLAGS_train || Trains(),
+                                .symbolic = shapes == Shapes::kSymbolic};
   if (!FLAGS_inputs.empty()) {
     model.inputs = ReadTensorFile(FLAGS_inputs, [&] { return InputNamesOf(file); });
     for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();
@@ -116,7 +123,7 @@ Model LoadModel(const std::string& path) {
   return model;
 }
 
-Model LoadModelToRun(const std::string& path) {
+LoadedModel LoadModelToRun(const std::string& path) {
   if (!IsCompiledFile(path)) return LoadModel(path);
   const std::vector<std::string_view> of_model = WithModelFlags({"train", "dump_kernels"});
   const std::string pipeline_file = gflags::GetCommandLineFlagInfoOrDie("enable_passes").filename;
@@ -128,27 +135,32 @@ Model LoadModelToRun(const std::string& path) {
     Require(!compiles || flag.is_default || flag.name == "inputs" || flag.name == "time_passes",
             path, " is compiled already, so --", flag.name, " cannot change it");
   }
-  Model model{.compiled = std::make_unique<fritx::LoadedFile>(path)};
+  LoadedModel model{.compiled = std::make_unique<fritx::LoadedFile>(path)};
   if (!FLAGS_inputs.empty()) {
     model.inputs = ReadTensorFile(FLAGS_inputs, [&] { return InputNamesOf(model.module()); });
   }
   return model;
 }
 
-std::shared_ptr<const runtime::Executable> CompileToRun(Model model) {
+std::shared_ptr<const runtime::Executable> CompileToRun(LoadedModel model) {
   if (!model.compiled) return OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
   return model.compiled->Link(PoolFromFlags(), Warn);
 }
 
-Tensors InputsFor(const Model& model) {
+std::unique_ptr<Module> AtHints(const Module& module) {
+  return Specialize(module, module.has_symbols() ? module.symbols().hints() : Ints());
+}
+
+Tensors InputsFor(const LoadedModel& model) {
   const Module& module = model.module();
   if (!model.inputs) {
     Tensors inputs = SeededInputs(module);
     if (FLAGS_train) inputs.back() = LearningRate();
     return inputs;
   }
-  return About(FLAGS_inputs,
-               [&] { return runtime::OrderInputs(compiler::InputPorts(module), *model.inputs); });
+  // Reading the ports of the model itself would pin its sizes.
+  const std::vector<runtime::Port> ports = compiler::InputPorts(*AtHints(module));
+  return About(FLAGS_inputs, [&] { return runtime::OrderInputs(ports, *model.inputs); });
 }
 
 training::Precision PrecisionFromFlags() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,7 +21,7 @@ std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own);
 // The same, for a command that builds kernels.
 std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own);
 
-struct Model {
+struct LoadedModel {
   // With --weights, --fetch and --train applied.
   frontend::Program program;
   // From --inputs.
@@ -32,13 +33,18 @@ struct Model {
   const Module& module() const { return compiled ? compiled->graph().module() : program.module(); }
 };
 Strings InputNamesOf(const MappedFile& file);
-Model LoadModel(const std::string& path);
+// Whether symbolic sizes stay symbols, or become the sizes of --inputs or of the model's example.
+enum class Shapes : uint8_t { kSymbolic, kExact };
+Shapes ShapesFromFlags();
+LoadedModel LoadModel(const std::string& path, Shapes shapes = Shapes::kExact);
 // This also takes a .fritx file, and then refuses the flags that would change it.
-Model LoadModelToRun(const std::string& path);
-std::shared_ptr<const runtime::Executable> CompileToRun(Model model);
+LoadedModel LoadModelToRun(const std::string& path);
+std::shared_ptr<const runtime::Executable> CompileToRun(LoadedModel model);
 
+// A copy with plain sizes.
+std::unique_ptr<Module> AtHints(const Module& module);
 // In the program's order: the given ones, or else seeded ones.
-Tensors InputsFor(const Model& model);
+Tensors InputsFor(const LoadedModel& model);
 
 training::Precision PrecisionFromFlags();
 Target TargetFromFlags();

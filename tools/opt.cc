@@ -33,7 +33,7 @@ std::string Opt(const std::string& model_path) {
       FLAGS_output.empty() || WritesProtobuf() || absl::EndsWithIgnoreCase(FLAGS_output, ".frit"),
       "--output must end in .frit or .fritpb, and '", FLAGS_output, "' does not");
   const passes::OptimizeOptions options = PassesFromFlags();
-  frontend::Program program = LoadModel(model_path).program;
+  frontend::Program program = LoadModel(model_path, ShapesFromFlags()).program;
   const Target target = TargetFromFlags();
   if (options.graph_passes.empty()) {
     return Emit(OrThrow(passes::OptimizeProgram(std::move(program), {}, target, options)).module());

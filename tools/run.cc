@@ -46,7 +46,7 @@ void CheckOutputsFit(const Module& module) {
 }
 
 std::string Run(const std::string& model_path) {
-  Model model = LoadModelToRun(model_path);
+  LoadedModel model = LoadModelToRun(model_path);
   CheckOutputsFit(model.module());
   const Tensors inputs = InputsFor(model);
   const auto executable = CompileToRun(std::move(model));

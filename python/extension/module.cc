@@ -119,7 +119,7 @@ std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file
 }
 
 Program Load(const MappedFile& file, const NamedTensors& inputs, nb::handle report,
-             const std::string& default_dtype, bool for_training) {
+             const std::string& default_dtype, bool for_training, bool symbolic) {
   Strings warnings;
   Strings needed_values;
   frontend::LoadOptions options{
@@ -127,7 +127,8 @@ Program Load(const MappedFile& file, const NamedTensors& inputs, nb::handle repo
       .warn = [&](std::string_view warning) { warnings.emplace_back(warning); },
       .on_value_needed = [&](std::string_view name) { needed_values.emplace_back(name); },
       .default_dtype = ParseDType(default_dtype).value(),
-      .for_training = for_training};
+      .for_training = for_training,
+      .symbolic = symbolic};
   for (const auto& [name, tensor] : inputs) options.input_types[name] = tensor.type();
   absl::StatusOr<Program> program;
   WithoutGil([&] { program = frontend::LoadProgram(file, options); });

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from frit import _arrays, _native
-from frit._options import Names, Options, is_training, split
+from frit._options import Names, Options, check_flag, is_training, split
 from frit._source import ModelLike, Source
 
 
@@ -25,6 +25,7 @@ def ir(
     target: str = "cpu",
     *,
     inputs: Mapping[str, Any] | None = None,
+    exact_shapes: bool = False,
     fetch: Names = (),
     passes: Names | None = None,
     enable_passes: Names = (),
@@ -33,9 +34,11 @@ def ir(
 ) -> str:
     """The model's text IR after the inference pipeline or `passes`. With `[]` it is as imported.
 
-    `inputs` binds symbolic sizes. A constant of more than `elide_above` elements prints as `{...}`.
+    It starts with the symbols and the guards. `inputs` gives the symbols their hints, or with
+    `exact_shapes` their values. A constant of more than `elide_above` elements prints as `{...}`.
     """
     options = Options(target).with_passes(passes, enable_passes, disable_passes)
     source = Source(model, fetch=split(fetch))
-    program = source.load(None if inputs is None else _arrays.copy_in(inputs))
+    examples = None if inputs is None else _arrays.copy_in(inputs)
+    program = source.load(examples, symbolic=not check_flag("exact_shapes", exact_shapes))
     return _native.text(program, options, elide_above)

@@ -57,6 +57,7 @@ def load(
     report: Callable[[list[str], list[str]], None],
     default_dtype: str,
     for_training: bool,
+    symbolic: bool,
     /,
 ) -> Program:
     """Even on failure, `report` gets the warnings and the inputs whose values were needed."""

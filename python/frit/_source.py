@@ -95,8 +95,10 @@ class Source:
             _native.declared_inputs(contents)
             raise Error(f"{path}: cannot read the signature of forward: {error!r}") from None
 
-    def load(self, inputs: _native.Tensors | None = None) -> _native.Program:
-        """With no inputs, a symbolic size keeps the value that the file suggests."""
+    def load(
+        self, inputs: _native.Tensors | None = None, symbolic: bool = False
+    ) -> _native.Program:
+        """The inputs, or else the file, give the symbolic sizes their values or their hints."""
 
         def report(warnings: list[str], needed_values: list[str]) -> None:
             names = self.signature.names
@@ -116,6 +118,7 @@ class Source:
                 report,
                 self._default_dtype,
                 self._for_training,
+                symbolic,
             )
         except Error as error:
             if not self.is_exported_program:

@@ -12,6 +12,7 @@
 #include "frit/hlir/kernel/lower.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/graph/fusion.h"
+#include "frit/tools/model.h"
 #include "frit/tools/report/passes.h"
 
 namespace frit::tools {
@@ -55,7 +56,7 @@ Strings TextOf(const Group& group) {
     return values;
   };
   for (Value input : group.inputs)
-    copies[input] = module.body().AddInput(input.type(), input.name());
+    copies[input] = module.body().AddInput(input.symbolic_type(), input.name());
   for (const Op* op : group.ops) {
     Op& copy = module.CreateCopy(*op, copied(op->operands()));
     copy.set_group(kNoGroup);
@@ -64,7 +65,12 @@ Strings TextOf(const Group& group) {
   std::vector<OutputName> names;
   for (Value output : group.outputs) names.push_back({output.name()});
   module.SetOutputs(copied(group.outputs), names);
-  return LinesOf(module);
+  Strings lines = LinesOf(module);
+  // The symbols and the guards are the whole graph's.
+  lines.erase(lines.begin(), std::ranges::find_if(lines, [](const std::string& line) {
+                return line.starts_with("graph");
+              }));
+  return lines;
 }
 
 class GroupList {
@@ -153,24 +159,32 @@ Json DescribeGroups(const hlir::Graph& graph, const Target& target,
   // Kernels of one name run in the order of their groups.
   std::multimap<std::string, double> unclaimed;
   for (const auto& [name, median_ms] : times) unclaimed.emplace(name, median_ms);
+  // Work is counted on a copy with plain sizes, since reading a symbolic one would pin it.
+  const std::unique_ptr<Module> exact = AtHints(graph.module());
+  const GroupList exact_list(exact->body());
   const GroupList list(graph.module().body());
   Json records = Json::array();
   for (size_t index = 0; index < list.groups().size(); ++index) {
-    const Group& group = list.groups()[index];
+    const Group& group = exact_list.groups()[index];
     const std::string name = compiler::KernelName(group);
-    Json sources = Json::array();
-    for (size_t source : list.sources(index))
-      sources.push_back({source, list.WhyApart(source, index, target)});
     Json& record = records.emplace_back(Json{{"name", name},
                                              {"depth", list.depth(index)},
                                              {"location", group.ops.back()->location().text()},
-                                             {"lines", TextOf(group)},
+                                             {"lines", TextOf(list.groups()[index])},
                                              {"flops", FlopsOf(group.ops)},
                                              {"bytes", BytesOf(group)},
-                                             {"sources", sources}});
+                                             {"sources", Json::array()}});
     if (const auto time = unclaimed.lower_bound(name);
         time != unclaimed.end() && time->first == name) {
       record["ms"] = unclaimed.extract(time).mapped();
+    }
+  }
+  // On a copy, because trying to fuse may add guards.
+  const std::unique_ptr<Module> trial = graph.module().Clone();
+  const GroupList trial_list(trial->body());
+  for (size_t index = 0; index < records.size(); ++index) {
+    for (size_t source : trial_list.sources(index)) {
+      records[index]["sources"].push_back({source, trial_list.WhyApart(source, index, target)});
     }
   }
   return records;

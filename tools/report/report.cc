@@ -10,6 +10,7 @@
 #include "frit/tools/report/groups.h"
 #include "frit/tools/report/page.h"
 #include "frit/tools/report/passes.h"
+#include "frit/tools/report/shapes.h"
 #include "frit/tools/timing.h"
 #include "gflags/gflags.h"
 
@@ -49,7 +50,7 @@ double RateOf(std::string_view text, CompileOptions options) {
 std::string Report(const std::string& model_path) {
   Require(absl::EndsWithIgnoreCase(FLAGS_output, ".html"),
           "`frit report` needs --output, with a name that ends in .html");
-  Model model = LoadModel(model_path);
+  LoadedModel model = LoadModel(model_path, ShapesFromFlags());
   const Tensors inputs = InputsFor(model);
   const CompileOptions options = CompileOptionsFromFlags();
   nlohmann::json data = {{"model", std::filesystem::path(model_path).filename().string()},
@@ -60,8 +61,10 @@ std::string Report(const std::string& model_path) {
   optimize.hooks.push_back(RecordPasses(data["passes"]));
   const hlir::Graph graph =
       OrThrow(passes::Optimize(std::move(model.program), {}, options.target, optimize));
+  data["shapes"] = DescribeShapes(graph.module());
+  const hlir::Graph exact(AtHints(graph.module()));
   std::shared_ptr<const runtime::Executable> executable;
-  data["build_ms"] = Milliseconds([&] { executable = OrThrow(Compile(graph, options)); });
+  data["build_ms"] = Milliseconds([&] { executable = OrThrow(Compile(exact, options)); });
   data["groups"] = DescribeGroups(graph, options.target, Profile(executable, inputs, 1));
   data["memory"] = DescribeMemory(*executable);
   data["arena_bytes"] = executable->arena_bytes();
@@ -85,7 +88,8 @@ std::string Report(const std::string& model_path) {
 
 Command ReportCommand() {
   return {.name = "report",
-          .summary = "Writes a page of a model's passes, fusion groups, kernel times and memory.",
+          .summary =
+              "Writes a page of a model's passes, guards, fusion groups, kernel times and memory.",
           .flags = WithBuildFlags({"output", "train"}),
           .run = Report};
 }

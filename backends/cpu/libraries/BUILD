@@ -6,7 +6,8 @@ package(default_visibility = ["//backends/cpu:__subpackages__"])
 frit_cc_library(
     name = "apis",
     srcs = [
-        "apis.cc",
+        "binders.cc",
+        "choosers.cc",
         "convolution_cost.cc",
         "pipeline.cc",
     ],
@@ -51,7 +52,6 @@ frit_cc_library(
     ],
     deps = [
         ":libraries",
-        "//backends/cpu/onednn",
         "//backends/cpu/packed",
         "//backends/cpu/packed/simd:wide_avx2",
         "//frontend/ops",

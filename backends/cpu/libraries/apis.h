@@ -1,5 +1,7 @@
 #pragma once
 
+#include "frit/ir/core/op.h"
+
 // The names of the CPU's external APIs.
 namespace frit::cpu {
 
@@ -12,5 +14,19 @@ inline constexpr char kPackedGemmF16[] = "packed_gemm_f16";
 inline constexpr char kPackedConvolution[] = "packed_convolution";
 inline constexpr char kTapwiseConvolution[] = "tapwise_convolution";
 inline constexpr char kWinogradConvolution[] = "winograd_convolution";
+
+// These are chosen only for ops whose sizes vary.
+inline constexpr char kOnednnMatmulAnyShape[] = "onednn_matmul_any_shape";
+inline constexpr char kOnednnConvolutionAnyShape[] = "onednn_convolution_any_shape";
+inline constexpr char kOnednnConvolutionGradientAnyShape[] =
+    "onednn_convolution_gradient_any_shape";
+inline constexpr char kPackedGemmOfSlice[] = "packed_gemm_of_slice";
+inline constexpr char kDepthwiseConvolution[] = "depthwise_convolution";
+inline constexpr char kWinogradConvolution2x2[] = "winograd_convolution_2x2";
+inline constexpr char kWinogradConvolution4x4[] = "winograd_convolution_4x4";
+
+bool HasVaryingSizes(const Op& op);
+// 0 unless the op is a call of one of Winograd's APIs.
+int WinogradTileSizeOf(const Op& call);
 
 }  // namespace frit::cpu

@@ -55,7 +55,7 @@ struct Product {
 };
 
 Product ProductOf(const Conv2dView& layer) {
-  const int64_t batch = layer.x.size(0);
+  const int64_t batch = layer.x.dim(0).hint();
   const int64_t inputs = layer.x.size(3);
   const int64_t outputs = layer.y.size(3);
   if (layer.direction == Conv2dView::kForward) return {batch, inputs, outputs, layer.x, layer.y};
@@ -88,22 +88,23 @@ double TapwiseCost(const Conv2dView& layer, const Coverage& coverage,
   double each_pair =
       Real(depth) * std::max(sums, kSumsThatFillATile * tiles) + kStartingATile * tiles;
   // Every panel reads the whole source again.
-  if (source.type().num_bytes() > caches.l2) {
+  if (source.symbolic_type().num_bytes().hint() > caches.l2) {
     each_pair += kMissingALine * panels * Real(rows) * Real(depth) / kFloatsInALine;
   }
 
   double once = kMovingAWeight * UsedWeights(layer, coverage) +
-                kCopyingAnElement * Real(along_columns.num_elements());
+                kCopyingAnElement * Real(along_columns.numel().hint());
   if (layer.direction == Conv2dView::kBackwardFilter) {
     // The unused taps are written as zeros, and cheaply only when there is nothing to transpose.
     const double unused = Real(layer.weight.num_elements()) - UsedWeights(layer, coverage);
     once += (coverage.taps > 1 ? kMovingAWeight : 1) * unused +
-            kCopyingAnElement * Real(source.num_elements());
+            kCopyingAnElement * Real(source.numel().hint());
   } else {
     // Every tap adds to a panel's sums for the whole batch.
-    const int64_t sums_bytes = along_columns.type().num_bytes() / columns * routines.panel_width;
+    const int64_t sums_bytes =
+        along_columns.symbolic_type().num_bytes().hint() / columns * routines.panel_width;
     if (sums_bytes > caches.l2 / 2) each_pair += kMissingAVectorOfSums * sums;
-    if (sums_bytes > caches.l2) once += kMissingAResult * Real(along_columns.num_elements());
+    if (sums_bytes > caches.l2) once += kMissingAResult * Real(along_columns.numel().hint());
   }
   return coverage.pairs * each_pair + once;
 }
@@ -128,13 +129,13 @@ double OnednnCost(const Conv2dView& layer, const Coverage& coverage, int64_t lan
   const double empty_rows = std::max(0.0, Real(kTileRows) / Real(layer.y.size(2)) - 1);
   double cost = each_pair * (coverage.pairs * (kAMultiplyAdd + kAnEmptyRowOfATile * empty_rows) +
                              kAMultiplyAddOnPadding * on_padding) +
-                kPassingAnElement * Real(layer.x.num_elements() + layer.y.num_elements());
+                kPassingAnElement * Real(layer.x.numel().hint() + layer.y.numel().hint());
   if (layer.direction == Conv2dView::kBackwardFilter) {
     return cost + kReorderingAWeightGradient * UsedWeights(layer, coverage) +
            Real(layer.weight.num_elements());
   }
   if (layer.direction == Conv2dView::kBackwardData && layer.window.stride != Ints{1, 1}) {
-    cost += kStartingAStridedRow * Real(layer.x.num_elements()) / Real(layer.x.size(2));
+    cost += kStartingAStridedRow * Real(layer.x.numel().hint()) / Real(layer.x.size(2));
   }
   return cost + kReorderingAWeight * UsedWeights(layer, coverage);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -7,7 +8,7 @@
 #include "absl/strings/substitute.h"
 #include "frit/backends/cpu/libraries/convolution_cost.h"
 #include "frit/backends/cpu/libraries/test_case.h"
-#include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/convolution.h"
 #include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/backends/cpu/packed/winograd.h"
 
@@ -37,6 +38,34 @@ TEST(Convolution, AgreesWithTheInterpreter) {
     ASSERT_EQ(test.api(), "onednn_convolution") << call;
     test.ExpectRight("onednn_convolution");
     if (packed::CanConvolve(test.op())) test.ExpectRightWhenPacked();
+  }
+}
+
+TEST(Convolution, ThePackedKernelsTakeAnyWindowGroupsAndWeight) {
+  std::mt19937 random(1);
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  for (int number = 0; number < 60; ++number) {
+    const bool is_depthwise = number % 3 == 0;
+    const int groups = is_depthwise ? 1 + up_to(90) : number % 3 == 1 ? 1 : up_to(3);
+    const int inputs = is_depthwise ? 1 : up_to(number % 2 == 0 ? 4 : 50);
+    const int outputs = groups * (is_depthwise ? 1 : up_to(70));
+    const Ints taps = {up_to(3), up_to(5)};
+    const Ints dilation = {up_to(2), 1 + up_to(4) / 4};
+    const Ints before = {up_to(4) - 1, up_to(7) - 1};
+    const auto side = [&](int axis, int spare) {
+      return std::max<int64_t>(1, (taps[axis] - 1) * dilation[axis] - before[axis] + up_to(spare));
+    };
+    const Ints image = {up_to(2), side(0, 4), side(1, 30), int64_t{groups} * inputs};
+    const char* weight = number % 4 == 0 ? "%y" : "%w";
+    const Ints stride = {up_to(2), up_to(3)};
+    const Ints after = {up_to(2) - 1, up_to(4) - 1};
+    Case(absl::Substitute("%x: f32$0, $1: f32$2, %b: f32[$3]", ToString(image), weight,
+                          ToString(Ints{outputs, inputs, taps[0], taps[1]}), outputs),
+         absl::Substitute("fused_conv2d(x=%x, weight=$0, bias=%b, groups=$1, stride=$2, "
+                          "dilation=$3, pad_before=$4, pad_after=$5, channels_last=True)",
+                          weight, groups, ToString(stride), ToString(dilation), ToString(before),
+                          ToString(after)))
+        .ExpectRightWhenPacked();
   }
 }
 

@@ -8,8 +8,8 @@ namespace frit::cpu {
 namespace {
 
 TEST(Gemm, BothLibrariesAgreeWithTheInterpreterOnOddSizes) {
-  const int sizes[][3] = {{1, 1, 1},   {1, 70, 37},   {2, 5, 1},     {5, 1, 19},
-                          {7, 33, 65}, {13, 777, 50}, {230, 18, 300}};
+  const int sizes[][3] = {{1, 1, 1},     {1, 70, 37},    {2, 5, 1},      {5, 1, 19},  {7, 33, 65},
+                          {13, 777, 50}, {230, 18, 300}, {24, 131, 203}, {230, 67, 3}};
   for (const auto& [rows, depth, columns] : sizes) {
     for (int flags = 0; flags < 8; ++flags) {
       const auto matrix = [](int first, int second, bool swap) {

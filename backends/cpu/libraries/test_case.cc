@@ -5,12 +5,16 @@
 #include <vector>
 
 #include "absl/strings/substitute.h"
-#include "frit/backends/cpu/onednn/calls.h"
+#include "frit/backends/cpu/packed/convolution.h"
+#include "frit/backends/cpu/packed/depthwise.h"
 #include "frit/backends/cpu/packed/gemm.h"
 #include "frit/backends/cpu/packed/winograd.h"
+#include "frit/hlir/artifacts.h"
 #include "frit/hlir/external_api_registry.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/reference/evaluate.h"
+#include "frit/passes/pass.h"
 #include "frit/passes/testing/testing.h"
 
 namespace frit::cpu {
@@ -29,11 +33,17 @@ Case::Case(std::string_view inputs, std::string_view call, std::string_view resu
   }
 }
 
+Case::Case(const Case& symbolic, const Ints& values)
+    : text_(absl::StrCat(symbolic.text_, "\nat ", ToString(values))),
+      module_(Specialize(*symbolic.module_, values)),
+      inputs_(SeededInputs(*module_)),
+      op_(*module_->body().results()[0].producer()) {}
+
 std::string Case::api() const { return Registry::Choose(op_, "cpu").value_or("none"); }
 
-BuiltKernel Case::Bind(const std::string& api, int threads) const {
+BuiltKernel Case::Bind(const std::string& api, int threads, hlir::Artifacts* artifacts) const {
   op_.set_api(api);
-  return Registry::Bind(op_, {.pool = runtime::SharedThreadPool(threads)});
+  return Registry::Bind(op_, {.pool = runtime::SharedThreadPool(threads), .artifacts = artifacts});
 }
 
 void Case::ExpectRight(const BuiltKernel& built, int threads) const {
@@ -69,15 +79,46 @@ void Case::ExpectRightWhenPacked() const {
   const hlir::BuildOptions options{.pool = runtime::SharedThreadPool(2)};
   const bool is_convolution = op_.def().name().ends_with("conv2d");
   const int tile_size = is_convolution ? packed::WinogradTileSize(op_) : 0;
+  const bool is_depthwise = is_convolution && packed::CanConvolveDepthwise(op_);
+  if (is_depthwise) ExpectRight("depthwise_convolution");
   ExpectRight(is_convolution ? "packed_convolution" : "packed_gemm");
   if (tile_size != 0) ExpectRight("winograd_convolution");
   for (const auto* routines : {&packed::kAvx2Routines, &packed::kWideAvx2Routines}) {
     ExpectRight(is_convolution ? packed::BuildConvolution(op_, *routines, options)
                                : packed::BuildGemms(gemm::ProblemsOf(op_), *routines, options),
                 2);
+    if (is_depthwise) ExpectRight(packed::BuildDepthwise(op_, *routines, options), 2);
     if (tile_size == 0) continue;
-    const BuiltKernel direct = onednn::Build(onednn::ConvolutionCall(op_), options, false);
-    ExpectRight(packed::BuildWinograd(op_, tile_size, direct, *routines, options), 2);
+    ExpectRight(packed::BuildWinograd(op_, tile_size, *routines, options), 2);
+  }
+}
+
+void Case::ExpectOneCallFor(const std::string& api, const std::vector<Ints>& shapes) const {
+  struct Recorder : hlir::Artifacts {
+    Tensor Packed(const Tensor&, const hlir::Packing& packing,
+                  absl::FunctionRef<Tensor()> pack) override {
+      packings.push_back(packing);
+      return pack();
+    }
+    std::vector<hlir::Packing> packings;
+  };
+  const size_t guards = module_->symbols().guards().size();
+  op_.set_api(this->api());
+  passes::GetPass("WinogradConvolution").run(*module_, {});
+  ASSERT_EQ(op_.api(), api) << text_;
+  // oneDNN alone limits the sizes, which `Specialize` then checks.
+  if (!api.starts_with("onednn")) {
+    EXPECT_EQ(module_->symbols().guards().size(), guards) << text_;
+  }
+  Recorder at_hints;
+  Case(*this, module_->symbols().hints()).Bind(api, 1, &at_hints);
+  for (const Ints& values : shapes) {
+    const Case plain(*this, values);
+    for (int threads : {1, 3}) {
+      Recorder recorder;
+      plain.ExpectRight(plain.Bind(api, threads, &recorder), threads);
+      EXPECT_TRUE(recorder.packings == at_hints.packings) << plain.text_;
+    }
   }
 }
 

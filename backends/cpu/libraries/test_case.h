@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "frit/backends/cpu/packed/routines.h"
 #include "frit/hlir/backend.h"
@@ -26,7 +27,8 @@ class Case {
   // The API that the CPU chooses, or "none".
   std::string api() const;
 
-  hlir::BuiltKernel Bind(const std::string& api, int threads) const;
+  hlir::BuiltKernel Bind(const std::string& api, int threads,
+                         hlir::Artifacts* artifacts = hlir::NoArtifacts()) const;
 
   void ExpectRight(const hlir::BuiltKernel& built, int threads) const;
   // On one thread and on several.
@@ -34,7 +36,13 @@ class Case {
   // With this machine's routines, AVX2's, and those that have AVX-512's sizes.
   void ExpectRightWhenPacked() const;
 
+  // For symbolic sizes: the CPU chooses `api` with no new guard, and that call is right, and packs
+  // its weights in one way, at each of these lists of the symbols' values.
+  void ExpectOneCallFor(const std::string& api, const std::vector<Ints>& shapes) const;
+
  private:
+  Case(const Case& symbolic, const Ints& values);
+
   std::string text_;
   std::unique_ptr<Module> module_;
   Tensors inputs_;

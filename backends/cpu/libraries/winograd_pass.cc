@@ -13,19 +13,24 @@ bool UseWinograd(Module& module, const passes::PassContext&) {
   int64_t bytes_left = 128 << 20;
   std::vector<Op*> ops = module.body().AllOps();
   std::erase_if(ops, [&](const Op* op) {
-    if (op->api() == kWinogradConvolution) bytes_left -= packed::WinogradWeightBytes(*op);
+    if (const int tile_size = WinogradTileSizeOf(*op)) {
+      bytes_left -= packed::WinogradWeightBytes(*op, tile_size);
+    }
     return (op->api() != kOnednnConvolution && op->api() != kPackedConvolution) ||
            packed::WinogradTileSize(*op) == 0;
   });
   std::ranges::stable_sort(ops, std::greater(), [](const Op* op) {
-    return op->result().num_elements() / op->result().size(3);
+    return op->result().numel().hint() / op->result().size(3);
   });
   bool changed = false;
   for (Op* op : ops) {
-    const int64_t bytes = packed::WinogradWeightBytes(*op);
+    const int tile_size = packed::WinogradTileSize(*op);
+    const int64_t bytes = packed::WinogradWeightBytes(*op, tile_size);
     if (bytes > bytes_left) continue;
     bytes_left -= bytes;
-    op->set_api(kWinogradConvolution);
+    op->set_api(!HasVaryingSizes(*op) ? kWinogradConvolution
+                : tile_size == 2      ? kWinogradConvolution2x2
+                                      : kWinogradConvolution4x4);
     changed = true;
   }
   return changed;

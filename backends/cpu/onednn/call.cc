@@ -41,6 +41,11 @@ void ClampKeepingNans(const TensorType& type, const Activation& activation, std:
   }
 }
 
+Descriptor DescribeFast(Call call, const Layout& weight, int threads) {
+  call.may_be_slow = false;
+  return Describe(call, weight, threads);
+}
+
 // Its buffers are x, the bias, the addends, the weight and the result.
 class CallKernel : public runtime::Kernel {
  public:
@@ -48,7 +53,10 @@ class CallKernel : public runtime::Kernel {
   CallKernel(const Call& call, const Layout& given, int threads)
       : activation_(call.activation), out_type_(call.out.value.type()), threads_(threads) {
     // A matmul is fast on any BLAS layout, and a convolution only on its own.
-    const Descriptor descriptor = Describe(call, call.convolution ? nullptr : given, threads);
+    Descriptor descriptor =
+        given && !call.convolution ? DescribeFast(call, given, threads) : nullptr;
+    const bool converts_weight = given && !descriptor;
+    if (!descriptor) descriptor = Describe(call, nullptr, threads);
     const auto [first, second, result] = kRoles[call.direction()];
     arguments_ = {first};
     if (call.bias.value) arguments_.push_back(DNNL_ARG_BIAS);
@@ -73,7 +81,7 @@ class CallKernel : public runtime::Kernel {
       AddConversion(2, StridedLayout(out_type_.dtype, call.out.shape, call.out.strides), descriptor,
                     OffsetBytes(call.out));
     } else {
-      if (given && call.convolution)
+      if (converts_weight)
         AddConversion(arguments_.size() - 2, given, descriptor, OffsetBytes(call.weight));
       convert(arguments_.size() - 1, call.out);
     }
@@ -164,6 +172,33 @@ Tensor Prepack(const Call& call, const Layout& layout, const hlir::BuildOptions&
   return PackOnce(call.weight.value, PackingOf(call.weight, layout), options, pack);
 }
 
+// Unless `packed` is null, the weight becomes a constant in that layout.
+hlir::BuiltKernel Assemble(const Call& call, std::shared_ptr<const CallKernel> kernel,
+                           const Layout& packed, const hlir::BuildOptions& options) {
+  hlir::BuiltKernel built{
+      .kernel = std::move(kernel), .reads = {call.x.value}, .writes = {call.out.value}};
+  if (call.bias.value) built.reads.push_back(call.bias.value);
+  for (const Operand& addend : call.addends) built.reads.push_back(addend.value);
+  if (packed) {
+    built.constants = {Prepack(call, packed, options)};
+  } else {
+    built.reads.push_back(call.weight.value);
+  }
+  return built;
+}
+
+// The layout that oneDNN picks for a matrix, given a typical number of rows. May be null.
+Layout TypicalLayout(const Operand& weight) {
+  constexpr int64_t kRows = 128;
+  const auto rows_of = [&](int64_t columns) {
+    return Operand{weight.value, {kRows, columns}, {columns, 1}};
+  };
+  const Descriptor descriptor =
+      Describe({.x = rows_of(weight.shape[0]), .weight = weight, .out = rows_of(weight.shape[1])},
+               nullptr, 1);
+  return descriptor ? LayoutOf(descriptor, DNNL_ARG_WEIGHTS) : nullptr;
+}
+
 // oneDNN multiplies halves in pairs, so an odd last channel would meet whatever follows it in
 // memory, which may be NaN.
 bool SumsOddChannels(const Call& call) {
@@ -198,9 +233,8 @@ Ints SignatureOf(const Call& call) {
   return signature;
 }
 
-}  // namespace
-
-bool IsFast(const Call& call) {
+// Whether oneDNN may be given the call at all.
+bool IsAdmitted(const Call& call) {
   const DType dtype = call.out.value.dtype();
   const Activation::Kind kind = call.activation.kind;
   // oneDNN's GELU and SiLU cost several times what a generated kernel's do.
@@ -213,10 +247,16 @@ bool IsFast(const Call& call) {
   if (call.convolution && IsHalf(dtype) && SumsOddChannels(call)) return false;
   for (const Operand* operand : {&call.x, &call.weight, &call.out}) {
     // Some of oneDNN's kernels compute addresses in 32 bits.
-    const int64_t bytes = operand->value.type().num_bytes();
+    const int64_t bytes = operand->value.symbolic_type().num_bytes().hint();
     if (bytes == 0 || bytes > INT32_MAX) return false;
   }
+  return true;
+}
 
+}  // namespace
+
+bool IsFast(const Call& call) {
+  if (!IsAdmitted(call)) return false;
   // The passes ask again after each step of fusing, and for each layer of a stack.
   constexpr size_t kMaxAnswers = 4096;
   thread_local std::map<Ints, bool> answers;
@@ -228,23 +268,26 @@ bool IsFast(const Call& call) {
   return answer->second;
 }
 
-hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options, bool prepack) {
+hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options) {
   Require(IsFast(call), "oneDNN has no optimised implementation of this call");
   const int threads = options.pool->num_threads();
-  prepack = prepack && call.direction() != Call::Convolution::kBackwardFilter &&
-            ConstantOf(call.weight.value) != nullptr &&
-            (call.convolution || Describe(call, nullptr, threads) != nullptr);
+  const bool prepack = call.direction() != Call::Convolution::kBackwardFilter &&
+                       ConstantOf(call.weight.value) != nullptr &&
+                       (call.convolution || Describe(call, nullptr, threads) != nullptr);
   const auto kernel =
       std::make_shared<CallKernel>(call, prepack ? nullptr : StoredWeight(call), threads);
-  hlir::BuiltKernel built{.kernel = kernel, .reads = {call.x.value}, .writes = {call.out.value}};
-  if (call.bias.value) built.reads.push_back(call.bias.value);
-  for (const Operand& addend : call.addends) built.reads.push_back(addend.value);
-  if (prepack) {
-    built.constants = {Prepack(call, kernel->weight_layout(), options)};
-  } else {
-    built.reads.push_back(call.weight.value);
-  }
-  return built;
+  return Assemble(call, kernel, prepack ? kernel->weight_layout() : nullptr, options);
+}
+
+hlir::BuiltKernel BuildForAnyShape(Call call, const hlir::BuildOptions& options, bool prepack) {
+  Require(IsAdmitted(call), "oneDNN does not take this call");
+  call.may_be_slow = true;
+  prepack = prepack && ConstantOf(call.weight.value) != nullptr && call.weight.shape.size() == 2;
+  const Layout packed = prepack ? TypicalLayout(call.weight) : nullptr;
+  return Assemble(call,
+                  std::make_shared<CallKernel>(call, packed ? packed : StoredWeight(call),
+                                               options.pool->num_threads()),
+                  packed, options);
 }
 
 }  // namespace frit::cpu::onednn

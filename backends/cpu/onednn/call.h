@@ -44,6 +44,8 @@ struct Call {
   Operand out;
   double alpha = 1;
   gemm::Activation activation;
+  // Whether oneDNN's reference code will do, where it has nothing better.
+  bool may_be_slow = false;
 
   Convolution::Direction direction() const {
     return convolution ? convolution->direction : Convolution::kForward;
@@ -53,7 +55,11 @@ struct Call {
 // Whether oneDNN has an optimised implementation of the call for this machine.
 bool IsFast(const Call& call);
 
-// With `prepack`, a constant weight becomes the kernel's one constant. Otherwise it has none.
-hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options, bool prepack = true);
+// A constant weight becomes the kernel's one constant, in the layout that suits this shape best.
+hlir::BuiltKernel Build(const Call& call, const hlir::BuildOptions& options);
+
+// For one shape of an op that `IsFast` at another. With `prepack`, which is only for a matmul with
+// no batch, a constant weight gets a layout that does not depend on the number of rows.
+hlir::BuiltKernel BuildForAnyShape(Call call, const hlir::BuildOptions& options, bool prepack);
 
 }  // namespace frit::cpu::onednn

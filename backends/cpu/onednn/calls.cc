@@ -25,7 +25,8 @@ Operand OperandOf(const Problem::Matrices& matrices, Shape shape, int64_t rows, 
 
 // On a thread pool, oneDNN has no fast convolution for NCHW.
 Operand ImageOf(Value image, bool channels_last) {
-  const Shape nhwc = channels_last ? image.shape() : Permute(image.shape(), {0, 2, 3, 1});
+  const Shape shape = image.sizes().hints();
+  const Shape nhwc = channels_last ? shape : Permute(shape, {0, 2, 3, 1});
   const View view = Transposed(DenseView(nhwc), {0, 3, 1, 2});
   return {image, view.shape, view.strides, channels_last ? Ints() : RowMajorStrides(view.shape)};
 }
@@ -50,7 +51,7 @@ void DropIdleTaps(Call& call) {
 }
 
 Call ForwardCall(Value x, Value weight, Value out, const Window& window, int64_t groups) {
-  Shape weight_shape = weight.shape();
+  Shape weight_shape = weight.sizes().hints();
   if (groups > 1) {
     weight_shape[0] /= groups;
     weight_shape.insert(weight_shape.begin(), groups);
@@ -64,6 +65,16 @@ Call ForwardCall(Value x, Value weight, Value out, const Window& window, int64_t
             .out = ImageOf(out, window.channels_last)};
   DropIdleTaps(call);
   return call;
+}
+
+Problem AtHints(const gemm::SymbolicProblem& p) {
+  const auto plain = [](const gemm::SymbolicProblem::Matrices& of) {
+    return Problem::Matrices{of.value, of.offset.hint(), of.batch_strides.hints(),
+                             of.row_stride.hint(), of.column_stride.hint()};
+  };
+  return {p.batch.hints(), p.rows.hint(), p.columns.hint(), p.depth.hint(),
+          plain(p.x),      plain(p.y),    plain(p.bias),    plain(p.residual),
+          plain(p.out),    p.alpha,       p.beta,           p.activation};
 }
 
 }  // namespace
@@ -92,11 +103,24 @@ std::optional<Call> MatmulCall(const Problem& p) {
   return call;
 }
 
+std::optional<Call> MatmulCallForAnyShape(const Op& op) {
+  const gemm::Gemm product = gemm::GemmOf(op);
+  if (product.x.view || product.y.view || !product.out_axes.empty()) return std::nullopt;
+  const Value out = op.result();
+  for (Value addend : {product.bias, product.residual}) {
+    if (!addend || Same(addend.numel(), out.numel())) continue;
+    const bool is_row =
+        addend.rank() > 0 && Same(addend.dim(-1), out.dim(-1)) && Same(addend.numel(), out.dim(-1));
+    if (!is_row) return std::nullopt;
+  }
+  return MatmulCall(AtHints(gemm::SymbolicProblemsOf(op).front()));
+}
+
 Call ConvolutionCall(const Op& op) {
   const auto [x, weight, window, groups, bias, residual, activation] = gemm::ConvolutionOf(op);
   Call call = ForwardCall(x, weight, op.result(), window, groups);
   call.activation = activation;
-  if (bias) call.bias = {bias, bias.shape(), {1}};
+  if (bias) call.bias = {bias, bias.sizes().hints(), {1}};
   if (residual) call.addends = {ImageOf(residual, window.channels_last)};
   return call;
 }

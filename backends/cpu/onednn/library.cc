@@ -211,7 +211,8 @@ Descriptor Describe(const Call& call, const Layout& weight_layout, int threads) 
   while (OverrunsWith1x1Kernel(call) && absl::StrContains(ImplementationOf(descriptor), "1x1")) {
     if (dnnl_primitive_desc_next_impl(created) != dnnl_success) return nullptr;
   }
-  return absl::StrContains(ImplementationOf(descriptor), "ref") ? nullptr : descriptor;
+  const bool is_slow = absl::StrContains(ImplementationOf(descriptor), "ref");
+  return is_slow && !call.may_be_slow ? nullptr : descriptor;
 }
 
 std::unique_ptr<Primitive> NewReorder(const Layout& from, const Layout& to, int threads) {

@@ -22,7 +22,8 @@ int64_t BytesOf(const Layout& layout);
 // Of the copy of `weight` that has this layout.
 hlir::Packing PackingOf(const Operand& weight, const Layout& layout);
 
-// Null unless there is an optimised implementation. A null `weight` lets oneDNN pick the layout.
+// Null unless there is an optimised implementation, or the call may be slow. A null `weight` lets
+// oneDNN pick the layout.
 Descriptor Describe(const Call& call, const Layout& weight, int threads);
 
 // Any number of threads may run it at once.

@@ -9,7 +9,6 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
-#include <optional>
 
 #include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/frontend/attention/attention.h"
@@ -55,17 +54,15 @@ View WithUnitAxes(View view, int count) {
 }
 
 // Cuts the heads of every view into [shared heads, query heads for each], so that a shared head has
-// a stride of 0 on the second. Returns false if the key and the value need different cuts.
-bool SplitHeads(Views& views) {
+// a stride of 0 on the second.
+void SplitHeads(Views& views) {
   const int64_t axis = std::ssize(views[kQuery].shape) - 3;
-  if (axis < 0) return true;
+  if (axis < 0) return;
   const int64_t heads = views[kQuery].shape[axis];
   int64_t shared = heads;
   for (int index : {kKey, kValue}) {
     const int64_t own = views[index].shape[axis];
-    if (own == 1 || own == heads) continue;
-    if (shared != heads && shared != own) return false;
-    shared = own;
+    if (own != 1 && own != heads) shared = own;
   }
   for (View& view : views) {
     const int64_t own = view.shape[axis];
@@ -79,12 +76,11 @@ bool SplitHeads(Views& views) {
     view.shape.insert(view.shape.begin() + axis + 1, heads / shared);
     view.strides.insert(view.strides.begin() + axis + 1, own == heads ? stride : 0);
   }
-  return true;
 }
 
 // Each has the same batch axes and then its two own, which for a mask are [keys, queries]. An
-// absent operand has strides of 0. Nothing if the kernel cannot walk the heads.
-std::optional<Views> ViewsOf(const Op& op, const Attention& attention) {
+// absent operand has strides of 0.
+Views ViewsOf(const Op& op, const Attention& attention) {
   Views views;
   for (int index : {kQuery, kKey, kValue}) views[index] = attention.operands[index].view_or_whole();
   const int64_t rank = std::ssize(views[kQuery].shape);
@@ -120,7 +116,7 @@ std::optional<Views> ViewsOf(const Op& op, const Attention& attention) {
     views[kOut] = Transposed(views[kOut], InversePermutation(attention.out_axes));
   }
   views[kLogSumExp] = DenseView(with_batch(queries, 1));
-  if (NumElements(views[kOut].shape) == 0 || !SplitHeads(views)) return std::nullopt;
+  SplitHeads(views);
   return views;
 }
 
@@ -154,7 +150,7 @@ class AttentionKernel : public runtime::Kernel {
     scale_ = static_cast<float>(attention.scale);
     nan_rows_give_zeros_ = attention.nan_rows_give_zeros;
     least_sum_ = attention.masked_rows_give_zeros || nan_rows_give_zeros_ ? 1 : 0;
-    views_ = *ViewsOf(op, attention);
+    views_ = ViewsOf(op, attention);
     if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
     StackSharingHeads(views_);
     const auto& [query, key, value] = attention.operands;
@@ -370,18 +366,28 @@ class AttentionKernel : public runtime::Kernel {
 
 bool CanAttend(const Op& op) {
   const Attention attention = frontend::AttentionOf(op);
-  const std::optional<Views> views = ViewsOf(op, attention);
   const auto is_f32 = [](Value value) { return !value || value.dtype() == DType::kF32; };
-  if (!views || !HasRoutines() || !is_f32(op.result()) || !is_f32(attention.bias) ||
-      !is_f32(attention.fill)) {
+  if (!HasRoutines() || !is_f32(op.result()) || !is_f32(attention.bias) ||
+      !is_f32(attention.fill) || op.result().is_empty()) {
     return false;
   }
-  const auto fits = [](const View& view) {
-    return NumElements(view.shape) > 0 && view.shape.back() <= kMaxHeadSize;
-  };
-  const View& out = (*views)[kOut];
-  return std::abs(attention.scale) <= std::numeric_limits<float>::max() && fits((*views)[kKey]) &&
-         fits(out) && (out.strides.back() == 1 || out.shape.back() == 1);
+  const Sizes key = attention.SizesOf(Attention::kKey);
+  const Sizes value = attention.SizesOf(Attention::kValue);
+  if (key.size() > 2) {
+    // `SplitHeads` makes one cut for both.
+    const Size heads = attention.SizesOf(Attention::kQuery).end()[-3];
+    const auto needs_cut = [&](const Size& own) { return !Same(own, 1) && !Same(own, heads); };
+    if (needs_cut(key.end()[-3]) && needs_cut(value.end()[-3]) &&
+        !Same(key.end()[-3], value.end()[-3])) {
+      return false;
+    }
+  }
+  SymbolicView out = DenseView(op.result().sizes());
+  if (!attention.out_axes.empty()) out = Transposed(out, InversePermutation(attention.out_axes));
+  return std::abs(attention.scale) <= std::numeric_limits<float>::max() &&
+         NumElements(key.hints()) > 0 && KnownAtMost(key.back(), kMaxHeadSize) &&
+         KnownAtMost(value.back(), kMaxHeadSize) &&
+         (Same(out.strides.back(), 1) || Same(value.back(), 1));
 }
 
 hlir::BuiltKernel BuildAttention(const Op& op, const Routines& routines, int threads) {

@@ -9,16 +9,16 @@
 namespace frit::cpu::packed {
 
 // Whether the problem is in f32, with `y` in f32 or f16. Any strides and activation will do.
-bool CanMultiply(const gemm::Problem& problem);
+template <typename Problem>
+bool CanMultiply(const Problem& problem) {
+  const DType y = problem.y.value.dtype();
+  return HasRoutines() && !problem.is_empty() && problem.out.value.dtype() == DType::kF32 &&
+         (y == DType::kF32 || y == DType::kF16);
+}
 
-// One kernel for all the problems, which `CanMultiply` and are independent. It packs a constant
-// `y` now, and any other as it runs.
-hlir::BuiltKernel BuildGemms(const std::vector<gemm::Problem>& problems, const Routines& routines,
-                             const hlir::BuildOptions& options);
-
-// Whether the op is an NHWC convolution in f32, of one group and by a constant weight.
-bool CanConvolve(const Op& convolution);
-hlir::BuiltKernel BuildConvolution(const Op& convolution, const Routines& routines,
-                                   const hlir::BuildOptions& options);
+// One kernel for all the problems, which `CanMultiply` and are independent. With `prepack` it packs
+// a constant `y` now. It packs any other as it runs.
+hlir::BuiltKernel BuildGemms(std::vector<gemm::Problem> problems, const Routines& routines,
+                             const hlir::BuildOptions& options, bool prepack = true);
 
 }  // namespace frit::cpu::packed

@@ -47,6 +47,39 @@ struct PanelProduct {
   const Epilogue* epilogue = nullptr;
 };
 
+// How a convolution's window moves along one axis of the image.
+struct Slide {
+  int64_t image = 1;
+  int64_t result = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+};
+
+// A batch of NHWC images under a window. As the left factor of a convolution's product, each row
+// is the patch of one result pixel: one group's channels, tap after tap.
+struct Patches {
+  Slide down;
+  Slide across;
+  int64_t channels = 0;
+  int64_t group_channels = 0;
+  // Of the whole batch.
+  int64_t num_elements = 0;
+};
+
+// Columns `start` to `end` of some rows of one group's patches. Each row of the copy needs room for
+// one more vector.
+struct PatchBlock {
+  int64_t group = 0;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+  int64_t start = 0;
+  int64_t end = 0;
+  float* to = nullptr;
+  int64_t to_stride = 0;
+};
+
 // One tile of Winograd's F(size x size, 3x3), with `size` 2 or 4, and its (size + 2)² points.
 struct WinogradTile {
   int size = 0;
@@ -86,6 +119,14 @@ struct Routines {
   // machine.
   int64_t depth_block;
   void (*multiply)(const PanelProduct&);
+  // The same for a `panel` that is not packed: its columns are dense and `column_stride` apart, and
+  // x's rows are dense. It needs an epilogue, and room for one panel of sums.
+  void (*multiply_columns)(const PanelProduct&, int64_t column_stride);
+  void (*copy_patches)(const Patches&, const float* images, const PatchBlock&);
+  // For the result's pixels from `first` to `end`, which are the epilogue's rows. Each channel has
+  // one column of `panels`, with a row for each tap.
+  void (*convolve_depthwise)(const Patches&, const float* images, const float* panels,
+                             int64_t first, int64_t end, const Epilogue&);
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
                     float* to, int64_t to_stride);
   // False for NaN.

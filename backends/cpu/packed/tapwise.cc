@@ -288,7 +288,7 @@ bool CanConvolveTapwise(const Op& op) {
   if (op.def().name() != kConv2d && !op.Has(kIsConvolutionGradient)) return false;
   const Conv2dView layer = Conv2dOf(op);
   return HasRoutines() && op.result().dtype() == DType::kF32 && layer.groups == 1 &&
-         layer.window.channels_last && layer.x.num_elements() > 0 && layer.y.num_elements() > 0;
+         layer.window.channels_last && !layer.x.is_empty() && !layer.y.is_empty();
 }
 
 hlir::BuiltKernel BuildTapwise(const Op& op, const Routines& routines, int threads) {

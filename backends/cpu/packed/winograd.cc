@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "frit/backends/cpu/constant_weights.h"
-#include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/convolution.h"
 #include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/gemm/ops.h"
@@ -26,8 +26,8 @@ constexpr int64_t kPointPadding = 16;
 
 int64_t PointsOf(int tile_size) { return int64_t{tile_size + 2} * (tile_size + 2); }
 
-int64_t TilesOf(Value result, int tile_size) {
-  return result.size(0) * CeilDiv(result.size(1), tile_size) * CeilDiv(result.size(2), tile_size);
+int64_t TilesOf(const Shape& result, int tile_size) {
+  return result[0] * CeilDiv(result[1], tile_size) * CeilDiv(result[2], tile_size);
 }
 
 class WinogradKernel : public runtime::Kernel {
@@ -53,7 +53,7 @@ class WinogradKernel : public runtime::Kernel {
     // A block's transformed input stays in the L2 cache, beside its sums and the weights.
     const int64_t block_bytes = std::min(options.machine->caches.l2 / 2, kEnoughBlockBytes);
     const int64_t block_tiles = block_bytes / (points_ * in_[3] * 4) / kTileRows * kTileRows;
-    partition_ = Partition(1, TilesOf(op.result(), size_), CeilDiv(out_[3], routines.panel_width),
+    partition_ = Partition(1, TilesOf(out_, size_), CeilDiv(out_[3], routines.panel_width),
                            std::max(block_tiles, kLeastBlockTiles), options.pool->num_threads());
     input_stride_ = partition_.max_rows() * in_[3] + kPointPadding;
     sums_stride_ = partition_.max_rows() * routines.panel_width + kPointPadding;
@@ -183,25 +183,30 @@ Tensor PackWeights(Value weight, int tile_size, const Routines& routines,
   });
 }
 
+bool SuitsWinograd(const Op& op) {
+  const gemm::Convolution convolution = gemm::ConvolutionOf(op);
+  const Window& window = convolution.window;
+  return CanConvolve(op) && convolution.groups == 1 && ConstantOf(convolution.weight) != nullptr &&
+         window.size == Ints{3, 3} && window.stride == Ints{1, 1} &&
+         window.dilation == Ints{1, 1} && convolution.weight.size(1) % kChannelMultiple == 0;
+}
+
 }  // namespace
 
 int WinogradTileSize(const Op& op) {
-  const gemm::Convolution convolution = gemm::ConvolutionOf(op);
-  const Window& window = convolution.window;
-  const Value result = op.result();
-  const int64_t inputs = convolution.weight.size(1);
-  const int64_t outputs = convolution.weight.size(0);
-  if (!CanConvolve(op) || window.size != Ints{3, 3} || window.stride != Ints{1, 1} ||
-      window.dilation != Ints{1, 1} || inputs % kChannelMultiple != 0) {
-    return 0;
-  }
+  if (!SuitsWinograd(op)) return 0;
+  const int64_t inputs = op.operand(1).size(1);
+  const int64_t outputs = op.operand(1).size(0);
+  // A batch that starts small often stays so, and then larger weights would not pay.
+  Shape result = op.result().sizes().estimates();
+  result[0] = op.result().dim(0).hint();
   // Costs are in multiply-adds for each pair of an input and an output channel. The weights stream
   // from memory while the arithmetic goes on.
   constexpr double kReadingAWeight = 24;
   constexpr double kTransformingAPoint = 12;
   constexpr double kRequiredGain = 1.1;
   const double transforms = kTransformingAPoint * (inputs + outputs) / inputs / outputs;
-  const int64_t pixels = result.num_elements() / outputs;
+  const int64_t pixels = NumElements(result) / outputs;
   double best_cost = 9 * std::max<double>(pixels, kReadingAWeight) / kRequiredGain;
   int best_size = 0;
   for (int size : {2, 4}) {
@@ -212,13 +217,15 @@ int WinogradTileSize(const Op& op) {
   return best_size;
 }
 
-int64_t WinogradWeightBytes(const Op& convolution) {
-  return convolution.operand(1).type().num_bytes() / 9 * PointsOf(WinogradTileSize(convolution));
+int64_t WinogradWeightBytes(const Op& convolution, int tile_size) {
+  return convolution.operand(1).type().num_bytes() / 9 * PointsOf(tile_size);
 }
 
-hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, hlir::BuiltKernel direct,
-                                const Routines& routines, const hlir::BuildOptions& options) {
-  Require(tile_size != 0, "Winograd's algorithm does not suit this convolution");
+hlir::BuiltKernel BuildWinograd(const Op& convolution, int tile_size, const Routines& routines,
+                                const hlir::BuildOptions& options) {
+  Require(tile_size != 0 && SuitsWinograd(convolution),
+          "Winograd's algorithm does not suit this convolution");
+  hlir::BuiltKernel direct = BuildConvolution(convolution, routines, options, /*prepack=*/false);
   direct.kernel =
       std::make_shared<WinogradKernel>(convolution, tile_size, direct, routines, options);
   direct.constants = {PackWeights(convolution.operand(1), tile_size, routines, options)};

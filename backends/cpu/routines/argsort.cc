@@ -13,8 +13,8 @@ namespace {
 template <typename Wide>
 class ArgsortKernel : public runtime::Kernel {
  public:
-  ArgsortKernel(const Op& op, int num_threads)
-      : x_(op.operand(0), AxisOf(op)),
+  ArgsortKernel(const Op& op, const SizeValues& value_of, int num_threads)
+      : x_(value_of(op.operand(0).symbolic_type()), AxisOf(op)),
         descending_(IsDescending(op)),
         num_tasks_(TasksFor(16 * x_.num_elements(), num_threads)) {}
 
@@ -56,8 +56,8 @@ class ArgsortKernel : public runtime::Kernel {
 
 }  // namespace
 
-hlir::BuiltKernel BuildArgsort(const Op& op, int num_threads) {
-  return {.kernel = ForDType<ArgsortKernel>(op, num_threads),
+hlir::BuiltKernel BuildArgsort(const Op& op, const SizeValues& value_of, int num_threads) {
+  return {.kernel = ForDType<ArgsortKernel>(op, value_of, num_threads),
           .reads = op.operands(),
           .writes = op.results()};
 }

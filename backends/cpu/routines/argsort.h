@@ -1,9 +1,10 @@
 #pragma once
 
 #include "frit/hlir/backend.h"
+#include "frit/ir/sizes/symbols.h"
 
 namespace frit::cpu::routines {
 
-hlir::BuiltKernel BuildArgsort(const Op& op, int num_threads);
+hlir::BuiltKernel BuildArgsort(const Op& op, const SizeValues& value_of, int num_threads);
 
 }  // namespace frit::cpu::routines

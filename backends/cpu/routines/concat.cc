@@ -11,11 +11,12 @@ namespace {
 
 class ConcatKernel : public runtime::Kernel {
  public:
-  ConcatKernel(const Op& op, int num_threads)
-      : result_(op.result(), AxisOf(op)),
+  ConcatKernel(const Op& op, const SizeValues& value_of, int num_threads)
+      : result_(value_of(op.result().symbolic_type()), AxisOf(op)),
         num_tasks_(TasksFor(result_.num_elements(), num_threads)) {
     for (Value piece : op.operands()) {
-      starts_.push_back(starts_.back() + piece.size(AxisOf(op)) * result_.inner * result_.width);
+      starts_.push_back(starts_.back() +
+                        value_of(piece.dim(AxisOf(op))) * result_.inner * result_.width);
     }
   }
 
@@ -42,13 +43,14 @@ class ConcatKernel : public runtime::Kernel {
 bool IsBetterCopied(const Op& concat) {
   constexpr int kManyPieces = 8;
   constexpr int64_t kLongRunBytes = 128;
-  const AroundAxis result(concat.result(), AxisOf(concat));
+  const AroundAxis result({concat.result().dtype(), concat.result().sizes().estimates()},
+                          AxisOf(concat));
   return concat.num_operands() > kManyPieces ||
          result.length * result.inner * result.width >= kLongRunBytes * concat.num_operands();
 }
 
-hlir::BuiltKernel BuildConcat(const Op& op, int num_threads) {
-  return {.kernel = std::make_shared<ConcatKernel>(op, num_threads),
+hlir::BuiltKernel BuildConcat(const Op& op, const SizeValues& value_of, int num_threads) {
+  return {.kernel = std::make_shared<ConcatKernel>(op, value_of, num_threads),
           .reads = op.operands(),
           .writes = op.results()};
 }

@@ -13,8 +13,9 @@ namespace {
 template <typename Wide>
 class CumsumKernel : public runtime::Kernel {
  public:
-  CumsumKernel(const Op& op, int num_threads)
-      : x_(op.result(), AxisOf(op)), num_tasks_(TasksFor(x_.num_elements(), num_threads)) {}
+  CumsumKernel(const Op& op, const SizeValues& value_of, int num_threads)
+      : x_(value_of(op.result().symbolic_type()), AxisOf(op)),
+        num_tasks_(TasksFor(x_.num_elements(), num_threads)) {}
 
   void Run(const runtime::Launch& launch) const override {
     // Where one step along the axis has few elements, a chunk holds several steps. Otherwise it
@@ -46,8 +47,8 @@ class CumsumKernel : public runtime::Kernel {
 
 }  // namespace
 
-hlir::BuiltKernel BuildCumsum(const Op& op, int num_threads) {
-  return {.kernel = ForDType<CumsumKernel>(op, num_threads),
+hlir::BuiltKernel BuildCumsum(const Op& op, const SizeValues& value_of, int num_threads) {
+  return {.kernel = ForDType<CumsumKernel>(op, value_of, num_threads),
           .reads = op.operands(),
           .writes = op.results()};
 }

@@ -15,11 +15,11 @@ namespace {
 template <typename Wide>
 class ScatterKernel : public runtime::Kernel {
  public:
-  ScatterKernel(const Op& op, int num_threads)
-      : type_(op.result().type()),
+  ScatterKernel(const Op& op, const SizeValues& value_of, int num_threads)
+      : type_(value_of(op.result().symbolic_type())),
         copy_tasks_(TasksFor(type_.num_elements(), num_threads)),
         combine_(CombinerOf(op)),
-        num_picks_(op.operand(1).num_elements()) {
+        num_picks_(NumElements(value_of(op.operand(1).sizes()))) {
     const Ints& axes = AxesOf(op);
     const Ints strides = RowMajorStrides(type_.shape);
     sizes_ = Permute(type_.shape, axes);
@@ -117,12 +117,12 @@ class ScatterKernel : public runtime::Kernel {
 
 }  // namespace
 
-hlir::BuiltKernel BuildScatter(const Op& op, int num_threads) {
-  return {.kernel = ForDType<ScatterKernel>(op, num_threads),
+hlir::BuiltKernel BuildScatter(const Op& op, const SizeValues& value_of, int num_threads) {
+  return {.kernel = ForDType<ScatterKernel>(op, value_of, num_threads),
           .reads = op.operands(),
           .writes = op.results(),
           .checks = {absl::StrCat(op.Describe(), ": an index is out of range for ",
-                                  op.result().type())},
+                                  value_of(op.result().symbolic_type()))},
           .overwrites = {{.read = 0, .write = 0}},
           .checks_before_writing = true};
 }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "frit/ir/core/op.h"
+#include "frit/ir/sizes/symbols.h"
 #include "frit/runtime/kernel.h"
 
 // What the routines have in common.
@@ -15,12 +16,12 @@ inline constexpr int64_t kChunk = 256;
 
 // A dense tensor as [outer, length, inner], around one axis.
 struct AroundAxis {
-  AroundAxis(Value value, int64_t axis)
-      : dtype(value.dtype()),
+  AroundAxis(const TensorType& type, int64_t axis)
+      : dtype(type.dtype),
         width(ByteWidth(dtype)),
-        outer(NumElements(Shape(value.shape().begin(), value.shape().begin() + axis))),
-        length(value.size(axis)),
-        inner(RowMajorStrides(value.shape())[axis]) {}
+        outer(NumElements(Shape(type.shape.begin(), type.shape.begin() + axis))),
+        length(type.shape[axis]),
+        inner(RowMajorStrides(type.shape)[axis]) {}
 
   int64_t num_elements() const { return outer * length * inner; }
 
@@ -47,9 +48,11 @@ void ShareOut(const runtime::Launch& launch, int num_tasks, int64_t num_items, B
 
 // A Kernel<double> for an op on floats, and a Kernel<int64_t> for any other.
 template <template <typename> class Kernel>
-std::shared_ptr<const runtime::Kernel> ForDType(const Op& op, int num_threads) {
-  if (IsFloat(op.operand(0).dtype())) return std::make_shared<Kernel<double>>(op, num_threads);
-  return std::make_shared<Kernel<int64_t>>(op, num_threads);
+std::shared_ptr<const runtime::Kernel> ForDType(const Op& op, const SizeValues& value_of,
+                                                int num_threads) {
+  if (IsFloat(op.operand(0).dtype()))
+    return std::make_shared<Kernel<double>>(op, value_of, num_threads);
+  return std::make_shared<Kernel<int64_t>>(op, value_of, num_threads);
 }
 
 }  // namespace frit::cpu::routines

@@ -3,6 +3,9 @@
 // instruction set takes one compilation.
 
 #include "frit/backends/cpu/packed/routines.h"
+#include "frit/backends/cpu/packed/simd/depthwise.h"
+#include "frit/backends/cpu/packed/simd/dot_products.h"
+#include "frit/backends/cpu/packed/simd/patches.h"
 #include "frit/backends/cpu/packed/simd/product.h"
 #include "frit/backends/cpu/packed/simd/range_check.h"
 #include "frit/backends/cpu/packed/simd/softmax.h"
@@ -19,6 +22,9 @@ constinit const Routines FRIT_ROUTINES = {
     .panel_width = kPanelWidth,
     .depth_block = kLanes == 8 ? 256 : 384,
     .multiply = Multiply,
+    .multiply_columns = MultiplyColumns,
+    .copy_patches = CopyPatches,
+    .convolve_depthwise = ConvolveDepthwise,
     .transpose = Transpose,
     .is_within = IsWithin,
     .add_to_softmax = AddToSoftmax,

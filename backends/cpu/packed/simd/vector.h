@@ -17,6 +17,7 @@ using IntVector = int32_t __attribute__((vector_size(4 * kLanes)));
 #define FRIT_UNROLL _Pragma("GCC unroll 16")
 
 FRIT_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+FRIT_INLINE int64_t Most(int64_t a, int64_t b) { return a < b ? b : a; }
 FRIT_INLINE Vector Splat(float x) { return x - Vector{}; }
 FRIT_INLINE Vector Load(const float* from) { return *reinterpret_cast<const Vector*>(from); }
 FRIT_INLINE void Store(Vector x, float* to) { *reinterpret_cast<Vector*>(to) = x; }

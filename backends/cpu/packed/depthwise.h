@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frit/backends/cpu/packed/routines.h"
+#include "frit/hlir/backend.h"
+
+namespace frit::cpu::packed {
+
+// Whether the op is an NHWC convolution in f32 with one input and one output in each of several
+// groups. It records no guard.
+bool CanConvolveDepthwise(const Op& convolution);
+hlir::BuiltKernel BuildDepthwise(const Op& convolution, const Routines& routines,
+                                 const hlir::BuildOptions& options);
+
+}  // namespace frit::cpu::packed

@@ -1,0 +1,257 @@
+#include "frit/backends/cpu/packed/product.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "frit/backends/cpu/packed/pack_panel.h"
+#include "frit/ir/process/interruption.h"
+#include "frit/runtime/machine.h"
+
+namespace frit::cpu::packed {
+namespace {
+
+using gemm::Problem;
+
+// A worker keeps unfinished sums for at most this many columns.
+constexpr int64_t kMaxSpanColumns = 256;
+// Less work than this, in multiply-adds, does not repay waking a thread.
+constexpr int64_t kWorkPerWorker = 1 << 16;
+// A product with at most this many rows is bound by reading a y that is not packed yet.
+constexpr int64_t kFewRows = 4 * kTileRows;
+
+// How many rows of x to multiply by each panel in turn. The block of x and its unfinished sums must
+// fit in the L2 cache.
+int64_t MaxBlockRows(const Routines& routines, const runtime::Machine& machine) {
+  // By this many tiles, fetching the panel costs next to nothing beside the arithmetic.
+  constexpr int64_t kEnoughTiles = 36;
+  const int64_t tile_bytes = kTileRows * (routines.depth_block + kMaxSpanColumns) * 4;
+  return kTileRows * std::min(kEnoughTiles, CeilDiv(machine.caches.l2, tile_bytes));
+}
+
+// Whether adding up the lanes of each sum costs less than transposing y, or than leaving most of
+// each vector empty.
+bool SuitsDotProducts(const Problem& problem, const Routines& routines) {
+  return problem.y.value.dtype() == DType::kF32 && problem.y.row_stride == 1 &&
+         problem.x.column_stride == 1 && problem.depth >= 4 * routines.lanes &&
+         (problem.rows <= kFewRows || problem.columns <= routines.lanes / 2);
+}
+
+}  // namespace
+
+class Product::Kernel : public runtime::Kernel {
+ public:
+  explicit Kernel(std::vector<Product> products) : products_(std::move(products)) {
+    for (const Product& product : products_) {
+      workers_ = std::max(workers_, product.partition_.workers());
+      worker_bytes_ = std::max(worker_bytes_, RoundUp(product.worker_bytes(), 256));
+      panel_bytes_ += PanelBytesOf(product);
+    }
+  }
+
+  int64_t scratch_bytes() const override { return workers_ * worker_bytes_ + panel_bytes_; }
+
+  void Run(const runtime::Launch& launch) const override {
+    ForEachProduct(launch, [&](const Product& product, std::byte* y) {
+      if (product.y_reading_ != Reading::kPackedForEachRun) return;
+      product.panels_->Pack(launch.buffers[product.slots_.y], y, launch.pool);
+    });
+    launch.pool.ParallelFor(workers_, [&](int worker) {
+      ForEachProduct(launch, [&](const Product& product, const std::byte* y) {
+        product.Run(worker, launch.buffers, y, launch.scratch + worker * worker_bytes_);
+      });
+    });
+  }
+
+ private:
+  static int64_t PanelBytesOf(const Product& product) {
+    return product.y_reading_ == Reading::kPackedForEachRun ? product.panels_->bytes() : 0;
+  }
+
+  // Calls visit(product, where its workers read y).
+  template <typename Visit>
+  void ForEachProduct(const runtime::Launch& launch, Visit visit) const {
+    std::byte* panels = launch.scratch + workers_ * worker_bytes_;
+    for (const Product& product : products_) {
+      const int64_t bytes = PanelBytesOf(product);
+      visit(product, bytes > 0 ? panels : launch.buffers[product.slots_.y]);
+      panels += bytes;
+    }
+  }
+
+  std::vector<Product> products_;
+  int workers_ = 0;
+  int64_t worker_bytes_ = 0;
+  int64_t panel_bytes_ = 0;
+};
+
+Product::Product(Problem problem, const Routines& routines, const hlir::BuildOptions& options,
+                 std::optional<WeightPanels> panels, std::optional<Patches> patches)
+    : problem_(std::move(problem)),
+      panels_(panels),
+      patches_(patches),
+      routines_(&routines),
+      width_(routines.panel_width),
+      y_bytes_(ByteWidth(problem_.y.value.dtype())),
+      span_columns_(kMaxSpanColumns) {
+  const Problem& p = problem_;
+  const int64_t matrices = NumElements(p.batch);
+  const int64_t num_panels = CeilDiv(p.columns, width_);
+  const double work = 1.0 * matrices * std::max(p.rows, kTileRows) * num_panels * width_ * p.depth;
+  const int threads = options.pool->num_threads();
+  partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine),
+                         static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads)));
+  if (panels_) {
+    y_reading_ = panels_->is_prepacked ? Reading::kPrepacked : Reading::kPackedForEachRun;
+  } else {
+    y_reading_ = !patches_ && SuitsDotProducts(p, routines) ? Reading::kColumnsInPlace
+                                                            : Reading::kPackedInBlocks;
+  }
+
+  int64_t most_depth = routines.depth_block;
+  if (y_reading_ == Reading::kColumnsInPlace || (panels_ && p.rows <= kTileRows)) {
+    // No weight is read twice from afar, so blocking the depth would gain nothing.
+    most_depth = p.depth;
+  } else if (!panels_ && p.rows <= kFewRows && p.y.column_stride == 1 && num_panels > 2) {
+    // Long pieces of a few of y's rows at a time, which the processor can fetch ahead.
+    constexpr int64_t kStreamedRows = 16;
+    constexpr int64_t kStreamedColumns = 2048;
+    most_depth = kStreamedRows;
+    span_columns_ = kStreamedColumns;
+  }
+  depth_block_ = RoundUp(CeilDiv(p.depth, CeilDiv(p.depth, most_depth)), 4);
+  sums_floats_ = partition_.max_rows() * span_columns_;
+  // Read in place, a transposed x would take a new cache line at each step of every panel.
+  const bool copies_x = patches_ || (p.x.column_stride > 1 && num_panels > 2);
+  x_block_floats_ = copies_x ? partition_.max_rows() * x_block_stride() : 0;
+}
+
+hlir::BuiltKernel Product::Assemble(std::vector<Product> products,
+                                    const hlir::BuildOptions& options) {
+  hlir::BuiltKernel built;
+  const auto read = [&](Value value) {
+    if (value) built.reads.push_back(value);
+    return value ? static_cast<int>(built.reads.size()) - 1 : -1;
+  };
+  for (Product& product : products) {
+    const Problem& problem = product.problem_;
+    product.slots_ = {.x = read(problem.x.value),
+                      .y = product.y_reading_ == Reading::kPrepacked ? -1 : read(problem.y.value),
+                      .bias = read(problem.bias.value),
+                      .residual = read(problem.residual.value)};
+    built.writes.push_back(problem.out.value);
+  }
+  auto slot = static_cast<int>(built.reads.size());
+  for (Product& product : products) {
+    if (product.y_reading_ != Reading::kPrepacked) continue;
+    built.constants.push_back(product.panels_->Prepack(product.problem_.y.value, options));
+    product.slots_.y = slot++;
+  }
+  for (Product& product : products) product.slots_.out = slot++;
+  built.kernel = std::make_shared<Kernel>(std::move(products));
+  return built;
+}
+
+// One more cache line keeps the rows out of each other's cache sets, and is the room that
+// `copy_patches` needs.
+int64_t Product::x_block_stride() const { return RoundUp(depth_block_, 16) + 16; }
+
+int64_t Product::worker_bytes() const {
+  return (sums_floats_ + x_block_floats_) * 4 +
+         (y_reading_ == Reading::kPackedInBlocks ? depth_block_ * width_ * y_bytes_ : 0);
+}
+
+int64_t Product::OffsetOf(const Problem::Matrices& matrices, int64_t matrix) const {
+  int64_t offset = matrices.offset;
+  for (size_t axis = problem_.batch.size(); axis-- > 0; matrix /= problem_.batch[axis]) {
+    offset += matrix % problem_.batch[axis] * matrices.batch_strides[axis];
+  }
+  return offset;
+}
+
+void Product::Run(int worker, std::byte* const* buffers, const std::byte* y,
+                  std::byte* scratch) const {
+  if (worker >= partition_.workers()) return;
+  partition_.ForEachSpan(worker, span_columns_ / width_, [&](const Partition::Span& span) {
+    if (!IsInterrupted()) RunSpan(span, buffers, y, scratch);
+  });
+}
+
+void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, const std::byte* y,
+                      std::byte* scratch) const {
+  const Problem& p = problem_;
+  const auto corner = [&]<typename T = const float>(const Problem::Matrices& of, int slot,
+                                                    int64_t column) {
+    if (slot < 0) return Strided<T>();
+    return Strided<T>{reinterpret_cast<T*>(buffers[slot]) + OffsetOf(of, span.matrix) +
+                          span.first_row * of.row_stride + column * of.column_stride,
+                      of.row_stride, of.column_stride};
+  };
+  if (!panels_) {
+    y += OffsetOf(p.y, span.matrix) * y_bytes_;
+  } else if (panels_->groups > 1) {
+    y += span.matrix * panels_->panels() * panels_->panel_bytes();
+  }
+  const MatrixBytes unpacked{y, y_bytes_, p.y.row_stride, p.y.column_stride};
+  const auto packed = [&](int64_t panel, int64_t start) {
+    return y + (panel * p.depth + start) * width_ * y_bytes_;
+  };
+  std::byte* const own_panel = scratch + (sums_floats_ + x_block_floats_) * 4;
+  for (int64_t start = 0; start < p.depth; start += depth_block_) {
+    const int64_t end = std::min(start + depth_block_, p.depth);
+    PanelProduct product{.panel = own_panel,
+                         .panel_is_f16 = y_bytes_ == 2,
+                         .rows = span.rows,
+                         .depth = end - start,
+                         .sums = reinterpret_cast<float*>(scratch),
+                         .accumulate = start > 0};
+    float* const block = product.sums + sums_floats_;
+    if (patches_) {
+      routines_->copy_patches(
+          *patches_, reinterpret_cast<const float*>(buffers[slots_.x]),
+          {span.matrix, span.first_row, span.rows, start, end, block, x_block_stride()});
+    } else {
+      product.x = corner(p.x, slots_.x, start);
+      if (x_block_floats_ > 0) {
+        PackPanel({reinterpret_cast<const std::byte*>(product.x.data), 4, p.x.row_stride,
+                   p.x.column_stride},
+                  span.rows, product.depth, x_block_stride(), reinterpret_cast<std::byte*>(block),
+                  *routines_);
+      }
+    }
+    if (x_block_floats_ > 0) product.x = {block, x_block_stride(), 1};
+    for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
+      const int64_t column = panel * width_;
+      product.columns = std::min(width_, p.columns - column);
+      Epilogue epilogue;
+      if (end == p.depth) {
+        epilogue = {.alpha = static_cast<float>(p.alpha),
+                    .beta = static_cast<float>(p.beta),
+                    .bias = corner(p.bias, slots_.bias, column),
+                    .residual = corner(p.residual, slots_.residual, column),
+                    .activation = p.activation,
+                    .out = corner.operator()<float>(p.out, slots_.out, column)};
+        product.epilogue = &epilogue;
+      }
+      if (y_reading_ == Reading::kColumnsInPlace) {
+        product.panel = unpacked.From(0, column).data;
+        routines_->multiply_columns(product, p.y.column_stride);
+        continue;
+      }
+      if (panels_) {
+        product.panel = packed(panel, start);
+        product.next_panel = panel + 1 < span.end_panel    ? packed(panel + 1, start)
+                             : end < p.depth               ? packed(span.first_panel, end)
+                             : column + width_ < p.columns ? packed(panel + 1, 0)
+                                                           : nullptr;
+      } else {
+        PackPanel(unpacked.From(start, column), product.depth, product.columns, width_, own_panel,
+                  *routines_);
+      }
+      routines_->multiply(product);
+      if (depth_block_ < p.depth) product.sums += span.rows * width_;
+    }
+  }
+}
+
+}  // namespace frit::cpu::packed

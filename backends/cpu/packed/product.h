@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "frit/backends/cpu/packed/partition.h"
+#include "frit/backends/cpu/packed/routines.h"
+#include "frit/backends/cpu/packed/weight_panels.h"
+#include "frit/backends/gemm/problem.h"
+#include "frit/hlir/backend.h"
+
+// The blocked matrix product behind both GEMMs and convolutions.
+namespace frit::cpu::packed {
+
+// One problem of a kernel. The graph may be gone by the time it runs, so `Run` reads no Value.
+class Product {
+ public:
+  // With `panels`, all of y is packed before any of it is used. With `patches`, x is a batch of
+  // images, and each matrix of the problem is a group.
+  Product(gemm::Problem problem, const Routines& routines, const hlir::BuildOptions& options,
+          std::optional<WeightPanels> panels = {}, std::optional<Patches> patches = {});
+
+  // One kernel for independent products.
+  static hlir::BuiltKernel Assemble(std::vector<Product> products,
+                                    const hlir::BuildOptions& options);
+
+ private:
+  class Kernel;
+
+  enum class Reading : uint8_t {
+    kPrepacked,
+    kPackedForEachRun,
+    // Each block of a panel is packed just before it is used.
+    kPackedInBlocks,
+    kColumnsInPlace,
+  };
+
+  int64_t x_block_stride() const;
+  int64_t worker_bytes() const;
+  int64_t OffsetOf(const gemm::Problem::Matrices& matrices, int64_t matrix) const;
+  // `y` is the packed copy, if there is one.
+  void Run(int worker, std::byte* const* buffers, const std::byte* y, std::byte* scratch) const;
+  void RunSpan(const Partition::Span& span, std::byte* const* buffers, const std::byte* y,
+               std::byte* scratch) const;
+
+  gemm::Problem problem_;
+  std::optional<WeightPanels> panels_;
+  std::optional<Patches> patches_;
+  const Routines* routines_;
+  int64_t width_;
+  int64_t y_bytes_;
+  Reading y_reading_;
+  Partition partition_;
+  int64_t span_columns_;
+  int64_t depth_block_;
+  int64_t sums_floats_;
+  int64_t x_block_floats_;
+  // Where the operands are among the launch's buffers. -1 for one that is absent.
+  struct Slots {
+    int x, y, bias, residual, out;
+  } slots_ = {};
+};
+
+}  // namespace frit::cpu::packed

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+
+#include "frit/backends/cpu/packed/routines.h"
+#include "frit/backends/cpu/packed/simd/epilogue.h"
+#include "frit/backends/cpu/packed/simd/matrix.h"
+
+// A convolution in which each channel has its own filter. The channels lie along the vectors.
+namespace frit::cpu::packed::FRIT_ISA {
+
+// The sums of this many pixels wait in the L1 cache for their epilogue.
+constexpr int64_t kStripPixels = 24;
+
+// The taps that meet the image, and not its padding.
+struct TapRange {
+  int64_t first;
+  int64_t end;
+};
+
+FRIT_INLINE TapRange TapsAt(const Slide& slide, int64_t position) {
+  const int64_t start = position * slide.stride - slide.pad_before;
+  TapRange taps{0, slide.taps};
+  while (taps.first < taps.end && start + taps.first * slide.dilation < 0) ++taps.first;
+  while (taps.first < taps.end && start + (taps.end - 1) * slide.dilation >= slide.image) {
+    --taps.end;
+  }
+  return taps;
+}
+
+// One panel of channels, for some pixels of one line of the result.
+struct Strip {
+  // Where the window of the line's first pixel starts, which may be before `images`.
+  const float* images;
+  int64_t origin;
+  TapRange rows;
+  int64_t first_column;
+  int64_t end_column;
+  const float* weights;
+  int64_t channels;
+  float* sums;
+};
+
+// Unless `kIsExact`, it reads whole vectors, which may go on into the next pixel.
+template <int kPixels, int kVectors, bool kIsExact>
+FRIT_INLINE void ConvolvePixels(const Patches& patches, const Strip& strip, int64_t column,
+                                TapRange taps) {
+  const int64_t pixel_step = patches.across.stride * patches.channels;
+  const int64_t tap_step = patches.across.dilation * patches.channels;
+  const int64_t row_step = patches.down.dilation * patches.across.image * patches.channels;
+  Vector sums[kPixels][kVectors] = {};
+  for (int64_t row = strip.rows.first; row < strip.rows.end; ++row) {
+    const int64_t origin = strip.origin + row * row_step + column * pixel_step;
+    const float* row_weights = strip.weights + row * patches.across.taps * kPanelWidth;
+    for (int64_t tap = taps.first; tap < taps.end; ++tap) {
+      const float* x = strip.images + (origin + tap * tap_step);
+      FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+        const Vector weight = Load(row_weights + tap * kPanelWidth + i * kLanes);
+        const int64_t count = kIsExact ? strip.channels - i * kLanes : kLanes;
+        FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+          sums[pixel][i] += weight * Load(x + pixel * pixel_step + i * kLanes, 1, count);
+        }
+      }
+    }
+  }
+  float* const to = strip.sums + (column - strip.first_column) * kPanelWidth;
+  FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      Store(sums[pixel][i], to + pixel * kPanelWidth + i * kLanes);
+    }
+  }
+}
+
+template <int kVectors, bool kIsExact>
+[[gnu::noinline]] static void ConvolveStrip(const Patches& given, const Strip& given_strip) {
+  constexpr int kPixels = kIsExact ? 1 : 4;
+  const Patches patches = given;
+  const Strip strip = given_strip;
+  const Slide& across = patches.across;
+  const int64_t reach = (kPixels - 1) * across.stride + (across.taps - 1) * across.dilation;
+  for (int64_t column = strip.first_column; column < strip.end_column;) {
+    const int64_t left = column * across.stride - across.pad_before;
+    if (column + kPixels <= strip.end_column && left >= 0 && left + reach < across.image) {
+      ConvolvePixels<kPixels, kVectors, kIsExact>(patches, strip, column, {0, across.taps});
+      column += kPixels;
+    } else {
+      ConvolvePixels<1, kVectors, kIsExact>(patches, strip, column, TapsAt(across, column));
+      ++column;
+    }
+  }
+}
+
+template <int kVectors = kPanelVectors>
+FRIT_INLINE void ConvolveStripOfAnyWidth(const Patches& patches, const Strip& strip,
+                                         bool is_exact) {
+  if constexpr (kVectors > 1) {
+    if (strip.channels <= (kVectors - 1) * kLanes) {
+      return ConvolveStripOfAnyWidth<kVectors - 1>(patches, strip, is_exact);
+    }
+  }
+  (is_exact ? ConvolveStrip<kVectors, true> : ConvolveStrip<kVectors, false>)(patches, strip);
+}
+
+static void ConvolveDepthwise(const Patches& patches, const float* images, const float* panels,
+                              int64_t first, int64_t end, const Epilogue& epilogue) {
+  const auto& [down, across, channels, group_channels, num_elements] = patches;
+  alignas(kCacheLine) float sums[kStripPixels * kPanelWidth];
+  for (int64_t pixels; first < end; first += pixels) {
+    const int64_t line = first / across.result;
+    const int64_t column = first % across.result;
+    pixels = Least(Least(kStripPixels, end - first), across.result - column);
+    const int64_t top =
+        line / down.result * down.image + line % down.result * down.stride - down.pad_before;
+    const TapRange rows = TapsAt(down, line % down.result);
+    const int64_t origin = (top * across.image - across.pad_before) * channels;
+    const int64_t last_pixel = (rows.end - 1) * down.dilation * across.image +
+                               (column + pixels - 1) * across.stride +
+                               (across.taps - 1) * across.dilation;
+    const bool is_near_end = origin + (last_pixel + 1) * channels + kLanes > num_elements;
+    for (int64_t channel = 0; channel < channels; channel += kPanelWidth) {
+      const Strip strip{.images = images,
+                        .origin = origin + channel,
+                        .rows = rows,
+                        .first_column = column,
+                        .end_column = column + pixels,
+                        .weights = panels + channel * down.taps * across.taps,
+                        .channels = Least(kPanelWidth, channels - channel),
+                        .sums = sums};
+      ConvolveStripOfAnyWidth(patches, strip, is_near_end && strip.channels % kLanes != 0);
+      Epilogue own = epilogue;
+      if (own.bias.data) own.bias.data += channel;
+      if (own.residual.data) own.residual.data += channel;
+      own.out.data += channel;
+      Finish(own, sums, first, pixels, strip.channels);
+    }
+  }
+}
+
+}  // namespace frit::cpu::packed::FRIT_ISA

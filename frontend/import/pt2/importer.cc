@@ -253,10 +253,34 @@ class ModelImporter {
   std::map<std::string, std::pair<Value, int>> outputs_by_name_;
 };
 
+Json ReadModel(const Archive& archive) {
+  Json model = ReadJson(archive, absl::StrCat("models/", archive.model_name(), ".json"));
+  CheckVersion(model);
+  return model;
+}
+
+// A Python constant is compiled in, so it is none of them.
+std::vector<frontend::DeclaredInput> DeclaredInputs(const MappedFile& file) {
+  const Json model = ReadModel(Archive(file));
+  const Json& graph_module = Field(model, "graph_module");
+  const Json& tensors = Field(Field(graph_module, "graph"), "tensor_values");
+  const auto is_symbolic = [](const Json& size) { return CaseOf(size).first == "as_expr"; };
+  std::vector<frontend::DeclaredInput> inputs;
+  for (const Json& spec : AsArray(Field(Field(graph_module, "signature"), "input_specs"))) {
+    const auto [kind, content] = CaseOf(spec);
+    const std::string name(kind == "user_input" ? NameOf(Field(content, "arg")) : "");
+    if (name.empty()) continue;
+    const Json* tensor = OptionalField(tensors, name);
+    inputs.push_back(
+        {name,
+         tensor == nullptr || std::ranges::any_of(AsArray(Field(*tensor, "sizes")), is_symbolic)});
+  }
+  return inputs;
+}
+
 frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& options) {
   const Archive archive(file);
-  const Json model = ReadJson(archive, absl::StrCat("models/", archive.model_name(), ".json"));
-  CheckVersion(model);
+  const Json model = ReadModel(archive);
   frontend::Program program;
   ModelImporter(archive, model, options, program.module()).Import();
   return program;
@@ -266,7 +290,8 @@ const bool kRegistered = frontend::RegisterImporter(
     {.extension = ".pt2",
      .description = "a torch.export archive",
      .recognizes = [](std::string_view contents) { return contents.starts_with("PK\3\4"); },
-     .import = Import});
+     .import = Import,
+     .declared_inputs = DeclaredInputs});
 
 }  // namespace
 }  // namespace frit::pt2

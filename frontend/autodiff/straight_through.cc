@@ -8,7 +8,8 @@ namespace frit::frontend {
 namespace {
 
 Values Decompose(const Op& op) {
-  Require(op.operand(0).type() == op.operand(1).type(), "the operands' types differ");
+  Require(op.operand(0).symbolic_type() == op.operand(1).symbolic_type(),
+          "the operands' types differ");
   return {Identity(op.operand(0))};
 }
 

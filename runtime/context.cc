@@ -15,6 +15,8 @@ namespace frit::runtime {
 namespace {
 
 constexpr int64_t kErrorBytes = sizeof(RunState::error);
+// Recordings take memory on the device, and keep their executable alive.
+constexpr size_t kMostRecordings = 16;
 
 bool OverwritesState(const Step& step, const Plan& plan) {
   return std::ranges::any_of(step.writes, [&](const Range& write) {
@@ -29,33 +31,151 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
   const DelayForks delay;
   return Guard([&] {
     Require(executable != nullptr, "a context needs an executable");
-    return std::unique_ptr<Context>(new Context(std::move(executable)));
+    std::unique_ptr<Context> context(new Context);
+    context->is_host_ = executable->device_->uses_host_memory();
+    context->run_state_ = executable->device_->Allocate(sizeof(RunState));
+    context->Adopt(std::move(executable));
+    return context;
   });
 }
 
-Context::Context(std::shared_ptr<const Executable> executable)
-    : executable_(std::move(executable)), is_host_(executable_->device_->uses_host_memory()) {
-  Device& device = *executable_->device_;
-  const Plan& plan = executable_->plan();
-  arena_ = device.Allocate(executable_->arena_bytes());
-  run_state_ = device.Allocate(sizeof(RunState));
-  stream_ = device.NewStream();
-  executable_->SendConstants(*stream_);
-  if (!is_host_) PrepareKernels();
+void Context::Adopt(std::shared_ptr<const Executable> executable) {
+  Device& device = *executable->device_;
+  const Plan& plan = executable->plan();
+  std::shared_ptr<Stream> stream = StreamFor(*executable);
+  if (stream == nullptr) {
+    stream = device.NewStream();
+    executable->SendConstants(*stream);
+    if (!is_host_) PrepareKernels(*executable);
+  }
+  const Uninterruptible whole;
+  // A run that was interrupted may have left work in the queue.
+  if (stream_ != nullptr) stream_->Wait();
+  Ints own_states = AddStates(*executable, *stream);
   // A state that is updated in place has no step that writes a next one.
-  std::vector<bool> needs_two_copies(plan.states.size());
-  for (const Range& range : executable_->ranges_) {
-    if (range.bytes > 0 && plan.buffers[range.buffer].kind == Buffer::kNextState)
-      needs_two_copies[plan.buffers[range.buffer].index] = true;
+  Ints swapped_states;
+  for (const Range& range : executable->ranges_) {
+    if (range.bytes == 0 || plan.buffers[range.buffer].kind != Buffer::kNextState) continue;
+    swapped_states.push_back(own_states[plan.buffers[range.buffer].index]);
+    StateMemory& state = states_[swapped_states.back()];
+    if (state.next == nullptr) state.next = device.Allocate(state.type.num_bytes());
   }
-  for (const State& state : plan.states) {
-    const int64_t bytes = state.initial_value.num_bytes();
-    const DeviceMemory memory = device.Allocate(bytes);
-    states_.push_back({memory, needs_two_copies[states_.size()] ? device.Allocate(bytes) : memory});
-    stream_->CopyToDevice(states_.back()[0].get(), state.initial_value.data(), bytes);
-  }
-  stream_->Wait();
+  std::ranges::sort(swapped_states);
+  swapped_states.erase(std::ranges::unique(swapped_states).begin(), swapped_states.end());
 
+  const auto position_of_first = [&](const auto& matches) -> size_t {
+    return std::ranges::find_if(plan.steps, matches) - plan.steps.begin();
+  };
+  const size_t first_overwriting =
+      position_of_first([&](const Step& step) { return OverwritesState(step, plan); });
+  const size_t first_irreversible = position_of_first(
+      [&](const Step& step) { return OverwritesState(step, plan) && step.undo.empty(); });
+  const int64_t num_errors =
+      first_overwriting < first_irreversible ? std::ssize(executable->steps()) : 0;
+  if (num_errors > std::ssize(errors_on_host_)) {
+    errors_after_steps_ = device.Allocate(num_errors * kErrorBytes);
+    errors_on_host_.resize(num_errors);
+    ForgetRecordings();
+  }
+  GrowArena(device, executable->arena_bytes());
+
+  if (!is_host_) {
+    const auto known = std::ranges::find(recordings_, executable, &Recordings::executable);
+    if (known != recordings_.end()) {
+      std::rotate(known, known + 1, recordings_.end());
+    } else {
+      if (recordings_.size() == kMostRecordings) recordings_.erase(recordings_.begin());
+      recordings_.push_back({executable, stream});
+    }
+  }
+  stream_ = std::move(stream);
+  executable_ = std::move(executable);
+  own_states_ = std::move(own_states);
+  swapped_states_ = std::move(swapped_states);
+  first_overwriting_step_ = first_overwriting;
+  first_irreversible_step_ = first_irreversible;
+  holds_inputs_ = false;
+  extents_.reserve(plan.inputs.size() + plan.outputs.size());
+  ListAddresses();
+}
+
+// Null if the executable needs a new one.
+std::shared_ptr<Stream> Context::StreamFor(const Executable& executable) const {
+  if (is_host_) return stream_;
+  for (const Recordings& recordings : recordings_) {
+    if (recordings.executable.get() == &executable) return recordings.stream;
+  }
+  return nullptr;
+}
+
+// Returns the position in `states_` of each of the executable's states.
+Ints Context::AddStates(const Executable& executable, Stream& stream) {
+  Ints numbers;
+  for (const auto& [names, initial] : executable.plan().states) {
+    const auto known =
+        std::ranges::find_if(names, [&](const std::string& name) { return has_parameter(name); });
+    if (known != names.end()) {
+      numbers.push_back(FindState(*known));
+      const TensorType& type = states_[numbers.back()].type;
+      Require(type == initial.type(), "parameter '", *known, "' is ", type,
+              " in one executable and ", initial.type(), " in another");
+    } else {
+      const DeviceMemory memory = executable.device_->Allocate(initial.num_bytes());
+      stream.CopyToDevice(memory.get(), initial.data(), initial.num_bytes());
+      numbers.push_back(std::ssize(states_));
+      states_.push_back({initial.type(), memory});
+    }
+    for (const std::string& name : names) {
+      Require(state_numbers_.try_emplace(name, numbers.back()).first->second == numbers.back(),
+              "parameters '", name, "' and '", *known, "' are tied in only one executable");
+    }
+  }
+  stream.Wait();
+  return numbers;
+}
+
+void Context::GrowArena(Device& device, int64_t bytes) {
+  if (arena_ != nullptr && bytes <= arena_bytes_) return;
+  // The old one goes first, so that there need not be room for both. If there is none for the new
+  // one, the next run makes the old one again.
+  arena_ = nullptr;
+  holds_inputs_ = false;
+  ForgetRecordings();
+  arena_ = device.Allocate(bytes);
+  arena_bytes_ = bytes;
+}
+
+void Context::ForgetRecordings() {
+  for (Recordings& recordings : recordings_) recordings.is_stale = true;
+}
+
+void Context::ChooseRecordings() {
+  Recordings& recordings = recordings_.back();
+  // An empty list has not been used, or is that of an executable with no state.
+  const auto suits = [&](const std::vector<std::byte*>& addresses) {
+    return addresses.empty() || std::ranges::equal(addresses, own_states_, {}, {}, [&](int64_t n) {
+             return states_[n].present.get();
+           });
+  };
+  if (recordings.is_stale || std::ranges::none_of(recordings.state_addresses, suits)) {
+    stream_->Wait();
+    stream_ = executable_->device_->NewStream();
+    recordings = {executable_, stream_};
+  }
+  recording_key_ = suits(recordings.state_addresses[0]) ? 0 : 1;
+  std::vector<std::byte*>& addresses = recordings.state_addresses[recording_key_];
+  addresses.clear();
+  for (int64_t number : own_states_) addresses.push_back(states_[number].present.get());
+}
+
+void Context::SwapStates() {
+  for (int64_t number : swapped_states_) states_[number].present.swap(states_[number].next);
+}
+
+void Context::ListAddresses() {
+  const Plan& plan = executable_->plan();
+  addresses_.clear();
+  changing_addresses_.clear();
   for (const Range& range : executable_->ranges_) {
     const Buffer::Kind kind =
         range.bytes == 0 ? Buffer::kTemporary : plan.buffers[range.buffer].kind;
@@ -63,24 +183,12 @@ Context::Context(std::shared_ptr<const Executable> executable)
     if (!is_fixed) changing_addresses_.push_back(std::ssize(addresses_));
     addresses_.push_back(is_fixed ? AddressOf(range, {}, {}) : nullptr);
   }
-  extents_.reserve(plan.inputs.size() + plan.outputs.size());
-  const auto position_of_first = [&](const auto& matches) {
-    return std::ranges::find_if(plan.steps, matches) - plan.steps.begin();
-  };
-  first_overwriting_step_ =
-      position_of_first([&](const Step& step) { return OverwritesState(step, plan); });
-  first_irreversible_step_ = position_of_first(
-      [&](const Step& step) { return OverwritesState(step, plan) && step.undo.empty(); });
-  if (first_overwriting_step_ < first_irreversible_step_) {
-    errors_on_host_.resize(executable_->steps().size());
-    errors_after_steps_ = device.Allocate(std::ssize(errors_on_host_) * kErrorBytes);
-  }
 }
 
-void Context::PrepareKernels() {
-  const std::vector<const Step*>& steps = executable_->steps();
+void Context::PrepareKernels(const Executable& executable) {
+  const std::vector<const Step*>& steps = executable.steps();
   std::vector<absl::Status> statuses(steps.size());
-  executable_->pool_->ParallelFor(static_cast<int>(steps.size()), [&](int index) {
+  executable.pool_->ParallelFor(static_cast<int>(steps.size()), [&](int index) {
     statuses[index] = Guard([&] {
       if (steps[index]->kernel) steps[index]->kernel->Prepare();
       for (const Step& undo : steps[index]->undo) undo.kernel->Prepare();
@@ -110,10 +218,10 @@ std::byte* Context::AddressOf(const Range& range, std::span<const Tensor> inputs
       start = executable_->constants_[index].get();
       break;
     case Buffer::kState:
-      start = states_[index][current_copy_].get();
+      start = states_[own_states_[index]].present.get();
       break;
     case Buffer::kNextState:
-      start = states_[index][1 - current_copy_].get();
+      start = states_[own_states_[index]].next.get();
       break;
   }
   return start + range.offset;
@@ -175,10 +283,19 @@ absl::Status Context::Exclusively(Profiler* profiler, const Body& body) {
   return status;
 }
 
+absl::Status Context::SwitchTo(std::shared_ptr<const Executable> executable) {
+  return Exclusively(nullptr, [&] {
+    Require(executable != nullptr && executable->device_ == executable_->device_,
+            "a context can switch only to an executable of its own device");
+    if (executable != executable_) Adopt(std::move(executable));
+  });
+}
+
 absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                           Profiler* profiler) {
   return Exclusively(profiler, [&] {
     CheckArguments(inputs, outputs);
+    if (arena_ == nullptr) Adopt(executable_);
     CopyInputsToDevice(inputs);
     Execute(inputs, outputs);
   });
@@ -220,6 +337,7 @@ void Context::PointAt(std::span<const Tensor> inputs, std::span<const Tensor> ou
 
 void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const Steps& steps = executable_->plan().steps;
+  if (!is_host_) ChooseRecordings();
   PointAt(inputs, outputs);
   if (profiler_ != nullptr) profiler_->StartRun();
   const uint64_t random_counter = NextRandomCounter(random_counter_);
@@ -229,7 +347,7 @@ void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> ou
     // take a checkpoint amid them.
     const absl::Cleanup advance = [&] { random_counter_ = random_counter; };
     SendRunState(random_counter);
-    if (errors_after_steps_)
+    if (first_overwriting_step_ < first_irreversible_step_)
       stream_->Fill(errors_after_steps_.get(), 0xff, std::ssize(errors_on_host_) * kErrorBytes);
     RunSteps(std::span(steps).first(first_overwriting_step_));
     // A device's kernels write nothing in place once the run has failed, so this need not wait.
@@ -241,7 +359,7 @@ void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> ou
     stream_->CopyToHost(outputs[index].data(), arena_.get() + executable_->output_offsets_[index],
                         outputs[index].num_bytes());
   }
-  if (!states_.empty()) current_copy_ = 1 - current_copy_;
+  SwapStates();
 }
 
 void Context::OverwriteStatesOnDevice() {
@@ -295,7 +413,7 @@ bool Context::RunStepsLeft() {
       }
     }
     if (position + 1 == steps.size()) {
-      current_copy_ = 1 - current_copy_;
+      SwapStates();
       copied_arguments_.clear();
       break;
     }
@@ -312,7 +430,7 @@ void Context::FinishInterruptedRun() {
 // Puts back what this run has written in place, latest first, and ends the run.
 void Context::Undo() {
   next_step_left_.reset();
-  if (!errors_after_steps_) return;
+  if (first_overwriting_step_ == first_irreversible_step_) return;
   const Uninterruptible whole;
   stream_->CopyToHost(reinterpret_cast<std::byte*>(errors_on_host_.data()),
                       errors_after_steps_.get(), std::ssize(errors_on_host_) * kErrorBytes);
@@ -359,7 +477,7 @@ void Context::RunLoop(const Step& loop) {
 
 void Context::RunReplayable(std::span<const Step> steps) {
   // Each copy of the states has its own addresses, and so its own recording.
-  const void* key = reinterpret_cast<const std::byte*>(steps.data()) + current_copy_;
+  const void* key = reinterpret_cast<const std::byte*>(steps.data()) + recording_key_;
   // Two pointers, so that the function holds them without allocating.
   stream_->Repeat(key, [this, &steps] {
     for (const Step& step : steps) Enqueue(step);
@@ -375,7 +493,7 @@ void Context::RunKernel(const Step& step) {
     std::optional<double> device_time;
     if (step.is_replayable) {
       // The 2 keeps this apart from the keys of `RunReplayable`.
-      const void* key = reinterpret_cast<const std::byte*>(&step) + 2 + current_copy_;
+      const void* key = reinterpret_cast<const std::byte*>(&step) + 2 + recording_key_;
       device_time = stream_->Time(key, [this, &step] { Enqueue(step); });
     } else {
       Enqueue(step);
@@ -426,20 +544,17 @@ void Context::ThrowIfFailed() {
 }
 
 int64_t Context::FindState(std::string_view name) const {
-  const std::vector<State>& states = executable_->plan().states;
-  const auto found = std::ranges::find_if(states, [&](const State& state) {
-    return std::ranges::find(state.names, name) != state.names.end();
-  });
-  Require(found != states.end(), "the program assigns no parameter named '", name, "'");
-  return found - states.begin();
+  const auto found = state_numbers_.find(name);
+  Require(found != state_numbers_.end(), "the program assigns no parameter named '", name, "'");
+  return found->second;
 }
 
 absl::StatusOr<Tensor> Context::GetParameter(std::string_view name) {
   return Guard([&] {
     const int64_t index = FindState(name);
     FinishInterruptedRun();
-    Tensor value(executable_->plan().states[index].initial_value.type());
-    stream_->CopyToHost(value.data(), states_[index][current_copy_].get(), value.num_bytes());
+    Tensor value(states_[index].type);
+    stream_->CopyToHost(value.data(), states_[index].present.get(), value.num_bytes());
     return value;
   });
 }
@@ -447,10 +562,9 @@ absl::StatusOr<Tensor> Context::GetParameter(std::string_view name) {
 absl::Status Context::SetParameter(std::string_view name, const Tensor& value) {
   return Guard([&] {
     const int64_t index = FindState(name);
-    const Tensor& initial = executable_->plan().states[index].initial_value;
-    CheckArgument("parameter", {std::string(name), initial.type()}, value);
+    CheckArgument("parameter", {std::string(name), states_[index].type}, value);
     FinishInterruptedRun();
-    stream_->CopyToDevice(states_[index][current_copy_].get(), value.data(), value.num_bytes());
+    stream_->CopyToDevice(states_[index].present.get(), value.data(), value.num_bytes());
     stream_->Wait();
   });
 }

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,6 +25,11 @@ class Context {
 
   const Executable& executable() const { return *executable_; }
 
+  // Goes on with another executable of the same device. Assigned parameters are matched by name,
+  // and stay where they are, even those that it lacks. The arena grows if it is too small. On an
+  // error the context keeps the executable that it had.
+  absl::Status SwitchTo(std::shared_ptr<const Executable> executable);
+
   // Writes the caller's `outputs`. Frit allocates nothing here, though oneDNN does. The tensors are
   // in the executable's order and have its types. No output may overlap an input, a weight or
   // another output. After a failed run the outputs' contents are undefined, and the parameters are
@@ -37,9 +44,10 @@ class Context {
   absl::Status Rerun(Profiler* profiler = nullptr);
   bool has_device_memory() const { return !is_host_; }
 
-  // Each copies the value of a parameter that the program assigns.
+  // Each copies the value of a parameter that one of the context's executables has assigned.
   absl::StatusOr<Tensor> GetParameter(std::string_view name);
   absl::Status SetParameter(std::string_view name, const Tensor& value);
+  bool has_parameter(std::string_view name) const { return state_numbers_.contains(name); }
 
   // It starts at zero, and advances before each run. Setting it seeds the context.
   uint64_t random_counter() const { return random_counter_; }
@@ -54,7 +62,34 @@ class Context {
     bool is_output;
   };
 
-  explicit Context(std::shared_ptr<const Executable> executable);
+  // An assigned parameter. A run reads `present` and writes `next`, and if it succeeds they change
+  // places. `next` is null as long as every executable has updated it in place.
+  struct StateMemory {
+    TensorType type;
+    DeviceMemory present;
+    DeviceMemory next;
+  };
+
+  // A device's recordings belong to a stream, and hold for one executable at certain addresses.
+  struct Recordings {
+    std::shared_ptr<const Executable> executable;
+    std::shared_ptr<Stream> stream;
+    // Where the states were. Each of the two has its own keys.
+    std::array<std::vector<std::byte*>, 2> state_addresses;
+    // Whether other memory that they use has moved since.
+    bool is_stale = false;
+  };
+
+  Context() = default;
+
+  void Adopt(std::shared_ptr<const Executable> executable);
+  std::shared_ptr<Stream> StreamFor(const Executable& executable) const;
+  Ints AddStates(const Executable& executable, Stream& stream);
+  void GrowArena(Device& device, int64_t bytes);
+  void ListAddresses();
+  void ForgetRecordings();
+  void ChooseRecordings();
+  void SwapStates();
 
   void CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   void CheckOverlap();
@@ -62,7 +97,7 @@ class Context {
                        std::span<const Tensor> outputs) const;
   int64_t FindState(std::string_view name) const;
 
-  void PrepareKernels();
+  static void PrepareKernels(const Executable& executable);
   template <typename Body>
   absl::Status Exclusively(Profiler* profiler, const Body& body);
   void CopyInputsToDevice(std::span<const Tensor> inputs);
@@ -84,15 +119,22 @@ class Context {
   RunState* device_state() const { return reinterpret_cast<RunState*>(run_state_.get()); }
 
   std::shared_ptr<const Executable> executable_;
-  bool is_host_;
+  bool is_host_ = true;
   DeviceMemory arena_;
+  int64_t arena_bytes_ = 0;
   DeviceMemory run_state_;
-  // A run reads one copy of each state and writes the other. If it succeeds they change places. For
-  // a state that is updated in place, both are the same memory.
-  std::vector<std::array<DeviceMemory, 2>> states_;
-  int current_copy_ = 0;
+  std::vector<StateMemory> states_;
+  std::map<std::string, int64_t, std::less<>> state_numbers_;
+  // Positions in `states_`: for each of the executable's states, and those whose next copy it
+  // writes.
+  Ints own_states_;
+  Ints swapped_states_;
   bool holds_inputs_ = false;
-  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Stream> stream_;
+  // For the latest executables on a device, the present one last. Empty on the host.
+  std::vector<Recordings> recordings_;
+  // Which of the present `state_addresses` this run has.
+  int recording_key_ = 0;
 
   // The address of each of the executable's ranges, and then which of those may change from run to
   // run.
@@ -105,7 +147,7 @@ class Context {
   size_t first_overwriting_step_ = 0;
   size_t first_irreversible_step_ = 0;
   // By step index, the error word just after each step that has an undo. So it is zero for those
-  // that wrote in this run. Both are empty if no step has an undo.
+  // that wrote in this run. Both are empty until an executable has such a step.
   DeviceMemory errors_after_steps_;
   std::vector<uint32_t> errors_on_host_;
   // On the host, a run that is interrupted past the first irreversible step is finished by the

@@ -9,11 +9,30 @@
 
 namespace frit::runtime {
 
-Executable::Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool)
+DeviceMemory DeviceConstants::Send(const Tensor& constant, Device& device, Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  if (copies_.size() >= next_sweep_) {
+    std::erase_if(copies_, [](const auto& entry) { return entry.second.on_device.expired(); });
+    next_sweep_ = 2 * copies_.size() + 1;
+  }
+  Copy& copy = copies_[{constant.data(), constant.num_bytes()}];
+  DeviceMemory memory = copy.on_device.lock();
+  if (memory != nullptr && !copy.on_host.expired()) return memory;
+  memory = device.Allocate(constant.num_bytes());
+  stream.CopyToDevice(memory.get(), constant.data(), constant.num_bytes());
+  // The next to ask may use it on another stream.
+  stream.Wait();
+  copy = {constant.storage(), memory};
+  return memory;
+}
+
+Executable::Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool,
+                       std::shared_ptr<DeviceConstants> shared_constants)
     : device_(std::move(device)),
       pool_(std::move(pool)),
       plan_(std::move(plan)),
-      memory_(PlanMemory(plan_)) {
+      memory_(PlanMemory(plan_)),
+      shared_constants_(std::move(shared_constants)) {
   NumberSteps(plan_.steps);
   PlaceConstants();
   if (!device_->uses_host_memory()) PlacePortsInArena();
@@ -49,12 +68,12 @@ void Executable::PlaceConstants() {
     constant_bytes_ += bytes;
     if (device_->uses_host_memory()) {
       constants_[index] = tensor.storage();
-      const std::byte*& end = host_constants_[tensor.data()];
-      end = std::max<const std::byte*>(end, tensor.data() + bytes);
+      host_constants_.emplace_back(tensor.data(), tensor.data() + bytes);
     } else {
       unsent_constants_[index] = tensor;
     }
   }
+  std::ranges::sort(host_constants_);
   const std::byte* furthest = nullptr;
   for (auto& [start, end] : host_constants_) end = furthest = std::max(furthest, end);
 }
@@ -62,6 +81,10 @@ void Executable::PlaceConstants() {
 void Executable::SendConstants(Stream& stream) const {
   const std::lock_guard lock(sending_);
   for (const auto& [index, tensor] : unsent_constants_) {
+    if (shared_constants_ != nullptr) {
+      constants_[index] = shared_constants_->Send(tensor, *device_, stream);
+      continue;
+    }
     constants_[index] = device_->Allocate(tensor.num_bytes());
     stream.CopyToDevice(constants_[index].get(), tensor.data(), tensor.num_bytes());
   }
@@ -80,7 +103,8 @@ void Executable::PlacePortsInArena() {
 }
 
 bool Executable::OverlapsConstant(const std::byte* begin, const std::byte* end) const {
-  const auto later = host_constants_.lower_bound(end);
+  const auto later = std::ranges::partition_point(
+      host_constants_, [&](const auto& constant) { return constant.first < end; });
   return later != host_constants_.begin() && std::prev(later)->second > begin;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,12 +11,32 @@
 
 namespace frit::runtime {
 
+// Lets executables share their constants on a device with memory of its own. A constant is known by
+// its address on the host. Threads may share it.
+class DeviceConstants {
+ public:
+  // The constant's copy on the device, which is made unless some executable still has one.
+  DeviceMemory Send(const Tensor& constant, Device& device, Stream& stream);
+
+ private:
+  struct Copy {
+    // Once this has expired, the address may hold other numbers.
+    std::weak_ptr<std::byte> on_host;
+    std::weak_ptr<std::byte> on_device;
+  };
+
+  std::mutex mutex_;
+  std::map<std::pair<const std::byte*, int64_t>, Copy> copies_;
+  size_t next_sweep_ = 0;
+};
+
 // A compiled program. It never changes, so threads share one, each with its own `Context`.
 class Executable {
  public:
   // Plans the memory. Only a context touches the device, so the hardware need not be present yet.
   // Throws on failure.
-  Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool);
+  Executable(Plan plan, std::shared_ptr<Device> device, std::shared_ptr<ThreadPool> pool,
+             std::shared_ptr<DeviceConstants> shared_constants = nullptr);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -59,10 +80,12 @@ class Executable {
   mutable std::vector<DeviceMemory> constants_;
   mutable std::map<int64_t, Tensor> unsent_constants_;
   mutable std::mutex sending_;
+  // May be null.
+  std::shared_ptr<DeviceConstants> shared_constants_;
   int64_t constant_bytes_ = 0;
-  // For finding overlaps: maps the start of each constant in host memory to the furthest end of any
-  // constant that starts there or earlier.
-  std::map<const std::byte*, const std::byte*> host_constants_;
+  // For finding overlaps: the start of each constant in host memory, in order, with the furthest
+  // end of any constant up to it.
+  std::vector<std::pair<const std::byte*, const std::byte*>> host_constants_;
   // Where the inputs and the outputs are in the arena, on a device with memory of its own.
   Ints input_offsets_;
   Ints output_offsets_;

@@ -4,8 +4,16 @@ package(default_visibility = ["//:from_compiler"])
 
 frit_cc_library(
     name = "compiler",
-    srcs = ["compile.cc"],
-    hdrs = ["compile.h"],
+    srcs = [
+        "compile.cc",
+        "file_writer.cc",
+        "stages.cc",
+    ],
+    hdrs = [
+        "compile.h",
+        "file_writer.h",
+        "stages.h",
+    ],
     implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
@@ -21,7 +29,19 @@ frit_cc_library(
 
 frit_cc_library(
     name = "create_model",
-    hdrs = ["create_model.h"],
+    srcs = [
+        "create_model.cc",
+        "variants/compiling_model.cc",
+        "variants/importing.cc",
+        "variants/saving.cc",
+    ],
+    hdrs = [
+        "create_model.h",
+        "variants/compiling_model.h",
+        "variants/importing.h",
+        "variants/saving.h",
+    ],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
         ":compiler",
@@ -33,7 +53,24 @@ frit_cc_library(
 # Runs a model, and links no pass.
 frit_cc_library(
     name = "model",
-    hdrs = ["model.h"],
+    srcs = [
+        "model.cc",
+        "variants/binding.cc",
+        "variants/call_pattern.cc",
+        "variants/model_core.cc",
+        "variants/stored_model.cc",
+        "variants/turns.cc",
+        "variants/variant.cc",
+    ],
+    hdrs = [
+        "model.h",
+        "variants/binding.h",
+        "variants/call_pattern.h",
+        "variants/model_core.h",
+        "variants/turns.h",
+        "variants/variant.h",
+    ],
+    implementation_deps = ["//ir/process"],
     visibility = ["//visibility:public"],
     deps = [
         ":compiled_file",

@@ -32,6 +32,8 @@ struct CompileOptions {
 // under frit/ in the user's cache folder. Empty if there is none.
 std::string DefaultCacheDir();
 
+// These give symbolic sizes their hints. `CreateModel` keeps them symbolic.
+//
 // The executable keeps only the weights that its kernels read. Move the program in, so that those
 // that a pass or a kernel replaces are freed.
 absl::StatusOr<std::shared_ptr<const runtime::Executable>> Compile(

@@ -17,8 +17,8 @@ struct CompiledFileOptions {
   std::function<void(std::string_view)> warn;
 };
 
-// Loads what `CompileToFile` wrote. The file holds machine code, so trust it as you would a
-// program.
+// Loads what `CompileToFile` wrote. Of a file from `Model::Save` it gives the first entry, at the
+// shape that it was tuned for. The file holds machine code, so trust it as you would a program.
 absl::StatusOr<std::shared_ptr<const runtime::Executable>> LoadCompiledFile(
     const std::string& path, const CompiledFileOptions& options = {});
 

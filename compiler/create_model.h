@@ -41,7 +41,7 @@ struct ModelOptions {
   bool exact_shapes = false;
   // For each entry. The one that was used longest ago makes room for another.
   int most_variants = 16;
-  // If set, hears when a saved file serves only part of a declared range.
+  // If set, hears each warning, such as that a saved file serves only part of a declared range.
   std::function<void(std::string_view)> warn;
 };
 

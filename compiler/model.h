@@ -17,7 +17,7 @@ namespace frit {
 
 namespace compiler {
 class ModelCore;
-struct Binding;
+class Binding;
 }  // namespace compiler
 
 // What an entry point takes and gives, and the calls that it holds for.
@@ -118,6 +118,7 @@ class Session {
 
   Model model_;
   std::shared_ptr<const compiler::Binding> binding_;
+  int64_t epoch_ = 0;
   std::unique_ptr<runtime::Context> context_;
   // What was set before the context had a place for it.
   NamedTensors unsent_parameters_;

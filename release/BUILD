@@ -20,7 +20,7 @@ shared_library(
     name = "libfrit_runtime.so.0",
     deps = [
         "//backends/cpu:runtime",
-        "//compiler:compiled_file",
+        "//compiler:model",
         "//ir/io",
     ] + select({
         "@cuda//:found": ["//backends/cuda:runtime"],
@@ -63,7 +63,7 @@ include_tree(
     headers = STABLE_HEADERS,
     libraries = [
         "//backends/xpu:backend",
-        "//compiler",
+        "//compiler:create_model",
         "//frontend:builder",
         "//frontend/autodiff",
         "//frontend/import:load",

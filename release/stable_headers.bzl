@@ -6,6 +6,8 @@ STABLE_HEADERS = [
     "compiler/check/check.h",
     "compiler/compile.h",
     "compiler/compiled_file.h",
+    "compiler/create_model.h",
+    "compiler/model.h",
     "frontend/autodiff/autodiff.h",
     "frontend/builder.h",
     "frontend/import/load.h",

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:shells"])
 
@@ -81,6 +81,51 @@ frit_cc_test(
     ],
 )
 
+# These run on each target that their binary links.
+frit_cc_library(
+    name = "model_cases",
+    testonly = True,
+    srcs = ["model_test.cc"],
+    hdrs = ["model_helpers.h"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":targets",
+        "//compiler:create_model",
+        "//frontend/ops",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_binary(
+    name = "run_without_compiler",
+    testonly = True,
+    srcs = ["run_without_compiler.cc"],
+    deps = [
+        "//backends/cpu:runtime",
+        "//compiler:model",
+        "//ir/io",
+    ],
+)
+
+frit_cc_test(
+    name = "model_test",
+    srcs = [
+        "model_files_test.cc",
+        "model_weights_test.cc",
+    ],
+    data = [":run_without_compiler"],
+    deps = [
+        ":model_cases",
+        "//backends/cpu",
+        "//frontend/import:text",
+        "//ir/io",
+        "//ir/process",
+    ],
+)
+
 frit_cc_library(
     name = "library_calls",
     testonly = True,
@@ -101,6 +146,7 @@ frit_cc_test(
     linkopts = ["-Wl,--wrap=dnnl_primitive_execute"],
     deps = [
         ":library_calls",
+        "//compiler:create_model",
         "//ir/io",
     ],
 )

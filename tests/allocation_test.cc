@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/strings/str_split.h"
+#include "frit/compiler/create_model.h"
 #include "frit/ir/io/files.h"
 #include "frit/tests/library_calls.h"
 
@@ -111,6 +112,16 @@ TEST(Runtime, ARunAllocatesNothing) {
     const auto passes =
         passes::DefaultInferenceOptimizeOptions({}, {.use_custom_call = use_custom_call});
     EXPECT_EQ(AllocationsOfARun(OrThrow(Compile(program, {.optimize = passes})), inputs).frit, 0);
+  }
+}
+
+TEST(Runtime, ASessionAllocatesNothingAtTheShapeOfItsLastCall) {
+  Session session(OrThrow(CreateModel(
+      Parse("graph(%x: f32[rows,8]):\n%y = aten.softmax.int(self=%x, dim=0)\nreturn (%y)"))));
+  for (int64_t rows : {3, 40, 3}) {
+    const Tensors inputs = {Tensor::Full({DType::kF32, {rows, 8}}, 1)};
+    const Tensors outputs = OrThrow(OrThrow(session.Bind(inputs))->AllocateOutputs());
+    EXPECT_EQ(AllocationsOf([&] { OrThrow(session.Run(inputs, outputs)); }).frit, 0);
   }
 }
 

@@ -5,7 +5,7 @@
 
 #include "frit/compiler/compiled_file.h"
 #include "frit/compiler/fritx/recorder.h"
-#include "frit/compiler/plan/lowering.h"
+#include "frit/compiler/plan/built_graph.h"
 #include "frit/ir/reference/evaluate.h"
 #include "frit/runtime/machine.h"
 #include "frit/tests/library_calls.h"
@@ -73,11 +73,9 @@ fritx::Contents CompiledFor(const Caches& caches, const frontend::Program& progr
   machine.caches = caches;
   fritx::Recorder recorder(*hlir::NoArtifacts());
   const hlir::BuildOptions build{
-      .pool = runtime::SharedThreadPool(), .artifacts = &recorder, .machine = &machine};
-  const hlir::Backend& backend = hlir::GetBackend("cpu");
-  const runtime::Plan plan = compiler::LowerToPlan(
-      graph, compiler::BuildKernels(graph, backend, build), *backend.device());
-  return std::move(recorder).Finish(graph, build, plan);
+      .pool = runtime::SharedThreadPool(), .artifacts = &recorder.artifacts(), .machine = &machine};
+  const std::string stored = recorder.Add(compiler::BuiltGraph(graph, build));
+  return std::move(recorder).Finish({{.variants = {{stored}}}}, build);
 }
 
 class OtherCaches : public testing::Test {

@@ -115,7 +115,7 @@ frit_cc_library(
     name = "library",
     deps = [
         ":components",
-        "//compiler",
+        "//compiler:create_model",
         "//frontend:builder",
         "//hlir/kernel",
         "//training",

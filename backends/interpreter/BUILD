@@ -4,6 +4,9 @@ frit_cc_library(
     name = "interpreter",
     srcs = ["interpreter.cc"],
     visibility = ["//visibility:public"],
-    deps = ["//backends:reference_kernel"],
+    deps = [
+        "//backends:reference_kernel",
+        "//hlir:for_each_shape",
+    ],
     alwayslink = True,
 )

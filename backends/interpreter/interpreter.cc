@@ -1,6 +1,7 @@
 // The `interpreter` target: the oracle that passes and other backends are held to.
 
 #include "frit/backends/reference_kernel.h"
+#include "frit/hlir/for_each_shape.h"
 
 namespace frit::backends {
 namespace {
@@ -13,7 +14,9 @@ class Interpreter : public hlir::Backend {
   std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
                                        const hlir::BuildOptions&) const override {
     std::vector<hlir::BuiltKernel> kernels;
-    for (const hlir::Group& group : groups) kernels.push_back(BuildReferenceKernel(group));
+    for (const hlir::Group& group : groups) {
+      kernels.push_back(hlir::BuildForEachShape(group, BuildReferenceKernel));
+    }
     return kernels;
   }
 };

@@ -7,6 +7,7 @@ frit_cc_library(
     name = "check",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//hlir:for_each_shape"],
     deps = [
         "//backends:reference_kernel",
         "//compiler/plan",

@@ -44,12 +44,19 @@ ApproximationMeter::ApproximationMeter(const Module& module, Tensors inputs)
 std::vector<Approximation> ApproximationMeter::Measure(const Module& module) {
   std::map<std::string, size_t> visits;
   std::map<std::string, double> errors;
+  // By name, since a module with symbols is evaluated as a copy.
+  absl::flat_hash_set<std::string> kept;
+  for (const Op* op : module.body().AllOps()) {
+    for (Value result : op->results()) {
+      if (old_values_.contains(result)) kept.insert(result.name());
+    }
+  }
   EvaluationState state{.observer = [&](const Op& op, const Tensors& results) {
     for (Value result : op.results()) {
       const auto exact = exact_.find(result.name());
       const Op& source = BehindViews(op);
       // What else is new comes from exact rewrites, such as a decomposition.
-      if (old_values_.contains(result) || exact == exact_.end() || !source.def().is_composite()) {
+      if (kept.contains(result.name()) || exact == exact_.end() || !source.def().is_composite()) {
         continue;
       }
       const size_t visit = visits[result.name()]++;

@@ -6,6 +6,7 @@
 
 #include "frit/backends/reference_kernel.h"
 #include "frit/compiler/plan/lowering.h"
+#include "frit/hlir/for_each_shape.h"
 #include "frit/ir/error.h"
 #include "frit/ir/reference/evaluate.h"
 #include "frit/runtime/context.h"
@@ -76,9 +77,11 @@ enum class PassesOn : uint8_t { kOwnResults, kReferenceResults };
 // followed by the kernel's own.
 class CheckedKernel : public runtime::Kernel {
  public:
-  CheckedKernel(const GroupKernel& kernel, const CheckOptions& options, PassesOn passes_on)
+  // `plain` is the kernel's group with no symbolic size.
+  CheckedKernel(const GroupKernel& kernel, const hlir::Group& plain, const CheckOptions& options,
+                PassesOn passes_on)
       : kernel_(kernel.built.kernel),
-        reference_(kernel.group),
+        reference_(plain),
         tolerances_(reference_.module(), options),
         allows_for_rounding_(!HasExplicitBound(options)),
         passes_on_(passes_on) {
@@ -141,10 +144,16 @@ class CheckedKernel : public runtime::Kernel {
   std::vector<Output> outputs_;
 };
 
-GroupKernels Instrumented(GroupKernels kernels, const CheckOptions& options, PassesOn passes_on) {
+GroupKernels Instrumented(const BuiltGraph& built, const CheckOptions& options,
+                          PassesOn passes_on) {
+  GroupKernels kernels = built.kernels();
+  const SizeValues hints(built.module().symbols().hints());
   for (auto& [first_op, kernel] : kernels) {
     const Values& inputs = kernel.group.inputs;
-    kernel.built.kernel = std::make_shared<CheckedKernel>(kernel, options, passes_on);
+    const auto check = [&, &kernel = kernel](const hlir::Group& plain) -> hlir::BuiltKernel {
+      return {std::make_shared<CheckedKernel>(kernel, plain, options, passes_on)};
+    };
+    kernel.built.kernel = hlir::BuildAtSizes(kernel.group, hints, check).kernel;
     kernel.built.reads.insert(kernel.built.reads.begin(), inputs.begin(), inputs.end());
     // Each kernel gets separate memory to write. The run of the whole executable tests its updates
     // in place.
@@ -168,11 +177,12 @@ Tolerance Wider(Tolerance a, const Tolerance& b) {
 
 Checker::Checker(const Module& original, CheckOptions options) : options_(std::move(options)) {
   inputs_ = options_.inputs ? runtime::OrderInputs(InputPorts(original), *options_.inputs)
-                            : SeededInputs(original);
+                            : SeededInputs(*AtHints(original));
   exact_ = expected_ = Evaluate(original);
 }
 
 Checker::Results Checker::Evaluate(const Module& module) const {
+  if (module.has_symbols()) return Evaluate(*AtHints(module));
   ResultTolerances tolerances(module, options_);
   EvaluationState state{.observer = tolerances.Observer()};
   const Tensors outputs = frit::Evaluate(module, inputs_, state);
@@ -280,10 +290,13 @@ void Checker::CheckLossyPass(std::string_view pass, const Module& module) {
   for (auto& [label, expected] : expected_) expected.value = actual.at(label).value;
 }
 
-void Checker::CheckKernels(const GroupKernels& kernels, const Linker& link) const {
+void Checker::CheckKernels(const BuiltGraph& built) const {
+  const auto link = [&](const GroupKernels& kernels) {
+    return built.Link(built.PlanWith(kernels));
+  };
   constexpr std::string_view kStage = "the run kernel by kernel";
   const auto run_checked = [&](PassesOn passes_on) {
-    return Run(kStage, link(Instrumented(kernels, options_, passes_on)));
+    return Run(kStage, link(Instrumented(built, options_, passes_on)));
   };
   const Results actual = run_checked(PassesOn::kOwnResults);
   // Each kernel is right by itself. If the outputs still differ, the kernels run again on the
@@ -295,7 +308,7 @@ void Checker::CheckKernels(const GroupKernels& kernels, const Linker& link) cons
   if (is_magnified) {
     for (auto& [label, result] : expected) result.value = actual.at(label).value;
   }
-  Compare("the executable", Run("the executable", link(kernels)), expected);
+  Compare("the executable", Run("the executable", link(built.kernels())), expected);
 }
 
 Checker::Results Checker::Run(std::string_view stage,

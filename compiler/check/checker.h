@@ -4,14 +4,15 @@
 
 #include "frit/compiler/check/approximations.h"
 #include "frit/compiler/check/rounding.h"
-#include "frit/compiler/plan/kernels.h"
+#include "frit/compiler/plan/built_graph.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/passes/manager.h"
 #include "frit/runtime/executable.h"
 
 namespace frit::compiler {
 
-// Holds each stage of one compilation to the stage before it. Its methods throw on a divergence.
+// Holds each stage of one compilation to the stage before it. Symbolic sizes are checked at their
+// hints. Its methods throw on a divergence.
 class Checker {
  public:
   Checker(const Module& original, CheckOptions options);
@@ -20,10 +21,8 @@ class Checker {
   passes::PassHook Hook();
 
   // Compares each kernel with the reference evaluation of its ops, on the inputs that it really
-  // had, and then the executable as a whole. `link` makes an executable of the graph with such
-  // kernels.
-  using Linker = std::function<std::shared_ptr<const runtime::Executable>(const GroupKernels&)>;
-  void CheckKernels(const GroupKernels& kernels, const Linker& link) const;
+  // had, and then the executable as a whole.
+  void CheckKernels(const BuiltGraph& built) const;
 
  private:
   struct Result {

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "absl/container/flat_hash_set.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/tensor/random.h"
@@ -147,7 +148,11 @@ Readings ReadingsOf(const Module& module, const absl::flat_hash_set<const Op*>& 
 
 }  // namespace
 
-PassAligner::PassAligner(const Module& module) : before_(module.Clone()) {
+std::unique_ptr<Module> AtHints(const Module& module) {
+  return Specialize(module, module.symbols().hints());
+}
+
+PassAligner::PassAligner(const Module& module) : before_(AtHints(module)) {
   const std::vector<Op*> ops = module.body().ops();
   const std::vector<Op*> copies = before_->body().ops();
   for (size_t index = 0; index < ops.size(); ++index) copies_[ops[index]] = copies[index];
@@ -157,12 +162,18 @@ Tensors PassAligner::Evaluate(const Module& after, const Tensors& inputs,
                               EvaluationState& state) const {
   state.random_counter = NextRandomCounter(state.random_counter);
   absl::flat_hash_set<const Op*> kept;
+  const std::unique_ptr<Module> plain = AtHints(after);
+  absl::flat_hash_map<const Op*, const Op*> copies;
+  const Op* plain_op = &plain->body().first_op();
   for (const Op* op : after.body().ops()) {
-    if (const auto copy = copies_.find(op); copy != copies_.end()) kept.insert(copy->second);
+    if (const auto copy = copies_.find(op); copy != copies_.end()) {
+      kept.insert(copies[plain_op] = copy->second);
+    }
+    plain_op = plain_op->next();
   }
   Readings readings = ReadingsOf(*before_, kept, inputs, state);
-  Tensors outputs = Walk(after.body(), inputs, [&](const Op& op, Tensors operands) {
-    if (const auto copy = copies_.find(&op); copy != copies_.end()) {
+  Tensors outputs = Walk(plain->body(), inputs, [&](const Op& op, Tensors operands) {
+    if (const auto copy = copies.find(&op); copy != copies.end()) {
       const std::vector<Reading>& earlier = readings[copy->second];
       for (size_t index = 0; index < std::min(operands.size(), earlier.size()); ++index) {
         if (earlier[index].Explains(operands[index])) operands[index] = earlier[index].tensor;

@@ -11,6 +11,9 @@
 // far apart. What is here tells that from a fault.
 namespace frit::compiler {
 
+// A copy with plain sizes. Reading those of the module itself would pin them.
+std::unique_ptr<Module> AtHints(const Module& module);
+
 // Remembers a module before a pass, so that the two can be evaluated in step afterwards.
 class PassAligner {
  public:

@@ -21,6 +21,7 @@ frit_cc_library(
     deps = [
         ":contents",
         "//compiler/plan",
+        "//compiler/weights",
         "//ir/proto",
     ],
 )
@@ -32,6 +33,7 @@ frit_cc_library(
     deps = [
         ":contents",
         "//compiler/plan",
+        "//compiler/weights",
         "//ir/proto",
     ],
 )

@@ -13,7 +13,7 @@ namespace {
 using hlir::Packing;
 
 constexpr std::string_view kMagic("FRITX\r\n\0", 8);
-constexpr uint32_t kFormatVersion = 2;
+constexpr uint32_t kFormatVersion = 3;
 // Version 1 records no cache sizes, because Frit then tuned every kernel for these.
 constexpr runtime::Machine::Caches kVersion1Caches{48 << 10, 1 << 20, 32 << 20};
 constexpr int64_t kAlignment = 64;
@@ -118,6 +118,56 @@ Header CheckedHeader(std::string_view file) {
   return header;
 }
 
+Json ToJson(const Contents::Entry& entry, DataWriter& data) {
+  Json variants = Json::array();
+  for (const auto& [graph, values] : entry.variants) {
+    Json stored = Json::object();
+    for (const auto& [name, value] : values) {
+      stored[name] = value ? Json{{"dtype", DTypeName(value.dtype())},
+                                  {"shape", value.shape()},
+                                  {"elements", data.Add(value)}}
+                           : Json();
+    }
+    variants.push_back({{"graph", data.Add(graph)}, {"values", stored}});
+  }
+  return {{"name", entry.name},
+          {"inputs", entry.input_names ? Json(*entry.input_names) : Json()},
+          {"variants", variants}};
+}
+
+using PartFinder = absl::FunctionRef<std::string_view(const Json& place)>;
+
+Tensor ValueFrom(const Json& json, PartFinder bytes_at) {
+  if (json.is_null()) return {};
+  const std::string& name = AsString(Field(json, "dtype"));
+  const std::optional<DType> dtype = ParseDType(name);
+  Require(dtype.has_value(), "there is no dtype ", QuoteJson(name));
+  const TensorType type{*dtype, AsInts(Field(json, "shape"))};
+  CheckShape(type.shape);
+  const std::string_view bytes = bytes_at(Field(json, "elements"));
+  Require(std::ssize(bytes) == type.num_bytes(), "an input's stored value is not ", type);
+  Tensor value(type);
+  std::ranges::copy(bytes, value.data<char>());
+  return value;
+}
+
+Contents::Entry EntryFrom(const Json& json, PartFinder bytes_at) {
+  Contents::Entry entry{AsString(Field(json, "name"))};
+  if (const Json* inputs = OptionalField(json, "inputs")) {
+    entry.input_names.emplace();
+    for (const Json& name : AsArray(*inputs)) entry.input_names->push_back(AsString(name));
+  }
+  for (const Json& item : AsArray(Field(json, "variants"))) {
+    Contents::Variant& variant =
+        entry.variants.emplace_back(std::string(bytes_at(Field(item, "graph"))));
+    for (const auto& [name, value] : AsObject(Field(item, "values"))) {
+      variant.values[name] = ValueFrom(value, bytes_at);
+    }
+  }
+  Require(!entry.variants.empty(), "entry ", QuoteJson(entry.name), " has no variant");
+  return entry;
+}
+
 Contents ContentsOf(const MappedFile& file) {
   const Header header = CheckedHeader(file.contents());
   const Json index = ParseJson(file.contents().substr(sizeof header, header.index_bytes));
@@ -137,8 +187,15 @@ Contents ContentsOf(const MappedFile& file) {
   Contents contents{
       .target = {AsString(Field(index, "target")), AsString(Field(index, "arch"))},
       .allow_tf32 = AsBool(Field(index, "allow_tf32")),
-      .caches = header.version == 1 ? kVersion1Caches : CachesFrom(Field(index, "caches")),
-      .graph = std::string(bytes_at(Field(index, "graph")))};
+      .caches = header.version == 1 ? kVersion1Caches : CachesFrom(Field(index, "caches"))};
+  if (header.version < 3) {
+    contents.entries = {{.variants = {{std::string(bytes_at(Field(index, "graph")))}}}};
+  } else {
+    for (const Json& item : AsArray(Field(index, "entries"))) {
+      contents.entries.push_back(EntryFrom(item, bytes_at));
+    }
+    Require(!contents.entries.empty(), "the file has no entry");
+  }
   for (const Json& item : AsArray(Field(index, "constants"))) {
     Contents::Constant& constant = contents.constants.emplace_back(AsInt(Field(item, "bytes")));
     if (const Json* place = OptionalField(item, "elements")) constant.elements = tensor_at(*place);
@@ -157,9 +214,20 @@ Contents ContentsOf(const MappedFile& file) {
 
 void WriteContents(const std::string& path, const Contents& contents) {
   DataWriter data;
-  Json index = {{"target", contents.target.key},     {"arch", contents.target.arch},
-                {"allow_tf32", contents.allow_tf32}, {"graph", data.Add(contents.graph)},
-                {"constants", Json::array()},        {"kernels", Json::array()}};
+  Json index = {{"target", contents.target.key},
+                {"arch", contents.target.arch},
+                {"allow_tf32", contents.allow_tf32},
+                {"constants", Json::array()},
+                {"kernels", Json::array()}};
+  const Contents::Entry& first = contents.entries[0];
+  const bool fits_version_2 =
+      contents.entries.size() == 1 && first.name == kMainEntry && !first.input_names;
+  if (fits_version_2) {
+    index["graph"] = data.Add(first.variants[0].graph);
+  } else {
+    for (const Contents::Entry& entry : contents.entries)
+      index["entries"].push_back(ToJson(entry, data));
+  }
   index["caches"] = Ints{contents.caches.l1, contents.caches.l2, contents.caches.l3};
   for (const auto& [key, code] : contents.code) {
     index["kernels"].push_back({{"key", data.Add(key)}, {"code", data.Add(code)}});
@@ -174,8 +242,9 @@ void WriteContents(const std::string& path, const Contents& contents) {
   }
 
   const std::string text = index.dump();
-  Header header{
-      .version = kFormatVersion, .index_bytes = std::ssize(text), .data_bytes = data.size()};
+  Header header{.version = fits_version_2 ? 2 : kFormatVersion,
+                .index_bytes = std::ssize(text),
+                .data_bytes = data.size()};
   kMagic.copy(header.magic, kMagic.size());
   std::vector<std::string_view> pieces = {
       text, Padding(DataStart(header) - static_cast<int64_t>(sizeof header) - header.index_bytes)};

@@ -1,49 +1,65 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
-#include <mutex>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "frit/compiler/fritx/contents.h"
-#include "frit/hlir/graph.h"
-#include "frit/runtime/executable.h"
+#include "frit/compiler/plan/built_graph.h"
+#include "frit/compiler/weights/artifact_store.h"
 
 namespace frit::fritx {
 
 // A `.fritx` file, which gives the backend the code and the packed weights that it asks for. Errors
 // are thrown, and name the file.
-class LoadedFile : private hlir::Artifacts {
+class LoadedFile {
  public:
+  struct Variant {
+    // A constant that the file holds only in packed form has undefined elements until `UnpackAll`.
+    hlir::Graph graph;
+    // As in `Contents::Variant`.
+    NamedTensors values;
+  };
+  struct Entry {
+    std::string name;
+    Strings input_names;
+    std::vector<Variant> variants;
+  };
+  using Warn = std::function<void(std::string_view)>;
+
   explicit LoadedFile(std::string path);
 
-  const Target& target() const { return contents_.target; }
-  bool allows_tf32() const { return contents_.allow_tf32; }
-  // A constant that the file holds only in packed form has undefined elements until `UnpackAll`.
-  const hlir::Graph& graph() const { return graph_; }
+  const std::string& path() const { return path_; }
+  const Target& target() const { return target_; }
+  bool allows_tf32() const { return allows_tf32_; }
+  const std::vector<Entry>& entries() const { return entries_; }
+  // That of the first entry's first variant.
+  const hlir::Graph& graph() const { return entries_[0].variants[0].graph; }
+  compiler::ArtifactStore& store() { return store_; }
   void UnpackAll();
 
-  // Builds the kernels and the plan. The arguments are those of `CompiledFileOptions`.
-  std::shared_ptr<const runtime::Executable> Link(
-      std::shared_ptr<runtime::ThreadPool> pool, const std::function<void(std::string_view)>& warn);
+  // Builds the kernels of some of its graphs. They refer to this object. The other arguments are
+  // those of `CompiledFileOptions`.
+  std::vector<compiler::BuiltGraph> Build(const std::vector<const hlir::Graph*>& graphs,
+                                          std::shared_ptr<runtime::ThreadPool> pool,
+                                          const Warn& warn);
+  // The executable of `graph()` at its hints.
+  std::shared_ptr<const runtime::Executable> Link(std::shared_ptr<runtime::ThreadPool> pool,
+                                                  const Warn& warn);
 
  private:
-  std::string Code(const std::string& key, absl::FunctionRef<std::string()> name_generator,
-                   absl::FunctionRef<std::string()> generate) override;
-  Tensor Packed(const Tensor& constant, const hlir::Packing& packing,
-                absl::FunctionRef<Tensor()> pack) override;
-
-  Tensor FindConstant(int64_t number, const TensorType& type);
-  // Does nothing unless `constant` is one whose elements are yet to be filled in.
-  void Unpack(const Tensor& constant);
+  void Take(Contents contents);
 
   std::string path_;
-  Contents contents_;
-  std::map<const std::byte*, int64_t> numbers_;
-  std::mutex unpacking_;
-  std::map<const std::byte*, Tensor> unfilled_;
-  std::atomic<int> num_generated_ = 0;
-  std::atomic<int> num_repacked_ = 0;
-  hlir::Graph graph_{nullptr};
+  Target target_;
+  bool allows_tf32_ = false;
+  runtime::Machine machine_ = runtime::ThisMachine();
+  compiler::ArtifactStore store_{*hlir::NoArtifacts()};
+
+  Tensors constants_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace frit::fritx

@@ -1,33 +1,34 @@
 #pragma once
 
-#include <mutex>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
 
 #include "frit/compiler/fritx/contents.h"
-#include "frit/hlir/backend.h"
-#include "frit/hlir/graph.h"
-#include "frit/runtime/plan.h"
+#include "frit/compiler/plan/built_graph.h"
+#include "frit/compiler/weights/artifact_store.h"
 
 namespace frit::fritx {
 
-// Notes what a backend makes while it builds a graph's kernels, for a `.fritx` file to hold.
-class Recorder : public hlir::Artifacts {
+// Notes what a backend makes while it builds graphs' kernels, for a `.fritx` file to hold. What the
+// graphs share is noted once.
+class Recorder {
  public:
-  explicit Recorder(hlir::Artifacts& source) : source_(source) {}
+  explicit Recorder(hlir::Artifacts& source) : store_(source) {}
 
-  std::string Code(const std::string& key, absl::FunctionRef<std::string()> name_generator,
-                   absl::FunctionRef<std::string()> generate) override;
-  Tensor Packed(const Tensor& constant, const hlir::Packing& packing,
-                absl::FunctionRef<Tensor()> pack) override;
+  hlir::Artifacts& artifacts() { return store_; }
 
-  // `options` are what the kernels were built with, and `plan` is what they were lowered to.
-  Contents Finish(const hlir::Graph& graph, const hlir::BuildOptions& options,
-                  const runtime::Plan& plan) &&;
+  // For a graph that was built with `artifacts()`, its stored form.
+  std::string Add(const compiler::BuiltGraph& built);
+  // `options` are what the kernels were built with.
+  Contents Finish(std::vector<Contents::Entry> entries, const hlir::BuildOptions& options) &&;
 
  private:
-  hlir::Artifacts& source_;
-  std::mutex mutex_;
-  std::map<std::string, std::string> code_;
-  std::map<std::pair<const std::byte*, int64_t>, Contents::Constant> constants_;
+  compiler::ArtifactStore store_;
+  Tensors constants_;
+  std::map<compiler::ConstantKey, int64_t> numbers_;
+  std::set<compiler::ConstantKey> kept_;
 };
 
 }  // namespace frit::fritx

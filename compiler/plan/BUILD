@@ -7,7 +7,10 @@ frit_cc_library(
     name = "plan",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    implementation_deps = ["//backends:in_parallel"],
+    implementation_deps = [
+        "//backends:in_parallel",
+        "//hlir:for_each_shape",
+    ],
     deps = [
         "//backends:reference_kernel",
         "//hlir:backend",

@@ -23,18 +23,18 @@ Value BehindViews(Value value) {
 // Indices, and the size of the axis that they pick along.
 using Check = std::pair<Value, int64_t>;
 
-std::vector<Check> ChecksOf(const Op& op) {
+std::vector<Check> ChecksOf(const Op& op, const SizeValues& sizes) {
   std::vector<Check> checks;
   for (Value indices : IndicesOf(op)) {
     const int64_t axis = AxesOf(op)[checks.size()];
-    checks.emplace_back(BehindViews(indices), op.operand(0).size(axis));
+    checks.emplace_back(BehindViews(indices), sizes(op.operand(0).dim(axis)));
   }
   return checks;
 }
 
-bool HoldsAlways(const Check& check) {
+bool HoldsAlways(const Check& check, const SizeValues& sizes) {
   const auto& [indices, size] = check;
-  if (indices.ProducerIf(kArange) != nullptr) return indices.num_elements() <= size;
+  if (indices.ProducerIf(kArange) != nullptr) return sizes(indices.dim(0)) <= size;
   const Op* constant = indices.ProducerIf(kConstant);
   return constant != nullptr &&
          std::ranges::all_of(DataOf(*constant).ToDoubles(), [&](double index) {
@@ -45,7 +45,7 @@ bool HoldsAlways(const Check& check) {
 // A kernel checks only the indices that it uses, and other ops may skip some of a gather's result.
 bool UsesEveryIndex(const hlir::Group& group) {
   const Op& first = *group.ops[0];
-  if (first.Is(kScatter)) return first.operands().back().num_elements() > 0;
+  if (first.Is(kScatter)) return !first.operands().back().is_empty();
   absl::flat_hash_set<Value> gathered;
   const auto is_gathered = [&](Value value) { return gathered.contains(value); };
   for (const Op* op : group.ops) {
@@ -56,7 +56,7 @@ bool UsesEveryIndex(const hlir::Group& group) {
       return false;
     }
     for (Value result : op->results()) {
-      if (result.num_elements() == 0) return false;
+      if (result.is_empty()) return false;
       gathered.insert(result);
     }
   }
@@ -75,17 +75,18 @@ bool AnyNestedOp(const Op& op, const Predicate& predicate) {
 }
 
 // `passed` has the checks of the kernels before this one, and gains those of this one.
-bool CanFail(const GroupKernel& kernel, absl::flat_hash_set<Check>& passed) {
+bool CanFail(const GroupKernel& kernel, const SizeValues& sizes,
+             absl::flat_hash_set<Check>& passed) {
   if (!HasChecks(kernel)) return false;
   std::vector<Check> checks;
   bool has_other_checks = !kernel.is_replayable;
   for (const Op* op : kernel.group.ops) {
     has_other_checks |= op->is_custom_call() || op->Has(kHasEffects);
     if (op->Is(kGather) || op->Is(kScatter))
-      std::ranges::copy(ChecksOf(*op), std::back_inserter(checks));
+      std::ranges::copy(ChecksOf(*op, sizes), std::back_inserter(checks));
   }
   const auto is_known = [&](const Check& check) {
-    return passed.contains(check) || HoldsAlways(check);
+    return passed.contains(check) || HoldsAlways(check, sizes);
   };
   const bool can_fail =
       has_other_checks || checks.empty() || !std::ranges::all_of(checks, is_known);
@@ -95,7 +96,8 @@ bool CanFail(const GroupKernel& kernel, absl::flat_hash_set<Check>& passed) {
 
 }  // namespace
 
-const Op* LastOpThatCanFail(const Block& body, const GroupKernels& kernels) {
+const Op* LastOpThatCanFail(const Block& body, const GroupKernels& kernels,
+                            const SizeValues& sizes) {
   const auto has_checks = [&](const Op* op) {
     const auto found = kernels.find(op);
     return found != kernels.end() && HasChecks(found->second);
@@ -104,7 +106,7 @@ const Op* LastOpThatCanFail(const Block& body, const GroupKernels& kernels) {
   absl::flat_hash_set<Check> passed;
   for (const Op* op : body.ops()) {
     const auto found = kernels.find(op);
-    if (found != kernels.end() ? CanFail(found->second, passed)
+    if (found != kernels.end() ? CanFail(found->second, sizes, passed)
                                : HasLoop(*op) || AnyNestedOp(*op, has_checks)) {
       last = op;
     }

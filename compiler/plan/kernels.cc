@@ -8,6 +8,7 @@
 #include "frit/compiler/plan/memory_kernels.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/external_api_registry.h"
+#include "frit/hlir/for_each_shape.h"
 #include "frit/ir/error.h"
 
 namespace frit::compiler {
@@ -25,7 +26,7 @@ bool NeedsKernel(const hlir::Group& group) {
   }
   if (IsRunByLowering(*group.ops[0])) return false;
   return std::ranges::any_of(group.ops, [](const Op* op) { return op->Has(kHasEffects); }) ||
-         std::ranges::any_of(group.outputs, [](Value value) { return value.num_elements() > 0; });
+         std::ranges::any_of(group.outputs, [](Value value) { return !value.is_empty(); });
 }
 
 // Fills and views are in nearly every group, so they are named only when there is nothing else.
@@ -39,7 +40,8 @@ std::string FusedOpNames(const std::vector<Op*>& ops) {
   return absl::StrJoin(computing.empty() ? others : computing, "+");
 }
 
-hlir::BuiltKernel BuildMemset(const Op& op, const runtime::Device& device) {
+hlir::BuiltKernel BuildMemset(const hlir::Group& group, const runtime::Device& device) {
+  const Op& op = *group.ops[0];
   const std::optional<uint8_t> value = hlir::RepeatedByte(op);
   Require(value.has_value(), op.Describe(), " is not a fill of one byte, so it cannot be a memset");
   return {.kernel = FillKernel(*value, op.result().type().num_bytes(), device),
@@ -67,7 +69,10 @@ void Generate(const std::vector<GroupKernel*>& kernels, const hlir::Backend& bac
 // Packing weights and choosing library kernels is most of what a large model's compilation does.
 void BindInParallel(const std::vector<GroupKernel*>& calls, const hlir::BuildOptions& options) {
   backends::CompileInParallel(*options.pool, static_cast<int>(calls.size()), [&](int index) {
-    calls[index]->built = hlir::ExternalApiRegistry::Bind(*calls[index]->group.ops[0], options);
+    calls[index]->built =
+        hlir::BuildForEachShape(calls[index]->group, [options](const hlir::Group& call) {
+          return hlir::ExternalApiRegistry::Bind(*call.ops[0], options);
+        });
   });
 }
 
@@ -76,7 +81,7 @@ void BindInParallel(const std::vector<GroupKernel*>& calls, const hlir::BuildOpt
 std::string KernelName(const hlir::Group& group) {
   const Op& first = *group.ops[0];
   std::string name = first.is_custom_call() ? first.api() : FusedOpNames(group.ops);
-  if (!group.outputs.empty()) absl::StrAppend(&name, " ", group.outputs[0].type());
+  if (!group.outputs.empty()) absl::StrAppend(&name, " ", group.outputs[0]);
   return name;
 }
 
@@ -96,9 +101,12 @@ GroupKernels BuildKernels(const hlir::Graph& graph, const hlir::Backend& backend
   for (GroupKernel& kernel : kernels) {
     const Op& op = *kernel.group.ops[0];
     if (op.api() == hlir::kMemsetApi) {
-      kernel.built = BuildMemset(op, *backend.device());
+      kernel.built = hlir::BuildForEachShape(kernel.group,
+                                             [device = backend.device()](const hlir::Group& fill) {
+                                               return BuildMemset(fill, *device);
+                                             });
     } else if (op.api() == hlir::kHostReferenceApi) {
-      kernel.built = backends::BuildReferenceKernel(kernel.group);
+      kernel.built = hlir::BuildForEachShape(kernel.group, backends::BuildReferenceKernel);
       kernel.is_replayable = false;
     } else {
       kernel.is_replayable = !backend.RunsProgramsAsGiven();

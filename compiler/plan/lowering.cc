@@ -21,31 +21,30 @@ using runtime::Step;
 using runtime::Steps;
 using Ranges = std::vector<Range>;
 
-int64_t BytesOf(Value value) { return value.type().num_bytes(); }
-
 const std::string& NameOfParameter(const Op& parameter) { return NamesOf(parameter)[0]; }
 
 class Lowering {
  public:
-  Lowering(const GroupKernels& kernels, const runtime::Device& device)
-      : kernels_(kernels), device_(device) {}
+  Lowering(const GroupKernels& kernels, const ViewOffsets& offsets, const SizeValues& sizes,
+           const runtime::Device& device)
+      : kernels_(kernels), offsets_(offsets), sizes_(sizes), device_(device) {}
 
   runtime::Plan Lower(const Module& module) && {
     const Block& body = module.body();
     Ranges inputs;
     for (Value input : body.inputs()) {
       inputs.push_back(NewBuffer(Buffer::kInput, BytesOf(input), input.index()));
+      plan_.inputs.push_back({input.name(), sizes_(input.symbolic_type())});
     }
-    plan_.inputs = InputPorts(module);
     Values results = body.results();
     Ranges destinations;
     for (int64_t index = 0; index < std::ssize(results); ++index) {
       const auto& [name, key] = module.output_names()[index];
       destinations.push_back(NewBuffer(Buffer::kOutput, BytesOf(results[index]), index));
-      plan_.outputs.push_back({name, results[index].type(), key});
+      plan_.outputs.push_back({name, sizes_(results[index].symbolic_type()), key});
     }
     AddStates(body, results, destinations);
-    if (!plan_.states.empty()) last_op_to_fail_ = LastOpThatCanFail(body, kernels_);
+    if (!plan_.states.empty()) last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
     plan_.steps = LowerBlock(body, inputs, results, destinations);
     facts_.failure_stops_run = device_.uses_host_memory();
     if (!plan_.states.empty()) UpdateStatesInPlace(plan_, facts_);
@@ -53,6 +52,17 @@ class Lowering {
   }
 
  private:
+  int64_t BytesOf(Value value) const {
+    int64_t count = 1;
+    for (const Size& size : value.sizes()) {
+      if (__builtin_mul_overflow(count, sizes_(size), &count) || count < 0 ||
+          count > kMaxElements) {
+        CheckShape(sizes_(value.sizes()));
+      }
+    }
+    return count * ByteWidth(value.dtype());
+  }
+
   // A parameter's last assignment is one more result of the body.
   void AddStates(const Block& body, Values& results, Ranges& destinations) {
     for (const Op* op = &body.return_op(); op != nullptr; op = op->previous()) {
@@ -63,6 +73,8 @@ class Lowering {
       const int64_t bytes = BytesOf(parameter.result());
       plan_.states.push_back({NamesOf(parameter), DataOf(parameter)});
       states_[NameOfParameter(parameter)] = NewBuffer(Buffer::kState, bytes, index);
+      // A program assigns a parameter to itself to read a state that another program writes.
+      if (op->operand(1) == parameter.result()) continue;
       results.push_back(op->operand(1));
       destinations.push_back(NewBuffer(Buffer::kNextState, bytes, index));
       // A value that is also an output is computed as the state, which may then be done in place.
@@ -96,15 +108,15 @@ class Lowering {
     const GroupKernel& kernel = found->second;
     InPlaceFacts::Kernel& facts = facts_.kernels[steps.size() - 1] = {&kernel.built};
     if (op.Is(kScatter) && kernel.group.ops.size() == 1)
-      facts.scattered_into = PlacesOf({op.operand(0)})[0];
+      facts.scattered_into = PlaceOf(op.operand(0));
     if (kernel.undo) facts.undo = UndoSteps(op, kernel);
   }
 
   InPlaceFacts::Undo UndoSteps(const Op& scatter, const GroupKernel& kernel) {
     const auto& [module, save, restore] = *kernel.undo;
     const Ranges operands = PlacesOf(scatter.operands());
-    for (Value input : module.body().inputs()) places_[input] = operands[input.index()];
-    wanted_places_[module.body().results()[0]] = operands[0];
+    for (Value input : module->body().inputs()) places_[input] = operands[input.index()];
+    wanted_places_[module->body().results()[0]] = operands[0];
     return {KernelStep("save rows for " + kernel.name, save, kernel.is_replayable),
             KernelStep("undo " + kernel.name, restore, kernel.is_replayable)};
   }
@@ -189,23 +201,21 @@ class Lowering {
   }
 
   Range PieceOfOperand(const Op& op) const {
-    const std::optional<Size> offset = hlir::ContiguousOffset(op);
-    Require(offset.has_value(), op.Describe(),
-            " is not one contiguous piece of its operand, so it cannot be a ", op.api());
-    const Range whole = PlacesOf({op.operand(0)})[0];
-    return {whole.buffer, whole.offset + offset->Pin() * ByteWidth(op.result().dtype()),
+    const Range whole = PlaceOf(op.operand(0));
+    return {whole.buffer, whole.offset + sizes_(offsets_.at(&op)) * ByteWidth(op.result().dtype()),
             BytesOf(op.result())};
+  }
+
+  Range PlaceOf(Value value) const {
+    if (const auto found = places_.find(value); found != places_.end()) return found->second;
+    if (value.is_empty()) return {};
+    Fail("no kernel writes result ", value.index(), " of ", value.producer()->Describe());
   }
 
   Ranges PlacesOf(const Values& values) const {
     Ranges places;
-    for (Value value : values) {
-      const auto found = places_.find(value);
-      if (found == places_.end() && value.num_elements() > 0) {
-        Fail("no kernel writes result ", value.index(), " of ", value.producer()->Describe());
-      }
-      places.push_back(found == places_.end() ? Range() : found->second);
-    }
+    places.reserve(values.size());
+    for (Value value : values) places.push_back(PlaceOf(value));
     return places;
   }
 
@@ -238,6 +248,8 @@ class Lowering {
   }
 
   const GroupKernels& kernels_;
+  const ViewOffsets& offsets_;
+  const SizeValues& sizes_;
   const runtime::Device& device_;
   runtime::Plan plan_;
   const Op* last_op_to_fail_ = nullptr;
@@ -269,13 +281,29 @@ Tensors ConstantsRead(const runtime::Plan& plan) {
 
 std::vector<runtime::Port> InputPorts(const Module& module) {
   std::vector<runtime::Port> ports;
-  for (Value input : module.body().inputs()) ports.push_back({input.name(), input.type()});
+  for (Value input : module.body().inputs())
+    ports.push_back({input.name(), input.symbolic_type().hints()});
   return ports;
 }
 
-runtime::Plan LowerToPlan(const hlir::Graph& graph, const GroupKernels& kernels,
+ViewOffsets ViewOffsetsOf(const Module& module) {
+  ViewOffsets offsets;
+  for (const Op* op : module.body().AllOps()) {
+    if (op->api() != hlir::kViewApi && op->api() != hlir::kMemcpyApi) continue;
+    const auto offset = hlir::ContiguousOffset(*op);
+    if (!offset) {
+      Fail(op->Describe(), " is not one contiguous piece of its operand, so it cannot be a ",
+           op->api());
+    }
+    offsets[op] = *offset;
+  }
+  return offsets;
+}
+
+runtime::Plan LowerToPlan(const Module& module, const GroupKernels& kernels,
+                          const ViewOffsets& offsets, const SizeValues& sizes,
                           const runtime::Device& device) {
-  return Lowering(kernels, device).Lower(graph.module());
+  return Lowering(kernels, offsets, sizes, device).Lower(module);
 }
 
 }  // namespace frit::compiler

@@ -18,8 +18,8 @@ bool IsWorthUndoing(const GroupKernel& kernel) {
   const Op& op = *kernel.group.ops[0];
   // Saving more elements than the state has would cost more than a second copy of it.
   return kernel.group.ops.size() == 1 && op.Is(kScatter) && kernel.built.checks_before_writing &&
-         op.operands().back().num_elements() > 0 &&
-         op.operands().back().num_elements() <= op.result().num_elements() &&
+         !op.operands().back().is_empty() &&
+         op.operands().back().numel().hint() <= op.result().numel().hint() &&
          hlir::IsParameterMemory(op.operand(0)) && hlir::BecomesState(op.result());
 }
 
@@ -27,7 +27,8 @@ bool IsWorthUndoing(const GroupKernel& kernel) {
 Op& AddUndoOps(const Op& scatter, Module& module) {
   const InsertionScope scope(module.body(), scatter.location());
   Values inputs;
-  for (Value operand : scatter.operands()) inputs.push_back(module.body().AddInput(operand.type()));
+  for (Value operand : scatter.operands())
+    inputs.push_back(module.body().AddInput(operand.symbolic_type()));
   const Values indices(inputs.begin() + 1, inputs.end() - 1);
   const Value saved = Gather(inputs[0], indices, AxesOf(scatter));
   const Value restored = Scatter(inputs[0], indices, AxesOf(scatter), saved, "assign");
@@ -35,11 +36,15 @@ Op& AddUndoOps(const Op& scatter, Module& module) {
   return *restored.producer();
 }
 
-// Whether the kernel that restores may run in place.
-bool OverwritesOperand(const hlir::BuiltKernel& restore, Value operand) {
-  return std::ranges::any_of(restore.overwrites, [&](const hlir::Overwrite& overwrite) {
-    return restore.reads[overwrite.read] == operand;
-  });
+// Null unless the kernel that restores may run in place.
+std::shared_ptr<const UndoKernels> Finished(UndoKernels undo, const hlir::BuiltKernel& scatter) {
+  const auto overwrites_state = [&](const hlir::Overwrite& overwrite) {
+    return undo.restore.reads[overwrite.read] == undo.module->body().inputs()[0];
+  };
+  if (std::ranges::none_of(undo.restore.overwrites, overwrites_state)) return nullptr;
+  // The gather is the first to meet a bad index, but the user wrote only the scatter.
+  if (!scatter.checks.empty()) std::ranges::fill(undo.save.checks, scatter.checks[0]);
+  return std::make_shared<const UndoKernels>(std::move(undo));
 }
 
 }  // namespace
@@ -47,19 +52,20 @@ bool OverwritesOperand(const hlir::BuiltKernel& restore, Value operand) {
 void AddUndoKernels(const hlir::Graph& graph, const hlir::Backend& backend,
                     const hlir::BuildOptions& options, GroupKernels& kernels) {
   const Block& body = graph.module().body();
-  const Op* const last_to_fail = LastOpThatCanFail(body, kernels);
+  const Op* const last_to_fail =
+      LastOpThatCanFail(body, kernels, SizeValues(graph.module().symbols().hints()));
   if (last_to_fail == nullptr) return;
-  std::vector<std::pair<GroupKernel*, std::shared_ptr<UndoKernels>>> scatters;
+  std::vector<std::pair<GroupKernel*, std::shared_ptr<Module>>> scatters;
   std::vector<hlir::Group> groups;
   for (const Op* op = last_to_fail->previous(); op != nullptr && !HasLoop(*op->next());
        op = op->previous()) {
     const auto found = kernels.find(op);
     if (found == kernels.end() || !IsWorthUndoing(found->second)) continue;
-    const auto undo = std::make_shared<UndoKernels>();
-    Op& restore = AddUndoOps(*op, undo->module);
+    const auto module = std::make_shared<Module>();
+    Op& restore = AddUndoOps(*op, *module);
     groups.push_back(hlir::MakeGroup({restore.operands().back().producer()}));
     groups.push_back(hlir::MakeGroup({&restore}));
-    scatters.emplace_back(&found->second, undo);
+    scatters.emplace_back(&found->second, module);
   }
   if (scatters.empty()) return;
 
@@ -73,15 +79,18 @@ void AddUndoKernels(const hlir::Graph& graph, const hlir::Backend& backend,
   Require(built.size() == groups.size(), "target '", options.target.key, "' built ", built.size(),
           " kernels for ", groups.size(), " groups");
   auto next = built.begin();
-  for (auto& [scatter, undo] : scatters) {
-    undo->save = std::move(*next++);
-    undo->restore = std::move(*next++);
-    // The gather is the first to meet a bad index, but the user wrote only the scatter.
-    if (const Strings& checks = scatter->built.checks; !checks.empty())
-      std::ranges::fill(undo->save.checks, checks[0]);
-    if (OverwritesOperand(undo->restore, undo->module.body().inputs()[0]))
-      scatter->undo = std::move(undo);
+  for (const auto& [scatter, module] : scatters) {
+    scatter->undo = Finished({module, std::move(next[0]), std::move(next[1])}, scatter->built);
+    next += 2;
   }
+}
+
+std::shared_ptr<const UndoKernels> UndoKernelsFor(const GroupKernel& scatter,
+                                                  const SizeValues& sizes) {
+  const auto& [module, save, restore] = *scatter.undo;
+  return Finished({module, save.for_sizes ? save.for_sizes(sizes) : save,
+                   restore.for_sizes ? restore.for_sizes(sizes) : restore},
+                  scatter.built);
 }
 
 }  // namespace frit::compiler

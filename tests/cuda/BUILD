@@ -5,6 +5,7 @@ package(default_visibility = ["//:from_backends"])
 _CASES = [
     "//backends/cuda:kernels_test_cases",
     "//tests:every_target_cases",
+    "//tests:model_cases",
 ]
 
 frit_cc_test(

@@ -56,6 +56,7 @@ frit_cc_test(
     deps = [
         ":snippets",
         "//backends/cpu",
+        "//compiler:create_model",
         "//frontend:builder",
         "//frontend/autodiff",
         "//frontend/import:text",

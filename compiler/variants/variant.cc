@@ -1,0 +1,26 @@
+#include "frit/compiler/variants/variant.h"
+
+#include <utility>
+
+namespace frit::compiler {
+
+Variant::Variant(BuiltGraph built, NamedTensors values, Parts parts)
+    : pattern_(built.module(), std::move(values)) {
+  built.module().symbols().Freeze();
+  if (parts.device_constants != nullptr) shared_constants_ = ConstantsRead(built.plan());
+  at_hints_ = built.Link(built.TakePlan(), parts.device_constants);
+  if (!built.module().has_symbols()) return;
+  parts_.emplace(std::move(parts));
+  built_.emplace(std::move(built));
+}
+
+std::shared_ptr<const runtime::Executable> Variant::Bind(const Ints& symbol_values) const {
+  if (!built_ || !parts_ || symbol_values == pattern_.signature().symbols->hints())
+    return at_hints_;
+  runtime::Plan plan = built_->PlanFor(symbol_values);
+  // A kernel that reads a packed copy at the hints may read the constant itself at this shape.
+  parts_->store.Fill(ConstantsRead(plan));
+  return built_->Link(std::move(plan), parts_->device_constants);
+}
+
+}  // namespace frit::compiler

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "frit/compiler/plan/built_graph.h"
+#include "frit/compiler/variants/call_pattern.h"
+#include "frit/compiler/weights/artifact_store.h"
+
+namespace frit::compiler {
+
+// One compilation of an entry point, which serves every call that its pattern admits. It never
+// changes, so threads share it. Errors are thrown.
+class Variant {
+ public:
+  struct Parts {
+    // Keeps the graph, `store` and the rest of what the kernels were built with alive.
+    std::shared_ptr<const void> owner;
+    ArtifactStore& store;
+    // Null if no other executable will have the same constants.
+    std::shared_ptr<runtime::DeviceConstants> device_constants;
+  };
+
+  // Freezes the graph's guards. `values` are as in `CallPattern`.
+  Variant(BuiltGraph built, NamedTensors values, Parts parts);
+
+  const CallPattern& pattern() const { return pattern_; }
+  const std::shared_ptr<const runtime::Executable>& at_hints() const { return at_hints_; }
+  // For the values from a match of the pattern.
+  std::shared_ptr<const runtime::Executable> Bind(const Ints& symbol_values) const;
+
+ private:
+  CallPattern pattern_;
+  // A variant with no symbols needs neither of these two again.
+  std::optional<Parts> parts_;
+  std::optional<BuiltGraph> built_;
+  // A device knows a constant only as long as the host has it.
+  Tensors shared_constants_;
+  std::shared_ptr<const runtime::Executable> at_hints_;
+};
+
+}  // namespace frit::compiler

@@ -47,7 +47,16 @@ Polynomial Algebra::Quotient(const Polynomial& a, const Polynomial& divisor) {
 }
 
 Polynomial Algebra::QuotientByConstant(const Polynomial& a, int64_t divisor) {
+  // -x/d is -((x + d - 1)/d), so that a size which is rounded up has one form, with tight bounds.
   std::vector<Term> multiples = a.terms();
+  std::erase_if(multiples,
+                [&](const Term& term) { return term.atoms.empty() || term.factor % divisor == 0; });
+  if (!multiples.empty() &&
+      std::ranges::all_of(multiples, [](const Term& term) { return term.factor < 0; })) {
+    return QuotientByConstant(a * -1 + (divisor - 1), divisor) * -1;
+  }
+
+  multiples = a.terms();
   for (Term& term : multiples) term.factor = FloorDivide(term.factor, divisor);
   const Polynomial whole(std::move(multiples));
   Polynomial rest = a - whole * divisor;

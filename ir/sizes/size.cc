@@ -166,7 +166,9 @@ Sizes Sizes::BroadcastWith(const Sizes& other) const {
     if (!Same(size, 1)) {
       if (wide->hint() == 1 && size.hint() != 1 && *wide == 1) *wide = size;
       const bool fits = wide->hint() == size.hint() ? *wide == size : size == 1;
-      if (!fits) Fail("shapes ", Text(), " and ", other.Text(), " do not broadcast");
+      // The comparison leaves a guard that tells what failed.
+      if (!fits && *wide != size)
+        Fail("shapes ", Text(), " and ", other.Text(), " do not broadcast");
     }
     ++wide;
   }

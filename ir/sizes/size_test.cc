@@ -36,6 +36,7 @@ TEST_F(SizeTest, ArithmeticIsCanonical) {
   const auto halve = [](Size size) { return (size + 2 - 3) / 2 + 1; };
   EXPECT_EQ(halve(halve(halve(seq))).ToString(), "(seq + 7)/8");
   EXPECT_TRUE((seq * 4 % 2).is_static());
+  EXPECT_TRUE(Same(seq + (3 - seq % 3) % 3, RoundUp(seq, 3)));
   EXPECT_TRUE(Same(Min(seq, INT64_MAX), seq));
   EXPECT_THAT(Guards(), IsEmpty());
 }

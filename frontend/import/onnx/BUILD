@@ -4,12 +4,16 @@ load("//build_defs:rules.bzl", "frit_cc_library")
 frit_cc_library(
     name = "onnx",
     srcs = [
+        "guesses.cc",
         "importer.cc",
+        "inputs.cc",
         "schemas.cc",
         "scope.cc",
         "tensors.cc",
     ],
     hdrs = [
+        "guesses.h",
+        "inputs.h",
         "schemas.h",
         "scope.h",
         "tensors.h",
@@ -19,6 +23,7 @@ frit_cc_library(
     deps = [
         ":ops",
         "//ir/io:reading",
+        "//ir/sizes:parse",
         "@onnx",
     ],
     alwayslink = True,
@@ -28,12 +33,16 @@ frit_cc_library(
 frit_cc_library(
     name = "ops",
     srcs = [
+        "known_sizes.cc",
         "known_values.cc",
         "node.cc",
+        "size_numbers.cc",
     ] + glob(["ops/*.cc"]),
     hdrs = [
+        "known_sizes.h",
         "known_values.h",
         "node.h",
+        "size_numbers.h",
     ],
     copts = ["-O1"],
     deps = [

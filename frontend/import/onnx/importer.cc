@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
+#include "frit/frontend/import/onnx/guesses.h"
+#include "frit/frontend/import/onnx/inputs.h"
 #include "frit/frontend/import/onnx/scope.h"
 
 namespace frit::onnx_import {
@@ -38,44 +39,6 @@ NamedTensors TakeWeights(onnx::GraphProto& graph, TensorReader& reader) {
   return weights;
 }
 
-const onnx::TypeProto::Tensor& TensorTypeOf(const onnx::ValueInfoProto& value) {
-  if (!value.type().has_tensor_type()) {
-    Unsupported("it is a sequence, a map or an optional, and only tensors are supported");
-  }
-  return value.type().tensor_type();
-}
-
-bool IsFixed(const onnx::TensorShapeProto::Dimension& size) {
-  return size.has_dim_value() && size.dim_value() >= 0;
-}
-
-TensorType BoundType(const onnx::ValueInfoProto& input, const frontend::LoadOptions& options) {
-  const onnx::TypeProto::Tensor& declared = TensorTypeOf(input);
-  TensorType type{DTypeOfCode(declared.elem_type())};
-  const auto given = options.input_types.find(input.name());
-  const bool is_given = given != options.input_types.end();
-  Require(is_given || declared.has_shape(), "it has no shape: give the model its inputs");
-  const Shape* sizes = is_given ? &given->second.shape : nullptr;
-  Strings wanted;
-  for (const onnx::TensorShapeProto::Dimension& size : declared.shape().dim()) {
-    const size_t axis = wanted.size();
-    wanted.push_back(IsFixed(size) ? absl::StrCat(size.dim_value()) : "?");
-    type.shape.push_back(IsFixed(size)                   ? size.dim_value()
-                         : sizes && axis < sizes->size() ? (*sizes)[axis]
-                                                         : 1);
-  }
-  if (!declared.has_shape()) type.shape = *sizes;
-  if (is_given) {
-    Require(type == given->second, "it must be ", type.dtype, "[", absl::StrJoin(wanted, ","),
-            "], not ", given->second);
-  } else if (std::ranges::count(wanted, "?") > 0) {
-    options.warn(absl::StrCat("input '", input.name(), "' has symbolic sizes, and is taken for ",
-                              type, "; give the model its inputs to choose others"));
-  }
-  CheckShape(type.shape);
-  return type;
-}
-
 Value WeightOf(const std::string& name, const Tensor& tensor, Module& module) {
   // A single number becomes a fill, because passes recognise numbers in that form.
   if (tensor.rank() == 0) return Fill(module, {}, tensor.Get(0), tensor.dtype());
@@ -93,24 +56,30 @@ void About(std::string_view kind, const std::string& name, const Body& body) {
   }
 }
 
-frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& options) {
-  onnx::ModelProto model = Parse(file);
-  CheckOpsAreSupported(model);
-  TensorReader reader(file);
-  NamedTensors weights = TakeWeights(*model.mutable_graph(), reader);
-
-  frontend::Program program;
-  Module& module = program.module();
+void ImportGraph(const onnx::ModelProto& model, NamedTensors weights, TensorReader& reader,
+                 const frontend::LoadOptions& options, InputTypes& types, Module& module) {
   KnownValues known(module, options);
-  ModelState state{model, module, known, reader};
+  KnownSizes known_sizes(module, known);
+  ModelState state{model, module, known, known_sizes, reader};
   Scope scope(state, OpsetOf(model.opset_import()));
+  std::vector<const onnx::ValueInfoProto*> inputs;
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
-    const std::string& name = input.name();
     // An initializer is an input's default.
-    if (weights.contains(name) && !options.input_types.contains(name)) continue;
-    weights.erase(name);
+    if (weights.contains(input.name()) && !options.input_types.contains(input.name())) continue;
+    weights.erase(input.name());
+    inputs.push_back(&input);
+  }
+  // The inputs that are given go first, so that no size is guessed which one of them shows.
+  for (const bool is_given : {true, false}) {
+    for (const onnx::ValueInfoProto* input : inputs) {
+      if (options.input_types.contains(input->name()) != is_given) continue;
+      About("input", input->name(), [&] { types.Declare(*input); });
+    }
+  }
+  for (const onnx::ValueInfoProto* input : inputs) {
+    const std::string& name = input->name();
     About("input", name,
-          [&] { scope.Define(name, module.body().AddInput(BoundType(input, options), name)); });
+          [&] { scope.Define(name, module.body().AddInput(types.TypeOf(*input), name)); });
   }
   for (const auto& [name, tensor] : weights) scope.Define(name, WeightOf(name, tensor, module));
   scope.ImportNodes(model.graph().node());
@@ -122,14 +91,37 @@ frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& op
       const Value value = outputs.emplace_back(scope.Find(output.name()).tensor);
       const int code = output.has_type() ? TensorTypeOf(output).elem_type() : 0;
       if (!value) Unsupported("it is not a tensor, and only those are supported");
-      Require(code == 0 || DTypeOfCode(code) == value.dtype(), "it is ", value.type(),
+      Require(code == 0 || DTypeOfCode(code) == value.dtype(), "it is ", value,
               ", which is not the dtype that the file declares");
     });
     names.push_back({output.name()});
   }
   module.SetOutputs(std::move(outputs), std::move(names));
   known.FreezeParametersRead();
-  return program;
+}
+
+frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& options) {
+  onnx::ModelProto model = Parse(file);
+  CheckOpsAreSupported(model);
+  TensorReader reader(file);
+  const NamedTensors weights = TakeWeights(*model.mutable_graph(), reader);
+  absl::Status first_failure;
+  for (Guesses guesses;;) {
+    frontend::Program program;
+    Module& module = program.module();
+    InputTypes types(module, options, guesses.hints());
+    try {
+      ImportGraph(model, weights, reader, options, types, module);
+      return program;
+    } catch (const Error& error) {
+      if (types.guessed().empty() || !absl::IsInvalidArgument(error.status())) throw;
+      first_failure.Update(error.status());
+    }
+    if (!guesses.Revise(module.symbols(), types.guessed())) {
+      Fail(first_failure.message(),
+           "\nThe symbolic sizes were guessed. If they are the cause, give the model its inputs.");
+    }
+  }
 }
 
 std::vector<frontend::DeclaredInput> DeclaredInputs(const MappedFile& file) {
@@ -140,11 +132,7 @@ std::vector<frontend::DeclaredInput> DeclaredInputs(const MappedFile& file) {
   std::vector<frontend::DeclaredInput> inputs;
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     if (IsInitialized(model.graph(), input.name())) continue;
-    About("input", input.name(), [&] {
-      const onnx::TypeProto::Tensor& type = TensorTypeOf(input);
-      inputs.push_back(
-          {input.name(), !type.has_shape() || !std::ranges::all_of(type.shape().dim(), IsFixed)});
-    });
+    About("input", input.name(), [&] { inputs.push_back({input.name(), !HasFixedShape(input)}); });
   }
   return inputs;
 }

@@ -11,9 +11,10 @@
 namespace frit::onnx_import {
 namespace {
 
-// Enough for two numbers for each axis, as in a list of pads. A larger input is data, and is never
-// compiled in.
-constexpr int64_t kMaxSpecialisedElements = 2 * kMaxRank;
+bool MayReadSizes(const Op& op) {
+  return op.module().has_symbols() &&
+         (!op.blocks().empty() || std::ranges::any_of(op.arguments(), &Argument::is_symbolic));
+}
 
 }  // namespace
 
@@ -25,7 +26,7 @@ Values KnownValues::SourcesOf(Value value) const {
 
 bool KnownValues::Specialise(Value input) {
   if (&input.block() != &module_.body() || input.rank() > 1 ||
-      input.num_elements() > kMaxSpecialisedElements) {
+      input.numel().hint() > kMaxShapeElements) {
     return false;
   }
   options_.on_value_needed(input.name());
@@ -46,9 +47,9 @@ bool KnownValues::Specialise(Value input) {
   return true;
 }
 
-bool KnownValues::Compute(Value value, const Values& sources, bool specialises) {
+bool KnownValues::Compute(Value value, const Values& sources, Reach reach) {
   const Op* op = value.producer();
-  if (op == nullptr && sources.empty()) return specialises && Specialise(value);
+  if (op == nullptr && sources.empty()) return reach == kInputs && Specialise(value);
   Tensors operands;
   for (Value source : sources) operands.push_back(known_.at(source));
   if (op == nullptr) {
@@ -57,6 +58,7 @@ bool KnownValues::Compute(Value value, const Values& sources, bool specialises) 
   }
   // A loop might never end.
   if (op->HasWithin(kRandom) || op->Is(kLoop)) return false;
+  if (reach == kConstants && MayReadSizes(*op)) return false;
   if (op->Is(kParameter)) parameters_read_.push_back(value);
   EvaluationState state;
   const Tensors results = EvaluateOp(*op, operands, state);
@@ -64,7 +66,7 @@ bool KnownValues::Compute(Value value, const Values& sources, bool specialises) 
   return true;
 }
 
-std::optional<Tensor> KnownValues::Evaluate(Value value, bool specialises) {
+std::optional<Tensor> KnownValues::Evaluate(Value value, Reach reach) {
   // Each entry is a source of the one before it.
   for (Values path = {value}; !path.empty();) {
     const Value last = path.back();
@@ -74,10 +76,10 @@ std::optional<Tensor> KnownValues::Evaluate(Value value, bool specialises) {
     }
     const Values sources = SourcesOf(last);
     const auto next = std::ranges::find_if(sources, [&](Value v) { return !known_.contains(v); });
-    const bool is_hopeless = !specialises && unknown_.contains(last);
+    const bool is_hopeless = reach == kConstants && unknown_.contains(last);
     if (!is_hopeless && next != sources.end()) {
       path.push_back(*next);
-    } else if (is_hopeless || !Compute(last, sources, specialises)) {
+    } else if (is_hopeless || !Compute(last, sources, reach)) {
       unknown_.insert(path.begin(), path.end());
       return std::nullopt;
     }

@@ -59,27 +59,42 @@ Ints Node::IntsOr(std::string_view attribute, const Ints& otherwise) const {
   return given;
 }
 
-Tensor Node::Static(size_t index) const {
-  std::optional<Tensor> value = known.FindOrSpecialise(in(index));
-  if (!value) Unsupported("input ", index, " decides a shape, and depends on data");
-  return *std::move(value);
+std::vector<SizeNumber> Node::Numbers(size_t index) const {
+  if (in(index).is_empty()) return {};
+  std::optional<std::vector<SizeNumber>> numbers = known_sizes.Decide(in(index));
+  if (!numbers) Unsupported("input ", index, " decides a shape, and depends on data");
+  return *std::move(numbers);
 }
 
-int64_t Node::StaticInt(size_t index) const {
-  Require(in(index).num_elements() == 1, "input ", index, " must be one number, not ",
-          in(index).type());
-  return Static(index).Get(0).AsInt();
+Size Node::SizeIn(size_t index) const {
+  Require(in(index).numel() == 1, "input ", index, " must be one number, not ", in(index));
+  return Numbers(index)[0].AsSize();
+}
+
+std::optional<Sizes> Node::SizesIn(size_t index, std::string_view attribute) const {
+  if (!optional(index)) {
+    if ((*this)[attribute].is_none()) return std::nullopt;
+    return (*this)[attribute].ints();
+  }
+  Sizes sizes;
+  for (const SizeNumber& number : Numbers(index)) sizes.push_back(number.AsSize());
+  return sizes;
+}
+
+Floats Node::StaticFloats(size_t index) const {
+  Floats floats;
+  for (const SizeNumber& number : Numbers(index)) floats.push_back(number.Pin().AsDouble());
+  return floats;
 }
 
 std::optional<Ints> Node::StaticInts(size_t index, std::string_view attribute) const {
-  if (optional(index)) return in(index).num_elements() == 0 ? Ints() : Static(index).ToInts();
-  if ((*this)[attribute].is_none()) return std::nullopt;
-  return (*this)[attribute].ints();
+  const std::optional<Sizes> sizes = SizesIn(index, attribute);
+  return sizes ? std::optional(sizes->Pin()) : std::nullopt;
 }
 
 std::optional<Scalar> Node::NumberIn(size_t index) const {
   const Value value = optional(index);
-  if (!value || value.num_elements() != 1 || value.ProducerIf(kParameter)) return std::nullopt;
+  if (!value || !IsOneNumber(value) || value.ProducerIf(kParameter)) return std::nullopt;
   const std::optional<Tensor> tensor = known.Find(value);
   return tensor ? std::optional(tensor->Get(0)) : std::nullopt;
 }
@@ -126,8 +141,8 @@ DType DTypeOfCode(int64_t code) {
   return *dtype;
 }
 
-Value Wrapped(Value indices, int64_t size) {
-  Require(IsInteger(indices.dtype()), "indices must be integers, not ", indices.type());
+Value Wrapped(Value indices, Size size) {
+  Require(IsInteger(indices.dtype()), "indices must be integers, not ", indices);
   indices = Cast(indices, DType::kI64);
   return Select(Less(indices, 0), indices + size, indices);
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "frit/frontend/import/onnx/known_sizes.h"
 #include "frit/frontend/import/onnx/known_values.h"
 #include "frit/frontend/ops/support.h"
 
@@ -39,6 +40,7 @@ struct Subgraph {
 struct Node {
   Module& module;
   KnownValues& known;
+  KnownSizes& known_sizes;
   // Where new ops go. A converter changes it while it fills a nested block.
   Block*& block;
   // With its domain, unless that is ONNX's own.
@@ -65,10 +67,14 @@ struct Node {
   // The attribute `axis`, within [0, rank).
   int64_t Axis(int64_t rank) const { return NormalizeAxis((*this)["axis"].integer(), rank); }
 
-  // An input that decides a shape. Throws if it is known only at run time.
-  Tensor Static(size_t index) const;
-  int64_t StaticInt(size_t index) const;
-  // Reads the input, or the attribute that older opsets have in its place.
+  // An input that decides a shape. Each throws if it is known only at run time. Those that take an
+  // attribute read it in place of an absent input, as older opsets need.
+  std::vector<SizeNumber> Numbers(size_t index) const;
+  Size SizeIn(size_t index) const;
+  std::optional<Sizes> SizesIn(size_t index, std::string_view attribute = "") const;
+  // The same as plain numbers. These pin.
+  Floats StaticFloats(size_t index) const;
+  int64_t StaticInt(size_t index) const { return SizeIn(index).Pin(); }
   std::optional<Ints> StaticInts(size_t index, std::string_view attribute = "") const;
   // The input's one number, if it is a constant.
   std::optional<Scalar> NumberIn(size_t index) const;
@@ -86,8 +92,10 @@ inline constexpr int64_t kMaxUnrolledSteps = 16384;
 DType DTypeOfCode(int64_t code);
 // Casts integers to f64, and leaves floats as they are.
 inline Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kF64); }
+// Whether it has one element in every call.
+inline bool IsOneNumber(Value x) { return Same(x.numel(), 1); }
 // Adds `size` to each negative index.
-Value Wrapped(Value indices, int64_t size);
+Value Wrapped(Value indices, Size size);
 // With the window that the node's attributes give. `bias` may be null.
 Value Convolve(const Node& node, Value x, Value weight, Value bias);
 

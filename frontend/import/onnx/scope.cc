@@ -93,7 +93,10 @@ onnx::TypeProto TypeProtoOf(const Item& item) {
   tensor.set_elem_type(DTypeCode(like.dtype()));
   if (item.sequence) return type;
   onnx::TensorShapeProto& shape = *tensor.mutable_shape();
-  for (int64_t size : like.shape()) shape.add_dim()->set_dim_value(size);
+  for (const Size& size : like.sizes()) {
+    onnx::TensorShapeProto::Dimension& axis = *shape.add_dim();
+    if (size.is_static()) axis.set_dim_value(size.hint());
+  }
   return type;
 }
 
@@ -231,12 +234,18 @@ Items Scope::Convert(const onnx::NodeProto& proto, const Items& inputs,
   if (const onnx::OpSchema* newest = StandardSchema(proto, NewestOpset())) {
     AddDefaults(*newest, defaults);
   }
-  Node node{state_.module, state_.known, state_.block, FullName(proto), opset_, inputs};
+  Node node{state_.module, state_.known, state_.known_sizes, state_.block, FullName(proto),
+            opset_,        inputs};
   for (const std::string& name : proto.output()) node.wants_output.push_back(!name.empty());
   for (const auto& [name, attribute] : defaults) AddAttribute(attribute, node);
   for (const Attribute& attribute : proto.attribute()) AddAttribute(attribute, node);
   const InsertionScope scope(*state_.block, Location(location));
-  return (*converter)(node);
+  const GuardCause cause(GuardCause::kOp, node.op_type, location);
+  Items outputs = (*converter)(node);
+  for (Item& output : outputs) {
+    if (output.tensor) output.tensor = state_.known_sizes.Simplified(output.tensor);
+  }
+  return outputs;
 }
 
 void Scope::AddAttribute(const Attribute& attribute, Node& node) const {

@@ -13,6 +13,7 @@ struct ModelState {
   const onnx::ModelProto& model;
   Module& module;
   KnownValues& known;
+  KnownSizes& known_sizes;
   TensorReader& tensors;
   // Where new ops go.
   Block* block = &module.body();

@@ -12,36 +12,36 @@ using aten::Unsqueeze;
 using aten::Widen;
 
 // [batch, length, heads * size] as [batch, heads, length, size].
-Value SplitHeads(Value x, int64_t heads) {
-  Require(x.rank() == 3 && heads > 0 && x.size(2) % heads == 0, "cannot take ", heads,
-          " heads from ", x.type());
-  return SwapAxes(Reshape(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), 1, 2);
+Value SplitHeads(Value x, Size heads) {
+  Require(x.rank() == 3 && heads > 0 && x.dim(2) % heads == 0, "cannot take ", heads,
+          " heads from ", x);
+  return SwapAxes(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), 1, 2);
 }
 
 Value JoinHeads(Value x) {
-  return Reshape(SwapAxes(x, 1, 2), {x.size(0), x.size(2), x.size(1) * x.size(3)});
+  return Reshape(SwapAxes(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
 // Neighbouring heads share one of x's.
-Value WithHeads(Value x, int64_t heads) {
-  Require(x.size(1) > 0 && heads % x.size(1) == 0, heads, " heads cannot share ", x.size(1));
-  return aten::RepeatEach(x, 1, heads / x.size(1));
+Value WithHeads(Value x, Size heads) {
+  Require(x.dim(1) > 0 && heads % x.dim(1) == 0, heads, " heads cannot share ", x.dim(1));
+  return aten::RepeatEach(x, 1, heads / x.dim(1));
 }
 
 Value ByHead(const Node& node, size_t input, const char* heads) {
   const Value x = node.in(input);
   if (x.rank() == 4) return x;
-  Require(!node[heads].is_none(), x.type(), " needs '", heads, "'");
+  Require(!node[heads].is_none(), x, " needs '", heads, "'");
   return SplitHeads(x, node[heads].integer());
 }
 
 // Which keys each query sees, by their positions alone. Null if it sees all.
-Value VisibleKeys(const Node& node, int64_t num_queries, int64_t num_keys, bool is_causal) {
+Value VisibleKeys(const Node& node, Size num_queries, Size num_keys, bool is_causal) {
   const Value keys = Arange(node.module, num_keys);
   Value queries = aten::Along(Arange(node.module, num_queries), 0, 2);
   Value visible;
   const auto require = [&](Value holds) { visible = visible ? visible & holds : holds; };
-  if (node.optional(4)) queries = queries + node.in(4).size(2);
+  if (node.optional(4)) queries = queries + node.in(4).dim(2);
   if (node.optional(6)) {
     Require(!node.optional(4), "it cannot have both past_key and nonpad_kv_seqlen");
     const Value lengths = aten::Along(node.in(6), 0, 4);
@@ -58,26 +58,26 @@ Value VisibleKeys(const Node& node, int64_t num_queries, int64_t num_keys, bool 
 }
 
 // What is added to the scores. Null for nothing.
-Value BiasOf(const Node& node, Value query, int64_t num_keys, bool is_causal) {
+Value BiasOf(const Node& node, Value query, Size num_keys, bool is_causal) {
   const Value zero = Fill(node.module, {}, 0, aten::OpMath(query.dtype()));
   Value bias = node.optional(3);
   if (bias) {
     bias = aten::AtLeast1d(bias.dtype() == DType::kBool ? Select(bias, zero, -kInfinity)
                                                         : Cast(bias, zero.dtype()));
     // From opset 24 on, the keys that a mask does not reach are hidden.
-    if (bias.size(-1) < num_keys && (node.opset >= 24 || bias.size(-1) != 1)) {
-      bias = aten::PadOrCrop(bias, {0}, {num_keys - bias.size(-1)}, -kInfinity);
+    if (bias.dim(-1) < num_keys && (node.opset >= 24 || bias.dim(-1) != 1)) {
+      bias = aten::PadOrCrop(bias, {0}, {num_keys - bias.dim(-1)}, -kInfinity);
     }
   }
-  const Value visible = VisibleKeys(node, query.size(2), num_keys, is_causal);
+  const Value visible = VisibleKeys(node, query.dim(2), num_keys, is_causal);
   return visible ? Select(visible, bias ? bias : zero, -kInfinity) : bias;
 }
 
 // The result, and the stage of the scores that `qk_matmul_output_mode` picks.
 Values AttendInStages(const Node& node, Value query, Value key, Value value, double scale) {
-  const int64_t heads = query.size(1);
+  const Size heads = query.dim(1);
   const double cap = node["softcap"].real();
-  const Value bias = BiasOf(node, query, key.size(2), node["is_causal"].boolean());
+  const Value bias = BiasOf(node, query, key.dim(2), node["is_causal"].boolean());
   const Value scores = Matmul(Widen(query), Widen(WithHeads(key, heads)), false, true, scale);
   const Value capped = cap == 0 ? scores : Tanh(scores / cap) * cap;
   const Value biased = bias ? capped + bias : capped;
@@ -112,8 +112,8 @@ Items Attention(const Node& node) {
     const bool is_causal = node["is_causal"].boolean();
     const bool has_offset = node.optional(4) || node.optional(6);
     y = node.Call("scaled_dot_product_attention.default",
-                  {query, key, value, BiasOf(node, query, key.size(2), is_causal && has_offset),
-                   0.0, is_causal && !has_offset, scale, key.size(1) != query.size(1)});
+                  {query, key, value, BiasOf(node, query, key.dim(2), is_causal && has_offset), 0.0,
+                   is_causal && !has_offset, scale, key.dim(1) != query.dim(1)});
   } else {
     const Values results = AttendInStages(node, query, key, value, scale);
     y = Cast(results[0], query.dtype());
@@ -130,7 +130,7 @@ Items LinearAttention(const Node& node) {
   Require(decays == static_cast<bool>(node.optional(4)) &&
               corrects == static_cast<bool>(node.optional(5)),
           "its decay and beta do not fit the update_rule '", rule, "'");
-  const auto by_head = [&](size_t input, int64_t heads) {
+  const auto by_head = [&](size_t input, Size heads) {
     return SplitHeads(Cast(node.in(input), DType::kF32), heads);
   };
   const int64_t key_heads = node["kv_num_heads"].integer();
@@ -140,14 +140,14 @@ Items LinearAttention(const Node& node) {
   const Value key = WithHeads(by_head(1, key_heads), heads);
   const Value value = by_head(2, heads);
   const Value decay = decays ? Exp(by_head(4, heads)) : Value();
-  const Value rate = corrects ? by_head(5, node.in(5).size(-1)) : Value();
+  const Value rate = corrects ? by_head(5, node.in(5).dim(-1)) : Value();
   const int64_t length = query.size(2);
   if (length > kMaxUnrolledSteps) Unsupported("it has more than ", kMaxUnrolledSteps, " steps");
 
-  const Shape shape = {key.size(0), heads, key.size(3), value.size(3)};
+  const Sizes shape = {key.dim(0), heads, key.dim(3), value.dim(3)};
   Value state =
       node.optional(3) ? Cast(node.in(3), DType::kF32) : Fill(node.module, shape, 0, DType::kF32);
-  Require(state.shape() == shape, "its state must be ", ToString(shape), ", not ", state.type());
+  Require(state.sizes() == shape, "its state must be ", ToString(shape), ", not ", state);
   Values rows = {Fill(node.module, {shape[0], out_heads, 0, shape[3]}, 0, DType::kF32)};
   Values states = {Fill(node.module, aten::Spliced(shape, 1, 1, {0}), 0, DType::kF32)};
   for (int64_t step = 0; step < length; ++step) {
@@ -158,7 +158,8 @@ Items LinearAttention(const Node& node) {
     rows.push_back(Matmul(row(query), WithHeads(state, out_heads)));
     states.push_back(Unsqueeze(state, 1));
   }
-  const double scale = node["scale"].real() == 0 ? 1 / std::sqrt(shape[2]) : node["scale"].real();
+  const double scale =
+      node["scale"].real() == 0 ? 1 / std::sqrt(key.size(3)) : node["scale"].real();
   const DType kept = node.in(node.optional(3) ? 3 : 0).dtype();
   return {Cast(JoinHeads(aten::Join(rows, 2)) * scale, node.in(0).dtype()), Cast(state, kept),
           node.Wants(2) ? Cast(aten::Join(states, 1), kept) : Value()};
@@ -168,22 +169,22 @@ Items CausalConvolution(const Node& node) {
   const Value x = node.in(0);
   const Value weight = node.in(1);
   const int64_t dilation = node["dilation"].integer();
-  Require(x.rank() == 3 && weight.rank() == 3 && weight.size(2) >= 1, "weight ", weight.type(),
-          " does not fit ", x.type());
+  Require(x.rank() == 3 && weight.rank() == 3 && weight.dim(2) >= 1, "weight ", weight,
+          " does not fit ", x);
   Require(dilation >= 1 && dilation <= kMaxElements / weight.size(2), "'dilation' is out of range");
-  const Shape shape = {x.size(0), x.size(1), (weight.size(2) - 1) * dilation};
+  const Sizes shape = {x.dim(0), x.dim(1), (weight.dim(2) - 1) * dilation};
   const Value past = node.optional(3) ? node.in(3) : Fill(node.module, shape, 0, x.dtype());
-  Require(past.shape() == shape, "its state must be ", ToString(shape), ", not ", past.type());
-  if (x.size(2) == 0) return {x, past};
+  Require(past.sizes() == shape, "its state must be ", ToString(shape), ", not ", past);
+  if (x.dim(2) == 0) return {x, past};
   const Value all = aten::Join({past, x}, 2);
   Value y = node.Call("convolution.default",
                       {Widen(all), Widen(weight), node.optional(2) ? Widen(node.in(2)) : Value(),
-                       Ints{1}, Ints{0}, Ints{dilation}, false, Ints{0}, x.size(1)});
+                       Ints{1}, Ints{0}, Ints{dilation}, false, Ints{0}, x.dim(1)});
   if (const std::string& activation = node["activation"].string(); activation != "none") {
     Require(activation == "silu" || activation == "swish", "unknown activation '", activation, "'");
     y = node.Call("silu.default", {y});
   }
-  return {Cast(y, x.dtype()), aten::Narrow(all, 2, x.size(2), shape[2])};
+  return {Cast(y, x.dtype()), aten::Narrow(all, 2, x.dim(2), shape[2])};
 }
 
 const bool kRegistered = [] {

@@ -27,9 +27,9 @@ Block* NewBlock(const Node& node, const Values& carried, const Values& invariant
   Block& block = node.module.NewBlock();
   Values own_carried;
   Values own_invariants;
-  for (Value value : carried) own_carried.push_back(block.AddInput(value.type()));
+  for (Value value : carried) own_carried.push_back(block.AddInput(value.symbolic_type()));
   for (Value value : invariants) {
-    node.known.Link(own_invariants.emplace_back(block.AddInput(value.type())), value);
+    node.known.Link(own_invariants.emplace_back(block.AddInput(value.symbolic_type())), value);
   }
   const InsertionScope scope(block);
   const absl::Cleanup restore = [&, outer = std::exchange(node.block, &block)] {
@@ -75,7 +75,7 @@ Items If(const Node& node) {
     const Subgraph& taken = node.StaticInt(0) != 0 ? then : otherwise;
     return taken.build({}, taken.captured);
   };
-  if (node.NumberIn(0)) return decide();
+  if (node.NumberIn(0) || node.known_sizes.FollowsFromSizes(node.in(0))) return decide();
   return BlocksOrElse([&] { return IfAsBlocks(node, then, otherwise); }, decide);
 }
 
@@ -106,7 +106,7 @@ Items LoopAsBlocks(const Node& node, const Subgraph& body) {
   });
   Block* step = NewBlock(node, carried, invariants, [&](const Values& values, const Values& fixed) {
     Values next = TensorsOf(RunBody(body, ItemsOf(values), fixed));
-    next[0] = Reshape(next[0], values[1].shape());
+    next[0] = Reshape(next[0], values[1].sizes());
     next.insert(next.begin(), values[0] + 1);
     return next;
   });
@@ -129,9 +129,9 @@ Items LoopUnrolled(const Node& node, const Subgraph& body) {
   inputs[1] = ConditionOf(node);
   const auto goes_on = [&] {
     if (!node.optional(1)) return true;
-    const std::optional<Tensor> condition = node.known.FindOrSpecialise(inputs[1].AsTensor());
-    if (!condition || condition->num_elements() != 1) Unsupported("its condition depends on data");
-    return condition->Get(0).AsInt() != 0;
+    const auto condition = node.known_sizes.Decide(inputs[1].AsTensor());
+    if (!condition || condition->size() != 1) Unsupported("its condition depends on data");
+    return condition->front().AsSize() != 0;
   };
   std::vector<Values> scans;
   int64_t iteration = 0;
@@ -151,14 +151,14 @@ Items LoopUnrolled(const Node& node, const Subgraph& body) {
       Items stand_ins;
       for (const Item& input : inputs) {
         stand_ins.emplace_back(
-            Fill(node.module, input.AsTensor().shape(), 0, input.tensor.dtype()));
+            Fill(node.module, input.AsTensor().sizes(), 0, input.tensor.dtype()));
       }
       Collect(RunBody(body, stand_ins, captures), inputs.size() - 1, scans);
       return Values();
     });
     for (const Values& scan : scans) {
       results.emplace_back(
-          Fill(node.module, aten::Joined({0}, scan[0].shape()), 0, scan[0].dtype()));
+          Fill(node.module, aten::Joined(Sizes{0}, scan[0].sizes()), 0, scan[0].dtype()));
     }
   }
   return results;
@@ -172,38 +172,114 @@ Items Loop(const Node& node) {
                       [&] { return LoopUnrolled(node, body); });
 }
 
+// How a Scan walks along its inputs, or fills its outputs.
+struct Walks {
+  Walks(const Node& node, std::string_view side, size_t count)
+      : axes(node.IntsOr(absl::StrCat("scan_", side, "_axes"), Ints(count, 0))),
+        reversed(node.IntsOr(absl::StrCat("scan_", side, "_directions"), Ints(count, 0))) {}
+
+  Ints axes;
+  Ints reversed;
+};
+
+Items RunScanBody(const Subgraph& body, const Items& inputs, const Values& captures,
+                  size_t num_states) {
+  Items outputs = body.build(inputs, captures);
+  Require(outputs.size() >= num_states, "its body has too few outputs");
+  return outputs;
+}
+
+Items ScanUnrolled(const Node& node, const Subgraph& body, const Walks& walks, int64_t length) {
+  const size_t num_states = node.inputs.size() - walks.axes.size();
+  Items inputs = node.inputs;
+  std::vector<Values> scans;
+  for (int64_t step = 0; step < length; ++step) {
+    for (size_t index = 0; index < walks.axes.size(); ++index) {
+      inputs[num_states + index] =
+          node.Call("select.int", {node.in(num_states + index), walks.axes[index],
+                                   walks.reversed[index] != 0 ? length - 1 - step : step});
+    }
+    const Items outputs = RunScanBody(body, inputs, body.captured, num_states);
+    std::copy_n(outputs.begin(), num_states, inputs.begin());
+    Collect(outputs, num_states, scans);
+  }
+  inputs.resize(num_states);
+  const Walks fills(node, "output", scans.size());
+  for (size_t index = 0; index < scans.size(); ++index) {
+    if (fills.reversed[index] != 0) std::ranges::reverse(scans[index]);
+    inputs.emplace_back(node.Call("stack.default", {scans[index], fills.axes[index]}));
+  }
+  return inputs;
+}
+
+// The loop carries the step, the states, and a tensor for each scan output, with a row for each
+// step. Its invariants are the scanned inputs, and then what the body captures.
+Items ScanAsBlocks(const Node& node, const Subgraph& body, const Walks& walks, Size length) {
+  const Values tensors = node.tensors();
+  const auto num_scanned = std::ssize(walks.axes);
+  const auto num_states = std::ssize(tensors) - num_scanned;
+  Values carried = {Fill(node.module, {}, 0, DType::kI64)};
+  carried.insert(carried.end(), tensors.begin(), tensors.begin() + num_states);
+  Values invariants(tensors.begin() + num_states, tensors.end());
+  std::ranges::copy(body.captured, std::back_inserter(invariants));
+  const auto position = [&](Value step, int64_t is_reversed) {
+    return is_reversed != 0 ? length - 1 - step : step;
+  };
+  const auto run = [&](const Values& values, const Values& fixed) {
+    Items inputs(values.begin() + 1, values.begin() + 1 + num_states);
+    for (int64_t index = 0; index < num_scanned; ++index) {
+      inputs.emplace_back(
+          Gather(fixed[index], {position(values[0], walks.reversed[index])}, {walks.axes[index]}));
+    }
+    return TensorsOf(
+        RunScanBody(body, inputs, Values(fixed.begin() + num_scanned, fixed.end()), num_states));
+  };
+  // This block is unused. It shows the types of the rows.
+  const Values rows = NewBlock(node, carried, invariants, run)->results();
+  for (auto row = rows.begin() + num_states; row != rows.end(); ++row) {
+    carried.push_back(
+        Fill(node.module, aten::Joined(Sizes{length}, row->sizes()), 0, row->dtype()));
+  }
+  const Walks fills(node, "output", rows.size() - num_states);
+  Block* test = NewBlock(node, carried, invariants, [&](const Values& values, const Values&) {
+    return Values{Less(values[0], length)};
+  });
+  Block* step = NewBlock(node, carried, invariants, [&](const Values& values, const Values& fixed) {
+    Values next = run(values, fixed);
+    for (size_t index = 0; index < fills.axes.size(); ++index) {
+      Value& row = next[num_states + index];
+      row = Scatter(values[1 + num_states + index], {position(values[0], fills.reversed[index])},
+                    {0}, row, "assign");
+    }
+    next.insert(next.begin(), values[0] + 1);
+    return next;
+  });
+  const Values results =
+      node.module.Create(GetOp(kLoop), {carried, invariants}, {test, step}).results();
+  Items outputs(results.begin() + 1, results.end());
+  for (size_t index = 0; index < fills.axes.size(); ++index) {
+    Value& scan = outputs[num_states + index].tensor;
+    scan = aten::MoveAxes(scan, 0, NormalizeAxis(fills.axes[index], scan.rank()));
+  }
+  return outputs;
+}
+
 Items Scan(const Node& node) {
   const Subgraph& body = GraphOf(node, "body");
   const int64_t num_scanned = node["num_scan_inputs"].integer();
   Require(num_scanned >= 1 && num_scanned <= std::ssize(node.inputs), "it cannot scan ",
           num_scanned, " inputs");
   const size_t num_states = node.inputs.size() - num_scanned;
-  const Ints axes = node.IntsOr("scan_input_axes", Ints(num_scanned, 0));
-  const Ints reversed = node.IntsOr("scan_input_directions", Ints(num_scanned, 0));
-  const int64_t length = node.in(num_states).size(axes[0]);
+  const Walks walks(node, "input", num_scanned);
+  const Size length = node.in(num_states).dim(walks.axes[0]);
   if (length == 0) Unsupported("it scans an empty axis");
-  Items inputs = node.inputs;
-  std::vector<Values> scans;
-  for (int64_t step = 0; step < length; ++step) {
-    for (int64_t index = 0; index < num_scanned; ++index) {
-      const Value whole = node.in(num_states + index);
-      Require(whole.size(axes[index]) == length, "its scanned inputs differ in length");
-      inputs[num_states + index] =
-          node.Call("select.int", {whole, axes[index], reversed[index] ? length - 1 - step : step});
-    }
-    const Items outputs = body.build(inputs, body.captured);
-    Require(outputs.size() >= num_states, "its body has too few outputs");
-    std::copy_n(outputs.begin(), num_states, inputs.begin());
-    Collect(outputs, num_states, scans);
+  for (int64_t index = 0; index < num_scanned; ++index) {
+    Require(node.in(num_states + index).dim(walks.axes[index]) == length,
+            "its scanned inputs differ in length");
   }
-  inputs.resize(num_states);
-  const Ints none(scans.size(), 0);
-  for (size_t index = 0; index < scans.size(); ++index) {
-    if (node.IntsOr("scan_output_directions", none)[index] != 0) std::ranges::reverse(scans[index]);
-    inputs.emplace_back(
-        node.Call("stack.default", {scans[index], node.IntsOr("scan_output_axes", none)[index]}));
-  }
-  return inputs;
+  const auto unrolled = [&] { return ScanUnrolled(node, body, walks, length.Pin()); };
+  if (length.is_static()) return unrolled();
+  return BlocksOrElse([&] { return ScanAsBlocks(node, body, walks, length); }, unrolled);
 }
 
 const bool kRegistered =

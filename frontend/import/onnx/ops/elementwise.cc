@@ -77,7 +77,7 @@ Value IsInf(const Node& node) {
   const Value x = node.in(0);
   const auto detects = [&](const char* attribute, double infinity) {
     return node[attribute].boolean() ? Equal(x, infinity)
-                                     : Fill(node.module, x.shape(), false, DType::kBool);
+                                     : Fill(node.module, x.sizes(), false, DType::kBool);
   };
   return detects("detect_positive", INFINITY) | detects("detect_negative", -INFINITY);
 }
@@ -99,8 +99,8 @@ Value GeluOfGate(const Node& node, Value x) {
 }
 
 Value Gated(const Node& node) {
-  Require(node.in(0).type() == node.in(1).type(), "its inputs differ: ", node.in(0).type(), " and ",
-          node.in(1).type());
+  Require(node.in(0).symbolic_type() == node.in(1).symbolic_type(),
+          "its inputs differ: ", node.in(0), " and ", node.in(1));
   const Value gate = aten::Widen(node.in(0));
   const Value open =
       node.op_type == "GeGLU"
@@ -118,13 +118,13 @@ Value Shift(const Node& node) {
 
 Items Dropout(const Node& node) {
   const Value x = node.in(0);
-  Value keeps = Fill(node.module, x.shape(), true, DType::kBool);
+  Value keeps = Fill(node.module, x.sizes(), true, DType::kBool);
   const std::optional<Scalar> is_training = node.optional(2) ? node.NumberIn(2) : Scalar(false);
   if (is_training && is_training->AsInt() == 0) return {x, keeps};
   const Value ratio =
       node.optional(1) ? Cast(node.in(1), DType::kF32) : Fill(node.module, {}, 0.5, DType::kF32);
   const Value p = Select(node.in(2), ratio, 0);
-  keeps = GreaterEqual(UniformRandom(node.module, x.shape()), p);
+  keeps = GreaterEqual(UniformRandom(node.module, x.sizes()), p);
   const Value wide = aten::Widen(x);
   return {Cast(Select(keeps, wide / Cast(1 - p, wide.dtype()), 0), x.dtype()), keeps};
 }
@@ -133,7 +133,7 @@ Value Random(const Node& node) {
   const Value like = node.optional(0);
   const DType dtype =
       node["dtype"].is_none() ? node.in(0).dtype() : DTypeOfCode(node["dtype"].integer());
-  const Value zeros = Fill(node.module, like ? like.shape() : node["shape"].ints(), 0, dtype);
+  const Value zeros = Fill(node.module, like ? like.sizes() : node["shape"].sizes(), 0, dtype);
   return node.op_type.starts_with("RandomNormal")
              ? node.Call("normal_functional.default", {zeros, node["mean"], node["scale"]})
              : node.Call("uniform.default", {zeros, node["low"], node["high"]});
@@ -142,7 +142,7 @@ Value Random(const Node& node) {
 // ONNX's function draws a 1 with the probability of a 0, against its own specification.
 Value Bernoulli(const Node& node) {
   const Value p = aten::Widen(node.in(0));
-  return Cast(Less(Cast(UniformRandom(node.module, p.shape()), p.dtype()), p),
+  return Cast(Less(Cast(UniformRandom(node.module, p.sizes()), p.dtype()), p),
               node["dtype"].is_none() ? node.in(0).dtype() : DTypeOfCode(node["dtype"].integer()));
 }
 

@@ -13,32 +13,31 @@ Value Gathered(const Node& node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
   const Value indices = node.in(1);
-  if (const std::optional<Scalar> index = node.NumberIn(1)) {
-    return Reshape(node.Call("select.int", {x, axis, *index}),
-                   Spliced(x.shape(), axis, axis + 1, indices.shape()));
+  if (node.NumberIn(1) || (IsOneNumber(indices) && node.known_sizes.FollowsFromSizes(indices))) {
+    return Reshape(node.Call("select.int", {x, axis, node.SizeIn(1)}),
+                   Spliced(x.sizes(), axis, axis + 1, indices.sizes()));
   }
-  return aten::IndexSelect(x, axis, Wrapped(indices, x.size(axis)));
+  return aten::IndexSelect(x, axis, Wrapped(indices, x.dim(axis)));
 }
 
 Value GatheredElements(const Node& node) {
   const int64_t axis = node.Axis(node.in(0).rank());
-  return node.Call("gather.default",
-                   {node.in(0), axis, Wrapped(node.in(1), node.in(0).size(axis))});
+  return node.Call("gather.default", {node.in(0), axis, Wrapped(node.in(1), node.in(0).dim(axis))});
 }
 
 // The last axis of `indices` has one for each axis of x after the first `batch`, which they share.
 Values IndexTuples(Value x, Value indices, int64_t batch) {
   const int64_t last = indices.rank() - 1;
   Require(batch >= 0 && batch <= last && batch + indices.size(last) <= x.rank(), "indices ",
-          indices.type(), " do not fit ", x.type());
-  const Shape shape = Spliced(indices.shape(), last, last + 1, {});
+          indices, " do not fit ", x);
+  const Sizes shape = Spliced(indices.sizes(), last, last + 1, {});
   Values tuples;
   for (int64_t axis = 0; axis < batch; ++axis) {
     tuples.push_back(aten::Along(Arange(x.module(), shape[axis]), axis, last));
   }
   for (int64_t index = 0; index < indices.size(last); ++index) {
     tuples.push_back(
-        Wrapped(Reshape(aten::Narrow(indices, last, index, 1), shape), x.size(batch + index)));
+        Wrapped(Reshape(aten::Narrow(indices, last, index, 1), shape), x.dim(batch + index)));
   }
   return tuples;
 }
@@ -58,8 +57,8 @@ Value Scattered(const Node& node, const Values& indices) {
   }
   const DType wide = IsFloat(x.dtype()) ? aten::OpMath(x.dtype()) : DType::kI64;
   const Value sums = Scatter(Cast(x, wide), indices, axes, Cast(updates, wide), "add");
-  const Value counts = Scatter(Fill(node.module, x.shape(), 1, wide), indices, axes,
-                               Fill(node.module, updates.shape(), 1, wide), "add");
+  const Value counts = Scatter(Fill(node.module, x.sizes(), 1, wide), indices, axes,
+                               Fill(node.module, updates.sizes(), 1, wide), "add");
   return Cast(IsFloat(wide) ? sums / counts : node.Call("floor_divide.default", {sums, counts}),
               x.dtype());
 }
@@ -67,16 +66,16 @@ Value Scattered(const Node& node, const Values& indices) {
 Value ScatteredElements(const Node& node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
-  return Scattered(node, aten::IndicesAlong(axis, Wrapped(node.in(1), x.size(axis))));
+  return Scattered(node, aten::IndicesAlong(axis, Wrapped(node.in(1), x.dim(axis))));
 }
 
 Value ScatteredTuples(const Node& node) {
-  if (node.in(1).size(-1) > 0) return Scattered(node, IndexTuples(node.in(0), node.in(1), 0));
+  if (node.in(1).dim(-1) > 0) return Scattered(node, IndexTuples(node.in(0), node.in(1), 0));
   // An empty tuple names the whole tensor.
   Node whole = node;
   whole.inputs[0] = aten::Unsqueeze(node.in(0), 0);
-  const Shape shape = Spliced(node.in(1).shape(), node.in(1).rank() - 1, node.in(1).rank(), {});
-  return Reshape(Scattered(whole, {Fill(node.module, shape, 0, DType::kI64)}), node.in(0).shape());
+  const Sizes shape = Spliced(node.in(1).sizes(), node.in(1).rank() - 1, node.in(1).rank(), {});
+  return Reshape(Scattered(whole, {Fill(node.module, shape, 0, DType::kI64)}), node.in(0).sizes());
 }
 
 // Writes a few positions of a key-value cache. Each batch entry has its own starting position.
@@ -84,17 +83,16 @@ Value UpdatedCache(const Node& node) {
   const Value cache = node.in(0);
   const Value update = node.in(1);
   const int64_t axis = node.Axis(cache.rank());
-  Require(axis > 0 && update.rank() == cache.rank(), "cannot write ", update.type(), " to ",
-          cache.type());
-  Value positions = aten::Unsqueeze(Arange(node.module, update.size(axis)), 0);
+  Require(axis > 0 && update.rank() == cache.rank(), "cannot write ", update, " to ", cache);
+  Value positions = aten::Unsqueeze(Arange(node.module, update.dim(axis)), 0);
   if (node.optional(2)) positions = positions + aten::Along(node.in(2), 0, 2);
-  if (node["mode"].string() == "circular") positions = positions % cache.size(axis);
-  const Value batch = aten::Along(Arange(node.module, cache.size(0)), 0, 2);
+  if (node["mode"].string() == "circular") positions = positions % cache.dim(axis);
+  const Value batch = aten::Along(Arange(node.module, cache.dim(0)), 0, 2);
   return Scatter(cache, {batch, positions}, {0, axis}, aten::MoveAxes(update, axis, 1), "assign");
 }
 
 Value OneHot(const Node& node) {
-  const int64_t depth = node.StaticInt(1);
+  const Size depth = node.SizeIn(1);
   const int64_t rank = node.in(0).rank() + 1;
   const int64_t axis = node.Axis(rank);
   const Value indices = aten::Unsqueeze(Wrapped(Cast(node.in(0), DType::kI64), depth), axis);
@@ -110,12 +108,21 @@ Value ReversedSequences(const Node& node) {
   const Value lengths = aten::Along(node.in(1), batch, x.rank());
   const Value steps = aten::Positions(x, time);
   const Value sources = Select(Less(steps, lengths), lengths - 1 - steps, steps);
-  return aten::TakeAlong(x, time, BroadcastTo(sources, x.shape()));
+  return aten::TakeAlong(x, time, BroadcastTo(sources, x.sizes()));
 }
 
-// Exporters write a range of a fixed size this way.
+bool IsAllSet(Value x) {
+  const Op* cast = x.ProducerIf(kCast);
+  const std::optional<Scalar> number = FillValueOf(cast != nullptr ? cast->operand(0) : x);
+  return number && number->CastTo(x.dtype()).AsDouble() != 0;
+}
+
+// Exporters write a range this way before opset 11.
 Value NonZeroOfConstant(const Node& node) {
-  const std::optional<Tensor> x = node.known.Find(node.in(0));
+  if (const Value ones = node.in(0); ones.rank() == 1 && !ones.is_static() && IsAllSet(ones)) {
+    return aten::Unsqueeze(Arange(node.module, ones.dim(0)), 0);
+  }
+  const std::optional<Tensor> x = node.known.FindOrPin(node.in(0));
   if (!x) Unsupported("its result's shape depends on data");
   const Floats elements = x->ToDoubles();
   const Ints strides = RowMajorStrides(x->shape());

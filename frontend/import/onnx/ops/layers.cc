@@ -11,8 +11,8 @@ using aten::Range;
 using aten::Widen;
 
 Value Gemm(const Node& node) {
-  Require(node.in(0).rank() >= 1 && node.in(1).rank() == 2, "cannot multiply ", node.in(0).type(),
-          " by ", node.in(1).type());
+  Require(node.in(0).rank() >= 1 && node.in(1).rank() == 2, "cannot multiply ", node.in(0), " by ",
+          node.in(1));
   const auto is_whole = [&](const char* name) { return std::fmod(node[name].real(), 1) == 0; };
   if (!IsFloat(node.in(0).dtype()) && !(is_whole("alpha") && is_whole("beta"))) {
     Node real = node;
@@ -30,7 +30,7 @@ Value Gemm(const Node& node) {
   }
   const Value y = aten::Scaled(node.Call("matmul.default", {a, b}), node["alpha"].scalar());
   if (!node.optional(2) || node["beta"].real() == 0) return y;
-  return y + BroadcastTo(aten::Scaled(node.in(2), node["beta"].scalar()), y.shape());
+  return y + BroadcastTo(aten::Scaled(node.in(2), node["beta"].scalar()), y.sizes());
 }
 
 // Each row is multiplied by the matrices that it picks.
@@ -38,12 +38,12 @@ Value GroupedMatmul(const Node& node) {
   const Value x = node.in(0);
   const Value groups = Cast(node.in(2), DType::kI64);
   Require(
-      x.rank() == 2 && node.in(1).rank() == 3 && groups.rank() == 2 && groups.size(0) == x.size(0),
-      "weights ", node.in(1).type(), " and groups ", groups.type(), " do not fit ", x.type());
-  const Value rows = Reshape(x, {x.size(0), 1, 1, x.size(1)});
+      x.rank() == 2 && node.in(1).rank() == 3 && groups.rank() == 2 && groups.dim(0) == x.dim(0),
+      "weights ", node.in(1), " and groups ", groups, " do not fit ", x);
+  const Value rows = Reshape(x, {x.dim(0), 1, 1, x.dim(1)});
   const Value products =
       Matmul(rows, aten::IndexSelect(node.in(1), 0, groups), false, node["transB"].boolean());
-  const Value y = Reshape(products, {x.size(0), groups.size(1), products.size(3)});
+  const Value y = Reshape(products, {x.dim(0), groups.dim(1), products.dim(3)});
   return node.optional(3) ? y + aten::IndexSelect(node.in(3), 0, groups) : y;
 }
 
@@ -54,14 +54,14 @@ Value Coefficient(const Node& node, size_t index) {
 
 Items BatchNorm(const Node& node) {
   const Value x = node.in(0);
-  Require(x.rank() >= 1, "needs a batch, not ", x.type());
+  Require(x.rank() >= 1, "needs a batch, not ", x);
   // With no channel axis, there is one channel.
   const Value image = x.rank() == 1 ? aten::Unsqueeze(x, 1) : x;
   if (!node["training_mode"].boolean()) {
     return {
         Reshape(node.Call("batch_norm.default", {image, node.in(1), node.in(2), node.in(3),
                                                  node.in(4), false, 0.0, node["epsilon"], false}),
-                x.shape())};
+                x.sizes())};
   }
   const Op& batch = node.Create(
       "standardize", {Widen(image), aten::OtherAxes({1}, image.rank()), node["epsilon"]});
@@ -75,7 +75,7 @@ Items BatchNorm(const Node& node) {
                     aten::Flatten(batch.result(observed)) * (1 - momentum),
                 node.in(running).dtype());
   };
-  return {Reshape(Cast(batch.result() * by_channel(1) + by_channel(2), x.dtype()), x.shape()),
+  return {Reshape(Cast(batch.result() * by_channel(1) + by_channel(2), x.dtype()), x.sizes()),
           updated(3, 1), updated(4, 2)};
 }
 
@@ -93,7 +93,7 @@ Items LayerNorm(const Node& node) {
 Value RmsNorm(const Node& node) {
   const Value x = Widen(node.in(0));
   const Value scale = node.in(1);
-  const Shape last = aten::Spliced(x.shape(), 0, node.Axis(x.rank()), {});
+  const Sizes last = aten::Spliced(x.sizes(), 0, node.Axis(x.rank()), {});
   return Cast(node.Call("rms_norm.default", {x, last, Value(), node["epsilon"]}), scale.dtype()) *
          scale;
 }
@@ -103,12 +103,12 @@ Value RmsNorm(const Node& node) {
 Value GroupNorm(const Node& node) {
   const Value x = node.in(0);
   const int64_t groups = node["num_groups"].integer();
-  Require(x.rank() >= 2 && groups >= 1 && x.size(1) % groups == 0, "cannot take ", groups,
-          " groups from ", x.type());
+  Require(x.rank() >= 2 && groups >= 1 && x.dim(1) % groups == 0, "cannot take ", groups,
+          " groups from ", x);
   // Opset 18 has one for each group.
   const auto by_channel = [&](size_t index) {
     Require(node.in(index).rank() == 1, "input ", index, " must be a vector");
-    return aten::RepeatEach(node.in(index), 0, node.opset < 21 ? x.size(1) / groups : 1);
+    return aten::RepeatEach(node.in(index), 0, node.opset < 21 ? x.dim(1) / groups : 1);
   };
   return node.Call("group_norm.default",
                    {x, groups, by_channel(1), by_channel(2), node["epsilon"]});
@@ -140,12 +140,12 @@ Value LpNorm(const Node& node) {
 Value LocalResponseNorm(const Node& node) {
   const Value x = Widen(node.in(0));
   const int64_t size = node["size"].integer();
-  Require(x.rank() >= 2 && size >= 1, "cannot take ", size, " channels of ", x.type());
-  const Sizes planes = {x.size(0), 1, x.size(1), aten::CountOver(x, Range(2, x.rank()))};
+  Require(x.rank() >= 2 && size >= 1, "cannot take ", size, " channels of ", x);
+  const Sizes planes = {x.dim(0), 1, x.dim(1), aten::CountOver(x, Range(2, x.rank()))};
   const Value sums =
       Pool2d(ScalarOp::kAdd, Reshape(x * x, planes),
              {.size = {size, 1}, .pad_before = {(size - 1) / 2, 0}, .pad_after = {size / 2, 0}});
-  const Value base = Reshape(sums, x.shape()) * (node["alpha"].real() / size) + node["bias"].real();
+  const Value base = Reshape(sums, x.sizes()) * (node["alpha"].real() / size) + node["bias"].real();
   return Cast(x / aten::Power(base, node["beta"].scalar()), node.in(0).dtype());
 }
 

@@ -12,11 +12,11 @@ using aten::Spliced;
 // Old broadcasting aligns the second input with the first input's axes from `axis` on, and not with
 // its last axes.
 Items BroadcastFromAxis(Node node) {
-  if (node["broadcast"].boolean() && !node["axis"].is_none() && node.in(1).num_elements() != 1) {
+  if (node["broadcast"].boolean() && !node["axis"].is_none() && !IsOneNumber(node.in(1))) {
     const Value y = node.in(1);
     const int64_t after = node.in(0).rank() - node.Axis(node.in(0).rank()) - y.rank();
-    Require(after >= 0, y.type(), " does not fit ", node.in(0).type(), " from that axis");
-    node.inputs[1] = Reshape(y, aten::Joined(y.shape(), Shape(after, 1)));
+    Require(after >= 0, y, " does not fit ", node.in(0), " from that axis");
+    node.inputs[1] = Reshape(y, aten::Joined(y.sizes(), Sizes(after, 1)));
   }
   return AsNewest(node);
 }
@@ -26,9 +26,9 @@ Items OverLastAxes(Node node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
   node.inputs[0] =
-      Reshape(x, Spliced(x.shape(), axis, x.rank(), {CountOver(x, Range(axis, x.rank()))}));
+      Reshape(x, Spliced(x.sizes(), axis, x.rank(), {CountOver(x, Range(axis, x.rank()))}));
   node.attributes["axis"] = -1;
-  return {Reshape(AsNewest(node)[0].tensor, x.shape())};
+  return {Reshape(AsNewest(node)[0].tensor, x.sizes())};
 }
 
 void RefuseTraining(const Node& node) {
@@ -47,17 +47,17 @@ Items BatchNorm(Node node) {
     return AsNewest(node);
   }
   // Each element of a sample has statistics of its own.
-  node.inputs[0] = Reshape(x, {x.size(0), CountOver(x, Range(1, x.rank()))});
+  node.inputs[0] = Reshape(x, {x.dim(0), CountOver(x, Range(1, x.rank()))});
   for (size_t index = 1; index < node.inputs.size(); ++index) {
     node.inputs[index] = aten::Flatten(node.in(index));
   }
-  return {Reshape(AsNewest(node)[0].tensor, x.shape())};
+  return {Reshape(AsNewest(node)[0].tensor, x.sizes())};
 }
 
 // Its mask has the input's dtype.
 Items Dropout(const Node& node) {
   RefuseTraining(node);
-  return {node.in(0), Fill(node.module, node.in(0).shape(), 1, node.in(0).dtype())};
+  return {node.in(0), Fill(node.module, node.in(0).sizes(), 1, node.in(0).dtype())};
 }
 
 // Turns a float attribute into the input that replaced it in later versions.
@@ -89,9 +89,9 @@ Items Concat(Node node) {
 
 // ONNX withdrew this op, which PyTorch writes for ConstantOfShape before opset 9.
 Value ConstantFill(const Node& node) {
-  const Shape shape = !node.optional(0)                  ? node["shape"].ints()
-                      : node["input_as_shape"].boolean() ? node.StaticInts(0).value_or(Shape())
-                                                         : node.in(0).shape();
+  const Sizes shape = !node.optional(0)                  ? node["shape"].sizes()
+                      : node["input_as_shape"].boolean() ? node.SizesIn(0).value_or(Sizes())
+                                                         : node.in(0).sizes();
   return Fill(node.module, shape, node["value"].scalar(), DTypeOfCode(node["dtype"].integer()));
 }
 
@@ -112,7 +112,7 @@ Items BatchedScan(const Node& node) {
   std::vector<Values> parts;
   for (int64_t entry = 0; entry < batch; ++entry) {
     for (size_t index = 1; index < node.inputs.size(); ++index) {
-      Require(node.in(index).size(0) == batch, "its inputs' batches differ");
+      Require(node.in(index).dim(0) == batch, "its inputs' batches differ");
       sample.inputs[index - 1] = node.Call("select.int", {node.in(index), 0, entry});
     }
     const Items outputs = AsNewest(sample);

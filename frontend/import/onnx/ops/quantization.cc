@@ -8,11 +8,11 @@ namespace {
 // A scale or a zero point, shaped to broadcast against x: one in all, one for each position along
 // `axis`, or one for each block of them.
 Value Spread(const Node& node, Value coefficient, Value x) {
-  if (coefficient.num_elements() == 1) return Reshape(coefficient, {});
+  if (IsOneNumber(coefficient)) return Reshape(coefficient, {});
   const int64_t axis = node.Axis(x.rank());
   const int64_t block = node["block_size"].integer();
   if (block <= 0) return aten::Along(coefficient, axis, x.rank());
-  return aten::IndexSelect(coefficient, axis, Arange(node.module, x.size(axis)) / block);
+  return aten::IndexSelect(coefficient, axis, Arange(node.module, x.dim(axis)) / block);
 }
 
 DType DTypeOr(const Node& node, const char* attribute, DType otherwise) {
@@ -48,7 +48,7 @@ Value Dequantise(const Node& node) {
 // A vector of several numbers lies along `axis` of a tensor of `rank` axes.
 Value Wide(Value coefficient, int64_t axis, int64_t rank) {
   const Value wide = Cast(coefficient, DType::kF64);
-  if (wide.num_elements() == 1) return Reshape(wide, {});
+  if (IsOneNumber(wide)) return Reshape(wide, {});
   return wide.rank() == 1 ? aten::Along(wide, NormalizeAxis(axis, rank), rank) : wide;
 }
 

@@ -30,7 +30,7 @@ Value PositionOfExtreme(const Node& node) {
   const Value x = takes_last ? aten::Flip(node.in(0), {axis}) : node.in(0);
   const Value position = node.Call(node.op_type == "ArgMax" ? "argmax.default" : "argmin.default",
                                    {x, axis, node["keepdims"].boolean()});
-  return takes_last ? x.size(axis) - 1 - position : position;
+  return takes_last ? x.dim(axis) - 1 - position : position;
 }
 
 Value RunningTotal(const Node& node) {
@@ -38,7 +38,7 @@ Value RunningTotal(const Node& node) {
   const int64_t axis = NormalizeAxis(node.StaticInt(1), node.in(0).rank());
   const Ints flipped = node["reverse"].boolean() ? Ints{axis} : Ints();
   Value x = aten::Flip(node.in(0), flipped);
-  if (node["exclusive"].boolean() && x.size(axis) > 0) {
+  if (node["exclusive"].boolean() && x.dim(axis) > 0) {
     const Ints none(x.rank(), 0);
     x = aten::PadOrCrop(x, aten::Spliced(none, axis, axis + 1, {1}),
                         aten::Spliced(none, axis, axis + 1, {-1}), is_sum ? 0 : 1);
@@ -51,7 +51,7 @@ Value RunningTotal(const Node& node) {
 Value RunningLogSumExp(const Node& node) {
   Value x = aten::Widen(node.in(0));
   const int64_t axis = node.Axis(x.rank());
-  const int64_t length = x.size(axis);
+  const Size length = x.dim(axis);
   for (int64_t reach = 1; reach < length; reach *= 2) {
     const Value totals = node.Call(
         "logaddexp.default",
@@ -63,7 +63,7 @@ Value RunningLogSumExp(const Node& node) {
 
 Items TopK(const Node& node) {
   const Op& top = node.Create(
-      "topk.default", {node.in(0), node.StaticInt(1), node["axis"], node["largest"].boolean()});
+      "topk.default", {node.in(0), node.SizeIn(1), node["axis"], node["largest"].boolean()});
   return {top.result(0), top.result(1)};
 }
 
@@ -81,7 +81,7 @@ Value LogSoftmax(const Node& node) {
 Value Hardmax(const Node& node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
-  if (x.num_elements() == 0) return x;
+  if (x.is_empty()) return x;
   return Cast(Equal(aten::Positions(x, axis), node.Call("argmax.default", {x, axis, true})),
               x.dtype());
 }

@@ -2,193 +2,299 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <functional>
+#include <optional>
 
 #include "frit/frontend/import/onnx/node.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::onnx_import {
 namespace {
 
-// The tables are built on the host.
+// The tables of an axis with plain sizes are built on the host.
 constexpr int64_t kMaxTableEntries = 1 << 22;
 
 struct ResizedAxis {
+  bool is_static() const { return from.is_static() && to.is_static(); }
+
   int64_t axis;
-  int64_t from;
-  int64_t to = from;
-  double scale = 1;
+  Size from;
+  Size to = from;
+  // Nothing for to / from, where that is symbolic.
+  std::optional<double> scale = 1;
   double roi_start = 0;
   double roi_end = 1;
 };
 
-bool Crops(const Node& node) {
-  return node["coordinate_transformation_mode"].string() == "tf_crop_and_resize";
+const std::string& MappingOf(const Node& node) {
+  return node["coordinate_transformation_mode"].string();
 }
 
-bool HasSizes(const Node& node) { return node.optional(3) && node.in(3).num_elements() > 0; }
+bool Crops(const Node& node) { return MappingOf(node) == "tf_crop_and_resize"; }
+
+bool HasSizes(const Node& node) { return node.optional(3) && !node.in(3).is_empty(); }
+
+template <typename List>
+List WithLength(List list, size_t input, size_t length) {
+  Require(list.size() == length, "input ", input, " needs ", length, " entries, not ", list.size());
+  return list;
+}
+
+// In f32, as ONNX's shape inference does it.
+Size ScaledLength(Size length, double scale) {
+  const auto apply = [](ScalarOp op, DType from, DType to, const MaybeNumber& a,
+                        const MaybeNumber& b) { return Apply(op, from, to, a, b, true); };
+  const SizeNumber whole = SizeNumber::Of(length);
+  const MaybeNumber extent = apply(ScalarOp::kMultiply, DType::kF32, DType::kF32,
+                                   apply(ScalarOp::kCast, DType::kI64, DType::kF32, whole, whole),
+                                   SizeNumber{Scalar(scale).CastTo(DType::kF32)});
+  return apply(ScalarOp::kCast, DType::kF32, DType::kI64, extent, extent).value_or(whole).AsSize();
+}
+
+void CheckScale(const ResizedAxis& axis, double scale) {
+  Require(axis.from > 0 && scale > 0 && scale * axis.from.hint() < kMaxTableEntries,
+          "cannot resize an axis of ", axis.from, " by ", scale);
+}
+
+void ResizeByScales(const Node& node, std::vector<ResizedAxis>& axes) {
+  const Floats scales = WithLength(node.StaticFloats(2), 2, axes.size());
+  for (size_t index = 0; index < axes.size(); ++index) {
+    ResizedAxis& axis = axes[index];
+    if (axis.from == 0) continue;
+    CheckScale(axis, scales[index]);
+    axis.scale = scales[index];
+    if (scales[index] != 1) axis.to = ScaledLength(axis.from, scales[index]);
+  }
+}
+
+void ResizeToSizes(const Node& node, std::vector<ResizedAxis>& axes) {
+  const Sizes sizes = WithLength(node.SizesIn(3).value_or(Sizes()), 3, axes.size());
+  const std::string& policy = node["keep_aspect_ratio_policy"].string();
+  const bool keeps_ratio = !axes.empty() && policy != "stretch";
+  Floats scales;
+  for (size_t index = 0; index < axes.size(); ++index) {
+    if (keeps_ratio) Sizes{sizes[index], axes[index].from}.Pin();
+    scales.push_back(static_cast<double>(sizes[index].hint()) / axes[index].from.hint());
+  }
+  if (keeps_ratio) {
+    const auto [least, most] = std::ranges::minmax(scales);
+    std::ranges::fill(scales, policy == "not_larger" ? least : most);
+  }
+  for (size_t index = 0; index < axes.size(); ++index) {
+    ResizedAxis& axis = axes[index];
+    if (axis.from == 0 && sizes[index] == 0) continue;
+    CheckScale(axis, scales[index]);
+    const float extent = static_cast<float>(scales[index]) * static_cast<float>(axis.from.hint());
+    axis.to = keeps_ratio ? static_cast<int64_t>(std::round(extent)) : sizes[index];
+    const std::optional<Size> times = ExactQuotient(axis.to, axis.from);
+    const bool is_plain = axis.is_static() || (times && times->is_static());
+    axis.scale = is_plain ? std::optional(scales[index]) : std::nullopt;
+  }
+}
 
 std::vector<ResizedAxis> AxesOf(const Node& node) {
   const Value x = node.in(0);
   std::vector<ResizedAxis> axes;
   for (int64_t axis :
        node["axes"].is_none() ? Iota(x.rank()) : aten::AxesOf(x, node["axes"].ints())) {
-    axes.push_back({axis, x.size(axis)});
+    axes.push_back({axis, x.dim(axis)});
   }
-  const auto list = [&](size_t input, size_t per_axis) {
-    const Floats numbers = node.Static(input).ToDoubles();
-    Require(numbers.size() == per_axis * axes.size(), "input ", input, " needs ",
-            per_axis * axes.size(), " entries, not ", numbers.size());
-    return numbers;
-  };
-  const bool has_sizes = HasSizes(node);
-  const Floats given = list(has_sizes ? 3 : 2, 1);
-  Floats scales = given;
-  for (size_t index = 0; has_sizes && index < axes.size(); ++index)
-    scales[index] /= axes[index].from;
-  const bool keeps_ratio =
-      has_sizes && !axes.empty() && node["keep_aspect_ratio_policy"].string() != "stretch";
-  if (keeps_ratio) {
-    const auto [least, most] = std::ranges::minmax(scales);
-    std::ranges::fill(scales,
-                      node["keep_aspect_ratio_policy"].string() == "not_larger" ? least : most);
-  }
-  const Floats roi = Crops(node) ? list(1, 2) : Floats();
+  (HasSizes(node) ? ResizeToSizes : ResizeByScales)(node, axes);
+  if (!Crops(node)) return axes;
+  const Floats roi = WithLength(node.StaticFloats(1), 1, 2 * axes.size());
   for (size_t index = 0; index < axes.size(); ++index) {
     ResizedAxis& axis = axes[index];
-    if (axis.from == 0 && (!has_sizes || given[index] == 0)) continue;
-    axis.scale = scales[index];
-    Require(axis.from > 0 && axis.scale > 0 && axis.scale * axis.from < kMaxTableEntries,
-            "cannot resize an axis of ", axis.from, " by ", axis.scale);
-    // In f32, as ONNX's shape inference does it.
-    const float extent = static_cast<float>(axis.scale) * static_cast<float>(axis.from);
-    axis.to = static_cast<int64_t>(keeps_ratio ? std::round(extent)
-                                   : has_sizes ? given[index]
-                                               : extent);
-    if (Crops(node))
-      std::tie(axis.roi_start, axis.roi_end) = std::pair(roi[index], roi[axes.size() + index]);
+    if (axis.from == 0) continue;
+    axis.roi_start = roi[index];
+    axis.roi_end = roi[axes.size() + index];
     Require(std::abs(axis.roi_start) < 1e6 && std::abs(axis.roi_end) < 1e6,
             "the region is out of range");
   }
   return axes;
 }
 
-// Where a position of the result lies in the input.
-template <typename Real>
-Real SourceOf(const Node& node, const ResizedAxis& axis, Real position) {
-  const std::string& mode = node["coordinate_transformation_mode"].string();
-  const auto from = static_cast<Real>(axis.from);
-  const auto to = static_cast<Real>(axis.to);
-  const auto scale = static_cast<Real>(axis.scale);
-  const Real middle = (position + 0.5f) / scale;
-  if (mode == "half_pixel") return middle - 0.5f;
-  if (mode == "pytorch_half_pixel") return to > 1 ? middle - 0.5f : 0;
-  if (mode == "half_pixel_symmetric") return from / 2 * (1 - to / (scale * from)) + middle - 0.5f;
-  if (mode == "tf_half_pixel_for_nn") return middle;
-  if (mode == "asymmetric") return position / scale;
-  if (mode == "align_corners") return to == 1 ? 0 : position * (from - 1) / (to - 1);
-  Require(Crops(node), "unknown coordinate_transformation_mode '", mode, "'");
-  const auto start = static_cast<Real>(axis.roi_start);
-  const auto end = static_cast<Real>(axis.roi_end);
-  return to == 1 ? (start + end) / 2 * (from - 1)
-                 : start * (from - 1) + position * (end - start) * (from - 1) / (to - 1);
-}
+// Makes an axis's tables, with a row for each position of the result, as ops of a module.
+class Tables {
+ public:
+  using Maker = std::function<Values(const Tables&)>;
 
-// The source position, for choices that its last bit can change. Sizes give an exact ratio. A scale
-// or a region was rounded to f32, which only f32 arithmetic undoes: 1 / f32(1/3) is just under 3 in
-// f64.
-double SharpSourceOf(const Node& node, const ResizedAxis& axis, int64_t position) {
-  if (!HasSizes(node) || Crops(node)) return SourceOf<float>(node, axis, position);
-  return std::round(SourceOf<double>(node, axis, position) * 0x1p30) / 0x1p30;
-}
+  // They are constants if the axis's sizes are plain.
+  static Values Make(const Node& node, const ResizedAxis& axis, const Maker& make) {
+    if (!axis.is_static()) return make(Tables(node, axis, node.module));
+    ResizedAxis plain = axis;
+    plain.from = axis.from.hint();
+    plain.to = axis.to.hint();
+    Module scratch;
+    scratch.body().SetResults(make(Tables(node, plain, scratch)));
+    Values tables;
+    for (const Tensor& table : Evaluate(scratch, {}))
+      tables.push_back(Constant(node.module, table));
+    return tables;
+  }
 
-double Nearest(const Node& node, const ResizedAxis& axis, int64_t position) {
-  const double source = SharpSourceOf(node, axis, position);
-  // As before opset 11.
-  if (node["nearest_mode"].is_none())
-    return axis.scale < 1 ? std::ceil(source) : std::floor(source);
-  const std::string& mode = node["nearest_mode"].string();
-  if (mode == "floor") return std::floor(source);
-  if (mode == "ceil") return std::ceil(source);
-  // ONNX Runtime treats a position this close to a half as a tie too.
-  const double slack = HasSizes(node) && !Crops(node) ? 0 : 1e-6;
-  if (mode == "round_prefer_ceil") return std::floor(source + 0.5 + slack);
-  Require(mode == "round_prefer_floor", "unknown nearest_mode '", mode, "'");
-  return std::ceil(source - 0.5 - slack);
-}
+  Value Nearest() const { return Clamped(Rounded(SharpSources())); }
 
-double Filter(const Node& node, double distance) {
-  const double x = std::abs(distance);
-  if (node["mode"].string() == "linear") return std::max(1 - x, 0.0);
-  const double a = node["cubic_coeff_a"].real();
-  return x <= 1  ? ((a + 2) * x - (a + 3)) * x * x + 1
-         : x < 2 ? ((x - 5) * x + 8) * x * a - 4 * a
-                 : 0;
+  Value IsInside() const {
+    const Value sources = SharpSources();
+    return GreaterEqual(sources, 0) & LessEqual(sources, axis_.from - 1);
+  }
+
+  // The positions and the weights, each with a column for each tap.
+  Values Taps(DType dtype) const {
+    const Size reach = Reach();
+    Require(2 * reach.hint() * std::max<int64_t>(axis_.to.hint(), 1) < kMaxTableEntries,
+            "its filter is too wide");
+    const Value sources = aten::Unsqueeze(Sources(DType::kF64), 1);
+    const Value positions =
+        Floor(sources) + Cast(aten::Steps(module_, 2 * reach, 1 - reach), DType::kF64);
+    const Value distances = Abs(positions - sources);
+    Value weights =
+        Filter(node_["antialias"].boolean() ? distances * Min(Scale(DType::kF64), 1) : distances);
+    if (node_["exclude_outside"].boolean()) {
+      weights = Select(GreaterEqual(positions, 0) & Less(positions, axis_.from), weights, 0);
+    }
+    const Value totals = ReduceSum(weights, {1}, kKeepDims);
+    return {Clamped(positions), Cast(weights / Select(Equal(totals, 0), 1, totals), dtype)};
+  }
+
+ private:
+  Tables(const Node& node, const ResizedAxis& axis, Module& module)
+      : node_(node), axis_(axis), module_(module) {}
+
+  Value Scale(DType dtype) const {
+    if (axis_.scale) return Fill(module_, {}, *axis_.scale, dtype);
+    return Cast(SizeValue(module_, axis_.to, DType::kF64) / axis_.from, dtype);
+  }
+
+  // Where the positions of the result lie in the input.
+  Value Sources(DType dtype) const {
+    const std::string& mode = MappingOf(node_);
+    const Value positions = Cast(Arange(module_, axis_.to), dtype);
+    if (mode == "asymmetric") return positions / Scale(dtype);
+    const Value from = SizeValue(module_, axis_.from, dtype);
+    const Value to = SizeValue(module_, axis_.to, dtype);
+    if (mode == "align_corners") return positions * (from - 1) / Max(to - 1, 1);
+    if (Crops(node_)) {
+      const Value start = ScalarLike(to, axis_.roi_start);
+      const Value end = ScalarLike(to, axis_.roi_end);
+      return Select(Equal(to, 1), (start + end) / 2 * (from - 1),
+                    start * (from - 1) + positions * (end - start) * (from - 1) / Max(to - 1, 1));
+    }
+    const Value middles = (positions + 0.5) / Scale(dtype);
+    if (mode == "half_pixel") return middles - 0.5;
+    if (mode == "pytorch_half_pixel") return Select(Greater(to, 1), middles - 0.5, 0);
+    if (mode == "tf_half_pixel_for_nn") return middles;
+    Require(mode == "half_pixel_symmetric", "unknown coordinate_transformation_mode '", mode, "'");
+    return from / 2 * (1 - to / (Scale(dtype) * from)) + middles - 0.5;
+  }
+
+  // The sources, for choices that their last bit can change. Sizes give an exact ratio. A scale or
+  // a region was rounded to f32, which only f32 arithmetic undoes: 1 / f32(1/3) is just under 3 in
+  // f64.
+  Value SharpSources() const {
+    if (!HasSizes(node_) || Crops(node_)) return Cast(Sources(DType::kF32), DType::kF64);
+    return Unary(ScalarOp::kRound, Sources(DType::kF64) * 0x1p30) / 0x1p30;
+  }
+
+  Value Rounded(Value sources) const {
+    const auto ceil = [](Value x) { return Unary(ScalarOp::kCeil, x); };
+    // As before opset 11, which has only scales.
+    if (node_["nearest_mode"].is_none()) return axis_.scale < 1 ? ceil(sources) : Floor(sources);
+    const std::string& mode = node_["nearest_mode"].string();
+    if (mode == "floor") return Floor(sources);
+    if (mode == "ceil") return ceil(sources);
+    // ONNX Runtime treats a position this close to a half as a tie too.
+    const double slack = HasSizes(node_) && !Crops(node_) ? 0 : 1e-6;
+    if (mode == "round_prefer_ceil") return Floor(sources + (0.5 + slack));
+    Require(mode == "round_prefer_floor", "unknown nearest_mode '", mode, "'");
+    return ceil(sources - (0.5 + slack));
+  }
+
+  Value Clamped(Value positions) const {
+    return Cast(Min(Max(positions, 0), axis_.from - 1), DType::kI64);
+  }
+
+  // How many taps lie on each side of a source.
+  Size Reach() const {
+    const int64_t plain = node_["mode"].string() == "linear" ? 1 : 2;
+    if (!node_["antialias"].boolean()) return plain;
+    if (!axis_.scale) return Max(CeilDiv(plain * axis_.from, axis_.to), plain);
+    const double reach = std::ceil(static_cast<double>(plain) / std::min(*axis_.scale, 1.0));
+    return static_cast<int64_t>(std::min<double>(reach, kMaxTableEntries));
+  }
+
+  Value Filter(Value x) const {
+    if (node_["mode"].string() == "linear") return Max(1 - x, 0);
+    const double a = node_["cubic_coeff_a"].real();
+    return Select(LessEqual(x, 1), ((a + 2) * x - (a + 3)) * x * x + 1,
+                  Select(Less(x, 2), ((x - 5) * x + 8) * x * a - 4 * a, 0));
+  }
+
+  const Node& node_;
+  const ResizedAxis& axis_;
+  Module& module_;
+};
+
+// Whether the nearest pixels are each of the input's a whole number of times.
+bool Repeats(const Node& node, const ResizedAxis& axis) {
+  if (!axis.scale || *axis.scale != std::floor(*axis.scale)) return false;
+  const std::string rounding =
+      node["nearest_mode"].is_none() ? "floor" : node["nearest_mode"].string();
+  if (MappingOf(node) == "asymmetric") return rounding == "floor";
+  return (MappingOf(node) == "half_pixel" || MappingOf(node) == "pytorch_half_pixel") &&
+         (rounding == "round_prefer_floor" || rounding == "round_prefer_ceil");
 }
 
 Value Interpolated(const Node& node, Value x, const ResizedAxis& axis) {
   const std::string& mode = node["mode"].string();
-  const auto clamped = [&](double position) {
-    return static_cast<int64_t>(std::clamp<double>(position, 0, axis.from - 1));
-  };
-  const auto take = [&](const Ints& positions) {
-    if (positions == Iota(axis.from)) return x;
-    return aten::IndexSelect(x, axis.axis, aten::IntsConstant(node.module, {axis.to}, positions));
-  };
-  Ints positions(axis.to);
   if (mode == "nearest") {
-    for (int64_t index = 0; index < axis.to; ++index) {
-      positions[index] = clamped(Nearest(node, axis, index));
+    if (!axis.is_static() && Repeats(node, axis)) {
+      return aten::RepeatEach(x, axis.axis, axis.to.hint() / axis.from.hint());
     }
-    return take(positions);
+    const Value positions =
+        Tables::Make(node, axis, [](const Tables& tables) { return Values{tables.Nearest()}; })[0];
+    const bool takes_all =
+        axis.is_static() && DataOf(*positions.producer()).ToInts() == Iota(axis.from.hint());
+    return takes_all ? x : aten::IndexSelect(x, axis.axis, positions);
   }
   Require(mode == "linear" || mode == "cubic", "unknown mode '", mode, "'");
-  const double shrink = node["antialias"].boolean() ? std::min(axis.scale, 1.0) : 1;
-  const double reach = std::ceil((mode == "linear" ? 1 : 2) / shrink);
-  Require(2 * reach * std::max<int64_t>(axis.to, 1) < kMaxTableEntries, "its filter is too wide");
-  const auto taps = static_cast<int64_t>(2 * reach);
-  positions.resize(axis.to * taps);
-  Floats weights(positions.size());
-  for (int64_t index = 0; index < axis.to; ++index) {
-    const double source = SourceOf<double>(node, axis, index);
-    const auto row = weights.begin() + index * taps;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const double position = std::floor(source) - reach + 1 + tap;
-      positions[index * taps + tap] = clamped(position);
-      const bool is_left_out = node["exclude_outside"].boolean() && clamped(position) != position;
-      row[tap] = is_left_out ? 0 : Filter(node, (position - source) * shrink);
-    }
-    const double total = std::accumulate(row, row + taps, 0.0);
-    for (int64_t tap = 0; tap < taps && total != 0; ++tap) row[tap] /= total;
+  const Values taps = Tables::Make(node, axis, [&](const Tables& tables) {
+    Values made = tables.Taps(x.dtype());
+    made[1] = Reshape(made[1], aten::Joined(made[1].sizes(), Sizes(x.rank() - axis.axis - 1, 1)));
+    return made;
+  });
+  return ReduceSum(aten::IndexSelect(x, axis.axis, taps[0]) * taps[1], {axis.axis + 1});
+}
+
+// As in PyTorch and ONNX Runtime, a scale that is too near 1 to change a size does nothing.
+bool DoesNothing(const Node& node, const std::vector<ResizedAxis>& axes) {
+  Sizes from;
+  Sizes to;
+  for (const ResizedAxis& axis : axes) {
+    from.push_back(axis.from);
+    to.push_back(axis.to);
   }
-  const Shape shape = aten::Joined({axis.to, taps}, Shape(x.rank() - axis.axis - 1, 1));
-  const Value windows =
-      aten::IndexSelect(x, axis.axis, aten::IntsConstant(node.module, {axis.to, taps}, positions));
-  return ReduceSum(
-      windows * Constant(node.module, Tensor::FromDoubles({x.dtype(), shape}, weights)),
-      {axis.axis + 1});
+  // Equal sizes put each source on its own pixel, so they need no guard.
+  return !Crops(node) && (HasSizes(node) ? Same(from, to) : from == to);
 }
 
 Value Resize(const Node& node) {
   const DType dtype = node.in(0).dtype();
   const bool blends = node["mode"].string() != "nearest";
   const std::vector<ResizedAxis> axes = AxesOf(node);
-  // As in PyTorch and ONNX Runtime, a scale that is too near 1 to change a size does nothing.
-  const auto keeps_size = [](const ResizedAxis& axis) { return axis.to == axis.from; };
-  if (!Crops(node) && std::ranges::all_of(axes, keeps_size)) return node.in(0);
+  if (DoesNothing(node, axes)) return node.in(0);
   Value x = blends ? Cast(node.in(0), aten::OpMath(aten::FloatType(dtype))) : node.in(0);
   Value is_inside;
   for (const ResizedAxis& axis : axes) {
-    if (axis.scale == 1 && axis.roi_start == 0 && axis.roi_end == 1) continue;
+    // This mapping alone shifts an axis that keeps its size.
+    const bool may_shift = !axis.scale && MappingOf(node) == "tf_half_pixel_for_nn";
+    const bool keeps_scale = may_shift ? axis.to == axis.from : axis.scale == 1;
+    if (keeps_scale && axis.roi_start == 0 && axis.roi_end == 1) continue;
     x = Interpolated(node, x, axis);
     if (!Crops(node)) continue;
-    Ints inside;
-    for (int64_t position = 0; position < axis.to; ++position) {
-      const double source = SharpSourceOf(node, axis, position);
-      inside.push_back(source >= 0 && source <= axis.from - 1);
-    }
-    const Value along =
-        aten::Along(Constant(node.module, Tensor::FromInts({DType::kBool, {axis.to}}, inside)),
-                    axis.axis, x.rank());
+    const Value along = aten::Along(
+        Tables::Make(node, axis, [](const Tables& tables) { return Values{tables.IsInside()}; })[0],
+        axis.axis, x.rank());
     is_inside = is_inside ? is_inside & along : along;
   }
   if (is_inside) x = Select(is_inside, x, node["extrapolation_value"].scalar());

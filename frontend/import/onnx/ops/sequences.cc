@@ -35,12 +35,12 @@ Value At(const Node& node) {
 Items Split(const Node& node) {
   const Value x = node.in(0);
   const Value sizes = node.optional(1);
-  const Op& split =
-      sizes && sizes.rank() > 0
-          ? node.Create("split_with_sizes.default", {x, node.Static(1).ToInts(), node["axis"]})
-      : sizes || node["keepdims"].boolean()
-          ? node.Create("split.Tensor", {x, sizes ? node.StaticInt(1) : 1, node["axis"]})
-          : node.Create("unbind.int", {x, node["axis"]});
+  const Op& split = sizes && sizes.rank() > 0
+                        ? node.Create("split_with_sizes.default",
+                                      {x, node.SizesIn(1).value_or(Sizes()), node["axis"]})
+                    : sizes || node["keepdims"].boolean()
+                        ? node.Create("split.Tensor", {x, sizes ? node.SizeIn(1) : 1, node["axis"]})
+                        : node.Create("unbind.int", {x, node["axis"]});
   return {Item::Sequence(split.results())};
 }
 

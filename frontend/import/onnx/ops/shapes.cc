@@ -11,8 +11,11 @@ namespace {
 
 using aten::Spliced;
 
-Value ListOf(const Node& node, const Ints& values) {
-  return aten::IntsConstant(node.module, {std::ssize(values)}, values);
+Value ListOf(const Node& node, const Sizes& sizes) {
+  if (sizes.is_static()) return aten::IntsConstant(node.module, {std::ssize(sizes)}, sizes.hints());
+  Values elements;
+  for (const Size& size : sizes) elements.push_back(Reshape(SizeValue(node.module, size), {1}));
+  return aten::Join(elements, 0);
 }
 
 Value ConstantOf(const Node& node) {
@@ -35,19 +38,35 @@ Value ConstantOf(const Node& node) {
 }
 
 Value ConstantOfShape(const Node& node) {
-  const Shape shape = node.StaticInts(0).value_or(Shape());
+  const Sizes shape = node.SizesIn(0).value_or(Sizes());
   if (node["value"].is_none()) return Fill(node.module, shape, 0, DType::kF32);
   const Tensor& value = node["value"].tensor();
   Require(value.num_elements() == 1, "'value' must be one number, not ", value.type());
   return Fill(node.module, shape, value.Get(0), value.dtype());
 }
 
-Value RangeOf(const Node& node) {
-  Arguments arguments;
-  for (size_t index = 0; index < 3; ++index) {
-    Require(node.in(index).num_elements() == 1, "input ", index, " must be one number");
-    arguments.emplace_back(node.Static(index).Get(0));
+// Null unless the bounds are whole, and one is symbolic.
+Value RangeOfSizes(const Node& node, const std::vector<SizeNumber>& bounds) {
+  if (std::ranges::all_of(bounds, &SizeNumber::is_plain) ||
+      !std::ranges::all_of(bounds, &SizeNumber::is_whole) || bounds[2].AsSize() == 0) {
+    return {};
   }
+  const Size start = bounds[0].AsSize();
+  const Size step = bounds[2].AsSize();
+  const Size distance = bounds[1].AsSize() - start;
+  const Size count = step > 0 ? CeilDiv(distance, step) : CeilDiv(-distance, -step);
+  return Cast(aten::Steps(node.module, count > 0 ? count : 0, start, step), node.in(0).dtype());
+}
+
+Value RangeOf(const Node& node) {
+  std::vector<SizeNumber> bounds;
+  for (size_t index = 0; index < 3; ++index) {
+    Require(node.in(index).numel() == 1, "input ", index, " must be one number");
+    bounds.push_back(node.Numbers(index)[0]);
+  }
+  if (const Value range = RangeOfSizes(node, bounds)) return range;
+  Arguments arguments;
+  for (const SizeNumber& bound : bounds) arguments.emplace_back(bound.Pin());
   // A double cannot tell large integers apart.
   const auto is_below = [&](const Argument& a, const Argument& b) {
     return IsFloat(node.in(0).dtype()) ? a.real() < b.real() : a.integer() < b.integer();
@@ -61,8 +80,8 @@ Value RangeOf(const Node& node) {
 }
 
 Value HammingWindow(const Node& node) {
-  const int64_t size = node.StaticInt(0);
-  const int64_t period = node["periodic"].boolean() ? size : size - 1;
+  const Size size = node.SizeIn(0);
+  const Size period = node["periodic"].boolean() ? size : size - 1;
   const double alpha = node.opset < 29 ? 25.0 / 46 : node["alpha"].real();
   const double beta = node.opset < 29 ? 21.0 / 46 : node["beta"].real();
   const Value angles =
@@ -73,13 +92,13 @@ Value HammingWindow(const Node& node) {
 
 Value EyeLike(const Node& node) {
   const Value x = node.in(0);
-  Require(x.rank() == 2, "needs a matrix, not ", x.type());
+  Require(x.rank() == 2, "needs a matrix, not ", x);
   const DType dtype = node["dtype"].is_none() ? x.dtype() : DTypeOfCode(node["dtype"].integer());
   return Cast(Equal(aten::Positions(x, 1) - aten::Positions(x, 0), node["k"].integer()), dtype);
 }
 
 Value ShapeOf(const Node& node) {
-  const Shape& shape = node.in(0).shape();
+  const Sizes& shape = node.in(0).sizes();
   const int64_t rank = std::ssize(shape);
   const auto bound = [&](const char* name, int64_t otherwise) {
     const int64_t given = node[name].is_none() ? otherwise : node[name].integer();
@@ -87,15 +106,15 @@ Value ShapeOf(const Node& node) {
   };
   const int64_t start = bound("start", 0);
   return ListOf(node,
-                Ints(shape.begin() + start, shape.begin() + std::max(start, bound("end", rank))));
+                Sizes(shape.begin() + start, shape.begin() + std::max(start, bound("end", rank))));
 }
 
 Value Reshaped(const Node& node) {
   const Value x = node.in(0);
-  Shape shape = node.StaticInts(1, "shape").value_or(Shape());
+  Sizes shape = node.SizesIn(1, "shape").value_or(Sizes());
   const bool allows_zero = node["allowzero"].boolean();
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 0 && !allows_zero) shape[axis] = x.size(axis);
+    if (!allows_zero && shape[axis] == 0) shape[axis] = x.dim(axis);
   }
   return node.Call("reshape.default", {x, shape});
 }
@@ -111,11 +130,11 @@ Value Squeezed(const Node& node) {
   const Value x = node.in(0);
   const std::optional<Ints> axes = node.StaticInts(1, "axes");
   if (!axes) return node.Call("squeeze.default", {x});
-  return Reshape(x, Permute(x.shape(), aten::OtherAxes(aten::AxesOf(x, *axes), x.rank())));
+  return Reshape(x, Permute(x.sizes(), aten::OtherAxes(aten::AxesOf(x, *axes), x.rank())));
 }
 
 Value Unsqueezed(const Node& node) {
-  Shape shape = node.in(0).shape();
+  Sizes shape = node.in(0).sizes();
   Ints axes = node.StaticInts(1, "axes").value_or(Ints());
   const int64_t rank = std::ssize(shape) + std::ssize(axes);
   axes = primitives::Normalized(axes, rank);
@@ -135,91 +154,113 @@ Items Split(const Node& node) {
   const Value x = node.in(0);
   const int64_t axis = node.Axis(x.rank());
   const int64_t count = std::ssize(node.wants_output);
-  Ints sizes = node.StaticInts(1, "split").value_or(Ints());
-  for (int64_t left = x.size(axis); !node.optional(1) && std::ssize(sizes) < count;) {
-    left -= sizes.emplace_back(std::min(left, CeilDiv(x.size(axis), count)));
+  Sizes sizes = node.SizesIn(1, "split").value_or(Sizes());
+  for (Size left = x.dim(axis); !node.optional(1) && std::ssize(sizes) < count;) {
+    const Size share = CeilDiv(x.dim(axis), count);
+    left -= sizes.emplace_back(std::ssize(sizes) + 1 == count ? left : std::min(share, left));
   }
   const Values pieces = node.Create("split_with_sizes.default", {x, sizes, axis}).results();
   return {pieces.begin(), pieces.end()};
 }
 
+// The lesser of a slice's bound and its axis's length. Where the axis is a table of positions, or
+// the bound stands for infinity, only one answer is likely, and a guard keeps the size simple.
+Size Clipped(const Size& bound, const Size& length) {
+  constexpr int64_t kLargestLikelyBound = 1 << 24;
+  if (bound.hint() >= kMaxElements && bound.is_static()) return length;
+  if (bound.is_static() && bound.hint() <= kLargestLikelyBound) return Min(bound, length);
+  if (KnownAtMost(length, bound)) return length;
+  return bound <= length ? bound : length;
+}
+
+// A bound as a position from `least` to the axis's length plus `slack`.
+Size PositionOf(const Size& bound, const Size& length, int64_t least, int64_t slack) {
+  if (bound >= 0) return Clipped(bound, length + slack);
+  const bool is_far = bound.is_static() && bound.hint() < -kMaxElements;
+  return length - Clipped(is_far ? kMaxElements : -bound, length - least);
+}
+
 Value Sliced(const Node& node) {
   Value x = node.in(0);
-  const Ints starts = node.StaticInts(1, "starts").value_or(Ints());
-  const Ints ends = node.StaticInts(2, "ends").value_or(Ints());
+  const Sizes starts = node.SizesIn(1, "starts").value_or(Sizes());
+  const Sizes ends = node.SizesIn(2, "ends").value_or(Sizes());
   const Ints axes = aten::AxesOf(x, node.StaticInts(3, "axes").value_or(Iota(std::ssize(starts))));
   const Ints steps = node.StaticInts(4).value_or(Ints(starts.size(), 1));
   Require(
       ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
       "its starts, ends, axes and steps differ in length");
   for (size_t index = 0; index < axes.size(); ++index) {
-    const int64_t length = x.size(axes[index]);
+    const Size length = x.dim(axes[index]);
     const int64_t step = std::clamp(steps[index], -kMaxElements, kMaxElements);
     Require(step != 0, "a step cannot be 0");
     if (length == 0) continue;
-    const int64_t last = step > 0 ? length : length - 1;
-    const auto bound = [&](int64_t given, int64_t least) {
-      return std::clamp(given < 0 ? given + length : given, least, last);
-    };
-    const int64_t start = bound(starts[index], 0);
-    const int64_t distance = (bound(ends[index], step > 0 ? 0 : -1) - start) * (step > 0 ? 1 : -1);
-    const int64_t size = CeilDiv(std::max<int64_t>(distance, 0), std::abs(step));
-    x = aten::Narrow(x, axes[index], size == 0 ? 0 : start, size, step);
+    const int64_t slack = step > 0 ? 0 : -1;
+    Size start = PositionOf(starts[index], length, 0, slack);
+    const Size end = PositionOf(ends[index], length, slack, slack);
+    // A start past the end leaves nothing, whether or not it is clipped.
+    if (step > 0 && KnownAtMost(0, starts[index]) && starts[index] < end) start = starts[index];
+    const Size distance = step > 0 ? end - start : start - end;
+    x = distance > 0 ? aten::Narrow(x, axes[index], start, CeilDiv(distance, std::abs(step)), step)
+                     : aten::Narrow(x, axes[index], 0, 0);
   }
   return x;
 }
 
 // Where the elements of a padded axis come from.
-Value PaddedPositions(const Node& node, int64_t length, int64_t before, int64_t after) {
+Value PaddedPositions(const Node& node, Size length, Size before, Size after) {
   const std::string& mode = node["mode"].string();
   Require(length > 0, "cannot pad an empty axis from its own elements");
-  CheckShape({before, after});
+  CheckShape({before.hint(), after.hint()});
   const Value positions = aten::Steps(node.module, before + length + after, -before);
-  if (mode == "edge" || length == 1) return Min(Max(positions, 0), length - 1);
+  if (mode == "edge" || Same(length, 1)) return Min(Max(positions, 0), length - 1);
   if (mode == "wrap") return (positions % length + length) % length;
   Require(mode == "reflect", "unknown mode '", mode, "'");
-  return length - 1 - Abs(Abs(positions) % (2 * (length - 1)) - (length - 1));
+  const Size last = length - 1;
+  return last - Abs(Abs(positions) % Max(2 * last, 1) - last);
 }
 
-Value PaddedWithConstant(const Node& node, const Ints& before, const Ints& after) {
+Value PaddedWithConstant(const Node& node, const Sizes& before, const Sizes& after) {
   const Value x = node.in(0);
   const Value given = node.optional(2);
-  const bool has_value = given && given.num_elements() > 0;
+  const bool has_value = given && !given.is_empty();
   if (const std::optional<Scalar> value = has_value ? node.NumberIn(2) : Scalar(0)) {
     return aten::PadOrCrop(x, before, after, *value);
   }
   const Value is_inside =
-      aten::PadOrCrop(Fill(node.module, x.shape(), true, DType::kBool), before, after);
+      aten::PadOrCrop(Fill(node.module, x.sizes(), true, DType::kBool), before, after);
   return Select(is_inside, aten::PadOrCrop(x, before, after), Reshape(given, {}));
 }
 
 Value Padded(const Node& node) {
   Value x = node.in(0);
-  const Ints pads = node.StaticInts(1, "pads").value_or(Ints());
+  const Sizes pads = node.SizesIn(1, "pads").value_or(Sizes());
   const Ints axes = aten::AxesOf(x, node.StaticInts(3).value_or(Iota(x.rank())));
   Require(pads.size() == 2 * axes.size(), "needs two pads for each axis, not ", ToString(pads));
-  Ints before(x.rank());
-  Ints after(x.rank());
+  Sizes before(x.rank());
+  Sizes after(x.rank());
   for (size_t index = 0; index < axes.size(); ++index) {
     before[axes[index]] = pads[index];
     after[axes[index]] = pads[axes.size() + index];
   }
-  const auto only = [](Ints amounts, int64_t low, int64_t high) {
-    for (int64_t& amount : amounts) amount = std::clamp(amount, low, high);
-    return amounts;
+  const auto take_crops = [](Sizes& amounts) {
+    Sizes crops(amounts.size());
+    for (size_t axis = 0; axis < amounts.size(); ++axis) {
+      Size& amount = amounts[axis];
+      if (amount.is_static()) amount = std::clamp(amount.hint(), -kMaxElements, kMaxElements);
+      if (KnownAtMost(amount, 0) || amount < 0) std::swap(amount, crops[axis]);
+    }
+    return crops;
   };
-  const Ints crop_before = only(before, -kMaxElements, 0);
-  const Ints crop_after = only(after, -kMaxElements, 0);
-  before = only(before, 0, kMaxElements);
-  after = only(after, 0, kMaxElements);
+  const Sizes crop_before = take_crops(before);
+  const Sizes crop_after = take_crops(after);
   // A crop may reach into the other side's constants.
   if (node["mode"].string() == "constant") {
     return aten::PadOrCrop(PaddedWithConstant(node, before, after), crop_before, crop_after);
   }
   x = aten::PadOrCrop(x, crop_before, crop_after);
   for (int64_t axis : axes) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
-    x = aten::IndexSelect(x, axis, PaddedPositions(node, x.size(axis), before[axis], after[axis]));
+    if (Same(before[axis], 0) && Same(after[axis], 0)) continue;
+    x = aten::IndexSelect(x, axis, PaddedPositions(node, x.dim(axis), before[axis], after[axis]));
   }
   return x;
 }
@@ -228,8 +269,8 @@ Value BetweenDepthAndSpace(const Node& node) {
   const Value x = node.in(0);
   const int64_t block = node["blocksize"].integer();
   Require(x.rank() == 4 && block >= 1 && block < 1 << 16, "cannot take blocks of ", block, " from ",
-          x.type());
-  const int64_t n = x.size(0), c = x.size(1), h = x.size(2), w = x.size(3);
+          x);
+  const Size n = x.dim(0), c = x.dim(1), h = x.dim(2), w = x.dim(3);
   const std::string& mode = node["mode"].string();
   Require(mode == "DCR" || mode == "CRD", "unknown mode '", mode, "'");
   if (node.op_type == "SpaceToDepth") {
@@ -239,14 +280,14 @@ Value BetweenDepthAndSpace(const Node& node) {
         {n, c * block * block, h / block, w / block});
   }
   if (mode == "CRD") return node.Call("pixel_shuffle.default", {x, block});
-  const int64_t depth = c / block / block;
+  const Size depth = c / block / block;
   return Reshape(Transpose(Reshape(x, {n, block, block, depth, h, w}), {0, 3, 4, 1, 5, 2}),
                  {n, depth, h * block, w * block});
 }
 
 Value Triangle(const Node& node) {
   const Value x = node.in(0);
-  Require(x.rank() >= 2, "needs matrices, not ", x.type());
+  Require(x.rank() >= 2, "needs matrices, not ", x);
   const Value diagonal = aten::Positions(x, x.rank() - 1) - aten::Positions(x, x.rank() - 2);
   const Value k = node.optional(1) ? Reshape(node.in(1), {}) : ScalarLike(diagonal, 0);
   return Select(node["upper"].boolean() ? GreaterEqual(diagonal, k) : LessEqual(diagonal, k), x, 0);
@@ -259,9 +300,7 @@ const bool kRegistered = [] {
   Define("HammingWindow", HammingWindow);
   Define("EyeLike", EyeLike);
   Define("Shape", ShapeOf);
-  Define("Size", [](const Node& node) {
-    return Fill(node.module, {}, node.in(0).num_elements(), DType::kI64);
-  });
+  Define("Size", [](const Node& node) { return SizeValue(node.module, node.in(0).numel()); });
   Define("Reshape", Reshaped);
   Define("Flatten", Flattened);
   Define("Squeeze", Squeezed);
@@ -272,11 +311,11 @@ const bool kRegistered = [] {
   DefineMany("Split", Split);
   Define("Slice", Sliced);
   Define("Expand", [](const Node& node) {
-    const Shape shape = node.StaticInts(1).value_or(Shape());
-    return BroadcastTo(node.in(0), BroadcastShapes(node.in(0).shape(), shape));
+    const Sizes shape = node.SizesIn(1).value_or(Sizes());
+    return BroadcastTo(node.in(0), BroadcastShapes(node.in(0).sizes(), shape));
   });
   Define("Tile", [](const Node& node) {
-    return node.Call("repeat.default", {node.in(0), node.StaticInts(1).value_or(Ints())});
+    return node.Call("repeat.default", {node.in(0), node.SizesIn(1).value_or(Sizes())});
   });
   Define("Pad", Padded);
   Define("DepthToSpace SpaceToDepth", BetweenDepthAndSpace);

@@ -47,29 +47,53 @@ void SplitPadding(int64_t total, bool odd_goes_last, size_t axis, Window& window
   window.pad_after[axis] = total - window.pad_before[axis];
 }
 
-Window SlidOver(const Node& node, Value x, const Shape& size) {
-  Require(x.rank() == std::ssize(size) + 2, "a window of ", ToString(size), " does not fit ",
-          x.type());
-  Window window = WindowOf(node, size);
+// A window's own padding is plain. Where SAME padding depends on a symbolic size, it is added to
+// the image beforehand, as `lead` and `trail`.
+struct Sliding {
+  Window window;
+  Sizes lead;
+  Sizes trail;
+
+  Value Padded(Value x, Scalar neutral) const { return aten::PadOrCrop(x, lead, trail, neutral); }
+};
+
+Sliding SlidOver(const Node& node, Value x, const Shape& size) {
+  Require(x.rank() == std::ssize(size) + 2, "a window of ", ToString(size), " does not fit ", x);
+  Sliding sliding{WindowOf(node, size), Sizes(size.size()), Sizes(size.size())};
+  Window& window = sliding.window;
   for (size_t axis = 0; axis < size.size() && AutoPad(node).starts_with("SAME"); ++axis) {
-    const int64_t length = x.shape()[2 + axis];
-    const int64_t reach = (CeilDiv(length, window.stride[axis]) - 1) * window.stride[axis];
-    SplitPadding(std::max<int64_t>(reach + SpanOf(window, axis) - length, 0),
-                 AutoPad(node) == "SAME_UPPER", axis, window);
+    const bool odd_goes_last = AutoPad(node) == "SAME_UPPER";
+    const Size length = x.sizes()[2 + axis];
+    const int64_t stride = window.stride[axis];
+    const int64_t span = SpanOf(window, axis);
+    const Size total = Max((CeilDiv(length, stride) - 1) * stride + span - length, 0);
+    if (total.is_static()) {
+      SplitPadding(total.hint(), odd_goes_last, axis, window);
+      continue;
+    }
+    // Any total up to span - 1 gives as many windows, so only the part before the image matters.
+    const auto before = [&](const Size& sum) { return (odd_goes_last ? sum : sum + 1) / 2; };
+    const int64_t most = before(span - 1).hint();
+    const bool varies = before(std::max<int64_t>(span - stride, 0)) != most;
+    window.pad_before[axis] = varies ? 0 : most;
+    window.pad_after[axis] = varies ? 0 : span - 1 - most;
+    if (!varies) continue;
+    sliding.lead[axis] = before(total);
+    sliding.trail[axis] = span - 1 - before(total);
   }
-  return window;
+  return sliding;
 }
 
 Shape KernelOf(Value weight) {
-  Require(weight.rank() >= 3, "the weight needs three or more axes, not ", weight.type());
-  return Spliced(weight.shape(), 0, 2, {});
+  Require(weight.rank() >= 3, "the weight needs three or more axes, not ", weight);
+  return Spliced(weight.sizes(), 0, 2, {}).Pin();
 }
 
 Value WithBias(Value y, Value bias) { return bias ? y + aten::Along(bias, 1, y.rank()) : y; }
 
 Value ConvolveTransposed(const Node& node) {
   const Value x = node.in(0);
-  Require(x.rank() == node.in(1).rank(), "weight ", node.in(1).type(), " does not fit ", x.type());
+  Require(x.rank() == node.in(1).rank(), "weight ", node.in(1), " does not fit ", x);
   Window window = WindowOf(node, KernelOf(node.in(1)));
   const Ints none(window.size.size(), 0);
   const Value full = node.Call("convolution.default", {x, node.in(1), Value(), window.stride, none,
@@ -77,14 +101,13 @@ Value ConvolveTransposed(const Node& node) {
   const Ints extra = node.IntsOr("output_padding", none);
   Ints wanted = node["output_shape"].is_none() ? Ints() : node["output_shape"].ints();
   if (std::ssize(wanted) == x.rank()) wanted = Spliced(wanted, 0, 2, {});
-  Require(wanted.empty() || wanted.size() == none.size(), "'output_shape' does not fit ", x.type());
+  Require(wanted.empty() || wanted.size() == none.size(), "'output_shape' does not fit ", x);
   CheckShape(wanted);
   CheckShape(extra);
   for (size_t axis = 0; axis < none.size(); ++axis) {
     if (!wanted.empty() || AutoPad(node).starts_with("SAME")) {
-      const int64_t length =
-          wanted.empty() ? x.shape()[2 + axis] * window.stride[axis] : wanted[axis];
-      const int64_t total = full.shape()[2 + axis] + extra[axis] - length;
+      const Size length = wanted.empty() ? x.sizes()[2 + axis] * window.stride[axis] : wanted[axis];
+      const int64_t total = (full.sizes()[2 + axis] + extra[axis] - length).Pin();
       SplitPadding(std::max<int64_t>(total, 0), AutoPad(node) == "SAME_UPPER", axis, window);
       window.pad_after[axis] += std::min<int64_t>(total, 0);
     }
@@ -95,42 +118,58 @@ Value ConvolveTransposed(const Node& node) {
 }
 
 // With `ceil_mode` the last window may reach past the padding, but must start before it.
-Window WithLastWindows(const Node& node, Value x, Window window) {
-  if (!node["ceil_mode"].boolean()) return window;
+Sliding WithLastWindows(const Node& node, Value x, Sliding sliding) {
+  if (!node["ceil_mode"].boolean()) return sliding;
+  Window& window = sliding.window;
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
-    const int64_t end = window.pad_before[axis] + x.shape()[2 + axis];
+    // SAME padding has a window for each start that there is.
+    if (!x.sizes()[2 + axis].is_static() && AutoPad(node).starts_with("SAME")) continue;
+    const Size end = window.pad_before[axis] + x.sizes()[2 + axis];
     const int64_t stride = window.stride[axis];
-    int64_t last =
-        RoundUp(std::max<int64_t>(end + window.pad_after[axis] - SpanOf(window, axis), 0), stride);
+    const int64_t span = SpanOf(window, axis);
+    int64_t& after = window.pad_after[axis];
+    // The most padding that any length needs adds no window for another length.
+    if (const int64_t most = std::min(after + stride, span) - 1;
+        !end.is_static() && end + most >= span) {
+      after = most;
+      continue;
+    }
+    int64_t last = RoundUp(std::max<int64_t>(end.Pin() + after - span, 0), stride);
     if (last >= end) last -= stride;
-    window.pad_after[axis] = std::max<int64_t>(last + SpanOf(window, axis) - end, 0);
+    after = std::max<int64_t>(last + span - end.Pin(), 0);
   }
-  return window;
+  return sliding;
+}
+
+Sliding PoolOf(const Node& node, Value x) {
+  return WithLastWindows(node, x, SlidOver(node, x, node["kernel_shape"].ints()));
 }
 
 // Sums and maxima can both be taken one axis at a time.
-Value Pool(ScalarOp combine, Value x, const Window& window) {
+Value Pool(ScalarOp combine, Value x, const Sliding& sliding) {
+  const Window& window = sliding.window;
+  x = sliding.Padded(x, ReductionIdentity(combine, x.dtype()));
   if (x.rank() == 4) return Pool2d(combine, x, window);
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     const auto pair = [&](const Ints& list, int64_t other) { return Ints{list[axis - 2], other}; };
-    const Sizes planes = {aten::CountOver(x, Iota(axis)), 1, x.size(axis),
+    const Sizes planes = {aten::CountOver(x, Iota(axis)), 1, x.dim(axis),
                           aten::CountOver(x, Range(axis + 1, x.rank()))};
     const Value pooled =
         Pool2d(combine, Reshape(x, planes),
                {pair(window.size, 1), pair(window.stride, 1), pair(window.pad_before, 0),
                 pair(window.pad_after, 0), pair(window.dilation, 1)});
-    x = Reshape(pooled, Spliced(x.shape(), axis, axis + 1, {pooled.size(2)}));
+    x = Reshape(pooled, Spliced(x.sizes(), axis, axis + 1, {pooled.dim(2)}));
   }
   return x;
 }
 
 // [windows, taps] positions on each spatial axis, shaped to broadcast as [windows..., taps...].
-Values TapsOf(Module& module, const Shape& counts, const Window& window) {
+Values TapsOf(Module& module, const Sizes& counts, const Window& window, const Sizes& lead) {
   const int64_t count = std::ssize(counts);
   Values taps;
   for (int64_t axis = 0; axis < count; ++axis) {
-    const Value starts =
-        aten::Steps(module, counts[axis], -window.pad_before[axis], window.stride[axis]);
+    const Value starts = aten::Steps(module, counts[axis], -window.pad_before[axis] - lead[axis],
+                                     window.stride[axis]);
     const Value offsets = aten::Steps(module, window.size[axis], 0, window.dilation[axis]);
     taps.push_back(aten::Along(starts, axis, 2 * count) +
                    aten::Along(offsets, count + axis, 2 * count));
@@ -139,21 +178,22 @@ Values TapsOf(Module& module, const Shape& counts, const Window& window) {
 }
 
 // The position in all of x of each window's first maximum.
-Value PositionsOfMaxima(const Node& node, Value x, Value maxima, const Window& window) {
-  const Shape image = Spliced(x.shape(), 0, 2, {});
+Value PositionsOfMaxima(const Node& node, Value x, Value maxima, const Sliding& sliding) {
+  const Sizes image = Spliced(x.sizes(), 0, 2, {});
   const int64_t count = std::ssize(image);
-  const Values taps = TapsOf(node.module, Spliced(maxima.shape(), 0, 2, {}), window);
+  const Values taps =
+      TapsOf(node.module, Spliced(maxima.sizes(), 0, 2, {}), sliding.window, sliding.lead);
   Value position = Fill(node.module, {}, 0, DType::kI64);
   Value is_inside = Fill(node.module, {}, true, DType::kBool);
   for (int64_t axis = 0; axis < count; ++axis) {
     position = position * image[axis] + taps[axis];
     is_inside = is_inside & GreaterEqual(taps[axis], 0) & Less(taps[axis], image[axis]);
   }
-  const int64_t area = NumElements(image);
-  const Value windows = aten::IndexSelect(Reshape(x, {x.size(0), x.size(1), area}), 2,
-                                          Select(is_inside, position, 0));
+  const Size area = NumElements(image);
+  const Value windows =
+      aten::IndexSelect(Reshape(x, {x.dim(0), x.dim(1), area}), 2, Select(is_inside, position, 0));
   const Value is_largest =
-      Equal(windows, Reshape(maxima, aten::Joined(maxima.shape(), Shape(count, 1))));
+      Equal(windows, Reshape(maxima, aten::Joined(maxima.sizes(), Sizes(count, 1))));
   position = ReduceMin(Select(is_inside & (is_largest | aten::IsNan(windows)), position, area),
                        Range(x.rank(), windows.rank()));
   if (node["storage_order"].boolean()) {
@@ -163,40 +203,44 @@ Value PositionsOfMaxima(const Node& node, Value x, Value maxima, const Window& w
     }
     position = by_columns;
   }
-  return position + (aten::Positions(x, 0) * x.size(1) + aten::Positions(x, 1)) * area;
+  return position + (aten::Positions(x, 0) * x.dim(1) + aten::Positions(x, 1)) * area;
 }
 
 Items MaxPool(const Node& node) {
   const Value x = node.in(0);
-  const Window window = WithLastWindows(node, x, SlidOver(node, x, node["kernel_shape"].ints()));
+  const Sliding sliding = PoolOf(node, x);
   const Value wide = IsFloat(x.dtype()) ? x : Cast(x, DType::kF32);
-  const Value maxima = Cast(Pool(ScalarOp::kMax, wide, window), x.dtype());
-  return {maxima, node.Wants(1) ? PositionsOfMaxima(node, x, maxima, window) : Value()};
+  const Value maxima = Cast(Pool(ScalarOp::kMax, wide, sliding), x.dtype());
+  return {maxima, node.Wants(1) ? PositionsOfMaxima(node, x, maxima, sliding) : Value()};
 }
 
 Value AveragePool(const Node& node) {
   const Value x = aten::Widen(node.in(0));
-  const Window padded = SlidOver(node, x, node["kernel_shape"].ints());
-  Window window = WithLastWindows(node, x, padded);
-  const Value sums = Pool(ScalarOp::kAdd, x, window);
-  Shape counted = Spliced(x.shape(), 0, 2, {1, 1});
+  const Sliding padded = SlidOver(node, x, node["kernel_shape"].ints());
+  Sliding sliding = WithLastWindows(node, x, padded);
+  Window& window = sliding.window;
+  const Value sums = Pool(ScalarOp::kAdd, x, sliding);
+  Sizes counted = Spliced(x.sizes(), 0, 2, {1, 1});
   for (size_t axis = 0; axis < window.size.size() && node["count_include_pad"].boolean(); ++axis) {
-    const int64_t after = std::min(padded.pad_after[axis], window.pad_after[axis]);
-    counted[2 + axis] += std::exchange(window.pad_before[axis], 0) + after;
+    const int64_t after = std::min(padded.window.pad_after[axis], window.pad_after[axis]);
+    counted[2 + axis] += std::exchange(window.pad_before[axis], 0) + after +
+                         std::exchange(sliding.lead[axis], 0) +
+                         std::exchange(sliding.trail[axis], 0);
     window.pad_after[axis] -= after;
   }
   const Ints none(window.size.size(), 0);
-  const Value counts = window.pad_before == none && window.pad_after == none
-                           ? ScalarLike(x, NumElements(window.size))
-                           : Pool(ScalarOp::kAdd, Fill(node.module, counted, 1, x.dtype()), window);
+  const Value counts =
+      window.pad_before == none && window.pad_after == none && Same(sliding.lead, none)
+          ? ScalarLike(x, NumElements(window.size))
+          : Pool(ScalarOp::kAdd, Fill(node.module, counted, 1, x.dtype()), sliding);
   return Cast(sums / counts, node.in(0).dtype());
 }
 
 Value LpPool(const Node& node) {
   const Value x = aten::Widen(node.in(0));
-  const Window window = WithLastWindows(node, x, SlidOver(node, x, node["kernel_shape"].ints()));
+  const Sliding sliding = PoolOf(node, x);
   const double p = node["p"].real();
-  return Cast(aten::Power(Pool(ScalarOp::kAdd, aten::Power(Abs(x), p), window), 1 / p),
+  return Cast(aten::Power(Pool(ScalarOp::kAdd, aten::Power(Abs(x), p), sliding), 1 / p),
               node.in(0).dtype());
 }
 
@@ -212,36 +256,36 @@ Value GlobalPool(const Node& node) {
 
 Value MaxUnpool(const Node& node) {
   const Value x = node.in(0);
-  const Window window = SlidOver(node, x, node["kernel_shape"].ints());
-  Shape shape = x.shape();
+  const Window window = SlidOver(node, x, node["kernel_shape"].ints()).window;
+  Sizes shape = x.sizes();
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
     shape[2 + axis] = (shape[2 + axis] - 1) * window.stride[axis] + window.size[axis] -
                       window.pad_before[axis] - window.pad_after[axis];
   }
-  shape = node.StaticInts(2).value_or(shape);
-  Require(std::ssize(shape) == x.rank(), "the output's shape does not fit ", x.type());
+  shape = node.SizesIn(2).value_or(shape);
+  Require(std::ssize(shape) == x.rank(), "the output's shape does not fit ", x);
   const Value zeros = aten::Flatten(Fill(node.module, shape, 0, x.dtype()));
   return Reshape(Scatter(zeros, {node.in(1)}, {0}, x, "assign"), shape);
 }
 
 Value ColumnsToImage(const Node& node) {
   const Value x = node.in(0);
-  const Shape image = node.StaticInts(1).value_or(Shape());
+  const Sizes image = node.SizesIn(1).value_or(Sizes());
   const Window window = WindowOf(node, node.StaticInts(2).value_or(Shape()));
-  Require(x.rank() == 3 && image.size() == window.size.size(), "its shapes do not fit ", x.type());
-  CheckShape(image);
+  Require(x.rank() == 3 && image.size() == window.size.size(), "its shapes do not fit ", x);
+  CheckShape(image.hints());
   CheckShape(window.size);
   const int64_t count = std::ssize(image);
-  Shape padded;
-  Shape counts;
+  Sizes padded;
+  Sizes counts;
   Window unpadded = window;
   for (int64_t axis = 0; axis < count; ++axis) {
     padded.push_back(image[axis] + window.pad_before[axis] + window.pad_after[axis]);
     counts.push_back((padded[axis] - SpanOf(window, axis)) / window.stride[axis] + 1);
     unpadded.pad_before[axis] = 0;
   }
-  const Values taps = TapsOf(node.module, counts, unpadded);
-  const Shape leading = {x.size(0), x.size(1) / NumElements(window.size)};
+  const Values taps = TapsOf(node.module, counts, unpadded, Sizes(count));
+  const Sizes leading = {x.dim(0), x.dim(1) / NumElements(window.size)};
   const Value blocks = Reshape(x, aten::Joined(leading, aten::Joined(window.size, counts)));
   const Value updates =
       aten::MoveAxes(aten::MoveAxes(blocks, 2 + count, 2, count), 0, 2 * count, 2);
@@ -267,7 +311,9 @@ const bool kRegistered = [] {
 }  // namespace
 
 Value Convolve(const Node& node, Value x, Value weight, Value bias) {
-  Window window = SlidOver(node, x, KernelOf(weight));
+  Sliding sliding = SlidOver(node, x, KernelOf(weight));
+  Window& window = sliding.window;
+  x = sliding.Padded(x, 0);
   if (window.pad_before != window.pad_after) {
     if (x.rank() == 4) return WithBias(Conv2d(x, weight, window, node["group"].integer()), bias);
     x = aten::PadOrCrop(x, window.pad_before, window.pad_after);

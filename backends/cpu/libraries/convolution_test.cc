@@ -46,9 +46,10 @@ TEST(Convolution, ThePackedKernelsTakeAnyWindowGroupsAndWeight) {
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
   for (int number = 0; number < 60; ++number) {
     const bool is_depthwise = number % 3 == 0;
-    const int groups = is_depthwise ? 1 + up_to(90) : number % 3 == 1 ? 1 : up_to(3);
-    const int inputs = is_depthwise ? 1 : up_to(number % 2 == 0 ? 4 : 50);
-    const int outputs = groups * (is_depthwise ? 1 : up_to(70));
+    const int narrow = number % 2 == 0 ? 1 : 1 << up_to(3);
+    const int groups = is_depthwise ? 1 + up_to(90 / narrow) : number % 3 == 1 ? 1 : up_to(3);
+    const int inputs = is_depthwise ? narrow : up_to(number % 2 == 0 ? 4 : 50);
+    const int outputs = groups * (is_depthwise ? narrow : up_to(70));
     const Ints taps = {up_to(3), up_to(5)};
     const Ints dilation = {up_to(2), 1 + up_to(4) / 4};
     const Ints before = {up_to(4) - 1, up_to(7) - 1};
@@ -61,10 +62,11 @@ TEST(Convolution, ThePackedKernelsTakeAnyWindowGroupsAndWeight) {
     const Ints after = {up_to(2) - 1, up_to(4) - 1};
     Case(absl::Substitute("%x: f32$0, $1: f32$2, %b: f32[$3]", ToString(image), weight,
                           ToString(Ints{outputs, inputs, taps[0], taps[1]}), outputs),
-         absl::Substitute("fused_conv2d(x=%x, weight=$0, bias=%b, groups=$1, stride=$2, "
-                          "dilation=$3, pad_before=$4, pad_after=$5, channels_last=True)",
-                          weight, groups, ToString(stride), ToString(dilation), ToString(before),
-                          ToString(after)))
+         absl::Substitute(
+             "fused_conv2d(x=%x, weight=$0, bias=%b, groups=$1, activation='$6', stride=$2, "
+             "dilation=$3, pad_before=$4, pad_after=$5, channels_last=True)",
+             weight, groups, ToString(stride), ToString(dilation), ToString(before),
+             ToString(after), number % 5 == 0 ? "silu" : "relu"))
         .ExpectRightWhenPacked();
   }
 }

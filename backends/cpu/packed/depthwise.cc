@@ -27,7 +27,7 @@ class DepthwiseKernel : public runtime::Kernel {
         has_residual_(convolution.residual),
         pixels_(op.result().num_elements() / patches_.channels),
         workers_(static_cast<int>(std::clamp<double>(
-            1.0 * op.result().num_elements() * panels.taps / kWorkPerWorker, 1, threads))) {}
+            1.0 * op.result().num_elements() * panels.depth / kWorkPerWorker, 1, threads))) {}
 
   int64_t scratch_bytes() const override { return panels_.is_prepacked ? 0 : panels_.bytes(); }
 
@@ -65,13 +65,18 @@ class DepthwiseKernel : public runtime::Kernel {
 
 bool CanConvolveDepthwise(const Op& op) {
   const gemm::Convolution convolution = gemm::ConvolutionOf(op);
-  return CanConvolve(op) && convolution.groups > 1 && Same(convolution.weight.dim(1), 1) &&
-         Same(convolution.weight.dim(0), convolution.groups);
+  const Size channels = convolution.weight.dim(1);
+  // Whole groups must fill the narrowest vector.
+  constexpr int64_t kLeastLanes = 8;
+  return CanConvolve(op) && convolution.groups > 1 && channels.is_static() &&
+         kLeastLanes % channels.hint() == 0 &&
+         Same(convolution.weight.dim(0), convolution.groups * channels);
 }
 
 hlir::BuiltKernel BuildDepthwise(const Op& op, const Routines& routines,
                                  const hlir::BuildOptions& options) {
-  Require(CanConvolveDepthwise(op), "takes only NHWC f32 images, with one filter for each channel");
+  Require(CanConvolveDepthwise(op),
+          "takes only NHWC f32 images, in groups of 1, 2, 4 or 8 inputs and as many outputs");
   const gemm::Convolution convolution = gemm::ConvolutionOf(op);
   WeightPanels panels = WeightPanels::OfFilters(convolution.weight, 1, routines);
   panels.is_prepacked = ConstantOf(convolution.weight) != nullptr;

@@ -5,8 +5,8 @@
 
 namespace frit::cpu::packed {
 
-// Whether the op is an NHWC convolution in f32 with one input and one output in each of several
-// groups. It records no guard.
+// Whether the op is an NHWC convolution in f32 whose groups have 1, 2, 4 or 8 inputs, and as many
+// outputs. It records no guard.
 bool CanConvolveDepthwise(const Op& convolution);
 hlir::BuiltKernel BuildDepthwise(const Op& convolution, const Routines& routines,
                                  const hlir::BuildOptions& options);

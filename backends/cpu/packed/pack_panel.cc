@@ -31,7 +31,11 @@ void PackPanel(const MatrixBytes& from, int64_t rows, int64_t columns, int64_t w
       const std::byte* line = from.From(row, 0).data;
       int64_t done = 0;
       // Pieces of a fixed size are copied without a call.
-      for (; done + 64 <= bytes; done += 64) std::memcpy(to + done, line + done, 64);
+      for (; done + 64 <= bytes; done += 64) {
+        std::memcpy(to + done, line + done, 64);
+        // The next panel, whose rows are too far apart for the processor to fetch by itself.
+        __builtin_prefetch(line + bytes + done, 0, 2);
+      }
       if (done < bytes) std::memcpy(to + done, line + done, bytes - done);
     }
   } else if (from.element_bytes == 2) {

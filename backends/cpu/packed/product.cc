@@ -37,6 +37,12 @@ bool SuitsDotProducts(const Problem& problem, const Routines& routines) {
          (problem.rows <= kFewRows || problem.columns <= routines.lanes / 2);
 }
 
+// Whether a packed copy of y would be read too seldom, or would be much the same as y.
+bool SuitsRowsInPlace(const Problem& problem, const Routines& routines) {
+  return problem.y.column_stride == 1 && problem.y.row_stride != 0 &&
+         (problem.rows <= 2 * kFewRows || problem.y.row_stride <= routines.panel_width);
+}
+
 }  // namespace
 
 class Product::Kernel : public runtime::Kernel {
@@ -103,18 +109,19 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
                          static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads)));
   if (panels_) {
     y_reading_ = panels_->is_prepacked ? Reading::kPrepacked : Reading::kPackedForEachRun;
+  } else if (!patches_ && SuitsDotProducts(p, routines)) {
+    y_reading_ = Reading::kColumnsInPlace;
   } else {
-    y_reading_ = !patches_ && SuitsDotProducts(p, routines) ? Reading::kColumnsInPlace
-                                                            : Reading::kPackedInBlocks;
+    y_reading_ = SuitsRowsInPlace(p, routines) ? Reading::kRowsInPlace : Reading::kPackedInBlocks;
   }
 
   int64_t most_depth = routines.depth_block;
   if (y_reading_ == Reading::kColumnsInPlace || (panels_ && p.rows <= kTileRows)) {
     // No weight is read twice from afar, so blocking the depth would gain nothing.
     most_depth = p.depth;
-  } else if (!panels_ && p.rows <= kFewRows && p.y.column_stride == 1 && num_panels > 2) {
+  } else if (y_reading_ == Reading::kRowsInPlace && num_panels > 2) {
     // Long pieces of a few of y's rows at a time, which the processor can fetch ahead.
-    constexpr int64_t kStreamedRows = 16;
+    constexpr int64_t kStreamedRows = 64;
     constexpr int64_t kStreamedColumns = 2048;
     most_depth = kStreamedRows;
     span_columns_ = kStreamedColumns;
@@ -157,8 +164,8 @@ hlir::BuiltKernel Product::Assemble(std::vector<Product> products,
 int64_t Product::x_block_stride() const { return RoundUp(depth_block_, 16) + 16; }
 
 int64_t Product::worker_bytes() const {
-  return (sums_floats_ + x_block_floats_) * 4 +
-         (y_reading_ == Reading::kPackedInBlocks ? depth_block_ * width_ * y_bytes_ : 0);
+  const bool packs = !panels_ && y_reading_ != Reading::kColumnsInPlace;
+  return (sums_floats_ + x_block_floats_) * 4 + (packs ? depth_block_ * width_ * y_bytes_ : 0);
 }
 
 int64_t Product::OffsetOf(const Problem::Matrices& matrices, int64_t matrix) const {
@@ -199,8 +206,7 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
   std::byte* const own_panel = scratch + (sums_floats_ + x_block_floats_) * 4;
   for (int64_t start = 0; start < p.depth; start += depth_block_) {
     const int64_t end = std::min(start + depth_block_, p.depth);
-    PanelProduct product{.panel = own_panel,
-                         .panel_is_f16 = y_bytes_ == 2,
+    PanelProduct product{.panel_is_f16 = y_bytes_ == 2,
                          .rows = span.rows,
                          .depth = end - start,
                          .sums = reinterpret_cast<float*>(scratch),
@@ -244,7 +250,12 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
                              : end < p.depth               ? packed(span.first_panel, end)
                              : column + width_ < p.columns ? packed(panel + 1, 0)
                                                            : nullptr;
+      } else if (y_reading_ == Reading::kRowsInPlace && product.columns % routines_->lanes == 0) {
+        product.panel = unpacked.From(start, column).data;
+        product.panel_stride = p.y.row_stride;
       } else {
+        product.panel = own_panel;
+        product.panel_stride = 0;
         PackPanel(unpacked.From(start, column), product.depth, product.columns, width_, own_panel,
                   *routines_);
       }

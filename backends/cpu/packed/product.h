@@ -34,6 +34,7 @@ class Product {
     kPackedForEachRun,
     // Each block of a panel is packed just before it is used.
     kPackedInBlocks,
+    kRowsInPlace,
     kColumnsInPlace,
   };
 

@@ -35,6 +35,8 @@ struct PanelProduct {
   Strided<const float> x;
   const std::byte* panel = nullptr;
   bool panel_is_f16 = false;
+  // If not 0, the panel is read in place, with rows this far apart and whole vectors of columns.
+  int64_t panel_stride = 0;
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
@@ -123,8 +125,8 @@ struct Routines {
   // x's rows are dense. It needs an epilogue, and room for one panel of sums.
   void (*multiply_columns)(const PanelProduct&, int64_t column_stride);
   void (*copy_patches)(const Patches&, const float* images, const PatchBlock&);
-  // For the result's pixels from `first` to `end`, which are the epilogue's rows. Each channel has
-  // one column of `panels`, with a row for each tap.
+  // For the result's pixels from `first` to `end`, which are the epilogue's rows. Each group has
+  // as many outputs as inputs, which divides `lanes`. Each output has one column of `panels`.
   void (*convolve_depthwise)(const Patches&, const float* images, const float* panels,
                              int64_t first, int64_t end, const Epilogue&);
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns,

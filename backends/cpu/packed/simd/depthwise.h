@@ -6,7 +6,8 @@
 #include "frit/backends/cpu/packed/simd/epilogue.h"
 #include "frit/backends/cpu/packed/simd/matrix.h"
 
-// A convolution in which each channel has its own filter. The channels lie along the vectors.
+// A convolution whose groups are single channels, or so small that a vector holds whole groups. The
+// channels lie along the vectors.
 namespace frit::cpu::packed::FRIT_ISA {
 
 // The sums of this many pixels wait in the L1 cache for their epilogue.
@@ -39,29 +40,53 @@ struct Strip {
   const float* weights;
   int64_t channels;
   float* sums;
+  // Null unless it is light.
+  const Epilogue* epilogue;
+  // The epilogue's row for the line's first pixel.
+  int64_t first_pixel;
 };
 
-// Unless `kIsExact`, it reads whole vectors, which may go on into the next pixel.
-template <int kPixels, int kVectors, bool kIsExact>
+enum class Filters : uint8_t {
+  kOfOneChannel,
+  kOfSmallGroups,
+  // Either. The other two read whole vectors, which may go on into the next pixel.
+  kAtTheEnd,
+};
+
+template <int kPixels, int kVectors, Filters kFilters>
 FRIT_INLINE void ConvolvePixels(const Patches& patches, const Strip& strip, int64_t column,
                                 TapRange taps) {
+  constexpr bool kHasGroups = kFilters != Filters::kOfOneChannel;
+  const int64_t inputs = kHasGroups ? patches.group_channels : 1;
+  IntVector first_of_group;
+  FRIT_UNROLL for (int lane = 0; lane < kLanes; ++lane) first_of_group[lane] = lane;
+  first_of_group &= static_cast<int32_t>(-inputs);
   const int64_t pixel_step = patches.across.stride * patches.channels;
   const int64_t tap_step = patches.across.dilation * patches.channels;
   const int64_t row_step = patches.down.dilation * patches.across.image * patches.channels;
   Vector sums[kPixels][kVectors] = {};
   for (int64_t row = strip.rows.first; row < strip.rows.end; ++row) {
     const int64_t origin = strip.origin + row * row_step + column * pixel_step;
-    const float* row_weights = strip.weights + row * patches.across.taps * kPanelWidth;
     for (int64_t tap = taps.first; tap < taps.end; ++tap) {
       const float* x = strip.images + (origin + tap * tap_step);
-      FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
-        const Vector weight = Load(row_weights + tap * kPanelWidth + i * kLanes);
-        const int64_t count = kIsExact ? strip.channels - i * kLanes : kLanes;
-        FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
-          sums[pixel][i] += weight * Load(x + pixel * pixel_step + i * kLanes, 1, count);
+      const float* weights =
+          strip.weights + (row * patches.across.taps + tap) * inputs * kPanelWidth;
+      for (int input = 0; input < inputs; ++input, weights += kPanelWidth) {
+        FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+          const Vector weight = Load(weights + i * kLanes);
+          const int64_t count =
+              kFilters == Filters::kAtTheEnd ? strip.channels - i * kLanes : kLanes;
+          FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+            const Vector channels = Load(x + pixel * pixel_step + i * kLanes, 1, count);
+            sums[pixel][i] +=
+                weight * (kHasGroups ? Pick(channels, first_of_group + input) : channels);
+          }
         }
       }
     }
+  }
+  if (strip.epilogue) {
+    return FinishInRegisters(*strip.epilogue, sums, strip.first_pixel + column, strip.channels);
   }
   float* const to = strip.sums + (column - strip.first_column) * kPanelWidth;
   FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -71,9 +96,9 @@ FRIT_INLINE void ConvolvePixels(const Patches& patches, const Strip& strip, int6
   }
 }
 
-template <int kVectors, bool kIsExact>
+template <int kVectors, Filters kFilters>
 [[gnu::noinline]] static void ConvolveStrip(const Patches& given, const Strip& given_strip) {
-  constexpr int kPixels = kIsExact ? 1 : 4;
+  constexpr int kPixels = kFilters == Filters::kAtTheEnd ? 1 : 4;
   const Patches patches = given;
   const Strip strip = given_strip;
   const Slide& across = patches.across;
@@ -81,10 +106,10 @@ template <int kVectors, bool kIsExact>
   for (int64_t column = strip.first_column; column < strip.end_column;) {
     const int64_t left = column * across.stride - across.pad_before;
     if (column + kPixels <= strip.end_column && left >= 0 && left + reach < across.image) {
-      ConvolvePixels<kPixels, kVectors, kIsExact>(patches, strip, column, {0, across.taps});
+      ConvolvePixels<kPixels, kVectors, kFilters>(patches, strip, column, {0, across.taps});
       column += kPixels;
     } else {
-      ConvolvePixels<1, kVectors, kIsExact>(patches, strip, column, TapsAt(across, column));
+      ConvolvePixels<1, kVectors, kFilters>(patches, strip, column, TapsAt(across, column));
       ++column;
     }
   }
@@ -98,7 +123,10 @@ FRIT_INLINE void ConvolveStripOfAnyWidth(const Patches& patches, const Strip& st
       return ConvolveStripOfAnyWidth<kVectors - 1>(patches, strip, is_exact);
     }
   }
-  (is_exact ? ConvolveStrip<kVectors, true> : ConvolveStrip<kVectors, false>)(patches, strip);
+  if (is_exact) return ConvolveStrip<kVectors, Filters::kAtTheEnd>(patches, strip);
+  if (patches.group_channels > 1)
+    return ConvolveStrip<kVectors, Filters::kOfSmallGroups>(patches, strip);
+  ConvolveStrip<kVectors, Filters::kOfOneChannel>(patches, strip);
 }
 
 static void ConvolveDepthwise(const Patches& patches, const float* images, const float* panels,
@@ -118,20 +146,23 @@ static void ConvolveDepthwise(const Patches& patches, const float* images, const
                                (across.taps - 1) * across.dilation;
     const bool is_near_end = origin + (last_pixel + 1) * channels + kLanes > num_elements;
     for (int64_t channel = 0; channel < channels; channel += kPanelWidth) {
+      Epilogue own = epilogue;
+      if (own.bias.data) own.bias.data += channel;
+      if (own.residual.data) own.residual.data += channel;
+      own.out.data += channel;
+      const int64_t own_channels = Least(kPanelWidth, channels - channel);
       const Strip strip{.images = images,
                         .origin = origin + channel,
                         .rows = rows,
                         .first_column = column,
                         .end_column = column + pixels,
-                        .weights = panels + channel * down.taps * across.taps,
-                        .channels = Least(kPanelWidth, channels - channel),
-                        .sums = sums};
-      ConvolveStripOfAnyWidth(patches, strip, is_near_end && strip.channels % kLanes != 0);
-      Epilogue own = epilogue;
-      if (own.bias.data) own.bias.data += channel;
-      if (own.residual.data) own.residual.data += channel;
-      own.out.data += channel;
-      Finish(own, sums, first, pixels, strip.channels);
+                        .weights = panels + channel * down.taps * across.taps * group_channels,
+                        .channels = own_channels,
+                        .sums = sums,
+                        .epilogue = IsLight(own, own_channels) ? &own : nullptr,
+                        .first_pixel = first - column};
+      ConvolveStripOfAnyWidth(patches, strip, is_near_end && own_channels % kLanes != 0);
+      if (!strip.epilogue) Finish(own, sums, first, pixels, own_channels);
     }
   }
 }

@@ -39,10 +39,57 @@ FRIT_INLINE void FinishWith(const Epilogue epilogue, const float* sums, int64_t 
   }
 }
 
-// The rows of one panel's results are too far apart for the processor to prefetch by itself.
+// Whether `FinishInRegisters` can do it. That matters most where the sums are short.
+FRIT_INLINE bool IsLight(const Epilogue& epilogue, int64_t columns) {
+  const auto& [alpha, beta, bias, residual, activation, out] = epilogue;
+  const Activation::Kind kind = activation.kind;
+  return (kind == Activation::kNone || kind == Activation::kRelu || kind == Activation::kClamp) &&
+         alpha == 1 && beta == 1 && out.column_stride == 1 &&
+         (!bias.data || (bias.row_stride == 0 && bias.column_stride == 1)) &&
+         (!residual.data || residual.column_stride == 1) && (kHasMasks || columns % kLanes == 0);
+}
+
+template <int kRows, int kVectors>
+FRIT_INLINE void FinishInRegisters(const Epilogue& epilogue, Vector (&sums)[kRows][kVectors],
+                                   int64_t first_row, int64_t columns) {
+  const auto last_lanes = static_cast<int>(columns - (kVectors - 1) * kLanes);
+  const auto load = [&](const float* row, int i) __attribute__((always_inline)) {
+    const float* from = row + i * kLanes;
+    return kHasMasks && i == kVectors - 1 ? LoadFirst(from, last_lanes) : Load(from);
+  };
+  if (epilogue.bias.data) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      const Vector bias = load(epilogue.bias.data, i);
+      FRIT_UNROLL for (int row = 0; row < kRows; ++row) sums[row][i] += bias;
+    }
+  }
+  if (epilogue.residual.data) {
+    FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
+      const float* residual = At(epilogue.residual, first_row + row, 0);
+      FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[row][i] += load(residual, i);
+    }
+  }
+  if (epilogue.activation.kind != Activation::kNone) {
+    const Vector low = Splat(epilogue.activation.low);
+    const Vector high = Splat(epilogue.activation.high);
+    FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
+      FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[row][i] = Clamp(sums[row][i], low, high);
+    }
+  }
+  const Strided<float> out = epilogue.out;
+  FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      float* to = At(out, first_row + row, 0) + i * kLanes;
+      kHasMasks&& i == kVectors - 1 ? StoreFirst(sums[row][i], to, last_lanes)
+                                    : Store(sums[row][i], to);
+    }
+  }
+}
+
+// The rows of one panel's results may be too far apart for the processor to prefetch by itself.
 template <typename T>
 FRIT_INLINE void PrefetchRows(const Strided<T>& matrix, int64_t first_row, int64_t rows) {
-  if (matrix.data == nullptr || matrix.row_stride == 0) return;
+  if (matrix.data == nullptr || matrix.row_stride <= 3 * kPanelWidth) return;
   for (int64_t row = first_row; row < first_row + rows; ++row) {
     FRIT_UNROLL for (int64_t column = 15; column < kPanelWidth; column += 16) {
       __builtin_prefetch(At(matrix, row, 0) + column);

@@ -17,15 +17,19 @@ constexpr int64_t kTilesPerFinish = 4;
 constexpr int64_t kStreamingDistance = 2048;
 
 // Sums for `kRows` rows of x, in registers. Prefetches every `ahead_step` bytes from `ahead` on.
+// With `finishes`, it does the epilogue, and `out` has only what is to be added.
 template <typename Element, int kRows, int kVectors>
-[[gnu::noinline]] static void MultiplyTile(const PanelProduct& product, const float* x, float* out,
-                                           const std::byte* ahead, int64_t ahead_step) {
+[[gnu::noinline]] static void MultiplyTile(const PanelProduct& product, int64_t first_row,
+                                           float* out, const std::byte* ahead, int64_t ahead_step,
+                                           bool finishes) {
   // With few sums, each addition would wait for the one before it. So a small tile keeps several
   // partial sums, which take turns along the depth.
   constexpr int kChains = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
   // With f32 weights the processor's own prefetching does better.
   constexpr bool kStreams = kRows <= 3 && sizeof(Element) == 2;
   Vector sums[kChains][kRows][kVectors] = {};
+  const float* x = At(product.x, first_row, 0);
+  const int64_t panel_stride = product.panel_stride == 0 ? kPanelWidth : product.panel_stride;
   const int64_t row_stride = product.x.row_stride;
   const int64_t depth_stride = product.x.column_stride;
   const auto* panel = reinterpret_cast<const Element*>(product.panel);
@@ -37,7 +41,7 @@ template <typename Element, int kRows, int kVectors>
       FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[chain][row][i] += factor * weights[i];
     }
     x += depth_stride;
-    panel += kPanelWidth;
+    panel += panel_stride;
   };
   for (int64_t left = product.depth / 4; left > 0; --left) {
     FRIT_UNROLL for (int turn = 0; turn < 4; ++turn) {
@@ -59,10 +63,15 @@ template <typename Element, int kRows, int kVectors>
   const bool accumulate = product.accumulate;
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
     FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
-      Vector sum = sums[0][row][i];
+      Vector& sum = sums[0][row][i];
       FRIT_UNROLL for (int chain = 1; chain < kChains; ++chain) sum += sums[chain][row][i];
-      float* to = out + row * kPanelWidth + i * kLanes;
-      Store(accumulate ? sum + Load(to) : sum, to);
+      if (accumulate) sum += Load(out + row * kPanelWidth + i * kLanes);
+    }
+  }
+  if (finishes) return FinishInRegisters(*product.epilogue, sums[0], first_row, product.columns);
+  FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      Store(sums[0][row][i], out + row * kPanelWidth + i * kLanes);
     }
   }
 }
@@ -96,6 +105,7 @@ static void MultiplyPanel(const PanelProduct& product) {
   const TileFunction long_tile = TileFor<Element>(short_rows + 1, product.columns);
   const Epilogue* epilogue = product.epilogue;
   const bool keeps_sums = product.accumulate || epilogue == nullptr;
+  const bool tiles_finish = epilogue != nullptr && IsLight(*epilogue, product.columns);
   for (int64_t tile = 0, row = 0; tile < tiles;) {
     const int64_t first_row = row;
     float* const sums = product.sums + (keeps_sums ? row * kPanelWidth : 0);
@@ -105,13 +115,13 @@ static void MultiplyPanel(const PanelProduct& product) {
         PrefetchRows(epilogue->out, row, rows);
         PrefetchRows(epilogue->residual, row, rows);
       }
-      (tile < long_tiles ? long_tile : short_tile)(product, At(product.x, row, 0),
-                                                   sums + (row - first_row) * kPanelWidth, ahead,
-                                                   ahead_step);
+      (tile < long_tiles ? long_tile : short_tile)(
+          product, row, sums + (row - first_row) * kPanelWidth, ahead, ahead_step, tiles_finish);
       ahead += product.depth / 4 * kPanelVectors * ahead_step;
       row += rows;
     }
-    if (epilogue) Finish(*epilogue, sums, first_row, row - first_row, product.columns);
+    if (epilogue && !tiles_finish)
+      Finish(*epilogue, sums, first_row, row - first_row, product.columns);
   }
 }
 

@@ -6,7 +6,8 @@
 
 #include "frit/backends/cpu/packed/simd/vector.h"
 
-// The loads and stores that need x86's intrinsics. Another architecture would replace this file.
+// The loads, stores and shuffles that need x86's intrinsics. Another architecture would replace
+// this file.
 namespace frit::cpu::packed::FRIT_ISA {
 
 // Converts from f16.
@@ -23,8 +24,23 @@ FRIT_INLINE Vector Load(const uint16_t* from) {
 #endif
 }
 
+// Lane i is `x[lanes[i]]`.
+FRIT_INLINE Vector Pick(Vector x, IntVector lanes) {
+#if FRIT_LANES == 8
+  return _mm256_permutevar8x32_ps(x, __builtin_bit_cast(__m256i, lanes));
+#elif defined(__AVX512F__)
+  return _mm512_maskz_permutexvar_ps(0xFFFF, __builtin_bit_cast(__m512i, lanes), x);
+#else
+  Vector picked;
+  for (int lane = 0; lane < kLanes; ++lane) picked[lane] = x[lanes[lane]];
+  return picked;
+#endif
+}
+
 // These two move the first `count` lanes, which are fewer than all, and touch no other memory.
+// With masks they cost no more than whole vectors do, and `count` may be all.
 #if defined(__AVX512F__)
+constexpr bool kHasMasks = true;
 FRIT_INLINE Vector LoadFirst(const float* from, int count) {
   return _mm512_maskz_loadu_ps((1 << count) - 1, from);
 }
@@ -33,6 +49,7 @@ FRIT_INLINE void StoreFirst(Vector x, float* to, int count) {
 }
 #else
 // AVX2's masked stores are slow on AMD's processors.
+constexpr bool kHasMasks = false;
 FRIT_INLINE void CopyFirst(const float* from, float* to, int count) {
   FRIT_UNROLL for (int piece = kLanes / 2; piece > 0; piece /= 2) {
     if ((count & piece) == 0) continue;

@@ -13,12 +13,17 @@ frit_py_test(
         "accuracy_test.py",
         "report_test.py",
         "schedule_test.py",
+        "streams/streams_test.py",
     ],
     data = [
         "accuracy.py",
         "report.py",
         "results.py",
         "schedule.py",
+        "streams/answers.py",
+        "streams/report.py",
+        "streams/results.py",
+        "streams/traffic.py",
     ],
 )
 

@@ -1,11 +1,8 @@
 """Starts and drives the contenders' processes."""
 
-import contextlib
 import json
 import os
 import re
-import select
-import signal
 import subprocess
 import sys
 import tempfile
@@ -20,18 +17,13 @@ from safetensors.numpy import load_file
 from benchmarks import files
 from benchmarks.accuracy import BF16_TOLERANCE, check_losses, worst_error
 from benchmarks.export import export_onnx
-from benchmarks.results import INDUCTOR, EagerMemory, Measurement, Memory
+from benchmarks.results import EagerMemory, Measurement, Memory
 from benchmarks.schedule import ContenderError
 from benchmarks.training_settings import CHECKED_STEPS, LEARNING_RATE
+from benchmarks.worker_process import TIMEOUT_SECONDS, TIMING_ENVIRONMENT, WorkerProcess, last_line
 from benchmarks.workloads import Workload
 
-TIMEOUT_SECONDS = 600
 ONNX_PEERS = ("onnxruntime", "openvino")
-# Page faults on fresh outputs can cost more than the kernel, so malloc keeps what it has mapped.
-TIMING_ENVIRONMENT = {
-    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
-    ":glibc.malloc.hugetlb=1"
-}
 # ONNX Runtime has no such setting.
 AVX2_ENVIRONMENT = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -39,10 +31,6 @@ AVX2_ENVIRONMENT = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
-
-
-def last_line(text: str) -> str:
-    return (text.strip().splitlines() or ["no message"])[-1]
 
 
 @dataclass(frozen=True)
@@ -121,79 +109,34 @@ def measure_eager_memory(workload: str, threads: int) -> EagerMemory:
     return EagerMemory(**json.loads(subprocess.check_output(command)))
 
 
-class Peer:
-    """A worker process, stopped outside its turns because idle thread pools spin."""
+def ensure_onnx(directory: Path) -> None:
+    try:
+        export_onnx(directory)
+    except RuntimeError as error:
+        raise ContenderError(f"ONNX export: {last_line(str(error))}") from error
 
+
+class Peer:
     def __init__(self, name: str, workload: Workload, directory: Path, threads: int) -> None:
         self.name = name
-        self.forces_avx2 = workload.forces_avx2
         self.directory = directory
-        self.arguments = [name, workload.name, str(directory), str(threads)]
-        self.log = directory / f"{name}.log"
-        self.scratch = tempfile.TemporaryDirectory(prefix="frit-peer-")
-        self.process: subprocess.Popen[str] | None = None
+        self.arguments = [workload.name, str(directory), str(threads)]
+        self.environment = TIMING_ENVIRONMENT | (AVX2_ENVIRONMENT if workload.forces_avx2 else {})
+        self.process: WorkerProcess | None = None
 
     def start(self) -> Measurement:
         if self.name in ONNX_PEERS:
-            try:
-                export_onnx(self.directory)
-            except RuntimeError as error:
-                raise ContenderError(f"ONNX export: {last_line(str(error))}") from error
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.worker", *self.arguments],
-                env=self._environment(),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                bufsize=1,
-                text=True,
-                process_group=0,
-            )
-        return Measurement(**self._receive_and_stop())
+            ensure_onnx(self.directory)
+        log = self.directory / f"{self.name}.log"
+        self.process = WorkerProcess(
+            "benchmarks.worker", self.name, self.arguments, self.environment, log
+        )
+        return Measurement(**self.process.receive())
 
     def time_slice(self, seconds: float) -> float:
-        assert self.process and self.process.stdin
-        self._signal(signal.SIGCONT)
-        # A dead worker is reported, with its log, when its reply is missing.
-        with contextlib.suppress(BrokenPipeError):
-            os.write(self.process.stdin.fileno(), f"{seconds}\n".encode())
-        return self._receive_and_stop()["median_ms"]
+        assert self.process
+        return self.process.ask(seconds)["median_ms"]
 
     def close(self) -> None:
         if self.process:
-            self._signal(signal.SIGKILL)
-            self.process.communicate()
-        self.scratch.cleanup()
-
-    def _environment(self) -> dict[str, str]:
-        environment = {
-            **os.environ,
-            **TIMING_ENVIRONMENT,
-            **(AVX2_ENVIRONMENT if self.forces_avx2 else {}),
-            # Empty caches. Inductor keeps its precompiled headers under TMPDIR.
-            "TMPDIR": self.scratch.name,
-            "TORCHINDUCTOR_CACHE_DIR": self.scratch.name,
-        }
-        if self.name == INDUCTOR:
-            # Without it, conda-forge's Inductor fails its vector check and emits scalar code.
-            environment["LD_PRELOAD"] = str(Path(sys.prefix, "lib", "libsleef.so.3"))
-        return environment
-
-    def _receive_and_stop(self) -> dict[str, Any]:
-        assert self.process and self.process.stdout
-        if not select.select([self.process.stdout], [], [], TIMEOUT_SECONDS)[0]:
-            self._signal(signal.SIGKILL)
-            raise ContenderError(f"no reply in {TIMEOUT_SECONDS} s")
-        reply = self.process.stdout.readline()
-        if not reply:
-            status = self.process.wait()
-            raise ContenderError(f"status {status}: {last_line(self.log.read_text())}")
-        self._signal(signal.SIGSTOP)
-        return json.loads(reply)
-
-    def _signal(self, number: signal.Signals) -> None:
-        """Signals the worker's whole group, which includes Inductor's compile workers."""
-        assert self.process
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, number)
+            self.process.close()

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,11 @@ from benchmarks.results import (
     WorkloadResult,
 )
 from benchmarks.schedule import Contender, measure_in_turns
+from benchmarks.streams import report as stream_report
+from benchmarks.streams.export import export_stream
+from benchmarks.streams.measure import Bench, Settings
+from benchmarks.streams.results import StreamResult
+from benchmarks.streams.traffic import STREAMS, STREAMS_SET, Stream
 from benchmarks.training_peers import TRAINING_PEERS
 from benchmarks.training_settings import TRAINING
 from benchmarks.workloads import Workload
@@ -53,16 +59,17 @@ def names_from(choices: Collection[str]) -> Callable[[str], list[str]]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    kinds = dict.fromkeys(map(set_of, ALL_WORKLOADS.values()))
+    kinds = [*dict.fromkeys(map(set_of, ALL_WORKLOADS.values())), STREAMS_SET]
+    workloads = [*kinds, *ALL_WORKLOADS, *STREAMS]
     contenders = [name for name in (*FRITS, *PEERS) if name != FRIT_BASELINE]
     cpu_count = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser("benchmarks/run", description=__doc__)
     add = parser.add_argument
     add(
         "--workloads",
-        type=names_from([*kinds, *ALL_WORKLOADS]),
-        default=list(kinds),
-        help=f"some of {', '.join([*kinds, *ALL_WORKLOADS])}, comma-separated (default: all)",
+        type=names_from(workloads),
+        default=kinds,
+        help=f"some of {', '.join(workloads)}, comma-separated (default: all)",
     )
     add(
         "--contenders",
@@ -72,9 +79,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--threads", type=int, default=cpu_count, help="for each contender (default: all CPUs)")
     add("--rounds", type=int, default=9, help="time slices for each contender (default: 9)")
+    add("--shapes", type=int, metavar="N", help="how many each stream's test of memory runs")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     add("--page", type=Path, metavar="FILE", help="also write the results into this Markdown page")
     add("--frit", type=Path, metavar="PATH", help="the binary to measure (default: build it)")
+    add("--package", type=Path, metavar="DIR", help="holds the streams' frit (default: build it)")
     add("--baseline", type=Path, metavar="PATH", help="another frit binary, to compare with")
     add("--export-only", type=Path, metavar="DIR", help="export the workloads here and stop")
     add("--work-dir", type=Path, metavar="DIR", help="keep exports and logs here, and reuse them")
@@ -83,6 +92,10 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--threads must be from 1 to {cpu_count}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.shapes is not None and arguments.shapes < 1:
+        parser.error("--shapes must be at least 1")
+    if arguments.package and not (arguments.package / "frit").is_dir():
+        parser.error(f"--package: {arguments.package} holds no package 'frit'")
     for output in filter(None, [arguments.json, arguments.page]):
         if not output.parent.is_dir():
             parser.error(f"{output.parent} is not a folder")
@@ -94,10 +107,17 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def build_frit() -> Path:
-    if subprocess.run([ROOT / "bazelw", "build", "//tools:frit"], cwd=ROOT).returncode != 0:
-        sys.exit("Could not build //tools:frit.")
-    return ROOT / "bazel-bin/tools/frit"
+def build(label: str) -> None:
+    if subprocess.run([ROOT / "bazelw", "build", label], cwd=ROOT).returncode != 0:
+        sys.exit(f"Could not build {label}.")
+
+
+def build_package(folder: Path) -> Path:
+    build("//python")
+    for part in ("python", "bazel-bin/python"):
+        for name in ("frit", "frit.dist-info"):
+            shutil.copytree(ROOT / part / name, folder / name, dirs_exist_ok=True)
+    return folder
 
 
 def takes_part(contender: str, workload: Workload) -> bool:
@@ -121,12 +141,17 @@ def make_contender(
     return Frit(binary, directory, threads, trains, workload.forces_avx2, name == FRIT_BF16)
 
 
-def describe_run(threads: int, peaks: Peaks) -> str:
+def describe_machine(threads: int) -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     versions = ", ".join(f"{title} {version(package)}" for title, package in PACKAGES.items())
     return (
-        f"Median ms. {processor}, {torch.backends.cpu.get_cpu_capability()}, threads: {threads}.\n"
-        f"{versions}.\nThe floor assumes {peaks.flops_per_second / 1e9:.0f} GFLOP/s "
+        f"{processor}, {torch.backends.cpu.get_cpu_capability()}, threads: {threads}.\n{versions}."
+    )
+
+
+def describe_times(peaks: Peaks) -> str:
+    return (
+        f"Median ms. The floor assumes {peaks.flops_per_second / 1e9:.0f} GFLOP/s "
         f"and {peaks.bytes_per_second / 1e9:.1f} GB/s, as measured in this run."
     )
 
@@ -151,7 +176,9 @@ def measure_workload(
     return result, (manifest["flops"], manifest["bytes"])
 
 
-def run_suite(workloads: list[Workload], arguments: argparse.Namespace) -> list[WorkloadResult]:
+def run_suite(
+    workloads: list[Workload], arguments: argparse.Namespace
+) -> tuple[list[WorkloadResult], Peaks]:
     # A noisy moment would spoil one measurement of the peaks, so the best of three counts.
     peaks = [measure_peaks()]
     measured = []
@@ -163,42 +190,76 @@ def run_suite(workloads: list[Workload], arguments: argparse.Namespace) -> list[
         if number in (len(workloads) // 2, len(workloads)):
             peaks.append(measure_peaks())
     best = Peaks(*map(max, zip(*map(astuple, peaks), strict=True)))
-    results = [replace(result, floor_ms=best.floor_ms(*work)) for result, work in measured]
+    return [replace(result, floor_ms=best.floor_ms(*work)) for result, work in measured], best
 
-    columns = [name for name in arguments.contenders if name == FRIT or name not in FRITS]
+
+def suite_tables(results: list[WorkloadResult], peaks: Peaks, contenders: list[str]) -> list[str]:
+    columns = [name for name in contenders if name == FRIT or name not in FRITS]
     times = [report.time_header(columns), *(report.time_row(row, columns) for row in results)]
-    parts = [describe_run(arguments.threads, best), "\n".join(times), report.summary(results)]
+    return [describe_times(peaks), "\n".join(times), report.summary(results)]
+
+
+def run_streams(streams: list[Stream], arguments: argparse.Namespace) -> list[StreamResult]:
+    package = arguments.package and arguments.package.resolve()
+    settings = Settings(arguments.threads, arguments.rounds, arguments.shapes, package)
+    results = []
+    for number, stream in enumerate(streams, 1):
+        print(f"[{number}/{len(streams)}] {stream.name}", file=sys.stderr, flush=True)
+        with tempfile.TemporaryDirectory(prefix="frit-export-") as scratch:
+            directory = Path(arguments.work_dir or scratch, stream.name)
+            export_stream(stream, directory)
+            results.append(Bench(stream, directory, settings).measure(arguments.contenders))
+    return results
+
+
+def run_all(
+    workloads: list[Workload], streams: list[Stream], arguments: argparse.Namespace
+) -> bool:
+    """Whether Frit ran everything, and was right."""
+    # Every contender inherits the same CPUs.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
+    torch.set_num_threads(arguments.threads)
+    results, peaks = run_suite(workloads, arguments) if workloads else ([], None)
+    served = run_streams(streams, arguments)
+    parts = [describe_machine(arguments.threads)]
+    parts += suite_tables(results, peaks, arguments.contenders) if peaks else []
+    parts += [stream_report.summary(served)] if served else []
     tables = "\n\n".join(parts)
     print(tables)
     if arguments.page:
         write_page(arguments.page, results, tables)
     if arguments.json:
-        record = {"threads": arguments.threads, "peaks": best, "workloads": results}
+        record = {
+            "threads": arguments.threads,
+            "peaks": peaks,
+            "workloads": results,
+            "streams": served,
+        }
         arguments.json.write_text(json.dumps(record, default=asdict, indent=2) + "\n")
-    return results
+    frits = [
+        found for result in results for name in FRITS if (found := result.measurements.get(name))
+    ]
+    return all(frit.is_correct for frit in frits) and all(each.frit_is_correct for each in served)
 
 
 def main() -> int:
     arguments = parse_arguments()
-    workloads = [
-        workload
-        for workload in ALL_WORKLOADS.values()
-        if workload.name in arguments.workloads or set_of(workload) in arguments.workloads
-    ]
+    chosen = set(arguments.workloads)
+    workloads = [each for each in ALL_WORKLOADS.values() if {each.name, set_of(each)} & chosen]
+    streams = [each for each in STREAMS.values() if {each.name, STREAMS_SET} & chosen]
     if arguments.export_only:
         for workload in workloads:
             export_workload(workload, arguments.export_only / workload.name)
+        for stream in streams:
+            export_stream(stream, arguments.export_only / stream.name)
         return 0
-    if set(FRITS) & set(arguments.contenders) and not arguments.frit:
-        arguments.frit = build_frit()
-    # Every contender inherits the same CPUs.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
-    torch.set_num_threads(arguments.threads)
-    results = run_suite(workloads, arguments)
-    frits = [
-        found for result in results for name in FRITS if (found := result.measurements.get(name))
-    ]
-    return int(not all(frit.is_correct for frit in frits))
+    if workloads and set(FRITS) & set(arguments.contenders) and not arguments.frit:
+        build("//tools:frit")
+        arguments.frit = ROOT / "bazel-bin/tools/frit"
+    with tempfile.TemporaryDirectory(prefix="frit-package-") as folder:
+        if streams and FRIT in arguments.contenders and not arguments.package:
+            arguments.package = build_package(Path(folder))
+        return int(not run_all(workloads, streams, arguments))
 
 
 if __name__ == "__main__":

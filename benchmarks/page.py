@@ -42,7 +42,9 @@ def draw_chart(results: Sequence[WorkloadResult], path: Path) -> None:
 
 
 def write_page(page: Path, results: Sequence[WorkloadResult], tables: str) -> None:
-    chart = page.with_suffix(".svg")
-    draw_chart(results, chart)
+    if results:
+        chart = page.with_suffix(".svg")
+        draw_chart(results, chart)
+        tables = f"![Each peer's time over Frit's]({chart.name})\n\n{tables}"
     kept = page.read_text().partition(HEADING)[0] if page.exists() else ""
-    page.write_text(f"{kept}{HEADING}\n![Each peer's time over Frit's]({chart.name})\n\n{tables}\n")
+    page.write_text(f"{kept}{HEADING}\n{tables}\n")

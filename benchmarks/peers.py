@@ -12,6 +12,10 @@ from pathlib import Path
 from safetensors.numpy import load_file
 
 from benchmarks import files
+from benchmarks.accuracy import Array
+
+Runner = Callable[[dict[str, Array]], Sequence[Array]]
+Loader = Callable[[Path], Runner]
 
 
 @dataclass(frozen=True)
@@ -65,23 +69,24 @@ def inductor(name: str, directory: Path, threads: int) -> Compiled:
     return compiled
 
 
-def onnxruntime(name: str, directory: Path, threads: int) -> Compiled:
+def onnxruntime_loader(threads: int) -> Loader:
     import onnxruntime as ort
 
-    inputs = load_file(directory / files.INPUTS)
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
-    start = time.perf_counter()
-    session = ort.InferenceSession(directory / files.ONNX_MODEL, options, ["CPUExecutionProvider"])
-    return warmed_up(lambda: session.run(None, inputs), start)
+
+    def load(path: Path) -> Runner:
+        session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)
+
+    return load
 
 
-def openvino(name: str, directory: Path, threads: int) -> Compiled:
+def openvino_loader(threads: int) -> Loader:
     # Importing OpenVINO reports home, unless its telemetry package cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
 
-    inputs = load_file(directory / files.INPUTS)
     # Left alone, OpenVINO computes in bf16 where the processor has it.
     config = {
         "INFERENCE_PRECISION_HINT": "f32",
@@ -89,12 +94,27 @@ def openvino(name: str, directory: Path, threads: int) -> Compiled:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
     }
+
+    def load(path: Path) -> Runner:
+        infer = ov.Core().compile_model(path, "CPU", config).create_infer_request().infer
+        return lambda inputs: infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+    return load
+
+
+def from_onnx(load: Loader, directory: Path) -> Compiled:
+    inputs = load_file(directory / files.INPUTS)
     start = time.perf_counter()
-    model = ov.Core().compile_model(directory / files.ONNX_MODEL, "CPU", config)
-    request = model.create_infer_request()
-    return warmed_up(
-        lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple(), start
-    )
+    run = load(directory / files.ONNX_MODEL)
+    return warmed_up(lambda: run(inputs), start)
+
+
+def onnxruntime(name: str, directory: Path, threads: int) -> Compiled:
+    return from_onnx(onnxruntime_loader(threads), directory)
+
+
+def openvino(name: str, directory: Path, threads: int) -> Compiled:
+    return from_onnx(openvino_loader(threads), directory)
 
 
 def xla(name: str, directory: Path, threads: int) -> Compiled:

@@ -75,6 +75,10 @@ def memory_cell(memory: Memory | None) -> str:
     return f"{peak / 1e6:.0f}" + (f" (over {bound / 1e6:.0f})" if peak > bound else "")
 
 
+def verdict(speed_up: float | None) -> str:
+    return f"**{speed_up:.2f}, a loss**" if speed_up and speed_up < 1 else number(speed_up)
+
+
 def time_header(contenders: Sequence[str]) -> str:
     titles = [TITLES[name] for name in contenders]
     costs = ["Frit's compile, s", "Frit's peak, MB"]
@@ -84,10 +88,9 @@ def time_header(contenders: Sequence[str]) -> str:
 def time_row(result: WorkloadResult, contenders: Sequence[str]) -> str:
     times = [time_cell(result.measurements.get(name)) for name in contenders]
     speed_up = divide(result.fastest_peer_ms(), result.median_ms(FRIT))
-    verdict = f"**{speed_up:.2f}, a loss**" if speed_up and speed_up < 1 else number(speed_up)
     frit = measured(result, FRIT)
     costs = [number(divide(frit.compile_ms, 1e3)), memory_cell(frit.memory)]
-    return row([result.name, number(result.floor_ms), *times, verdict, *costs])
+    return row([result.name, number(result.floor_ms), *times, verdict(speed_up), *costs])
 
 
 def mean_cell(values: Sequence[float | None]) -> str:

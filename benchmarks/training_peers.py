@@ -30,12 +30,13 @@ def warmed_up(step: Callable[[], float], restore: Callable[[], None], start: flo
     return Trainer(step, restore, 1e3 * (time.perf_counter() - start))
 
 
-def pytorch_step(model: Any, inputs: tuple[Any, ...]) -> tuple[Callable[[], float], Any]:
+def pytorch_trainer(model: Any) -> tuple[Callable[..., float], Any]:
+    """A step, which takes a batch, and its optimizer."""
     import torch
 
     optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True)
 
-    def step() -> float:
+    def step(*inputs: Any) -> float:
         optimizer.zero_grad()
         loss = model(*inputs)
         loss.backward()
@@ -43,6 +44,11 @@ def pytorch_step(model: Any, inputs: tuple[Any, ...]) -> tuple[Callable[[], floa
         return loss.item()
 
     return step, optimizer
+
+
+def pytorch_step(model: Any, inputs: tuple[Any, ...]) -> tuple[Callable[[], float], Any]:
+    step, optimizer = pytorch_trainer(model)
+    return lambda: step(*inputs), optimizer
 
 
 def pytorch(name: str, threads: int, use_inductor: bool) -> Trainer:

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
+#include "frit/passes/graph/size_tables.h"
 #include "frit/passes/pass.h"
 #include "frit/passes/sizes.h"
 
@@ -37,7 +38,10 @@ int64_t TotalBytes(const Values& values) {
 class BlockMerger {
  public:
   BlockMerger(Block& block, const Target& target)
-      : backend_(hlir::GetBackend(target.key)), target_(target), groups_(hlir::GroupsOf(block)) {
+      : backend_(hlir::GetBackend(target.key)),
+        target_(target),
+        tables_(block),
+        groups_(hlir::GroupsOf(block)) {
     for (int slot = 0; slot < std::ssize(groups_); ++slot) Settle(slot);
     slots_[&block.return_op()] = std::numeric_limits<int>::max();
     if (const Op* first = block.FirstBackwardOp()) first_backward_slot_ = slots_.at(first);
@@ -143,9 +147,18 @@ class BlockMerger {
     }
   }
 
-  static std::optional<Group> Joined(const Group& first, const Group& second) {
+  bool MakesTableFor(const Group& group, const Group& other) const {
+    return std::ranges::any_of(group.outputs, [&](Value output) {
+      const Op& table = *output.producer();
+      return tables_.Has(table) &&
+             std::ranges::any_of(other.ops, [&](const Op* op) { return Dwarfs(*op, table); });
+    });
+  }
+
+  std::optional<Group> Joined(const Group& first, const Group& second) const {
     if (first.ops.size() + second.ops.size() > kMaxOps ||
-        CountComputingOps(first) + CountComputingOps(second) > kMaxComputingOps) {
+        CountComputingOps(first) + CountComputingOps(second) > kMaxComputingOps ||
+        MakesTableFor(first, second) || MakesTableFor(second, first)) {
       return std::nullopt;
     }
     std::vector<Op*> ops = first.ops;
@@ -210,6 +223,7 @@ class BlockMerger {
 
   const hlir::Backend& backend_;
   const Target& target_;
+  const SizeTables tables_;
   std::vector<Group> groups_;
   int first_backward_slot_ = 0;
   absl::flat_hash_map<const Op*, int> slots_;

@@ -53,6 +53,21 @@ Strings Fused(std::string_view text, bool merges) {
   return groups;
 }
 
+TEST(OpFusionPass, GivesACostlyTableOfPositionsItsOwnKernel) {
+  constexpr std::string_view kStart = R"(
+      symbol b in [1, inf] hint 1
+      symbol s in [1, inf] hint 3
+      graph(%x: i64[b,s]):
+        %n = arange(size=s) %size = size_value(size=s) %back = subtract(x=%size, y=%n))";
+  EXPECT_THAT(Fused(absl::StrCat(kStart, " %y = max(x=%x, y=%back) return (%y)"), true),
+              ElementsAre("n size back y"));
+  EXPECT_THAT(Fused(absl::StrCat(kStart, R"(
+        %near = min(x=%back, y=%n) %minus = negative(x=%near) %table = abs(x=%minus)
+        %y = max(x=%x, y=%table) return (%y))"),
+                    true),
+              ElementsAre("n size back near minus table", "y"));
+}
+
 TEST(OpFusionPass, MakesOneKernelOfASoftmax) {
   ExpectRewrite("OpFusionPass", R"(
       graph(%x: f32[4,8]):

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/backend.h"
 #include "frit/passes/graph/fusion.h"
+#include "frit/passes/graph/size_tables.h"
 #include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
@@ -23,7 +24,7 @@ struct Member {
 class BlockFuser {
  public:
   BlockFuser(Block& block, const Target& target)
-      : backend_(hlir::GetBackend(target.key)), target_(target), ops_(block.ops()) {
+      : backend_(hlir::GetBackend(target.key)), target_(target), ops_(block.ops()), tables_(block) {
     positions_.reserve(ops_.size());
     for (Op* op : ops_) positions_.emplace(op, positions_.size());
   }
@@ -64,6 +65,9 @@ class BlockFuser {
       candidates.pop();
       const bool is_shared = uses_that_move.at(&op) < op.result().num_uses();
       if (!IsFreeToRepeat(op) && (is_shared || computing_ops == kMaxComputingOps)) continue;
+      const auto dwarfs_it = [&](const Member& member) { return Dwarfs(*member.op, op); };
+      if (!IsFreeToRepeat(op) && tables_.Has(op) && std::ranges::any_of(members, dwarfs_it))
+        continue;
       members.push_back({&op, is_shared});
       if ((asks_about_each || Reduces(op)) && !IsAccepted(members)) {
         members.pop_back();
@@ -106,6 +110,7 @@ class BlockFuser {
   const hlir::Backend& backend_;
   const Target& target_;
   const std::vector<Op*> ops_;
+  const SizeTables tables_;
   absl::flat_hash_map<const Op*, size_t> positions_;
 };
 

@@ -118,6 +118,36 @@ TEST(ConstantFolding, DecidesComparisonsOfPositionsByTheirRanges) {
   Stays(kFold, check("%limit = size_value(size=b)"));
 }
 
+// How transformers looks for several sequences that are packed into one row.
+TEST(ConstantFolding, FindsNoJumpInPositionsThatCountUp) {
+  const auto jumps = [](int step_back) {
+    return absl::StrCat(
+        "%n = arange(size=s) %rows = broadcast_to(x=%n, shape=[b,s]) "
+        "%first = slice(x=%rows, starts=[0,0], sizes=[b,1], steps=[1,1]) "
+        "%step = fill_constant(shape=[], value=",
+        step_back,
+        ", dtype=i64) %before = subtract(x=%first, y=%step) "
+        "%all = concat(xs=[%before, %rows], axis=1) "
+        "%later = slice(x=%all, starts=[0,1], sizes=[b,s], steps=[1,1]) "
+        "%earlier = slice(x=%all, starts=[0,0], sizes=[b,s], steps=[1,1]) "
+        "%gap = subtract(x=%later, y=%earlier) %jumps = not_equal(x=%gap, y=%step) "
+        "%counts = cast(x=%jumps, dtype=i64) %y = cumsum(x=%counts, axis=1) return (%y)");
+  };
+  Fires(kFold, jumps(1), "%y = fill_constant(shape=[b,s], value=0, dtype=i64) return (%y)");
+  Stays(kFold, jumps(2));
+}
+
+TEST(ConstantFolding, KeepsAGatherWhoseIndexMayBeBad) {
+  const auto lookup = [](int size) {
+    return absl::StrCat(
+        "%table = fill_constant(shape=[", size,
+        "], value=True, dtype=bool) "
+        "%n = arange(size=s) %y = gather(x=%table, indices=[%n], axes=[0]) return (%y)");
+  };
+  Fires(kFold, lookup(16), "%y = fill_constant(shape=[s], value=True, dtype=bool) return (%y)");
+  Stays(kFold, lookup(15));
+}
+
 TEST(ConstantFolding, KnowsNoRangeOfWhatMayWrap) {
   Stays(kFold,
         "%n = arange(size=100*s) %narrow = cast(x=%n, dtype=i8) "

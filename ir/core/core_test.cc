@@ -83,6 +83,12 @@ TEST_F(IrTest, TheVerifierFindsAUseBeforeItsDefinition) {
   EXPECT_THAT(Verify(module).message(), HasSubstr("exp: operand 0 is not defined"));
 }
 
+TEST_F(IrTest, TheVerifierFindsAResultOfTheWrongType) {
+  const Value pair = Literal(DType::kF32, {2}, {1, 2});
+  Exp(Literal(DType::kF32, {}, {1})).producer()->SetOperand(0, pair);
+  EXPECT_THAT(Verify(module).message(), HasSubstr("is f32[], but its arguments give f32[2]"));
+}
+
 TEST_F(IrTest, TheVerifierFindsTwoParametersOfOneName) {
   Parameter(module, {"head", "table"}, Tensor::Full({DType::kF32, {}}, 1), true);
   Parameter(module, {"table"}, Tensor::Full({DType::kF32, {4}}, 2), true);

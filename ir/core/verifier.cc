@@ -8,7 +8,7 @@ namespace frit {
 namespace {
 
 void VerifyTypes(const Op& op) {
-  if (!op.def().infer) return;
+  if (!op.def().infer && !op.def().infer_symbolic) return;
   const GuardCause cause(GuardCause::kTypeInference, op.def().name(), op.location().text());
   const SymbolicTypes inferred = InferSymbolicTypes(op);
   Require(inferred.size() == op.results().size(), "has ", op.results().size(), " results, not ",

@@ -150,8 +150,9 @@ class BlockMerger {
   bool MakesTableFor(const Group& group, const Group& other) const {
     return std::ranges::any_of(group.outputs, [&](Value output) {
       const Op& table = *output.producer();
-      return tables_.Has(table) &&
-             std::ranges::any_of(other.ops, [&](const Op* op) { return Dwarfs(*op, table); });
+      return tables_.Has(table) && std::ranges::any_of(other.ops, [&](const Op* op) {
+               return tables_.Dwarfs(*op, table);
+             });
     });
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 #include "frit/ir/error.h"
@@ -108,6 +109,35 @@ std::optional<Range> RangeOfElementwise(const Op& op, const std::vector<Range>& 
   }
 }
 
+bool IsLevel(const SymbolicView& progression) {
+  return Same(Broadcast(progression, progression.shape).strides,
+              Sizes(progression.shape.size(), 0));
+}
+
+// The progression of which these are consecutive pieces along `axis`, if there is one.
+std::optional<SymbolicView> Joined(const std::vector<SymbolicView>& pieces, int64_t axis,
+                                   const Sizes& shape) {
+  SymbolicView whole{shape, Broadcast(pieces[0], pieces[0].shape).strides, pieces[0].offset};
+  if (pieces.size() > 1 && Same(pieces[0].shape[axis], 1)) {
+    whole.strides[axis] = pieces[1].offset - pieces[0].offset;
+  }
+  Size offset = whole.offset;
+  for (const SymbolicView& piece : pieces) {
+    const SymbolicView expected{piece.shape, whole.strides, offset};
+    if (!Same(Broadcast(expected, piece.shape), Broadcast(piece, piece.shape))) return std::nullopt;
+    offset += piece.shape[axis] * whole.strides[axis];
+  }
+  return whole;
+}
+
+bool IndicesAreInside(const Op& gather, const std::vector<Range>& of) {
+  for (size_t index = 1; index < of.size(); ++index) {
+    const Size size = gather.operand(0).dim(AxesOf(gather)[index - 1]);
+    if (!KnownAtMost(0, of[index].least) || !KnownAtMost(of[index].most + 1, size)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<Range> IntegerRanges::Learn(const Op& op) {
@@ -115,10 +145,41 @@ std::optional<Range> IntegerRanges::Learn(const Op& op) {
       op.def().is_composite() || op.is_custom_call()) {
     return std::nullopt;
   }
+  const auto learn = [&]() -> std::optional<Range> {
+    std::optional<Range> range = Compute(op);
+    if (!range || !Fits(*range, op.result().dtype())) return std::nullopt;
+    if (const std::optional<SymbolicView> progression = ComputeProgression(op)) {
+      progressions_[op.result()] = *progression;
+      if (IsLevel(*progression)) range = {progression->offset, progression->offset};
+    }
+    return ranges_[op.result()] = *range;
+  };
   // A bound may overflow, or grow too deep an expression.
-  const absl::StatusOr<std::optional<Range>> range = Guard([&] { return Compute(op); });
-  if (!range.ok() || !*range || !Fits(**range, op.result().dtype())) return std::nullopt;
-  return ranges_[op.result()] = **range;
+  return Guard(learn).value_or(std::nullopt);
+}
+
+std::optional<SymbolicView> IntegerRanges::ComputeProgression(const Op& op) const {
+  const Sizes& shape = op.result().sizes();
+  if (op.result().dtype() != DType::kI64) return std::nullopt;
+  if (op.Is(kArange)) return DenseView(shape);
+  if (op.Is(kFillConstant) || op.Is(kSizeValue)) {
+    return SymbolicView{shape, Sizes(shape.size(), 0), RangeOfSource(op)->least};
+  }
+  std::vector<SymbolicView> of;
+  for (Value operand : op.operands()) {
+    const auto found = progressions_.find(operand);
+    if (found == progressions_.end()) return std::nullopt;
+    of.push_back(found->second);
+  }
+  if (op.Has(kMovesElements)) return ViewThrough(op, of[0]);
+  if (op.Is(kConcat)) return Joined(of, AxisOf(op), shape);
+  if (!op.Is(kAdd) && !op.Is(kSubtract)) return std::nullopt;
+  const int64_t sign = op.Is(kAdd) ? 1 : -1;
+  SymbolicView sum = Broadcast(of[0], shape);
+  const SymbolicView term = Broadcast(of[1], shape);
+  sum.offset += sign * term.offset;
+  for (size_t axis = 0; axis < shape.size(); ++axis) sum.strides[axis] += sign * term.strides[axis];
+  return sum;
 }
 
 std::optional<Range> IntegerRanges::Compute(const Op& op) const {
@@ -131,6 +192,9 @@ std::optional<Range> IntegerRanges::Compute(const Op& op) const {
   }
   if (op.Has(kMovesElements)) return operands[0];
   if (op.Has(kElementwise)) return RangeOfElementwise(op, operands);
+  if (op.Is(kConcat)) return std::accumulate(operands.begin(), operands.end(), operands[0], Either);
+  if (op.Is(kGather) && IndicesAreInside(op, operands)) return operands[0];
+  if (op.Is(kCumsum)) return Product(operands[0], {1, ReductionSize(op)});
   const ScalarOp combine = op.def().scalar_op;
   const bool picks = op.fusion_kind() == FusionKind::kReduction && !op.operand(0).is_empty() &&
                      (combine == ScalarOp::kMax || combine == ScalarOp::kMin);

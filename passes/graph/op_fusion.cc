@@ -65,7 +65,7 @@ class BlockFuser {
       candidates.pop();
       const bool is_shared = uses_that_move.at(&op) < op.result().num_uses();
       if (!IsFreeToRepeat(op) && (is_shared || computing_ops == kMaxComputingOps)) continue;
-      const auto dwarfs_it = [&](const Member& member) { return Dwarfs(*member.op, op); };
+      const auto dwarfs_it = [&](const Member& member) { return tables_.Dwarfs(*member.op, op); };
       if (!IsFreeToRepeat(op) && tables_.Has(op) && std::ranges::any_of(members, dwarfs_it))
         continue;
       members.push_back({&op, is_shared});

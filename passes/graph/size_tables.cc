@@ -32,8 +32,8 @@ bool SizeTables::Has(const Op& op) const {
   return found != costs_.end() && found->second == kLeastCost;
 }
 
-bool Dwarfs(const Op& op, const Op& table) {
-  return !op.results().empty() &&
+bool SizeTables::Dwarfs(const Op& op, const Op& table) const {
+  return !op.results().empty() && !costs_.contains(op.result()) &&
          EstimatedElements(op.result()) / 2 >= EstimatedElements(table.result());
 }
 

@@ -14,13 +14,13 @@ class SizeTables {
 
   // Whether the op's result is such a table.
   bool Has(const Op& op) const;
+  // Whether `op` makes so much more, from the program's data, that it should not share a kernel
+  // with `table`.
+  bool Dwarfs(const Op& op, const Op& table) const;
 
  private:
   // How many ops each entry takes, up to a limit.
   absl::flat_hash_map<Value, int> costs_;
 };
-
-// Whether `op` makes so much more than `table` that the two should not share a kernel.
-bool Dwarfs(const Op& op, const Op& table);
 
 }  // namespace frit::passes::fusion

@@ -3,7 +3,11 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "absl/strings/str_cat.h"
+#include "frit/ir/primitives/primitives.h"
+#include "frit/ir/text/text.h"
 #include "frit/passes/testing/testing.h"
 
 namespace frit::passes {
@@ -134,7 +138,9 @@ TEST(ConstantFolding, FindsNoJumpInPositionsThatCountUp) {
         "%counts = cast(x=%jumps, dtype=i64) %y = cumsum(x=%counts, axis=1) return (%y)");
   };
   Fires(kFold, jumps(1), "%y = fill_constant(shape=[b,s], value=0, dtype=i64) return (%y)");
-  Stays(kFold, jumps(2));
+  const std::unique_ptr<Module> jumping = Parse(Graph(jumps(2)));
+  GetPass(kFold).run(*jumping, {});
+  ExpectSameValues(*jumping, *Parse(Graph(jumps(2))));
 }
 
 TEST(ConstantFolding, KeepsAGatherWhoseIndexMayBeBad) {
@@ -154,6 +160,55 @@ TEST(ConstantFolding, KnowsNoRangeOfWhatMayWrap) {
         "%zero = fill_constant(shape=[], value=0, dtype=i8) %y = less_than(x=%narrow, y=%zero) "
         "return "
         "(%y)");
+}
+
+// Each value is an i64[s,s] that comes from positions and small numbers.
+Value RandomIntegers(Module& module, const Size& s, int depth, std::mt19937& random) {
+  const auto pick = [&](int count) { return static_cast<int>(random() % count); };
+  if (depth == 0) {
+    const Value leaves[] = {Arange(module, s), Reshape(Arange(module, s), {s, 1}),
+                            SizeValue(module, s - pick(2)),
+                            Fill(module, {}, pick(5) - 2, DType::kI64)};
+    return BroadcastTo(leaves[pick(4)], {s, s});
+  }
+  const Value x = RandomIntegers(module, s, depth - 1, random);
+  const Value y = RandomIntegers(module, s, pick(depth), random);
+  constexpr ScalarOp kBinary[] = {ScalarOp::kAdd,      ScalarOp::kSubtract,    ScalarOp::kMultiply,
+                                  ScalarOp::kMin,      ScalarOp::kMax,         ScalarOp::kEqual,
+                                  ScalarOp::kNotEqual, ScalarOp::kLess,        ScalarOp::kLessEqual,
+                                  ScalarOp::kGreater,  ScalarOp::kGreaterEqual};
+  switch (pick(12)) {
+    case 0:
+      return SliceAxis(SwapAxes(-x, 0, 1), 1, s - 1, s, -1);
+    case 1:
+      return SliceAxis(Concat({SliceAxis(x, 1, 0, 1), y}, 1), 1, pick(2), s);
+    case 2:
+      return SliceAxis(Concat({x, y + s}, 1), 1, 1, s) - y;
+    case 3:
+      return Cumsum(x, 0);
+    case 4:
+      return Select(~Cast(x, DType::kBool) | Less(x, y), x, y);
+    case 5:
+      return BroadcastTo(ReduceMax(x, {1}), {s, s});
+    default:
+      return Cast(Binary(kBinary[pick(11)], x, y), DType::kI64);
+  }
+}
+
+TEST(ConstantFolding, KeepsTheValuesOfRandomIntegerPrograms) {
+  std::mt19937 random;
+  for (int program = 0; program < 300 && !HasFailure(); ++program) {
+    Module module;
+    const Size s =
+        module.symbols().Add({.name = "s", .hint = 1 + program % 2, .least = 1, .most = 9});
+    module.body().AddInput(SymbolicType(DType::kF32, {s}), "x");
+    module.SetOutputs({RandomIntegers(module, s, 3, random)}, {{"y"}});
+    SCOPED_TRACE(PrintModule(module));
+    const std::unique_ptr<Module> folded = module.Clone();
+    GetPass(kFold).run(*folded, {});
+    EXPECT_EQ(folded->symbols().guards().size(), module.symbols().guards().size());
+    ExpectSameValues(*folded, module);
+  }
 }
 
 TEST(ReduceSplit, CutsASymbolicLengthAtAFactor) {

@@ -134,6 +134,25 @@ int Algebra::NormalizedNumber(int number) {
   return entry.normalized;
 }
 
+int Algebra::Combine(char operation, Operand a, Operand b) {
+  const std::tuple key(operation, a, b);
+  if (const auto found = combinations_.find(key); found != combinations_.end())
+    return found->second;
+  const auto current = [&](Operand operand) {
+    return operand.second == kPlain ? Polynomial(operand.first)
+                                    : interned(NormalizedNumber(operand.second));
+  };
+  const Polynomial x = current(a);
+  const Polynomial y = current(b);
+  const int number =
+      Intern(operation == '+'   ? x + y
+             : operation == '-' ? x - y
+             : operation == '*' ? x * y
+             : operation == '/' ? Quotient(x, y)
+                                : Extreme(operation == '<' ? Atom::kMin : Atom::kMax, x, y));
+  return combinations_[key] = number;
+}
+
 // Whether normalising the first atom would read the other.
 bool Algebra::DependsOn(int number, int other) const {
   std::vector<int> pending = {number};

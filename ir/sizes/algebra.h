@@ -61,7 +61,16 @@ class Algebra {
   // The number of the normalised form.
   int NormalizedNumber(int number);
 
+  // A plain integer and kPlain, or zero and the number of a polynomial.
+  using Operand = std::pair<int64_t, int>;
+  static constexpr int kPlain = -1;
+  // The number of the normalised result, where `operation` is one of + - * / and < > for min and
+  // max. A model asks for the same few results many times, so they are remembered.
+  int Combine(char operation, Operand a, Operand b);
+
   Interval RangeOf(const Polynomial& polynomial);
+  // Of the normalised form.
+  Interval RangeOfNumber(int number);
   // Nothing if the facts do not tell.
   std::optional<bool> IsZero(const Polynomial& polynomial);
   std::optional<bool> IsNonNegative(const Polynomial& polynomial);
@@ -109,6 +118,8 @@ class Algebra {
   absl::flat_hash_map<int, Polynomial> normalized_atoms_;
   absl::flat_hash_map<int, Interval> atom_ranges_;
   absl::flat_hash_map<Polynomial, Interval> ranges_;
+  absl::flat_hash_map<int, Interval> ranges_by_number_;
+  absl::flat_hash_map<std::tuple<char, Operand, Operand>, int> combinations_;
 };
 
 // Works out polynomials where the symbols have these values. Throws on an overflow.

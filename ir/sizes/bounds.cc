@@ -31,6 +31,8 @@ void Algebra::ForgetConclusions() {
   normalized_atoms_.clear();
   atom_ranges_.clear();
   ranges_.clear();
+  ranges_by_number_.clear();
+  combinations_.clear();
 }
 
 Interval Algebra::RangeOfAtom(int number) {
@@ -130,6 +132,14 @@ Interval Algebra::RangeOf(const Polynomial& polynomial) {
   const Interval range = {Least(polynomial, kMaxRelaxations),
                           -Least(polynomial * -1, kMaxRelaxations)};
   return ranges_[polynomial] = range;
+}
+
+Interval Algebra::RangeOfNumber(int number) {
+  if (const auto found = ranges_by_number_.find(number); found != ranges_by_number_.end()) {
+    return found->second;
+  }
+  const Interval range = RangeOf(interned(NormalizedNumber(number)));
+  return ranges_by_number_[number] = range;
 }
 
 std::optional<bool> Algebra::IsZero(const Polynomial& polynomial) {

@@ -36,7 +36,11 @@ bool Size::AreSame(const Size& a, const Size& b) {
   Symbols& symbols = SymbolsOf(a, b);
   if (a.symbols_ == b.symbols_ && a.expression_ == b.expression_) return true;
   const std::lock_guard lock(symbols.mutex_);
-  return symbols.Examined(a) == symbols.Examined(b);
+  symbols.was_examined_ = symbols.was_examined_ || !GuardCause::IsInferringTypes();
+  // Their hints are equal.
+  if (a.symbols_ == nullptr || b.symbols_ == nullptr) return a.is_static() && b.is_static();
+  return symbols.algebra_->NormalizedNumber(a.expression_) ==
+         symbols.algebra_->NormalizedNumber(b.expression_);
 }
 
 bool KnownAtMost(const Size& a, const Size& b) {
@@ -83,7 +87,8 @@ bool Size::IsPinned() const {
 
 int64_t Size::Bound(bool upper) const {
   const std::lock_guard lock(symbols_->mutex_);
-  const auto [least, most] = symbols_->algebra_->RangeOf(symbols_->Examined(*this));
+  symbols_->was_examined_ = symbols_->was_examined_ || !GuardCause::IsInferringTypes();
+  const auto [least, most] = symbols_->algebra_->RangeOfNumber(expression_);
   return upper ? most : least;
 }
 

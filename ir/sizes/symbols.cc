@@ -39,6 +39,21 @@ bool Holds(SizeGuard::Relation relation, int64_t left, int64_t right) {
   return verdicts[relation];
 }
 
+int64_t CombineHints(char operation, int64_t a, int64_t b) {
+  switch (operation) {
+    case '+':
+      return algebra::CheckedAdd(a, b);
+    case '-':
+      return algebra::CheckedAdd(a, algebra::CheckedMultiply(b, -1));
+    case '*':
+      return algebra::CheckedMultiply(a, b);
+    case '/':
+      return algebra::FloorDivide(a, b);
+    default:
+      return operation == '<' ? std::min(a, b) : std::max(a, b);
+  }
+}
+
 // With the number on the right, as people write it.
 SizeGuard Oriented(SizeGuard guard) {
   if (guard.left.symbols() != nullptr) return guard;
@@ -189,22 +204,18 @@ Size Symbols::Combine(char operation, const Size& a, const Size& b) {
   if (operation == '/') {
     Require(b.hint_ != 0, "a size is divided by zero");
     if (b.hint_ < 0) return -a / -b;
-    if (b.symbols_ != nullptr) Assume({b, SizeGuard::kAtLeast, 1, GuardCause::Describe()});
+    if (b.least() < 1) Assume({b, SizeGuard::kAtLeast, 1, GuardCause::Describe()});
   }
-  const Polynomial x = Current(a);
-  const Polynomial y = Current(b);
-  switch (operation) {
-    case '+':
-      return SizeOf(x + y);
-    case '-':
-      return SizeOf(x - y);
-    case '*':
-      return SizeOf(x * y);
-    case '/':
-      return SizeOf(algebra_->Quotient(x, y));
-    default:
-      return SizeOf(algebra_->Extreme(operation == '<' ? Atom::kMin : Atom::kMax, x, y));
-  }
+  const auto operand = [](const Size& size) -> algebra::Algebra::Operand {
+    if (size.symbols_ == nullptr) return {size.hint_, algebra::Algebra::kPlain};
+    return {0, size.expression_};
+  };
+  const int number = algebra_->Combine(operation, operand(a), operand(b));
+  if (algebra_->interned(number).is_constant()) return algebra_->interned(number).constant();
+  Size result = CombineHints(operation, a.hint_, b.hint_);
+  result.symbols_ = this;
+  result.expression_ = number;
+  return result;
 }
 
 void Symbols::Record(SizeGuard guard) {
@@ -233,6 +244,7 @@ void Symbols::PinAtoms(const Size& size, const std::string& cause) {
 }
 
 bool Symbols::GuardEqual(const Size& a, const Size& b) {
+  if (Same(a, b)) return true;
   const std::lock_guard lock(mutex_);
   if (a.hint_ != b.hint_ && (a.most() < b.least() || b.most() < a.least())) return false;
   const Polynomial left = Examined(a);

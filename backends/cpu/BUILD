@@ -62,6 +62,7 @@ frit_cc_test(
     deps = [
         ":cpu",
         "//backends/cpu/codegen",
+        "//backends/testing:generic_cases",
         "//backends/testing:kernel_cases",
         "//compiler",
         "//ir/text",

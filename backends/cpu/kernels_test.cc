@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "frit/backends/cpu/codegen/generate.h"
+#include "frit/backends/testing/generic_cases.h"
 #include "frit/backends/testing/kernel_cases.h"
 #include "frit/compiler/compile.h"
 #include "frit/hlir/backend.h"
@@ -118,6 +119,15 @@ TEST(Kernels, HandleEachKindOfShape) {
 
 TEST(Kernels, HandleEachKindOfShapeWithWideVectors) {
   for (const KernelCase& test : ShapeCases()) ExpectRight(test, {.target = {"wide"}});
+}
+
+TEST(Kernels, TakeTheirSizesAtRunTime) {
+  const std::vector<Ints> calls = {{1, 8, 8},   {1, 1, 1},   {2, 3, 5},   {3, 17, 16},
+                                   {2, 64, 33}, {1, 7, 131}, {2, 2, 9001}};
+  for (const std::string& arch : {std::string("avx2"), std::string(IsaOf({}).name)}) {
+    const CompileOptions options{.target = {"cpu", arch}, .pool = runtime::SharedThreadPool(3)};
+    EXPECT_EQ(FindGenericFaults(options, calls, BeforeAGuardPage), "") << arch;
+  }
 }
 
 // Set FRIT_RANDOM_CASES for a longer search.

@@ -86,6 +86,7 @@ frit_cc_library(
     deps = [
         ":generated_kernel",
         ":test_programs",
+        "//backends/testing:generic_cases",
         "//ir/text",
         "@com_google_googletest//:gtest",
     ],

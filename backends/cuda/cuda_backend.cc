@@ -27,7 +27,7 @@ Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
     Size offset = 0;
     for (const Op* view = value.producer(); view != nullptr && view->api() == hlir::kViewApi;
          view = view->operand(0).producer()) {
-      offset += hlir::ContiguousOffset(*view).value_or(0).Pin();
+      offset += hlir::ContiguousOffset(*view).value_or(0);
     }
     alignments.push_back(KnownAlignment(offset * ByteWidth(value.dtype())));
   }

@@ -8,6 +8,7 @@
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
 #include "frit/backends/cuda/test_programs.h"
+#include "frit/backends/testing/generic_cases.h"
 #include "frit/hlir/kernel/generic_form.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
@@ -45,6 +46,13 @@ TEST(Kernels, ComputeEachElementwiseOpOnEachDType) { ExpectRight(ElementwiseCase
 TEST(Kernels, HandleEachKindOfShape) { ExpectRight(ShapeCases()); }
 TEST(Kernels, ReachEachSchedule) { ExpectRight(ScheduleCases()); }
 TEST(Kernels, ComputeRandomPrograms) { ExpectRight(RandomCases()); }
+
+TEST(Kernels, TakeTheirSizesAtRunTime) {
+  const std::vector<Ints> calls = {{1, 8, 8}, {1, 1, 1}, {2, 3, 5}, {2, 35, 16}, {1, 2, 601}};
+  EXPECT_EQ(
+      FindGenericFaults({{"cuda"}}, calls, [](const TensorType& type) { return Tensor(type); }),
+      "");
+}
 
 TEST(Kernels, RepeatBitForBit) {
   for (const KernelCase& test : ShapeCases()) {

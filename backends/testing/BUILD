@@ -16,3 +16,15 @@ frit_cc_library(
         "//ir/reference:compare",
     ],
 )
+
+frit_cc_library(
+    name = "generic_cases",
+    testonly = True,
+    srcs = ["generic_cases.cc"],
+    hdrs = ["generic_cases.h"],
+    copts = ["-O1"],
+    deps = [
+        ":kernel_cases",
+        "//compiler",
+    ],
+)

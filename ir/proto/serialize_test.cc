@@ -50,6 +50,19 @@ TEST(Protobuf, RoundTripsTheDeepestNesting) {
   ExpectRoundTrip("graph" + block);
 }
 
+TEST(Protobuf, KeepsSymbolsAndGuards) {
+  const auto module = OrThrow(ParseModule(R"(
+symbol n in [1, 9] hint 4 of %n
+graph(%x: f32[rows,n], %y: f32[other,n], %n: i64[]):
+  %sum = elementwise_add(x=%x, y=%y)
+  %flat = reshape(x=%sum, shape=[rows*n])
+  %count = size_value(size=(rows + 1)/2)
+  return (%flat, %count))"));
+  const auto read = OrThrow(DeserializeModule(OrThrow(SerializeModule(*module))));
+  EXPECT_EQ(PrintModule(*read), PrintModule(*module));
+  EXPECT_EQ(read->symbols().guards().back().ToString(), "rows == other");
+}
+
 TEST(Protobuf, RefusesDamagedFiles) {
   const std::string bytes = Serialized(kText);
   for (size_t length = 0; length < bytes.size(); ++length) {

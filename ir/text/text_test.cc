@@ -102,6 +102,43 @@ TEST(TextIr, RecordsLinesAndVersions) {
   EXPECT_EQ(Parse("op_versions() " + graph)->op_versions().at("test.shift"), 0);
 }
 
+constexpr std::string_view kSymbolic = R"(frit 3 op_versions()
+symbol batch in [0, 64] hint 2
+symbol seq in [0, inf] hint 16
+symbol n in [0, inf] hint 3 of %n
+guard batch == 2 from "a test"
+guard seq >= 1
+guard seq == 2*(seq/2)
+graph(%x: f32[batch,seq], %n: i64[]):
+  %y: f32[4,seq/2] = reshape(x=%x, shape=[4, seq/2])
+  %z: i64[] = size_value(size=min(n, 5) - 1)
+  return (%y, %z)
+)";
+
+TEST(TextIr, SymbolsAndGuardsSurviveARoundTrip) {
+  const std::unique_ptr<Module> module = Parse(kSymbolic);
+  EXPECT_EQ(PrintModule(*module), kSymbolic);
+  EXPECT_EQ(PrintModule(*module->Clone()), kSymbolic);
+  const auto run = [&](const Shape& shape) {
+    return Evaluate(*module,
+                    {Tensor::Full({DType::kF32, shape}, 1), Tensor::Full({DType::kI64, {}}, 9)});
+  };
+  EXPECT_EQ(run({2, 6})[0].shape(), (Shape{4, 3}));
+  EXPECT_EQ(run({2, 6})[1].Get(0).AsInt(), 4);
+  EXPECT_EQ(Guard([&] { run({3, 6}); }).message(),
+            "batch is 3, which fails the guard batch == 2 from a test");
+  EXPECT_EQ(Guard([&] { run({65, 6}); }).message(),
+            "batch is 65, but the model declares batch <= 64");
+}
+
+TEST(TextIr, AnInputsTypeDeclaresItsSymbols) {
+  const auto module = Parse("graph(%x: f32[size, 2*size+1]): %y = exp(x=%x) return (%y)");
+  EXPECT_EQ(Evaluate(*module, {Tensor::Full({DType::kF32, {3, 7}}, 0)})[0].shape(), (Shape{3, 7}));
+  EXPECT_EQ(Evaluate(*module, {Tensor::Full({DType::kF32, {0, 1}}, 0)})[0].shape(), (Shape{0, 1}));
+  EXPECT_EQ(Guard([&] { Evaluate(*module, {Tensor({DType::kF32, {3, 8}})}); }).message(),
+            "input 'x' must be f32[size,2*size + 1], not f32[3,8], since 2*size + 1 is 7");
+}
+
 TEST(TextIr, ErrorsNameThePlaceAndTheCause) {
   const auto in_graph = [](std::string_view line) {
     return absl::StrCat("graph(%x: f32[2]):\n", line, "\nreturn (%x)");
@@ -110,6 +147,12 @@ TEST(TextIr, ErrorsNameThePlaceAndTheCause) {
   for (int depth = 0; depth < 100000; ++depth) deep += "if()\nblock():";
   const std::pair<std::string, std::string> cases[] = {
       {"", "1:1: expected 'graph', not the end of the text"},
+      {"symbol n symbol n", "1:17: the symbol n is declared twice"},
+      {"symbol n in [1, 4] hint 9", "1:8: n is 9, outside its range of 1 to 4"},
+      {"symbol n guard m <= 3", "1:16: no symbol is named 'm'"},
+      {"symbol n guard n <= 3 graph(): return ()",
+       "1:16: the guard n <= 3 does not hold for the symbols' hints"},
+      {"graph(%x: f32[n/0]): return ()", "1:15: a size is divided by zero"},
       {"frit 4", "1:6: this is format version 4, and Frit reads 1 to 3"},
       {"graph(%x): return (%x)", "1:7: an input needs a type, as in %x: f32[2,3]"},
       {"graph(%x: f32[-1])", "1:15: expected a size, not '-1'"},

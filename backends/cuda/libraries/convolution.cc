@@ -69,7 +69,8 @@ struct Call {
   const Direction* direction;
   DType dtype;
   Window window;
-  // By role. Shapes are in NCHW order, and buffers count among the kernel's.
+  // By role. A chooser sees only the hints of the images' shapes. They are in NCHW order, and
+  // buffers count among the kernel's.
   std::array<Shape, 3> shapes;
   std::array<int, 3> buffers = {};
   int bias_buffer = -1;
@@ -87,7 +88,9 @@ Call CallOf(const Op& op) {
   for (size_t index = 0; index < 3; ++index) {
     const Role role = call.direction->roles[index];
     const bool is_nhwc = call.window.channels_last && role != kFilter;
-    call.shapes[role] = Permute(values[index].shape(), is_nhwc ? Ints{0, 3, 1, 2} : Iota(4));
+    call.shapes[role] =
+        Permute(role == kFilter ? values[index].shape() : values[index].sizes().hints(),
+                is_nhwc ? Ints{0, 3, 1, 2} : Iota(4));
   }
   return call;
 }
@@ -110,10 +113,10 @@ std::optional<std::string> Choose(const Op& op) {
     const int64_t span = (call.shapes[kFilter][2 + axis] - 1) * window.dilation[axis] + 1;
     if (window.pad_before[axis] >= span) return std::nullopt;
   }
-  for (const Shape& shape : call.shapes) {
-    if (NumElements(shape) == 0 || NumElements(shape) > INT32_MAX) return std::nullopt;
-  }
   if (op.def().name() == gemm::kFusedConv2d && !CanFuse(op, call)) return std::nullopt;
+  for (Value value : {op.operand(0), op.operand(1), op.result()}) {
+    if (value.is_empty() || value.numel() > INT32_MAX) return std::nullopt;
+  }
   return std::string(call.direction->api);
 }
 

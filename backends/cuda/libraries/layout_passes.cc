@@ -14,15 +14,16 @@ constexpr int64_t kVector = 8;
 constexpr double kLeastWork = 1 << 26;
 
 Value PadAxis(Value x, int64_t axis) {
-  const Ints none(x.rank(), 0);
-  Ints after = none;
-  after[NormalizeAxis(axis, x.rank())] = RoundUp(x.size(axis), kVector) - x.size(axis);
-  return after == none ? x : Pad(x, none, after, 0);
+  const Sizes none(x.rank(), 0);
+  Sizes after = none;
+  after[NormalizeAxis(axis, x.rank())] = RoundUp(x.dim(axis), kVector) - x.dim(axis);
+  return Same(after, none) ? x : Pad(x, none, after, 0);
 }
 
-bool IsWorthPadding(const Op& op, int64_t depth) {
-  return IsHalf(op.result().dtype()) &&
-         static_cast<double>(op.result().num_elements()) * static_cast<double>(depth) >= kLeastWork;
+bool IsWorthPadding(const Op& op, const Size& depth) {
+  return IsHalf(op.result().dtype()) && static_cast<double>(op.result().numel().estimate()) *
+                                                static_cast<double>(depth.estimate()) >=
+                                            kLeastWork;
 }
 
 bool PadMatmul(Op& op, Rewriter& rewriter) {
@@ -30,11 +31,12 @@ bool PadMatmul(Op& op, Rewriter& rewriter) {
   Value y = op.operand(1);
   const int64_t x_depth = MatmulOf(op).transpose_x ? -2 : -1;
   const int64_t y_depth = MatmulOf(op).transpose_y ? -1 : -2;
-  const Shape& shape = op.result().shape();
-  const auto is_odd = [](int64_t size) { return size % kVector != 0; };
+  const Sizes& shape = op.result().sizes();
+  const auto is_odd = [](const Size& size) { return !ExactQuotient(size, kVector); };
   // A vector is read once either way.
-  if (!IsWorthPadding(op, x.size(x_depth)) || std::min(shape.end()[-2], shape.back()) < kVector ||
-      !(is_odd(x.size(-1)) || is_odd(y.size(-1)) || is_odd(shape.back()))) {
+  if (!IsWorthPadding(op, x.dim(x_depth)) ||
+      std::min(shape.end()[-2].estimate(), shape.back().estimate()) < kVector ||
+      !(is_odd(x.dim(-1)) || is_odd(y.dim(-1)) || is_odd(shape.back()))) {
     return false;
   }
   if (x_depth == -1 || y_depth == -1) {
@@ -44,8 +46,9 @@ bool PadMatmul(Op& op, Rewriter& rewriter) {
   const Value product =
       passes::Recreate(op, {PadAxis(x, -1), PadAxis(y, -3 - y_depth)}, op.module()).result();
   const Ints none(shape.size(), 0);
-  rewriter.Replace(
-      op, product.shape() == shape ? product : Slice(product, none, shape, Ints(shape.size(), 1)));
+  rewriter.Replace(op, Same(product.sizes(), shape)
+                           ? product
+                           : Slice(product, none, shape, Ints(shape.size(), 1)));
   return true;
 }
 
@@ -54,15 +57,16 @@ bool MultiplyPatches(Op& op, Rewriter& rewriter) {
   const Window window = WindowOf(op);
   const Value x = op.operand(0);
   const Value weight = op.operand(1);
-  const Shape& out = op.result().shape();
+  const Sizes& out = op.result().sizes();
   const Ints& size = window.size;
   if (window.channels_last || window.stride != size || NumElements(size) < 16 ||
       window.dilation != Ints{1, 1} || window.pad_before != Ints{0, 0} ||
-      window.pad_after != Ints{0, 0} || x.size(2) % size[0] != 0 || x.size(3) % size[1] != 0) {
+      window.pad_after != Ints{0, 0} || !ExactQuotient(x.dim(2), size[0]) ||
+      !ExactQuotient(x.dim(3), size[1])) {
     return false;
   }
-  const int64_t depth = x.size(1) * NumElements(size);
-  const Value patches = Transpose(Reshape(x, {out[0], x.size(1), out[2], size[0], out[3], size[1]}),
+  const Size depth = x.dim(1) * NumElements(size);
+  const Value patches = Transpose(Reshape(x, {out[0], x.dim(1), out[2], size[0], out[3], size[1]}),
                                   {0, 2, 4, 1, 3, 5});
   const Value product = Matmul(Reshape(patches, {out[0] * out[2] * out[3], depth}),
                                Reshape(weight, {out[1], depth}), false, true);

@@ -10,7 +10,8 @@
 namespace frit::cuda {
 namespace {
 
-using gemm::Problem;
+// A binder's sizes are plain, so their hints are their values. A chooser discards the call.
+using Problem = gemm::SymbolicProblem;
 using Matrix = CublasCall::Matrix;
 
 constexpr char kApi[] = "cublaslt_matmul";
@@ -32,18 +33,21 @@ class CallBuilder {
  public:
   // Nothing if the library cannot compute the op.
   std::optional<CublasCall> Build(const Op& op) {
-    Problem p = gemm::ProblemOf(op);
+    Problem p = gemm::SymbolicProblemsOf(op).front();
     const DType dtype = p.x.value.dtype();
     if (p.is_empty() || !IsFloat(dtype) || p.y.value.dtype() != dtype) return std::nullopt;
     // With an alpha of 0 the library would not read the factors, and so would miss their NaNs.
     if (static_cast<float>(p.alpha) == 0 || static_cast<float>(p.beta) == 0) return std::nullopt;
-    if (std::max({p.rows, p.columns, p.depth, NumElements(p.batch)}) > INT32_MAX) return {};
+    for (const Size& size : {p.rows, p.columns, p.depth, NumElements(p.batch)}) {
+      if (size > INT32_MAX) return std::nullopt;
+    }
     if (p.batch.size() > 1 && !MayLoop(op, p.batch)) return std::nullopt;
-    if (p.out.column_stride == 1 || p.rows == 1) p = Transposed(p);
+    if (Same(p.out.column_stride, 1) || Same(p.rows, 1)) p = Transposed(p);
 
-    const int64_t partial_sums = 16 * sizeof(float) * NumElements(p.batch) * p.rows * p.columns;
+    const int64_t partial_sums =
+        16 * sizeof(float) * (NumElements(p.batch) * p.rows * p.columns).hint();
     CublasCall call{.dtype = dtype,
-                    .batch = p.batch,
+                    .batch = p.batch.hints(),
                     .alpha = p.alpha,
                     .workspace_bytes = std::clamp<int64_t>(partial_sums, 1 << 20, kMostWorkspace)};
     const bool fits = Read(p.x, p.rows, p.depth, call.a) && Read(p.y, p.depth, p.columns, call.b) &&
@@ -57,23 +61,24 @@ class CallBuilder {
 
  private:
   // A copy of a strided operand, or a separate add, costs less than the many calls it would save.
-  static bool MayLoop(const Op& op, const Shape& batch) {
+  static bool MayLoop(const Op& op, const Sizes& batch) {
     const gemm::Gemm gemm = gemm::GemmOf(op);
     return !gemm.x.view && !gemm.y.view && !gemm.bias && !gemm.residual && gemm.out_axes.empty() &&
-           NumElements(batch) / batch.back() <= kMostCalls;
+           NumElements(Sizes(batch.begin(), batch.end() - 1)) <= kMostCalls;
   }
 
-  bool Read(const Problem::Matrices& from, int64_t rows, int64_t columns, Matrix& to) {
+  bool Read(const Problem::Matrices& from, const Size& rows, const Size& columns, Matrix& to) {
     to = {.buffer = static_cast<int>(buffers_.size()),
-          .offset = from.offset,
-          .batch_strides = from.batch_strides};
+          .offset = from.offset.hint(),
+          .batch_strides = from.batch_strides.hints()};
     buffers_.push_back(from.value);
-    const auto stored = [&](int64_t length, int64_t stride, int64_t count, int64_t gap) {
-      to.rows = length;
-      to.columns = count;
-      to.leading_dimension = count == 1 ? length : gap;
-      return (length == 1 || stride == 1) && to.leading_dimension >= length &&
-             to.leading_dimension <= INT32_MAX;
+    const auto stored = [&](Size length, Size stride, Size count, Size gap) {
+      const Size leading_dimension = Same(count, 1) ? length : gap;
+      to.rows = length.hint();
+      to.columns = count.hint();
+      to.leading_dimension = leading_dimension.hint();
+      return (Same(length, 1) || Same(stride, 1)) && !Same(leading_dimension, 0) &&
+             leading_dimension >= length && leading_dimension <= INT32_MAX;
     };
     if (stored(rows, from.row_stride, columns, from.column_stride)) return true;
     to.is_transposed = true;
@@ -82,17 +87,19 @@ class CallBuilder {
 
   // The library's ReLU is not documented to keep NaN, and its GELU is too coarse for f32.
   bool AddEpilogue(const Problem& p, CublasCall& call) {
-    const bool has_epilogues =
-        call.dtype != DType::kF64 && p.batch.empty() && p.rows > 1 && p.depth > 1;
+    // Asked only when needed, since it guards.
+    const auto has_epilogues = [&] {
+      return call.dtype != DType::kF64 && p.batch.empty() && p.rows > 1 && p.depth > 1;
+    };
     if (p.activation.kind != gemm::Activation::kNone) {
       call.applies_gelu = true;
       if (p.activation.kind != gemm::Activation::kGeluTanh) return false;
-      if (!has_epilogues || !IsHalf(call.dtype)) return false;
+      if (!IsHalf(call.dtype) || !has_epilogues()) return false;
     }
     for (const auto& [addend, scale] : {std::pair(&p.bias, p.beta), {&p.residual, 1.0}}) {
       if (!addend->value) continue;
-      if (has_epilogues && call.bias.buffer < 0 && scale == 1 && addend->row_stride == 1 &&
-          addend->column_stride == 0) {
+      if (call.bias.buffer < 0 && scale == 1 && Same(addend->row_stride, 1) &&
+          Same(addend->column_stride, 0) && has_epilogues()) {
         Read(*addend, p.rows, 1, call.bias);
         continue;
       }

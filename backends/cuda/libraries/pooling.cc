@@ -15,11 +15,11 @@ constexpr char kApi[] = "cudnn_pooling";
 std::optional<std::string> Choose(const Op& op) {
   const Window window = WindowOf(op);
   const Value x = op.operand(0);
-  const bool fits = CombinerOf(op) == ScalarOp::kAdd && IsFloat(x.dtype()) &&
-                    x.num_elements() > 0 &&
-                    std::max(x.num_elements(), op.result().num_elements()) <= INT32_MAX &&
+  const bool fits = CombinerOf(op) == ScalarOp::kAdd && IsFloat(x.dtype()) && !x.is_empty() &&
                     window.dilation == Ints{1, 1} && window.pad_before == window.pad_after &&
-                    window.pad_before[0] < window.size[0] && window.pad_before[1] < window.size[1];
+                    window.pad_before[0] < window.size[0] &&
+                    window.pad_before[1] < window.size[1] && x.numel() <= INT32_MAX &&
+                    op.result().numel() <= INT32_MAX;
   return fits ? std::optional<std::string>(kApi) : std::nullopt;
 }
 

@@ -26,6 +26,12 @@ frit_py_test(
 
 frit_py_test(
     name = "models_test",
-    srcs = ["models_test.py"],
-    data = ["//python"],
+    srcs = [
+        "models_test.py",
+        "shapes_test.py",
+    ],
+    data = [
+        "support.py",
+        "//python",
+    ],
 )

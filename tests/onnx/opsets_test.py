@@ -1,5 +1,6 @@
 """Compares each op with ONNX Runtime, on generated nodes at each opset that changed many ops."""
 
+import copy
 import os
 import re
 
@@ -10,6 +11,7 @@ import onnxruntime
 import pytest
 from frit import onnx_backend
 from onnx import helper
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from tests.onnx.generators import GENERATORS, Dice
 
@@ -29,6 +31,7 @@ REFUSED = {
     *("Compress", "Det", "MaxRoiPool", "Multinomial", "NonMaxSuppression", "RoiAlign"),
     *("StringNormalizer", "TfIdfVectorizer", "Unique"),
 }
+ORT_ERRORS = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 # Frit refuses strings and the activations that take these. models_test.py has a sparse constant.
 NOT_DRAWN = {"activation_alpha", "activation_beta", "value_string", "value_strings", "sparse_value"}
 
@@ -81,17 +84,24 @@ def draw(op, opset, seed):
     return helper.make_model(graph, ir_version=9, opset_imports=imports), inputs
 
 
-def compare(model, inputs):
+def reference(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    outputs = onnx_backend.prepare(model, kernel_cache=False).run(inputs)
-    for actual, expected in zip(outputs, session.run(None, inputs), strict=True):
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def assert_equal(outputs, references):
+    for actual, expected in zip(outputs, references, strict=True):
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(actual, expected, 1e-4, 1e-4, strict=True)
         else:
             np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def compare(model, inputs):
+    outputs = onnx_backend.prepare(model, kernel_cache=False).run(inputs)
+    assert_equal(outputs, reference(model).run(None, inputs))
 
 
 @pytest.mark.parametrize("op", sorted(GENERATORS))
@@ -106,6 +116,41 @@ def test_an_op_matches_onnx_runtime(op):
                 graph, cause = onnx.printer.to_text(model.graph), str(error)[:600]
                 problems.append(f"opset {opset}, seed {seed}: {graph}\n{cause}")
     assert not problems, f"{len(problems)} differ\n" + "\n\n".join(problems[:3])
+
+
+def with_sizes(model, inputs):
+    """A copy that declares the shapes of these inputs, or leaves every size open."""
+    model = copy.deepcopy(model)
+    for value in model.graph.input:
+        for axis, size in enumerate(value.type.tensor_type.shape.dim):
+            size.dim_value = inputs[value.name].shape[axis] if inputs else -1
+    return model
+
+
+def grown(inputs, sizes):
+    """With the sizes that are keys of `sizes` replaced, and the elements repeated to fit."""
+    return {n: np.resize(x, [sizes.get(size, size) for size in x.shape]) for n, x in inputs.items()}
+
+
+@pytest.mark.parametrize("op", sorted(GENERATORS))
+def test_an_op_with_symbolic_sizes_matches_onnx_runtime(op):
+    opset = max(opset for opset in OPSETS if schema_of(op, opset))
+    for seed in range(DRAWS // 2 * MORE_DRAWS.get(op, 1)):
+        model, inputs = draw(op, opset, seed)
+        model = with_sizes(model, None)
+        session, compiled = reference(model), onnx_backend.prepare(model, kernel_cache=False)
+        assert_equal(compiled.run(inputs), session.run(None, inputs))
+        for size in sorted({size for x in inputs.values() for size in x.shape}):
+            other = grown(inputs, {size: size + 3})
+            try:
+                expected = session.run(None, other)
+            except ORT_ERRORS:
+                continue
+            if op == "Resize":
+                # The generator avoids where the two differ on purpose, but other sizes may not.
+                fixed = onnx_backend.prepare(with_sizes(model, other), kernel_cache=False)
+                expected = fixed.run(other)
+            assert_equal(compiled.run(other), expected)
 
 
 def test_each_op_of_an_old_opset_is_generated_or_refused():

@@ -1,4 +1,4 @@
-// Assertions, and the ops that static shapes rule out.
+// Assertions, and the ops whose shapes depend on data.
 
 #include "frit/frontend/ops/define.h"
 
@@ -22,7 +22,7 @@ Values AssertMetadata(const Op& op) {
 }
 
 Values RefuseDataDependentShape(const Op&) {
-  Unsupported("the shape of its result depends on data, and Frit compiles static shapes");
+  Unsupported("the shape of its result depends on data, and Frit works out shapes before a run");
 }
 
 const bool kRegistered = [] {

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_py_test")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_cc_test", "frit_py_test")
 
 package(
     default_testonly = True,
@@ -32,21 +32,41 @@ frit_cc_library(
 )
 
 frit_cc_library(
-    name = "fuzzer",
+    name = "recipe",
+    srcs = ["recipe.cc"],
+    hdrs = ["recipe.h"],
+    copts = ["-O1"],
+    deps = [":generator"],
+)
+
+frit_cc_library(
+    name = "trials",
     srcs = [
-        "main.cc",
         "oracle.cc",
+        "shape_trial.cc",
         "trial.cc",
     ],
     hdrs = [
         "oracle.h",
+        "shape_trial.h",
         "trial.h",
     ],
+    copts = ["-O1"],
     deps = [
         ":generator",
+        ":recipe",
         "//compiler",
+        "//compiler:create_model",
         "//ir/proto",
         "//ir/reference:compare",
+    ],
+)
+
+frit_cc_library(
+    name = "fuzzer",
+    srcs = ["main.cc"],
+    deps = [
+        ":trials",
         "@com_github_gflags_gflags//:gflags",
     ],
 )
@@ -74,6 +94,24 @@ frit_cc_binary(
         ("xpu", 100),
     ]
 ]
+
+sh_test(
+    name = "shapes_test",
+    srcs = [":fuzz"],
+    args = [
+        "--shapes",
+        "--programs=100",
+    ],
+)
+
+frit_cc_test(
+    name = "planted_fault_test",
+    srcs = ["planted_fault_test.cc"],
+    deps = [
+        ":trials",
+        "//backends/cpu",
+    ],
+)
 
 frit_cc_binary(
     name = "aten_cases",

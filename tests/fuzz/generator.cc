@@ -121,6 +121,20 @@ void AssignSomeParameters(Pool& pool) {
 
 }  // namespace
 
+// A small result may come of a large intermediate value.
+bool IsCheap(const Op& op) {
+  if (op.def().is_composite()) {
+    return std::ranges::all_of(Expand(op)->body().ops(),
+                               [](const Op* part) { return IsCheap(*part); });
+  }
+  if (op.results().empty()) return true;
+  const double elements = op.results()[0].num_elements();
+  if (op.Is(kMatmul))
+    return elements * op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) < 7e7;
+  if (op.Is(kConv2d)) return elements * op.operand(1).num_elements() <= 2e7 * op.operand(1).size(0);
+  return elements < 1e6;
+}
+
 bool CanBeGenerated(const OpDef& def) {
   static const auto* refused = new std::set<std::string, std::less<>>{
       "aten._unique2.default",   "aten.argwhere.default",
@@ -132,14 +146,14 @@ bool CanBeGenerated(const OpDef& def) {
   return def.is_implemented() && !refused->contains(def.name()) && def.name() != "assert_all_close";
 }
 
-Sample Generate(uint64_t seed, bool is_smooth) {
+Sample Generate(uint64_t seed, Flavor flavor) {
   Dice dice(seed);
   Sample sample;
   Module& module = sample.program.module();
   const auto usual = dice.Pick<DType>({DType::kF32, DType::kF32, DType::kF32, DType::kF32,
                                        DType::kF32, DType::kF64, DType::kF64, DType::kF16,
                                        DType::kBF16, DType::kI32, DType::kI64});
-  Pool pool(dice, module.body(), {is_smooth ? DType::kF64 : usual, is_smooth}, &sample.inputs);
+  Pool pool(dice, module.body(), {flavor, flavor.is_smooth ? DType::kF64 : usual}, &sample.inputs);
   do Grow(pool, 7 + dice.Below(8), 0);
   while (pool.values().empty());
   AssignSomeParameters(pool);

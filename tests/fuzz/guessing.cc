@@ -59,10 +59,12 @@ class Guesser {
 
  private:
   Scalar Number() {
+    if (pool_.style().marks_sizes && dice_.OneIn(4)) return pool_.Size();
     if (dice_.OneIn(30)) return dice_.Pick<Scalar>({NAN, INFINITY, -INFINITY, -0.0, true});
     return dice_.Pick<Scalar>({0, 1, 1, 2, 3, -1, -2, 6, 0.5, 0.125, 1.0, 2.0, -1.5, 0.3});
   }
 
+  int64_t OutputSize() { return pool_.style().marks_sizes ? pool_.Size() : 1 + dice_.Below(7); }
   int64_t Axis() { return first_.rank() == 0 ? 0 : dice_.Below(2 * first_.rank()) - first_.rank(); }
   int64_t SizeOfFirst() { return first_.rank() == 0 ? 1 : first_.size(Axis()); }
 
@@ -112,7 +114,7 @@ class Guesser {
     Ints list(count);
     for (int64_t& entry : list) {
       entry = HasAny(name, "pad before after start") ? dice_.Pick<int64_t>({0, 0, 1, 1, 2})
-              : name == "output_size"                ? 1 + dice_.Below(7)
+              : name == "output_size"                ? OutputSize()
               : HasAny(name, "step shift")           ? dice_.Pick<int64_t>({1, 1, 2, -1, -3})
                                                      : dice_.Pick<int64_t>({1, 1, 2, 2, 3});
     }

@@ -7,18 +7,20 @@
 #include <csignal>
 #include <cstring>
 #include <iostream>
+#include <numeric>
 
 #include "frit/compiler/plan/lowering.h"
 #include "frit/frontend/import/load.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/safetensors.h"
-#include "frit/ir/text/text.h"
 #include "frit/passes/pass.h"
 #include "frit/runtime/executable.h"
+#include "frit/tests/fuzz/shape_trial.h"
 #include "frit/tests/fuzz/trial.h"
 #include "gflags/gflags.h"
 
 DEFINE_string(target, "cpu", "The target to test.");
+DEFINE_bool(shapes, false, "Compile each program with symbolic sizes, and run it at many shapes.");
 DEFINE_uint64(seed, 0, "The first program's seed.");
 DEFINE_int64(programs, 1000, "How many to try.");
 DEFINE_int32(most_faults, 1, "Stop after this many.");
@@ -29,20 +31,15 @@ DEFINE_bool(counts, false,
 namespace frit::fuzz {
 namespace {
 
+// With fewer programs, a share says little.
+constexpr int64_t kFewestForShares = 20;
+
 char crash_message[64];
 
 void ReportCrash(int signal) {
   if (write(STDERR_FILENO, crash_message, std::strlen(crash_message)) >= 0)
     std::signal(signal, SIG_DFL);
   std::raise(signal);
-}
-
-void Write(const Sample& sample, const std::string& stem) {
-  const Module& module = sample.program.module();
-  NamedTensors inputs;
-  for (Value input : module.body().inputs()) inputs[input.name()] = sample.inputs[input.index()];
-  OrThrow(WriteFileAtomically(stem + ".frit", PrintModule(module)));
-  OrThrow(WriteSafetensors(stem + ".safetensors", inputs));
 }
 
 void Save(const Sample& sample, uint64_t seed) {
@@ -81,6 +78,35 @@ void Print(Statistics statistics) {
             << statistics.sizes.at(statistics.sizes.size() / 2) << " ops besides constants\n";
 }
 
+bool HasFault(uint64_t seed, Statistics& statistics) {
+  const auto report = [&](const std::optional<std::string>& fault) {
+    if (fault) std::cout << "seed " << seed << ": " << *fault << std::endl;
+    return fault.has_value();
+  };
+  if (FLAGS_shapes) {
+    return report(TryAtManyShapes(seed, OptionsFor(seed, FLAGS_target, statistics), statistics,
+                                  FLAGS_folder));
+  }
+  const Sample sample = Prepare(seed, statistics);
+  if (!report(Try(sample, seed, FLAGS_target, statistics))) return false;
+  if (!FLAGS_folder.empty()) Save(sample, seed);
+  return true;
+}
+
+// A compiler that pinned every size would have no fault either.
+void CheckReuse(const Statistics& statistics) {
+  const int64_t reused = statistics.runs_on_first_compilation;
+  const int64_t ops = std::reduce(statistics.sizes.begin(), statistics.sizes.end());
+  std::cout << reused << " of " << statistics.later_runs
+            << " runs at other shapes were on the first compilation\n"
+            << statistics.ops_left_out << " ops held at one size only and were left out, and "
+            << ops << " stayed\n";
+  if (FLAGS_programs < kFewestForShares) return;
+  Require(statistics.later_runs >= FLAGS_programs && 2 * reused >= statistics.later_runs,
+          "too few runs were on the first compilation");
+  Require(4 * statistics.ops_left_out <= ops, "too many ops were left out");
+}
+
 int Fuzz() {
   constexpr unsigned kHangSeconds = 120;
   Statistics statistics;
@@ -92,17 +118,13 @@ int Fuzz() {
     absl::StrCat("seed ", seed, ": it crashed or hung\n", std::string(1, '\0'))
         .copy(crash_message, sizeof crash_message);
     alarm(kHangSeconds);
-    const Sample sample = Prepare(seed, statistics);
-    const std::optional<std::string> fault = Try(sample, seed, FLAGS_target, statistics);
-    if (!fault) continue;
-    ++faults;
-    std::cout << "seed " << seed << ": " << *fault << std::endl;
-    if (!FLAGS_folder.empty()) Save(sample, seed);
+    faults += HasFault(seed, statistics) ? 1 : 0;
   }
   Print(statistics);
   // A run that skips its programs would find no fault either.
   Require(faults > 0 || 2 * statistics.compared >= std::ssize(statistics.sizes), "only ",
           statistics.compared, " programs were compared with the interpreter");
+  if (FLAGS_shapes && faults == 0) CheckReuse(statistics);
   return faults == 0 ? 0 : 1;
 }
 

@@ -213,6 +213,7 @@ void AddPattern(int64_t index, Pool& pool) {
                                               {"$>", ">"}};
   // The last axes of a recent value give the sizes, so that it is likely to fit.
   Shape sizes = {1 + dice.Below(3), pool.Size(), pool.Size(), pool.Size()};
+  if (pool.style().marks_sizes && dice.OneIn(2)) sizes[0] = kMarkedSizes[0];
   if (recent.rank() == 2 || recent.rank() == 3)
     std::ranges::copy(recent.shape(), sizes.begin() + 3 - recent.rank());
   for (size_t letter = 0; letter < sizes.size(); ++letter) {

@@ -14,20 +14,6 @@ constexpr int64_t kMaxElementsOfValue = 200000;
 constexpr int64_t kMaxRankOfValue = 6;
 constexpr size_t kMaxResults = 8;
 
-// A small result may come of a large intermediate value.
-bool IsCheap(const Op& op) {
-  if (op.def().is_composite()) {
-    return std::ranges::all_of(Expand(op)->body().ops(),
-                               [](const Op* part) { return IsCheap(*part); });
-  }
-  if (op.results().empty()) return true;
-  const double elements = op.results()[0].num_elements();
-  if (op.Is(kMatmul))
-    return elements * op.operand(0).size(op["transpose_x"].boolean() ? -2 : -1) < 7e7;
-  if (op.Is(kConv2d)) return elements * op.operand(1).num_elements() <= 2e7 * op.operand(1).size(0);
-  return elements < 1e6;
-}
-
 }  // namespace
 
 void Pool::Add(Value value, Tensor tensor) {
@@ -37,6 +23,10 @@ void Pool::Add(Value value, Tensor tensor) {
 
 int64_t Pool::Size() {
   if (dice.OneIn(80)) return 0;
+  if (style_.marks_sizes) {
+    return dice.OneIn(2) ? kMarkedSizes[dice.Below(std::ssize(kMarkedSizes))]
+                         : dice.Pick<int64_t>({1, 2, 2, 3, 4, 4, 5, 8, 16, 17, 32});
+  }
   return dice.OneIn(3) ? dice.Pick<int64_t>({7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 65})
                        : dice.Pick<int64_t>({1, 2, 2, 3, 3, 4, 4, 5, 6});
 }

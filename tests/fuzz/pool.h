@@ -7,9 +7,8 @@
 
 namespace frit::fuzz {
 
-struct Style {
+struct Style : Flavor {
   DType usual;
-  bool is_smooth = false;
 };
 
 // The values that one block has so far, each with the tensor that it holds in the first run.

@@ -11,6 +11,8 @@
 #include "frit/frontend/autodiff/autodiff.h"
 #include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
+#include "frit/ir/io/files.h"
+#include "frit/ir/io/safetensors.h"
 #include "frit/ir/proto/serialize.h"
 #include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
@@ -142,21 +144,27 @@ Sample WithGradients(const Sample& forward, Dice& dice, Statistics& statistics) 
 // Printing them after each pass would be slow.
 const PrintOptions kWithoutLargeConstants{.elide_constants_above = 64};
 
-passes::PassHook Watcher(Statistics& statistics) {
+passes::PassHook Watcher() {
   const auto text = std::make_shared<std::string>();
-  return {.before =
-              [=](const passes::Pass&, const Module& module) {
-                if (text->empty()) *text = PrintModule(module, kWithoutLargeConstants);
-              },
-          .after =
-              [=, &statistics](const passes::Pass& pass, const Module& module,
-                               const passes::PassOutcome& outcome) {
-                statistics.passes[pass.name] += outcome.changed ? 1 : 0;
-                const std::string before =
-                    std::exchange(*text, PrintModule(module, kWithoutLargeConstants));
-                Require(outcome.changed || before == *text, "pass ", pass.name,
-                        " made a change and reported none");
-              }};
+  return {
+      .before =
+          [=](const passes::Pass&, const Module& module) {
+            if (text->empty()) *text = PrintModule(module, kWithoutLargeConstants);
+          },
+      .after =
+          [=](const passes::Pass& pass, const Module& module, const passes::PassOutcome& outcome) {
+            const std::string before =
+                std::exchange(*text, PrintModule(module, kWithoutLargeConstants));
+            Require(outcome.changed || before == *text, "pass ", pass.name,
+                    " made a change and reported none");
+          }};
+}
+
+passes::PassHook Counter(Statistics& statistics) {
+  return {.after = [&statistics](const passes::Pass& pass, const Module&,
+                                 const passes::PassOutcome& outcome) {
+    statistics.passes[pass.name] += outcome.changed ? 1 : 0;
+  }};
 }
 
 void CheckStoredForms(const Module& module) {
@@ -185,6 +193,43 @@ Strings FreePasses(passes::PassKind kind, const Target& target) {
       free.push_back(pass->name);
   }
   return free;
+}
+
+Tensors RunCompiled(const hlir::Graph& graph, const Sample& sample, const CompileOptions& options) {
+  const auto executable = OrThrow(Compile(graph, options));
+  const auto context = OrThrow(runtime::Context::Create(executable));
+  std::set<std::string> states;
+  for (const runtime::State& state : executable->plan().states) states.insert(state.names[0]);
+  Tensors inputs;
+  for (const Tensor& input : sample.inputs) inputs.push_back(input.Clone());
+  Tensors results = OrThrow(executable->AllocateOutputs());
+  for (int run = 0; run < (states.empty() ? 1 : kRunsWithState); ++run) {
+    for (const Tensor& output : results) std::fill_n(output.data<char>(), output.num_bytes(), 0x55);
+    OrThrow(context->Run(inputs, results));
+  }
+  Require(inputs == sample.inputs, "the run wrote to an input");
+  for (const std::string& name : states) results.push_back(OrThrow(context->GetParameter(name)));
+  return results;
+}
+
+}  // namespace
+
+void Count(const Module& module, Statistics& statistics) {
+  std::set<std::string> names;
+  int64_t& size = statistics.sizes.emplace_back();
+  for (const Op* op : module.body().AllOps()) {
+    names.insert(op->def().name());
+    size += op->num_operands() > 0 ? 1 : 0;
+  }
+  for (const std::string& name : names) ++statistics.ops[name];
+}
+
+void Write(const Sample& sample, const std::string& stem) {
+  const Module& module = sample.program.module();
+  NamedTensors inputs;
+  for (Value input : module.body().inputs()) inputs[input.name()] = sample.inputs[input.index()];
+  OrThrow(WriteFileAtomically(stem + ".frit", PrintModule(module)));
+  OrThrow(WriteSafetensors(stem + ".safetensors", inputs));
 }
 
 CompileOptions OptionsFor(uint64_t seed, const std::string& key, Statistics& statistics) {
@@ -216,7 +261,7 @@ CompileOptions OptionsFor(uint64_t seed, const std::string& key, Statistics& sta
         list->insert(list->begin(), dice.Pick(free));
     }
   }
-  optimize.hooks.push_back(Watcher(statistics));
+  optimize.hooks.push_back(Counter(statistics));
   ++statistics.events[absl::StrCat(key, " ", target.arch.empty() ? "native" : target.arch, ", ",
                                    threads, " threads")];
   // Pools are kept, since starting threads would take most of the time.
@@ -224,27 +269,6 @@ CompileOptions OptionsFor(uint64_t seed, const std::string& key, Statistics& sta
                                                                runtime::SharedThreadPool(2)};
   return {.target = target, .pool = pools[threads - 1], .optimize = optimize};
 }
-
-Tensors RunCompiled(const hlir::Graph& graph, const Sample& sample, const CompileOptions& options) {
-  const auto executable = OrThrow(Compile(graph, options));
-  const auto context = OrThrow(runtime::Context::Create(executable));
-  std::set<std::string> states;
-  for (const runtime::State& state : executable->plan().states) states.insert(state.names[0]);
-  Tensors inputs;
-  for (const Tensor& input : sample.inputs) inputs.push_back(input.Clone());
-  Tensors results = OrThrow(executable->AllocateOutputs());
-  for (int run = 0; run < (states.empty() ? 1 : kRunsWithState); ++run) {
-    for (const Tensor& output : results) std::fill_n(output.data<char>(), output.num_bytes(), 0x55);
-    OrThrow(context->Run(inputs, results));
-  }
-  Require(inputs == sample.inputs, "the run wrote to an input");
-  for (const std::string& name : states) results.push_back(OrThrow(context->GetParameter(name)));
-  return results;
-}
-
-bool TakesGradients(uint64_t seed) { return seed % 5 == 4; }
-
-}  // namespace
 
 Sample Transformed(const Sample& sample, uint64_t seed, const std::string& target,
                    Statistics& statistics) {
@@ -254,24 +278,18 @@ Sample Transformed(const Sample& sample, uint64_t seed, const std::string& targe
     passes::RunPasses(changed.program.module(),
                       target == "xpu" ? kQuantisingPasses : Strings{dice.Pick(kLossyPasses)},
                       {.target = {target, target == "xpu" && dice.OneIn(2) ? "int8" : ""}},
-                      {Watcher(statistics)});
+                      {Counter(statistics), Watcher()});
   }
   return changed;
 }
 
 Sample Prepare(uint64_t seed, Statistics& statistics) {
-  const bool is_smooth = TakesGradients(seed) && seed % 2 == 0;
-  Sample sample = Generate(seed, is_smooth);
+  const Flavor flavor{.is_smooth = TakesGradients(seed) && seed % 2 == 0};
+  Sample sample = Generate(seed, flavor);
   for (uint64_t retry = 1; !Guard([&] { return Interpret(sample); }).ok(); ++retry) {
-    sample = Generate(seed + (retry << 48), is_smooth);
+    sample = Generate(seed + (retry << 48), flavor);
   }
-  std::set<std::string> names;
-  int64_t& size = statistics.sizes.emplace_back();
-  for (const Op* op : sample.program.module().body().AllOps()) {
-    names.insert(op->def().name());
-    size += op->num_operands() > 0 ? 1 : 0;
-  }
-  for (const std::string& name : names) ++statistics.ops[name];
+  Count(sample.program.module(), statistics);
   return sample;
 }
 
@@ -296,7 +314,8 @@ std::optional<std::string> Try(const Sample& original, uint64_t seed, const std:
       ++statistics.events["programs that failed in the interpreter, and were passed over"];
       return std::nullopt;
     }
-    const CompileOptions options = OptionsFor(seed, target, statistics);
+    CompileOptions options = OptionsFor(seed, target, statistics);
+    options.optimize->hooks.push_back(Watcher());
     CheckStoredForms(sample.program.module());
     const hlir::Graph graph =
         OrThrow(passes::Optimize(sample.program, {}, options.target, *options.optimize));

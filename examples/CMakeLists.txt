@@ -8,6 +8,11 @@ find_package(Frit 0.2 REQUIRED)
 add_executable(deploy deploy.cc)
 target_link_libraries(deploy PRIVATE Frit::frit_runtime)
 
+# One .fritx file, many threads and any length.
+find_package(Threads REQUIRED)
+add_executable(embed embedding/embedder.cc embedding/main.cc)
+target_link_libraries(embed PRIVATE Frit::frit_runtime Threads::Threads)
+
 # For frit --plugin.
 add_library(squared_relu MODULE extension/squared_relu.cc)
 target_link_libraries(squared_relu PRIVATE Frit::frit)

@@ -12,7 +12,8 @@ package(default_visibility = ["//:shells"])
         # g++ warns of each struct that holds one of nanobind's hidden types.
         copts = ["-Wno-attributes"],
         deps = [
-            "//compiler:compiled_file",
+            "//compiler:create_model",
+            "//compiler:model",
             "//frontend:program",
             "//frontend/import:default_dtype",
             "//frontend/import:load",
@@ -22,6 +23,8 @@ package(default_visibility = ["//:shells"])
             "//ir/io:tensor_files",
             "//ir/process",
             "//ir/text",
+            "//tools:shapes_text",
+            "//tools:single_use_entry",
             "//tools:version",
             "//training",
             "@dlpack",

@@ -9,6 +9,7 @@ frit_cc_library(
     name = "main",
     srcs = [
         "bench.cc",
+        "call.cc",
         "check.cc",
         "compile.cc",
         "main.cc",
@@ -29,6 +30,7 @@ frit_cc_library(
         "train.cc",
     ],
     hdrs = [
+        "call.h",
         "command.h",
         "model.h",
         "outputs.h",
@@ -44,9 +46,12 @@ frit_cc_library(
     linkopts = ["-ldl"],
     visibility = ["//visibility:public"],
     deps = [
+        ":shapes_text",
+        ":single_use_entry",
         ":version",
         "//compiler",
-        "//compiler:compiled_file",
+        "//compiler:create_model",
+        "//compiler:model",
         "//compiler/fritx:loaded_file",
         "//compiler/plan",
         "//frontend/import:load",
@@ -65,6 +70,20 @@ frit_cc_library(
         "@com_github_gflags_gflags//:gflags",
         "@nlohmann_json//:json",
     ],
+)
+
+frit_cc_library(
+    name = "shapes_text",
+    srcs = ["shapes_text.cc"],
+    hdrs = ["shapes_text.h"],
+    deps = ["//compiler:model"],
+)
+
+frit_cc_library(
+    name = "single_use_entry",
+    srcs = ["single_use_entry.cc"],
+    hdrs = ["single_use_entry.h"],
+    deps = ["//compiler:create_model"],
 )
 
 genrule(

@@ -3,12 +3,13 @@
 #include <fstream>
 #include <limits>
 #include <map>
-#include <set>
+#include <optional>
 
 #include "absl/strings/str_format.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
+#include "frit/tools/call.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
 #include "frit/tools/timing.h"
@@ -47,17 +48,6 @@ int64_t PeakResidentBytes() {
   return kibibytes * 1024;
 }
 
-int64_t WeightBytes(const Module& module) {
-  std::set<const std::byte*> seen;
-  int64_t bytes = 0;
-  for (const Op* op : module.body().AllOps()) {
-    if (!hlir::IsData(*op)) continue;
-    const Tensor& tensor = (*op)["value"].tensor();
-    if (seen.insert(tensor.data()).second) bytes += tensor.num_bytes();
-  }
-  return bytes;
-}
-
 // A file's tensors lie at any alignment.
 Tensors InAlignedMemory(Tensors tensors) {
   for (Tensor& tensor : tensors) {
@@ -85,25 +75,24 @@ std::string AsTrace(const std::vector<runtime::Profiler::Span>& spans) {
 Measurement Measure(const std::string& model_path) {
   const std::shared_ptr<runtime::ThreadPool> pool = PoolFromFlags();
   Measurement result{.threads = pool->num_threads()};
-  LoadedModel model;
-  result.compile_ms = Milliseconds([&] { model = LoadModelToRun(model_path); });
-  const hlir::Backend& backend = hlir::GetBackend(model.target().key);
-  result.weight_bytes = WeightBytes(model.module());
-  Tensors inputs = InputsFor(model);
-  // Drop the model's references, so that each input is freed as soon as it is copied.
-  model.inputs.reset();
-  inputs = InAlignedMemory(std::move(inputs));
-  std::unique_ptr<runtime::Context> context;
-  result.compile_ms += Milliseconds(
-      [&] { context = OrThrow(runtime::Context::Create(CompileToRun(std::move(model)))); });
+  Call call = CallFromFlags(model_path);
+  const hlir::Backend& backend = hlir::GetBackend(call.target.key);
+  result.weight_bytes = call.weight_bytes;
+  const Tensors inputs = InAlignedMemory(std::move(call.inputs));
+  std::optional<Session> session;
+  const runtime::Executable* bound = nullptr;
+  result.compile_ms = call.import_ms + Milliseconds([&] {
+                        bound = OrThrow(session.emplace(call.compile()).Bind(inputs, call.entry));
+                      });
 
-  const runtime::Executable& executable = context->executable();
+  const runtime::Executable& executable = *bound;
+  runtime::Context& context = *session->context();
   const Tensors outputs = OrThrow(executable.AllocateOutputs());
-  result.first_run_ms = Milliseconds([&] { OrThrow(context->Run(inputs, outputs)); });
+  result.first_run_ms = Milliseconds([&] { OrThrow(session->Run(inputs, outputs, call.entry)); });
   // On a device, time the kernels alone, since copying inputs and outputs would take far longer.
   const auto run = [&](runtime::Profiler* profiler = nullptr) {
-    OrThrow(context->has_device_memory() ? context->Rerun(profiler)
-                                         : context->Run(inputs, outputs, profiler));
+    OrThrow(context.has_device_memory() ? context.Rerun(profiler)
+                                        : session->Run(inputs, outputs, call.entry, profiler));
   };
   Repeat(FLAGS_seconds / 5, 2, 1'000'000, run);
   const std::vector<double> times = Repeat(FLAGS_seconds, 5, 1'000'000, run);
@@ -192,7 +181,7 @@ std::string Bench(const std::string& model_path) {
 Command BenchCommand() {
   return {.name = "bench",
           .summary = "Measures a model's compile time, run time, memory and kernels.",
-          .flags = WithBuildFlags({"seconds", "json", "trace", "train"}),
+          .flags = WithBuildFlags({"seconds", "json", "trace", "train", "entry"}),
           .run = Bench};
 }
 

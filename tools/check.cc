@@ -35,7 +35,9 @@ std::string ErrorTable(std::vector<Approximation> found) {
 
 std::string Check(const std::string& model_path) {
   Require(FLAGS_rtol >= 0 && FLAGS_atol >= 0, "--rtol and --atol must be zero or more");
-  LoadedModel model = LoadModel(model_path);
+  LoadedModel model = LoadModel(model_path, ShapesFromFlags());
+  // It fails on inputs that do not suit the model.
+  if (model.inputs) InputsFor(model);
   CompileOptions options = CompileOptionsFromFlags();
   options.optimize = PassesFromFlags();
   // A large model takes minutes, so progress goes to the standard error as it is made.
@@ -45,7 +47,7 @@ std::string Check(const std::string& model_path) {
   options.check->on_approximation = [&](const Approximation& one) { found.push_back(one); };
   if (!IsDefault("rtol")) options.check->rtol = FLAGS_rtol;
   if (!IsDefault("atol")) options.check->atol = FLAGS_atol;
-  OrThrow(Compile(std::move(model.program), options));
+  CompileAtHints(std::move(model.program), std::move(options));
   if (found.empty()) return "Every pass and every kernel agrees with the reference interpreter.\n";
   return ErrorTable(std::move(found)) +
          "Those errors are by design, and only --rtol or --atol limits them. Every other pass and "

@@ -13,7 +13,9 @@ struct Command {
   // The command's own flags. Every command also takes those that choose the passes.
   std::vector<std::string_view> flags;
   // Returns what to print, so that a failure prints no part of it. Throws on failure.
-  std::string (*run)(const std::string& model_path);
+  std::string (*run)(const std::string& model_path) = nullptr;
+  // In place of `run`, for a command that takes one model or more. It checks its outputs itself.
+  std::string (*run_on_several)(const std::vector<std::string>& models) = nullptr;
 };
 
 Command RunCommand();

@@ -128,6 +128,52 @@ def test_compile_writes_a_file_that_runs_with_no_pass(flags):
     assert "out of range" in call("run m.fritx --inputs=outside.safetensors").stderr
 
 
+def sums_of(arguments, rows):
+    np.save("x.npy", np.ones((rows, 2), np.float32))
+    return call(f"run {arguments} --inputs=x.npy")
+
+
+def test_one_compiled_file_serves_every_shape_in_range():
+    served = frit("compile rows.frit --output=m.fritx")
+    assert served == "main(x: f32[rows,2]) -> (y: f32[rows])\n  1 <= rows <= 100, with the hint 4\n"
+    assert frit("compile m.fritx --output=refitted.fritx") == served
+    for model in ("rows.frit", "rows.frit --exact_shapes", "m.fritx", "refitted.fritx"):
+        assert frit(f"run {model}").startswith("y: f32[4] ")
+        assert sums_of(model, 1).stdout == "y: f32[1] {2}\n"
+        assert sums_of(model, 3).stdout == "y: f32[3] {2, 2, 2}\n"
+        assert "rows is 101, but the model declares rows <= 100" in sums_of(model, 101).stderr
+    assert "guard" in frit("compile pinned.frit --output=m.fritx")
+    assert re.search("rows is 3, which fails .* at net.py:7", sums_of("m.fritx", 3).stderr)
+
+
+def test_inputs_choose_the_shape_that_a_compiled_file_is_for():
+    np.save("seven.npy", np.ones((7, 2), np.float32))
+    assert "hint 7" in frit("compile rows.frit --inputs=seven.npy --output=any.fritx")
+    assert frit("compile rows.frit --inputs=seven.npy --exact_shapes --output=one.fritx") == ""
+    assert all(frit(f"run {name}.fritx").startswith("y: f32[7] ") for name in ("any", "one"))
+    assert sums_of("any.fritx", 2).stdout == "y: f32[2] {2, 2}\n"
+    assert "must be f32[7,2]" in sums_of("one.fritx", 2).stderr
+
+
+def test_a_compiled_file_has_named_entry_points():
+    np.save("seven.npy", np.ones((7, 2), np.float32))
+    line = "compile lookup=m.frit sums=rows.frit --entry=sums --inputs=seven.npy --output=m.fritx"
+    assert re.fullmatch(r"lookup\(ids.*\nsums\(x.*\n.*hint 7\n", frit(line))
+    assert outputs_of("m.fritx") == outputs_of("m.fritx --entry=lookup") == {"y": [22, 6]}
+    assert sums_of("m.fritx --entry=sums", 2).stdout == "y: f32[2] {2, 2}\n"
+    assert "reduce_sum" in frit("bench m.fritx --entry=sums --seconds=0")
+    assert "the entries are (lookup, sums)" in call("run m.fritx --entry=sum").stderr
+    Path("lr=1.frit").write_text(MODEL)
+    assert frit("compile lr=1.frit --output=m.fritx") == ""
+
+
+def test_bench_and_check_take_generic_or_exact_code():
+    for flag, size in [("", "rows"), ("--exact_shapes", "4")]:
+        (kernel,) = json.loads(frit(f"bench rows.frit {flag} --seconds=0 --json"))["kernels"]
+        assert kernel["name"] == f"reduce_sum f32[{size}]"
+        assert "agrees" in frit(f"check rows.frit {flag}")
+
+
 def test_a_compiled_file_is_refused_if_it_has_changed():
     frit("compile m.frit --output=m.fritx")
     whole = Path("m.fritx").read_bytes()
@@ -205,6 +251,19 @@ def test_reduce_follows_a_script_and_keeps_the_values_that_an_op_saw():
     assert load_file("small.safetensors")["rows"].tolist() == [[5, 6], [1, 2]]
 
 
+def test_reduce_keeps_the_symbols():
+    Path("m.frit").write_text("""symbol n in [1, 9] hint 3 of %n
+        graph(%x: f32[rows], %n: i64[]):
+          %tiled = broadcast_to(x=%x, shape=[n, rows])
+          %flat = reshape(x=%tiled, shape=[n*rows])
+          %y = exp(x=%flat)
+          return (%y)""")
+    Path("script").write_text('#!/bin/sh\n! grep -q "exp(" "$1"')
+    Path("script").chmod(0o755)
+    assert "%flat: f32[n*rows]" in frit("reduce m.frit --script=./script --output=small.frit")
+    assert frit("run small.frit --inputs=small.safetensors").startswith("output0: f32[192]")
+
+
 def report_of(model):
     frit(f"report {model} --output=r.html")
     page = Path("r.html").read_text()
@@ -214,6 +273,10 @@ def report_of(model):
 def test_opt_and_report_name_the_op_that_pinned_a_size():
     assert "symbol rows in [1, 100] hint 4" in frit("opt rows.frit")
     assert re.search(r'guard .*rows == .* from "reshape at net.py:7', frit("opt pinned.frit"))
+    _, data = report_of("rows.frit")
+    assert data["shapes"]["guards"] == [] and data["shapes"]["symbols"][0]["equals"] == "rows"
+    assert [group["bytes"] for group in data["groups"] if group["ms"] > 0] == [48]
+    assert "symbol" not in frit("opt rows.frit --exact_shapes")
     page, data = report_of("pinned.frit")
     (symbol,), (guard,) = data["shapes"]["symbols"], data["shapes"]["guards"]
     assert (symbol["name"], symbol["equals"]) == ("rows", "4")
@@ -327,6 +390,11 @@ def test_help():
         ("run m.frit --pipeline=fast", "inference or training"),
         ("run m.frit --json", "does not take --json"),
         ("run m.frit --jsn", "jsn"),
+        ("run m.frit --entry=main", "m.frit is not one"),
+        ("compile m.frit b=rows.frit --output=o.fritx", "as in NAME=m.frit"),
+        ("compile a=m.frit a=rows.frit --output=o.fritx", "two entries are named 'a'"),
+        ("compile a=m.frit b=cut.frit --output=o.fritx", "cut.frit:3:"),
+        ("compile a=m.frit --entry=b --output=o.fritx", "no model is given that name"),
         ("opt m.frit --threads=1", "does not take --threads"),
         ("opt m.frit --output=out.txt", "must end in .frit"),
         ("bench m.frit --json --inputs=outside.safetensors", "out of range"),

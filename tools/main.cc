@@ -66,6 +66,9 @@ std::string FlagHelp(const Flag& flag) {
 std::string CommandHelp(const Command& command) {
   std::string text =
       absl::StrCat("Usage: frit ", command.name, command.takes_model ? " MODEL" : "",
+                   command.run_on_several
+                       ? " [FLAGS]\n       frit " + std::string(command.name) + " NAME=MODEL..."
+                       : "",
                    " [FLAGS]\n\n", command.summary, "\n\nFlags, with their defaults:\n");
   for (std::string_view name : command.flags) {
     text += FlagHelp(gflags::GetCommandLineFlagInfoOrDie(std::string(name).c_str()));
@@ -103,6 +106,7 @@ std::string Dispatch(std::vector<std::string> words) {
   RefuseOtherFlags(*command);
   const size_t num_words = command->takes_model ? 2 : 1;
   Require(words.size() >= num_words, "`frit ", command->name, "` needs a model file");
+  if (command->run_on_several) return command->run_on_several({words.begin() + 1, words.end()});
   if (words.size() > num_words) Fail("unexpected argument '", words[num_words], "'");
   CheckOutputs(command->name, command->takes_model ? words.back() : "");
   return command->run(words.back());

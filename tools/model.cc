@@ -1,6 +1,7 @@
 #include "frit/tools/model.h"
 
 #include <iostream>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -15,6 +16,7 @@
 #include "frit/ir/reference/compare.h"
 #include "frit/passes/flags.h"
 #include "frit/tools/outputs.h"
+#include "frit/tools/single_use_entry.h"
 #include "frit/training/trainer.h"
 #include "gflags/gflags.h"
 
@@ -50,8 +52,6 @@ Strings SplitList(std::string_view list) {
 
 namespace {
 
-bool IsCompiledFile(std::string_view path) { return absl::EndsWithIgnoreCase(path, ".fritx"); }
-
 bool Trains() {
   return gflags::GetCommandLineFlagInfoOrDie("pipeline").default_value == "training";
 }
@@ -60,13 +60,61 @@ bool Trains() {
 // training step.
 bool RoundsInPipeline() { return PrecisionFromFlags() == training::Precision::kBf16 && !Trains(); }
 
-Strings InputNamesOf(const Module& module) {
-  Strings names;
-  for (const Value input : module.body().inputs()) names.push_back(input.name());
-  return names;
-}
-
 Tensor LearningRate() { return Tensor::Full({DType::kF64, {}}, 1e-3); }
+
+// Imports one file with what the flags say, any number of times.
+class Importer {
+ public:
+  Importer(const std::string& path, bool takes_inputs) : path_(path) {
+    Require(!IsCompiledFile(path), path,
+            " is compiled already, and only run, bench and compile take it");
+    const MappedFile& file = Open();
+    if (takes_inputs) inputs_ = InputsFromFlags([&] { return InputNamesOf(file); });
+  }
+
+  const std::optional<NamedTensors>& inputs() const { return inputs_; }
+
+  frontend::Program Import(const frontend::LoadOptions& wanted) {
+    frontend::LoadOptions options = wanted;
+    if (inputs_ && options.input_types.empty()) {
+      for (const auto& [name, tensor] : *inputs_) options.input_types[name] = tensor.type();
+      options.input_values = *inputs_;
+    }
+    options.for_training = FLAGS_train || Trains();
+    options.warn = [&](std::string_view warning) {
+      if (warnings_.emplace(warning).second) Warn(warning);
+    };
+    frontend::Program program = OrThrow(frontend::LoadProgram(Open(), options));
+    for (const FileCopy* part : Open().copy().WithCompanions()) {
+      CheckIsNoOutput(part->path(), "part of the model");
+    }
+    if (!FLAGS_weights.empty()) {
+      if (!weights_) weights_ = training::WeightsOf(ReadTensorFile(FLAGS_weights));
+      About(FLAGS_weights, [&] { OrThrow(program.ReplaceWeights(*weights_)); });
+    }
+    // Such a program is seldom imported again, and its weights can go as soon as they are packed.
+    if (!program.module().has_symbols()) {
+      file_.reset();
+      weights_.reset();
+    }
+    OrThrow(program.Fetch(SplitList(FLAGS_fetch)));
+    if (!FLAGS_train) return program;
+    return OrThrow(
+        training::BuildTrainingStep(std::move(program), {.precision = PrecisionFromFlags()}));
+  }
+
+ private:
+  const MappedFile& Open() {
+    if (!file_) file_ = OrThrow(MappedFile::Open(path_));
+    return *file_;
+  }
+
+  std::string path_;
+  std::optional<MappedFile> file_;
+  std::optional<NamedTensors> inputs_;
+  std::optional<NamedTensors> weights_;
+  std::set<std::string> warnings_;
+};
 
 }  // namespace
 
@@ -83,7 +131,7 @@ std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own) 
   return WithModelFlags(std::move(own));
 }
 
-Target LoadedModel::target() const { return compiled ? compiled->target() : TargetFromFlags(); }
+bool IsCompiledFile(std::string_view path) { return absl::EndsWithIgnoreCase(path, ".fritx"); }
 
 Strings InputNamesOf(const MappedFile& file) {
   Strings names;
@@ -94,37 +142,30 @@ Strings InputNamesOf(const MappedFile& file) {
 Shapes ShapesFromFlags() { return FLAGS_exact_shapes ? Shapes::kExact : Shapes::kSymbolic; }
 
 LoadedModel LoadModel(const std::string& path, Shapes shapes) {
-  Require(!IsCompiledFile(path), path,
-          " is compiled already, and only run, bench and compile take it");
-  const MappedFile file = OrThrow(MappedFile::Open(path));
-  LoadedModel model;
-  frontend::LoadOptions options{.warn = Warn,
-                                .for_training = FLAGS_train || Trains(),
-                                .symbolic = shapes == Shapes::kSymbolic};
-  if (!FLAGS_inputs.empty()) {
-    model.inputs = ReadTensorFile(FLAGS_inputs, [&] { return InputNamesOf(file); });
-    for (const auto& [name, tensor] : *model.inputs) options.input_types[name] = tensor.type();
-    options.input_values = *model.inputs;
-  }
-  model.program = OrThrow(frontend::LoadProgram(file, options));
-  for (const FileCopy* part : file.copy().WithCompanions()) {
-    CheckIsNoOutput(part->path(), "part of the model");
-  }
-  if (!FLAGS_weights.empty()) {
-    const NamedTensors weights = training::WeightsOf(ReadTensorFile(FLAGS_weights));
-    About(FLAGS_weights, [&] { OrThrow(model.program.ReplaceWeights(weights)); });
-  }
-  OrThrow(model.program.Fetch(SplitList(FLAGS_fetch)));
-  if (FLAGS_train) {
-    model.program = OrThrow(
-        training::BuildTrainingStep(std::move(model.program), {.precision = PrecisionFromFlags()}));
-    if (model.inputs) (*model.inputs)[std::string(training::kLearningRateInput)] = LearningRate();
+  Importer importer(path, /*takes_inputs=*/true);
+  LoadedModel model{importer.Import({.symbolic = shapes == Shapes::kSymbolic}), importer.inputs()};
+  if (FLAGS_train && model.inputs) {
+    (*model.inputs)[std::string(training::kLearningRateInput)] = LearningRate();
   }
   return model;
 }
 
-LoadedModel LoadModelToRun(const std::string& path) {
-  if (!IsCompiledFile(path)) return LoadModel(path);
+ModelEntry EntryOfPath(const std::string& path, bool takes_inputs) {
+  return {.load = [importer = std::make_shared<Importer>(path, takes_inputs)](
+                      frontend::LoadOptions options) {
+    options.symbolic = options.symbolic && !FLAGS_exact_shapes;
+    return Guard([&] { return importer->Import(options); });
+  }};
+}
+
+Model CompileAtHints(frontend::Program program, CompileOptions options) {
+  const Model model = OrThrow(CreateModel({SingleUseEntry(std::move(program))},
+                                          {.compile = std::move(options), .warn = Warn}));
+  OrThrow(model.BindAtHints());
+  return model;
+}
+
+void RefuseCompilingFlags(const std::string& path) {
   const std::vector<std::string_view> of_model = WithModelFlags({"train", "dump_kernels"});
   const std::string pipeline_file = gflags::GetCommandLineFlagInfoOrDie("enable_passes").filename;
   std::vector<gflags::CommandLineFlagInfo> flags;
@@ -135,16 +176,11 @@ LoadedModel LoadModelToRun(const std::string& path) {
     Require(!compiles || flag.is_default || flag.name == "inputs" || flag.name == "time_passes",
             path, " is compiled already, so --", flag.name, " cannot change it");
   }
-  LoadedModel model{.compiled = std::make_unique<fritx::LoadedFile>(path)};
-  if (!FLAGS_inputs.empty()) {
-    model.inputs = ReadTensorFile(FLAGS_inputs, [&] { return InputNamesOf(model.module()); });
-  }
-  return model;
 }
 
-std::shared_ptr<const runtime::Executable> CompileToRun(LoadedModel model) {
-  if (!model.compiled) return OrThrow(Compile(std::move(model.program), CompileOptionsFromFlags()));
-  return model.compiled->Link(PoolFromFlags(), Warn);
+std::optional<NamedTensors> InputsFromFlags(const std::function<Strings()>& names) {
+  if (FLAGS_inputs.empty()) return std::nullopt;
+  return ReadTensorFile(FLAGS_inputs, names);
 }
 
 std::unique_ptr<Module> AtHints(const Module& module) {
@@ -152,15 +188,14 @@ std::unique_ptr<Module> AtHints(const Module& module) {
 }
 
 Tensors InputsFor(const LoadedModel& model) {
-  const Module& module = model.module();
+  const Module& module = model.program.module();
   if (!model.inputs) {
     Tensors inputs = SeededInputs(module);
     if (FLAGS_train) inputs.back() = LearningRate();
     return inputs;
   }
-  // Reading the ports of the model itself would pin its sizes.
-  const std::vector<runtime::Port> ports = compiler::InputPorts(*AtHints(module));
-  return About(FLAGS_inputs, [&] { return runtime::OrderInputs(ports, *model.inputs); });
+  return About(FLAGS_inputs,
+               [&] { return runtime::OrderInputs(compiler::InputPorts(module), *model.inputs); });
 }
 
 training::Precision PrecisionFromFlags() {

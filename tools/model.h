@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "frit/compiler/compile.h"
-#include "frit/compiler/fritx/loaded_file.h"
+#include "frit/compiler/create_model.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
 #include "frit/training/step.h"
@@ -22,29 +23,33 @@ std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own);
 std::vector<std::string_view> WithBuildFlags(std::vector<std::string_view> own);
 
 struct LoadedModel {
-  // With --weights, --fetch and --train applied.
+  // With --weights, --fetch and --train applied. The shapes of the inputs are its hints.
   frontend::Program program;
   // From --inputs.
   std::optional<NamedTensors> inputs;
-  // For a .fritx file, this is set in place of the program.
-  std::unique_ptr<fritx::LoadedFile> compiled;
-
-  Target target() const;
-  const Module& module() const { return compiled ? compiled->graph().module() : program.module(); }
 };
-Strings InputNamesOf(const MappedFile& file);
+
 // Whether symbolic sizes stay symbols, or become the sizes of --inputs or of the model's example.
 enum class Shapes : uint8_t { kSymbolic, kExact };
 Shapes ShapesFromFlags();
 LoadedModel LoadModel(const std::string& path, Shapes shapes = Shapes::kExact);
-// This also takes a .fritx file, and then refuses the flags that would change it.
-LoadedModel LoadModelToRun(const std::string& path);
-std::shared_ptr<const runtime::Executable> CompileToRun(LoadedModel model);
+// An entry that imports the file as `LoadModel` does, as often as its `Model` asks. It reads
+// --inputs only if `takes_inputs`.
+ModelEntry EntryOfPath(const std::string& path, bool takes_inputs);
+// A model for the call that the program's hints stand for, which it compiles.
+Model CompileAtHints(frontend::Program program, CompileOptions options);
 
-// A copy with plain sizes.
-std::unique_ptr<Module> AtHints(const Module& module);
+bool IsCompiledFile(std::string_view path);
+// Fails on a flag that would change what a .fritx file holds.
+void RefuseCompilingFlags(const std::string& path);
+
+Strings InputNamesOf(const MappedFile& file);
+// Nothing without --inputs. `names` is for a file that has its tensors by position.
+std::optional<NamedTensors> InputsFromFlags(const std::function<Strings()>& names);
 // In the program's order: the given ones, or else seeded ones.
 Tensors InputsFor(const LoadedModel& model);
+// A copy with plain sizes.
+std::unique_ptr<Module> AtHints(const Module& module);
 
 training::Precision PrecisionFromFlags();
 Target TargetFromFlags();

@@ -109,7 +109,7 @@ std::string Reduce(const std::string& model_path) {
   const std::string stem =
       FLAGS_output.substr(0, FLAGS_output.size() - std::string_view(".frit").size());
   PassesFromFlags();
-  LoadedModel model = LoadModel(model_path);
+  LoadedModel model = LoadModel(model_path, ShapesFromFlags());
   Case test{.inputs = InputsFor(model)};
   test.module = std::move(model.program).TakeModule();
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/tensor_files.h"
+#include "frit/tools/call.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
 #include "gflags/gflags.h"
@@ -33,11 +34,9 @@ std::string Summary(const Tensor& tensor) {
                       nans > 0 ? absl::StrCat(", and ", nans, " NaN") : "");
 }
 
-void CheckOutputsFit(const Module& module) {
+void CheckOutputsFit(const std::vector<runtime::Port>& outputs) {
   std::map<std::string, TensorType> types;
-  for (size_t index = 0; index < module.output_names().size(); ++index) {
-    types[module.output_names()[index].name] = module.body().results()[index].type();
-  }
+  for (const runtime::Port& output : outputs) types[output.name] = output.type;
   CheckFormatHolds(FLAGS_outputs, types);
   for (const char* other : {".csv", ".h5", ".json", ".mat", ".pb", ".pkl", ".pt", ".pth", ".txt"}) {
     if (!absl::EndsWithIgnoreCase(FLAGS_outputs, other)) continue;
@@ -46,12 +45,12 @@ void CheckOutputsFit(const Module& module) {
 }
 
 std::string Run(const std::string& model_path) {
-  LoadedModel model = LoadModelToRun(model_path);
-  CheckOutputsFit(model.module());
-  const Tensors inputs = InputsFor(model);
-  const auto executable = CompileToRun(std::move(model));
+  const Call call = CallFromFlags(model_path);
+  CheckOutputsFit(call.outputs);
+  Session session(call.compile());
+  const runtime::Executable* executable = OrThrow(session.Bind(call.inputs, call.entry));
   const Tensors outputs = OrThrow(executable->AllocateOutputs());
-  OrThrow(OrThrow(runtime::Context::Create(executable))->Run(inputs, outputs));
+  OrThrow(session.Run(call.inputs, outputs, call.entry));
 
   NamedTensors named;
   std::string summary;
@@ -71,7 +70,7 @@ std::string Run(const std::string& model_path) {
 Command RunCommand() {
   return {.name = "run",
           .summary = "Compiles a model and runs it once.",
-          .flags = WithBuildFlags({"outputs"}),
+          .flags = WithBuildFlags({"outputs", "entry"}),
           .run = Run};
 }
 

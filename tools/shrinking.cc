@@ -42,6 +42,7 @@ class Editor {
     result_ = {std::make_unique<Module>()};
     copies_.clear();
     input_names_.clear();
+    KeepInputsOfSymbols();
     Values returned;
     for (size_t index = 0; index < ops_.size(); ++index) {
       const Op& op = *ops_[index];
@@ -76,20 +77,33 @@ class Editor {
   }
 
  private:
+  // A value that has no copy yet becomes an input.
+  Value CopyOf(Value value) {
+    if (!copies_.contains(value)) {
+      std::string name = value.name();
+      for (int number = 0; name.empty() || !input_names_.insert(name).second; ++number) {
+        name = absl::StrCat("input", number);
+      }
+      result_.inputs.push_back(tensors_.at(value));
+      copies_[value] = result_.module->body().AddInput(value.symbolic_type(), name);
+    }
+    return copies_.at(value);
+  }
+
   Values Operands(const Op& op) {
     Values operands = op.operands();
-    for (Value& operand : operands) {
-      if (!copies_.contains(operand)) {
-        std::string name = operand.name();
-        for (int number = 0; name.empty() || !input_names_.insert(name).second; ++number) {
-          name = absl::StrCat("input", number);
-        }
-        result_.inputs.push_back(tensors_.at(operand));
-        copies_[operand] = result_.module->body().AddInput(operand.type(), name);
-      }
-      operand = copies_.at(operand);
-    }
+    for (Value& operand : operands) operand = CopyOf(operand);
     return operands;
+  }
+
+  // Such an input may have no use but to give a symbol its value.
+  void KeepInputsOfSymbols() {
+    if (!module_.has_symbols()) return;
+    for (const Symbol& symbol : module_.symbols().list()) {
+      for (Value input : module_.body().inputs()) {
+        if (input.name() == symbol.input) CopyOf(input);
+      }
+    }
   }
 
   void Copy(const Op& op) {
@@ -103,7 +117,9 @@ class Editor {
     const size_t first = operands.size() - block.inputs().size();
     for (Value input : block.inputs()) copies_[input] = operands[first + input.index()];
     for (const Op* part : block.ops()) Copy(*part);
-    Require(TypesOf(block.results()) == TypesOf(op.results()), "the block has other results");
+    Require(std::ranges::equal(SymbolicTypesOf(block.results()), SymbolicTypesOf(op.results()),
+                               [](const auto& a, const auto& b) { return Same(a, b); }),
+            "the block has other results");
     for (Value result : op.results()) {
       const Value inner = copies_.at(block.results()[result.index()]);
       copies_[result] = inner;

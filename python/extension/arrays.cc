@@ -141,6 +141,14 @@ Tensor Dense(const Exported& exported) {
 
 }  // namespace
 
+Ports PortsOf(std::span<const runtime::Port> ports) {
+  Ports described;
+  for (const auto& [name, type, key] : ports) {
+    described.emplace_back(name, DTypeName(type.dtype), type.shape);
+  }
+  return described;
+}
+
 void SetAdapter(nb::callable adapt) { adapter = adapt.release(); }
 
 Arrays ViewInputs(const nb::sequence& values, nb::handle names) {

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <span>
+#include <string>
+#include <tuple>
 #include <vector>
 
 #include "frit/ir/tensor/tensor.h"
 #include "frit/python/extension/conversions.h"
+#include "frit/runtime/plan.h"
 
 namespace frit::python {
 
@@ -13,6 +17,10 @@ struct Arrays {
   std::vector<Tensor> tensors;
   std::vector<nb::object> owners;
 };
+
+// Each has a name, a dtype and a shape.
+using Ports = std::vector<std::tuple<std::string, std::string, Ints>>;
+Ports PortsOf(std::span<const runtime::Port> ports);
 
 // Sets the function that converts a value which DLPack cannot export directly. It returns a DLPack
 // capsule, and the name of the elements' real dtype or None. If it fails, it returns None and why.

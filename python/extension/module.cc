@@ -1,14 +1,11 @@
 // The functions of frit._native, which frit/_native.pyi describes.
 
 #include <algorithm>
-#include <climits>
 #include <cmath>
 #include <cstring>
 #include <exception>
-#include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <tuple>
@@ -16,7 +13,6 @@
 #include <vector>
 
 #include "absl/hash/hash.h"
-#include "frit/compiler/compiled_file.h"
 #include "frit/frontend/import/load.h"
 #include "frit/frontend/import/pt2/pytree.h"
 #include "frit/hlir/backend.h"
@@ -29,6 +25,9 @@
 #include "frit/python/extension/conversions.h"
 #include "frit/python/extension/files.h"
 #include "frit/python/extension/gil.h"
+#include "frit/python/extension/loading.h"
+#include "frit/python/extension/options.h"
+#include "frit/python/extension/running.h"
 #include "frit/tools/version.h"
 #include "frit/training/settings.h"
 #include "frit/training/trainer.h"
@@ -38,22 +37,11 @@ namespace {
 
 using frontend::Program;
 using training::Trainer;
-// A name, a dtype and a shape.
-using Port = std::tuple<std::string, std::string, Ints>;
-using Ports = std::vector<Port>;
 
 nb::handle error_class;
 nb::handle unsupported_class;
 
 // Arrays
-
-Ports PortsOf(std::span<const runtime::Port> ports) {
-  Ports described;
-  for (const auto& [name, type, key] : ports) {
-    described.emplace_back(name, DTypeName(type.dtype), type.shape);
-  }
-  return described;
-}
 
 nb::bytes KeyOf(const Arrays& arrays, const nb::tuple& by_value) {
   std::string key;
@@ -118,79 +106,7 @@ std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file
   return inputs;
 }
 
-Program Load(const MappedFile& file, const NamedTensors& inputs, nb::handle report,
-             const std::string& default_dtype, bool for_training, bool symbolic) {
-  Strings warnings;
-  Strings needed_values;
-  frontend::LoadOptions options{
-      .input_values = inputs,
-      .warn = [&](std::string_view warning) { warnings.emplace_back(warning); },
-      .on_value_needed = [&](std::string_view name) { needed_values.emplace_back(name); },
-      .default_dtype = ParseDType(default_dtype).value(),
-      .for_training = for_training,
-      .symbolic = symbolic};
-  for (const auto& [name, tensor] : inputs) options.input_types[name] = tensor.type();
-  absl::StatusOr<Program> program;
-  WithoutGil([&] { program = frontend::LoadProgram(file, options); });
-  CallPython(report, nb::cast(warnings), nb::cast(needed_values));
-  return OrThrow(std::move(program));
-}
-
-void ReplaceWeights(Program& program, const NamedTensors& weights) {
-  OrThrow(program.ReplaceWeights(training::WeightsOf(weights)));
-}
-
-Strings InputNames(const Program& program) {
-  Strings names;
-  for (const Value input : program.module().body().inputs()) names.emplace_back(input.name());
-  return names;
-}
-
-// An input that a .pt2 model changes comes back under its name, with a number if that is taken.
-std::vector<std::tuple<std::string, int64_t>> ChangedInputs(const Program& program) {
-  const Block& body = program.module().body();
-  std::map<std::string_view, Value> inputs;
-  for (const Value input : body.inputs()) inputs[input.name()] = input;
-  std::vector<std::tuple<std::string, int64_t>> changed;
-  for (int64_t index = std::ssize(body.results()) - 1; index >= 0; --index) {
-    const std::string_view name = program.module().output_names()[index].name;
-    const auto input = inputs.extract(name.substr(0, name.find('.')));
-    if (input && input.mapped() != body.results()[index]) changed.emplace_back(input.key(), index);
-  }
-  return changed;
-}
-
-void Fetch(Program& program, const Strings& names) { OrThrow(program.Fetch(names)); }
-
 // Options
-
-Target TargetFrom(nb::handle options) {
-  return {Attribute<std::string>(options, "target"), Attribute<std::string>(options, "arch")};
-}
-
-passes::OptimizeOptions PassesFrom(nb::handle options) {
-  const Target target = TargetFrom(options);
-  const auto names = Attribute<std::optional<Strings>>(options, "passes");
-  const passes::PipelineOptions pipeline{
-      .enable_passes = Attribute<std::string>(options, "enable_passes"),
-      .disable_passes = Attribute<std::string>(options, "disable_passes")};
-  const bool is_given = hlir::GetBackend(target.key).RunsProgramsAsGiven();
-  if (names ? names->empty() : is_given && pipeline.enable_passes.empty()) return {};
-  passes::OptimizeOptions chosen =
-      names ? passes::NamedPassesOptimizeOptions(*names, target, pipeline)
-      : Attribute<bool>(options, "is_training")
-          ? passes::DefaultTrainingOptimizeOptions(target, pipeline)
-          : passes::DefaultInferenceOptimizeOptions(target, pipeline);
-  OrThrow(chosen.status);
-  return chosen;
-}
-
-std::shared_ptr<runtime::ThreadPool> PoolFrom(nb::handle options) {
-  // Never destroyed, so that the next model need not start the threads again.
-  static auto* const pools = new std::set<std::shared_ptr<runtime::ThreadPool>>;
-  const int64_t threads = std::min<int64_t>(Attribute<int64_t>(options, "threads"), INT_MAX);
-  return *pools->insert(runtime::SharedThreadPool(static_cast<int>(threads))).first;
-}
 
 // A hash of each megabyte of the only array. The hashes differ from one process to the next.
 nb::bytes Checksums(const Arrays& arrays, nb::handle options) {
@@ -207,14 +123,6 @@ nb::bytes Checksums(const Arrays& arrays, nb::handle options) {
   return nb::bytes(sums.data(), sums.size() * sizeof(sums[0]));
 }
 
-CompileOptions CompileOptionsFrom(nb::handle options) {
-  return {.target = TargetFrom(options),
-          .pool = PoolFrom(options),
-          .optimize = PassesFrom(options),
-          .allow_tf32 = Attribute<bool>(options, "allow_tf32"),
-          .cache_dir = Attribute<bool>(options, "kernel_cache") ? DefaultCacheDir() : ""};
-}
-
 Strings AllPasses() {
   Strings names;
   for (const passes::Pass* pass : passes::AllPasses()) names.push_back(pass->name);
@@ -227,7 +135,7 @@ Strings Pipeline(nb::handle options) {
   return chosen.program_passes;
 }
 
-// Each of these takes the program's contents, so that the weights which a pass replaces are freed.
+// It takes the program's contents, so that the weights which a pass replaces are freed.
 
 std::string Text(Program& program, nb::handle options, std::optional<int64_t> most_elements) {
   const Target target = TargetFrom(options);
@@ -244,70 +152,7 @@ std::string Text(Program& program, nb::handle options, std::optional<int64_t> mo
   });
 }
 
-void Save(Program& program, nb::handle options, const std::string& path) {
-  const CompileOptions compile = CompileOptionsFrom(options);
-  WithoutGil([&] { OrThrow(CompileToFile(std::exchange(program, {}), path, compile)); });
-}
-
-// Running
-
-// A context, which one call at a time may use.
-struct Seat {
-  std::unique_ptr<runtime::Context> context;
-  // The `ForkGeneration` of the process whose call is using it, or zero if it is free.
-  int taken_in = 0;
-};
-
-struct Runner {
-  std::shared_ptr<const runtime::Executable> executable;
-  // One for each call that has run at the same time as the others. The GIL guards the list.
-  std::vector<std::shared_ptr<Seat>> seats;
-};
-
-// One call's use of a context. A forked child reuses the contexts that the parent's other threads
-// were using, since those hold the model's state.
-class BorrowedContext {
- public:
-  explicit BorrowedContext(Runner& runner) {
-    const auto is_free = [](const auto& seat) { return seat->taken_in != ForkGeneration(); };
-    if (const auto found = std::ranges::find_if(runner.seats, is_free);
-        found != runner.seats.end()) {
-      seat_ = *found;
-    } else {
-      seat_ = std::make_shared<Seat>(
-          WithoutGil([&] { return OrThrow(runtime::Context::Create(runner.executable)); }));
-      runner.seats.push_back(seat_);
-    }
-    seat_->taken_in = ForkGeneration();
-  }
-  BorrowedContext(const BorrowedContext&) = delete;
-  ~BorrowedContext() { seat_->taken_in = 0; }
-
-  runtime::Context* operator->() const { return seat_->context.get(); }
-
- private:
-  std::shared_ptr<Seat> seat_;
-};
-
-Runner CompileProgram(Program& program, nb::handle options) {
-  const CompileOptions compile = CompileOptionsFrom(options);
-  return {WithoutGil([&] { return OrThrow(Compile(std::exchange(program, {}), compile)); })};
-}
-
-std::tuple<Runner, Strings> ReadCompiled(const std::string& path, nb::handle options) {
-  Strings warnings;
-  const CompiledFileOptions load{.pool = PoolFrom(options), .warn = [&](std::string_view warning) {
-                                   warnings.emplace_back(warning);
-                                 }};
-  Runner runner{WithoutGil([&] { return OrThrow(LoadCompiledFile(path, load)); })};
-  return {std::move(runner), std::move(warnings)};
-}
-
-std::tuple<Ports, Ports, bool> Describe(const Runner& runner) {
-  const runtime::Executable& executable = *runner.executable;
-  return {PortsOf(executable.inputs()), PortsOf(executable.outputs()),
-          !executable.plan().states.empty()};
-}
+// Training
 
 Tensors InOrder(std::span<const runtime::Port> ports, const Arrays& arrays, const nb::list& order) {
   Require(order.size() == ports.size(), "the number of inputs is wrong");
@@ -319,49 +164,6 @@ Tensors InOrder(std::span<const runtime::Port> ports, const Arrays& arrays, cons
   }
   return tensors;
 }
-
-// It reads the lists in place, since converting them to vectors would be much of a small call's
-// cost.
-void Run(Runner& runner, const Arrays& inputs, const nb::list& order, const nb::list& outputs,
-         const nb::int_& random_counter) {
-  Require(outputs.size() == runner.executable->outputs().size(), "the number of outputs is wrong");
-  const Tensors ordered = InOrder(runner.executable->inputs(), inputs, order);
-  Arrays written;
-  for (const runtime::Port& port : runner.executable->outputs()) {
-    AddOutput(outputs[written.tensors.size()], port.type, written);
-  }
-  const BorrowedContext context(runner);
-  // A seed may be any integer, and only its low 64 bits count.
-  context->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
-  WithoutGil([&] { OrThrow(context->Run(ordered, written.tensors)); });
-}
-
-void DropState(Runner& runner) { runner.seats.clear(); }
-
-NamedTensors GetState(Runner& runner) {
-  const BorrowedContext context(runner);
-  return WithoutGil([&] {
-    NamedTensors tensors;
-    for (const runtime::State& state : runner.executable->plan().states) {
-      tensors[state.names[0]] = OrThrow(context->GetParameter(state.names[0]));
-    }
-    return tensors;
-  });
-}
-
-void SetState(Runner& runner, const NamedTensors& tensors) {
-  const BorrowedContext context(runner);
-  WithoutGil([&] {
-    for (const runtime::State& state : runner.executable->plan().states) {
-      const auto found = tensors.find(state.names[0]);
-      if (found != tensors.end()) OrThrow(context->SetParameter(found->first, found->second));
-    }
-  });
-}
-
-Runner ShareExecutable(const Runner& runner) { return {runner.executable}; }
-
-// Training
 
 training::TrainingOptions TrainingOptionsFrom(nb::handle settings) {
   using training::Optimizer;
@@ -474,6 +276,7 @@ void Define(nb::module_& module) {
   AddOpaqueClass<Arrays>(module, "Arrays");
   AddOpaqueClass<NamedTensors>(module, "Tensors");
   AddOpaqueClass<MappedFile>(module, "File");
+  AddOpaqueClass<Loader>(module, "Loader");
   AddOpaqueClass<Program>(module, "Program");
   AddOpaqueClass<Value>(module, "Value");
   AddOpaqueClass<Runner>(module, "Runner");
@@ -495,14 +298,15 @@ void Define(nb::module_& module) {
   module.def("checksums_of", ChecksumsOf);
   module.def("declared_inputs", DeclaredInputs);
   module.def("parse_pytree", pt2::ParsePytreeToJson);
+  module.def("new_loader", NewLoader, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg());
+  module.def("drop_file", DropFile);
   module.def("load", Load);
-  module.def("replace_weights", ReplaceWeights);
-  module.def("input_names", InputNames);
+  module.def("take_findings", TakeFindings);
   module.def("changed_inputs", ChangedInputs);
   module.def("checksums", Checksums);
   module.def("settings_of", SettingsOf);
   module.def("add_settings", AddSettings);
-  module.def("fetch", Fetch);
   module.def("new_program", NewProgram);
   module.def("add_input", AddInput);
   module.def("add_constant", AddConstant);
@@ -513,15 +317,23 @@ void Define(nb::module_& module) {
   module.def("all_passes", AllPasses);
   module.def("pipeline", Pipeline);
   module.def("text", Text);
-  module.def("save", Save);
+  module.def("new_runner", NewRunner);
   module.def("compile", CompileProgram);
   module.def("read_compiled", ReadCompiled);
-  module.def("describe", Describe);
+  module.def("share_model", ShareModel);
+  module.def("save", Save);
+  module.def("entries", EntriesOf);
+  module.def("import_entry", ImportEntry);
+  module.def("prepare", Prepare, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("has_state", HasState);
+  module.def("compilations", Compilations);
+  module.def("describe_shapes", DescribeShapesOf);
+  module.def("take_warnings", TakeWarnings);
+  module.def("bind", Bind);
   module.def("run", Run);
   module.def("drop_state", DropState);
   module.def("get_state", GetState);
   module.def("set_state", SetState);
-  module.def("share_executable", ShareExecutable);
   module.def("add_tensor", AddTensor);
   module.def("contents_of", ContentsOf);
   module.def("new_trainer", NewTrainer);

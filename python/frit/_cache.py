@@ -11,8 +11,6 @@ from frit._options import check_integer
 
 T = TypeVar("T")
 
-DEFAULT_SIZE = 16
-
 
 class Cache(Generic[T]):
     """Drops the entry that was used longest ago. Only `put` needs the lock."""

@@ -8,10 +8,12 @@ Arrays = NewType("Arrays", object)
 # Tensors by name, which Frit owns.
 Tensors = NewType("Tensors", object)
 File = NewType("File", object)
+# A file with its weights and its options, which imports programs.
+Loader = NewType("Loader", object)
 Program = NewType("Program", object)
 # It is valid until its program is compiled.
 Value = NewType("Value", object)
-# An executable, with a context for each thread that runs it.
+# A model, with a session for each thread that runs it.
 Runner = NewType("Runner", object)
 Trainer = NewType("Trainer", object)
 
@@ -51,24 +53,27 @@ def declared_inputs(file: File, /) -> list[tuple[str, bool]]:
     """Each input's name, and whether its shape is symbolic."""
 
 def parse_pytree(signature: str, spec_name: str, tuple_fields: str, /) -> str: ...
-def load(
+def new_loader(
     file: File,
-    inputs: Tensors,
-    report: Callable[[list[str], list[str]], None],
+    weights: Tensors | None,
+    fetch: _Strings,
     default_dtype: str,
     for_training: bool,
-    symbolic: bool,
+    hides_path: bool,
     /,
-) -> Program:
-    """Even on failure, `report` gets the warnings and the inputs whose values were needed."""
+) -> Loader: ...
+def drop_file(loader: Loader, /) -> None: ...
+def load(loader: Loader, inputs: Tensors, symbolic: bool, /) -> Program: ...
+def take_findings(
+    loader: Loader, /
+) -> tuple[list[str], list[str], list[str], list[tuple[str, int]]]:
+    """The new warnings, the inputs whose values were needed, and the last program's inputs and
+    changed inputs."""
 
-def replace_weights(program: Program, weights: Tensors, /) -> None: ...
-def input_names(program: Program, /) -> list[str]: ...
 def changed_inputs(program: Program, /) -> list[tuple[str, int]]:
     """Of a .pt2 model: each one's name, and the position of its new value among the outputs."""
 
 def checksums(array: Arrays, options: object, /) -> bytes: ...
-def fetch(program: Program, names: _Strings, /) -> None: ...
 def new_program() -> Program: ...
 def add_input(program: Program, dtype: str, shape: list[int], /) -> _Built: ...
 def add_constant(program: Program, array: Arrays, /) -> _Built: ...
@@ -88,27 +93,44 @@ def targets() -> list[str]: ...
 def all_passes() -> list[str]: ...
 def pipeline(options: object, /) -> list[str]: ...
 
-# `text`, `save`, `compile` and `new_trainer` leave the program empty.
+# `text`, `compile` and `new_trainer` leave the program empty.
 def text(program: Program, options: object, most_elements: int | None, /) -> str: ...
-def save(program: Program, options: object, path: bytes, /) -> None: ...
-def compile(program: Program, options: object, /) -> Runner: ...
-def read_compiled(path: bytes, options: object, /) -> tuple[Runner, list[str]]:
-    """With the warnings."""
+def compile(program: Program, options: object, /) -> Runner:
+    """It compiles at once, for the program's hints."""
 
-def describe(runner: Runner, /) -> tuple[list[_Port], list[_Port], bool]:
-    """The inputs, the outputs, and whether a run changes state."""
+def new_runner(entries: list[tuple[str, Loader, _Strings, bool]], options: object, /) -> Runner:
+    """Each entry has a name, a loader, its inputs' names, and whether their shapes may vary."""
+
+def read_compiled(path: bytes, options: object, /) -> Runner: ...
+def share_model(runner: Runner, /) -> Runner:
+    """With state of its own."""
+
+# An empty `entry` is the first one.
+def save(runner: Runner, path: bytes, entry: str, example: Tensors, /) -> None: ...
+def entries(runner: Runner, /) -> list[tuple[str, list[str]]]:
+    """Each one's name, and its inputs' names."""
+
+def import_entry(runner: Runner, entry: str, /) -> bool:
+    """Returns whether the program has symbols."""
+
+def prepare(runner: Runner, entry: str, inputs: Arrays | None, /) -> None:
+    """Compiles what the inputs need, or else the entry's hints. It touches no state."""
+
+def has_state(runner: Runner, /) -> bool: ...
+def compilations(runner: Runner, /) -> int: ...
+def describe_shapes(runner: Runner, entry: str, /) -> str: ...
+def take_warnings(runner: Runner, /) -> list[str]: ...
+
+# If the model has state, only one thread at a time may call these.
+def bind(runner: Runner, entry: str, inputs: Arrays, /) -> list[_Port]:
+    """The outputs for these inputs. While the shapes stay the same, it is the same list."""
 
 def run(
-    runner: Runner, inputs: Arrays, order: list[int], outputs: list[Any], random_counter: int, /
-) -> None:
-    """`order` has the position in `inputs` of each of the runner's inputs."""
-
+    runner: Runner, entry: str, inputs: Arrays, outputs: list[Any], random_counter: int, /
+) -> None: ...
 def drop_state(runner: Runner, /) -> None: ...
 def get_state(runner: Runner, /) -> Tensors: ...
 def set_state(runner: Runner, state: Tensors, /) -> None: ...
-def share_executable(runner: Runner, /) -> Runner:
-    """With state of its own."""
-
 def new_trainer(program: Program, options: object, settings: object, /) -> Trainer: ...
 def trainer_inputs(trainer: Trainer, /) -> list[_Port]: ...
 def step(trainer: Trainer, batch: Arrays, order: list[int], learning_rate: float, /) -> float: ...

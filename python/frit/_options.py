@@ -11,6 +11,8 @@ from frit._native import Error
 
 Names = str | Iterable[str]
 
+DEFAULT_CACHE_SIZE = 16
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
@@ -19,6 +21,9 @@ class Options:
     threads: int = 0
     allow_tf32: bool = False
     kernel_cache: bool = True
+    exact_shapes: bool = False
+    # The most compilations that a model keeps for each entry point.
+    cache_size: int = DEFAULT_CACHE_SIZE
     # None means the default pipeline, which the fields below choose and change.
     passes: tuple[str, ...] | None = None
     is_training: bool = False
@@ -32,6 +37,8 @@ class Options:
         check_integer("threads", self.threads, least=0)
         check_flag("allow_tf32", self.allow_tf32)
         check_flag("kernel_cache", self.kernel_cache)
+        check_flag("exact_shapes", self.exact_shapes)
+        check_integer("cache_size", self.cache_size, least=1)
 
     def with_passes(self, passes: Names | None, enable: Names, disable: Names) -> "Options":
         enable, disable = (

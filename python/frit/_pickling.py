@@ -75,16 +75,16 @@ class CompiledFile:
     """Keeps a .fritx file open, in case its model is pickled."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._descriptor = _files.open_for_reading(path)
         weakref.finalize(self, os.close, self._descriptor)
         self._as_loaded = self._stamp()
 
     def pack(self) -> Files:
-        file = _native.read_file(self._descriptor, os.fsencode(self._path))
+        file = _native.read_file(self._descriptor, os.fsencode(self.path))
         if self._stamp() != self._as_loaded:
-            raise Error(f"{self._path} has changed since the model was loaded from it")
-        return {os.path.basename(self._path): _native.contents_of(file)[0]}
+            raise Error(f"{self.path} has changed since the model was loaded from it")
+        return {os.path.basename(self.path): _native.contents_of(file)[0]}
 
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)

@@ -204,8 +204,8 @@ class Pt2Signature(Signature):
             return self._output_tree.unflatten(arrays)
         return self._output_tree.unflatten(_leaf(output, arrays) for output in self._outputs)
 
-    def changed_inputs(self, program: _native.Program) -> dict[int, int]:
-        return {self.names.index(name): output for name, output in _native.changed_inputs(program)}
+    def changed_inputs(self, found: list[tuple[str, int]]) -> dict[int, int]:
+        return {self.names.index(name): output for name, output in found}
 
     def _is_same(self, value: Any, constant: Any) -> bool:
         if getattr(value, "ndim", 0) > 0:

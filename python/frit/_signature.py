@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from frit import _native
 from frit._native import Error
 from frit._pt2_layouts import Layout
 
@@ -35,8 +34,8 @@ class Signature:
     def result(self, outputs: list[Any]) -> Any:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def changed_inputs(self, program: _native.Program) -> dict[int, int]:
-        """The position of each input that the program changes, with that of its new value."""
+    def changed_inputs(self, found: list[tuple[str, int]]) -> dict[int, int]:
+        """The position of each input that a program changes, with that of its new value."""
         return {}
 
 
@@ -57,3 +56,9 @@ def check_names(names: Sequence[str], given: Mapping[str, Any], required: Sequen
     for name in required:
         if name not in given:
             raise Error(f"input '{name}' is missing; the inputs are ({', '.join(names)})")
+
+
+def check_present(names: Sequence[str], inputs: Values) -> None:
+    for name, value in zip(names, inputs, strict=True):
+        if value is None:
+            raise Error(f"input '{name}' is missing")

@@ -1,4 +1,4 @@
-"""A model's file, from which a program is imported for each set of input shapes."""
+"""A model's file, from which programs are imported."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Source:
             self.file = _files.ModelFile(os.fsdecode(model))
         else:
             self.file = _saved(model)
-        self._fetch = fetch
+        self.fetch = fetch
         self._weights = None
         self._weight_paths: list[bytes] = []
         if isinstance(weights, Mapping):
@@ -95,39 +95,46 @@ class Source:
             _native.declared_inputs(contents)
             raise Error(f"{path}: cannot read the signature of forward: {error!r}") from None
 
+    def new_loader(self) -> _native.Loader:
+        """It keeps the file's contents. Call `heed` after whatever may have used it."""
+        return _native.new_loader(
+            self.file.contents(),
+            self._weights,
+            self.fetch,
+            self._default_dtype,
+            self._for_training,
+            self.is_exported_program,
+        )
+
+    def heed(self, loader: _native.Loader) -> list[tuple[str, int]]:
+        """Gives the warnings of the loader's imports, and returns its program's changed inputs."""
+        warnings, needed_values, inputs, changed_inputs = _native.take_findings(loader)
+        names = self.signature.names
+        found = {names.index(name) for name in needed_values if name in names}
+        self.by_value = tuple(sorted({*self.by_value, *found}))
+        for warning in warnings:
+            if self._warns and warning not in self._warned:
+                self._warned.add(warning)
+                _warnings.warn(warning)
+        if inputs:
+            check_names(inputs, dict.fromkeys(self._further_inputs), ())
+        return changed_inputs
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether one program serves every call. That is known only after an import."""
+        return not self.signature.is_symbolic and not self.by_value
+
     def load(
         self, inputs: _native.Tensors | None = None, symbolic: bool = False
     ) -> _native.Program:
         """The inputs, or else the file, give the symbolic sizes their values or their hints."""
-
-        def report(warnings: list[str], needed_values: list[str]) -> None:
-            names = self.signature.names
-            found = {names.index(name) for name in needed_values if name in names}
-            self.by_value = tuple(sorted({*self.by_value, *found}))
-            # An import that lacks input values which it needs is only a trial, and warns of
-            # nothing.
-            for warning in warnings if inputs is not None or not found else []:
-                if self._warns and warning not in self._warned:
-                    self._warned.add(warning)
-                    _warnings.warn(warning)
-
+        loader = self.new_loader()
         try:
-            program = _native.load(
-                self.file.contents(),
-                inputs or _arrays.copy_in({}),
-                report,
-                self._default_dtype,
-                self._for_training,
-                symbolic,
-            )
-        except Error as error:
-            if not self.is_exported_program:
-                raise
-            raise type(error)(str(error).removeprefix(f"{self.file.path}: ")) from None
-        if self._weights is not None:
-            _native.replace_weights(program, self._weights)
-        _native.fetch(program, self._fetch)
-        if not self.signature.is_symbolic and not self.by_value:
+            program = _native.load(loader, inputs or _arrays.copy_in({}), symbolic)
+        finally:
+            self.heed(loader)
+        if self.is_fixed:
             # No call needs another import, so the file need not stay beside the packed weights.
             self.file.release()
         return program
@@ -141,32 +148,12 @@ class Source:
         by_value = self.by_value
         return by_value, _native.key(arrays, by_value)
 
-    def load_for(self, arrays: _native.Arrays) -> _native.Program:
-        program = self.load(_native.copy_tensors(self.signature.names, arrays))
-        if self._further_inputs:
-            check_names(_native.input_names(program), dict.fromkeys(self._further_inputs), ())
-        return program
-
     def also_taking(self, names: tuple[str, ...]) -> Source:
         """A copy for inputs that have defaults in the file. Its first import checks the names."""
         other = copy.copy(self)
         other.signature = Signature(self.signature.names + names, is_symbolic=True)
         other._further_inputs = names
         return other
-
-    def load_if_fixed(self) -> _native.Program | None:
-        """The one program that serves every call, or None. Raises errors that need no inputs."""
-        is_symbolic = self.signature.is_symbolic
-        # Only a .pt2 file records example sizes, with which an import is known to work.
-        if is_symbolic and not isinstance(self.signature, Pt2Signature):
-            return None
-        try:
-            program = self.load()
-        except Error:
-            if self.by_value:
-                return None
-            raise
-        return None if is_symbolic or self.by_value else program
 
 
 def _saved(program: Any) -> _files.ModelFile:

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from frit import _arrays, _cache, _files, _locks, _memory, _native, _training_settings, _warnings
-from frit._model import check_present
 from frit._native import Error
 from frit._options import Names, Options, check_number, check_path
-from frit._signature import Signature, Values
+from frit._signature import Signature, Values, check_present
 from frit._source import ModelLike, Path, Source, Weights
 from frit._training_settings import NOT_GIVEN
 
@@ -198,7 +197,7 @@ class Trainer:
             return self._resumed
 
     def _compile(self, source: Source, program: _native.Program) -> _Step:
-        changed_inputs = source.signature.changed_inputs(program)
+        changed_inputs = source.signature.changed_inputs(_native.changed_inputs(program))
         trainer = _native.new_trainer(program, self._options, self._settings)
         return _Step(trainer, source.signature, changed_inputs)
 

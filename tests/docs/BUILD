@@ -6,6 +6,7 @@ filegroup(
         "//:README.md",
         "//docs:pages",
         "//examples:pretrained/README.md",
+        "//examples/embedding:README.md",
         "//examples/extension:README.md",
     ],
 )

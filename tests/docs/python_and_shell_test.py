@@ -102,6 +102,20 @@ def test_python_compiling_a_model(run):
         harness.assert_close(actual, module(x).detach())
 
 
+def test_python_varying_shapes(run):
+    module, x = Net(), batch()[0]
+    names = run(module=module, x=x)
+    assert names["model"].compilations == 1
+    harness.assert_close(names["y"], module(x[:7]).detach())
+
+
+def test_python_entry_points(run):
+    first, second, x = Net(), torch.nn.Linear(3, 2), batch()[0]
+    prefill, decode = torch.export.export(first, (x,)), torch.export.export(second, (x[:, :3],))
+    y = run(prefill=prefill, decode=decode, x=x)["y"]
+    harness.assert_close(y, second(first(x)).detach())
+
+
 def test_python_torch_compile(run):
     module, x = Net(), batch()[0]
     (expected,) = torch.autograd.grad(module(x).sum(), module.linear.weight)

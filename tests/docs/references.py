@@ -13,7 +13,16 @@ from tests.docs.blocks import blocks_in, blocks_of
 
 # Programs that are not files of the checkout. python_and_shell_test.py runs Frit's commands, and
 # .ci/packages runs pip, the compiler and the archive's command as the docs do.
-OTHER_PROGRAMS = {"frit", "bazel-bin/tools/frit", "$FRIT/bin/frit", "bundle/run", "pip", "c++"}
+# `hf` only downloads a model.
+OTHER_PROGRAMS = {
+    "frit",
+    "bazel-bin/tools/frit",
+    "$FRIT/bin/frit",
+    "bundle/run",
+    "pip",
+    "c++",
+    "hf",
+}
 # Scripts that leave their flags to another file.
 PARSERS = {"benchmarks/run": "benchmarks/main.py"}
 

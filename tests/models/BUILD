@@ -13,6 +13,7 @@ frit_py_test(
         "conftest.py",
         "//docs:importing.md",
         "//examples:deploy",
+        "//examples/embedding:embed",
         "//tests:harness",
     ] + glob(["stored/*"]),
 )

@@ -13,6 +13,7 @@ from torch import nn
 from tests import harness
 
 DEPLOY = Path("examples/deploy").absolute()
+EMBED = Path("examples/embedding/embed").absolute()
 STORED = Path("tests/models/stored")
 
 
@@ -72,10 +73,41 @@ def edit_index(file, edit):
     )
 
 
-def test_the_runtime_links_neither_llvm_nor_a_pass():
-    assert "LLVM" not in subprocess.check_output(["ldd", DEPLOY], text=True)
+@pytest.mark.parametrize("binary", [DEPLOY, EMBED], ids=lambda path: path.name)
+def test_the_runtime_links_neither_llvm_nor_a_pass(binary):
+    assert "LLVM" not in subprocess.check_output(["ldd", binary], text=True)
     assert b"RegisterPass" in harness.FRIT.read_bytes()
-    assert b"RegisterPass" not in DEPLOY.read_bytes()
+    assert b"RegisterPass" not in binary.read_bytes()
+
+
+def test_the_embedding_example_serves_any_length_on_many_threads(tmp_path):
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.words, self.places = nn.Embedding(50, 32), nn.Embedding(40, 32)
+            self.mix, self.norm = nn.Linear(32, 96), nn.LayerNorm(32)
+
+        def forward(self, input_ids, attention_mask):
+            x = self.words(input_ids) + self.places.weight[: input_ids.shape[1]]
+            heads = self.mix(x).unflatten(2, (3, 2, 16)).permute(2, 0, 3, 1, 4)
+            mask = attention_mask.bool()[:, None, None]
+            mixed = nn.functional.scaled_dot_product_attention(*heads, attn_mask=mask)
+            return self.norm(x + mixed.transpose(1, 2).flatten(2))
+
+    encoder, axis = Encoder(), {1: torch.export.Dim("length", max=39)}
+    example = torch.ones(1, 8, dtype=torch.int64), torch.ones(1, 8, dtype=torch.int64)
+    exported = harness.export(encoder, example, tmp_path, dynamic_shapes=(axis, axis))
+    succeed("compile", exported.path, f"--output={tmp_path / 'm.fritx'}")
+    sentences = [torch.randint(50, (1, 1 + 7 * index % 39)) for index in range(120)]
+    lines = ["1 " * 40, "50", "a", "", *(" ".join(map(str, s[0].tolist())) for s in sentences)]
+    answers = subprocess.check_output(
+        [EMBED, tmp_path / "m.fritx", "8"], input="\n".join(lines), text=True
+    ).splitlines()
+    for answer, cause in zip(answers, ["is 40", "out of range", "'a'", "no tokens"], strict=False):
+        assert answer.startswith("error: ") and cause in answer
+    for answer, ids in zip(answers[4:], sentences, strict=True):
+        expected = nn.functional.normalize(encoder(ids, torch.ones_like(ids)).mean(1))[0]
+        harness.assert_close(torch.tensor([float(x) for x in answer.split()]), expected.detach())
 
 
 @pytest.mark.parametrize("arch", ["", "avx2"])

@@ -4,6 +4,7 @@ import collections
 import copy
 import importlib.metadata
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ import pytest
 import torch
 
 DOUBLE = "graph(%x: f32[2,3]):\n  %y = elementwise_add(x=%x, y=%x)\n  return (%y)"
+BROADCAST = "graph(%x: f32[n], %y: f32[m]): %z = aten.add.Tensor(self=%x, other=%y) return (%z)"
 Pair = collections.namedtuple("Pair", "low high")
 torch.utils._pytree._register_namedtuple(Pair, serialized_type_name="Pair")
 
@@ -124,14 +126,40 @@ def test_a_dicts_keys_come_out_as_they_went_in():
     assert list(model(torch.ones(2))) == keys
 
 
-def test_new_shapes_specialise_in_a_bounded_cache():
+def test_one_compilation_serves_every_shape():
+    net = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Softmax(1))
+    model = frit.compile(exported(net, torch.randn(2, 4), dynamic=True))
+    (size,) = re.findall(r"^main\(input: f32\[(\w+),4\]\) -> \(\w+: f32\[\1,3\]\)", model.shapes)
+    assert f"{size} <= 64" in model.shapes and model.compilations == 0
+    for batch in [1, 5, 64, 5, 7, 1]:
+        x = torch.randn(batch, 4)
+        torch.testing.assert_close(model(x), net(x))
+    with pytest.raises(frit.Error, match="64"):
+        model(torch.randn(65, 4))
+    with pytest.raises(frit.Error, match="input 'input' is missing"):
+        model(None)
+    assert model.compilations == 1
+
+
+def test_a_call_that_fails_a_guard_compiles_again(written):
+    model = frit.compile(written(BROADCAST))
+    for size, compilations in [(3, 1), (5, 1), (1, 2), (7, 2), (1, 2)]:
+        x, y = np.arange(max(size, 2), dtype="f"), np.ones(size, "f")
+        np.testing.assert_array_equal(model(x, y), x + y, strict=True)
+        assert model.compilations == compilations
+    assert model.shapes.count("main(") == 2 and "from aten.add.Tensor" in model.shapes
+
+
+def test_exact_shapes_specialise_in_a_bounded_cache():
     linear = torch.nn.Linear(4, 3)
-    model = frit.compile(exported(linear, torch.randn(2, 4), dynamic=True), cache_size=2)
+    program = exported(linear, torch.randn(2, 4), dynamic=True)
+    model = frit.compile(program, exact_shapes=True, cache_size=2)
     for batch, compilations in [(5, 1), (1, 2), (5, 2), (7, 3), (5, 3), (1, 4)]:
         x = torch.randn(batch, 4)
         torch.testing.assert_close(model(x), linear(x))
         assert model.compilations == compilations
-    with pytest.raises(frit.Error, match="at most 64"):
+    assert re.findall(r"input: f32\[(\w+),4", model.shapes) == ["5", "1"]
+    with pytest.raises(frit.Error, match="64"):
         model(torch.randn(65, 4))
 
 
@@ -222,7 +250,7 @@ def test_threads_share_a_model():
         thread.start()
     for thread in threads:
         thread.join()
-    assert not wrong and model.compilations == 3
+    assert not wrong and model.compilations == 1
 
 
 def test_calls_leak_nothing(written):
@@ -236,10 +264,65 @@ def test_calls_leak_nothing(written):
     assert held < 10_000
 
 
-def test_a_saved_model_loads(tmp_path):
-    linear, x = torch.nn.Linear(4, 3), torch.randn(5, 4)
-    frit.compile(exported(linear, x, dynamic=True)).save(tmp_path / "m.fritx", x)
-    torch.testing.assert_close(frit.load(tmp_path / "m.fritx")(x), linear(x))
+@pytest.mark.parametrize("example", [(), (torch.ones(5, 4),)])
+def test_a_saved_model_serves_every_shape_in_range(example, tmp_path):
+    linear = torch.nn.Linear(4, 3)
+    model = frit.compile(exported(linear, torch.ones(2, 4), dynamic=True))
+    model.save(tmp_path / "m.fritx", *example)
+    loaded = frit.load(tmp_path / "m.fritx")
+    for x in (torch.randn(batch, 4) for batch in (5, 1, 0, 64)):
+        torch.testing.assert_close(loaded(x), linear(x))
+    assert loaded.compilations == 0 and f"with the hint {5 if example else 2}" in loaded.shapes
+    with pytest.raises(frit.Error, match="65.*64"):
+        loaded(torch.ones(65, 4))
+
+
+def test_a_saved_model_refuses_with_its_guard(written, tmp_path):
+    path = written("graph(%x: f32[rows,2]): %y = reshape(x=%x, shape=[128]) return (%y)")
+    frit.compile(path).save(tmp_path / "m.fritx")
+    with pytest.raises(frit.Error, match="rows is 3, which fails the guard .* from reshape"):
+        frit.load(tmp_path / "m.fritx")(np.ones((3, 2), "f"))
+
+
+def test_exact_shapes_save_the_example_alone(written, tmp_path):
+    x = np.ones(3, "f")
+    frit.compile(written(BROADCAST), exact_shapes=True).save(tmp_path / "m.fritx", x, x)
+    loaded = frit.load(tmp_path / "m.fritx")
+    assert loaded(x, x).tolist() == [2, 2, 2]
+    with pytest.raises(frit.Error, match=r"input 'x' must be f32\[3\]"):
+        loaded(x[:2], x[:2])
+
+
+@pytest.mark.parametrize("kind", ["source", "file", "pickle"])
+def test_entry_points_share_weights_and_buffers(kind, tmp_path):
+    class Store(torch.nn.Module):
+        def __init__(self, adds):
+            super().__init__()
+            self.adds = adds
+            self.weight = torch.nn.Parameter(torch.arange(65536.0).reshape(256, 256) % 3)
+            self.register_buffer("total", torch.zeros(256))
+
+        def forward(self, x):
+            y = x @ self.weight
+            return self.total.add_(y.sum(0)) + 0 if self.adds else y + self.total
+
+    x = torch.ones(3, 256)
+    programs = {name: exported(Store(name == "add"), x, dynamic=True) for name in ("add", "read")}
+    model = frit.compile(programs)
+    if kind == "file":
+        model.save(tmp_path / "m.fritx")
+        assert (tmp_path / "m.fritx").stat().st_size < 1.5 * 4 * 65536
+        model = frit.load(tmp_path / "m.fritx")
+    add, read = (pickled(model.entries) if kind == "pickle" else model.entries).values()
+    row = Store(False)(x)[0].detach()
+    assert list(model.entries) == ["add", "read"] and torch.equal(read(x[:1])[0], row)
+    assert torch.equal(add(x), 3 * row) and torch.equal(add(x[:2]), 5 * row)
+    assert torch.equal(read(x), (6 * row).expand(3, -1))
+    assert torch.equal(copy.copy(read).entries["add"](x), 8 * row)
+    add.reset()
+    assert torch.equal(read(x[:1])[0], row)
+    with pytest.raises(frit.Error, match="needs at least one"):
+        frit.compile({})
 
 
 def pickled(model):
@@ -303,6 +386,9 @@ def test_the_ir_and_the_passes_are_reachable():
     program = exported(torch.relu, torch.ones(3))
     assert "aten.relu.default" in frit.ir(program, passes=[])
     assert "max(" in frit.ir(program) and "@group" in frit.ir(program)
+    dynamic = exported(torch.relu, torch.ones(3), dynamic=True)
+    assert "in [0, 64] hint 5" in frit.ir(dynamic, inputs={"x": torch.ones(5)})
+    assert "symbol" not in frit.ir(dynamic, exact_shapes=True)
     training = frit.passes("training")
     assert "FoldBatchNorm" not in training and set(training) < set(frit.passes())
     assert "link_xpu_op_max_pass" in frit.passes("inference", "xpu")

@@ -166,7 +166,7 @@ Json DescribeGroups(const hlir::Graph& graph, const Target& target,
   Json records = Json::array();
   for (size_t index = 0; index < list.groups().size(); ++index) {
     const Group& group = exact_list.groups()[index];
-    const std::string name = compiler::KernelName(group);
+    const std::string name = compiler::KernelName(list.groups()[index]);
     Json& record = records.emplace_back(Json{{"name", name},
                                              {"depth", list.depth(index)},
                                              {"location", group.ops.back()->location().text()},

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <optional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
@@ -61,10 +62,14 @@ std::string Report(const std::string& model_path) {
   optimize.hooks.push_back(RecordPasses(data["passes"]));
   const hlir::Graph graph =
       OrThrow(passes::Optimize(std::move(model.program), {}, options.target, optimize));
-  data["shapes"] = DescribeShapes(graph.module());
-  const hlir::Graph exact(AtHints(graph.module()));
-  std::shared_ptr<const runtime::Executable> executable;
-  data["build_ms"] = Milliseconds([&] { executable = OrThrow(Compile(exact, options)); });
+  // The graph is ready, so the model runs no pass. Its kernels may still add guards.
+  CompileOptions build = options;
+  build.optimize.emplace();
+  std::optional<Model> compiled;
+  data["build_ms"] = Milliseconds(
+      [&] { compiled = CompileAtHints(frontend::Program(graph.module().Clone()), build); });
+  const std::shared_ptr<const runtime::Executable> executable = OrThrow(compiled->BindAtHints());
+  data["shapes"] = DescribeShapes(*OrThrow(compiled->Signature()).symbols);
   data["groups"] = DescribeGroups(graph, options.target, Profile(executable, inputs, 1));
   data["memory"] = DescribeMemory(*executable);
   data["arena_bytes"] = executable->arena_bytes();

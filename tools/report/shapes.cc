@@ -1,25 +1,23 @@
 #include "frit/tools/report/shapes.h"
 
+#include <memory>
 #include <optional>
-
-#include "frit/ir/sizes/symbols.h"
 
 namespace frit::tools {
 
-nlohmann::json DescribeShapes(const Module& module) {
+nlohmann::json DescribeShapes(const Symbols& given) {
   using Json = nlohmann::json;
   Json shapes = {{"symbols", Json::array()}, {"guards", Json::array()}};
-  if (!module.has_symbols()) return shapes;
-  Symbols& symbols = module.symbols();
-  for (const Symbol& symbol : symbols.list()) {
+  const std::shared_ptr<Symbols> symbols = given.Clone(given.hints());
+  for (const Symbol& symbol : symbols->list()) {
     shapes["symbols"].push_back(
         {{"name", symbol.name},
          {"least", symbol.least},
          {"most", symbol.most == kMaxElements ? Json() : Json(symbol.most)},
          {"hint", symbol.hint},
-         {"equals", symbols.Find(symbol.name).value_or(symbol.hint).ToString()}});
+         {"equals", symbols->Find(symbol.name).value_or(symbol.hint).ToString()}});
   }
-  for (const SizeGuard& guard : symbols.guards()) {
+  for (const SizeGuard& guard : symbols->guards()) {
     shapes["guards"].push_back(
         {{"text", guard.ToString()},
          {"cause", guard.cause},

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "frit/ir/core/module.h"
+#include "frit/ir/sizes/symbols.h"
 #include "nlohmann/json.hpp"
 
 namespace frit::tools {
 
-// The module's symbols, each with what the guards have made of it, and the guards with their
+// The symbols, each with what the guards have made of it, and the guards with their
 // causes.
-nlohmann::json DescribeShapes(const Module& module);
+nlohmann::json DescribeShapes(const Symbols& given);
 
 }  // namespace frit::tools

@@ -79,7 +79,7 @@ class Region:
         # The seed is drawn from PyTorch, so that torch.manual_seed governs it.
         seed = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
         arrays = _native.view(inputs, self._names)
-        _native.run(found.runner, arrays, list(range(len(inputs))), outputs, seed)
+        _native.run(found.runner, "", arrays, outputs, seed)
         for position, strides in found.spread.items():
             dense = outputs[position]
             outputs[position] = dense.new_empty_strided(dense.shape, strides).copy_(dense)

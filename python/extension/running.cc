@@ -1,0 +1,205 @@
+#include "frit/python/extension/running.h"
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "frit/compiler/create_model.h"
+#include "frit/python/extension/gil.h"
+#include "frit/python/extension/options.h"
+#include "frit/tools/shapes_text.h"
+#include "frit/tools/single_use_entry.h"
+
+namespace frit::python {
+
+// A session, which one call at a time may use.
+struct Runner::Seat {
+  Session session;
+  // The `ForkGeneration` of the process whose call is using it, or zero if it is free.
+  int taken_in = 0;
+  // The outputs' `Ports` as the session is bound now, or null if nobody has asked for them.
+  nb::object outputs;
+};
+
+// A model warns on any thread and without the GIL, so its warnings wait here for Python.
+class Runner::Warnings {
+ public:
+  static std::function<void(std::string_view)> Into(std::shared_ptr<Warnings> warnings) {
+    return [warnings = std::move(warnings)](std::string_view warning) {
+      const std::lock_guard lock(warnings->mutex_);
+      warnings->waiting_.emplace_back(warning);
+    };
+  }
+
+  Strings Take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(waiting_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  Strings waiting_;
+};
+
+namespace {
+
+// One call's use of a session. A forked child reuses the sessions that the parent's other threads
+// were using, since those hold the model's state.
+class BorrowedSession {
+ public:
+  // It prefers a session that is ready for the inputs.
+  explicit BorrowedSession(Runner& runner, std::string_view entry = "",
+                           const Arrays* inputs = nullptr) {
+    const int generation = ForkGeneration();
+    for (const std::shared_ptr<Runner::Seat>& seat : runner.seats) {
+      if (seat->taken_in == generation) continue;
+      if (inputs != nullptr) executable_ = seat->session.BoundFor(inputs->tensors, entry);
+      if (!seat_ || executable_ != nullptr) seat_ = seat;
+      if (executable_ != nullptr) break;
+    }
+    if (!seat_) {
+      seat_ = runner.seats.emplace_back(std::make_shared<Runner::Seat>(Session(runner.model)));
+    }
+    seat_->taken_in = generation;
+  }
+  BorrowedSession(const BorrowedSession&) = delete;
+  ~BorrowedSession() { seat_->taken_in = 0; }
+
+  Session* operator->() const { return &seat_->session; }
+  nb::object& outputs() const { return seat_->outputs; }
+
+  // For the arguments of the constructor.
+  const runtime::Executable& Bind(std::string_view entry, const Arrays& inputs) {
+    if (executable_ == nullptr) {
+      seat_->outputs.reset();
+      executable_ = WithoutGil([&] { return OrThrow(seat_->session.Bind(inputs.tensors, entry)); });
+    }
+    return *executable_;
+  }
+
+ private:
+  std::shared_ptr<Runner::Seat> seat_;
+  const runtime::Executable* executable_ = nullptr;
+};
+
+Runner RunnerOf(std::vector<ModelEntry> entries, nb::handle options) {
+  auto warnings = std::make_shared<Runner::Warnings>();
+  ModelOptions chosen = ModelOptionsFrom(options);
+  chosen.warn = Runner::Warnings::Into(warnings);
+  return {WithoutGil([&] { return OrThrow(CreateModel(std::move(entries), std::move(chosen))); }),
+          std::move(warnings)};
+}
+
+}  // namespace
+
+Runner NewRunner(const std::vector<EntrySource>& sources, nb::handle options) {
+  std::vector<ModelEntry> entries;
+  entries.reserve(sources.size());
+  for (const EntrySource& source : sources) entries.push_back(EntryOf(source));
+  return RunnerOf(std::move(entries), options);
+}
+
+Runner CompileProgram(frontend::Program& program, nb::handle options) {
+  const auto entry_of = program.module().has_symbols() ? EntryOfProgram : tools::SingleUseEntry;
+  Runner runner = RunnerOf({entry_of(std::exchange(program, {}))}, options);
+  Prepare(runner, "", nb::none());
+  return runner;
+}
+
+Runner ReadCompiled(const std::string& path, nb::handle options) {
+  auto warnings = std::make_shared<Runner::Warnings>();
+  const CompiledFileOptions load{PoolFrom(options), Runner::Warnings::Into(warnings)};
+  return {WithoutGil([&] { return OrThrow(LoadCompiledModel(path, load)); }), std::move(warnings)};
+}
+
+Runner ShareModel(const Runner& runner) { return {runner.model, runner.warnings}; }
+
+void Save(const Runner& runner, const std::string& path, const std::string& entry,
+          const NamedTensors& example) {
+  std::map<std::string, NamedTensors> examples;
+  if (!example.empty()) examples[entry] = example;
+  WithoutGil([&] { OrThrow(runner.model.Save(path, examples)); });
+}
+
+std::vector<std::tuple<std::string, Strings>> EntriesOf(const Runner& runner) {
+  return WithoutGil([&] {
+    std::vector<std::tuple<std::string, Strings>> entries;
+    for (const std::string& name : runner.model.entries()) {
+      entries.emplace_back(name, OrThrow(runner.model.InputNames(name)));
+    }
+    return entries;
+  });
+}
+
+bool ImportEntry(const Runner& runner, const std::string& entry) {
+  return WithoutGil(
+      [&] { return !OrThrow(runner.model.Signature(entry)).symbols->list().empty(); });
+}
+
+void Prepare(const Runner& runner, const std::string& entry, nb::handle inputs) {
+  const Arrays* arrays = inputs.is_none() ? nullptr : &nb::cast<const Arrays&>(inputs);
+  WithoutGil([&] {
+    OrThrow(arrays == nullptr ? runner.model.BindAtHints(entry)
+                              : runner.model.Bind(arrays->tensors, entry));
+  });
+}
+
+bool HasState(const Runner& runner) {
+  return WithoutGil([&] { return !OrThrow(runner.model.States()).empty(); });
+}
+
+int64_t Compilations(const Runner& runner) {
+  return WithoutGil([&] { return runner.model.compilations(); });
+}
+
+std::string DescribeShapesOf(const Runner& runner, const std::string& entry) {
+  return WithoutGil([&] { return tools::ShapesText(runner.model, entry); });
+}
+
+Strings TakeWarnings(const Runner& runner) { return runner.warnings->Take(); }
+
+nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs) {
+  BorrowedSession session(runner, entry, &inputs);
+  const runtime::Executable& executable = session.Bind(entry, inputs);
+  if (!session.outputs()) session.outputs() = nb::cast(PortsOf(executable.outputs()));
+  return session.outputs();
+}
+
+// It reads the list in place, since converting it to a vector would be much of a small call's cost.
+void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
+         const nb::int_& random_counter) {
+  BorrowedSession session(runner, entry, &inputs);
+  const std::vector<runtime::Port>& ports = session.Bind(entry, inputs).outputs();
+  Require(outputs.size() == ports.size(), "the number of outputs is wrong");
+  Arrays written;
+  for (const runtime::Port& port : ports) {
+    AddOutput(outputs[written.tensors.size()], port.type, written);
+  }
+  // A seed may be any integer, and only its low 64 bits count.
+  session->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
+  WithoutGil([&] { OrThrow(session->Run(inputs.tensors, written.tensors, entry)); });
+}
+
+void DropState(Runner& runner) { runner.seats.clear(); }
+
+NamedTensors GetState(Runner& runner) {
+  const BorrowedSession session(runner);
+  return WithoutGil([&] {
+    NamedTensors tensors;
+    for (const runtime::State& state : OrThrow(runner.model.States())) {
+      tensors[state.names[0]] = OrThrow(session->GetParameter(state.names[0]));
+    }
+    return tensors;
+  });
+}
+
+void SetState(Runner& runner, const NamedTensors& tensors) {
+  const BorrowedSession session(runner);
+  WithoutGil([&] {
+    for (const auto& [name, tensor] : tensors) OrThrow(session->SetParameter(name, tensor));
+  });
+}
+
+}  // namespace frit::python

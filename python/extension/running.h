@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "frit/compiler/model.h"
+#include "frit/python/extension/arrays.h"
+#include "frit/python/extension/loading.h"
+
+// The functions of frit._native that make and run a `Model`. An empty `entry` is the first one.
+namespace frit::python {
+
+struct Runner {
+  struct Seat;
+  class Warnings;
+
+  Model model;
+  std::shared_ptr<Warnings> warnings;
+  // One for each call that has run at the same time as the others. The GIL guards the list.
+  std::vector<std::shared_ptr<Seat>> seats;
+};
+
+Runner NewRunner(const std::vector<EntrySource>& sources, nb::handle options);
+// It takes the program's contents, so that the weights which a pass replaces can be freed.
+Runner CompileProgram(frontend::Program& program, nb::handle options);
+Runner ReadCompiled(const std::string& path, nb::handle options);
+Runner ShareModel(const Runner& runner);
+void Save(const Runner& runner, const std::string& path, const std::string& entry,
+          const NamedTensors& example);
+
+// Each entry's name, and its inputs' names.
+std::vector<std::tuple<std::string, Strings>> EntriesOf(const Runner& runner);
+// Returns whether the program has symbols.
+bool ImportEntry(const Runner& runner, const std::string& entry);
+// `inputs` is an `Arrays`, or None for the entry's own hints.
+void Prepare(const Runner& runner, const std::string& entry, nb::handle inputs);
+bool HasState(const Runner& runner);
+int64_t Compilations(const Runner& runner);
+std::string DescribeShapesOf(const Runner& runner, const std::string& entry);
+Strings TakeWarnings(const Runner& runner);
+
+nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs);
+void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
+         const nb::int_& random_counter);
+
+void DropState(Runner& runner);
+NamedTensors GetState(Runner& runner);
+void SetState(Runner& runner, const NamedTensors& tensors);
+
+}  // namespace frit::python

@@ -87,6 +87,43 @@ TEST_P(RuntimeTest, LoopsSwapCarriedValuesAndKeepInvariants) {
                         {{I64(0), x}, {I64(1), x}, {I64(6), x}});
 }
 
+TEST_P(RuntimeTest, ALoopKeepsACarriedValueThatAScatterStartsFrom) {
+  ExpectSameAsReference(R"(
+    graph(%x: f32[3], %at: i64[4]):
+      %a, %b, %old = scan(carried=[%x, %x], sequences=[%at])
+        block(%a: f32[3], %b: f32[3], %i: i64[]):
+          %grown = elementwise_add(x=%a, y=%b)
+          %one = fill_constant(shape=[], value=1)
+          %marked = scatter(x=%grown, indices=[%i], axes=[0], updates=%one)
+          return (%grown, %marked, %b)
+      return (%a, %b, %old))",
+                        {{F32({2, 3, 4}), Tensor::FromInts({DType::kI64, {4}}, {2, 0, 0, 1})}});
+}
+
+TEST_P(RuntimeTest, ARecurrentLayerIsOneLoopThatCopiesNoSequence) {
+  const auto layer = [](int length) {
+    return absl::StrCat("graph(%x: f32[", length, R"(,2,3], %h: f32[1,2,4], %u: f32[16,3],
+                                 %v: f32[16,4]):
+      %y, %p, %q = aten.lstm.input(input=%x, hx=[%h, %h], params=[%u, %v], has_biases=False,
+          num_layers=1, dropout=0, train=False, bidirectional=False, batch_first=False)
+      return (%y, %p, %q))");
+  };
+  ExpectSameAsReference(layer(5), {SeededInputs(Parse(layer(5)).module())});
+  if (GetParam() != "cpu") return;
+  const auto executable = CompileText(layer(50000));
+  EXPECT_LT(executable->steps().size(), 20);
+  const runtime::Steps& steps = executable->plan().steps;
+  const auto loop = std::ranges::find(steps, runtime::Step::kLoop, &runtime::Step::kind);
+  ASSERT_NE(loop, steps.end());
+  for (const runtime::Step& step : loop->blocks[1]) {
+    EXPECT_FALSE(step.name.starts_with("memcpy")) << step.name;
+    // Only the scatter into the outputs writes anything large.
+    if (step.writes[0].bytes > 1000) {
+      EXPECT_EQ(step.writes[0], step.reads[0]) << step.name;
+    }
+  }
+}
+
 TEST_P(RuntimeTest, DrawsTheReferenceRandomNumbersInAndAfterNestedLoops) {
   ExpectSameAsReference(R"(
     graph(%x: f32[1]):

@@ -44,6 +44,22 @@ class Models {
     return Classify(b_.Sum(b_.Relu(b_.Add(x, Convolve(x, 1))), {2, 3}));
   }
 
+  frontend::Program Recurrent() {
+    const Value x = b_.Input("x", {DType::kF32, {4, 3, 5}});
+    const Value start = Weight({1, 3, 6});
+    const Values weights = {Weight({18, 5}), Weight({18, 6}), Weight({18}), Weight({18})};
+    return Classify(b_.Sum(b_.CallTuple("aten.gru.input", {{"input", x},
+                                                           {"hx", start},
+                                                           {"params", weights},
+                                                           {"has_biases", true},
+                                                           {"num_layers", 1},
+                                                           {"dropout", 0},
+                                                           {"train", true},
+                                                           {"bidirectional", false},
+                                                           {"batch_first", false}})[0],
+                           {0}));
+  }
+
  private:
   Value Weight(const Shape& shape) {
     Tensor weight({DType::kF32, shape});
@@ -167,6 +183,12 @@ TEST_P(TrainingStepTest, ResNet) {
   Start(&Models::ResNet);
   ExpectUpdatesInPlace();
   ExpectTheReferencesLosses(4);
+}
+
+TEST_P(TrainingStepTest, Recurrent) {
+  Start(&Models::Recurrent);
+  ExpectUpdatesInPlace();
+  ExpectTheReferencesLosses(3);
 }
 
 TEST_P(TrainingStepTest, Bf16TracksF32) {

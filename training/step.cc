@@ -208,15 +208,15 @@ absl::StatusOr<frontend::Program> BuildTrainingStep(frontend::Program model,
     Require(options.max_gradient_norm.value_or(1) > 0, "the largest gradient norm must be above 0");
     Require(!module.output_names().empty(), "the model must return its loss");
     const Value loss = module.body().results()[0];
-    Require(IsFloat(loss.dtype()) && loss.num_elements() == 1, "the model's first output, '",
-            module.output_names()[0].name, "', must be its loss: one float, not ", loss.type());
+    Require(IsFloat(loss.dtype()) && loss.numel() == 1, "the model's first output, '",
+            module.output_names()[0].name, "', must be its loss: one float, not ", loss);
     module.SetOutputs({loss}, {module.output_names()[0]});
     Assert(Less(Abs(loss), INFINITY), "the loss is not finite");
 
     std::vector<Trained> trained = ChooseParameters(module, options);
     Values parameters;
     for (const Trained& each : trained) parameters.push_back(each.parameter);
-    const Value seed = Fill(module, loss.shape(),
+    const Value seed = Fill(module, loss.sizes(),
                             1 / static_cast<double>(options.accumulation_steps), loss.dtype());
     const Values gradients = frontend::Differentiate({loss}, {seed}, parameters);
     for (size_t index = 0; index < trained.size(); ++index)

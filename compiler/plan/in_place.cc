@@ -53,10 +53,10 @@ struct Write {
 
 class InPlaceAnalysis {
  public:
-  InPlaceAnalysis(const runtime::Plan& plan, const InPlaceFacts& facts)
-      : plan_(plan), facts_(facts), accesses_(plan.buffers.size()) {
-    for (size_t position = 0; position < plan.steps.size(); ++position)
-      Note(plan.steps[position], position, accesses_);
+  InPlaceAnalysis(const runtime::Plan& plan, const runtime::Steps& steps, const InPlaceFacts& facts)
+      : plan_(plan), steps_(steps), facts_(facts), accesses_(plan.buffers.size()) {
+    for (size_t position = 0; position < steps.size(); ++position)
+      Note(steps[position], position, accesses_);
   }
 
   // The last writes on the way to `next`, as many as can all go to `present`. There are several
@@ -113,7 +113,7 @@ class InPlaceAnalysis {
   }
 
   bool MayOverwrite(const Write& write, const Range& old) const {
-    const Step& step = plan_.steps[write.position];
+    const Step& step = steps_[write.position];
     const auto written = std::ranges::find(step.writes, write.range);
     if (written == step.writes.end() || accesses_[old.buffer].last_reader > write.position)
       return false;
@@ -132,6 +132,7 @@ class InPlaceAnalysis {
   }
 
   const runtime::Plan& plan_;
+  const runtime::Steps& steps_;
   const InPlaceFacts& facts_;
   std::vector<Accesses> accesses_;
 };
@@ -154,7 +155,7 @@ void AddUndoSteps(runtime::Steps& steps, const std::set<size_t>& positions,
 }  // namespace
 
 void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts) {
-  const InPlaceAnalysis analysis(plan, facts);
+  const InPlaceAnalysis analysis(plan, plan.steps, facts);
   Ints present_buffers(plan.states.size());
   Ints redirected = Iota(std::ssize(plan.buffers));
   std::set<size_t> to_undo;
@@ -172,6 +173,27 @@ void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts) {
   }
   AddUndoSteps(plan.steps, to_undo, facts);
   Redirect(plan.steps, redirected);
+}
+
+void CarryInPlace(const runtime::Plan& plan, runtime::Steps& body, const InPlaceFacts& facts,
+                  const std::vector<Range>& present, std::vector<Range>& next) {
+  const InPlaceAnalysis analysis(plan, body, facts);
+  Ints redirected = Iota(std::ssize(plan.buffers));
+  const std::vector<Range> results = next;
+  for (size_t index = 0; index < next.size(); ++index) {
+    if (next[index] == present[index]) continue;
+    const std::vector<Write> writes = analysis.FindUpdates(present[index], next[index]);
+    // A value on the way to this one may itself be carried, and must then last.
+    const auto is_carried = [&](const Write& write) {
+      return std::ranges::count(results, write.range) > 0;
+    };
+    if (std::ranges::count_if(writes, is_carried) > 1) continue;
+    for (const Write& write : writes) {
+      redirected[write.range.buffer] = present[index].buffer;
+      next[index] = present[index];
+    }
+  }
+  Redirect(body, redirected);
 }
 
 }  // namespace frit::compiler

@@ -2,13 +2,14 @@
 
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "frit/hlir/backend.h"
 #include "frit/runtime/plan.h"
 
 namespace frit::compiler {
 
-// What the plan does not say about its outermost steps. They are known by their positions.
+// What the plan does not say about the steps of one block. They are known by their positions.
 struct InPlaceFacts {
   struct Undo {
     runtime::Step save;
@@ -33,5 +34,10 @@ struct InPlaceFacts {
 // step reads the present one, and a run that fails would still leave the state as it was. Adds the
 // steps that this needs for undoing.
 void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts);
+
+// The same for the values that a loop carries, which need no undoing. `facts` is about the steps
+// of `body`. Each entry of `next` that the body no longer writes becomes that of `present`.
+void CarryInPlace(const runtime::Plan& plan, runtime::Steps& body, const InPlaceFacts& facts,
+                  const std::vector<runtime::Range>& present, std::vector<runtime::Range>& next);
 
 }  // namespace frit::compiler

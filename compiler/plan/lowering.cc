@@ -45,7 +45,8 @@ class Lowering {
     }
     AddStates(body, results, destinations);
     if (!plan_.states.empty()) last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
-    plan_.steps = LowerBlock(body, inputs, results, destinations);
+    plan_.steps =
+        LowerBlock(body, inputs, results, destinations, plan_.states.empty() ? nullptr : &facts_);
     facts_.failure_stops_run = device_.uses_host_memory();
     if (!plan_.states.empty()) UpdateStatesInPlace(plan_, facts_);
     return std::move(plan_);
@@ -85,7 +86,7 @@ class Lowering {
   // The steps that leave `results` in `destinations`, which nothing else in the block refers to. A
   // result is computed in its destination where it can be, and is otherwise copied there.
   Steps LowerBlock(const Block& block, const Ranges& inputs, const Values& results,
-                   const Ranges& destinations) {
+                   const Ranges& destinations, InPlaceFacts* facts = nullptr) {
     for (Value input : block.inputs()) places_[input] = inputs[input.index()];
     for (size_t index = 0; index < results.size(); ++index) {
       wanted_places_.try_emplace(hlir::BehindWholeViews(results[index]), destinations[index]);
@@ -93,20 +94,20 @@ class Lowering {
     Steps steps;
     for (const Op* op : block.ops()) {
       LowerOp(*op, steps);
-      if (block.parent() == nullptr && !plan_.states.empty()) NoteFacts(*op, steps);
+      if (facts != nullptr) NoteFacts(*op, steps, *facts);
     }
     AddCopies(PlacesOf(results), destinations, steps);
     return steps;
   }
 
-  // For an op of the body that has just been lowered.
-  void NoteFacts(const Op& op, const Steps& steps) {
-    if (&op == last_op_to_fail_) facts_.last_step_to_fail = steps.size() - 1;
-    if (HasLoop(op)) facts_.last_loop = steps.size() - 1;
+  // For an op that has just been lowered.
+  void NoteFacts(const Op& op, const Steps& steps, InPlaceFacts& of_block) {
+    if (&op == last_op_to_fail_) of_block.last_step_to_fail = steps.size() - 1;
+    if (op.parent().parent() == nullptr && HasLoop(op)) of_block.last_loop = steps.size() - 1;
     const auto found = kernels_.find(&op);
     if (found == kernels_.end()) return;
     const GroupKernel& kernel = found->second;
-    InPlaceFacts::Kernel& facts = facts_.kernels[steps.size() - 1] = {&kernel.built};
+    InPlaceFacts::Kernel& facts = of_block.kernels[steps.size() - 1] = {&kernel.built};
     if (op.Is(kScatter) && kernel.group.ops.size() == 1)
       facts.scattered_into = PlaceOf(op.operand(0));
     if (kernel.undo) facts.undo = UndoSteps(op, kernel);
@@ -168,7 +169,7 @@ class Lowering {
   }
 
   // The carried values live in the results' places. The body may read any of them until it ends, so
-  // it computes the next ones elsewhere.
+  // it computes each next one elsewhere, unless that is safe to write in place.
   void LowerLoop(const Op& op, Steps& steps) {
     const Block& test = *op.blocks()[0];
     const Block& body = *op.blocks()[1];
@@ -184,7 +185,9 @@ class Lowering {
     }
     Step step{.kind = Step::kLoop, .name = "loop", .reads = {NewBuffer(Buffer::kTemporary, 1)}};
     step.blocks.push_back(LowerBlock(test, inputs, test.results(), step.reads));
-    step.blocks.push_back(LowerBlock(body, inputs, body.results(), next));
+    InPlaceFacts facts;
+    step.blocks.push_back(LowerBlock(body, inputs, body.results(), next, &facts));
+    CarryInPlace(plan_, step.blocks.back(), facts, results, next);
     AddCopies(next, results, step.blocks.back());
     steps.push_back(std::move(step));
   }

@@ -25,7 +25,10 @@ frit_cc_library(
 
 frit_cc_library(
     name = "private_headers",
-    hdrs = ["partial_rules.h"],
+    hdrs = [
+        "partial_rules.h",
+        "scan_rule.h",
+    ],
     deps = ["//ir"],
 )
 

@@ -9,6 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "frit/frontend/autodiff/partial_rules.h"
 #include "frit/frontend/autodiff/rules.h"
+#include "frit/frontend/autodiff/scan_rule.h"
+#include "frit/frontend/ops/copying.h"
+#include "frit/frontend/ops/scan.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
 
@@ -38,12 +41,15 @@ GradientRule FindRule(const Op& op) {
 }
 
 // Undoes a broadcast.
-Value SumTo(Value g, const Shape& shape) {
-  g = BroadcastTo(g, BroadcastShapes(g.shape(), shape));
+Value SumTo(Value g, const Sizes& shape) {
+  g = BroadcastTo(g, BroadcastShapes(g.sizes(), shape));
   Ints axes;
   for (int64_t axis = 0; axis < g.rank(); ++axis) {
     const int64_t own = axis - (g.rank() - std::ssize(shape));
-    if (g.size(axis) != (own < 0 ? 1 : shape[own])) axes.push_back(axis);
+    const Size size = own < 0 ? 1 : shape[own];
+    // The broadcast has guarded that the two are equal, or else that `size` is 1.
+    const bool is_repeated = Same(size, 1) || size.hint() != g.dim(axis).hint();
+    if (is_repeated && !Same(g.dim(axis), 1)) axes.push_back(axis);
   }
   return Reshape(axes.empty() ? g : ReduceSum(g, axes), shape);
 }
@@ -94,7 +100,7 @@ class Backward {
 
   void Accumulate(Value value, Value g) {
     if (!g || !varied_.contains(value)) return;
-    g = Cast(SumTo(g, value.shape()), value.dtype());
+    g = Cast(SumTo(g, value.sizes()), value.dtype());
     const Value so_far = GradientOf(value);
     gradients_[value] = so_far ? so_far + g : g;
   }
@@ -109,9 +115,12 @@ class Backward {
         std::ranges::any_of(op.operands(), [&](Value x) { return varied_.contains(x); });
     if (num_given == 0 || !is_reached) return op.previous();
 
+    const Location location = op.location();
+    const GuardCause cause(GuardCause::kOp, op.def().name(), location.text());
+    if (op.Is(aten::kScan)) return VisitScan(op, gradients);
     const GradientRule rule = num_given == 1 && gradients[0] ? FindRule(op) : nullptr;
     if (!rule && op.def().is_composite()) return Decompose(op, gradients);
-    const InsertionScope scope(block_, op.location());
+    const InsertionScope scope(block_, location);
     if (op.Is(kIf)) {
       DifferentiateIf(op, gradients);
       return op.previous();
@@ -152,6 +161,18 @@ class Backward {
     return last;
   }
 
+  Op* VisitScan(Op& op, const Values& gradients) {
+    Op* before = op.previous();
+    const Values operands = op.operands();
+    std::vector<bool> wanted;
+    for (Value operand : operands) wanted.push_back(varied_.contains(operand));
+    const InsertionScope scope(block_, op.location());
+    const Values of_operands = DifferentiateScan(op, gradients, wanted);
+    for (size_t index = 0; index < operands.size(); ++index)
+      Accumulate(operands[index], of_operands[index]);
+    return before;
+  }
+
   // The backward branch computes its forward branch again, since a block's values stay inside it.
   void DifferentiateIf(const Op& op, const Values& gradients) {
     Module& module = op.module();
@@ -165,20 +186,15 @@ class Backward {
     for (const Block* forward : op.blocks()) {
       Block& branch = *branches.emplace_back(&module.NewBlock());
       const InsertionScope scope(branch, op.location());
-      absl::flat_hash_map<Value, Value> copies;
-      for (Value input : forward->inputs()) copies[input] = branch.AddInput(input.type());
-      for (const Op* step : forward->ops()) {
-        Values step_operands = step->operands();
-        for (Value& operand : step_operands) operand = copies.at(operand);
-        const Op& copy = module.CreateCopy(*step, step_operands);
-        for (Value result : step->results()) copies[result] = copy.result(result.index());
-      }
+      aten::Copies copies;
+      for (Value input : forward->inputs()) copies[input] = branch.AddInput(input.symbolic_type());
+      aten::CopyOps(forward->ops(), module, copies);
       Values outputs;
       Values seeds;
       for (size_t index = 0; index < gradients.size(); ++index) {
         if (!gradients[index]) continue;
         outputs.push_back(copies.at(forward->results()[index]));
-        seeds.push_back(branch.AddInput(gradients[index].type()));
+        seeds.push_back(branch.AddInput(gradients[index].symbolic_type()));
       }
       Values sources;
       for (int64_t index : wanted) sources.push_back(branch.inputs()[index]);
@@ -211,12 +227,14 @@ class Backward {
 Values Differentiate(const Values& outputs, const Values& seeds, const Values& sources) {
   Require(!outputs.empty() && outputs.size() == seeds.size(), "each output needs one seed");
   for (size_t index = 0; index < outputs.size(); ++index) {
-    Require(IsFloat(outputs[index].dtype()) && seeds[index].type() == outputs[index].type(),
-            "cannot differentiate ", outputs[index].type(), " with the seed ", seeds[index].type());
+    Require(IsFloat(outputs[index].dtype()) &&
+                seeds[index].symbolic_type() == outputs[index].symbolic_type(),
+            "cannot differentiate ", outputs[index], " with the seed ", seeds[index]);
   }
   for (Value source : sources) {
-    Require(IsFloat(source.dtype()), "cannot differentiate with respect to ", source.type());
+    Require(IsFloat(source.dtype()), "cannot differentiate with respect to ", source);
   }
+  const GuardCause cause(GuardCause::kPass, "autodiff");
   Block& block = outputs[0].block();
   if (&block == &block.module().body()) block.StartBackwardPass();
   return Backward(block, sources).Run(outputs, seeds, sources);

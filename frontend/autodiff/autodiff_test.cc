@@ -5,7 +5,9 @@
 
 #include <cmath>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
@@ -20,8 +22,9 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 // `body` has ';' between its lines, and defines %y.
-std::unique_ptr<Module> Parse(std::string_view inputs, std::string_view body) {
-  std::string text = absl::StrCat("graph(", inputs, "):\n");
+std::unique_ptr<Module> Parse(std::string_view inputs, std::string_view body,
+                              std::string_view symbols = "") {
+  std::string text = absl::StrCat(symbols, "graph(", inputs, "):\n");
   for (std::string_view line : absl::StrSplit(body, "; ")) absl::StrAppend(&text, "  ", line, "\n");
   return OrThrow(ParseModule(text + "  return (%y)\n"));
 }
@@ -74,6 +77,50 @@ void ExpectFiniteDifferences(std::string_view declarations, std::string_view bod
         std::nullopt)
         << "input " << index;
   }
+}
+
+// The sizes are written in `n`, `h` and `w`. One gradient must serve each call that the forward
+// pass admits, whichever call it was made for, and equal the gradient of that call alone.
+void ExpectOneGradientForAllSizes(std::string_view declarations, std::string_view body) {
+  SCOPED_TRACE(body);
+  const std::vector<Ints> calls = {{1, 1, 1}, {1, 6, 6}, {3, 4, 7}, {2, 9, 2}, {2, 5, 8}};
+  int num_compared = 0;
+  for (const Ints& hints : {calls[0], calls[1], calls[2]}) {
+    const std::string symbols = absl::StrFormat(
+        "symbol n in [1, inf] hint %d\nsymbol h in [1, inf] hint %d\nsymbol w in [1, inf] hint "
+        "%d\n",
+        hints[0], hints[1], hints[2]);
+    const auto forward = Guard([&] { return Parse(declarations, body, symbols); });
+    if (!forward.ok() && hints == calls[0]) continue;
+    ASSERT_TRUE(forward.ok()) << forward.status();
+    const std::unique_ptr<Module> module = (*forward)->Clone();
+    const Value y = module->body().results()[0];
+    if (y.is_empty()) continue;
+    const Values sources = module->body().inputs();
+    const Value seed = module->body().AddInput(y.symbolic_type(), "seed");
+    Values floats = sources;
+    std::erase_if(floats, [](Value input) { return !IsFloat(input.dtype()); });
+    module->body().SetResults(Differentiate({y}, {seed}, floats));
+    for (const Ints& call : calls) {
+      if ((*forward)->symbols().GuardBrokenBy(call)) continue;
+      ASSERT_EQ(module->symbols().GuardBrokenBy(call), std::nullopt) << ToString(hints);
+      const std::unique_ptr<Module> special = Specialize(*module, call);
+      Tensors inputs = SeededInputs(*special);
+      const Tensors actual = Evaluate(*special, inputs);
+      const Tensor seed_value = inputs.back();
+      inputs.pop_back();
+      const Tensors expected = Gradients(*Specialize(**forward, call), inputs, seed_value);
+      for (size_t index = 0; index < floats.size(); ++index) {
+        EXPECT_EQ(FindMismatch(actual[index], expected[floats[index].index()],
+                               {.rtol = 1e-10, .atol = 1e-12, .equal_nan = false}),
+                  std::nullopt)
+            << ToString(hints) << " at " << ToString(call);
+      }
+      ++num_compared;
+    }
+  }
+  // More than each call's own, so the forward pass pins nothing either.
+  EXPECT_GE(num_compared, 6);
 }
 
 Floats GradientAt(std::string_view body, const Floats& x) {
@@ -222,6 +269,119 @@ TEST(FiniteDifferences, EitherBranchOfAnIf) {
             "block(%p: f64[3], %q: f64[3]):;     %t = aten.silu.default(self=%p);     return (%t, "
             "%t); %y = elementwise_mul(x=%r, y=%a)"));
   }
+}
+
+TEST(FiniteDifferences, Scans) {
+  constexpr std::string_view kOperands = "%s: f64[2,3], %w: f64[3,3], %b: f64[3], %x: f64[";
+  for (
+      const char* step : {
+          // The weight's gradient is one product, and the bias's one sum.
+          "%l = aten.linear.default(input=%c, weight=%v, bias=%a);     %m = elementwise_mul(x=%l, "
+          "y=%e);     %n = tanh(x=%m);     return (%n, %n)",
+          // The weight is used twice, and in parts.
+          "%t = transpose(x=%v, axes=[1,0]);     %p = matmul(x=%c, y=%t);     %q = slice(x=%v, "
+          "starts=[1,0], sizes=[2,3], steps=[1,1]);     %m = elementwise_mul(x=%p, y=%q);     %n = "
+          "elementwise_add(x=%m, y=%e);     return (%n, %c)",
+          // Its gradient is a running sum.
+          "%t = sin(x=%v);     %p = matmul(x=%e, y=%t);     %n = elementwise_mul(x=%p, y=%c);     "
+          "return (%n, %e)",
+          // Nothing is saved, and the carried value is not read.
+          "%n = elementwise_add(x=%e, y=%a);     return (%e, %n)",
+          "%n = aten.dropout.default(input=%e, p=0.5, train=True);     %m = elementwise_mul(x=%n, "
+          "y=%c);     return (%m, %n)",
+          "%k, %u = scan(carried=[%c], sequences=[%v], invariants=[%e]);       block(%i: f64[2,3], "
+          "%j: f64[3], %f: f64[2,3]):;         %g = elementwise_mul(x=%i, y=%j);         %o = "
+          "atan2(x=%g, y=%f);         return (%o, %j);     return (%k, %k)",
+      }) {
+    for (const auto& [length, reverse] : {std::pair{3, "False"}, {3, "True"}, {1, "True"}}) {
+      for (const char* loss : {"elementwise_mul(x=%z, y=%r)", "identity(x=%r)", "identity(x=%z)"}) {
+        ExpectFiniteDifferences(
+            absl::StrCat(kOperands, length, ",2,3]"),
+            absl::StrCat(
+                "%r, %z = scan(carried=[%s], sequences=[%x], invariants=[%w, %b], reverse=",
+                reverse, ");   block(%c: f64[2,3], %e: f64[2,3], %v: f64[3,3], %a: f64[3]):;     ",
+                step, "; %y = ", loss));
+      }
+    }
+  }
+}
+
+constexpr std::string_view kLstm =
+    "%y, %p, %q = aten.lstm.input(input=%x, hx=[%s, %s], params=[%u, %v, %b, %b, %v, %u, %b, %b], "
+    "has_biases=True, num_layers=1, dropout=0, train=True, bidirectional=True, batch_first=False)";
+
+TEST(FiniteDifferences, ARecurrentLayer) {
+  ExpectFiniteDifferences("%x: f64[3,2,2], %s: f64[2,2,2], %u: f64[8,2], %v: f64[8,2], %b: f64[8]",
+                          kLstm);
+}
+
+TEST(Autodiff, TakesARecurrentWeightsGradientOutsideTheLoop) {
+  const std::unique_ptr<Module> module =
+      Parse("%x: f32[50,3,2], %s: f32[2,3,2], %u: f32[8,2], %v: f32[8,2], %b: f32[8]", kLstm);
+  const Value y = module->body().results()[0];
+  Differentiate({y}, {Fill(*module, y.sizes(), 1, y.dtype())}, module->body().inputs());
+  Ints products;
+  for (const Op* op : module->body().ops()) {
+    if (!op->Is("scan")) continue;
+    products.push_back(std::ranges::count(op->blocks()[0]->ops(), kMatmul, &Op::name));
+    EXPECT_EQ((*op)["carried"].values().size(), 2);
+  }
+  EXPECT_THAT(products, ElementsAre(1, 1, 1, 1));
+}
+
+TEST(SymbolicSizes, Primitives) {
+  for (const char* body : {
+           "%y = reshape(x=%x, shape=[n*h,w])",
+           "%y = broadcast_to(x=%x, shape=[h,n,h,w])",
+           "%s = reduce_sum(x=%x, axes=[0,2], keep_dims=True); %y = elementwise_mul(x=%x, y=%s)",
+           "%s = reduce_max(x=%x, axes=[0,1]); %y = divide(x=%x, y=%s)",
+           "%y = slice(x=%x, starts=[n-1,0,w-1], sizes=[1,h,w], steps=[1,1,-1])",
+           "%y = slice(x=%x, starts=[0,0,w-1], sizes=[n,(h+1)/2,(w+2)/3], steps=[0,2,-3])",
+           "%y = slice(x=%x, starts=[0,1,0], sizes=[n,h-1,w/2], steps=[1,1,2])",
+           "%e = exp(x=%x); %y = concat(xs=[%x, %e, %x], axis=1)",
+           "%y = pad(x=%x, before=[0,n-1,2], after=[1,0,h], value=3)",
+           "%y = reduce_prod(x=%x, axes=[1])",
+           "%y = cumsum(x=%x, axis=1)",
+           "%i = argsort(x=%x, axis=1); %y = gather(x=%x, indices=[%i], axes=[1])",
+           "%y = matmul(x=%x, y=%x, transpose_y=True)",
+           "%s = reduce_sum(x=%x, axes=[0]); %y = matmul(x=%x, y=%s, transpose_y=True)",
+       }) {
+    ExpectOneGradientForAllSizes("%x: f64[n,h,w]", body);
+  }
+}
+
+TEST(SymbolicSizes, Windows) {
+  for (const char* window : {"", ", stride=[2,2], pad_before=[1,1], pad_after=[1,1]",
+                             ", stride=[4,3], dilation=[1,2], pad_after=[1,0]"}) {
+    ExpectOneGradientForAllSizes(
+        "%x: f64[n,4,h,w], %k: f64[6,2,3,2]",
+        absl::StrCat("%y = conv2d(x=%x, weight=%k, groups=2", window, ")"));
+    for (const char* combine : {"max", "add"}) {
+      ExpectOneGradientForAllSizes(
+          "%x: f64[n,2,h,w]",
+          absl::StrCat("%y = pool2d(x=%x, combine=\"", combine, "\", size=[3,2]", window, ")"));
+    }
+  }
+}
+
+TEST(SymbolicSizes, Composites) {
+  for (const char* body : {
+           "%y = aten.mean.dim(self=%x, dim=[0,1])",
+           "%y = aten.softmax.int(self=%x, dim=1)",
+           "%y, %i = aten.max.dim(self=%x, dim=1)",
+           "%y = aten.linalg_vector_norm.default(self=%x, dim=[0,2])",
+           "%y, %m, %v, %r = standardize(x=%x, axes=[0,2], eps=0.1)",
+           "%p = aten.sigmoid.default(self=%x); %y = aten.binary_cross_entropy.default(self=%p, "
+           "target=%p)",
+           "%y = aten.cross_entropy_loss.default(self=%x, target=%t)",
+           "%y, %l = attention(query=%x, key=%x, value=%x, is_causal=True)",
+           "%s = reduce_sum(x=%x, axes=[0]); %y = aten.embedding.default(weight=%s, indices=%t, "
+           "scale_grad_by_freq=True)",
+       }) {
+    ExpectOneGradientForAllSizes("%x: f64[n,h,w], %t: i64[n,w]", body);
+  }
+  ExpectOneGradientForAllSizes(
+      "%x: f64[h,n,2], %s: f64[2,n,2], %u: f64[8,2], %v: f64[8,2], %b: f64[8]", kLstm);
 }
 
 TEST(Autodiff, FollowsPyTorchAtKinksAndPoles) {

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "frit/frontend/autodiff/rules.h"
+#include "frit/frontend/ops/copying.h"
 #include "frit/frontend/ops/support.h"
-#include "frit/ir/core/rewriter.h"
 
 namespace frit::aten {
 namespace {
@@ -16,9 +15,9 @@ namespace {
 Values Pullback(const Op& op, std::string_view forward, Value grad, const NamedArguments& sources,
                 NamedArguments arguments = {}) {
   Module scratch;
-  absl::flat_hash_map<Value, Value> outer;
+  Copies outer;
   const auto mirrored = [&](Value value) {
-    const Value input = scratch.body().AddInput(value.type());
+    const Value input = scratch.body().AddInput(value.symbolic_type());
     outer[input] = value;
     return input;
   };
@@ -34,25 +33,13 @@ Values Pullback(const Op& op, std::string_view forward, Value grad, const NamedA
     arguments.emplace_back(parameter.name, given.Is<Value>() ? mirrored(given.value()) : given);
   }
   const Value y = scratch.CreateByName(forward, std::move(arguments)).result();
-  Require(grad.type() == y.type(), "the gradient must be ", y.type(), ", not ", grad.type());
+  Require(grad.symbolic_type() == y.symbolic_type(), "the gradient must be ", y, ", not ", grad);
   Values gradients = frontend::Differentiate({y}, {mirrored(grad)}, varied);
   for (size_t index = 0; index < varied.size(); ++index) {
     if (!gradients[index]) gradients[index] = frontend::ZerosLike(varied[index]);
   }
-  scratch.body().SetResults(gradients);
-
-  for (Op* part : scratch.body().ops()) {
-    if (!part->is_erased()) EraseIfDead(*part);
-  }
-  const auto copied = [&](Values values) {
-    for (Value& value : values) value = outer.at(value);
-    return values;
-  };
-  for (const Op* part : scratch.body().ops()) {
-    const Op& copy = op.module().CreateCopy(*part, copied(part->operands()));
-    for (Value result : part->results()) outer[result] = copy.result(result.index());
-  }
-  return copied(gradients);
+  CopyOps(OpsNeededFor(scratch.body(), gradients), op.module(), outer);
+  return CopiesOf(gradients, outer);
 }
 
 // A placeholder for a result that the op's `output_mask` leaves out.
@@ -76,10 +63,10 @@ Values AveragePoolBackward(const Op& op) {
 template <int kCount>
 Values AdaptivePoolBackward(const Op& op) {
   const Value grad = op.operand(0);
-  Require(grad.rank() > kCount, "the gradient ", grad.type(), " has too few axes");
+  Require(grad.rank() > kCount, "the gradient ", grad, " has too few axes");
   return Pullback(op, absl::StrCat("aten.adaptive_avg_pool", kCount, "d.default"), grad,
                   {{"self", op["self"]}},
-                  {{"output_size", Spliced(grad.shape(), 0, grad.rank() - kCount, {})}});
+                  {{"output_size", Spliced(grad.sizes(), 0, grad.rank() - kCount, {})}});
 }
 
 Values ConvolutionBackward(const Op& op) {
@@ -87,7 +74,7 @@ Values ConvolutionBackward(const Op& op) {
   Values gradients = Pullback(op, "aten.convolution.default", grad,
                               {{"input", op["input"]},
                                {"weight", op["weight"]},
-                               {"bias", Fill(op.module(), {grad.size(1)}, 0, grad.dtype())}});
+                               {"bias", Fill(op.module(), {grad.dim(1)}, 0, grad.dtype())}});
   return Masked(op, std::move(gradients));
 }
 
@@ -96,33 +83,32 @@ Value MaxPoolBackward(const Op& op) {
   const Value x = op["self"].value();
   const int64_t first = x.rank() - kCount;
   Require(
-      first >= 1 && op["indices"].value().shape() == op.operand(0).shape() &&
+      first >= 1 && op["indices"].value().sizes() == op.operand(0).sizes() &&
           op.operand(0).rank() == x.rank() &&
-          std::equal(x.shape().begin(), x.shape().begin() + first, op.operand(0).shape().begin()),
-      "the indices and the gradient do not fit ", x.type());
+          std::equal(x.sizes().begin(), x.sizes().begin() + first, op.operand(0).sizes().begin()),
+      "the indices and the gradient do not fit ", x);
   const auto planes = [&](Value image) {
-    return Reshape(image, Spliced(image.shape(), first, image.rank(),
+    return Reshape(image, Spliced(image.sizes(), first, image.rank(),
                                   {CountOver(image, Range(first, image.rank()))}));
   };
   return Reshape(
       Scatter(planes(frontend::ZerosLike(x)), IndicesAlong(first, planes(op["indices"].value())),
               Iota(first + 1), planes(op.operand(0)), "add"),
-      x.shape());
+      x.sizes());
 }
 
 Values EmbeddingBackward(const Op& op) {
   const Value grad = op.operand(0);
-  const Value table =
-      Fill(op.module(), {op["num_weights"].integer(), grad.size(-1)}, 0, grad.dtype());
+  const Value table = Fill(op.module(), {op["num_weights"].size(), grad.dim(-1)}, 0, grad.dtype());
   return Pullback(op, "aten.embedding.default", grad, {{"weight", table}});
 }
 
 // x and `grad` are reshaped to `shape`. The statistics are taken over `axes`, and the weight lies
 // along the axes `own`.
-Values NormBackward(const Op& op, const Shape& shape, const Ints& axes, const Ints& own) {
+Values NormBackward(const Op& op, const Sizes& shape, const Ints& axes, const Ints& own) {
   const Value input = op["input"].value();
   const auto viewed = [&](const char* name, const Ints& ones) {
-    Shape view = shape;
+    Sizes view = shape;
     for (int64_t axis : ones) view[axis] = 1;
     return Reshape(Cast(op[name].value(), OpMath(input.dtype())), view);
   };
@@ -138,24 +124,23 @@ Values NormBackward(const Op& op, const Shape& shape, const Ints& axes, const In
   const auto summed = [&](Value terms) {
     const Argument& given = Optional(op, "normalized_shape");
     const Value sums = Cast(Sum(terms, shared), (weight ? weight : input).dtype());
-    return given.is_none() ? Flatten(sums) : Reshape(sums, given.ints());
+    return given.is_none() ? Flatten(sums) : Reshape(sums, given.sizes());
   };
-  return Masked(op, {Reshape(Cast(of_input, input.dtype()), input.shape()),
+  return Masked(op, {Reshape(Cast(of_input, input.dtype()), input.sizes()),
                      summed(grad * standardized), summed(grad)});
 }
 
 Values LayerNormBackward(const Op& op) {
   const Value x = op["input"].value();
-  const int64_t first = x.rank() - std::ssize(op["normalized_shape"].ints());
-  Require(first >= 0, "the normalized shape does not fit ", x.type());
-  return NormBackward(op, x.shape(), Range(first, x.rank()), Range(first, x.rank()));
+  const int64_t first = x.rank() - std::ssize(op["normalized_shape"].sizes());
+  Require(first >= 0, "the normalized shape does not fit ", x);
+  return NormBackward(op, x.sizes(), Range(first, x.rank()), Range(first, x.rank()));
 }
 
 Values GroupNormBackward(const Op& op) {
   const int64_t groups = op["group"].integer();
   Require(groups >= 1, "it needs a group");
-  return NormBackward(op,
-                      {op["N"].integer(), groups, op["C"].integer() / groups, op["HxW"].integer()},
+  return NormBackward(op, {op["N"].size(), groups, op["C"].size() / groups, op["HxW"].size()},
                       {2, 3}, {1, 2});
 }
 

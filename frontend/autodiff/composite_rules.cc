@@ -64,8 +64,8 @@ Value Embedding(const Op& op, Value g, int) {
   const Value sums = add_rows(ZerosLike(weight), g);
   if (!op["scale_grad_by_freq"].boolean()) return sums;
   const Value counts =
-      add_rows(Fill(op.module(), {weight.size(0), 1}, 0, g.dtype()),
-               Fill(op.module(), aten::Joined(indices.shape(), {1}), 1, g.dtype()));
+      add_rows(Fill(op.module(), {weight.dim(0), 1}, 0, g.dtype()),
+               Fill(op.module(), aten::Joined(indices.sizes(), {1}), 1, g.dtype()));
   return sums / Max(counts, 1);
 }
 
@@ -73,7 +73,7 @@ Value Embedding(const Op& op, Value g, int) {
 Value BinaryCrossEntropy(const Op& op, Value g, int operand) {
   g = Widen(g);
   const Value p = Cast(op.operand(0), g.dtype());
-  if (op["reduction"].integer() == 1) g = g / p.num_elements();
+  if (op["reduction"].integer() == 1) g = g / p.numel();
   if (operand == 2) Unsupported(op.Describe(), " has no gradient for its weight");
   if (const Value weight = op["weight"].value()) g = g * Cast(weight, g.dtype());
   if (operand == 1) return g * (aten::Log1p(-p) - Log(p));
@@ -94,7 +94,7 @@ Value ExtremeAtPosition(const Op& op, Value g, int) {
   const Value x = op.operand(0);
   if (x.rank() == 0) return g;
   const int64_t axis = aten::AxisOf(x, op["dim"].integer());
-  const Shape kept = aten::Spliced(x.shape(), axis, axis + 1, {1});
+  const Sizes kept = aten::Spliced(x.sizes(), axis, axis + 1, {1});
   return Select(Equal(aten::Positions(x, axis), Reshape(op.result(1), kept)), Reshape(g, kept), 0);
 }
 

@@ -4,6 +4,7 @@
 
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/frontend/ops/support.h"
+#include "frit/ir/primitives/views.h"
 
 namespace frit::frontend {
 namespace {
@@ -12,7 +13,7 @@ Value Indicator(Value condition, Value like) { return Cast(condition, like.dtype
 
 // Gives `reduced` the rank of the reduction's operand, so that it broadcasts against that.
 Value WithReducedAxes(const Op& reduction, Value reduced) {
-  Shape shape = reduction.operand(0).shape();
+  Sizes shape = reduction.operand(0).sizes();
   for (int64_t axis : reduction["axes"].ints()) shape[axis] = 1;
   return Reshape(reduced, shape);
 }
@@ -50,25 +51,25 @@ Value ReduceProduct(const Op& op, Value g, int) {
 }
 
 Value SliceGradient(const Op& op, Value g, int) {
-  if (g.num_elements() == 0) return {};
+  if (g.is_empty()) return {};
   for (int64_t axis = 0; axis < g.rank(); ++axis) {
-    int64_t start = op["starts"].ints()[axis];
-    const int64_t step = g.size(axis) == 1 ? 1 : op["steps"].ints()[axis];
+    Size start = OffsetsOf(op)[axis];
+    const int64_t step = Same(g.dim(axis), 1) ? 1 : StepsOf(op)[axis];
     if (step == 0) g = ReduceSum(g, {axis}, kKeepDims);
     if (step < 0) {
-      start += step * (g.size(axis) - 1);
+      start += step * (g.dim(axis) - 1);
       g = aten::Flip(g, {axis});
     }
-    g = Spread(g, axis, op.operand(0).size(axis), start, std::max<int64_t>(std::abs(step), 1));
+    g = Spread(g, axis, op.operand(0).dim(axis), start, std::max<int64_t>(std::abs(step), 1));
   }
   return g;
 }
 
 Value ConcatGradient(const Op& op, Value g, int operand) {
   const int64_t axis = op["axis"].integer();
-  int64_t start = 0;
-  for (int index = 0; index < operand; ++index) start += op.operand(index).size(axis);
-  return SliceAxis(g, axis, start, op.operand(operand).size(axis));
+  Size start = 0;
+  for (int index = 0; index < operand; ++index) start += op.operand(index).dim(axis);
+  return SliceAxis(g, axis, start, op.operand(operand).dim(axis));
 }
 
 Value ScatterGradient(const Op& op, Value g, int operand) {
@@ -106,8 +107,8 @@ Value MatmulGradient(const Op& op, Value g, int operand) {
   if (y.rank() == 2 && !tx) {
     // One long product, in place of one for each batch and then a sum.
     const Size rows = aten::CountOver(x, Iota(x.rank() - 1));
-    x = Reshape(x, {rows, x.size(-1)});
-    g = Reshape(g, {rows, g.size(-1)});
+    x = Reshape(x, {rows, x.dim(-1)});
+    g = Reshape(g, {rows, g.dim(-1)});
   }
   return ty ? Matmul(g, x, true, tx, alpha) : Matmul(x, g, !tx, false, alpha);
 }
@@ -119,7 +120,7 @@ Value PowGradient(Value x, Value y, Value result, Value g, int operand) {
 
 const bool kRegistered[] = {
     RegisterGradient("reshape",
-                     [](const Op& op, Value g, int) { return Reshape(g, op.operand(0).shape()); }),
+                     [](const Op& op, Value g, int) { return Reshape(g, op.operand(0).sizes()); }),
     RegisterGradient("broadcast_to", [](const Op&, Value g, int) { return g; }),
     RegisterGradient("transpose",
                      [](const Op& op, Value g, int) {
@@ -129,8 +130,7 @@ const bool kRegistered[] = {
     RegisterGradient("concat", ConcatGradient),
     RegisterGradient("pad",
                      [](const Op& op, Value g, int) {
-                       return Slice(g, op["before"].ints(), op.operand(0).shape(),
-                                    Ints(g.rank(), 1));
+                       return Slice(g, OffsetsOf(op), op.operand(0).sizes(), Ints(g.rank(), 1));
                      }),
     RegisterGradient("gather",
                      [](const Op& op, Value g, int) {
@@ -152,18 +152,20 @@ const bool kRegistered[] = {
 
 }  // namespace
 
-Value Spread(Value x, int64_t axis, int64_t size, int64_t start, int64_t step) {
-  const int64_t length = x.size(axis) * step;
+Value Spread(Value x, int64_t axis, Size size, Size start, int64_t step) {
   if (step > 1) {
-    Ints after(x.rank() + 1, 0);
+    const Size length = x.dim(axis) * step;
+    Sizes after(x.rank() + 1, 0);
     after[axis + 1] = step - 1;
-    x = Reshape(Pad(aten::Unsqueeze(x, axis + 1), Ints(x.rank() + 1, 0), after, 0),
-                aten::Spliced(x.shape(), axis, axis + 1, {length}));
+    x = Reshape(Pad(aten::Unsqueeze(x, axis + 1), Sizes(x.rank() + 1, 0), after, 0),
+                aten::Spliced(x.sizes(), axis, axis + 1, {length}));
+    // Whether the zeros after the last element fit may differ from call to call.
+    if (!(size - start - length).is_static()) x = SliceAxis(x, axis, 0, length - step + 1);
   }
-  Ints before(x.rank(), 0);
-  Ints after(x.rank(), 0);
+  Sizes before(x.rank(), 0);
+  Sizes after(x.rank(), 0);
   before[axis] = start;
-  after[axis] = size - start - length;
+  after[axis] = size - start - x.dim(axis);
   return aten::PadOrCrop(x, before, after);
 }
 

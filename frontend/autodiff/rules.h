@@ -9,10 +9,10 @@ namespace frit::frontend {
 // The rule of every elementwise primitive.
 Value ElementwiseGradient(const Op& op, Value g, int operand);
 
-inline Value ZerosLike(Value x) { return Fill(x.module(), x.shape(), 0, x.dtype()); }
+inline Value ZerosLike(Value x) { return Fill(x.module(), x.sizes(), 0, x.dtype()); }
 
 // Zeros of length `size` along `axis`, with x's element i at `start` + i * `step`. The step is
 // positive, and what would fall outside is dropped.
-Value Spread(Value x, int64_t axis, int64_t size, int64_t start, int64_t step);
+Value Spread(Value x, int64_t axis, Size size, Size start, int64_t step);
 
 }  // namespace frit::frontend

@@ -48,7 +48,7 @@ Value XLogY(Value x, Value y, Value g, bool first, const Op&) {
 
 bool ScattersExtremesAlone(const Op& op) {
   return op["reduce"].string().starts_with("am") && !op["include_self"].boolean() &&
-         op["src"].value().shape() == op["index"].value().shape();
+         op["src"].value().sizes() == op["index"].value().sizes();
 }
 
 // As in PyTorch, an element of `self` that was left out still counts in a tie.
@@ -93,7 +93,7 @@ Value Norm(const Op& op, Value g, int) {
   const Ints axes = aten::ReducedAxes(x, aten::Optional(op, "dim"));
   const double order = op.arguments()[1].is_none() ? 2 : op.arguments()[1].real();
   if (order == 0) return ZerosLike(x);
-  Shape kept = x.shape();
+  Sizes kept = x.sizes();
   for (int64_t axis : axes) kept[axis] = 1;
   g = Reshape(g, kept);
   const Value slopes = NormSlopes(x, order, axes);

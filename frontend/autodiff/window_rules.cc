@@ -13,7 +13,7 @@ Value ConvGradient(const Op& op, Value g, int operand) {
   NamedArguments arguments = op.named_arguments();
   arguments.erase(arguments.begin() + operand);
   arguments.emplace_back("grad", g);
-  arguments.emplace_back("shape", op.operand(operand).shape());
+  arguments.emplace_back("shape", op.operand(operand).sizes());
   return op.module()
       .CreateByName(operand == 0 ? kConv2dBackwardData : kConv2dBackwardFilter, arguments)
       .result();
@@ -40,31 +40,37 @@ class PoolGradient {
   // a fixed distance before q. So each phase is a sum of shifted copies of the gradient, and no
   // step scatters.
   Value Build() const {
-    Shape blocks = g_.shape();
-    for (int k = 0; k < 2; ++k) {
-      blocks[height_ + k] =
-          CeilDiv(window_.pad_before[k] + x_.size(height_ + k), window_.stride[k]);
-    }
+    Sizes blocks = g_.sizes();
+    for (int k = 0; k < 2; ++k) blocks[height_ + k] = NumBlocks(k);
     Values rows;
     for (int64_t row = 0; row < window_.stride[0]; ++row) {
       Values columns;
       for (int64_t column = 0; column < window_.stride[1]; ++column) {
-        const Ints split = {blocks[height_], 1, blocks[height_ + 1], 1};
+        const Sizes split = {blocks[height_], 1, blocks[height_ + 1], 1};
         columns.push_back(Reshape(Phase({row, column}, blocks),
                                   aten::Spliced(blocks, height_, height_ + 2, split)));
       }
       rows.push_back(Concat(columns, height_ + 3));
     }
-    Shape padded = blocks;
+    Sizes padded = blocks;
     Ints starts(4, 0);
     for (int k = 0; k < 2; ++k) {
       padded[height_ + k] *= window_.stride[k];
       starts[height_ + k] = window_.pad_before[k];
     }
-    return Slice(Reshape(Concat(rows, height_ + 1), padded), starts, x_.shape(), Ints(4, 1));
+    return Slice(Reshape(Concat(rows, height_ + 1), padded), starts, x_.sizes(), Ints(4, 1));
   }
 
  private:
+  // How many strides cover the image and the padding before it.
+  Size NumBlocks(int k) const {
+    const Size size = x_.dim(height_ + k);
+    if (size.is_static()) return CeilDiv(window_.pad_before[k] + size, window_.stride[k]);
+    // A fixed number more than there are windows, so that nothing depends on a remainder.
+    const int64_t reach = (window_.size[k] - 1) * window_.dilation[k];
+    return g_.dim(height_ + k) + CeilDiv(reach, window_.stride[k]);
+  }
+
   int64_t OffsetOf(int64_t tap, int k) const {
     return (k == 0 ? tap / window_.size[1] : tap % window_.size[1]) * window_.dilation[k];
   }
@@ -85,13 +91,13 @@ class PoolGradient {
       Ints starts(4, 0);
       for (int k = 0; k < 2; ++k) starts[height_ + k] = OffsetOf(tap, k);
       const Value pixels = Slice(Pad(x_, before, after, std::numeric_limits<double>::quiet_NaN()),
-                                 starts, g_.shape(), steps);
+                                 starts, g_.sizes(), steps);
       winners = Select(Equal(pixels, largest), tap, winners);
     }
     return winners;
   }
 
-  Value Phase(const Ints& phase, const Shape& blocks) const {
+  Value Phase(const Ints& phase, const Sizes& blocks) const {
     Value sum;
     for (auto [entry, end] = taps_by_phase_.equal_range(phase); entry != end; ++entry) {
       const int64_t tap = entry->second;

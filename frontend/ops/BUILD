@@ -8,7 +8,9 @@ frit_cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = [
+        "copying.h",
         "define.h",
+        "scan.h",
         "support.h",
     ],
     # A decomposition spends its time in //ir, so more optimisation would only slow the build.

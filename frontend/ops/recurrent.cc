@@ -1,7 +1,8 @@
-// Recurrent layers and their cells. A layer is unrolled over its sequence.
+// Recurrent layers and their cells. A layer is a scan over its sequence.
 
 #include <algorithm>
 
+#include "frit/frontend/ops/scan.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -13,21 +14,24 @@ using State = Values;
 using Cell = State (*)(Value from_input, Value from_hidden, const State& state);
 
 Value Gate(Value gates, int64_t index, const State& state) {
-  const int64_t width = state.back().size(-1);
+  const Size width = state.back().dim(-1);
   return SliceAxis(gates, -1, index * width, width);
 }
+
+// The composite, whose gradient reads only its result and cannot overflow.
+Value Logistic(Value x) { return Call(x.module(), "aten.sigmoid.default", {x}); }
 
 State LstmCell(Value from_input, Value from_hidden, const State& state) {
   Require(state.size() == 2, "needs a hidden state and a cell state");
   const Value gates = from_input + from_hidden;
-  const Value cell = Sigmoid(Gate(gates, 1, state)) * state[1] +
-                     Sigmoid(Gate(gates, 0, state)) * Tanh(Gate(gates, 2, state));
-  return {Sigmoid(Gate(gates, 3, state)) * Tanh(cell), cell};
+  const Value cell = Logistic(Gate(gates, 1, state)) * state[1] +
+                     Logistic(Gate(gates, 0, state)) * Tanh(Gate(gates, 2, state));
+  return {Logistic(Gate(gates, 3, state)) * Tanh(cell), cell};
 }
 
 State GruCell(Value from_input, Value from_hidden, const State& state) {
-  const Value reset = Sigmoid(Gate(from_input, 0, state) + Gate(from_hidden, 0, state));
-  const Value keep = Sigmoid(Gate(from_input, 1, state) + Gate(from_hidden, 1, state));
+  const Value reset = Logistic(Gate(from_input, 0, state) + Gate(from_hidden, 0, state));
+  const Value keep = Logistic(Gate(from_input, 1, state) + Gate(from_hidden, 1, state));
   const Value fresh = Tanh(Gate(from_input, 2, state) + reset * Gate(from_hidden, 2, state));
   return {fresh + keep * (state[0] - fresh)};
 }
@@ -51,7 +55,7 @@ State InitialState(const Op& op) {
 }
 
 Value Entry(Value x, int64_t index) {
-  return Reshape(SliceAxis(x, 0, index, 1), Spliced(x.shape(), 0, 1, {}));
+  return Reshape(SliceAxis(x, 0, index, 1), Spliced(x.sizes(), 0, 1, {}));
 }
 
 Value Stack(Values entries) {
@@ -83,33 +87,36 @@ LayerWeights WeightsOf(const Op& op, int64_t index, int64_t count) {
 }
 
 // x is [time, batch, features]. Leaves the last state in `state`.
-Value Scan(Cell cell, Value x, const LayerWeights& weights, bool backwards, State& state) {
-  const Value from_inputs = Linear(x, weights.input, weights.input_bias);
-  const int64_t length = x.size(0);
-  Values outputs(length);
-  for (int64_t step = 0; step < length; ++step) {
-    const int64_t time = backwards ? length - 1 - step : step;
-    state = cell(Entry(from_inputs, time), Linear(state[0], weights.hidden, weights.hidden_bias),
-                 state);
-    if (weights.projection) state[0] = Linear(state[0], weights.projection, {});
-    outputs[time] = state[0];
-  }
-  return Stack(std::move(outputs));
+Value RunLayer(const Op& op, Cell cell, Value x, const LayerWeights& weights, bool backwards,
+               State& state) {
+  ScanValues operands{.carried = state,
+                      .sequences = {Linear(x, weights.input, weights.input_bias)},
+                      .invariants = {weights.hidden, weights.hidden_bias, weights.projection}};
+  std::erase(operands.invariants, Value());
+  state = Scan(operands, backwards, op.location(), [&](const ScanValues& step) {
+    const Value bias = weights.hidden_bias ? step.invariants[1] : Value();
+    Values next =
+        cell(step.sequences[0], Linear(step.carried[0], step.invariants[0], bias), step.carried);
+    if (weights.projection) next[0] = Linear(next[0], step.invariants.back(), {});
+    next.push_back(next[0]);
+    return next;
+  });
+  const Value outputs = state.back();
+  state.pop_back();
+  return outputs;
 }
 
 template <Cell kCell>
 Values Layers(const Op& op) {
-  constexpr int64_t kMaxSteps = 1 << 14;
   Value x = op["input"].value();
   const State initial = InitialState(op);
   const int64_t layers = op["num_layers"].integer();
   const int64_t directions = Flag(op, "bidirectional") ? 2 : 1;
-  Require(x.rank() == 3, "the input must have 3 axes, not ", x.type());
+  Require(x.rank() == 3, "the input must have 3 axes, not ", x);
   Require(layers > 0 && layers <= std::ssize(op["params"].values()), "cannot have ", layers,
           " layers");
   if (Flag(op, "batch_first")) x = SwapAxes(x, 0, 1);
-  Require(x.size(0) > 0, "the sequence is empty");
-  if (x.size(0) > kMaxSteps) Unsupported("the sequence is past the limit of ", kMaxSteps, " steps");
+  Require(x.dim(0) > 0, "the sequence is empty");
   if (Flag(op, "train") && op["dropout"].real() != 0 && layers > 1) {
     Unsupported("dropout between the layers is not implemented");
   }
@@ -122,7 +129,7 @@ Values Layers(const Op& op) {
       State state;
       for (Value part : initial) state.push_back(Entry(part, index));
       const LayerWeights weights = WeightsOf(op, index, layers * directions);
-      outputs.push_back(Scan(kCell, x, weights, direction == 1, state));
+      outputs.push_back(RunLayer(op, kCell, x, weights, direction == 1, state));
       for (size_t part = 0; part < state.size(); ++part) last_states[part].push_back(state[part]);
     }
     x = Join(std::move(outputs), 2);

@@ -27,6 +27,7 @@ class Orderer {
       const hlir::Group& group = groups_[number];
       const Op& first = *group.ops[0];
       if (IsView(&first)) owners_[first.result()] = OwnerOf(first.operand(0));
+      if (first.Is(kLoop)) ++loops_left_;
       if (first.Is(kAssign)) parameters_[OwnerOf(first.operand(1))] = first.operand(0);
       for (Value input : group.inputs) {
         if (input.producer() != nullptr) ++waits_[number];
@@ -91,6 +92,11 @@ class Orderer {
       growth += ArenaBytes(output);
       // An update goes after the other readers of its parameter, so that it can be in place.
       const auto assigned = parameters_.find(output);
+      if (assigned != parameters_.end() && loops_left_ > 0) {
+        // Nor is anything updated in place before a loop.
+        after_loops_.push_back(number);
+        return false;
+      }
       if (assigned != parameters_.end() &&
           uses_[assigned->second].reads_left > own_reads[assigned->second]) {
         return false;
@@ -108,6 +114,8 @@ class Orderer {
         if (--waits_[user] == 0) candidates_.push_back(user);
       }
     }
+    if (group.ops[0]->Is(kLoop) && --loops_left_ == 0)
+      std::ranges::copy(after_loops_, std::back_inserter(candidates_));
     if (group.ops[0]->Is(kAssign)) return;
     for (Value input : group.inputs) {
       Uses& uses = uses_[OwnerOf(input)];
@@ -121,6 +129,8 @@ class Orderer {
   std::vector<int> waits_;
   std::vector<bool> is_placed_;
   std::deque<size_t> candidates_;
+  int loops_left_ = 0;
+  std::vector<size_t> after_loops_;
   absl::flat_hash_map<Value, Uses> uses_;
   // The value whose memory each view is in.
   absl::flat_hash_map<Value, Value> owners_;

@@ -92,7 +92,7 @@ def test_frozen_weights_are_neither_read_nor_compiled_again(monkeypatch):
         run = compiled(layer, freeze=True)
         run(x), run(x)
         with monkeypatch.context() as patch:
-            patch.delattr(_native, "compile")
+            patch.delattr(_native, "new_region")
             # This might have been a write.
             layer.weight.data_ptr()
             run(x)

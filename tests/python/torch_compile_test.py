@@ -11,6 +11,7 @@ from pathlib import Path
 import frit
 import pytest
 import torch
+from frit import _native
 from torch import nn
 from torch.nn import functional as F
 
@@ -32,7 +33,21 @@ def check_gradients(function, *inputs, **options):
     close(torch.autograd.grad(actual, inputs, seed), torch.autograd.grad(expected, inputs, seed))
 
 
-def test_training_follows_eager_with_its_buffers():
+@pytest.fixture
+def compilations(monkeypatch):
+    """Gives how many programs Frit has compiled for each region so far."""
+    runners, new_region = [], _native.new_region
+
+    def noting(*arguments):
+        region, runner = new_region(*arguments)
+        runners.append(runner)
+        return region, runner
+
+    monkeypatch.setattr(_native, "new_region", noting)
+    return lambda: [_native.compilations(runner) for runner in runners]
+
+
+def test_training_follows_eager_with_its_buffers(compilations):
     eager = nn.Sequential(
         *(
             nn.Conv2d(3, 6, 3, bias=False),
@@ -43,7 +58,7 @@ def test_training_follows_eager_with_its_buffers():
         *(nn.GroupNorm(2, 6), nn.Flatten(), nn.LayerNorm(54), nn.Linear(54, 5)),
     )
     model = copy.deepcopy(eager)
-    batches = [(torch.randn(size, 3, 8, 8), torch.randint(5, (size,))) for size in (4, 4, 6, 3)]
+    batches = [(torch.randn(size, 3, 8, 8), torch.randint(5, (size,))) for size in (4, 4, 6, 3, 7)]
     for module, run in [(eager, eager), (model, compiled(model))]:
         optimizer = torch.optim.SGD(module.parameters(), lr=0.05, momentum=0.9)
         for x, labels in batches:
@@ -51,6 +66,8 @@ def test_training_follows_eager_with_its_buffers():
             F.cross_entropy(run(x), labels).backward()
             optimizer.step()
     close(model.state_dict(), eager.state_dict())
+    # Dynamo makes a static graph and then a dynamic one, each with a forward and a backward pass.
+    assert compilations() == [1] * 4
 
 
 @pytest.mark.parametrize(
@@ -66,7 +83,7 @@ def test_attention_with_shared_heads(options):
     )
 
 
-def test_sizes_may_change_and_take_part_in_arithmetic():
+def test_sizes_may_change_and_take_part_in_arithmetic(compilations):
     def function(x):
         pairs = x[: x.size(0) // 2 * 2].reshape(-1, 2, x.size(1)).sum(1)
         return pairs.softmax(0) / pairs.size(0) ** 0.5, pairs.numel() + 1
@@ -78,6 +95,52 @@ def test_sizes_may_change_and_take_part_in_arithmetic():
         close(actual, expected)
         close(*(torch.autograd.grad(y.square().sum(), x) for y in (actual, expected)))
         assert count == wanted
+    assert compilations() == [1, 1]
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_one_program_serves_every_batch_and_length(freeze, compilations):
+    layer = nn.TransformerEncoderLayer(16, 2, 24, activation=F.silu, batch_first=True).eval()
+    run = compiled(layer, dynamic=True, freeze=freeze)
+    with torch.no_grad():
+        for batch, length in [(3, 5), (2, 9), (7, 7), (4, 33)]:
+            x = torch.randn(batch, length, 16)
+            close(run(x), layer(x), check_stride=True)
+    assert compilations() == [1]
+
+
+def test_ints_and_the_floats_made_from_them_are_not_compiled_in(compilations):
+    def function(x, count):
+        scale = (count + x.size(1)) ** -0.5
+        return x.t()[:count].cumsum(0) * scale + count, x.sum(0).size(0) > count + 1
+
+    run = compiled(function, dynamic=True)
+    for shape, count in [((3, 8), 4), ((5, 6), 5), ((2, 11), 2)]:
+        x = torch.randn(shape[::-1]).t()
+        close(run(x, count), function(x, count))
+    assert compilations() == [1]
+
+
+def test_an_int_that_is_too_large_for_a_size():
+    run, x = compiled(lambda x, n: x + n, dynamic=True), torch.arange(3)
+    for number in (5, 2**60, -7, 2**60 + 1):
+        assert torch.equal(run(x, number), x + number)
+
+
+def test_exact_shapes_on_request(compilations):
+    run = compiled(lambda x: x.softmax(0), dynamic=False)
+    for size in (3, 4, 5, 3):
+        x = torch.randn(size)
+        close(run(x), x.softmax(0))
+    assert compilations() == [1] * 3
+
+
+def test_an_output_that_varies_makes_the_next_graph_dynamic(compilations):
+    first, second = compiled(lambda x: x.sin(), dynamic=True), compiled(lambda x: x.cos())
+    for size in (3, 4, 5):
+        x = torch.randn(size)
+        close(second(first(x)), x.sin().cos())
+    assert compilations() == [1, 1]
 
 
 def test_inputs_in_any_layout_give_outputs_in_eagers():
@@ -139,13 +202,15 @@ def test_an_unsupported_op_runs_in_pytorch_and_the_rest_does_not():
 
 @pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
-def test_shapes_that_depend_on_data_and_complex_numbers_fall_back():
+def test_shapes_that_depend_on_data_and_complex_numbers_fall_back(compilations):
     def function(x):
         return (x[x > 0] * 2).sum() + torch.fft.rfft(x + 1).abs().sum()
 
     run = compiled(function, strict=False)
     for x in torch.randn(3, 16):
         close(run(x), function(x))
+    assert set(compilations()) == {1}
+    close(run(-x.abs()), function(-x.abs()))
 
 
 @pytest.mark.parametrize("freeze", [False, True])

@@ -69,7 +69,8 @@ std::optional<Size> ApplyToInts(std::string_view function, const Size& a, const 
   if (function == "-") return a - b;
   if (function == "*") return a * b;
   if (function == "//") return a / b;
-  if (function == "%") return a % b;
+  // Export often records that a size is no multiple of a larger one.
+  if (function == "%") return KnownAtMost(0, a) && KnownAtMost(a + 1, b) ? a : a % b;
   if (function == "Max") return Max(a, b);
   if (function == "Min") return Min(a, b);
   if (!b.is_static() || b.hint() < 0) return std::nullopt;

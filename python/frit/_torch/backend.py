@@ -16,6 +16,7 @@ from frit._options import Options, check_flag, check_integer, passes_for
 from frit._torch import guards, writes
 from frit._torch.decompositions import decompositions
 from frit._torch.partition import compile_regions, owner_of
+from frit._torch.shortcut import direct_call
 from frit._torch.strides import make_resized_signals_contiguous, with_eagers_strides
 from frit._torch.translation import STRIDED, Compilation
 
@@ -97,6 +98,7 @@ class _Compiler:
         self._default_dtype = _arrays.default_float()
         self._shares_storage = _shares_storage(inputs)
         self.depends_on_offsets = False
+        self.direct_call: Callable[..., Any] | None = None
 
     def forward(
         self, is_training: bool, module: torch.fx.GraphModule, _inputs: Sequence[Any]
@@ -112,6 +114,8 @@ class _Compiler:
         if self._settings.freeze and not is_training:
             frozen = {inputs[i] for i in traced.static_input_indices if i not in changed}
         compile_regions(module, self._compilation(is_training), frozen)
+        if not is_training:
+            self.direct_call = direct_call(module, self._module, traced)
         if not changed:
             return make_boxed_func(module.forward)
         names = _input_names(module.graph, self._module.graph)
@@ -173,4 +177,4 @@ def backend(
     if compiler.depends_on_offsets:
         guards.guard_storage_offsets(module, inputs)
     guards.guard_signs_of_zeros()
-    return compiled
+    return compiler.direct_call or compiled

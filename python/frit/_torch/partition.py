@@ -1,5 +1,6 @@
 """Splits an ATen graph into the runs of nodes that Frit takes, and those that PyTorch keeps."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -7,7 +8,6 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves
 
 from frit import _native, _warnings
 from frit._native import Error, UnsupportedError
@@ -15,8 +15,10 @@ from frit._torch.region import Region
 from frit._torch.translation import (
     DTYPES,
     NUMBERS,
+    SIZE_READS,
     STRIDED,
     Compilation,
+    Slot,
     Translation,
     hints,
     location_of,
@@ -33,6 +35,11 @@ _BOOKKEEPING = {
     aten.sym_storage_offset.default,
     aten.sym_stride.int,
 }
+
+
+@functools.cache
+def _has_op(target: Any) -> bool:
+    return isinstance(target, torch._ops.OpOverload) and _native.has_op(str(target))
 
 
 def _is_view(node: Node) -> bool:
@@ -68,9 +75,7 @@ def _leave_storage_to_pytorch(node: Node, taken: set[Node]) -> None:
         taken.remove(node)
 
 
-def _stand_in(translation: Translation, traced: Any) -> Any:
-    if isinstance(traced, torch.Tensor):
-        return translation.add_input(traced.dtype, hints(traced.shape))
+def _stand_in(traced: Any) -> Any:
     if isinstance(traced, torch.SymInt):
         return hints([traced])[0]
     if isinstance(traced, torch.SymFloat | torch.SymBool):
@@ -80,36 +85,72 @@ def _stand_in(translation: Translation, traced: Any) -> Any:
     raise UnsupportedError(f"it takes a {type(traced).__name__}")
 
 
-def _try_alone(node: Node, default_dtype: str) -> None:
-    """Raises the reason, unless Frit computes the node with the types that PyTorch traced."""
-    if not isinstance(node.target, torch._ops.OpOverload) or not _native.has_op(str(node.target)):
-        raise UnsupportedError("Frit does not have it")
-    if node.target._schema.is_mutable:
-        raise UnsupportedError("it changes a tensor in place")
-    traced = node.meta.get("val")
-    for tensor in tree_leaves(
-        [traced, [source.meta.get("val") for source in node.all_input_nodes]]
-    ):
-        if torch.is_tensor(tensor) and (
-            tensor.device.type != "cpu" or tensor.layout != torch.strided
-        ):
+_Type = tuple[str, tuple[int, ...]]
+
+
+class _Trials:
+    """Tries nodes one at a time, at the sizes that were traced."""
+
+    def __init__(self, default_dtype: str) -> None:
+        self._default_dtype = default_dtype
+        self._type_of = functools.cache(self._traced_type)
+        # A model's layers are mostly alike.
+        self._inferred: dict[str, list[_Type]] = {}
+
+    def check(self, node: Node) -> None:
+        """Raises the reason, unless Frit computes the node with the types that PyTorch traced."""
+        if not _has_op(node.target):
+            raise UnsupportedError("Frit does not have it")
+        if node.target._schema.is_mutable:
+            raise UnsupportedError("it changes a tensor in place")
+        types = self._infer(node)
+        is_single = isinstance(node.meta.get("val"), torch.Tensor)
+        for result in [node] if is_single else node.users:
+            position = 0 if is_single else result.args[1]
+            if position >= len(types):
+                raise UnsupportedError(f"its result {position} is not supported")
+            if result.meta.get("val") is not None and types[position] != self._type_of(result):
+                dtype, shape = types[position]
+                raise UnsupportedError(f"Frit's result would be {dtype}{list(shape)}")
+
+    def has_arithmetic(self, node: Node) -> bool:
+        """Whether this is a function of Python numbers alone, which Frit knows."""
+        if node.op != "call_function" or isinstance(node.target, torch._ops.OpOverload):
+            return False
+        if not all(isinstance(x.meta.get("val"), NUMBERS) for x in [node, *node.all_input_nodes]):
+            return False
+        try:
+            self._infer(node)
+        except Error:
+            return False
+        return True
+
+    def _infer(self, node: Node) -> list[_Type]:
+        sources = node.all_input_nodes
+        tensors = [x for x in sources if isinstance(x.meta.get("val"), torch.Tensor)]
+        translation = Translation(len(tensors))
+        translation.results = {source: Slot(index) for index, source in enumerate(tensors)}
+        for source in sources:
+            if source not in translation.results:
+                translation.results[source] = _stand_in(source.meta.get("val"))
+        inputs = list(map(self._type_of, tensors))
+        translation.add_node(node)
+        # repr tells 1 from 1.0 and True.
+        key = repr((inputs, translation.steps))
+        if (types := self._inferred.get(key)) is None:
+            results = _native.infer_results(inputs, translation.steps, self._default_dtype)
+            types = self._inferred[key] = [(dtype, tuple(shape)) for dtype, shape in results]
+        return types
+
+    @staticmethod
+    def _traced_type(node: Node) -> _Type:
+        traced = node.meta["val"]
+        if traced.device.type != "cpu" or traced.layout != torch.strided:
             raise UnsupportedError("it has a tensor that is not dense and in host memory")
-    translation = Translation(default_dtype)
-    for source in node.all_input_nodes:
-        translation.results[source] = _stand_in(translation, source.meta.get("val"))
-    translation.add_node(node)
-    for result in [node] if torch.is_tensor(traced) else node.users:
-        if result is not node:
-            translation.add_node(result)
-        built, wanted = translation.results[result], result.meta.get("val")
-        if wanted is not None and (built.dtype, built.shape) != (
-            DTYPES.get(wanted.dtype),
-            hints(wanted.shape),
-        ):
-            raise UnsupportedError(f"Frit's result would be {built.dtype}{built.shape}")
+        return DTYPES.get(traced.dtype, str(traced.dtype)), tuple(hints(traced.shape))
 
 
-def _choose_nodes(graph: torch.fx.Graph, compilation: Compilation) -> set[Node]:
+def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[Node]:
     taken: set[Node] = set()
     refused: dict[str, str] = {}
     for node in graph.nodes:
@@ -121,16 +162,16 @@ def _choose_nodes(graph: torch.fx.Graph, compilation: Compilation) -> set[Node]:
             continue
         if node.target is operator.getitem:
             taken |= {node} if node.args[0] in taken else set()
-        elif isinstance(node.meta.get("val"), NUMBERS) and not _native.has_op(str(node.target)):
+        elif isinstance(node.meta.get("val"), NUMBERS) and not _has_op(node.target):
             # Arithmetic on sizes stays with the tensors that it measures.
             sources = node.all_input_nodes
-            if node.target in (aten.sym_size.int, aten.sym_numel.default):
+            if node.target in SIZE_READS:
                 taken |= {node} if sources[0] in taken else set()
-            elif not isinstance(node.target, torch._ops.OpOverload) and taken.intersection(sources):
+            elif taken.intersection(sources) and trials.has_arithmetic(node):
                 taken.add(node)
         else:
             try:
-                _try_alone(node, compilation.default_dtype)
+                trials.check(node)
                 taken.add(node)
             except Error as error:
                 if node.target in STRIDED:
@@ -138,7 +179,7 @@ def _choose_nodes(graph: torch.fx.Graph, compilation: Compilation) -> set[Node]:
                 refused.setdefault(
                     str(node.target), f"{node.target} at {location_of(node)}: {error}"
                 )
-    if compilation.strict and refused:
+    if strict and refused:
         raise UnsupportedError("\n  ".join(["these ops are not supported:", *refused.values()]))
     for name, reason in refused.items():
         _warnings.warn_of_fallback(name, f"this op runs in PyTorch: {reason}")
@@ -158,8 +199,32 @@ def _hoist_shape_reads(graph: torch.fx.Graph, taken: set[Node]) -> None:
                 position[node] = position[last] + 2**-20
 
 
+def _formulas_read_by(nodes: Sequence[Node], trials: _Trials) -> list[Node]:
+    """The arithmetic outside `nodes` that gives them floats and bools, in order.
+
+    A region takes ints as symbols, but it would be compiled again for each value of another number.
+    """
+    inside, found = set(nodes), {}
+
+    def visit(node: Node) -> None:
+        for source in node.all_input_nodes:
+            is_formula = isinstance(source.meta.get("val"), (torch.SymFloat, torch.SymBool))
+            if is_formula and source not in inside and trials.has_arithmetic(source):
+                inside.add(source)
+                visit(source)
+                found[source] = None
+
+    for node in nodes:
+        visit(node)
+    return list(found)
+
+
 def _replace(
-    graph: torch.fx.Graph, nodes: Sequence[Node], compilation: Compilation, frozen: set[Node]
+    graph: torch.fx.Graph,
+    nodes: Sequence[Node],
+    formulas: Sequence[Node],
+    compilation: Compilation,
+    frozen: set[Node],
 ) -> None:
     inside = set(nodes)
     # A view of a result costs nothing in PyTorch, and aliases as it would in eager.
@@ -170,15 +235,16 @@ def _replace(
     results = [node for node in nodes if node in needed and not _is_view(node)]
 
     part = torch.fx.Graph()
-    sources = {s: None for node in nodes for s in node.all_input_nodes if s not in inside}
+    members = dict.fromkeys([*formulas, *nodes])
+    sources = {s: None for node in members for s in node.all_input_nodes if s not in members}
     copies = {source: part.placeholder(source.name) for source in sources}
     for source, copy in copies.items():
         copy.meta = source.meta
-    for node in nodes:
+    for node in members:
         copies[node] = part.node_copy(node, copies.__getitem__)
     part.output([copies[node] for node in results])
 
-    outside = {source: source for source in sources}
+    outside = {source: source for source in [*sources, *formulas]}
     with graph.inserting_before(nodes[-1].next):
         if results or any(node.meta.get("val") is None for node in nodes):
             constants = {index for index, source in enumerate(sources) if source in frozen}
@@ -193,6 +259,9 @@ def _replace(
         if node in needed:
             node.replace_all_uses_with(outside[node])
         graph.erase_node(node)
+    for formula in reversed(formulas):
+        if not formula.users:
+            graph.erase_node(formula)
 
 
 def compile_regions(
@@ -201,7 +270,8 @@ def compile_regions(
     """`frozen` has the inputs to compile in as constants."""
     graph = module.graph
     _aim_strides_at_storage(graph)
-    taken = _choose_nodes(graph, compilation)
+    trials = _Trials(compilation.default_dtype)
+    taken = _choose_nodes(graph, trials, compilation.strict)
     _hoist_shape_reads(graph, taken)
     # A list of results cannot cross from one region to another.
     for node in [node for node in graph.nodes if node in taken and node.target is operator.getitem]:
@@ -212,5 +282,10 @@ def compile_regions(
         if is_taken
     ]
     for run in runs:
-        _replace(graph, run, compilation, frozen)
+        _replace(graph, run, _formulas_read_by(run, trials), compilation, frozen)
+    # The method costs a tenth of the op.
+    for node in graph.find_nodes(op="call_function", target=aten.sym_size.int):
+        with graph.inserting_before(node):
+            node.replace_all_uses_with(graph.call_method("size", node.args))
+        graph.erase_node(node)
     module.recompile()

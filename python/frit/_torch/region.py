@@ -1,58 +1,89 @@
-"""A run of nodes that Frit compiles, once for each set of shapes that it meets."""
+"""A run of nodes that Frit compiles as one model, for all the sizes that the graph is used with."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
+from torch._C._dynamo.guards import _empty_strided_cpu
 from torch.fx import Node
 
-from frit import _arrays, _cache, _memory, _native
+from frit import _locks, _memory, _native, _warnings
 from frit._torch.freezing import fingerprint
 from frit._torch.translation import (
-    Built,
     Compilation,
+    NumberSlot,
+    Slot,
     Translation,
     axis_order,
     hints,
+    location_of,
     storage_order,
     traced_order,
 )
 
-# Dynamo uses one graph for every size of a dynamic axis, and each size is compiled separately.
-_CACHE_SIZE = 64
+# What an integer polynomial with quotients, minima and maxima is written with.
+_PLAIN_ARITHMETIC = re.compile(r"(?:[su]\d+|Max|Min|(?:Python)?Mod|\*\*\d|\*(?!\*)|//|[-+(), \d])*")
 
 
-@dataclasses.dataclass
-class _Specialization:
+@dataclasses.dataclass(frozen=True)
+class _Input:
+    name: str
+    # Among the call's arguments.
+    position: int
+    is_number: bool
+    # Each size as PyTorch traced it, in `order`. An int has one, and a number with none is
+    # compiled in.
+    sizes: Sequence[str] = ()
+    # The axes from the outermost in memory, so that a transposed tensor is read where it is.
+    order: Sequence[int] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Output:
+    slot: Slot
+    # None for a number.
+    dtype: torch.dtype | None = None
+    # The order in which the program gives the axes, and that of their strides. The two differ at
+    # most in axes of one element.
+    order: Sequence[int] = ()
+    allocation_order: Sequence[int] = ()
+    # With this shape it gets these very strides, if they are not empty.
+    traced_shape: Sequence[int] = ()
+    traced_strides: Sequence[int] = ()
+
+
+class _Model(NamedTuple):
+    region: _native.Region
     runner: _native.Runner
-    # The position of each argument that the program reads, and the order of its axes in memory.
-    inputs: list[tuple[int, list[int] | None]]
-    allocators: list[Callable[[], torch.Tensor]]
-    # The results that are numbers, by their positions.
-    numbers: dict[int, Any]
-    # The strides of the outputs that are not dense, by their positions.
-    spread: dict[int, list[int]]
+    # The position, shape and strides of each output that was traced with gaps.
+    spread: list[tuple[int, tuple[int, ...], list[int]]]
 
 
-def _allocator(output: Built, traced: torch.Tensor) -> Callable[[], torch.Tensor]:
-    """A function that allocates a dense tensor with the traced one's order of axes in memory."""
-    dtype = getattr(torch, _arrays.DTYPE_NAMES[output.dtype])
-    shape, strides = hints(traced.shape), hints(traced.stride())
-    if shape == output.shape and storage_order(shape, strides) is not None:
-        return functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device="cpu")
-    return functools.partial(
-        torch.empty_permuted, output.shape, axis_order(traced), dtype=dtype, device="cpu"
-    )
+@functools.lru_cache(1024)
+def _text_of(expression: Any) -> str:
+    text = str(expression)
+    # Any other becomes a symbol by itself, since working it out might pin those that it has.
+    return text if _PLAIN_ARITHMETIC.fullmatch(text) else f"'{text}'"
 
 
-def _strides_with_gaps(output: Built, traced: torch.Tensor) -> list[int] | None:
-    shape, strides = hints(traced.shape), hints(traced.stride())
-    is_plain = shape != output.shape or 0 in shape or storage_order(shape, strides) is not None
-    return None if is_plain or _memory.may_repeat_elements(shape, strides) else strides
+def _size_text(size: Any) -> str:
+    return _text_of(size.node.expr) if isinstance(size, torch.SymInt) else str(size)
+
+
+def _input_for(node: Node, position: int) -> _Input:
+    traced = node.meta["val"]
+    if not isinstance(traced, torch.Tensor):
+        is_size = isinstance(traced, torch.SymInt)
+        return _Input(node.name, position, True, [_size_text(traced)] if is_size else [])
+    shape = traced.shape
+    order = traced_order(node) or range(len(shape))
+    return _Input(node.name, position, False, [_size_text(shape[a]) for a in order], list(order))
 
 
 class Region:
@@ -60,83 +91,75 @@ class Region:
         """`frozen` has the positions of the inputs that are compiled in as constants."""
         self.__name__ = "frit_region"
         self._graph = graph
-        self._options = compilation.options
-        self._default_dtype = compilation.default_dtype
+        self._compilation = compilation
         self._frozen = frozen
-        self._cache: _cache.Cache[_Specialization] = _cache.Cache(_CACHE_SIZE)
+        self._lock = _locks.open_after_fork(threading.RLock())
+        self._model: _Model | None = None
         self._fingerprints: list[bytes] = []
-        self._names = [node.name for node in graph.find_nodes(op="placeholder")]
         tags = (getattr(node.target, "tags", ()) for node in graph.nodes)
         self._is_random = any(torch.Tag.nondeterministic_seeded in own for own in tags)
 
     def __call__(self, *args: Any) -> list[Any]:
-        found = self._specialization_for(args)
-        inputs = [
-            args[index] if order is None else args[index].permute(order)
-            for index, order in found.inputs
-        ]
-        outputs = [allocate() for allocate in found.allocators]
+        model = self._model
+        if model is None or self._frozen:
+            model = self._model_for(args)
+        region, runner, spread = model
         # The seed is drawn from PyTorch, so that torch.manual_seed governs it.
         seed = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
-        arrays = _native.view(inputs, self._names)
-        _native.run(found.runner, "", arrays, outputs, seed)
-        for position, strides in found.spread.items():
-            dense = outputs[position]
-            outputs[position] = dense.new_empty_strided(dense.shape, strides).copy_(dense)
-        for position, number in found.numbers.items():
-            outputs.insert(position, number)
+        outputs = _native.call_region(region, runner, args, seed)
+        for warning in _native.take_warnings(runner):
+            _warnings.warn(warning)
+        for position, shape, strides in spread:
+            if (dense := outputs[position]).shape == shape:
+                outputs[position] = dense.new_empty_strided(shape, strides).copy_(dense)
         return outputs
 
-    def _specialization_for(self, args: Sequence[Any]) -> _Specialization:
-        # repr tells 1 from 1.0, and 0.0 from -0.0.
-        key: Hashable = tuple(
-            (arg.shape, arg.stride(), arg.dtype) if isinstance(arg, torch.Tensor) else repr(arg)
-            for arg in args
-        )
-        with self._cache.lock:
-            cache = self._cache
-            fingerprints = [fingerprint(args[index], self._options) for index in self._frozen]
-            if fingerprints != self._fingerprints:
-                cache.clear()
-                self._fingerprints = fingerprints
-            return cache.get(key) or cache.put(key, self._specialize(args))
+    def _model_for(self, args: Sequence[Any]) -> _Model:
+        options = self._compilation.options
+        with self._lock:
+            fingerprints = [fingerprint(args[index], options) for index in self._frozen]
+            if self._model is None or fingerprints != self._fingerprints:
+                # The old weights are freed first.
+                self._model = None
+                self._model, self._fingerprints = self._new_model(args), fingerprints
+            return self._model
 
-    def _specialize(self, args: Sequence[Any]) -> _Specialization:
-        translation = Translation(self._default_dtype)
-        inputs = []
+    def _new_model(self, args: Sequence[Any]) -> _Model:
         placeholders = self._graph.find_nodes(op="placeholder")
-        for index, (node, arg) in enumerate(zip(placeholders, args, strict=True)):
-            if index in self._frozen:
-                arg = translation.add_constant(arg)
-            elif isinstance(arg, torch.Tensor):
-                # A transposed tensor is read where it is.
-                order = None if arg.is_contiguous() else storage_order(arg.shape, arg.stride())
-                inputs.append((index, order))
-                stored = translation.add_input(
-                    arg.dtype, arg.permute(order).shape if order else arg.shape
-                )
-                arg = translation.permuted(stored, order or [], inverse=True)
-            translation.results[node] = arg
+        inputs = [
+            _input_for(node, position)
+            for position, node in enumerate(placeholders)
+            if position not in self._frozen
+        ]
+        translation = Translation(len(inputs))
+        for index, each in enumerate(inputs):
+            slot = NumberSlot(index) if each.is_number else Slot(index)
+            stored = translation.permuted(slot, each.order, inverse=True)
+            translation.results[placeholders[each.position]] = stored
+        for position in sorted(self._frozen):
+            translation.results[placeholders[position]] = translation.add_constant(args[position])
         for node in self._graph.nodes:
             if node.op == "call_function":
-                translation.add_node(node)
+                translation.add_node(node, location_of(node))
 
-        values: list[_native.Value] = []
-        allocators, numbers, spread = [], {}, {}
-        returned: Sequence[Node] = self._graph.output_node().args[0]
-        for position, node in enumerate(returned):
-            result = translation.results[node]
-            if not isinstance(result, Built):
-                numbers[position] = result
+        outputs, spread = [], []
+        for node in self._graph.output_node().args[0]:
+            result, traced = translation.results[node], node.meta["val"]
+            if not isinstance(traced, torch.Tensor):
+                outputs.append(_Output(result))
                 continue
             # What follows in PyTorch may depend on eager's strides.
-            traced = node.meta["val"]
-            if strides := _strides_with_gaps(result, traced):
-                spread[len(values)] = strides
-            values.append(
-                translation.permuted(result, traced_order(node) or axis_order(traced)).value
-            )
-            allocators.append(_allocator(result, traced))
-        _native.set_outputs(translation.program, values)
-        runner = _native.compile(translation.program, self._options)
-        return _Specialization(runner, inputs, allocators, numbers, spread)
+            shape, strides = hints(traced.shape), hints(traced.stride())
+            dense_order, allocation_order = storage_order(shape, strides), axis_order(traced)
+            if dense_order is None:
+                if 0 not in shape and not _memory.may_repeat_elements(shape, strides):
+                    spread.append((len(outputs), tuple(shape), strides))
+                strides = []
+            order = dense_order or allocation_order
+            slot = translation.permuted(result, order)
+            outputs.append(_Output(slot, traced.dtype, order, allocation_order, shape, strides))
+        dtype, options = self._compilation.default_dtype, self._compilation.options
+        steps = translation.steps
+        return _Model(
+            *_native.new_region(inputs, steps, outputs, dtype, _empty_strided_cpu, options), spread
+        )

@@ -1,12 +1,13 @@
-"""The nodes of an ATen graph as the ops of a Frit program."""
+"""The nodes of an ATen graph as the steps from which the extension builds Frit's programs."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
@@ -19,13 +20,18 @@ aten = torch.ops.aten
 DTYPES = {getattr(torch, name): dtype for dtype, name in _arrays.DTYPE_NAMES.items()}
 NUMBERS = (bool, int, float, torch.SymBool, torch.SymInt, torch.SymFloat)
 STRIDED = (aten.as_strided.default, aten.as_strided_scatter.default)
+SIZE_READS = (aten.sym_size.int, aten.sym_numel.default)
 
 
-@dataclasses.dataclass
-class Built:
-    value: _native.Value
-    dtype: str
-    shape: list[int]
+class Slot(NamedTuple):
+    """A result: the number of its input or step, with the inputs first, and its position there."""
+
+    step: int
+    position: int = 0
+
+
+class NumberSlot(Slot):
+    __slots__ = ()
 
 
 def _hint(size: torch.SymInt) -> int:
@@ -79,89 +85,106 @@ def traced_order(node: Node) -> list[int] | None:
     return storage_order(hints(traced.shape), hints(traced.stride()))
 
 
-def location_of(node: Node) -> str:
-    frames = re.findall(r'File "(.*?)", line (\d+)', node.stack_trace or "")
+@functools.lru_cache(1024)
+def _innermost_own_frame(stack_trace: str) -> str:
+    frames = re.findall(r'File "(.*?)", line (\d+)', stack_trace)
     own = [frame for frame in frames if "/torch/" not in frame[0]] or frames
-    return ":".join(own[-1]) if own else f"node {node.name}"
+    return ":".join(own[-1]) if own else ""
 
 
-def _tagged(argument: Any) -> tuple[str, Any]:
-    if isinstance(argument, Built):
-        return "value", argument.value
-    if isinstance(argument, bool | int | float | str):
-        return type(argument).__name__, argument
+def location_of(node: Node) -> str:
+    return _innermost_own_frame(node.stack_trace or "") or f"node {node.name}"
+
+
+@functools.cache
+def _signature(op: torch._ops.OpOverload) -> tuple[str, list[str]]:
+    return str(op), [parameter.name for parameter in op._schema.arguments]
+
+
+def _tagged(name: str, argument: Any) -> tuple[str, str, Any]:
+    if argument is None or isinstance(argument, (Slot, int, float, str)):
+        return name, "one", argument
     if isinstance(argument, torch.dtype):
-        return "dtype", DTYPES.get(argument, str(argument))
+        return name, "dtype", DTYPES.get(argument, str(argument))
     if isinstance(argument, list | tuple):
-        if any(item is None or isinstance(item, Built) for item in argument):
-            return "values", [item and item.value for item in argument]
-        return "floats" if any(isinstance(item, float) for item in argument) else "ints", argument
+        has_tensors = any(item is None or type(item) is Slot for item in argument)
+        return name, "tensors" if has_tensors else "numbers", tuple(argument)
     # A value in Frit has no device, layout or memory format.
-    if argument is None or isinstance(argument, torch.device | torch.layout | torch.memory_format):
-        return "none", None
+    if isinstance(argument, torch.device | torch.layout | torch.memory_format):
+        return name, "one", None
     raise UnsupportedError(f"it takes a {type(argument).__name__}")
 
 
 class Translation:
-    def __init__(self, default_dtype: str) -> None:
-        self._default_dtype = default_dtype
-        self.program = _native.new_program()
-        # A node's `Built`, its number, or a list of those.
+    def __init__(self, num_inputs: int) -> None:
+        self._num_inputs = num_inputs
+        self.steps: list[_native.Step] = []
+        # A node's slot, or a number. For a node with several results, the slot of the first.
         self.results: dict[Node, Any] = {}
 
-    def add_input(self, dtype: torch.dtype, shape: Sequence[int]) -> Built:
-        return Built(*_native.add_input(self.program, DTYPES.get(dtype, str(dtype)), list(shape)))
+    def add_constant(self, tensor: torch.Tensor) -> Slot:
+        data = _native.view([tensor], ["a weight"])
+        return self._add(("constant", (("value", "data", data),), ""))
 
-    def add_constant(self, tensor: torch.Tensor) -> Built:
-        return Built(*_native.add_constant(self.program, _native.view([tensor], ["a weight"])))
+    def call(self, name: str, location: str = "", /, **arguments: Any) -> Slot:
+        return self._add((name, tuple(map(_tagged, arguments, arguments.values())), location))
 
-    def call(self, name: str, location: str = "", /, **arguments: Any) -> list[Built]:
-        tagged = [(key, *_tagged(argument)) for key, argument in arguments.items()]
-        results = _native.add_op(self.program, name, tagged, location, self._default_dtype)
-        return [Built(*built) for built in results]
+    def apply(self, function: str, *numbers: Any) -> NumberSlot:
+        return NumberSlot(*self.call(f"python.{function}", numbers=numbers))
 
-    def permuted(self, x: Built, order: Sequence[int], inverse: bool = False) -> Built:
+    def permuted(self, x: Slot, order: Sequence[int], inverse: bool = False) -> Slot:
         axes = sorted(range(len(order)), key=order.__getitem__) if inverse else list(order)
-        return x if axes == sorted(axes) else self.call("transpose", x=x, axes=axes)[0]
+        return x if axes == sorted(axes) else self.call("transpose", x=x, axes=axes)
 
-    def add_node(self, node: Node) -> None:
+    def add_node(self, node: Node, location: str = "") -> None:
         args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self.results.__getitem__)
-        self.results[node] = self._result_of(node, args, kwargs)
+        self.results[node] = self._result_of(node, args, kwargs, location)
 
-    def _result_of(self, node: Node, args: Any, kwargs: Any) -> Any:
+    def _add(self, step: _native.Step) -> Slot:
+        self.steps.append(step)
+        return Slot(self._num_inputs + len(self.steps) - 1)
+
+    def _result_of(self, node: Node, args: Any, kwargs: Any, location: str) -> Slot:
         op = node.target
         if op is operator.getitem:
-            if args[1] >= len(args[0]):
-                raise UnsupportedError(f"its result {args[1]} is not supported")
-            return args[0][args[1]]
-        if op is aten.sym_size.int:
-            return args[0].shape[args[1]]
-        if op is aten.sym_numel.default:
-            return torch.Size(args[0].shape).numel()
+            return Slot(args[0].step, args[1])
         if not isinstance(op, torch._ops.OpOverload):
-            return op(*args, **kwargs)
-        names = (parameter.name for parameter in op._schema.arguments)
-        arguments = dict(zip(names, args, strict=False)) | kwargs
+            return self._number(node, args, kwargs)
+        name, parameters = _signature(op)
+        arguments = dict(zip(parameters, args, strict=False)) | kwargs
         if arguments.get("generator") is not None:
             raise UnsupportedError("it draws from a generator of PyTorch's")
         if op in STRIDED:
-            return self._strided(node, arguments)
-        results = self.call(str(op), location_of(node), **arguments)
-        return results[0] if isinstance(node.meta.get("val"), torch.Tensor) else results
+            return self._strided(node, arguments, location)
+        result = self.call(name, location, **arguments)
+        return NumberSlot(*result) if op in SIZE_READS else result
 
-    def _strided(self, node: Node, arguments: dict[str, Any]) -> Built:
+    def _number(self, node: Node, args: Any, kwargs: Any) -> NumberSlot:
+        function = getattr(node.target, "__name__", "")
+        if kwargs:
+            raise UnsupportedError(f"{function} takes keywords")
+        if function == "sym_sum":
+            return self.apply("add", 0, *(args[0] if type(args[0]) is not NumberSlot else args))
+        result = self.apply(function, *args)
+        # Unlike Python's, these give a float if either argument is one.
+        if function in ("sym_max", "sym_min") and isinstance(node.meta["val"], torch.SymFloat):
+            return self.apply("sym_float", result)
+        return result
+
+    def _strided(self, node: Node, arguments: dict[str, Any], location: str) -> Slot:
         """Strides count in the storage, of which `self` must be a dense part."""
         base, order = arguments["self"], traced_order(node.args[0])
         start = node.args[0].meta["val"].storage_offset()
         if order is None:
             raise UnsupportedError("its operand has gaps in its storage")
-        if arguments.get("storage_offset") is not None:
+        if (offset := arguments.get("storage_offset")) is not None:
             if not isinstance(start, int) and hints([start]) != [0]:
                 raise UnsupportedError("its operand's storage offset is symbolic")
-            arguments["storage_offset"] -= hints([start])[0]
+            arguments["storage_offset"] = self.apply("sub", offset, *hints([start]))
         stored = self.permuted(base, order)
-        flat = self.call("aten.ravel.default", self=stored)[0]
-        result = self.call(str(node.target), location_of(node), **arguments | {"self": flat})[0]
+        flat = self.call("aten.ravel.default", self=stored)
+        result = self.call(str(node.target), location, **arguments | {"self": flat})
         if node.target is aten.as_strided.default:
             return result
-        return self.permuted(self.call("reshape", x=result, shape=stored.shape)[0], order, True)
+        whole = self.call("aten.reshape_as.default", self=result, other=stored)
+        return self.permuted(whole, order, inverse=True)

@@ -1,7 +1,10 @@
-// RNN, GRU and LSTM, unrolled over their steps.
+// RNN, GRU and LSTM, as scans over their steps.
+
+#include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "frit/frontend/import/onnx/node.h"
+#include "frit/frontend/ops/scan.h"
 
 namespace frit::onnx_import {
 namespace {
@@ -16,38 +19,51 @@ class Layer {
         is_reversed_(is_reversed),
         hidden_(node.in(2).size(-1)) {}
 
-  // The outputs as [steps, batch, hidden], and then the last hidden and cell states.
+  // The outputs as [steps, batch, hidden], and then the last hidden state and any cell state.
   Values Run(Value x) const {
-    const int64_t steps = x.size(0);
     const Value bias = Own(3);
-    const int64_t width = node_.in(1).size(1);
+    const Size width = node_.in(1).dim(1);
     const Value inputs =
-        node_.Call("linear.default", {x, Own(1), bias ? aten::Narrow(bias, 0, 0, width) : bias});
-    const Value zeros = Fill(node_.module, {x.size(1), hidden_}, 0, x.dtype());
-    const Value recurrent_bias = bias ? aten::Narrow(bias, 0, width, width) : bias;
-    Values state = {State(5, zeros), node_.op_type == "LSTM" ? State(6, zeros) : zeros};
-    const Value weight = Own(2);
-    Values outputs(steps);
-    for (int64_t count = 0; count < steps; ++count) {
-      const int64_t step = is_reversed_ ? steps - 1 - count : count;
-      Values next =
-          Step(node_.Call("select.int", {inputs, 0, step}), weight, recurrent_bias, state);
-      outputs[step] = next[0];
-      if (const Value lengths = node_.optional(4)) {
-        const Value is_active = aten::Along(Greater(lengths, step), 0, 2);
-        outputs[step] = Select(is_active, next[0], 0);
-        next = {Select(is_active, next[0], state[0]), Select(is_active, next[1], state[1])};
-      }
-      state = next;
+        node_.Call("linear.default", {x, Own(1), bias ? SliceAxis(bias, 0, 0, width) : bias});
+    const Value zeros = Fill(node_.module, {x.dim(1), hidden_}, 0, x.dtype());
+    const Value recurrent_bias = bias ? SliceAxis(bias, 0, width, width) : bias;
+    const Value peepholes = Own(7);
+    aten::ScanValues operands{.carried = {State(5, zeros)},
+                              .sequences = {inputs},
+                              .invariants = {Own(2), recurrent_bias, peepholes}};
+    std::erase(operands.invariants, Value());
+    if (node_.op_type == "LSTM") operands.carried.push_back(State(6, zeros));
+    const Value lengths =
+        node_.optional(4) ? aten::Along(Cast(node_.in(4), DType::kI64), 0, 2) : Value();
+    if (lengths) operands.sequences.push_back(Less(aten::Positions(x, 0), lengths));
+
+    const Location& location = inputs.producer()->location();
+    Values results =
+        aten::Scan(operands, is_reversed_, location, [&](const aten::ScanValues& step) {
+          const Weights weights = {step.invariants[0], bias ? step.invariants[1] : Value(),
+                                   peepholes ? step.invariants.back() : Value()};
+          Values next = Step(step.sequences[0], weights, step.carried);
+          const Value output = lengths ? Select(step.sequences[1], next[0], 0) : next[0];
+          for (size_t part = 0; lengths && part < next.size(); ++part) {
+            next[part] = Select(step.sequences[1], next[part], step.carried[part]);
+          }
+          next.push_back(output);
+          return next;
+        });
+    std::ranges::rotate(results, results.end() - 1);
+    // As in ONNX Runtime, an empty sequence ends in zeros.
+    for (size_t part = 1; lengths && part < results.size(); ++part) {
+      results[part] = Select(Greater(lengths, 0), results[part], 0);
     }
-    if (const Value lengths = node_.optional(4)) {
-      // As in ONNX Runtime, an empty sequence ends in zeros.
-      for (Value& last : state) last = Select(aten::Along(Greater(lengths, 0), 0, 2), last, 0);
-    }
-    return {node_.Call("stack.default", {outputs}), state[0], state[1]};
+    return results;
   }
 
  private:
+  // Those that each step reads. The last two may be null.
+  struct Weights {
+    Value recurrence, bias, peepholes;
+  };
+
   // This direction's part of an input, or null.
   Value Own(size_t input, int64_t axis = 0) const {
     return node_.optional(input) ? node_.Call("select.int", {node_.in(input), axis, direction_})
@@ -81,13 +97,13 @@ class Layer {
     return Activate(clip.is_none() ? x : Min(Max(x, -clip.real()), clip.real()), index, usual);
   }
 
-  Values Step(Value x, Value weight, Value bias, const Values& state) const {
+  Values Step(Value x, const Weights& weights, const Values& state) const {
     const Value h = state[0];
     const auto recur = [&](Value from, int64_t first, int64_t count) {
-      return node_.Call("linear.default",
-                        {from, Part(weight, 0, first, count), Part(bias, 0, first, count)});
+      return node_.Call("linear.default", {from, Part(weights.recurrence, 0, first, count),
+                                           Part(weights.bias, 0, first, count)});
     };
-    if (node_.op_type == "RNN") return {Gate(x + recur(h, 0, 1), 0, {"tanh"}), state[1]};
+    if (node_.op_type == "RNN") return {Gate(x + recur(h, 0, 1), 0, {"tanh"})};
     if (node_.op_type == "GRU") {
       const Strings usual = {"sigmoid", "tanh"};
       const Value gates = Gate(Part(x, 1, 0, 2) + recur(h, 0, 2), 0, usual);
@@ -95,14 +111,15 @@ class Layer {
       const Value reset = Part(gates, 1, 1);
       const Value past =
           node_["linear_before_reset"].boolean() ? reset * recur(h, 2, 1) : recur(reset * h, 2, 1);
-      return {(1 - update) * Gate(Part(x, 1, 2) + past, 1, usual) + update * h, state[1]};
+      return {(1 - update) * Gate(Part(x, 1, 2) + past, 1, usual) + update * h};
     }
     // The gates are input, output, forget and cell.
     const Strings usual = {"sigmoid", "tanh", "tanh"};
     const Value gates = x + recur(h, 0, 4);
     const auto gate = [&](int64_t index, Value cell) {
       const Value sum = Part(gates, 1, index);
-      return Gate(node_.optional(7) ? sum + Part(Own(7), 0, index) * cell : sum, 0, usual);
+      return Gate(weights.peepholes ? sum + Part(weights.peepholes, 0, index) * cell : sum, 0,
+                  usual);
     };
     const Value input = gate(0, state[1]);
     const Value forget = node_["input_forget"].boolean() ? 1 - input : gate(2, state[1]);
@@ -118,14 +135,13 @@ class Layer {
 
 Items Recurrent(const Node& node) {
   const Value x = IsBatchFirst(node) ? SwapAxes(node.in(0), 0, 1) : node.in(0);
-  if (x.size(0) > kMaxUnrolledSteps) Unsupported("it has more than ", kMaxUnrolledSteps, " steps");
   const std::string& direction = node["direction"].string();
   Require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
           "unknown direction '", direction, "'");
   std::vector<Values> runs = {Layer(node, 0, direction == "reverse").Run(x)};
   if (direction == "bidirectional") runs.push_back(Layer(node, 1, true).Run(x));
   Items outputs;
-  for (size_t output = 0; output < 3; ++output) {
+  for (size_t output = 0; output < runs[0].size(); ++output) {
     Values parts;
     for (const Values& run : runs) parts.push_back(run[output]);
     // The directions come just before the batch.

@@ -17,6 +17,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//compiler",
+        "//compiler:create_model",
         "//frontend:program",
         "//frontend/autodiff",
         "//hlir:backend",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
@@ -24,45 +25,77 @@ Tensor Int(int64_t value) { return Tensor::Full({DType::kI64, {}}, value); }
 absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(frontend::Program model,
                                                          const TrainingOptions& options,
                                                          CompileOptions compile) {
+  return CreateFromEntry(EntryOfProgram(std::move(model)), options,
+                         {.compile = std::move(compile)});
+}
+
+absl::StatusOr<std::unique_ptr<Trainer>> Trainer::CreateFromEntry(ModelEntry model,
+                                                                  const TrainingOptions& options,
+                                                                  ModelOptions compile) {
   const DelayForks delay;
   return Guard([&] {
     std::unique_ptr<Trainer> trainer(new Trainer);
-    for (const Op* op : model.module().body().ops()) {
-      if (!op->Is(kParameter)) continue;
-      for (const std::string& name : NamesOf(*op)) trainer->fixed_[name] = DataOf(*op);
+    const Target& target = compile.compile.target;
+    if (!compile.compile.optimize && !hlir::GetBackend(target.key).RunsProgramsAsGiven()) {
+      compile.compile.optimize = passes::DefaultTrainingOptimizeOptions(target);
     }
-    if (!compile.optimize && !hlir::GetBackend(compile.target.key).RunsProgramsAsGiven()) {
-      compile.optimize = passes::DefaultTrainingOptimizeOptions(compile.target);
-    }
-    const auto executable =
-        OrThrow(Compile(OrThrow(BuildTrainingStep(std::move(model), options)), compile));
-    for (const runtime::State& state : executable->plan().states) {
-      for (const std::string& name : state.names) trainer->fixed_.erase(name);
-    }
-    trainer->context_ = OrThrow(runtime::Context::Create(executable));
-    trainer->outputs_ = OrThrow(executable->AllocateOutputs());
-    trainer->arguments_.resize(executable->inputs().size());
-    trainer->arguments_.back() = Tensor({DType::kF64, {}});
+    if (model.input_names) model.input_names->emplace_back(kLearningRateInput);
+    model.load = [load = std::move(model.load), options,
+                  owner = trainer.get()](frontend::LoadOptions call) {
+      call.input_types.erase(std::string(kLearningRateInput));
+      call.input_values.erase(std::string(kLearningRateInput));
+      return Guard([&] { return owner->BuildStep(OrThrow(load(call)), options); });
+    };
+    std::vector<ModelEntry> entries;
+    entries.push_back(std::move(model));
+    const Model step = OrThrow(CreateModel(std::move(entries), std::move(compile)));
+    trainer->session_.emplace(step);
+    trainer->first_executable_ = OrThrow(step.BindAtHints());
+    trainer->Use(*trainer->first_executable_);
+    trainer->input_names_ = OrThrow(step.InputNames());
+    trainer->input_names_.pop_back();
+    trainer->outputs_ = OrThrow(trainer->executable().AllocateOutputs());
+    trainer->arguments_.resize(trainer->input_names_.size());
+    trainer->arguments_.push_back(Tensor({DType::kF64, {}}));
     return trainer;
   });
 }
 
+frontend::Program Trainer::BuildStep(frontend::Program model, const TrainingOptions& options) {
+  for (const Op* op : model.module().body().ops()) {
+    if (!op->Is(kParameter) || states_.contains(NamesOf(*op)[0])) continue;
+    for (const std::string& name : NamesOf(*op)) fixed_.try_emplace(name, DataOf(*op));
+  }
+  return OrThrow(BuildTrainingStep(std::move(model), options));
+}
+
+void Trainer::Use(const runtime::Executable& executable) {
+  executable_ = &executable;
+  for (const runtime::State& state : executable.plan().states) {
+    if (!states_.try_emplace(state.names[0], state.names).second) continue;
+    for (const std::string& name : state.names) fixed_.erase(name);
+  }
+}
+
 std::span<const runtime::Port> Trainer::inputs() const {
-  return std::span(executable().inputs()).first(arguments_.size() - 1);
+  const std::span ports(executable().inputs());
+  return ports.first(ports.size() - 1);
 }
 
 absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learning_rate,
                                      runtime::Profiler* profiler) {
   const DelayForks delay;
   return Guard([&] {
-    Require(batch.size() == inputs().size(), "expected ", inputs().size(), " inputs, not ",
+    Require(batch.size() == input_names_.size(), "expected ", input_names_.size(), " inputs, not ",
             batch.size());
     Require(learning_rate >= 0 && std::isfinite(learning_rate),
             "the learning rate must be at least 0, not ", learning_rate);
     std::ranges::copy(batch, arguments_.begin());
     arguments_.back().Set(0, learning_rate);
-    const uint64_t random_counter = context_->random_counter();
-    if (const absl::Status status = context_->Run(arguments_, outputs_, profiler); !status.ok()) {
+    if (session_->BoundFor(arguments_) == nullptr) Use(*OrThrow(session_->Bind(arguments_)));
+    const uint64_t random_counter = session_->random_counter();
+    if (const absl::Status status = session_->Run(arguments_, outputs_, "", profiler);
+        !status.ok()) {
       Seed(random_counter);
       throw Error(status);
     }
@@ -73,19 +106,25 @@ absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learn
 
 absl::StatusOr<double> Trainer::StepByName(const NamedTensors& batch, double learning_rate) {
   return Guard([&] {
-    const Tensors ordered = runtime::OrderInputs({inputs().begin(), inputs().end()}, batch);
+    for (const auto& entry : batch) {
+      Require(std::ranges::count(input_names_, entry.first) > 0, "there is no input named '",
+              entry.first, "'; the inputs are ", absl::StrJoin(input_names_, ", "));
+    }
+    Tensors ordered;
+    for (const std::string& name : input_names_)
+      ordered.push_back(batch.contains(name) ? batch.at(name) : Tensor());
     return OrThrow(Step(ordered, learning_rate));
   });
 }
 
 NamedTensors Trainer::ReadState() {
   NamedTensors tensors = fixed_;
-  for (const runtime::State& state : executable().plan().states) {
-    const Tensor value = OrThrow(context_->GetParameter(state.names[0]));
-    for (const std::string& name : state.names) tensors[name] = value;
+  for (const auto& [first_name, names] : states_) {
+    const Tensor value = OrThrow(session_->GetParameter(first_name));
+    for (const std::string& name : names) tensors[name] = value;
   }
   tensors[kVersionName] = Int(kCheckpointVersion);
-  tensors[kRandomCounterName] = Int(static_cast<int64_t>(context_->random_counter()));
+  tensors[kRandomCounterName] = Int(static_cast<int64_t>(session_->random_counter()));
   return tensors;
 }
 
@@ -116,8 +155,8 @@ absl::Status Trainer::Resume(const NamedTensors& checkpoint) {
               "' is not trained, and differs from the checkpoint's; give the model the "
               "checkpoint's weights first");
     }
-    for (const runtime::State& state : executable().plan().states) {
-      OrThrow(context_->SetParameter(state.names[0], checkpoint.at(state.names[0])));
+    for (const auto& [name, all_names] : states_) {
+      OrThrow(session_->SetParameter(name, checkpoint.at(name)));
     }
     Seed(checkpoint.at(kRandomCounterName).Get(0).AsInt());
     steps_done_ = checkpoint.at(std::string(kRunCount)).Get(0).AsInt();

@@ -25,6 +25,6 @@ frit_cc_library(
     copts = ["-O1"],
     deps = [
         ":kernel_cases",
-        "//compiler",
+        "//compiler:create_model",
     ],
 )

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "frit/backends/testing/kernel_cases.h"
 #include "frit/compiler/create_model.h"
+#include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
 
 namespace frit::testing_support {

@@ -30,5 +30,8 @@ frit_cc_test(
     name = "text_test",
     size = "small",
     srcs = ["text_test.cc"],
-    deps = [":text"],
+    deps = [
+        ":text",
+        "//ir/reference:evaluate",
+    ],
 )

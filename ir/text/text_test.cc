@@ -8,6 +8,7 @@
 #include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
+#include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/subgraph_rewriter.h"
 
 namespace frit {

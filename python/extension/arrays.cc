@@ -1,5 +1,6 @@
 #include "frit/python/extension/arrays.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -168,6 +169,29 @@ Arrays ViewInputs(const nb::sequence& values, nb::handle names) {
     }
   }
   return arrays;
+}
+
+void AddInput(nb::handle value, const Ints& order, std::string_view name, Arrays& inputs) {
+  try {
+    Exported exported = Export(value, /*is_new=*/false);
+    DLTensor& tensor = exported.tensor;
+    Require(tensor.ndim == std::ssize(order), "it has another rank than PyTorch traced");
+    Ints shape;
+    Ints strides;
+    if (!std::ranges::is_sorted(order)) {
+      const Ints dense = RowMajorStrides(Shape(tensor.shape, tensor.shape + tensor.ndim));
+      for (int64_t axis : order) {
+        shape.push_back(tensor.shape[axis]);
+        strides.push_back(tensor.strides != nullptr ? tensor.strides[axis] : dense[axis]);
+      }
+      tensor.shape = shape.data();
+      tensor.strides = strides.data();
+    }
+    inputs.tensors.push_back(Dense(exported));
+    inputs.owners.push_back(std::move(exported.owner));
+  } catch (const Error& error) {
+    throw error.Within(absl::StrCat("'", name, "'"));
+  }
 }
 
 void AddOutput(nb::handle value, const TensorType& type, Arrays& outputs) {

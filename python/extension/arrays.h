@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -28,6 +29,9 @@ void SetAdapter(nb::callable adapt);
 
 // Only an array that is not dense, row-major and aligned is copied. `names` is for errors.
 Arrays ViewInputs(const nb::sequence& values, nb::handle names);
+
+// Adds one array as `ViewInputs` does, with its axes taken in `order`.
+void AddInput(nb::handle value, const Ints& order, std::string_view name, Arrays& inputs);
 
 // Takes the memory of a new, dense array for a tensor of `type`, whatever its order of axes.
 void AddOutput(nb::handle value, const TensorType& type, Arrays& outputs);

@@ -13,8 +13,25 @@
 #include "frit/training/trainer.h"
 
 namespace frit::python {
+namespace {
 
 using frontend::Program;
+
+// An input that a .pt2 model changes comes back under its name, with a number if that is taken.
+ChangedInputList ChangedInputs(const Program& program) {
+  const Block& body = program.module().body();
+  std::map<std::string_view, Value> inputs;
+  for (const Value input : body.inputs()) inputs[input.name()] = input;
+  ChangedInputList changed;
+  for (int64_t index = std::ssize(body.results()) - 1; index >= 0; --index) {
+    const std::string_view name = program.module().output_names()[index].name;
+    const auto input = inputs.extract(name.substr(0, name.find('.')));
+    if (input && input.mapped() != body.results()[index]) changed.emplace_back(input.key(), index);
+  }
+  return changed;
+}
+
+}  // namespace
 
 class Loader::Shared {
  public:
@@ -117,20 +134,6 @@ ModelEntry EntryOf(const EntrySource& source) {
               },
           .input_names = input_names,
           .has_symbolic_inputs = is_symbolic};
-}
-
-// An input that a .pt2 model changes comes back under its name, with a number if that is taken.
-ChangedInputList ChangedInputs(const Program& program) {
-  const Block& body = program.module().body();
-  std::map<std::string_view, Value> inputs;
-  for (const Value input : body.inputs()) inputs[input.name()] = input;
-  ChangedInputList changed;
-  for (int64_t index = std::ssize(body.results()) - 1; index >= 0; --index) {
-    const std::string_view name = program.module().output_names()[index].name;
-    const auto input = inputs.extract(name.substr(0, name.find('.')));
-    if (input && input.mapped() != body.results()[index]) changed.emplace_back(input.key(), index);
-  }
-  return changed;
 }
 
 std::tuple<Strings, Strings, Strings, ChangedInputList> TakeFindings(const Loader& loader) {

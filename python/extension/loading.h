@@ -34,7 +34,6 @@ ModelEntry EntryOf(const EntrySource& source);
 
 // Of a .pt2 model: each one's name, and the position of its new value among the outputs.
 using ChangedInputList = std::vector<std::tuple<std::string, int64_t>>;
-ChangedInputList ChangedInputs(const frontend::Program& program);
 
 // The warnings since the last such call, the inputs whose values any import has needed, and the
 // inputs and the changed inputs of the last program.

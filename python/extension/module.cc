@@ -27,6 +27,7 @@
 #include "frit/python/extension/gil.h"
 #include "frit/python/extension/loading.h"
 #include "frit/python/extension/options.h"
+#include "frit/python/extension/regions.h"
 #include "frit/python/extension/running.h"
 #include "frit/tools/version.h"
 #include "frit/training/settings.h"
@@ -42,22 +43,6 @@ nb::handle error_class;
 nb::handle unsupported_class;
 
 // Arrays
-
-nb::bytes KeyOf(const Arrays& arrays, const nb::tuple& by_value) {
-  std::string key;
-  const auto append = [&](const void* data, size_t bytes) {
-    key.append(static_cast<const char*>(data), bytes);
-  };
-  for (const Tensor& tensor : arrays.tensors) {
-    key += {static_cast<char>(tensor.dtype()), static_cast<char>(tensor ? tensor.rank() : -1)};
-    append(tensor.shape().data(), tensor.rank() * sizeof(int64_t));
-  }
-  for (const nb::handle index : by_value) {
-    const Tensor& tensor = arrays.tensors.at(nb::cast<size_t>(index));
-    if (tensor) append(tensor.data(), tensor.num_bytes());
-  }
-  return BytesOf(key);
-}
 
 NamedTensors CopiesOf(const Strings& names, const Arrays& arrays) {
   NamedTensors copies;
@@ -136,7 +121,6 @@ Strings Pipeline(nb::handle options) {
 }
 
 // It takes the program's contents, so that the weights which a pass replaces are freed.
-
 std::string Text(Program& program, nb::handle options, std::optional<int64_t> most_elements) {
   const Target target = TargetFrom(options);
   const passes::OptimizeOptions chosen = PassesFrom(options);
@@ -153,17 +137,6 @@ std::string Text(Program& program, nb::handle options, std::optional<int64_t> mo
 }
 
 // Training
-
-Tensors InOrder(std::span<const runtime::Port> ports, const Arrays& arrays, const nb::list& order) {
-  Require(order.size() == ports.size(), "the number of inputs is wrong");
-  Tensors tensors;
-  tensors.reserve(ports.size());
-  for (size_t index = 0; index < ports.size(); ++index) {
-    tensors.push_back(arrays.tensors.at(nb::cast<size_t>(order[index])));
-    Require(static_cast<bool>(tensors.back()), "input '", ports[index].name, "' is missing");
-  }
-  return tensors;
-}
 
 training::TrainingOptions TrainingOptionsFrom(nb::handle settings) {
   using training::Optimizer;
@@ -191,21 +164,21 @@ training::TrainingOptions TrainingOptionsFrom(nb::handle settings) {
                            : training::Precision::kF32};
 }
 
-std::unique_ptr<Trainer> NewTrainer(Program& program, nb::handle options, nb::handle settings) {
-  const CompileOptions compile = CompileOptionsFrom(options);
+std::unique_ptr<Trainer> NewTrainer(const EntrySource& source, nb::handle options,
+                                    nb::handle settings) {
+  const ModelOptions compile = ModelOptionsFrom(options);
   const training::TrainingOptions step = TrainingOptionsFrom(settings);
-  std::unique_ptr<Trainer> trainer = WithoutGil(
-      [&] { return OrThrow(Trainer::Create(std::exchange(program, {}), step, compile)); });
+  std::unique_ptr<Trainer> trainer =
+      WithoutGil([&] { return OrThrow(Trainer::CreateFromEntry(EntryOf(source), step, compile)); });
   trainer->Seed(Attribute<uint64_t>(settings, "seed"));
   return trainer;
 }
 
-Ports TrainerInputs(const Trainer& trainer) { return PortsOf(trainer.inputs()); }
-
-double Step(Trainer& trainer, const Arrays& batch, const nb::list& order, double learning_rate) {
-  const Tensors ordered = InOrder(trainer.inputs(), batch, order);
-  return WithoutGil([&] { return OrThrow(trainer.Step(ordered, learning_rate)); });
+double Step(Trainer& trainer, const Arrays& batch, double learning_rate) {
+  return WithoutGil([&] { return OrThrow(trainer.Step(batch.tensors, learning_rate)); });
 }
+
+int64_t StepCompilations(const Trainer& trainer) { return trainer.compilations(); }
 
 int64_t StepsDone(const Trainer& trainer) { return trainer.steps_done(); }
 
@@ -278,14 +251,13 @@ void Define(nb::module_& module) {
   AddOpaqueClass<MappedFile>(module, "File");
   AddOpaqueClass<Loader>(module, "Loader");
   AddOpaqueClass<Program>(module, "Program");
-  AddOpaqueClass<Value>(module, "Value");
+  AddOpaqueClass<Region>(module, "Region");
   AddOpaqueClass<Runner>(module, "Runner");
   AddOpaqueClass<Trainer>(module, "Trainer");
 
   module.def("version", Version);
   module.def("set_adapter", SetAdapter);
   module.def("view", ViewInputs);
-  module.def("key", KeyOf);
   module.def("copy_tensors", CopiesOf);
   module.def("read_tensors", ReadTensors);
   module.def("list_tensors", ListTensors);
@@ -303,22 +275,18 @@ void Define(nb::module_& module) {
   module.def("drop_file", DropFile);
   module.def("load", Load);
   module.def("take_findings", TakeFindings);
-  module.def("changed_inputs", ChangedInputs);
   module.def("checksums", Checksums);
   module.def("settings_of", SettingsOf);
   module.def("add_settings", AddSettings);
-  module.def("new_program", NewProgram);
-  module.def("add_input", AddInput);
-  module.def("add_constant", AddConstant);
-  module.def("add_op", AddOp);
-  module.def("set_outputs", SetOutputs);
+  module.def("infer_results", InferResults);
+  module.def("new_region", NewRegion);
+  module.def("call_region", CallRegion);
   module.def("has_op", HasOp);
   module.def("targets", hlir::TargetKeys);
   module.def("all_passes", AllPasses);
   module.def("pipeline", Pipeline);
   module.def("text", Text);
   module.def("new_runner", NewRunner);
-  module.def("compile", CompileProgram);
   module.def("read_compiled", ReadCompiled);
   module.def("share_model", ShareModel);
   module.def("save", Save);
@@ -337,7 +305,7 @@ void Define(nb::module_& module) {
   module.def("add_tensor", AddTensor);
   module.def("contents_of", ContentsOf);
   module.def("new_trainer", NewTrainer);
-  module.def("trainer_inputs", TrainerInputs);
+  module.def("step_compilations", StepCompilations);
   module.def("step", Step);
   module.def("steps_done", StepsDone);
   module.def("checkpoint", Checkpoint);

@@ -10,7 +10,6 @@
 #include "frit/python/extension/gil.h"
 #include "frit/python/extension/options.h"
 #include "frit/tools/shapes_text.h"
-#include "frit/tools/single_use_entry.h"
 
 namespace frit::python {
 
@@ -84,6 +83,8 @@ class BorrowedSession {
   const runtime::Executable* executable_ = nullptr;
 };
 
+}  // namespace
+
 Runner RunnerOf(std::vector<ModelEntry> entries, nb::handle options) {
   auto warnings = std::make_shared<Runner::Warnings>();
   ModelOptions chosen = ModelOptionsFrom(options);
@@ -92,20 +93,11 @@ Runner RunnerOf(std::vector<ModelEntry> entries, nb::handle options) {
           std::move(warnings)};
 }
 
-}  // namespace
-
 Runner NewRunner(const std::vector<EntrySource>& sources, nb::handle options) {
   std::vector<ModelEntry> entries;
   entries.reserve(sources.size());
   for (const EntrySource& source : sources) entries.push_back(EntryOf(source));
   return RunnerOf(std::move(entries), options);
-}
-
-Runner CompileProgram(frontend::Program& program, nb::handle options) {
-  const auto entry_of = program.module().has_symbols() ? EntryOfProgram : tools::SingleUseEntry;
-  Runner runner = RunnerOf({entry_of(std::exchange(program, {}))}, options);
-  Prepare(runner, "", nb::none());
-  return runner;
 }
 
 Runner ReadCompiled(const std::string& path, nb::handle options) {
@@ -167,19 +159,27 @@ nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs) 
   return session.outputs();
 }
 
+void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs, OutputsFor outputs_for,
+             const nb::int_& random_counter) {
+  BorrowedSession session(runner, entry, &inputs);
+  const Arrays& outputs = outputs_for(session.Bind(entry, inputs).outputs());
+  // A seed may be any integer, and only its low 64 bits count.
+  session->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
+  WithoutGil([&] { OrThrow(session->Run(inputs.tensors, outputs.tensors, entry)); });
+}
+
 // It reads the list in place, since converting it to a vector would be much of a small call's cost.
 void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
          const nb::int_& random_counter) {
-  BorrowedSession session(runner, entry, &inputs);
-  const std::vector<runtime::Port>& ports = session.Bind(entry, inputs).outputs();
-  Require(outputs.size() == ports.size(), "the number of outputs is wrong");
   Arrays written;
-  for (const runtime::Port& port : ports) {
-    AddOutput(outputs[written.tensors.size()], port.type, written);
-  }
-  // A seed may be any integer, and only its low 64 bits count.
-  session->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
-  WithoutGil([&] { OrThrow(session->Run(inputs.tensors, written.tensors, entry)); });
+  const auto view_outputs = [&](std::span<const runtime::Port> ports) -> const Arrays& {
+    Require(outputs.size() == ports.size(), "the number of outputs is wrong");
+    for (const runtime::Port& port : ports) {
+      AddOutput(outputs[written.tensors.size()], port.type, written);
+    }
+    return written;
+  };
+  RunInto(runner, entry, inputs, view_outputs, random_counter);
 }
 
 void DropState(Runner& runner) { runner.seats.clear(); }

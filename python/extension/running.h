@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "frit/compiler/model.h"
 #include "frit/python/extension/arrays.h"
 #include "frit/python/extension/loading.h"
@@ -23,9 +26,8 @@ struct Runner {
   std::vector<std::shared_ptr<Seat>> seats;
 };
 
+Runner RunnerOf(std::vector<ModelEntry> entries, nb::handle options);
 Runner NewRunner(const std::vector<EntrySource>& sources, nb::handle options);
-// It takes the program's contents, so that the weights which a pass replaces can be freed.
-Runner CompileProgram(frontend::Program& program, nb::handle options);
 Runner ReadCompiled(const std::string& path, nb::handle options);
 Runner ShareModel(const Runner& runner);
 void Save(const Runner& runner, const std::string& path, const std::string& entry,
@@ -45,6 +47,11 @@ Strings TakeWarnings(const Runner& runner);
 nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs);
 void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
          const nb::int_& random_counter);
+
+// As `Run`, for outputs that are made once their types are known.
+using OutputsFor = absl::FunctionRef<const Arrays&(std::span<const runtime::Port>)>;
+void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs, OutputsFor outputs_for,
+             const nb::int_& random_counter);
 
 void DropState(Runner& runner);
 NamedTensors GetState(Runner& runner);

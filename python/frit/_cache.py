@@ -9,10 +9,11 @@ from typing import Generic, TypeVar
 from frit import _locks
 from frit._options import check_integer
 
+K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
-class Cache(Generic[T]):
+class Cache(Generic[K, T]):
     """Drops the entry that was used longest ago. Only `put` needs the lock."""
 
     def __init__(self, size: int) -> None:
@@ -20,23 +21,26 @@ class Cache(Generic[T]):
         # Held while compiling, so that threads which miss together compile once.
         self.lock = _locks.open_after_fork(threading.RLock())
         self.size = size
-        self._entries: collections.OrderedDict[Hashable, T] = collections.OrderedDict()
+        self._entries: collections.OrderedDict[K, T] = collections.OrderedDict()
 
-    def get(self, key: Hashable) -> T | None:
+    def get(self, key: K) -> T | None:
         entry = self._entries.get(key)
         if entry is not None and len(self._entries) > 1:
             with contextlib.suppress(KeyError):
                 self._entries.move_to_end(key)
         return entry
 
-    def put(self, key: Hashable, entry: T) -> T:
+    def put(self, key: K, entry: T) -> T:
         self._entries[key] = entry
         if len(self._entries) > self.size:
             self._entries.popitem(last=False)
         return entry
 
-    def items(self) -> list[tuple[Hashable, T]]:
+    def items(self) -> list[tuple[K, T]]:
         return list(self._entries.copy().items())
+
+    def drop(self, key: K) -> None:
+        del self._entries[key]
 
     def clear(self) -> None:
         self._entries.clear()

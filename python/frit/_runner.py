@@ -161,7 +161,9 @@ class Runner:
         self.random_counter = itertools.count()
         # A model that changes its buffers runs one call at a time.
         self._state_lock = _locks.open_after_fork(threading.Lock())
-        self._with_defaults: _cache.Cache[Runner] = _cache.Cache(self._options.cache_size)
+        self._with_defaults: _cache.Cache[tuple[str, tuple[str, ...]], Runner] = _cache.Cache(
+            self._options.cache_size
+        )
 
     def _is_fixed(self, entry: Entry, source: Source) -> bool:
         """Whether one program serves every call. It raises the errors that need no inputs."""

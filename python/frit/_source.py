@@ -131,22 +131,13 @@ class Source:
         """The inputs, or else the file, give the symbolic sizes their values or their hints."""
         loader = self.new_loader()
         try:
-            program = _native.load(loader, inputs or _arrays.copy_in({}), symbolic)
+            return _native.load(loader, inputs or _arrays.copy_in({}), symbolic)
         finally:
             self.heed(loader)
-        if self.is_fixed:
-            # No call needs another import, so the file need not stay beside the packed weights.
-            self.file.release()
-        return program
 
     def paths(self) -> list[bytes]:
         """The paths of the files that the model and its weights were read from."""
         return ([] if self.is_exported_program else self.file.paths()) + self._weight_paths
-
-    def key(self, arrays: _native.Arrays) -> tuple[tuple[int, ...], bytes]:
-        """A cache key, which is equal for inputs that the same program can run."""
-        by_value = self.by_value
-        return by_value, _native.key(arrays, by_value)
 
     def also_taking(self, names: tuple[str, ...]) -> Source:
         """A copy for inputs that have defaults in the file. Its first import checks the names."""

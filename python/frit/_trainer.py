@@ -10,35 +10,51 @@ from typing import TYPE_CHECKING, Any
 
 from frit import _arrays, _cache, _files, _locks, _memory, _native, _training_settings, _warnings
 from frit._native import Error
-from frit._options import Names, Options, check_number, check_path
-from frit._signature import Signature, Values, check_present
+from frit._options import DEFAULT_CACHE_SIZE, Names, Options, check_number, check_path
+from frit._runner import Entry
+from frit._signature import Values, check_present
 from frit._source import ModelLike, Path, Source, Weights
 from frit._training_settings import NOT_GIVEN
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
-    from frit._torch.trained_module import Batch, TrainedModule
+    from frit._torch.trained_module import Batch, TracedBatches, TrainedModule
 
 _STATE_PREFIX = "optimizer/"
 _RUN_COUNT = "optimizer/runs"
 
 
 class _Step:
-    def __init__(
-        self, trainer: _native.Trainer, signature: Signature, changed_inputs: Mapping[int, int]
-    ) -> None:
-        self.trainer = trainer
-        self.signature = signature
-        self.changed_inputs = changed_inputs
-        self.inputs = _native.trainer_inputs(trainer)
-        self.order = [signature.names.index(name) for name, _, _ in self.inputs]
+    """One program's training step, with its own copy of the state. It takes any shape in range."""
+
+    def __init__(self, source: Source, options: Options, settings: object) -> None:
+        self._entry = Entry("step", source.signature, source)
+        self.signature = source.signature
+        try:
+            self.trainer = _native.new_trainer(self._entry.for_native(), options, settings)
+        finally:
+            self._entry.heed()
+        if source.is_fixed:
+            self._entry.release()
+        self._compilations = 1
+
+    @property
+    def changed_inputs(self) -> Mapping[int, int]:
+        return self._entry.changed_inputs
 
     def check(self, batch: Values) -> None:
         for layout in self.signature.layouts:
             layout.check(batch[layout.position])
         if self.changed_inputs:
             _memory.check_apart(self.signature.names, batch, self.changed_inputs)
+
+    def new_compilations(self) -> int:
+        """How many there have been since the last such call. It gives their warnings."""
+        before, self._compilations = self._compilations, _native.step_compilations(self.trainer)
+        if self._compilations > before:
+            self._entry.heed()
+        return self._compilations - before
 
 
 class Trainer:
@@ -70,6 +86,7 @@ class Trainer:
         passes: Names | None = None,
         enable_passes: Names = (),
         disable_passes: Names = (),
+        exact_shapes: bool = False,
         cache_size: int = 2,
     ) -> None:
         """An option that is not given is as in the checkpoint `resume`. None means its default."""
@@ -99,10 +116,20 @@ class Trainer:
         self._given = {name: value for name, value in self._given.items() if value is not None}
         self._settings = _training_settings.settings_from(self._given)
         self._lr = self._settings.lr
-        options = Options(target, arch, threads, allow_tf32, is_training=True)
+        self._traces: _cache.Cache[TracedBatches, _Step] = _cache.Cache(cache_size)
+        self._compilations = 0
+        options = Options(
+            target,
+            arch,
+            threads,
+            allow_tf32,
+            exact_shapes=exact_shapes,
+            # The variants of one step share its state, so they cost little to keep.
+            cache_size=max(cache_size, DEFAULT_CACHE_SIZE),
+            is_training=True,
+        )
         self._options = options.with_passes(passes, enable_passes, disable_passes)
         _native.pipeline(self._options)
-        self._cache: _cache.Cache[_Step] = _cache.Cache(cache_size)
         # Reentrant, since a signal's handler may save amid a step.
         self._lock = _locks.open_after_fork(threading.RLock())
         # The step that holds the present weights. A module has none before its first batch.
@@ -124,8 +151,7 @@ class Trainer:
         self._input_paths += [] if source.is_exported_program else source.file.paths()
         if source.is_exported_program:
             _warn_of_hooks(model)
-        self._switch_to(self._compile(source, source.load()))
-        self._is_fixed = not source.signature.is_symbolic and not source.by_value
+        self._switch_to(self._compile(source))
 
     @property
     def lr(self) -> float:
@@ -145,6 +171,11 @@ class Trainer:
             return 0
         return int(_arrays.copy_out(self._resumed, False, _RUN_COUNT.__eq__)[_RUN_COUNT])
 
+    @property
+    def compilations(self) -> int:
+        """How many times the step has been compiled."""
+        return self._compilations
+
     def step(self, /, *args: Any, **kwargs: Any) -> float:
         """Runs one batch, and returns its loss. A step that fails changes nothing."""
         source = self._model
@@ -154,8 +185,8 @@ class Trainer:
         check_present(source.signature.names, batch)
         arrays = _native.view(batch, source.signature.names)
         with self._lock:
-            step = self._current if self._is_fixed else self._cache.get(source.key(arrays))
-            return self._run(step or self._specialize(source, arrays), batch, arrays)
+            assert self._current is not None
+            return self._run(self._current, batch, arrays)
 
     def state_dict(self) -> dict[str, Any]:
         """Copies of the parameters and buffers: torch tensors if the last batch had any."""
@@ -196,17 +227,10 @@ class Trainer:
                 raise Error("a module has no checkpoint before its first step")
             return self._resumed
 
-    def _compile(self, source: Source, program: _native.Program) -> _Step:
-        changed_inputs = source.signature.changed_inputs(_native.changed_inputs(program))
-        trainer = _native.new_trainer(program, self._options, self._settings)
-        return _Step(trainer, source.signature, changed_inputs)
-
-    def _specialize(self, source: Source, arrays: _native.Arrays) -> _Step:
-        inputs = _native.copy_tensors(source.signature.names, arrays)
-        step = self._current
-        if step is None or source.by_value or _native.list_tensors(inputs) != sorted(step.inputs):
-            step = self._compile(source, source.load(inputs))
-        return self._cache.put(source.key(arrays), step)
+    def _compile(self, source: Source) -> _Step:
+        step = _Step(source, self._options, self._settings)
+        self._compilations += 1
+        return step
 
     def _switch_to(self, step: _Step) -> None:
         if step is self._current:
@@ -220,7 +244,10 @@ class Trainer:
         step.check(batch)
         self._switch_to(step)
         self._is_torch = not isinstance(self._model, Source) or _arrays.has_torch_tensor(batch)
-        return _native.step(step.trainer, arrays, step.order, self._lr)
+        try:
+            return _native.step(step.trainer, arrays, self._lr)
+        finally:
+            self._compilations += step.new_compilations()
 
     def _take_module(self, module: Module, weights: Weights) -> TrainedModule:
         from frit._torch.trained_module import TrainedModule
@@ -236,22 +263,31 @@ class Trainer:
         return trained
 
     def _step_module(self, module: TrainedModule, batch: Batch) -> float:
-        key = batch.key()
         with self._lock:
             if module.has_changed():
-                self._cache.clear()
-            step = self._cache.get(key) or self._cache.put(key, self._trace(module, batch))
+                self._traces.clear()
+            step = self._trace_for(module, batch)
             return self._run(step, batch.tensors, _native.view(batch.tensors, step.signature.names))
 
-    def _trace(self, module: TrainedModule, batch: Batch) -> _Step:
+    def _trace_for(self, module: TrainedModule, batch: Batch) -> _Step:
+        # The latest goes first, since switching to another copies the state.
+        for batches, step in reversed(self._traces.items()):
+            if batches.include(batch):
+                return self._traces.get(batches) or step
+        batches, step = self._trace(module, batch)
+        for earlier, _ in self._traces.items():
+            if batches.replace(earlier):
+                self._traces.drop(earlier)
+        return self._traces.put(batches, step)
+
+    def _trace(self, module: TrainedModule, batch: Batch) -> tuple[TracedBatches, _Step]:
         def compile_program(program: Any) -> _Step:
-            source = Source(program, warns=False)
-            return self._compile(source, source.load())
+            return self._compile(Source(program, warns=False))
 
         if self._current is not None:
             state = _native.checkpoint(self._current.trainer)
             module.replace_weights(_arrays.copy_out(state, True, _is_weight))
-        step: _Step = module.export(batch, compile_program)
+        batches, step = module.export(batch, compile_program, self._options.exact_shapes)
         if self._current is not None:
             _check_same_training(state, _native.checkpoint(step.trainer))
         for index in step.changed_inputs:
@@ -259,7 +295,7 @@ class Trainer:
                 f"the model changes input '{step.signature.names[index]}' in place, but a "
                 "training step changes only its own copy"
             )
-        return step
+        return batches, step
 
 
 def _is_weight(name: str) -> bool:

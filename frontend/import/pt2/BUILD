@@ -26,7 +26,6 @@ frit_cc_library(
         "archive.cc",
         "aten_rules.cc",
         "binding.cc",
-        "expression.cc",
         "gradient_signs.cc",
         "layout.cc",
         "metadata.cc",
@@ -38,6 +37,7 @@ frit_cc_library(
         exclude = [
             "arithmetic.h",
             "aten_call.h",
+            "expression.h",
             "number.h",
             "pytree.h",
         ],
@@ -59,11 +59,13 @@ frit_cc_library(
     srcs = [
         "arithmetic.cc",
         "aten_call.cc",
+        "expression.cc",
         "number.cc",
     ],
     hdrs = [
         "arithmetic.h",
         "aten_call.h",
+        "expression.h",
         "number.h",
     ],
     visibility = ["//python:__pkg__"],

@@ -7,7 +7,7 @@
 
 #include "frit/frontend/import/pt2/number.h"
 
-// The arithmetic on sizes that an exported program holds, with Python's meaning.
+// The arithmetic on sizes that an exported or traced program holds, with Python's meaning.
 namespace frit::pt2 {
 
 using SymbolLookup = std::function<std::optional<Number>(const std::string& name)>;

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 import torch
@@ -23,9 +23,12 @@ from frit._native import Error, UnsupportedError
 from frit._torch.attributes import Attributes
 from frit._torch.decompositions import decompositions
 from frit._torch.module_state import Tensors, copies_of, holding, restoring, tensors_of
+from frit._torch.varying_sizes import Axes, SizeGuards, export_varying
 
 # Computes the loss from a batch's tensors, which are given by name.
 Loss = Callable[[Mapping[str, Tensor]], Tensor]
+T = TypeVar("T")
+Accept = Callable[[torch.export.ExportedProgram], T]
 
 # Calls that change gradients, or let a model do so, and that leave no trace in an exported program.
 _UNRECORDED = {
@@ -108,31 +111,46 @@ class StepExporter:
         """`state` has the values of the module's parameters and buffers."""
         self._module, self._state, self._loss, self._batch = module, state, loss, batch
 
-    def export(self, accept: Callable[[torch.export.ExportedProgram], Any]) -> Any:
-        """Returns `accept` of the first export that matches eager. `accept` may raise `Error`."""
+    def export(self, accept: Accept[T], varying: Axes | None) -> tuple[T, SizeGuards | None]:
+        """Returns `accept` of the first export that matches eager. `accept` may raise `Error`.
+
+        The export has guards if it holds for other shapes than the batch's.
+        """
         with torch.inference_mode(False), torch.enable_grad():
             eager, has_own_backward = self._run_eager()
-            ways = [self._export_forward, self._export_both]
-            failures = []
-            for way in ways[:: -1 if has_own_backward else 1]:
-                try:
-                    with holding(self._module, self._state):
-                        program = way()
-                        _compare(self._run_program(program), eager)
-                        accepted = accept(program)
-                # PyTorch's tracers, and the model's code under them, may raise any exception.
-                except Exception as error:
-                    traced = "backward" if way == self._export_both else "forward"
-                    cause = str(error).strip() if isinstance(error, Error) else _summary(error)
-                    failures.append(f"with its {traced} pass traced: {cause}")
-                    last_error = error
-                    continue
-                if has_own_backward and failures:
-                    _warnings.warn(
-                        "the module has a backward pass of its own, which Frit leaves out, since "
-                        f"the first gradients are the same without it; {failures[0]}"
-                    )
-                return accepted
+            if varying is not None and not has_own_backward:
+                # Whatever is wrong with the module itself comes up again below.
+                with contextlib.suppress(Exception), holding(self._module, self._state):
+                    with restoring(self._module):
+                        exportable = _Exportable(self._module, self._loss)
+                        program = export_varying(exportable, copies_of(self._batch), varying)
+                    guards = SizeGuards(program)
+                    _compare(self._run_program(program), eager)
+                    return accept(program), guards
+            return self._export_fixed(accept, eager, has_own_backward), None
+
+    def _export_fixed(self, accept: Accept[T], eager: _Outcome, has_own_backward: bool) -> T:
+        ways = [self._export_forward, self._export_both]
+        failures = []
+        for way in ways[:: -1 if has_own_backward else 1]:
+            try:
+                with holding(self._module, self._state):
+                    program = way()
+                    _compare(self._run_program(program), eager)
+                    accepted = accept(program)
+            # PyTorch's tracers, and the model's code under them, may raise any exception.
+            except Exception as error:
+                traced = "backward" if way == self._export_both else "forward"
+                cause = str(error).strip() if isinstance(error, Error) else _summary(error)
+                failures.append(f"with its {traced} pass traced: {cause}")
+                last_error = error
+                continue
+            if has_own_backward and failures:
+                _warnings.warn(
+                    "the module has a backward pass of its own, which Frit leaves out, since "
+                    f"the first gradients are the same without it; {failures[0]}"
+                )
+            return accepted
         raise UnsupportedError("\n  ".join(["cannot train the module:", *failures])) from last_error
 
     def _run_eager(self) -> tuple[_Outcome, bool]:

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy
@@ -13,7 +13,8 @@ from torch.utils import _pytree as pytree
 from frit._native import Error
 from frit._torch.attributes import Attributes
 from frit._torch.module_state import Tensors, copies_of, tensors_of
-from frit._torch.module_step import StepExporter
+from frit._torch.module_step import Accept, StepExporter, T
+from frit._torch.varying_sizes import Axes, SizeGuards
 
 
 class Batch:
@@ -23,11 +24,15 @@ class Batch:
         leaves, self._structure = pytree.tree_flatten((args, dict(kwargs)))
         self._leaves = [torch.tensor(x) if isinstance(x, numpy.ndarray) else x for x in leaves]
         self.tensors = [x for x in self._leaves if torch.is_tensor(x)]
-
-    def key(self) -> Hashable:
-        leaves = tuple(map(_key_of, self._leaves))
         autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
-        return leaves, self._structure, autocast, torch.get_default_dtype()
+        # All that a trace depends on, apart from the tensors' sizes and strides.
+        self.kind: Hashable = (
+            tuple(map(_kind_of, self._leaves)),
+            self._structure,
+            autocast,
+            torch.get_default_dtype(),
+        )
+        self.key: Hashable = self.kind, tuple((x.shape, x.stride()) for x in self.tensors)
 
     def named_tensors(self, module: torch.nn.Module) -> Tensors:
         """Copies, which share no memory. Export would take one tensor given twice for one input."""
@@ -56,9 +61,27 @@ class Batch:
         return self._structure.unflatten(leaves)
 
 
-def _key_of(leaf: Any) -> Hashable:
+class TracedBatches:
+    """The batches that one trace holds for: those of one shape, or those that pass its guards."""
+
+    def __init__(self, example: Batch, guards: SizeGuards | None) -> None:
+        self._kind, self._key, self._guards = example.kind, example.key, guards
+        self._example = [torch.empty_like(x, device="meta") for x in example.tensors]
+
+    def include(self, batch: Batch) -> bool:
+        return batch.key == self._key or self._admit(batch.kind, batch.tensors)
+
+    def replace(self, earlier: "TracedBatches") -> bool:
+        """Whether they include the batch that `earlier` was traced for."""
+        return self._admit(earlier._kind, earlier._example)
+
+    def _admit(self, kind: Hashable, tensors: list[torch.Tensor]) -> bool:
+        return self._guards is not None and kind == self._kind and self._guards.admit(tensors)
+
+
+def _kind_of(leaf: Any) -> Hashable:
     if torch.is_tensor(leaf):
-        return leaf.shape, leaf.stride(), leaf.dtype
+        return leaf.dim(), leaf.dtype
     if leaf is not None and not isinstance(leaf, int | float | str | numpy.generic | torch.dtype):
         raise TypeError(f"a batch holds tensors, numbers and strings, not {type(leaf).__name__}")
     # repr tells 1 from 1.0 and True, and 0.0 from -0.0.
@@ -76,6 +99,8 @@ class TrainedModule:
             self.state = copies_of(tensors)
         self.transient_buffers = frozenset(self.state.keys() - module.state_dict().keys())
         self._attributes = Attributes(module)
+        # For each kind of batch, the shapes that it has been traced at.
+        self._traced_shapes: dict[Hashable, set[tuple[torch.Size, ...]]] = {}
 
     def batch(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Batch:
         return Batch(args, kwargs)
@@ -95,11 +120,30 @@ class TrainedModule:
             self._attributes = Attributes(self._module)
         return changed
 
-    def export(self, batch: Batch, accept: Callable[[torch.export.ExportedProgram], Any]) -> Any:
+    def export(
+        self, batch: Batch, accept: Accept[T], exact_shapes: bool
+    ) -> tuple[TracedBatches, T]:
+        varying = None if exact_shapes else self._varying_axes(batch)
         loss = functools.partial(batch.loss, self._module)
         with torch.inference_mode(False):
             tensors = batch.named_tensors(self._module)
-        accepted = StepExporter(self._module, self.state, loss, tensors).export(accept)
+        exporter = StepExporter(self._module, self.state, loss, tensors)
+        accepted, guards = exporter.export(accept, varying)
         # A first call may fill the module's caches, which needs no second trace.
         self._attributes = Attributes(self._module)
-        return accepted
+        return TracedBatches(batch, guards), accepted
+
+    def _varying_axes(self, batch: Batch) -> Axes | None:
+        """Those that have had two sizes. A last batch is often short, so also each first axis."""
+        traced = self._traced_shapes.setdefault(batch.kind, set())
+        traced.add(tuple(x.shape for x in batch.tensors))
+        if len(traced) == 1:
+            return None
+        return tuple(
+            frozenset(
+                axis
+                for axis, sizes in enumerate(zip(*shapes, strict=True))
+                if axis == 0 or len(set(sizes)) > 1
+            )
+            for shapes in zip(*traced, strict=True)
+        )

@@ -15,7 +15,7 @@ namespace frit::compiler {
 namespace {
 
 bool IsRunByLowering(const Op& op) {
-  return hlir::IsData(op) || op.Is(kAssign) || !op.blocks().empty() || op.api() == hlir::kViewApi ||
+  return hlir::IsData(op) || op.Is(kAssign) || (!op.blocks().empty() && !op.def().is_composite()) || op.api() == hlir::kViewApi ||
          op.api() == hlir::kMemcpyApi;
 }
 

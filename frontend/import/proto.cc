@@ -6,7 +6,7 @@ namespace frit::frontend {
 namespace {
 
 const bool kRegistered = RegisterImporter(
-    StoredFormImporter(".fritpb", "Frit's protobuf form", [](const MappedFile& file) {
+    StoredFormImporter(".fritpb", "Frit's protobuf form", [](const MappedFile& file, const Ints&) {
       return OrThrow(DeserializeModule(file.contents(), file.path()));
     }));
 

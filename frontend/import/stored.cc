@@ -26,9 +26,14 @@ void CheckValuesInEachRun(Module& module, const std::vector<Symbol>& symbols,
   }
 }
 
-Program WithSizesChosen(std::unique_ptr<Module> module, const LoadOptions& options) {
+Program Import(ReadStoredForm read, const MappedFile& file, const LoadOptions& options) {
+  std::unique_ptr<Module> module = read(file, {});
   if (!module->has_symbols()) return Program(std::move(module));
   const Ints values = SymbolValuesFor(*module, options.input_types, options.input_values);
+  if (module->symbols().GuardBrokenBy(values)) {
+    // If this fails too, the guard is the best account of why, and `WithHints` gives it.
+    if (auto again = Guard([&] { return read(file, values); }); again.ok()) module = *std::move(again);
+  }
   if (values != module->symbols().hints()) module = WithHints(*module, values);
   if (options.symbolic) return Program(std::move(module));
   Program plain(Specialize(*module, values));
@@ -49,13 +54,13 @@ std::vector<DeclaredInput> InputsOf(const Module& module) {
 }  // namespace
 
 Importer StoredFormImporter(std::string extension, std::string description,
-                            std::unique_ptr<Module> (*read)(const MappedFile& file)) {
+                            ReadStoredForm read) {
   return {
       .extension = std::move(extension),
       .description = std::move(description),
       .import = [read](const MappedFile& file,
-                       const LoadOptions& options) { return WithSizesChosen(read(file), options); },
-      .declared_inputs = [read](const MappedFile& file) { return InputsOf(*read(file)); }};
+                       const LoadOptions& options) { return Import(read, file, options); },
+      .declared_inputs = [read](const MappedFile& file) { return InputsOf(*read(file, {})); }};
 }
 
 }  // namespace frit::frontend

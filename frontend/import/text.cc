@@ -1,14 +1,12 @@
-#include "frit/ir/text/text.h"
-
 #include "frit/frontend/import/stored.h"
-#include "frit/ir/error.h"
+#include "frit/ir/text/syntax.h"
 
 namespace frit::frontend {
 namespace {
 
 const bool kRegistered =
-    RegisterImporter(StoredFormImporter(".frit", "Frit's text IR", [](const MappedFile& file) {
-      return OrThrow(ParseModule(file.contents(), file.path()));
+    RegisterImporter(StoredFormImporter(".frit", "Frit's text IR", [](const MappedFile& file, const Ints& hints) {
+      return text::BuildModule(text::ParseSyntax(file.contents(), file.path(), hints), file.path());
     }));
 
 }  // namespace

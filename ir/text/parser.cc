@@ -141,25 +141,26 @@ Values Instantiate(const BlockSyntax& block, Bindings bindings, Op& before,
   return results;
 }
 
-}  // namespace text
-
-absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text,
-                                                    std::string_view file_name) {
-  return Guard([&] {
-    const text::ModuleSyntax syntax = text::ParseSyntax(text, file_name);
+std::unique_ptr<Module> BuildModule(const ModuleSyntax& syntax, std::string_view file_name) {
     for (const auto& [position, guard] : syntax.guards) {
       const absl::Status status = Guard([&] { syntax.symbols->Assume(guard); });
-      if (!status.ok()) text::FailAt(position, status.message());
+      if (!status.ok()) FailAt(position, status.message());
     }
     auto module = std::make_unique<Module>(syntax.symbols);
-    text::FillBlock(syntax.body, module->body(), nullptr);
-    module->SetOutputs(module->body().results(), text::OutputNamesOf(syntax.body));
+    FillBlock(syntax.body, module->body(), nullptr);
+    module->SetOutputs(module->body().results(), OutputNamesOf(syntax.body));
     if (syntax.op_versions) LoadOpVersions(*syntax.op_versions, *module);
     Migrate(*module, syntax.version);
     const absl::Status status = Verify(*module);
     Require(status.ok(), file_name, ": ", status.message());
     return module;
-  });
+}
+
+}  // namespace text
+
+absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text,
+                                                    std::string_view file_name) {
+  return Guard([&] { return text::BuildModule(text::ParseSyntax(text, file_name), file_name); });
 }
 
 }  // namespace frit

@@ -12,10 +12,10 @@ namespace frit::text {
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.'; }
 
-Scanner::Scanner(std::string_view text, std::string_view file_name)
+Scanner::Scanner(std::string_view text, std::string_view file_name, Ints hints)
     : rest_(absl::StripPrefix(text, "\xEF\xBB\xBF")),
       file_name_(file_name),
-      line_start_(rest_.data()) {
+      line_start_(rest_.data()), hints_(std::move(hints)) {
   if (text.substr(0, 4).find('\0') != std::string_view::npos) {
     FailAt(position(), "this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   }
@@ -77,6 +77,11 @@ std::string Scanner::TakeString() {
   return value;
 }
 
+Size Scanner::AddSymbol(Symbol symbol) {
+  if (!hints_.empty()) symbol.hint = hints_.at(symbols_->hints().size());
+  return symbols_->Add(std::move(symbol));
+}
+
 bool Scanner::AtSymbolicSize() const {
   const std::string_view word = PeekWord();
   const std::string_view after = absl::StripLeadingAsciiWhitespace(rest_.substr(word.size(), 80));
@@ -92,7 +97,7 @@ Size Scanner::TakeSize(bool may_declare) {
   const auto find = [&](std::string_view name) {
     if (const std::optional<Size> symbol = symbols_->Find(name)) return *symbol;
     Require(may_declare, "no symbol is named '", name, "'");
-    const Size symbol = symbols_->Add({std::string(name), kDefaultHint});
+    const Size symbol = AddSymbol({std::string(name), kDefaultHint});
     Require(symbol.ToString() == name, "'", name, "' cannot be a symbol's name");
     return symbol;
   };

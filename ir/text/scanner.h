@@ -29,7 +29,8 @@ bool IsNameCharacter(char c);
 // Takes tokens off the front of a text. White space and comments only separate them.
 class Scanner {
  public:
-  Scanner(std::string_view text, std::string_view file_name);
+  // Any `hints` replace those that the text gives its symbols, in their order.
+  Scanner(std::string_view text, std::string_view file_name, Ints hints = {});
 
   // Of the next token.
   Position position() const { return {file_name_, line_, rest_.data() - line_start_ + 1}; }
@@ -47,6 +48,7 @@ class Scanner {
   bool AtSymbolicSize() const;
   // If `may_declare`, a name that is not yet a symbol becomes one.
   Size TakeSize(bool may_declare = false);
+  Size AddSymbol(Symbol symbol);
   const std::shared_ptr<Symbols>& symbols() const { return symbols_; }
   // A word or a string. `what` is for the error.
   std::string TakeName(std::string_view what);
@@ -71,6 +73,7 @@ class Scanner {
   const char* line_start_;
   int64_t line_ = 1;
   std::shared_ptr<Symbols> symbols_ = Symbols::Create();
+  Ints hints_;
 };
 
 }  // namespace frit::text

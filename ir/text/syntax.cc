@@ -262,7 +262,7 @@ void TakeSymbol(Scanner& in) {
   if (in.Consume("of")) symbol.input = TakeUse(in).name;
   const absl::Status status = Guard([&] {
     Require(!in.symbols()->Find(symbol.name), "the symbol ", symbol.name, " is declared twice");
-    in.symbols()->Add(symbol);
+    in.AddSymbol(symbol);
     Require(in.symbols()->Find(symbol.name).has_value(), "'", symbol.name,
             "' cannot be a symbol's name");
   });
@@ -288,8 +288,8 @@ SizeGuard TakeGuard(Scanner& in) {
 
 }  // namespace
 
-ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name) {
-  Scanner in(text, file_name);
+ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name, const Ints& hints) {
+  Scanner in(text, file_name, hints);
   ModuleSyntax module;
   if (in.Consume("frit")) {
     const Position position = in.position();

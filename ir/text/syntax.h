@@ -64,7 +64,11 @@ struct ModuleSyntax {
 };
 
 // `file_name` must outlive the result.
-ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name);
+// Any `hints` replace those that the text gives its symbols.
+ModuleSyntax ParseSyntax(std::string_view text, std::string_view file_name, const Ints& hints = {});
+
+// The result is verified.
+std::unique_ptr<Module> BuildModule(const ModuleSyntax& syntax, std::string_view file_name);
 
 // What each name stands for. Only a pattern's inputs are ever literals.
 using Bindings = absl::flat_hash_map<std::string, Argument>;

@@ -160,9 +160,6 @@ Tensors FoldRepeats(const Op& op, const Tensors& operands) {
 Tensors Fold(const Op& op) {
   Tensors operands;
   for (Value operand : op.operands()) operands.push_back(CompactTensor(operand));
-  if (op.results().size() == 1 && op.result().is_empty()) {
-    return {Tensor::Full({op.result().dtype(), {}}, 0)};
-  }
   if (IsElementwisePrimitive(op)) {
     TensorType type{op.result().dtype()};
     for (const Tensor& operand : operands)
@@ -217,10 +214,21 @@ bool FoldCondition(Op& op, Rewriter& rewriter) {
   return true;
 }
 
+// Nothing is then computed for it, so a variant for an empty batch needs none of the weights.
+bool FoldEmpty(Op& op, Rewriter& rewriter) {
+  if (op.results().size() != 1 || !op.result().is_empty() || op.Has(kHasEffects) ||
+      op.Has(kRandom) || !op.blocks().empty()) {
+    return false;
+  }
+  rewriter.Replace(op, Fill(op.module(), op.result().sizes(), 0, op.result().dtype()));
+  return true;
+}
+
 bool FoldOp(Op& op, Rewriter& rewriter) {
   if (op.is_custom_call() || IsFused(op)) return false;
   if (FoldCondition(op, rewriter)) return true;
   if (op.num_operands() == 0 || op.results().empty()) return false;
+  if (FoldEmpty(op, rewriter)) return true;
   for (int index = op.num_operands(); index-- > 0;) {
     if (SourceOf(op.operand(index)) == nullptr) return false;
   }

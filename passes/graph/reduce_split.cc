@@ -66,8 +66,9 @@ std::optional<Size> FactorNear(const Sizes& parts, int64_t wanted) {
   Sizes factors;
   for (Size part : parts) {
     // A reshape may have joined several axes, and a model names its outer axes first.
-    for (const Symbol& symbol : part.is_static() ? std::vector<Symbol>() : part.symbols()->list()) {
-      const Size size = *part.symbols()->Find(symbol.name);
+    Symbols* const symbols = part.symbols();
+    for (const Symbol& symbol : part.is_static() ? std::vector<Symbol>() : symbols->list()) {
+      const Size size = symbols->Find(symbol.name).value();
       const std::optional<Size> rest = size.is_static() ? std::nullopt : ExactQuotient(part, size);
       if (!rest || Same(*rest, 1)) continue;
       factors.push_back(size);

@@ -8,6 +8,7 @@ frit_py_test(
     srcs = ["sweep_test.py"],
     data = [
         "architectures.py",
+        "shapes.py",
         "//python",
         "//tests:harness",
     ],

@@ -9,6 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from tests import harness
+from tests.extended import shapes
 from tests.extended.architectures import ARCHITECTURES
 
 
@@ -36,6 +37,29 @@ def test_exported(name):
     outputs = frit.compile(torch.export.export(model, (), inputs), kernel_cache=False).run(inputs)
     for actual, expected in zip(outputs.values(), tensors(model(**inputs)), strict=True):
         assert_close(actual, expected, expected.abs().max())
+
+
+def assert_right_at_three_shapes(name, model, inputs, compiled):
+    for case in (1, 2, 3):
+        call = shapes.resized(name, inputs, case)
+        for actual, expected in zip(compiled.run(call).values(), tensors(model(**call)), strict=True):
+            assert_close(actual, expected, expected.abs().max())
+    assert compiled.compilations == 1, compiled.shapes
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_one_compilation_of_an_export_serves_three_shapes(name):
+    model, inputs = build(name)
+    compiled = frit.compile(shapes.export(name, model, inputs), kernel_cache=False)
+    assert_right_at_three_shapes(name, model, inputs, compiled)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_one_compilation_of_an_onnx_file_serves_three_shapes(name, tmp_path):
+    model, inputs = build(name)
+    torch.onnx.export(shapes.export(name, model, inputs), (), tmp_path / "model.onnx", verbose=False)
+    compiled = frit.compile(tmp_path / "model.onnx", kernel_cache=False)
+    assert_right_at_three_shapes(name, model, inputs, compiled)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

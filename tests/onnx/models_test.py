@@ -122,7 +122,7 @@ def test_an_encoder_has_its_shape_arithmetic_folded(tmp_path):
     axes = {"input_names": ["ids"], "dynamic_axes": {"ids": {0: "batch", 1: "length"}}}
     path = export(Encoder(), (torch.randint(50, (2, 5)),), tmp_path / "bert.onnx", **axes)
     calls = [{"ids": RANDOM.integers(50, size=shape)} for shape in [(1, 7), (3, 4), (1, 7)]]
-    assert check(path, *calls).compilations == 2
+    assert check(path, *calls).compilations == 1
     assert "concat" not in frit.ir(path, inputs=calls[0])
 
 
@@ -174,7 +174,7 @@ def test_an_input_that_decides_a_shape_is_specialised_on(tmp_path):
     model = check(save(tmp_path, text), *calls)
     assert model.compilations == 3
     model.save(tmp_path / "model.fritx", **calls[0])
-    with pytest.raises(frit.Error, match="input 'shape' must be {2, 3}"):
+    with pytest.raises(frit.Error, match=r"input 'shape' must be \[2, 3\]"):
         frit.load(tmp_path / "model.fritx").run(calls[1])
 
 

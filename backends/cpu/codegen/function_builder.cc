@@ -285,9 +285,13 @@ void FunctionBuilder::If(Expr condition, const std::function<void()>& then,
 
 Expr FunctionBuilder::InBlock(LLVMBasicBlockRef block, const std::function<Expr()>& emit) {
   LLVMBasicBlockRef resume = current_block();
-  if (block != resume) LLVMPositionBuilderBefore(builder_, LLVMGetBasicBlockTerminator(block));
+  if (block == resume) return emit();
+  // A call from within `emit` must come back to before the same instruction.
+  LLVMValueRef resume_before = std::exchange(next_, LLVMGetBasicBlockTerminator(block));
+  LLVMPositionBuilder(builder_, block, next_);
   const Expr result = emit();
-  LLVMPositionBuilderAtEnd(builder_, resume);
+  next_ = resume_before;
+  LLVMPositionBuilder(builder_, resume, next_);
   return result;
 }
 

@@ -132,8 +132,8 @@ class FunctionBuilder {
   void For(Expr begin, Expr end, const std::function<void(Expr)>& body);
   void If(Expr condition, const std::function<void()>& then,
           const std::function<void()>& otherwise = nullptr);
-  // What `emit` makes goes at the end of an earlier block.
   LLVMBasicBlockRef current_block() const { return LLVMGetInsertBlock(builder_); }
+  // What `emit` makes goes at the end of an earlier block.
   Expr InBlock(LLVMBasicBlockRef block, const std::function<Expr()>& emit);
 
  private:
@@ -144,6 +144,8 @@ class FunctionBuilder {
   LLVMBuilderRef builder_;
   LLVMValueRef function_;
   LLVMBasicBlockRef entry_;
+  // The instruction that new ones go before, or null at the end of a block.
+  LLVMValueRef next_ = nullptr;
   Sizes numbers_;
 };
 

@@ -1,6 +1,7 @@
 """Inputs of several shapes for each architecture, and its export with those sizes left open."""
 
 import torch
+from torch.export import _patches
 
 from tests.extended.architectures import WORDS
 
@@ -8,8 +9,8 @@ from tests.extended.architectures import WORDS
 # which must not be taken for facts.
 SIZES = {
     "batch": (2, 1, 3, 2),
-    "height": (80, 96, 71, 130),
-    "width": (112, 96, 104, 77),
+    "height": (80, 104, 83, 130),
+    "width": (112, 104, 101, 77),
     "length": (6, 7, 12, 5),
     "target": (3, 7, 4, 9),
     "samples": (240, 200, 333, 157),
@@ -56,4 +57,9 @@ def export(architecture, model, inputs):
         for name, axes in open_axes(architecture, inputs).items()
     }
     example = resized(architecture, inputs, 0)
-    return torch.export.export(model, (), example, dynamic_shapes=dynamic)
+    # Without these, PyTorch fixes the length of a recurrent layer.
+    with (
+        _patches.register_lstm_while_loop_decomposition(),
+        _patches.register_gru_while_loop_decomposition(),
+    ):
+        return torch.export.export(model, (), example, dynamic_shapes=dynamic)

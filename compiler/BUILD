@@ -67,6 +67,7 @@ frit_cc_library(
         "variants/binding.h",
         "variants/call_pattern.h",
         "variants/model_core.h",
+        "variants/session_internals.h",
         "variants/turns.h",
         "variants/variant.h",
     ],

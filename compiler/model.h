@@ -18,6 +18,7 @@ namespace frit {
 namespace compiler {
 class ModelCore;
 class Binding;
+struct SessionInternals;
 }  // namespace compiler
 
 // What an entry point takes and gives, and the calls that it holds for.
@@ -62,8 +63,9 @@ class Model {
   absl::StatusOr<std::shared_ptr<const runtime::Executable>> BindAtHints(
       std::string_view entry = "") const;
 
-  // Writes a `.fritx` file for every shape in the declared ranges, whole or not at all. An entry's
-  // example, by the entry's name, gives the shape that its code is tuned for.
+  // Writes a `.fritx` file, whole or not at all. It warns if it finds a shape in the declared
+  // ranges that the file would refuse. An entry's example, by the entry's name, is what its code is
+  // tuned for.
   absl::Status Save(const std::string& path,
                     const std::map<std::string, NamedTensors>& examples = {}) const;
 
@@ -102,8 +104,6 @@ class Session {
   // never waits.
   const runtime::Executable* BoundFor(std::span<const Tensor> inputs,
                                       std::string_view entry = "") const;
-  // As last bound. Null until then.
-  runtime::Context* context() { return context_.get(); }
 
   // Each copies the value of one of the model's `States`.
   absl::StatusOr<Tensor> GetParameter(std::string_view name);
@@ -114,6 +114,8 @@ class Session {
   void set_random_counter(uint64_t counter);
 
  private:
+  friend struct compiler::SessionInternals;
+
   void SwitchTo(std::shared_ptr<const compiler::Binding> binding);
 
   Model model_;

@@ -31,12 +31,14 @@ frit_cc_library(
     name = "runtime",
     srcs = [
         "context.cc",
+        "device_constants.cc",
         "executable.cc",
         "memory_plan.cc",
         "profiler.cc",
     ],
     hdrs = [
         "context.h",
+        "device_constants.h",
         "executable.h",
         "memory_plan.h",
         "plan.h",

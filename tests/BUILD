@@ -94,6 +94,7 @@ frit_cc_library(
     deps = [
         ":targets",
         "//compiler:create_model",
+        "//frontend:builder",
         "//frontend/ops",
     ],
     alwayslink = True,

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "frit/frontend/builder.h"
 #include "frit/tests/model_helpers.h"
 
 namespace frit {
@@ -105,6 +106,17 @@ TEST_P(ModelTest, AFailedGuardCompilesAnotherVariant) {
   }
   EXPECT_EQ(model.compilations(), 2);
   EXPECT_EQ(OrThrow(model.Variants()).size(), 2);
+}
+
+TEST_P(ModelTest, ASizeThatAGuardSimplifiedIsNotReusedWithoutIt) {
+  frontend::Builder builder;
+  const Size n = builder.Symbol({"n", 4});
+  const Value x = builder.Input("x", {DType::kF32, {n}});
+  const Value count = builder.Call("size_value", {{"size", Min(n, 1)}});
+  Session session(OrThrow(CreateModel(OrThrow(builder.Build({x, count})),
+                                      {.compile = {.target = Target{GetParam()}}})));
+  EXPECT_TRUE(session.Run({{"x", Ramp({3})}}).ok());
+  ExpectError(session.Run({{"x", Ramp({0})}}).status(), "fails the guard n >= 1");
 }
 
 TEST_P(ModelTest, RefusesWhatTheModelDoesNotDeclare) {

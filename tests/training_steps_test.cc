@@ -5,7 +5,7 @@
 #include "frit/frontend/builder.h"
 #include "frit/ir/reference/evaluate.h"
 #include "frit/tests/targets.h"
-#include "frit/training/step.h"
+#include "frit/training/trainer.h"
 
 namespace frit {
 namespace {
@@ -16,6 +16,11 @@ class Models {
  public:
   frontend::Program Mlp() {
     return Classify(b_.Relu(Linear(b_.Input("x", {DType::kF32, {6, 10}}), 19)));
+  }
+
+  frontend::Program MlpOfAnyBatch() {
+    const Value x = b_.Input("x", {DType::kF32, {b_.Symbol({"batch", 6}), 10}});
+    return Classify(b_.Relu(Linear(x, 19)));
   }
 
   frontend::Program Gpt() {
@@ -84,7 +89,7 @@ class Models {
   }
 
   frontend::Program Classify(Value features) {
-    const Value labels = b_.Input("labels", {DType::kI64, {features.size(0)}});
+    const Value labels = b_.Input("labels", {DType::kI64, Sizes{features.dim(0)}});
     return OrThrow(b_.Build({b_.Call("aten.cross_entropy_loss.default",
                                      {{"self", Linear(features, kClasses)}, {"target", labels}})}));
   }
@@ -183,6 +188,22 @@ TEST_P(TrainingStepTest, ResNet) {
   Start(&Models::ResNet);
   ExpectUpdatesInPlace();
   ExpectTheReferencesLosses(4);
+}
+
+TEST_P(TrainingStepTest, ATrainerKeepsOneStateForEveryBatchSize) {
+  const auto trainer = OrThrow(
+      training::Trainer::Create(Models().MlpOfAnyBatch(), {}, {.target = Target{GetParam()}}));
+  reference_ = OrThrow(training::BuildTrainingStep(Models().MlpOfAnyBatch(), {}));
+  for (const int64_t rows : {6, 1, 37, 10, 6}) {
+    Tensors inputs = {Tensor({DType::kF32, {rows, 10}}), Tensor({DType::kI64, {rows}}),
+                      Tensor::Full({DType::kF64, {}}, 0.01)};
+    for (int64_t i = 0; i < rows * 10; ++i) inputs[0].Set(i, i * i % 7 - 3);
+    for (int64_t i = 0; i < rows; ++i) inputs[1].Set(i, i % kClasses);
+    const double expected = Evaluate(reference_.module(), inputs, state_)[0].Get(0).AsDouble();
+    EXPECT_NEAR(OrThrow(trainer->Step(std::span(inputs).first(2), 0.01)), expected,
+                1e-4 * expected);
+  }
+  EXPECT_EQ(trainer->compilations(), GetParam() == "recording" || GetParam() == "xpu" ? 4 : 1);
 }
 
 TEST_P(TrainingStepTest, Recurrent) {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
+#include "frit/compiler/variants/session_internals.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
@@ -86,7 +87,7 @@ Measurement Measure(const std::string& model_path) {
                       });
 
   const runtime::Executable& executable = *bound;
-  runtime::Context& context = *session->context();
+  runtime::Context& context = *compiler::SessionInternals::ContextOf(*session);
   const Tensors outputs = OrThrow(executable.AllocateOutputs());
   result.first_run_ms = Milliseconds([&] { OrThrow(session->Run(inputs, outputs, call.entry)); });
   // On a device, time the kernels alone, since copying inputs and outputs would take far longer.

@@ -159,10 +159,30 @@ class Progress {
   int64_t examples_per_step_;
 };
 
-std::unique_ptr<Trainer> StartTrainer(const std::string& model_path,
+// The model's example gives the size of a batch, and the data any other size that is symbolic.
+frontend::Program ProgramFor(const std::string& model_path, const LazyTensors& data) {
+  const ModelEntry entry = EntryOfPath(model_path, /*takes_inputs=*/false);
+  frontend::Program example = OrThrow(entry.load({}));
+  frontend::LoadOptions fitted;
+  bool differs = false;
+  for (const Value input : example.module().body().inputs()) {
+    TensorType& type = fitted.input_types[input.name()] = input.type();
+    const auto given = data.find(input.name());
+    if (given == data.end() || type.rank() == 0 || given->second.type.rank() != type.rank())
+      continue;
+    std::copy(given->second.type.shape.begin() + 1, given->second.type.shape.end(),
+              type.shape.begin() + 1);
+    differs = differs || type != input.type();
+  }
+  if (!differs) return example;
+  // If the model has no such shapes, `Batches` says which tensor does not fit.
+  return entry.load(fitted).value_or(std::move(example));
+}
+
+std::unique_ptr<Trainer> StartTrainer(const std::string& model_path, const LazyTensors& data,
                                       const NamedTensors& checkpoint) {
   const training::TrainingOptions options = TrainingOptionsFromFlags();
-  frontend::Program program = LoadModel(model_path).program;
+  frontend::Program program = ProgramFor(model_path, data);
   if (!FLAGS_resume.empty()) {
     About(FLAGS_resume, [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
   }
@@ -249,7 +269,7 @@ std::string Train(const std::string& model_path) {
   gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
   const LazyTensors data = OpenTensorFile(
       FLAGS_data, [&] { return InputNamesOf(OrThrow(MappedFile::Open(model_path))); });
-  const std::unique_ptr<Trainer> trainer = StartTrainer(model_path, checkpoint);
+  const std::unique_ptr<Trainer> trainer = StartTrainer(model_path, data, checkpoint);
   checkpoint.clear();
   training::Batches batches = About(FLAGS_data, [&] {
     return training::Batches(trainer->inputs(), data,

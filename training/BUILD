@@ -3,11 +3,13 @@ load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 frit_cc_library(
     name = "training",
     srcs = [
+        "handover.cc",
         "settings.cc",
         "step.cc",
         "trainer.cc",
     ],
     hdrs = [
+        "handover.h",
         "schedule.h",
         "settings.h",
         "step.h",

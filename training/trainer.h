@@ -48,6 +48,8 @@ class Trainer {
   absl::Status Resume(const NamedTensors& checkpoint);
 
  private:
+  friend struct Handover;
+
   Trainer() = default;
   frontend::Program BuildStep(frontend::Program model, const TrainingOptions& options);
   void Use(const runtime::Executable& executable);

@@ -71,6 +71,17 @@ def wav2vec2() -> nn.Module:
     return SpeechEncoder(perturb_constant_parameters(model))
 
 
+def resnet50_backbone() -> nn.Module:
+    resnet: Any = workloads.torchvision_classifier("resnet50", 1)[0]
+    # A trained network's residual branches are small. With gains of 1 each block magnifies
+    # rounding, until even eager's features are 1e-4 from those of f64.
+    for name, parameter in resnet.named_parameters():
+        if name.endswith("bn3.weight"):
+            parameter.data *= 0.25
+    workloads.calibrate_batch_norms(resnet, torch.randn(4, 3, 224, 224))
+    return Backbone(resnet)
+
+
 def bert_mini_step() -> nn.Module:
     from transformers import BertConfig, BertForSequenceClassification
 
@@ -90,7 +101,7 @@ FACTORIES: dict[str, Callable[[], nn.Module]] = {
     "distilbert": distilbert,
     "wav2vec2": wav2vec2,
     "mobilenet_v2": lambda: workloads.torchvision_classifier("mobilenet_v2", 1)[0],
-    "resnet50_backbone": lambda: Backbone(workloads.torchvision_classifier("resnet50", 1)[0]),
+    "resnet50_backbone": resnet50_backbone,
     "bert_mini_step": bert_mini_step,
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit::compiler {
 namespace {
@@ -46,6 +47,13 @@ bool CallPattern::Takes(const std::string& input) const {
   return std::ranges::count(signature_.inputs, input, &ModelSignature::Port::name) > 0;
 }
 
+bool CallPattern::Equates(size_t first, size_t second) const {
+  Symbols& symbols = inputs_->symbols();
+  const std::vector<Symbol> list = symbols.list();
+  const Size size = symbols.Find(list[first].name).value();
+  return !size.is_static() && Same(size, symbols.Find(list[second].name).value());
+}
+
 CallPattern::Match CallPattern::Against(const Call& call) const {
   for (const auto& [name, value] : call.values) {
     if (!value && Takes(name)) return {.refusal = absl::StrCat("input '", name, "' is missing")};
@@ -78,7 +86,7 @@ bool CallPattern::IsOutOfRange(const Call& call) const {
     actual.insert(actual.end(), found->second.shape.begin(), found->second.shape.end());
   }
   Symbols& symbols = inputs_->symbols();
-  return symbols.RangeBrokenBy(symbols.Solve(sizes, actual, {})).has_value();
+  return symbols.RangeBrokenBy(SymbolsInternals::Solve(symbols, sizes, actual, {})).has_value();
 }
 
 Call CallPattern::CallAt(const Ints& symbol_values) const {

@@ -26,6 +26,8 @@ class CallPattern {
   const ModelSignature& signature() const { return signature_; }
   const NamedTensors& values() const { return values_; }
   bool Takes(const std::string& input) const;
+  // Whether the guards make the symbols with these numbers equal, and leave them free.
+  bool Equates(size_t first, size_t second) const;
 
   struct Match {
     bool ok() const { return refusal.empty(); }

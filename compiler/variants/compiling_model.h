@@ -8,6 +8,7 @@
 #include "frit/compiler/stages.h"
 #include "frit/compiler/variants/importing.h"
 #include "frit/compiler/variants/model_core.h"
+#include "frit/runtime/device_constants.h"
 
 namespace frit::compiler {
 

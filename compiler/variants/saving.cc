@@ -12,6 +12,8 @@ namespace {
 // Each costs a compilation, and their number could double with each symbol.
 constexpr int kMostCornerVariants = 8;
 constexpr size_t kMostCorners = 256;
+// A bound beyond this only keeps arithmetic exact, or offsets within 32 bits.
+constexpr int64_t kMostProbed = 1 << 20;
 
 Ints InRange(const Symbol& symbol, const Ints& values) {
   Ints kept;
@@ -50,15 +52,15 @@ class Coverage {
     for (size_t next = 0; next < std::min(served.size(), kMostCorners); ++next) {
       for (size_t index = served[next].second; index < symbols.size(); ++index) {
         for (int64_t value : InRange(symbols[index], {1, symbols[index].least, 0})) {
-          if (patterns_.size() == most_patterns) return;
           if (hopeless.contains({index, value})) continue;
-          Ints corner = served[next].first;
-          corner[index] = value;
-          if (Succeeds([&] { Add(patterns_[0].CallAt(corner)); })) {
+          bool is_served = false;
+          for (Ints& corner : CornersNextTo(served[next].first, index, value)) {
+            if (patterns_.size() == most_patterns) return;
+            if (!Succeeds([&] { Add(patterns_[0].CallAt(corner)); })) continue;
             served.emplace_back(std::move(corner), index + 1);
-          } else {
-            hopeless.emplace(index, value);
+            is_served = true;
           }
+          if (!is_served) hopeless.emplace(index, value);
         }
       }
     }
@@ -69,10 +71,14 @@ class Coverage {
     const std::vector<Symbol> symbols = patterns_[0].signature().symbols->list();
     for (size_t index = 0; index < symbols.size(); ++index) {
       const auto& [name, hint, least, most, input] = symbols[index];
-      const Ints probes = {hint + 1, hint - 1, 2 * hint, 16 * hint + 1, most, least, 1, 2};
+      Ints probes = {hint + 1, hint - 1, 2 * hint, 16 * hint + 1, most, least, 1, 2};
+      for (const SizeGuard& guard : patterns_[0].signature().symbols->guards()) {
+        if (guard.right.symbols() != nullptr || guard.right.hint() > kMostProbed) continue;
+        probes.insert(probes.end(), {guard.right.hint() + 1, guard.right.hint() - 1});
+      }
       for (int64_t value : InRange(symbols[index], probes)) {
-        Ints values = patterns_[0].signature().symbols->hints();
-        values[index] = value;
+        const Ints values =
+            CornersNextTo(patterns_[0].signature().symbols->hints(), index, value)[0];
         const absl::StatusOr<Call> call = Guard([&] { return patterns_[0].CallAt(values); });
         if (!call.ok() || IsServed(*call) || !Succeeds([&] { sink_.import(*call); })) continue;
         sink_.warn(absl::StrCat("the file serves only part of the range of ", name,
@@ -84,6 +90,17 @@ class Coverage {
   }
 
  private:
+  // `from` with one symbol changed. Any that the guards equate with it first change too.
+  std::vector<Ints> CornersNextTo(const Ints& from, size_t index, int64_t value) const {
+    Ints together = from;
+    Ints alone = from;
+    alone[index] = value;
+    for (size_t other = 0; other < from.size(); ++other) {
+      if (other == index || patterns_[0].Equates(index, other)) together[other] = value;
+    }
+    return together == alone ? std::vector(1, alone) : std::vector{together, alone};
+  }
+
   bool IsServed(const Call& call) const {
     return std::ranges::any_of(
         patterns_, [&](const CallPattern& pattern) { return pattern.Against(call).ok(); });

@@ -9,6 +9,7 @@
 #include "frit/compiler/variants/model_core.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
+#include "frit/runtime/device_constants.h"
 
 namespace frit {
 namespace {

@@ -2,11 +2,13 @@
 
 #include <utility>
 
+#include "frit/ir/sizes/internals.h"
+
 namespace frit::compiler {
 
 Variant::Variant(BuiltGraph built, NamedTensors values, Parts parts)
     : pattern_(built.module(), std::move(values)) {
-  built.module().symbols().Freeze();
+  SymbolsInternals::Freeze(built.module().symbols());
   if (parts.device_constants != nullptr) shared_constants_ = ConstantsRead(built.plan());
   at_hints_ = built.Link(built.TakePlan(), parts.device_constants);
   if (!built.module().has_symbols()) return;

@@ -32,7 +32,8 @@ Program Import(ReadStoredForm read, const MappedFile& file, const LoadOptions& o
   const Ints values = SymbolValuesFor(*module, options.input_types, options.input_values);
   if (module->symbols().GuardBrokenBy(values)) {
     // If this fails too, the guard is the best account of why, and `WithHints` gives it.
-    if (auto again = Guard([&] { return read(file, values); }); again.ok()) module = *std::move(again);
+    if (auto again = Guard([&] { return read(file, values); }); again.ok())
+      module = *std::move(again);
   }
   if (values != module->symbols().hints()) module = WithHints(*module, values);
   if (options.symbolic) return Program(std::move(module));
@@ -53,14 +54,12 @@ std::vector<DeclaredInput> InputsOf(const Module& module) {
 
 }  // namespace
 
-Importer StoredFormImporter(std::string extension, std::string description,
-                            ReadStoredForm read) {
-  return {
-      .extension = std::move(extension),
-      .description = std::move(description),
-      .import = [read](const MappedFile& file,
-                       const LoadOptions& options) { return Import(read, file, options); },
-      .declared_inputs = [read](const MappedFile& file) { return InputsOf(*read(file, {})); }};
+Importer StoredFormImporter(std::string extension, std::string description, ReadStoredForm read) {
+  return {.extension = std::move(extension),
+          .description = std::move(description),
+          .import = [read](const MappedFile& file,
+                           const LoadOptions& options) { return Import(read, file, options); },
+          .declared_inputs = [read](const MappedFile& file) { return InputsOf(*read(file, {})); }};
 }
 
 }  // namespace frit::frontend

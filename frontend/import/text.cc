@@ -4,8 +4,8 @@
 namespace frit::frontend {
 namespace {
 
-const bool kRegistered =
-    RegisterImporter(StoredFormImporter(".frit", "Frit's text IR", [](const MappedFile& file, const Ints& hints) {
+const bool kRegistered = RegisterImporter(
+    StoredFormImporter(".frit", "Frit's text IR", [](const MappedFile& file, const Ints& hints) {
       return text::BuildModule(text::ParseSyntax(file.contents(), file.path(), hints), file.path());
     }));
 

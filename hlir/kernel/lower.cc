@@ -206,6 +206,7 @@ std::optional<GenericGroup> LowerWithoutGuards(const Group& group) {
 
 void PinSizes(const Group& group) {
   for (const Op* op : group.ops) {
+    const GuardCause cause(GuardCause::kOp, op->name(), op->location().text());
     for (const Argument& argument : op->arguments()) argument.variant();
     TypesOf(op->operands());
     TypesOf(op->results());

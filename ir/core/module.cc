@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit {
 namespace {
@@ -149,8 +150,8 @@ Block& Module::NewBlock() {
 
 std::unique_ptr<Module> Module::Clone() const {
   if (!has_symbols()) return Clone(nullptr, nullptr);
-  const std::shared_ptr<Symbols> copy = symbols_->Clone(symbols_->hints());
-  return Clone(copy, [&](const Size& size) { return copy->Counterpart(size); });
+  const std::shared_ptr<Symbols> copy = SymbolsInternals::Clone(*symbols_, symbols_->hints());
+  return Clone(copy, [&](const Size& size) { return SymbolsInternals::Counterpart(*copy, size); });
 }
 
 std::unique_ptr<Module> Module::Clone(std::shared_ptr<Symbols> symbols,

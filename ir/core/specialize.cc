@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit {
 namespace {
@@ -43,7 +44,7 @@ Ints Match(const Module& module, const std::vector<KnownInput>& known) {
       const Tensor* tensor = known[input->index()].value;
       if (tensor != nullptr && tensor->num_elements() == 1) value = tensor->Get(0).AsInt();
     }
-    values = module.symbols().Solve(sizes, actual, std::move(given));
+    values = SymbolsInternals::Solve(module.symbols(), sizes, actual, std::move(given));
     if (const auto reason = module.symbols().RangeBrokenBy(values)) Fail(*reason);
   }
   const SizeValues value_of(values);
@@ -82,7 +83,9 @@ class Reinference {
   }
 
  private:
-  Size Translated(const Size& size) const { return from_.symbols().Substitute(size, symbols_); }
+  Size Translated(const Size& size) const {
+    return SymbolsInternals::Substitute(from_.symbols(), size, symbols_);
+  }
 
   // The author may have computed an argument from this type, with the old guards put in.
   void CheckUnchanged(Value old_value, Value new_value) const {
@@ -178,10 +181,11 @@ std::unique_ptr<Module> WithHints(const Module& module, const Ints& values) {
   if (const auto reason = symbols.RangeBrokenBy(values)) Fail(*reason);
   const std::optional<std::string> reason = symbols.GuardBrokenBy(values);
   if (!reason) {
-    const std::shared_ptr<Symbols> copy = symbols.Clone(values);
-    return module.Clone(copy, [&](const Size& size) { return copy->Counterpart(size); });
+    const std::shared_ptr<Symbols> copy = SymbolsInternals::Clone(symbols, values);
+    return module.Clone(
+        copy, [&](const Size& size) { return SymbolsInternals::Counterpart(*copy, size); });
   }
-  if (symbols.was_examined()) Fail(*reason);
+  if (SymbolsInternals::WereExamined(symbols)) Fail(*reason);
   const GuardCause cause(GuardCause::kTypeInference, "");
   auto inferred = Guard([&] { return Reinference(module, values).Run(); });
   if (!inferred.ok() && !absl::IsCancelled(inferred.status())) Fail(*reason);

@@ -56,7 +56,10 @@ class Value {
   Size numel() const { return NumElements(sizes()); }
   bool is_static() const { return !storage_->has_symbols || sizes().is_static(); }
   // This needs no guard, because a size that is symbolic is guarded to be positive.
-  bool is_empty() const { return storage_->type.num_elements() == 0; }
+  bool is_empty() const {
+    for (const Size& size : sizes()) size.NoteExamined();
+    return storage_->type.num_elements() == 0;
+  }
 
   // The same as plain integers. Each pins the symbolic sizes that it reads.
   const TensorType& type() const {

@@ -13,6 +13,7 @@ frit_cc_library(
         "symbols.cc",
     ],
     hdrs = [
+        "internals.h",
         "size.h",
         "symbols.h",
     ],

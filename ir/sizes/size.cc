@@ -36,7 +36,7 @@ bool Size::AreSame(const Size& a, const Size& b) {
   Symbols& symbols = SymbolsOf(a, b);
   if (a.symbols_ == b.symbols_ && a.expression_ == b.expression_) return true;
   const std::lock_guard lock(symbols.mutex_);
-  symbols.was_examined_ = symbols.was_examined_ || !GuardCause::IsInferringTypes();
+  symbols.NoteExamined();
   // Their hints are equal.
   if (a.symbols_ == nullptr || b.symbols_ == nullptr) return a.is_static() && b.is_static();
   return symbols.algebra_->NormalizedNumber(a.expression_) ==
@@ -52,9 +52,13 @@ bool KnownAtMost(const Size& a, const Size& b) {
 }
 
 std::optional<Size> ExactQuotient(const Size& a, const Size& b) {
-  // Dividing by a size of unknown sign would record a guard.
-  if (b.hint() == 0 || a.hint() % b.hint() != 0 || (b.least() <= 0 && b.most() >= 0)) {
-    return std::nullopt;
+  if (b.hint() == 0 || a.hint() % b.hint() != 0) return std::nullopt;
+  // Dividing by a size of unknown sign would record a guard, but it may be a factor as written.
+  if (b.least() <= 0 && b.most() >= 0) {
+    Symbols& symbols = *b.symbols();
+    const std::lock_guard lock(symbols.mutex_);
+    const auto factor = symbols.Examined(a).DividedExactlyBy(symbols.Examined(b));
+    return factor ? std::optional(symbols.SizeOf(*factor)) : std::nullopt;
   }
   const Size quotient = a / b;
   return Same(quotient * b, a) ? std::optional(quotient) : std::nullopt;
@@ -79,15 +83,21 @@ int64_t Size::PinSymbols() const {
   return hint_;
 }
 
+void Size::NoteExamined() const {
+  if (symbols_ != nullptr) symbols_->NoteExamined();
+}
+
 bool Size::IsPinned() const {
   const std::lock_guard lock(symbols_->mutex_);
   algebra::Algebra& algebra = *symbols_->algebra_;
-  return algebra.interned(algebra.NormalizedNumber(expression_)).is_constant();
+  const bool is_pinned = algebra.interned(algebra.NormalizedNumber(expression_)).is_constant();
+  if (is_pinned) symbols_->NoteExamined();
+  return is_pinned;
 }
 
 int64_t Size::Bound(bool upper) const {
   const std::lock_guard lock(symbols_->mutex_);
-  symbols_->was_examined_ = symbols_->was_examined_ || !GuardCause::IsInferringTypes();
+  symbols_->NoteExamined();
   const auto [least, most] = symbols_->algebra_->RangeOfNumber(expression_);
   return upper ? most : least;
 }

@@ -88,6 +88,7 @@ class Size {
  private:
   friend class Symbols;
   friend class SizeValues;
+  friend class Value;
   friend bool Same(const Size& a, const Size& b);
   friend bool KnownAtMost(const Size& a, const Size& b);
 
@@ -102,6 +103,7 @@ class Size {
   int64_t Estimate() const;
   int64_t PinSymbols() const;
   bool IsPinned() const;
+  void NoteExamined() const;
   int64_t Bound(bool upper) const;
 
   int64_t hint_ = 0;

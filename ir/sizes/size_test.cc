@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/internals.h"
 #include "frit/ir/sizes/parse.h"
 #include "frit/ir/sizes/symbols.h"
 #include "gmock/gmock.h"
@@ -69,6 +70,21 @@ TEST_F(SizeTest, AnEqualityMakesSizesTheSame) {
   EXPECT_EQ(total.AsWritten(), "batch*other");
 }
 
+TEST_F(SizeTest, EqualProductsPinNothingIfTheirFactorsAreEqual) {
+  const Size rows = symbols->Add({"rows", 2, 1});
+  EXPECT_TRUE(batch * seq == other * rows);
+  EXPECT_TRUE(Same(batch * seq, other * rows));
+  EXPECT_EQ(symbols->GuardBrokenBy({5, 7, 7, 5}), std::nullopt);
+  EXPECT_NE(symbols->GuardBrokenBy({5, 7, 7, 4}), std::nullopt);
+}
+
+TEST_F(SizeTest, AFactorOfUnknownSignDividesExactly) {
+  const Size factor = seq - other / 2;
+  EXPECT_TRUE(Same(ExactQuotient(batch * factor * 3, factor).value_or(0), 3 * batch));
+  EXPECT_FALSE(ExactQuotient(batch * seq, factor));
+  EXPECT_THAT(Guards(), IsEmpty());
+}
+
 TEST_F(SizeTest, DivisibilityIsRemembered) {
   EXPECT_TRUE(seq % 8 == 0);
   EXPECT_TRUE(Same((seq + 1) / 2 * 2, seq));
@@ -77,7 +93,7 @@ TEST_F(SizeTest, DivisibilityIsRemembered) {
 }
 
 TEST_F(SizeTest, AFrozenListTakesNoGuard) {
-  symbols->Freeze();
+  SymbolsInternals::Freeze(*symbols);
   EXPECT_TRUE(seq >= 1);
   EXPECT_THROW(seq.Pin(), Error);
 }

@@ -126,6 +126,11 @@ void Symbols::Freeze() {
   is_frozen_ = true;
 }
 
+void Symbols::NoteExamined() {
+  const std::lock_guard lock(mutex_);
+  was_examined_ = was_examined_ || !GuardCause::IsInferringTypes();
+}
+
 bool Symbols::was_examined() const {
   const std::lock_guard lock(mutex_);
   return was_examined_;
@@ -143,7 +148,7 @@ Polynomial Symbols::Current(const Size& size) const {
 }
 
 Polynomial Symbols::Examined(const Size& size) {
-  was_examined_ = was_examined_ || !GuardCause::IsInferringTypes();
+  NoteExamined();
   return Current(size);
 }
 
@@ -201,6 +206,8 @@ Size Symbols::Combine(char operation, const Size& a, const Size& b) {
   if ((operation == '+' || operation == '*') && is(a, neutral)) return b;
 
   const std::lock_guard lock(mutex_);
+  // These simplify by what the guards have shown.
+  if (operation == '<' || operation == '>' || operation == '/') NoteExamined();
   if (operation == '/') {
     Require(b.hint_ != 0, "a size is divided by zero");
     if (b.hint_ < 0) return -a / -b;
@@ -232,8 +239,31 @@ void Symbols::Record(SizeGuard guard) {
   if (guard.relation == SizeGuard::kEqual && !algebra_->LearnZero(excess)) {
     // Equal sizes must become the same expression, or later code could not tell that they are.
     guards_.pop_back();
-    PinAtoms(guard.right - guard.left, guard.cause);
+    if (!EquateTwoAtoms(excess, guard.cause))
+      return PinAtoms(guard.right - guard.left, guard.cause);
+    if (!Same(guard.left, guard.right)) Record(std::move(guard));
   }
+}
+
+// a*b == c*d most often holds because a is c and b is d. Guarding that is stricter, and pins
+// nothing.
+bool Symbols::EquateTwoAtoms(const Polynomial& zero, const std::string& cause) {
+  std::vector<int> sides[2];
+  for (const auto& [atoms, factor] : zero.terms()) {
+    for (int number : atoms) {
+      if (algebra_->atom(number).kind == Atom::kSymbol) sides[factor > 0].push_back(number);
+    }
+  }
+  for (int first : sides[0]) {
+    for (int second : sides[1]) {
+      const Size left = SizeOf(Polynomial::OfAtom(std::min(first, second)));
+      const Size right = SizeOf(Polynomial::OfAtom(std::max(first, second)));
+      if (first == second || left.hint_ != right.hint_) continue;
+      Record({left, SizeGuard::kEqual, right, cause});
+      return true;
+    }
+  }
+  return false;
 }
 
 void Symbols::PinAtoms(const Size& size, const std::string& cause) {

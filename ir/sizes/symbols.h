@@ -59,33 +59,29 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   // Adds a guard, unless it is known to hold. The hints must pass it.
   void Assume(const SizeGuard& guard);
   std::vector<SizeGuard> guards() const;
-  // From now on, whatever needs a new guard throws. Compiled code relies on the list being whole.
-  void Freeze();
 
-  // The values under which `sizes` are `actual`, as far as those settle them. `given` has the
-  // values that are known already. The caller must check the result.
-  Ints Solve(const Sizes& sizes, const Ints& actual, std::vector<std::optional<int64_t>> given);
   // Why these values are outside a symbol's range, or nothing if none is.
   std::optional<std::string> RangeBrokenBy(const Ints& values) const;
   // The same for the first guard that they fail.
   std::optional<std::string> GuardBrokenBy(const Ints& values) const;
 
-  // An independent copy with other hints, which must pass the guards.
-  std::shared_ptr<Symbols> Clone(const Ints& hints) const;
-  // For a size of the symbols that these are a clone of, the same size here.
-  Size Counterpart(const Size& size);
-  // The size with each symbol replaced by its entry in `values`, and with no guard put in.
-  Size Substitute(const Size& size, const Sizes& values) const;
-  // Whether anything but type inference has asked about a size. If not, the program's ops do not
-  // depend on the guards.
-  bool was_examined() const;
-
  private:
   friend class Size;
   friend class SizeValues;
+  friend struct SymbolsInternals;
   friend bool KnownAtMost(const Size& a, const Size& b);
+  friend std::optional<Size> ExactQuotient(const Size& a, const Size& b);
 
   Symbols();
+  // `SymbolsInternals` describes these.
+  void Freeze();
+  Ints Solve(const Sizes& sizes, const Ints& actual, std::vector<std::optional<int64_t>> given);
+  std::shared_ptr<Symbols> Clone(const Ints& hints) const;
+  Size Counterpart(const Size& size);
+  Size Substitute(const Size& size, const Sizes& values) const;
+  bool was_examined() const;
+
+  void NoteExamined();
   algebra::Polynomial Current(const Size& size) const;
   algebra::Polynomial Written(const Size& size) const;
   algebra::Polynomial Examined(const Size& size);
@@ -94,6 +90,7 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   Size Combine(char operation, const Size& a, const Size& b);
   bool GuardEqual(const Size& a, const Size& b);
   bool GuardAtMost(const Size& a, const Size& b);
+  bool EquateTwoAtoms(const algebra::Polynomial& zero, const std::string& cause);
   void PinAtoms(const Size& size, const std::string& cause);
   void Record(SizeGuard guard);
 

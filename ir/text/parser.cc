@@ -142,18 +142,18 @@ Values Instantiate(const BlockSyntax& block, Bindings bindings, Op& before,
 }
 
 std::unique_ptr<Module> BuildModule(const ModuleSyntax& syntax, std::string_view file_name) {
-    for (const auto& [position, guard] : syntax.guards) {
-      const absl::Status status = Guard([&] { syntax.symbols->Assume(guard); });
-      if (!status.ok()) FailAt(position, status.message());
-    }
-    auto module = std::make_unique<Module>(syntax.symbols);
-    FillBlock(syntax.body, module->body(), nullptr);
-    module->SetOutputs(module->body().results(), OutputNamesOf(syntax.body));
-    if (syntax.op_versions) LoadOpVersions(*syntax.op_versions, *module);
-    Migrate(*module, syntax.version);
-    const absl::Status status = Verify(*module);
-    Require(status.ok(), file_name, ": ", status.message());
-    return module;
+  for (const auto& [position, guard] : syntax.guards) {
+    const absl::Status status = Guard([&] { syntax.symbols->Assume(guard); });
+    if (!status.ok()) FailAt(position, status.message());
+  }
+  auto module = std::make_unique<Module>(syntax.symbols);
+  FillBlock(syntax.body, module->body(), nullptr);
+  module->SetOutputs(module->body().results(), OutputNamesOf(syntax.body));
+  if (syntax.op_versions) LoadOpVersions(*syntax.op_versions, *module);
+  Migrate(*module, syntax.version);
+  const absl::Status status = Verify(*module);
+  Require(status.ok(), file_name, ": ", status.message());
+  return module;
 }
 
 }  // namespace text

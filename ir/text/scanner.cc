@@ -15,7 +15,8 @@ bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c ==
 Scanner::Scanner(std::string_view text, std::string_view file_name, Ints hints)
     : rest_(absl::StripPrefix(text, "\xEF\xBB\xBF")),
       file_name_(file_name),
-      line_start_(rest_.data()), hints_(std::move(hints)) {
+      line_start_(rest_.data()),
+      hints_(std::move(hints)) {
   if (text.substr(0, 4).find('\0') != std::string_view::npos) {
     FailAt(position(), "this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   }

@@ -30,6 +30,7 @@
 #include "frit/python/extension/regions.h"
 #include "frit/python/extension/running.h"
 #include "frit/tools/version.h"
+#include "frit/training/handover.h"
 #include "frit/training/settings.h"
 #include "frit/training/trainer.h"
 
@@ -190,6 +191,10 @@ void Resume(Trainer& trainer, const NamedTensors& checkpoint) {
   WithoutGil([&] { OrThrow(trainer.Resume(checkpoint)); });
 }
 
+void HandOver(Trainer& from, Trainer& to) {
+  WithoutGil([&] { OrThrow(training::Handover::MoveState(from, to)); });
+}
+
 std::vector<Strings> SettingsOf(const NamedTensors& checkpoint) {
   std::vector<Strings> pairs;
   for (const auto& [name, text] : training::SettingsOf(checkpoint)) pairs.push_back({name, text});
@@ -310,6 +315,7 @@ void Define(nb::module_& module) {
   module.def("steps_done", StepsDone);
   module.def("checkpoint", Checkpoint);
   module.def("resume", Resume);
+  module.def("hand_over", HandOver);
   module.def("write_checkpoint", WriteCheckpoint);
 }
 

@@ -37,7 +37,7 @@ class Entry:
 
     def __init__(self, name: str, signature: Signature, source: Source | None = None) -> None:
         self.name, self.signature, self.source = name, signature, source
-        self.loader = source and source.new_loader()
+        self.loader = None if source is None else source.new_loader()
         self.fetches = source is not None and bool(source.fetch)
         # The rest are known once it has been compiled.
         self.is_prepared = False
@@ -76,7 +76,8 @@ class Runner:
         for entry in self.entries.values():
             if entry.source is None or self._is_fixed(entry, entry.source):
                 self.prepare(entry)
-        if all(entry.is_prepared for entry in self.entries.values()):
+        self._has_released_files = all(entry.is_prepared for entry in self.entries.values())
+        if self._has_released_files:
             # No call needs another import, so no file need stay beside the packed weights.
             for entry in self.entries.values():
                 entry.release()
@@ -130,7 +131,6 @@ class Runner:
             _native.drop_state(self._native)
 
     def save(self, path: Path, entry: Entry, example: Values | None) -> None:
-        """It compiles a model of its own, so that the file does not depend on the calls so far."""
         if not isinstance(self._origin, Mapping):
             raise Error("the model came from a .fritx file: copy that")
         for source in self._origin.values():
@@ -139,8 +139,10 @@ class Runner:
         if example is not None:
             check_present(entry.signature.names, example)
             named = dict(zip(entry.signature.names, example, strict=True))
-        entries = _entries_of(self._origin)
-        saved = _native.new_runner(_for_native(entries), self._options)
+        entries, saved = self.entries, self._native
+        if self._has_released_files:
+            entries = _entries_of(self._origin)
+            saved = _native.new_runner(_for_native(entries), self._options)
         try:
             _native.save(saved, os.fsencode(path), entry.name, _arrays.copy_in(named))
         finally:

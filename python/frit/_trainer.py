@@ -26,7 +26,7 @@ _RUN_COUNT = "optimizer/runs"
 
 
 class _Step:
-    """One program's training step, with its own copy of the state. It takes any shape in range."""
+    """One program's training step. It takes any shape in range."""
 
     def __init__(self, source: Source, options: Options, settings: object) -> None:
         self._entry = Entry("step", source.signature, source)
@@ -87,7 +87,7 @@ class Trainer:
         enable_passes: Names = (),
         disable_passes: Names = (),
         exact_shapes: bool = False,
-        cache_size: int = 2,
+        cache_size: int = 4,
     ) -> None:
         """An option that is not given is as in the checkpoint `resume`. None means its default."""
         self._given = _training_settings.checked(
@@ -124,7 +124,7 @@ class Trainer:
             threads,
             allow_tf32,
             exact_shapes=exact_shapes,
-            # The variants of one step share its state, so they cost little to keep.
+            # A trace holds its first weights, but a variant holds only code.
             cache_size=max(cache_size, DEFAULT_CACHE_SIZE),
             is_training=True,
         )
@@ -235,9 +235,10 @@ class Trainer:
     def _switch_to(self, step: _Step) -> None:
         if step is self._current:
             return
-        state = _native.checkpoint(self._current.trainer) if self._current else self._resumed
-        if state is not None:
-            _native.resume(step.trainer, state)
+        if self._current is not None:
+            _native.hand_over(self._current.trainer, step.trainer)
+        elif self._resumed is not None:
+            _native.resume(step.trainer, self._resumed)
         self._current, self._resumed = step, None
 
     def _run(self, step: _Step, batch: Values, arrays: _native.Arrays) -> float:
@@ -270,15 +271,25 @@ class Trainer:
             return self._run(step, batch.tensors, _native.view(batch.tensors, step.signature.names))
 
     def _trace_for(self, module: TrainedModule, batch: Batch) -> _Step:
-        # The latest goes first, since switching to another copies the state.
         for batches, step in reversed(self._traces.items()):
-            if batches.include(batch):
+            if not batches.include(batch):
+                continue
+            if module.confirms(batches, batch) and self._can_switch_to(step):
                 return self._traces.get(batches) or step
+            self._traces.drop(batches)
         batches, step = self._trace(module, batch)
         for earlier, _ in self._traces.items():
             if batches.replace(earlier):
                 self._traces.drop(earlier)
         return self._traces.put(batches, step)
+
+    def _can_switch_to(self, step: _Step) -> bool:
+        """Not if it has compiled in a buffer that another trace has changed since."""
+        try:
+            self._switch_to(step)
+        except Error:
+            return False
+        return True
 
     def _trace(self, module: TrainedModule, batch: Batch) -> tuple[TracedBatches, _Step]:
         def compile_program(program: Any) -> _Step:

@@ -42,7 +42,9 @@ def test_exported(name):
 def assert_right_at_three_shapes(name, model, inputs, compiled):
     for case in (1, 2, 3):
         call = shapes.resized(name, inputs, case)
-        for actual, expected in zip(compiled.run(call).values(), tensors(model(**call)), strict=True):
+        for actual, expected in zip(
+            compiled.run(call).values(), tensors(model(**call)), strict=True
+        ):
             assert_close(actual, expected, expected.abs().max())
     assert compiled.compilations == 1, compiled.shapes
 
@@ -57,7 +59,9 @@ def test_one_compilation_of_an_export_serves_three_shapes(name):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_one_compilation_of_an_onnx_file_serves_three_shapes(name, tmp_path):
     model, inputs = build(name)
-    torch.onnx.export(shapes.export(name, model, inputs), (), tmp_path / "model.onnx", verbose=False)
+    torch.onnx.export(
+        shapes.export(name, model, inputs), (), tmp_path / "model.onnx", verbose=False
+    )
     compiled = frit.compile(tmp_path / "model.onnx", kernel_cache=False)
     assert_right_at_three_shapes(name, model, inputs, compiled)
 

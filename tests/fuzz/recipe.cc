@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "frit/ir/error.h"
 #include "frit/ir/reference/evaluate.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit::fuzz {
 namespace {
@@ -98,7 +99,8 @@ class Substituter : public Remaker {
     values_ = keeps_symbols ? AddSymbols(*to_, values) : Sizes(values);
     for (Value input : from_.body().inputs()) {
       SymbolicType type = input.symbolic_type();
-      for (Size& size : type.shape) size = from_.symbols().Substitute(size, values_);
+      for (Size& size : type.shape)
+        size = SymbolsInternals::Substitute(from_.symbols(), size, values_);
       copies_[input] = to_->body().AddInput(std::move(type), input.name());
     }
     for (const Op* op : from_.body().ops()) Remake(*op);
@@ -107,8 +109,9 @@ class Substituter : public Remaker {
 
  private:
   Argument Translated(const Schema::Parameter&, const Argument& argument, const Values&) override {
-    return argument.WithSizes(
-        [&](const Size& size) { return from_.symbols().Substitute(size, values_); });
+    return argument.WithSizes([&](const Size& size) {
+      return SymbolsInternals::Substitute(from_.symbols(), size, values_);
+    });
   }
 
   Value Supply(Value value, const Values&) override { Fail(value, " has no copy"); }

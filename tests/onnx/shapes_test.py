@@ -154,6 +154,11 @@ def test_images_of_any_size_need_one_compilation(tmp_path, nodes):
     assert compilations(path, IMAGES) == 1
 
 
+def test_resizing_may_leave_an_axis_empty(tmp_path):
+    path = graph(tmp_path, "float[1,1,h,w] x", "y = Resize(x, , #[1.0, 1.0, 0.5, 0.5])")
+    check(path, {"x": floats(1, 1, 1, 8)}, {"x": floats(1, 1, 5, 8)})
+
+
 def test_a_plain_size_of_a_symbolic_shape_is_a_number(tmp_path):
     nodes = f"{SIZES} a = Sqrt(real) y = Div(x, a)"
     text = frit.ir(graph(tmp_path, "float[rows,16] x", nodes))

@@ -12,7 +12,10 @@ _DATA = [
 _SUITES = {
     "aliasing_test": ["aliasing_test.py"],
     "assumptions_test": ["assumptions_test.py"],
-    "module_training_test": ["module_training_test.py"],
+    "module_training_test": [
+        "module_training_test.py",
+        "varying_batches_test.py",
+    ],
     "package_test": [
         "model_test.py",
         "trainer_test.py",

@@ -284,6 +284,25 @@ def test_a_saved_model_refuses_with_its_guard(written, tmp_path):
         frit.load(tmp_path / "m.fritx")(np.ones((3, 2), "f"))
 
 
+def test_a_file_keeps_the_variants_of_earlier_calls_and_warns_of_the_rest(tmp_path):
+    shapes = ({0: torch.export.Dim("n")},)
+    model = frit.compile(
+        torch.export.export(
+            Function(lambda x: x.cumprod(0)), (torch.ones(5),), None, dynamic_shapes=shapes
+        )
+    )
+    with pytest.warns(UserWarning, match="only part of the range of x_0"):
+        model.save(tmp_path / "m.fritx")
+    model(torch.ones(5)), model(torch.ones(5000))
+    model.save(tmp_path / "m.fritx")
+    assert frit.load(tmp_path / "m.fritx")(torch.ones(4500)).sum() == 4500
+
+
+def test_a_file_serves_inputs_that_are_empty_together(written, tmp_path):
+    frit.compile(written(BROADCAST)).save(tmp_path / "m.fritx")
+    assert frit.load(tmp_path / "m.fritx")(np.ones(0, "f"), np.ones(0, "f")).shape == (0,)
+
+
 def test_exact_shapes_save_the_example_alone(written, tmp_path):
     x = np.ones(3, "f")
     frit.compile(written(BROADCAST), exact_shapes=True).save(tmp_path / "m.fritx", x, x)

@@ -121,6 +121,14 @@ def test_ints_and_the_floats_made_from_them_are_not_compiled_in(compilations):
     assert compilations() == [1]
 
 
+def test_sizes_that_are_worked_out_from_one_another():
+    def function(x):
+        return x * ((x.size(1) // 2) * (x.size(0) // 2))
+
+    x = torch.randn(5, 8)
+    close(compiled(function, dynamic=True)(x), function(x))
+
+
 def test_an_int_that_is_too_large_for_a_size():
     run, x = compiled(lambda x, n: x + n, dynamic=True), torch.arange(3)
     for number in (5, 2**60, -7, 2**60 + 1):

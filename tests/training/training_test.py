@@ -294,6 +294,21 @@ def test_a_file_with_a_custom_function_gets_a_warning(tmp_path):
     assert re.search(r"training_test.py:\d+ suggests .* custom autograd.Function", result.stderr)
 
 
+def test_the_data_gives_a_symbolic_length(tmp_path):
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x).square().mean()
+
+    model, x = Model(4, 2), torch.randn(6, 9, 4)
+    shapes = ({1: torch.export.Dim("length")},)
+    program = torch.export.export(model, (torch.ones(3, 5, 4),), dynamic_shapes=shapes)
+    torch.export.save(program, tmp_path / "model.pt2")
+    data = harness.save_tensors({"x": x}, tmp_path / "data.safetensors")
+    result = harness.frit("train", tmp_path / "model.pt2", f"--data={data}", "--lr=0")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", result.stdout)]
+    assert losses == pytest.approx([model(batch).item() for batch in x.split(3)], rel=1e-4)
+
+
 def test_dropout_draws_anew_at_each_step(setups, save):
     losses, _ = setups("dropout").train(save, f"--lr=0 --steps={BATCHES + 1}")
     assert losses[0] != losses[BATCHES]

@@ -3,12 +3,14 @@
 #include <memory>
 #include <optional>
 
+#include "frit/ir/sizes/internals.h"
+
 namespace frit::tools {
 
 nlohmann::json DescribeShapes(const Symbols& given) {
   using Json = nlohmann::json;
   Json shapes = {{"symbols", Json::array()}, {"guards", Json::array()}};
-  const std::shared_ptr<Symbols> symbols = given.Clone(given.hints());
+  const std::shared_ptr<Symbols> symbols = SymbolsInternals::Clone(given, given.hints());
   for (const Symbol& symbol : symbols->list()) {
     shapes["symbols"].push_back(
         {{"name", symbol.name},

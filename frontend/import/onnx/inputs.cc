@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "frit/frontend/import/onnx/node.h"
+#include "frit/ir/sizes/internals.h"
 #include "frit/ir/sizes/parse.h"
 
 namespace frit::onnx_import {
@@ -94,7 +95,7 @@ Size InputTypes::NewSymbol(const OpenSize& size) {
   const std::string name = AsIdentifier(size.name);
   if (size.given) return symbols.Add({.name = name, .hint = *size.given});
   // The symbol's own name, which may differ, is known only once it has been added.
-  const std::shared_ptr<Symbols> trial = symbols.Clone(symbols.hints());
+  const std::shared_ptr<Symbols> trial = SymbolsInternals::Clone(symbols, symbols.hints());
   const std::string& own_name = guessed_.emplace_back(trial->Add({.name = name}).AsWritten());
   const auto guess = guesses_.find(own_name);
   const int64_t usual = size.axis == 0 ? kGuessedBatch : kGuessedSize;

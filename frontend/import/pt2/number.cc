@@ -8,6 +8,7 @@
 #include "frit/frontend/import/pt2/arithmetic.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/primitives.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit::pt2 {
 namespace {
@@ -287,9 +288,10 @@ bool EqualWithoutPinning(const Size& a, const Size& b) {
   // An equality teaches more. But one that cannot be solved for a term pins several, each with a
   // guard.
   const Symbols& symbols = a.symbols() != nullptr ? *a.symbols() : *b.symbols();
-  const std::shared_ptr<Symbols> trial = symbols.Clone(symbols.hints());
-  const bool is_solved = trial->Counterpart(a) == trial->Counterpart(b) &&
-                         trial->guards().size() <= symbols.guards().size() + 1;
+  const std::shared_ptr<Symbols> trial = SymbolsInternals::Clone(symbols, symbols.hints());
+  const bool is_solved =
+      SymbolsInternals::Counterpart(*trial, a) == SymbolsInternals::Counterpart(*trial, b) &&
+      trial->guards().size() <= symbols.guards().size() + 1;
   return is_solved ? a == b : a <= b && a >= b;
 }
 

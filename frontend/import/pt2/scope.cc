@@ -96,7 +96,9 @@ Layout Scope::Adopt(std::string_view name, Value value) {
     // The shapes of results that nothing reads, such as saved statistics, differ between devices.
     Require(IsUnusedResult(name) || (!recorded.is_known && recorded.type.dtype == value.dtype()),
             "Frit infers ", value.symbolic_type().hints(), " for '", name,
-            "', but the file records ", recorded.type.hints());
+            "', but the file records ", recorded.type.hints(),
+            recorded.type.shape.is_static() ? ""
+                                            : ". The export may have assumed that a size is not 1");
     recorded.layout = {RowMajorStrides(value.sizes())};
   }
   Name(value, name);

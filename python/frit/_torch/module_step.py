@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy
 import torch
@@ -106,28 +106,69 @@ class _Exportable(torch.nn.Module):
         return self._frit_loss(batch)
 
 
+class _Graph(NamedTuple):
+    """What it takes to run an export in PyTorch, without its weights."""
+
+    module: torch.fx.GraphModule
+    input_specs: Sequence[Any]
+    constants: Tensors
+
+    @classmethod
+    def of(cls, program: torch.export.ExportedProgram) -> "_Graph":
+        return cls(program.graph_module, program.graph_signature.input_specs, program.constants)
+
+
+class VaryingTrace(NamedTuple):
+    guards: SizeGuards
+    graph: _Graph
+
+
 class StepExporter:
     def __init__(self, module: torch.nn.Module, state: Tensors, loss: Loss, batch: Tensors) -> None:
         """`state` has the values of the module's parameters and buffers."""
         self._module, self._state, self._loss, self._batch = module, state, loss, batch
 
-    def export(self, accept: Accept[T], varying: Axes | None) -> tuple[T, SizeGuards | None]:
+    def export(self, accept: Accept[T], varying: Axes | None) -> tuple[T, VaryingTrace | None]:
         """Returns `accept` of the first export that matches eager. `accept` may raise `Error`.
 
-        The export has guards if it holds for other shapes than the batch's.
+        It also returns the trace, if that holds for other shapes than the batch's.
         """
         with torch.inference_mode(False), torch.enable_grad():
             eager, has_own_backward = self._run_eager()
-            if varying is not None and not has_own_backward:
+            obstacle = "it has a backward pass of its own" if has_own_backward else None
+            if varying is not None and obstacle is None:
+                try:
+                    return self._export_varying(accept, eager, varying)
                 # Whatever is wrong with the module itself comes up again below.
-                with contextlib.suppress(Exception), holding(self._module, self._state):
-                    with restoring(self._module):
-                        exportable = _Exportable(self._module, self._loss)
-                        program = export_varying(exportable, copies_of(self._batch), varying)
-                    guards = SizeGuards(program)
-                    _compare(self._run_program(program), eager)
-                    return accept(program), guards
-            return self._export_fixed(accept, eager, has_own_backward), None
+                except Exception as error:
+                    obstacle = _cause_of(error)
+            accepted = self._export_fixed(accept, eager, has_own_backward)
+            if varying is not None and obstacle is not None:
+                _warn_of_tracing_again(obstacle)
+            return accepted, None
+
+    def _export_varying(
+        self, accept: Accept[T], eager: _Outcome, varying: Axes
+    ) -> tuple[T, VaryingTrace]:
+        with holding(self._module, self._state):
+            with restoring(self._module):
+                exportable = _Exportable(self._module, self._loss)
+                program = export_varying(exportable, copies_of(self._batch), varying)
+            trace = VaryingTrace(SizeGuards(program), _Graph.of(program))
+            _compare(self._run_graph(trace.graph), eager)
+            return accept(program), trace
+
+    def agrees_with(self, trace: VaryingTrace) -> bool:
+        """Whether a trace that was made at another shape matches eager at this one."""
+        with torch.inference_mode(False), torch.enable_grad():
+            eager, has_own_backward = self._run_eager()
+            try:
+                with holding(self._module, self._state):
+                    _compare(self._run_graph(trace.graph), eager)
+            except Exception as error:
+                _warn_of_tracing_again(f"at this shape {_cause_of(error)}")
+                return False
+        return not has_own_backward
 
     def _export_fixed(self, accept: Accept[T], eager: _Outcome, has_own_backward: bool) -> T:
         ways = [self._export_forward, self._export_both]
@@ -136,13 +177,12 @@ class StepExporter:
             try:
                 with holding(self._module, self._state):
                     program = way()
-                    _compare(self._run_program(program), eager)
+                    _compare(self._run_graph(_Graph.of(program)), eager)
                     accepted = accept(program)
             # PyTorch's tracers, and the model's code under them, may raise any exception.
             except Exception as error:
                 traced = "backward" if way == self._export_both else "forward"
-                cause = str(error).strip() if isinstance(error, Error) else _summary(error)
-                failures.append(f"with its {traced} pass traced: {cause}")
+                failures.append(f"with its {traced} pass traced: {_cause_of(error)}")
                 last_error = error
                 continue
             if has_own_backward and failures:
@@ -175,16 +215,16 @@ class StepExporter:
             state = {name: x.data for name, x in tensors_of(module).items()}
             return _Outcome(loss.detach(), gradients, state), has_own_backward
 
-    def _run_program(self, program: torch.export.ExportedProgram) -> _Outcome:
+    def _run_graph(self, graph: _Graph) -> _Outcome:
         """Runs it in PyTorch with eager's random numbers, so that only the trace can differ."""
         state, batch = copies_of(self._state), copies_of(self._batch)
         parameters = dict(self._module.named_parameters())
         parameters = {n: state[n].requires_grad_(x.requires_grad) for n, x in parameters.items()}
-        tensors = copies_of(program.constants) | state
-        specs = program.graph_signature.input_specs
+        tensors = copies_of(graph.constants) | state
+        specs = graph.input_specs
         batch_values = iter(batch.values())
         inputs = [tensors[spec.target] if spec.target else next(batch_values) for spec in specs]
-        loss = program.graph_module(*inputs)[-1]
+        loss = graph.module(*inputs)[-1]
         return _Outcome(loss.detach(), _gradients(parameters, loss), state)
 
     def _export(self, loss: Loss) -> torch.export.ExportedProgram:
@@ -240,6 +280,14 @@ class StepExporter:
                 if name in tensors and x is not tensors[name]:
                     tensors[name].detach().copy_(x.detach())
         return loss.detach(), gradients
+
+
+def _warn_of_tracing_again(cause: str) -> None:
+    _warnings.warn(f"the module is traced again for each new shape: {cause}")
+
+
+def _cause_of(error: Exception) -> str:
+    return str(error).strip() if isinstance(error, Error) else _summary(error)
 
 
 def _summary(error: Exception) -> str:

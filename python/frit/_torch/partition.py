@@ -188,15 +188,18 @@ def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[N
 
 def _hoist_shape_reads(graph: torch.fx.Graph, taken: set[Node]) -> None:
     """Moves PyTorch's arithmetic on sizes up to its operands, so that it splits no region."""
-    position = {node: float(index) for index, node in enumerate(graph.nodes)}
+    nodes = list(graph.nodes)
+    # A hoisted node shares the position of the node that it follows, and goes after earlier ones.
+    position = {node: index for index, node in enumerate(nodes)}
+    last_at = dict(enumerate(nodes))
     start = graph.find_nodes(op="placeholder")[-1:]
-    for node in list(graph.nodes):
+    for node in nodes:
         is_free = node.op == "get_attr" or isinstance(node.meta.get("val"), NUMBERS)
-        if is_free and node.op != "placeholder" and node not in taken:
-            last = max([*start, *node.all_input_nodes], key=position.__getitem__, default=None)
-            if last is not None:
-                last.append(node)
-                position[node] = position[last] + 2**-20
+        sources = [*start, *node.all_input_nodes]
+        if is_free and node.op != "placeholder" and node not in taken and sources:
+            place = position[node] = max(map(position.__getitem__, sources))
+            last_at[place].append(node)
+            last_at[place] = node
 
 
 def _formulas_read_by(nodes: Sequence[Node], trials: _Trials) -> list[Node]:
@@ -204,7 +207,8 @@ def _formulas_read_by(nodes: Sequence[Node], trials: _Trials) -> list[Node]:
 
     A region takes ints as symbols, but it would be compiled again for each value of another number.
     """
-    inside, found = set(nodes), {}
+    inside = set(nodes)
+    found: dict[Node, None] = {}
 
     def visit(node: Node) -> None:
         for source in node.all_input_nodes:

@@ -13,8 +13,8 @@ from torch.utils import _pytree as pytree
 from frit._native import Error
 from frit._torch.attributes import Attributes
 from frit._torch.module_state import Tensors, copies_of, tensors_of
-from frit._torch.module_step import Accept, StepExporter, T
-from frit._torch.varying_sizes import Axes, SizeGuards
+from frit._torch.module_step import Accept, StepExporter, T, VaryingTrace
+from frit._torch.varying_sizes import Axes
 
 
 class Batch:
@@ -33,6 +33,9 @@ class Batch:
             torch.get_default_dtype(),
         )
         self.key: Hashable = self.kind, tuple((x.shape, x.stride()) for x in self.tensors)
+
+    def sizes(self) -> list[int]:
+        return [size for x in self.tensors for size in x.shape]
 
     def named_tensors(self, module: torch.nn.Module) -> Tensors:
         """Copies, which share no memory. Export would take one tensor given twice for one input."""
@@ -64,8 +67,10 @@ class Batch:
 class TracedBatches:
     """The batches that one trace holds for: those of one shape, or those that pass its guards."""
 
-    def __init__(self, example: Batch, guards: SizeGuards | None) -> None:
-        self._kind, self._key, self._guards = example.kind, example.key, guards
+    def __init__(self, example: Batch, varying: VaryingTrace | None) -> None:
+        self._kind, self._key, self.varying = example.kind, example.key, varying
+        # For each axis, the extremes at which the trace has been compared with eager.
+        self._least = self._most = example.sizes()
         self._example = [torch.empty_like(x, device="meta") for x in example.tensors]
 
     def include(self, batch: Batch) -> bool:
@@ -75,8 +80,17 @@ class TracedBatches:
         """Whether they include the batch that `earlier` was traced for."""
         return self._admit(earlier._kind, earlier._example)
 
+    def is_past_those_compared(self, batch: Batch) -> bool:
+        bounds = zip(self._least, batch.sizes(), self._most, strict=True)
+        return not all(least <= size <= most for least, size, most in bounds)
+
+    def note_compared(self, batch: Batch) -> None:
+        self._least = list(map(min, self._least, batch.sizes()))
+        self._most = list(map(max, self._most, batch.sizes()))
+
     def _admit(self, kind: Hashable, tensors: list[torch.Tensor]) -> bool:
-        return self._guards is not None and kind == self._kind and self._guards.admit(tensors)
+        varying = self.varying
+        return varying is not None and kind == self._kind and varying.guards.admit(tensors)
 
 
 def _kind_of(leaf: Any) -> Hashable:
@@ -101,6 +115,7 @@ class TrainedModule:
         self._attributes = Attributes(module)
         # For each kind of batch, the shapes that it has been traced at.
         self._traced_shapes: dict[Hashable, set[tuple[torch.Size, ...]]] = {}
+        self._may_vary = True
 
     def batch(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Batch:
         return Batch(args, kwargs)
@@ -123,15 +138,28 @@ class TrainedModule:
     def export(
         self, batch: Batch, accept: Accept[T], exact_shapes: bool
     ) -> tuple[TracedBatches, T]:
-        varying = None if exact_shapes else self._varying_axes(batch)
-        loss = functools.partial(batch.loss, self._module)
-        with torch.inference_mode(False):
-            tensors = batch.named_tensors(self._module)
-        exporter = StepExporter(self._module, self.state, loss, tensors)
-        accepted, guards = exporter.export(accept, varying)
+        axes = self._varying_axes(batch) if self._may_vary and not exact_shapes else None
+        accepted, varying = self._exporter(batch).export(accept, axes)
         # A first call may fill the module's caches, which needs no second trace.
         self._attributes = Attributes(self._module)
-        return TracedBatches(batch, guards), accepted
+        return TracedBatches(batch, varying), accepted
+
+    def confirms(self, traced: TracedBatches, batch: Batch) -> bool:
+        """Guards miss a branch that tracing never takes, as on `torch.compiler.is_compiling()`."""
+        if traced.varying is None or not traced.is_past_those_compared(batch):
+            return True
+        if not self._exporter(batch).agrees_with(traced.varying):
+            self._may_vary = False
+            return False
+        self._attributes = Attributes(self._module)
+        traced.note_compared(batch)
+        return True
+
+    def _exporter(self, batch: Batch) -> StepExporter:
+        with torch.inference_mode(False):
+            tensors = batch.named_tensors(self._module)
+        loss = functools.partial(batch.loss, self._module)
+        return StepExporter(self._module, self.state, loss, tensors)
 
     def _varying_axes(self, batch: Batch) -> Axes | None:
         """Those that have had two sizes. A last batch is often short, so also each first axis."""

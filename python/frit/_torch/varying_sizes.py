@@ -3,14 +3,20 @@
 import contextlib
 import functools
 import inspect
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._dynamo.source import LocalSource
+
+from frit import _locks
 
 # For each of a batch's tensors, the axes whose sizes may vary.
 Axes = tuple[frozenset[int], ...]
+# PyTorch's table of kernels is the whole process's.
+_PATCHING = _locks.open_after_fork(threading.RLock())
 
 
 def export_varying(
@@ -22,9 +28,13 @@ def export_varying(
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in batch]
     vars(forward)["__signature__"] = inspect.Signature(parameters)
     vars(module)["forward"] = forward
-    shapes = [dict.fromkeys(own, torch.export.Dim.AUTO) for own in axes]
+    # PyTorch fixes a size of 0 or 1 in any case, and warns if it was asked not to.
+    shapes = [
+        {axis: torch.export.Dim.AUTO for axis in own if x.size(axis) > 1}
+        for x, own in zip(batch.values(), axes, strict=True)
+    ]
     by_name = dict(zip(batch, shapes, strict=True))
-    with _recurrent_layers_of_any_length():
+    with _PATCHING, _recurrent_layers_of_any_length():
         return torch.export.export(module, (), batch, dynamic_shapes=by_name, strict=False)
 
 
@@ -36,7 +46,10 @@ class SizeGuards:
         nodes = program.graph.find_nodes(op="placeholder")
         inputs = [node.meta["val"] for node in nodes if node.name in names]
         self._sizes = inputs[0].fake_mode.shape_env
-        text = self._sizes.produce_guards_expression(inputs, ignore_static=False)
+        sources = [LocalSource(f"t{position}") for position in range(len(inputs))]
+        guards = self._sizes.produce_guards(inputs, sources, ignore_static=False)
+        # PyTorch's own expression has no parentheses, so one guard's `or` would split all the rest.
+        text = " and ".join(f"({guard})" for guard in guards)
         self._code = compile(text or "True", "<guards>", "eval")
 
     def admit(self, tensors: Sequence[Tensor]) -> bool:
@@ -62,9 +75,15 @@ def _recurrent_layers_of_any_length() -> Iterator[None]:
     aten, key = torch.ops.aten, torch._C.DispatchKey.CompositeImplicitAutograd
     layers = [op.input for op in (aten.lstm, aten.gru, aten.rnn_tanh, aten.rnn_relu)]
     before = [dict(layer.py_kernels) for layer in layers]
+    thread = threading.get_ident()
+
+    def kernel(original: Any, *arguments: Any) -> Any:
+        return (_recurrent_results if threading.get_ident() == thread else original)(*arguments)
+
     try:
         for layer in layers:
-            layer.py_kernels[key] = _recurrent_results
+            original = layer.py_kernels.get(key, functools.partial(layer._op_dk, key))
+            layer.py_kernels[key] = functools.partial(kernel, original)
             layer._dispatch_cache.clear()
         yield
     finally:

@@ -253,8 +253,9 @@ Value Interpolated(const Node& node, Value x, const ResizedAxis& axis) {
     }
     const Value positions =
         Tables::Make(node, axis, [](const Tables& tables) { return Values{tables.Nearest()}; })[0];
+    const Op* table = positions.ProducerIf(kConstant);
     const bool takes_all =
-        axis.is_static() && DataOf(*positions.producer()).ToInts() == Iota(axis.from.hint());
+        table != nullptr && axis.is_static() && DataOf(*table).ToInts() == Iota(axis.from.hint());
     return takes_all ? x : aten::IndexSelect(x, axis.axis, positions);
   }
   Require(mode == "linear" || mode == "cubic", "unknown mode '", mode, "'");

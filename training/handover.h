@@ -1,0 +1,13 @@
+#pragma once
+
+#include "frit/training/trainer.h"
+
+namespace frit::training {
+
+// For trainers of one model that was traced in several ways. It is not part of the stable API.
+struct Handover {
+  // Lets `to` go on where `from` has stopped, on the very same memory. On an error nothing changes.
+  static absl::Status MoveState(Trainer& from, Trainer& to);
+};
+
+}  // namespace frit::training

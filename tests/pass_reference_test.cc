@@ -16,16 +16,16 @@ std::string Read(const std::string& path) {
   return std::string(OrThrow(MappedFile::Open(path)).contents());
 }
 
-// Writes ones for the elements of a constant that the page leaves out.
-void FillElision(std::string& example) {
-  const size_t end = example.find("]{...}");
-  if (end == std::string::npos) return;
-  const size_t start = example.rfind('[', end) + 1;
-  size_t count = 1;
-  for (std::string_view size : absl::StrSplit(example.substr(start, end - start), ',')) {
-    count *= std::stoul(std::string(size));
+// Writes ones for the elements of each constant that the page leaves out.
+void FillElisions(std::string& example) {
+  for (size_t end; (end = example.find("]{...}")) != std::string::npos;) {
+    const size_t start = example.rfind('[', end) + 1;
+    size_t count = 1;
+    for (std::string_view size : absl::StrSplit(example.substr(start, end - start), ',')) {
+      count *= std::stoul(std::string(size));
+    }
+    example.replace(end + 2, 3, absl::StrJoin(Strings(count, "1"), ","));
   }
-  example.replace(end + 2, 3, absl::StrJoin(Strings(count, "1"), ","));
 }
 
 Strings ExamplesIn(std::string_view markdown) {
@@ -33,7 +33,7 @@ Strings ExamplesIn(std::string_view markdown) {
   examples.erase(examples.begin());
   for (std::string& example : examples) {
     example.resize(example.find("```"));
-    FillElision(example);
+    FillElisions(example);
   }
   return examples;
 }

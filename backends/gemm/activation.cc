@@ -23,13 +23,13 @@ int BoundedIndex(const Op& op) { return FillValueOf(op.operand(1)) ? 0 : 1; }
 
 }  // namespace
 
-Activation ActivationOf(const Op& fused) {
-  if (fused.def().schema.Find("activation") < 0) return {};
-  const std::string& name = fused["activation"].string();
+Activation ActivationOf(const Op& fused, const std::string& prefix) {
+  if (fused.def().schema.Find(prefix + "activation") < 0) return {};
+  const std::string& name = fused[prefix + "activation"].string();
   const auto* found = std::ranges::find(kNames, name);
   Require(found != std::end(kNames), "unknown activation '", name, "'");
   const auto kind = static_cast<Activation::Kind>(found - kNames);
-  const Floats& bounds = fused["bounds"].floats();
+  const Floats& bounds = fused[prefix + "bounds"].floats();
   if (kind != Activation::kClamp) {
     Require(bounds.empty(), "only clamp takes bounds");
     return {kind, 0, INFINITY};
@@ -38,10 +38,11 @@ Activation ActivationOf(const Op& fused) {
   return {kind, bounds[0], bounds[1]};
 }
 
-void AppendArguments(const Activation& activation, NamedArguments& arguments) {
-  arguments.emplace_back("activation", kNames[activation.kind]);
+void AppendArguments(const Activation& activation, NamedArguments& arguments,
+                     const std::string& prefix) {
+  arguments.emplace_back(prefix + "activation", kNames[activation.kind]);
   if (activation.kind == Activation::kClamp) {
-    arguments.emplace_back("bounds", Floats{activation.low, activation.high});
+    arguments.emplace_back(prefix + "bounds", Floats{activation.low, activation.high});
   }
 }
 

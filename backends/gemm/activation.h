@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "frit/ir/core/op.h"
@@ -22,8 +23,10 @@ struct Activation {
 // How a fused op's schema spells an activation.
 inline constexpr std::string_view kActivationParameters =
     "str activation='none', float[] bounds=[]";
-Activation ActivationOf(const Op& fused);
-void AppendArguments(const Activation& activation, NamedArguments& arguments);
+// An op with several activations puts a prefix before each one's parameters.
+Activation ActivationOf(const Op& fused, const std::string& prefix = "");
+void AppendArguments(const Activation& activation, NamedArguments& arguments,
+                     const std::string& prefix = "");
 
 // Adds the ops that compute it.
 Value Activate(const Activation& activation, Value x);

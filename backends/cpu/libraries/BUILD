@@ -30,6 +30,7 @@ frit_cc_library(
 frit_cc_library(
     name = "libraries",
     srcs = [
+        "separable_pass.cc",
         "tile_weights_pass.cc",
         "winograd_pass.cc",
     ],

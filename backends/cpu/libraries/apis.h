@@ -12,6 +12,7 @@ inline constexpr char kPackedAttention[] = "packed_attention";
 inline constexpr char kPackedGemm[] = "packed_gemm";
 inline constexpr char kPackedGemmF16[] = "packed_gemm_f16";
 inline constexpr char kPackedConvolution[] = "packed_convolution";
+inline constexpr char kSeparableConvolution[] = "separable_convolution";
 inline constexpr char kTapwiseConvolution[] = "tapwise_convolution";
 inline constexpr char kWinogradConvolution[] = "winograd_convolution";
 

@@ -12,6 +12,7 @@
 #include "frit/backends/cpu/packed/convolution.h"
 #include "frit/backends/cpu/packed/depthwise.h"
 #include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/separable.h"
 #include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/backends/cpu/packed/winograd.h"
 #include "frit/hlir/external_api_registry.h"
@@ -65,6 +66,10 @@ BuiltKernel BindDepthwise(const Op& op, const BuildOptions& options) {
   return packed::BuildDepthwise(op, packed::RoutinesFor(options.target), options);
 }
 
+BuiltKernel BindSeparable(const Op& op, const BuildOptions& options) {
+  return packed::BuildSeparable(op, packed::RoutinesFor(options.target), options);
+}
+
 BuiltKernel BindTapwise(const Op& op, const BuildOptions& options) {
   return packed::BuildTapwise(op, packed::RoutinesFor(options.target), options.pool->num_threads());
 }
@@ -91,6 +96,7 @@ const bool kRegistered = [] {
   add(kPackedAttention, BindAttention);
   add(kPackedConvolution, BindPackedConvolution);
   add(kDepthwiseConvolution, BindDepthwise);
+  add(kSeparableConvolution, BindSeparable);
   add(kTapwiseConvolution, BindTapwise);
   for (const char* api : {kWinogradConvolution, kWinogradConvolution2x2, kWinogradConvolution4x4}) {
     add(api, BindWinograd);

@@ -17,6 +17,8 @@
 #include "frit/backends/cpu/packed/convolution.h"
 #include "frit/backends/cpu/packed/depthwise.h"
 #include "frit/backends/cpu/packed/gemm.h"
+#include "frit/backends/cpu/packed/separable.h"
+#include "frit/backends/cpu/packed/separable_op.h"
 #include "frit/backends/cpu/packed/tapwise.h"
 #include "frit/frontend/attention/attention.h"
 #include "frit/hlir/external_api_registry.h"
@@ -129,6 +131,10 @@ Api ChooseConvolution(const Op& op) {
   return onednn::IsFast(onednn::ConvolutionCall(op)) ? Api(kOnednnConvolution) : Api();
 }
 
+Api ChooseSeparable(const Op& op) {
+  return packed::CanConvolveSeparably(op) ? Api(kSeparableConvolution) : Api();
+}
+
 Api ChooseConvolutionGradient(const Op& op) {
   if (PrefersTapwise(op)) return kTapwiseConvolution;
   const onednn::Call call = onednn::ConvolutionGradientCall(op);
@@ -144,6 +150,7 @@ const bool kRegistered = [] {
   add({gemm::kGroupedMatmul}, ChooseGroupedGemm);
   add({frontend::kAttention, frontend::kTiledAttention}, ChooseAttention);
   add({kConv2d, gemm::kFusedConv2d}, ChooseConvolution);
+  add({packed::kSeparableConv2d}, ChooseSeparable);
   add({kConv2dBackwardData, kConv2dBackwardFilter}, ChooseConvolutionGradient);
   return true;
 }();

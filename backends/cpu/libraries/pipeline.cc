@@ -16,7 +16,8 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
       // After DenseMergePass, whose slices they fold.
       return {"GemmViewFolding", "AttentionViewFolding"};
     case hlir::PipelinePoint::kBeforeFusion:
-      return inference ? Strings{"WinogradConvolution", "TileWeights"} : Strings{};
+      return inference ? Strings{"SeparableConvolution", "WinogradConvolution", "TileWeights"}
+                       : Strings{};
     default:
       return {};
   }

@@ -29,7 +29,8 @@ Case::Case(std::string_view inputs, std::string_view call, std::string_view resu
       op_(module_->body().first_op()) {
   const InsertionScope scope(op_);
   for (Value input : module_->body().inputs()) {
-    if (input.name() == "w") input.ReplaceAllUsesWith(Constant(*module_, inputs_[input.index()]));
+    if (input.name().starts_with("w"))
+      input.ReplaceAllUsesWith(Constant(*module_, inputs_[input.index()]));
   }
 }
 

@@ -16,8 +16,8 @@ namespace packed {
 extern const Routines kWideAvx2Routines;
 }  // namespace packed
 
-// One op over seeded inputs, to hold library calls to the interpreter. An input named `w` becomes a
-// constant.
+// One op over seeded inputs, to hold library calls to the interpreter. An input whose name starts
+// with `w` becomes a constant.
 class Case {
  public:
   Case(std::string_view inputs, std::string_view call, std::string_view results = "%r");

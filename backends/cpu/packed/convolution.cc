@@ -25,18 +25,20 @@ bool CanConvolve(const Op& op) {
          !op.operand(0).is_empty() && !op.result().is_empty();
 }
 
+Slide SlideOf(const Window& window, int axis, Value images, Value result) {
+  return {.image = images.size(1 + axis),
+          .result = result.size(1 + axis),
+          .taps = window.size[axis],
+          .stride = window.stride[axis],
+          .dilation = window.dilation[axis],
+          .pad_before = window.pad_before[axis]};
+}
+
 Patches PatchesOf(const Op& op) {
   const Value x = op.operand(0);
   const Window window = WindowOf(op);
-  const auto along = [&](int axis) {
-    return Slide{.image = x.size(1 + axis),
-                 .result = op.result().size(1 + axis),
-                 .taps = window.size[axis],
-                 .stride = window.stride[axis],
-                 .dilation = window.dilation[axis],
-                 .pad_before = window.pad_before[axis]};
-  };
-  return {along(0), along(1), x.size(3), op.operand(1).size(1), x.num_elements()};
+  return {SlideOf(window, 0, x, op.result()), SlideOf(window, 1, x, op.result()), x.size(3),
+          op.operand(1).size(1), x.num_elements()};
 }
 
 hlir::BuiltKernel BuildConvolution(const Op& op, const Routines& routines,

@@ -2,6 +2,7 @@
 
 #include "frit/backends/cpu/packed/routines.h"
 #include "frit/hlir/backend.h"
+#include "frit/ir/primitives/primitives.h"
 
 // A convolution as one matrix product for each group. Only the block of patches that is being
 // multiplied is ever written out.
@@ -10,6 +11,7 @@ namespace frit::cpu::packed {
 // Whether the op is an NHWC convolution in f32. It records no guard.
 bool CanConvolve(const Op& convolution);
 
+Slide SlideOf(const Window& window, int axis, Value images, Value result);
 Patches PatchesOf(const Op& convolution);
 
 // With `prepack`, a constant weight becomes the kernel's one constant. Otherwise it has none, and

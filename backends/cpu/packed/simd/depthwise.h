@@ -53,6 +53,50 @@ enum class Filters : uint8_t {
   kAtTheEnd,
 };
 
+template <int kPixels, int kVectors>
+FRIT_INLINE void FinishPixels(const Strip& strip, Vector (&sums)[kPixels][kVectors],
+                              int64_t column) {
+  if (strip.epilogue) {
+    return FinishInRegisters(*strip.epilogue, sums, strip.first_pixel + column, strip.channels);
+  }
+  float* const to = strip.sums + (column - strip.first_column) * kPanelWidth;
+  FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      Store(sums[pixel][i], to + pixel * kPanelWidth + i * kLanes);
+    }
+  }
+}
+
+// For windows of three neighbouring pixels, the commonest kind. It loads each pixel once for all
+// the windows that have it, since loads are what limits `ConvolvePixels`.
+template <int kPixels, int kVectors, int kStride>
+FRIT_INLINE void ConvolveTriples(const Patches& patches, const Strip& strip, int64_t column) {
+  const int64_t step = patches.channels;
+  const int64_t row_step = patches.down.dilation * patches.across.image * step;
+  const float* x =
+      strip.images + (strip.origin + strip.rows.first * row_step + column * kStride * step);
+  const float* weights = strip.weights + strip.rows.first * 3 * kPanelWidth;
+  Vector sums[kPixels][kVectors] = {};
+  for (int64_t rows = strip.rows.end - strip.rows.first; rows > 0; --rows) {
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
+      Vector taps[3];
+      FRIT_UNROLL for (int tap = 0; tap < 3; ++tap) taps[tap] =
+          Load(weights + tap * kPanelWidth + i * kLanes);
+      FRIT_UNROLL for (int source = 0; source < (kPixels - 1) * kStride + 3; ++source) {
+        Vector channels = Load(x + source * step + i * kLanes);
+        KeepInRegister(channels);
+        FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+          const int tap = source - pixel * kStride;
+          if (tap >= 0 && tap < 3) sums[pixel][i] += taps[tap] * channels;
+        }
+      }
+    }
+    x += row_step;
+    weights += 3 * kPanelWidth;
+  }
+  FinishPixels(strip, sums, column);
+}
+
 template <int kPixels, int kVectors, Filters kFilters>
 FRIT_INLINE void ConvolvePixels(const Patches& patches, const Strip& strip, int64_t column,
                                 TapRange taps) {
@@ -85,15 +129,7 @@ FRIT_INLINE void ConvolvePixels(const Patches& patches, const Strip& strip, int6
       }
     }
   }
-  if (strip.epilogue) {
-    return FinishInRegisters(*strip.epilogue, sums, strip.first_pixel + column, strip.channels);
-  }
-  float* const to = strip.sums + (column - strip.first_column) * kPanelWidth;
-  FRIT_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
-    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
-      Store(sums[pixel][i], to + pixel * kPanelWidth + i * kLanes);
-    }
-  }
+  FinishPixels(strip, sums, column);
 }
 
 template <int kVectors, Filters kFilters>
@@ -103,10 +139,18 @@ template <int kVectors, Filters kFilters>
   const Strip strip = given_strip;
   const Slide& across = patches.across;
   const int64_t reach = (kPixels - 1) * across.stride + (across.taps - 1) * across.dilation;
+  const bool has_triples =
+      kFilters == Filters::kOfOneChannel && across.taps == 3 && across.dilation == 1;
   for (int64_t column = strip.first_column; column < strip.end_column;) {
     const int64_t left = column * across.stride - across.pad_before;
     if (column + kPixels <= strip.end_column && left >= 0 && left + reach < across.image) {
-      ConvolvePixels<kPixels, kVectors, kFilters>(patches, strip, column, {0, across.taps});
+      if (has_triples && across.stride == 1) {
+        ConvolveTriples<kPixels, kVectors, 1>(patches, strip, column);
+      } else if (has_triples && across.stride == 2) {
+        ConvolveTriples<kPixels, kVectors, 2>(patches, strip, column);
+      } else {
+        ConvolvePixels<kPixels, kVectors, kFilters>(patches, strip, column, {0, across.taps});
+      }
       column += kPixels;
     } else {
       ConvolvePixels<1, kVectors, kFilters>(patches, strip, column, TapsAt(across, column));

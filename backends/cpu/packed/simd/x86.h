@@ -24,6 +24,13 @@ FRIT_INLINE Vector Load(const uint16_t* from) {
 #endif
 }
 
+// Keeps the compiler from loading a value again for each use.
+FRIT_INLINE void KeepInRegister([[maybe_unused]] Vector& x) {
+#if FRIT_LANES == 8 || defined(__AVX512F__)
+  asm("" : "+v"(x));
+#endif
+}
+
 // Lane i is `x[lanes[i]]`.
 FRIT_INLINE Vector Pick(Vector x, IntVector lanes) {
 #if FRIT_LANES == 8

@@ -49,6 +49,21 @@ frit_cc_binary(
 )
 
 frit_py_binary(
+    name = "torch_compile",
+    data = [
+        "accuracy.py",
+        "streams/models.py",
+        "streams/traffic.py",
+        "torch_compile.py",
+        "training_models.py",
+        "training_settings.py",
+        "workloads.py",
+        "//python",
+    ],
+    module = "benchmarks.torch_compile",
+)
+
+frit_py_binary(
     name = "python_call",
     data = [
         "python_call.py",

@@ -58,6 +58,8 @@ def test_one_compilation_of_an_export_serves_three_shapes(name):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_one_compilation_of_an_onnx_file_serves_three_shapes(name, tmp_path):
+    if name == "t5":
+        pytest.skip("PyTorch's ONNX exporter fails on it with symbolic sizes")
     model, inputs = build(name)
     torch.onnx.export(
         shapes.export(name, model, inputs), (), tmp_path / "model.onnx", verbose=False

@@ -43,6 +43,14 @@ bool SuitsRowsInPlace(const Problem& problem, const Routines& routines) {
          (problem.rows <= 2 * kFewRows || problem.y.row_stride <= routines.panel_width);
 }
 
+// The memory of a corner of a matrix. Nothing if neither its rows nor its columns are dense.
+Pieces PiecesOf(const MatrixBytes& matrix, int64_t rows, int64_t columns) {
+  const auto& [data, width, row_stride, column_stride] = matrix;
+  if (rows == 0 || (row_stride != 1 && column_stride != 1)) return {};
+  return column_stride == 1 ? Pieces{data, rows, row_stride * width, columns * width}
+                            : Pieces{data, columns, column_stride * width, rows * width};
+}
+
 }  // namespace
 
 class Product::Kernel : public runtime::Kernel {
@@ -258,6 +266,12 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
         product.panel_stride = 0;
         PackPanel(unpacked.From(start, column), product.depth, product.columns, width_, own_panel,
                   *routines_);
+        const bool is_last = panel + 1 == span.end_panel;
+        const int64_t next_start = is_last ? end : start;
+        const int64_t next_column = is_last ? span.first_panel * width_ : column + width_;
+        product.next_source = PiecesOf(unpacked.From(next_start, next_column),
+                                       std::min(depth_block_, p.depth - next_start),
+                                       std::min(width_, p.columns - next_column));
       }
       routines_->multiply(product);
       if (depth_block_ < p.depth) product.sums += span.rows * width_;

@@ -30,6 +30,14 @@ struct Epilogue {
   Strided<float> out;
 };
 
+// Runs of bytes that are equally far apart.
+struct Pieces {
+  const std::byte* first = nullptr;
+  int64_t count = 0;
+  int64_t stride = 0;
+  int64_t bytes = 0;
+};
+
 // sums = x·panel, or sums += x·panel.
 struct PanelProduct {
   Strided<const float> x;
@@ -45,6 +53,8 @@ struct PanelProduct {
   bool accumulate = false;
   // The next product's panel, which is fetched into the cache meanwhile. May be null.
   const std::byte* next_panel = nullptr;
+  // Or else what that panel will be packed from, which is fetched likewise.
+  Pieces next_source;
   // If set, the sums are complete.
   const Epilogue* epilogue = nullptr;
 };

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from frit import _native, _warnings
 from frit._native import Error, UnsupportedError
@@ -293,3 +294,5 @@ def compile_regions(
             node.replace_all_uses_with(graph.call_method("size", node.args))
         graph.erase_node(node)
     module.recompile()
+    # Until this, `forward` is a stand-in that costs more than a small model does.
+    _LazyGraphModule.force_recompile(module)

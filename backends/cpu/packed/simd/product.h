@@ -90,6 +90,19 @@ static TileFunction TileFor(int64_t rows, int64_t columns) {
   return MultiplyTile<Element, kRows, kVectors>;
 }
 
+// One of `shares` equal parts.
+FRIT_INLINE void PrefetchShare(const Pieces& pieces, int64_t share, int64_t shares) {
+  const int64_t lines = (pieces.bytes + kCacheLine - 1) / kCacheLine;
+  const int64_t each = (pieces.count * lines + shares - 1) / shares;
+  int64_t piece = share * each / lines;
+  for (int64_t left = each, line = share * each % lines; left > 0 && piece < pieces.count; --left) {
+    __builtin_prefetch(pieces.first + piece * pieces.stride + line * kCacheLine, 0, 2);
+    if (++line < lines) continue;
+    line = 0;
+    ++piece;
+  }
+}
+
 template <typename Element>
 static void MultiplyPanel(const PanelProduct& product) {
   // The tiles are nearly equal, because a short last one would run far below the peak.
@@ -111,6 +124,7 @@ static void MultiplyPanel(const PanelProduct& product) {
     float* const sums = product.sums + (keeps_sums ? row * kPanelWidth : 0);
     for (const int64_t end = Least(tile + kTilesPerFinish, tiles); tile < end; ++tile) {
       const int64_t rows = short_rows + (tile < long_tiles ? 1 : 0);
+      if (product.next_source.count > 0) PrefetchShare(product.next_source, tile, tiles);
       if (epilogue) {
         PrefetchRows(epilogue->out, row, rows);
         PrefetchRows(epilogue->residual, row, rows);

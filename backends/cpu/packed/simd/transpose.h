@@ -45,6 +45,13 @@ static void Transpose(const float* from, int64_t from_stride, int64_t rows, int6
   for (int64_t top = 0; top < rows; top += kLanes) {
     for (int64_t left = 0; left < columns; left += kLanes) {
       const bool is_whole = top + kLanes <= rows && left + kLanes <= columns;
+#if FRIT_LANES == 8
+      if (is_whole) {
+        TransposeWholeSquare(from + top * from_stride + left, from_stride,
+                             to + left * to_stride + top, to_stride);
+        continue;
+      }
+#endif
       is_whole ? square(top, left, kLanes, kLanes) : square(top, left, rows - top, columns - left);
     }
   }

@@ -31,6 +31,29 @@ FRIT_INLINE void KeepInRegister([[maybe_unused]] Vector& x) {
 #endif
 }
 
+#if FRIT_LANES == 8
+// Transposes a square. Its loads put each half where it belongs, since shuffles across the halves
+// of a vector are slow.
+FRIT_INLINE void TransposeWholeSquare(const float* from, int64_t from_stride, float* to,
+                                      int64_t to_stride) {
+  FRIT_UNROLL for (int left = 0; left < 8; left += 4) {
+    __m256 rows[4];
+    FRIT_UNROLL for (int row = 0; row < 4; ++row) {
+      const float* upper = from + row * from_stride + left;
+      rows[row] = _mm256_loadu2_m128(upper + 4 * from_stride, upper);
+    }
+    const __m256 pairs[] = {
+        _mm256_unpacklo_ps(rows[0], rows[1]), _mm256_unpacklo_ps(rows[2], rows[3]),
+        _mm256_unpackhi_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[2], rows[3])};
+    FRIT_UNROLL for (int pair = 0; pair < 4; pair += 2) {
+      float* line = to + (left + pair) * to_stride;
+      _mm256_storeu_ps(line, _mm256_shuffle_ps(pairs[pair], pairs[pair + 1], 0x44));
+      _mm256_storeu_ps(line + to_stride, _mm256_shuffle_ps(pairs[pair], pairs[pair + 1], 0xEE));
+    }
+  }
+}
+#endif
+
 // Lane i is `x[lanes[i]]`.
 FRIT_INLINE Vector Pick(Vector x, IntVector lanes) {
 #if FRIT_LANES == 8

@@ -70,7 +70,8 @@ def inductor(stream: Stream, directory: Path, threads: int) -> Server:
 
     config.freezing = not stream.trains
     # These spare it a compilation for a batch of one, and for sizes that were equal at first.
-    shape_config.backed_size_oblivious = True
+    # In training the first would make it fix the length, and compile each anew.
+    shape_config.backed_size_oblivious = not stream.trains
     shape_config.use_duck_shape = False
     peers.require_vector_isa()
     # Only the axes that do vary are marked, so that it knows all the others.

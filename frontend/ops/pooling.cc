@@ -236,13 +236,21 @@ struct AdaptiveWindows {
 };
 
 // It needs no window of a fixed size, so the sizes may be symbolic.
-Value AdaptiveMeanAlong(Value x, int64_t axis, Size count) {
-  if (Same(x.dim(axis), count)) return x;
-  if (const std::optional<Size> size = ExactQuotient(x.dim(axis), count)) {
-    return Mean(Reshape(x, Spliced(x.sizes(), axis, axis + 1, {count, *size})), {axis + 1});
+Value AdaptiveMeans(Value x, int64_t first, const Sizes& counts) {
+  Value divisor = ScalarLike(x, 1);
+  for (int64_t axis = first; axis < x.rank(); ++axis) {
+    const Size count = counts[axis - first];
+    if (Same(x.dim(axis), count)) continue;
+    if (const std::optional<Size> size = ExactQuotient(x.dim(axis), count)) {
+      x = Sum(Reshape(x, Spliced(x.sizes(), axis, axis + 1, {count, *size})), {axis + 1});
+      divisor = divisor * *size;
+    } else {
+      const AdaptiveWindows windows(x.module(), x.dim(axis), count);
+      x = windows.Sums(x, axis);
+      divisor = divisor * Along(Cast(windows.sizes, x.dtype()), axis, x.rank());
+    }
   }
-  const AdaptiveWindows windows(x.module(), x.dim(axis), count);
-  return windows.Sums(x, axis) / Along(Cast(windows.sizes, x.dtype()), axis, x.rank());
+  return x / divisor;
 }
 
 template <int kCount>
@@ -257,8 +265,7 @@ Value AdaptiveAveragePool(const Op& op) {
     return Cast(Mean(x, Range(first, x.rank()), kKeepDims), self.dtype());
   }
   if (!image.is_static() || !counts.is_static()) {
-    for (int64_t i = 0; i < kCount; ++i) x = AdaptiveMeanAlong(x, first + i, counts[i]);
-    return Cast(x, self.dtype());
+    return Cast(AdaptiveMeans(x, first, counts), self.dtype());
   }
 
   Slides slides;

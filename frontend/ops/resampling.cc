@@ -35,17 +35,17 @@ Value Rounded(Value number, DType dtype) { return Cast(Cast(number, dtype), DTyp
 
 bool IsStatic(const Resize& resize) { return resize.from.is_static() && resize.to.is_static(); }
 
-// In f64. If `keeps_equal_sizes`, a call that does not change the size has a step of 1.
-Value StepOf(Module& module, const Resize& resize, DType math, bool keeps_equal_sizes) {
+bool MayKeepItsSize(const Resize& resize) {
+  return !KnownAtMost(resize.from + 1, resize.to) && !KnownAtMost(resize.to + 1, resize.from);
+}
+
+// In f64.
+Value StepOf(Module& module, const Resize& resize, DType math) {
   const auto& [axis, from, to, step, is_step_fixed, aligns_corners] = resize;
   const auto real = [&](Size size) { return SizeValue(module, size, DType::kF64); };
-  if (!is_step_fixed) {
-    if (!aligns_corners) return Rounded(real(from) / real(to), math);
-    return Rounded(real((from - 1) * Min(to - 1, 1)) / real(Max(to - 1, 1)), math);
-  }
-  const Value fixed = Fill(module, {}, step, DType::kF64);
-  if (!keeps_equal_sizes || KnownAtMost(from + 1, to) || KnownAtMost(to + 1, from)) return fixed;
-  return Select(Equal(real(from), real(to)), 1, fixed);
+  if (is_step_fixed) return Fill(module, {}, step, DType::kF64);
+  if (!aligns_corners) return Rounded(real(from) / real(to), math);
+  return Rounded(real((from - 1) * Min(to - 1, 1)) / real(Max(to - 1, 1)), math);
 }
 
 // Of the output's pixels, in f64.
@@ -63,7 +63,7 @@ Value SymbolicNearest(Value x, const Resize& resize, double offset, DType math) 
     return RepeatEach(x, resize.axis, times);
   }
   const Value positions =
-      PositionsFrom(x.module(), resize, offset) * StepOf(x.module(), resize, math, false);
+      PositionsFrom(x.module(), resize, offset) * StepOf(x.module(), resize, math);
   return IndexSelect(x, resize.axis, Clamped(Cast(positions, DType::kF32), resize.from - 1));
 }
 
@@ -118,7 +118,7 @@ Value SumOfTaps(Value x, int64_t axis, Value sources, Value weights) {
 
 Value SymbolicSmoothInterpolation(Value x, const Resize& resize, Mode mode) {
   Module& module = x.module();
-  const Value step = StepOf(module, resize, x.dtype(), true);
+  const Value step = StepOf(module, resize, x.dtype());
   const Value width = Max(step, 1);
   const Value reach = width * ReachOf(mode);
   const Size widest =
@@ -141,7 +141,6 @@ Value SymbolicSmoothInterpolation(Value x, const Resize& resize, Mode mode) {
 
 // Antialiasing widens the filter when it shrinks the axis, and ends it at the edges.
 Value InterpolateSmoothly(Value x, const Resize& resize, Mode mode) {
-  if (!IsStatic(resize)) return SymbolicSmoothInterpolation(x, resize, mode);
   const int64_t from = resize.from.Pin();
   const int64_t to = resize.to.Pin();
   const double width = std::max(resize.step, 1.0);
@@ -171,27 +170,37 @@ Value InterpolateSmoothly(Value x, const Resize& resize, Mode mode) {
 
 Value SymbolicInterpolation(Value x, const Resize& resize, Mode mode) {
   const double offset = resize.aligns_corners ? 0 : 0.5;
-  const Value step = StepOf(x.module(), resize, x.dtype(), mode == Mode::kLinear);
+  const Value step = StepOf(x.module(), resize, x.dtype());
   Value position = Cast(PositionsFrom(x.module(), resize, offset) * step - offset, x.dtype());
   if (mode == Mode::kLinear) position = Max(position, 0);
   const Value low = Floor(position);
-  const Value fraction = position - low;
+  const Value fraction = Cast(position, DType::kF64) - Cast(low, DType::kF64);
   Value sum;
   for (int64_t tap = 1 - ReachOf(mode); tap <= ReachOf(mode); ++tap) {
     const Value distance = tap > 0 ? tap - fraction : fraction - tap;
     const Value weight =
         tap == 0 || tap == 1 ? NearWeight(mode, distance) : FarWeight(mode, distance);
     const Value term = IndexSelect(x, resize.axis, Clamped(low + tap, resize.from - 1)) *
-                       Along(weight, resize.axis, x.rank());
+                       Along(Cast(weight, x.dtype()), resize.axis, x.rank());
     sum = sum ? sum + term : term;
   }
   return sum;
 }
 
+// A call that keeps the size copies the axis, since a weight of 0 would spread a NaN.
+Value InterpolateAnySize(Value x, const Resize& resize, Mode mode) {
+  const Value blended = mode >= Mode::kSmoothLinear ? SymbolicSmoothInterpolation(x, resize, mode)
+                                                    : SymbolicInterpolation(x, resize, mode);
+  if (mode == Mode::kCubic || !MayKeepItsSize(resize)) return blended;
+  Module& module = x.module();
+  const Value copy = IndexSelect(x, resize.axis, Min(Arange(module, resize.to), resize.from - 1));
+  return Select(Equal(SizeValue(module, resize.from, DType::kI64), resize.to), copy, blended);
+}
+
 Value Interpolate(Value x, const Resize& resize, Mode mode) {
   if (mode != Mode::kCubic && Same(resize.from, resize.to)) return x;
+  if (!IsStatic(resize)) return InterpolateAnySize(x, resize, mode);
   if (mode >= Mode::kSmoothLinear) return InterpolateSmoothly(x, resize, mode);
-  if (!IsStatic(resize)) return SymbolicInterpolation(x, resize, mode);
   const int64_t from = resize.from.Pin();
   const int64_t to = resize.to.Pin();
   const int64_t reach = ReachOf(mode);

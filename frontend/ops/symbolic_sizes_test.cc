@@ -144,8 +144,8 @@ TEST(SymbolicSizes, Views) {
 TEST(SymbolicSizes, SlicesAndJoins) {
   for (std::string_view text : {
            "slice.Tensor(self=%x, dim=1, start=0, end=9223372036854775807)",
-           "%f = aten.ravel.default(self=%x) %y = aten.slice.Tensor(self=%f, "
-           "start=-9223372036854775807, end=9223372036854775807, step=3)",
+           ("%f = aten.ravel.default(self=%x) %y = aten.slice.Tensor(self=%f, "
+            "start=-9223372036854775807, end=9223372036854775807, step=3)"),
            "slice.Tensor(self=%x, dim=1, end=5, step=2)",
            "slice.Tensor(self=%x, dim=2, start=-3)",
            "slice.Tensor(self=%x, dim=2, end=h)",
@@ -232,8 +232,8 @@ TEST(SymbolicSizes, ReductionsNormsAndLosses) {
            "layer_norm.default(input=%x, normalized_shape=[h, w], weight=%m)",
            "rms_norm.default(input=%rows, normalized_shape=[4], weight=%four)",
            "group_norm.default(input=%image, num_groups=2, weight=%four)",
-           "instance_norm.default(input=%image, weight=%four, bias=None, running_mean=None, "
-           "running_var=None, use_input_stats=True, momentum=0.1, eps=0.01, cudnn_enabled=False)",
+           ("instance_norm.default(input=%image, weight=%four, bias=None, running_mean=None, "
+            "running_var=None, use_input_stats=True, momentum=0.1, eps=0.01, cudnn_enabled=False)"),
            "%p, %q, %r, %s, %t = aten._native_batch_norm_legit_functional.default(input=%image, "
            "weight=%four, bias=None, running_mean=%four, running_var=%four, training=True, "
            "momentum=0.1, eps=0.01)",
@@ -255,8 +255,8 @@ TEST(SymbolicSizes, ProductsAndIndexing) {
            "einsum.default(equation=\"nhw,nhc->ncw\", tensors=[%x, %rows])",
            "tensordot.default(self=%x, other=%m, dims_self=[1], dims_other=[0])",
            "embedding.default(weight=%m, indices=%i)",
-           "%s = aten.rsub.Scalar(self=%j, other=-1) %t = aten.clamp.default(self=%s, min=-h, "
-           "max=-1) %y = aten.index.Tensor(self=%x, indices=[None, %t])",
+           ("%s = aten.rsub.Scalar(self=%j, other=-1) %t = aten.clamp.default(self=%s, min=-h, "
+            "max=-1) %y = aten.index.Tensor(self=%x, indices=[None, %t])"),
            "index_select.default(self=%x, dim=1, index=%j)",
            "gather.default(self=%x, dim=2, index=%k)",
            "take_along_dim.default(self=%x, indices=%k, dim=1)",

@@ -62,3 +62,13 @@ sh_test(
         "--programs=40",
     ],
 )
+
+sh_test(
+    name = "shapes_test",
+    srcs = [":fuzz"],
+    args = [
+        "--target=cuda",
+        "--shapes",
+        "--programs=20",
+    ],
+)

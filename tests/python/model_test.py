@@ -298,6 +298,19 @@ def test_a_file_keeps_the_variants_of_earlier_calls_and_warns_of_the_rest(tmp_pa
     assert frit.load(tmp_path / "m.fritx")(torch.ones(4500)).sum() == 4500
 
 
+@pytest.mark.parametrize("antialias", [False, True])
+def test_resizing_to_the_same_size_spreads_no_nan(antialias):
+    def resize(x):
+        return torch.nn.functional.interpolate(x, (5, 6), mode="bilinear", antialias=antialias)
+
+    shapes = (dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC),)
+    example, x = torch.randn(1, 1, 8, 9), torch.randn(1, 1, 5, 6)
+    x[0, 0, 2, 3] = torch.nan
+    model = frit.compile(torch.export.export(Function(resize), (example,), dynamic_shapes=shapes))
+    for each in (example, x):
+        torch.testing.assert_close(model(each), resize(each), equal_nan=True)
+
+
 def test_a_file_serves_inputs_that_are_empty_together(written, tmp_path):
     frit.compile(written(BROADCAST)).save(tmp_path / "m.fritx")
     assert frit.load(tmp_path / "m.fritx")(np.ones(0, "f"), np.ones(0, "f")).shape == (0,)

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <memory>
 #include <optional>
-#include <utility>
 
 #include "frit/backends/cpu/constant_weights.h"
 #include "frit/backends/cpu/packed/convolution.h"
@@ -117,9 +116,9 @@ class SeparableKernel : public runtime::Kernel {
     int out_slot = -1;
   };
 
-  SeparableKernel(Layers layers, const Slide& down, const Slide& across, int64_t batch,
+  SeparableKernel(const Layers& layers, const Slide& down, const Slide& across, int64_t batch,
                   const hlir::BuildOptions& options)
-      : layers_(std::move(layers)),
+      : layers_(layers),
         down_(down),
         across_(across),
         lines_(batch * down.result),
@@ -341,7 +340,7 @@ hlir::BuiltKernel BuildSeparable(const Op& op, const Routines& routines,
 
   const Window& window = separable.depthwise.window;
   built.kernel =
-      std::make_shared<SeparableKernel>(std::move(layers), SlideOf(window, 0, x, op.result()),
+      std::make_shared<SeparableKernel>(layers, SlideOf(window, 0, x, op.result()),
                                         SlideOf(window, 1, x, op.result()), x.size(0), options);
   return built;
 }

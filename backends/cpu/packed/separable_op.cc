@@ -13,10 +13,12 @@ using gemm::Convolution;
 Convolution LayerOf(const Op& op, const std::string& name) {
   const Value weight = op[name].value();
   Require(weight.rank() == 4, "'", name, "' must have 4 axes");
-  return {.weight = weight,
-          .window = {.size = {weight.size(2), weight.size(3)}, .channels_last = true},
-          .bias = op[name + "_bias"].value(),
-          .activation = gemm::ActivationOf(op, name + "_")};
+  // Not in one initialiser: if a later member throws, g++ 13 destroys a nested one twice.
+  Convolution layer{.weight = weight, .bias = op[name + "_bias"].value()};
+  layer.window.size = {weight.size(2), weight.size(3)};
+  layer.window.channels_last = true;
+  layer.activation = gemm::ActivationOf(op, name + "_");
+  return layer;
 }
 
 void AppendLayer(const Convolution& layer, const std::string& name, NamedArguments& arguments) {

@@ -56,6 +56,10 @@ inline constexpr LibraryCall kLibraryCalls[] = {
     {"packed_gemm_f16", "%x: f32[3,300], %w: f16[300,2100]", "%y = cublas_matmul(x=%x, y=%w)"},
     {"packed_convolution", "%x: f32[1,130,10,14], %w: f32[260,130,2,2]",
      "%y = conv2d(x=%x, weight=%w, stride=[2,2])"},
+    {"separable_convolution",
+     "%x: f32[1,8,30,21], %w1: f32[136,8,1,1], %w2: f32[136,1,3,3], %w3: f32[12,136,1,1]",
+     "%a = conv2d(x=%x, weight=%w1)\n%b = conv2d(x=%a, weight=%w2, groups=136)\n"
+     "%y = conv2d(x=%b, weight=%w3)"},
     {"tapwise_convolution", "%x: f32[24,64,2,2], %k: f32[128,64,3,3]",
      "%y = conv2d(x=%x, weight=%k, pad_before=[1,1], pad_after=[1,1])"},
     {"tapwise_convolution", "%g: f32[24,128,2,2], %k: f32[128,64,3,3]",

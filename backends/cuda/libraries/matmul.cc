@@ -31,8 +31,9 @@ Problem Transposed(Problem p) {
 
 class CallBuilder {
  public:
-  // Nothing if the library cannot compute the op.
-  std::optional<CublasCall> Build(const Op& op) {
+  // Nothing if the library cannot compute the op. `flips` swaps which axis of the result leads.
+  std::optional<CublasCall> Build(const Op& op, bool flips = false) {
+    buffers_.clear();
     Problem p = gemm::SymbolicProblemsOf(op).front();
     const DType dtype = p.x.value.dtype();
     if (p.is_empty() || !IsFloat(dtype) || p.y.value.dtype() != dtype) return std::nullopt;
@@ -42,7 +43,7 @@ class CallBuilder {
       if (size > INT32_MAX) return std::nullopt;
     }
     if (p.batch.size() > 1 && !MayLoop(op, p.batch)) return std::nullopt;
-    if (Same(p.out.column_stride, 1) || Same(p.rows, 1)) p = Transposed(p);
+    if ((Same(p.out.column_stride, 1) || Same(p.rows, 1)) != flips) p = Transposed(p);
 
     const int64_t partial_sums =
         16 * sizeof(float) * (NumElements(p.batch) * p.rows * p.columns).hint();
@@ -121,6 +122,8 @@ std::optional<std::string> Choose(const Op& op) {
 hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
   CallBuilder builder;
   std::optional<CublasCall> call = builder.Build(op);
+  // Where a symbolic size turns out to be 1, its stride no longer shows what the chooser saw.
+  if (!call) call = builder.Build(op, /*flips=*/true);
   if (!call) Unsupported(kApi, " cannot compute ", op.Describe());
   call->allows_tf32 = options.allow_tf32;
   const Values& buffers = builder.buffers();

@@ -234,9 +234,9 @@ TEST(SymbolicSizes, ReductionsNormsAndLosses) {
            "group_norm.default(input=%image, num_groups=2, weight=%four)",
            ("instance_norm.default(input=%image, weight=%four, bias=None, running_mean=None, "
             "running_var=None, use_input_stats=True, momentum=0.1, eps=0.01, cudnn_enabled=False)"),
-           "%p, %q, %r, %s, %t = aten._native_batch_norm_legit_functional.default(input=%image, "
-           "weight=%four, bias=None, running_mean=%four, running_var=%four, training=True, "
-           "momentum=0.1, eps=0.01)",
+           ("%p, %q, %r, %s, %t = aten._native_batch_norm_legit_functional.default(input=%image, "
+            "weight=%four, bias=None, running_mean=%four, running_var=%four, training=True, "
+            "momentum=0.1, eps=0.01)"),
            "cosine_similarity.default(x1=%x, x2=%m)",
            "mse_loss.default(self=%x, target=%x)",
            "cross_entropy_loss.default(self=%long, target=%label, label_smoothing=0.1)",
@@ -264,9 +264,9 @@ TEST(SymbolicSizes, ProductsAndIndexing) {
            "index_add.default(self=%m, dim=0, index=%j, source=%square)",
            "scatter_reduce.two(self=%x, dim=1, index=%k, src=%x, reduce=\"mean\")",
            "masked_scatter.default(self=%m, mask=%mask, source=%x)",
-           "%s = aten.arange.default(end=w) %t = aten.remainder.Scalar(self=%s, other=h) %o = "
-           "aten.zeros_like.default(self=%label) %y = aten._embedding_bag.default(weight=%m, "
-           "indices=%t, offsets=%o, mode=2)",
+           ("%s = aten.arange.default(end=w) %t = aten.remainder.Scalar(self=%s, other=h) %o = "
+            "aten.zeros_like.default(self=%label) %y = aten._embedding_bag.default(weight=%m, "
+            "indices=%t, offsets=%o, mode=2)"),
        }) {
     ExpectGeneral(text);
   }
@@ -278,12 +278,12 @@ TEST(SymbolicSizes, Windows) {
            "conv2d.padding(input=%image, weight=%filter, padding=\"same\", groups=2)",
            "conv3d.default(input=%cube, weight=%block, stride=[2], padding=[1])",
            "conv_transpose2d.input(input=%image, weight=%wide, stride=[2], padding=[1])",
-           "conv_transpose2d.input(input=%image, weight=%filter, stride=[2], padding=[1], "
-           "output_padding=[1])",
-           "%y = conv2d_backward_data(grad=%halved, weight=%filter, shape=[n,4,h,w], groups=2, "
-           "stride=[2,2], pad_before=[1,1], pad_after=[1,1])",
-           "%y = conv2d_backward_data(grad=%halved, weight=%wide, shape=[n,4,h,w], stride=[2,2], "
-           "pad_before=[1,0], pad_after=[2,3])",
+           ("conv_transpose2d.input(input=%image, weight=%filter, stride=[2], padding=[1], "
+            "output_padding=[1])"),
+           ("%y = conv2d_backward_data(grad=%halved, weight=%filter, shape=[n,4,h,w], groups=2, "
+            "stride=[2,2], pad_before=[1,1], pad_after=[1,1])"),
+           ("%y = conv2d_backward_data(grad=%halved, weight=%wide, shape=[n,4,h,w], stride=[2,2], "
+            "pad_before=[1,0], pad_after=[2,3])"),
            "%y = conv2d_backward_filter(grad=%halved, x=%image, shape=[4,2,3,3], groups=2, "
            "stride=[2,2], pad_before=[1,1], pad_after=[1,1])",
            "%c = aten.im2col.default(self=%image, kernel_size=[3], dilation=[1], padding=[1], "

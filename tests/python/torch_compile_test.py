@@ -100,7 +100,8 @@ def test_sizes_may_change_and_take_part_in_arithmetic(compilations):
 
 @pytest.mark.parametrize("freeze", [False, True])
 def test_one_program_serves_every_batch_and_length(freeze, compilations):
-    layer = nn.TransformerEncoderLayer(16, 2, 24, activation=F.silu, batch_first=True).eval()
+    # Not in eval mode, whose fast path PyTorch 2.9 cannot trace.
+    layer = nn.TransformerEncoderLayer(16, 2, 24, 0.0, F.silu, batch_first=True)
     run = compiled(layer, dynamic=True, freeze=freeze)
     with torch.no_grad():
         for batch, length in [(3, 5), (2, 9), (7, 7), (4, 33)]:

@@ -57,6 +57,9 @@ def export(architecture, model, inputs):
         for name, axes in open_axes(architecture, inputs).items()
     }
     example = resized(architecture, inputs, 0)
+    # An earlier export leaves the kernels that unroll in these caches.
+    for layer in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
+        layer._dispatch_cache.clear()
     # Without these, PyTorch fixes the length of a recurrent layer.
     with (
         _patches.register_lstm_while_loop_decomposition(),

@@ -52,6 +52,7 @@ frit_cc_library(
         "//compiler",
         "//compiler:create_model",
         "//compiler:model",
+        "//compiler/check",
         "//compiler/fritx:loaded_file",
         "//compiler/plan",
         "//frontend/import:load",

@@ -9,7 +9,6 @@
 #include "frit/compiler/plan/lowering.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
-#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/tensor_files.h"
@@ -181,10 +180,6 @@ void RefuseCompilingFlags(const std::string& path) {
 std::optional<NamedTensors> InputsFromFlags(const std::function<Strings()>& names) {
   if (FLAGS_inputs.empty()) return std::nullopt;
   return ReadTensorFile(FLAGS_inputs, names);
-}
-
-std::unique_ptr<Module> AtHints(const Module& module) {
-  return Specialize(module, module.has_symbols() ? module.symbols().hints() : Ints());
 }
 
 Tensors InputsFor(const LoadedModel& model) {

@@ -48,8 +48,6 @@ Strings InputNamesOf(const MappedFile& file);
 std::optional<NamedTensors> InputsFromFlags(const std::function<Strings()>& names);
 // In the program's order: the given ones, or else seeded ones.
 Tensors InputsFor(const LoadedModel& model);
-// A copy with plain sizes.
-std::unique_ptr<Module> AtHints(const Module& module);
 
 training::Precision PrecisionFromFlags();
 Target TargetFromFlags();

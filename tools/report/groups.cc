@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "frit/compiler/check/rounding.h"
 #include "frit/compiler/plan/kernels.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/kernel/generic_form.h"
@@ -160,7 +161,7 @@ Json DescribeGroups(const hlir::Graph& graph, const Target& target,
   std::multimap<std::string, double> unclaimed;
   for (const auto& [name, median_ms] : times) unclaimed.emplace(name, median_ms);
   // Work is counted on a copy with plain sizes, since reading a symbolic one would pin it.
-  const std::unique_ptr<Module> exact = AtHints(graph.module());
+  const std::unique_ptr<Module> exact = compiler::AtHints(graph.module());
   const GroupList exact_list(exact->body());
   const GroupList list(graph.module().body());
   Json records = Json::array();

@@ -11,6 +11,7 @@
 #include <limits>
 
 #include "frit/backends/cpu/packed/pack_panel.h"
+#include "frit/backends/cpu/packed/partition.h"
 #include "frit/frontend/attention/attention.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
@@ -24,7 +25,6 @@ constexpr int64_t kMaxHeadSize = 256;
 // Keys are skipped in chunks. A block's scores stay in the L1 cache.
 constexpr int64_t kChunkKeys = 16;
 constexpr int64_t kBlockKeys = 6 * kChunkKeys;
-constexpr int64_t kWorkPerWorker = 1 << 16;
 
 // With factors, masks and the scale within `kModerate`, a masked score stays far below any score
 // over `kLiveScore`, so its weight is exactly 0.
@@ -178,8 +178,7 @@ class AttentionKernel : public runtime::Kernel {
     panels_ = CeilDiv(queries_, width_);
     units_ = NumElements(batch_) * panels_;
     const double work = 1.0 * units_ * keys_ * (depth_ + value_size_) * routines.lanes;
-    workers_ = static_cast<int>(
-        std::clamp<double>(work / kWorkPerWorker, 1, std::min<double>(threads, units_)));
+    workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(work, threads), units_));
   }
 
   int64_t scratch_bytes() const override { return workers_ * worker_floats() * 4; }

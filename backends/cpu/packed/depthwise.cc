@@ -5,15 +5,13 @@
 
 #include "frit/backends/cpu/constant_weights.h"
 #include "frit/backends/cpu/packed/convolution.h"
+#include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/cpu/packed/weight_panels.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/ir/error.h"
 
 namespace frit::cpu::packed {
 namespace {
-
-// Less work than this, in multiply-adds, does not repay waking a thread.
-constexpr int64_t kWorkPerWorker = 1 << 16;
 
 // Its buffers are the images, the bias and the residual if it has them, the weight and the result.
 class DepthwiseKernel : public runtime::Kernel {
@@ -26,8 +24,7 @@ class DepthwiseKernel : public runtime::Kernel {
         has_bias_(convolution.bias),
         has_residual_(convolution.residual),
         pixels_(op.result().num_elements() / patches_.channels),
-        workers_(static_cast<int>(std::clamp<double>(
-            1.0 * op.result().num_elements() * panels.depth / kWorkPerWorker, 1, threads))) {}
+        workers_(WorkersFor(1.0 * op.result().num_elements() * panels.depth, threads)) {}
 
   int64_t scratch_bytes() const override { return panels_.is_prepacked ? 0 : panels_.bytes(); }
 

@@ -7,6 +7,12 @@
 
 namespace frit::cpu::packed {
 
+// How many of `threads` repay being woken for this many multiply-adds.
+inline int WorkersFor(double work, int threads) {
+  constexpr int64_t kWorkPerWorker = 1 << 16;
+  return static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads));
+}
+
 // Divides a stack of matrices among workers. A unit of work is one panel of one block of rows, and
 // each worker takes a run of consecutive units, so that it reuses the rows and knows what is next.
 class Partition {

@@ -15,8 +15,6 @@ using gemm::Problem;
 
 // A worker keeps unfinished sums for at most this many columns.
 constexpr int64_t kMaxSpanColumns = 256;
-// Less work than this, in multiply-adds, does not repay waking a thread.
-constexpr int64_t kWorkPerWorker = 1 << 16;
 // A product with at most this many rows is bound by reading a y that is not packed yet.
 constexpr int64_t kFewRows = 4 * kTileRows;
 
@@ -114,7 +112,7 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   const double work = 1.0 * matrices * std::max(p.rows, kTileRows) * num_panels * width_ * p.depth;
   const int threads = options.pool->num_threads();
   partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine),
-                         static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads)));
+                         WorkersFor(work, threads));
   if (panels_) {
     y_reading_ = panels_->is_prepacked ? Reading::kPrepacked : Reading::kPackedForEachRun;
   } else if (!patches_ && SuitsDotProducts(p, routines)) {

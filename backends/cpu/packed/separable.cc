@@ -17,8 +17,6 @@
 namespace frit::cpu::packed {
 namespace {
 
-// Less work than this, in multiply-adds, does not repay waking a thread.
-constexpr int64_t kWorkPerWorker = 1 << 16;
 // A pointwise layer reads its weights once for this many pixels, which makes that cheap.
 constexpr int64_t kBlockPixels = 16 * kTileRows;
 // Workers that divide an image by lines both widen the lines between them. That may add one line
@@ -169,7 +167,7 @@ class SeparableKernel : public runtime::Kernel {
   void DivideWork(int64_t batch, int threads) {
     const double work = 1.0 * batch * down_.image * across_.image * channels_ *
                         (layers_.first.panels.depth + layers_.depthwise.panels.depth);
-    const auto workers = static_cast<int>(std::clamp<double>(work / kWorkPerWorker, 1, threads));
+    const auto workers = WorkersFor(work, threads);
     const int64_t repeated = std::max<int64_t>(Reach() - down_.stride, 0);
     const int64_t panels = layers_.first.panels.panels();
     for (line_shares_ = workers; line_shares_ > 1; --line_shares_) {

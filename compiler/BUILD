@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
+load("//build_defs:rules.bzl", "frit_cc_library")
 
 package(default_visibility = ["//:from_compiler"])
 
@@ -18,10 +18,11 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":compiled_file",
-        ":kernel_cache",
         "//compiler/check",
         "//compiler/fritx:recorder",
         "//compiler/plan",
+        "//frontend/attention",
+        "//hlir:kernel_cache",
         "//passes",
         "//runtime",
     ],
@@ -68,6 +69,7 @@ frit_cc_library(
         "variants/call_pattern.h",
         "variants/model_core.h",
         "variants/session_internals.h",
+        "variants/stand_in.h",
         "variants/turns.h",
         "variants/variant.h",
     ],
@@ -93,20 +95,9 @@ frit_cc_library(
     ],
 )
 
+# For the loader, which :compiled_file calls.
 frit_cc_library(
-    name = "kernel_cache",
-    srcs = ["kernel_cache.cc"],
-    hdrs = ["kernel_cache.h"],
-    implementation_deps = ["//ir/process"],
-    deps = [
-        "//hlir:backend",
-        "//ir/io",
-    ],
-)
-
-frit_cc_test(
-    name = "kernel_cache_test",
-    size = "small",
-    srcs = ["kernel_cache_test.cc"],
-    deps = [":kernel_cache"],
+    name = "compiled_file_header",
+    hdrs = ["compiled_file.h"],
+    deps = ["//runtime"],
 )

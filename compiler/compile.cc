@@ -16,7 +16,7 @@ using SharedExecutable = std::shared_ptr<const runtime::Executable>;
 
 SharedExecutable CompileGraph(const hlir::Graph& graph, const CompileOptions& options,
                               const std::optional<Checker>& checker) {
-  compiler::KernelCache cache = compiler::CacheOf(options);
+  hlir::KernelCache cache = compiler::CacheOf(options);
   compiler::BuiltGraph built =
       compiler::BuildGraph(graph, compiler::BuildOptionsOf(options, cache), checker);
   return built.Link(built.TakePlan());

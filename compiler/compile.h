@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "frit/compiler/check/check.h"
+#include "frit/hlir/backend.h"
 #include "frit/passes/optimize.h"
 #include "frit/runtime/context.h"
 
@@ -24,8 +25,10 @@ struct CompileOptions {
   std::optional<CheckOptions> check;
   // Lets a GPU round the factors of f32 matmuls and convolutions to 11 significant bits.
   bool allow_tf32 = false;
-  // If not empty, a folder that keeps generated kernels from one process to the next.
+  // If not empty, a folder that keeps generated kernels and a GPU's library plans from one process
+  // to the next.
   std::string cache_dir;
+  hlir::LibraryOptions libraries;
 };
 
 // The `cache_dir` of the command and the Python package: `kernels` under $FRIT_CACHE_DIR, or else

@@ -9,7 +9,7 @@ namespace frit {
 absl::StatusOr<std::shared_ptr<const runtime::Executable>> LoadCompiledFile(
     const std::string& path, const CompiledFileOptions& options) {
   const DelayForks delay;
-  return Guard([&] { return fritx::LoadedFile(path).Link(options.pool, options.warn); });
+  return Guard([&] { return fritx::LoadedFile(path).Link(options); });
 }
 
 }  // namespace frit

@@ -15,6 +15,8 @@ struct CompiledFileOptions {
   std::shared_ptr<runtime::ThreadPool> pool;
   // If set, hears when the file's code or packed weights do not suit this machine, and are remade.
   std::function<void(std::string_view)> warn;
+  // If not empty, a folder that keeps a GPU's library plans from one process to the next.
+  std::string cache_dir;
 };
 
 // Loads what `CompileToFile` wrote. Of a file from `Model::Save` it gives the first entry, at the

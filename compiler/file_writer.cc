@@ -56,6 +56,7 @@ void Refit(fritx::LoadedFile& file, const std::string& path, CompileOptions opti
   file.UnpackAll();
   options.target = file.target();
   options.allow_tf32 = file.allows_tf32();
+  options.libraries = file.libraries();
   FileWriter writer(options);
   for (const auto& [name, input_names, variants] : file.entries()) {
     writer.AddEntry(name, input_names);

@@ -35,7 +35,7 @@ class FileWriter {
     bool is_plain = false;
   };
 
-  KernelCache cache_;
+  hlir::KernelCache cache_;
   fritx::Recorder recorder_;
   hlir::BuildOptions build_;
   std::vector<Entry> entries_;

@@ -4,7 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "frit/compiler/variants/model_core.h"
+#include "frit/compiler/variants/stand_in.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
 
@@ -104,7 +106,8 @@ absl::StatusOr<const runtime::Executable*> Session::Bind(std::span<const Tensor>
 
 void Session::SwitchTo(std::shared_ptr<const compiler::Binding> binding) {
   if (context_ == nullptr) {
-    context_ = OrThrow(runtime::Context::Create(binding->executable()));
+    context_ = OrThrow(ordinal_ ? runtime::Context::CreateOn(*ordinal_, binding->executable())
+                                : runtime::Context::Create(binding->executable()));
     context_->set_random_counter(first_random_counter_);
   } else {
     OrThrow(context_->SwitchTo(binding->executable()));
@@ -145,6 +148,33 @@ absl::StatusOr<NamedTensors> Session::Run(const NamedTensors& inputs, std::strin
     return named;
   });
 }
+
+absl::StatusOr<const runtime::Executable*> Session::BindOn(
+    int ordinal, std::span<const runtime::DeviceTensor> inputs, std::string_view entry) {
+  return Guard([&] {
+    if (context_ != nullptr && context_->ordinal() != ordinal) {
+      Fail("the tensors are on device ", ordinal, ", and the model's state is on device ",
+           context_->ordinal());
+    }
+    Tensors stand_ins(inputs.size());
+    std::ranges::transform(inputs, stand_ins.begin(), compiler::StandInFor);
+    ordinal_ = ordinal;
+    const absl::Cleanup reset = [&] { ordinal_.reset(); };
+    return OrThrow(Bind(stand_ins, entry));
+  });
+}
+
+absl::Status Session::Enqueue(runtime::DeviceStream stream,
+                              std::span<const runtime::DeviceTensor> inputs,
+                              std::span<const runtime::DeviceTensor> outputs,
+                              std::string_view entry, void* workspace) {
+  if (absl::Status status = BindOn(stream.ordinal, inputs, entry).status(); !status.ok())
+    return status;
+  const auto ordered = binding_->Reordered(inputs);
+  return context_->Enqueue(stream.handle, ordered ? *ordered : inputs, outputs, workspace);
+}
+
+absl::Status Session::Wait() { return context_ == nullptr ? absl::OkStatus() : context_->Wait(); }
 
 absl::StatusOr<Tensor> Session::GetParameter(std::string_view name) {
   const bool is_placed = context_ != nullptr && context_->has_parameter(name);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -105,6 +106,17 @@ class Session {
   const runtime::Executable* BoundFor(std::span<const Tensor> inputs,
                                       std::string_view entry = "") const;
 
+  // As `Bind` and `Run`, for tensors in a device's memory. `Context::Enqueue` says when it waits,
+  // how a failure is reported, and what `workspace` is. A session stays on the device of its first
+  // call.
+  absl::StatusOr<const runtime::Executable*> BindOn(int ordinal,
+                                                    std::span<const runtime::DeviceTensor> inputs,
+                                                    std::string_view entry = "");
+  absl::Status Enqueue(runtime::DeviceStream stream, std::span<const runtime::DeviceTensor> inputs,
+                       std::span<const runtime::DeviceTensor> outputs, std::string_view entry = "",
+                       void* workspace = nullptr);
+  absl::Status Wait();
+
   // Each copies the value of one of the model's `States`.
   absl::StatusOr<Tensor> GetParameter(std::string_view name);
   absl::Status SetParameter(std::string_view name, const Tensor& value);
@@ -125,6 +137,8 @@ class Session {
   // What was set before the context had a place for it.
   NamedTensors unsent_parameters_;
   uint64_t first_random_counter_ = 0;
+  // Set while `BindOn` may make the context.
+  std::optional<int> ordinal_;
 };
 
 // Loads what `Model::Save` or `CompileToFile` wrote, and needs no code generator. A call that fails

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "frit/frontend/attention/attention.h"
 #include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 
@@ -36,18 +37,27 @@ hlir::Graph RunPassesOn(frontend::Program program, const CompileOptions& options
   passes::OptimizeOptions optimize = PassesFor(options);
   OrThrow(optimize.status);
   checker = CheckerFor(program.module(), options);
-  if (checker) optimize.hooks.push_back(checker->Hook());
+  if (checker) {
+    optimize.hooks.push_back(checker->Hook());
+    // A library drops other weights than the interpreter does, so the two cannot be compared.
+    optimize.custom_call_deny_ops.emplace_back(frontend::kAttentionDropout);
+  }
   return OrThrow(passes::Optimize(std::move(program), {}, options.target, optimize));
 }
 
-KernelCache CacheOf(const CompileOptions& options) {
+hlir::KernelCache CacheOf(const CompileOptions& options) {
   // A cached kernel has no assembly listing, so dumping turns the cache off.
-  return KernelCache(options.dump_dir.empty() ? options.cache_dir : "");
+  return hlir::KernelCache(options.dump_dir.empty() ? options.cache_dir : "");
 }
 
 hlir::BuildOptions BuildOptionsOf(const CompileOptions& options, hlir::Artifacts& artifacts) {
-  return {options.target, options.pool ? options.pool : runtime::SharedThreadPool(),
-          options.dump_dir, options.allow_tf32, &artifacts};
+  return {.target = options.target,
+          .pool = options.pool ? options.pool : runtime::SharedThreadPool(),
+          .dump_dir = options.dump_dir,
+          .allow_tf32 = options.allow_tf32,
+          .artifacts = &artifacts,
+          .libraries = options.libraries,
+          .cache_dir = options.cache_dir};
 }
 
 BuiltGraph BuildGraph(const hlir::Graph& graph, const hlir::BuildOptions& build,

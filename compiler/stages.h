@@ -4,8 +4,8 @@
 
 #include "frit/compiler/check/checker.h"
 #include "frit/compiler/compile.h"
-#include "frit/compiler/kernel_cache.h"
 #include "frit/compiler/plan/built_graph.h"
+#include "frit/hlir/kernel_cache.h"
 
 // The stages of one compilation, which leave symbolic sizes as they are. Errors are thrown.
 namespace frit::compiler {
@@ -17,7 +17,7 @@ std::optional<Checker> CheckerFor(const Module& module, const CompileOptions& op
 hlir::Graph RunPassesOn(frontend::Program program, const CompileOptions& options,
                         std::optional<Checker>& checker);
 
-KernelCache CacheOf(const CompileOptions& options);
+hlir::KernelCache CacheOf(const CompileOptions& options);
 hlir::BuildOptions BuildOptionsOf(const CompileOptions& options, hlir::Artifacts& artifacts);
 
 BuiltGraph BuildGraph(const hlir::Graph& graph, const hlir::BuildOptions& build,

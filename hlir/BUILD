@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//:from_hlir"])
 
@@ -53,4 +53,22 @@ frit_cc_library(
         ":builtin_apis",
         "//ir",
     ],
+)
+
+frit_cc_library(
+    name = "kernel_cache",
+    srcs = ["kernel_cache.cc"],
+    hdrs = ["kernel_cache.h"],
+    implementation_deps = ["//ir/process"],
+    deps = [
+        ":backend",
+        "//ir/io",
+    ],
+)
+
+frit_cc_test(
+    name = "kernel_cache_test",
+    size = "small",
+    srcs = ["kernel_cache_test.cc"],
+    deps = [":kernel_cache"],
 )

@@ -23,6 +23,17 @@ class Artifacts;
 // Artifacts that store nothing, so that all code is generated and all weights are packed anew.
 Artifacts* NoArtifacts();
 
+// How a GPU's libraries are called. A `.fritx` file records these.
+struct LibraryOptions {
+  // Times the best candidates for each matmul and takes the fastest. Results may then differ in
+  // their last bits between machines, and between processes that share no cache.
+  bool autotune = false;
+  // Attention's gradient repeats bit for bit if that needs at most this much working memory.
+  int64_t deterministic_megabytes = 256;
+
+  bool operator==(const LibraryOptions&) const = default;
+};
+
 // What a backend and its external APIs build kernels for.
 struct BuildOptions {
   Target target;
@@ -36,6 +47,9 @@ struct BuildOptions {
   Artifacts* artifacts = NoArtifacts();
   // The host whose caches the kernels are tuned for.
   const runtime::Machine* machine = &runtime::ThisMachine();
+  LibraryOptions libraries;
+  // As in `CompileOptions`. It is for what a kernel works out only once it has the device.
+  std::string cache_dir;
 };
 
 // A kernel's promise that it gives the right result if `writes[write]` is the very memory of
@@ -112,6 +126,9 @@ class Backend {
   virtual std::string DefaultArch() const { return ""; }
   // Running totals for the whole process, by name. `frit bench` prints what one run adds.
   virtual std::map<std::string, int64_t> Counters() const { return {}; }
+
+  // Graph passes that see the groups which fusion has formed.
+  virtual std::vector<std::string> PassesAfterFusion() const { return {}; }
 };
 
 // Returns true, so that it can initialise a static in a target with `alwayslink`.

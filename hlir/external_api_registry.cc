@@ -37,13 +37,20 @@ class Table {
   std::map<Key, std::vector<Entry>> entries_;
 };
 
-using Choosers = Table<ExternalApiRegistry::Chooser>;
+using Choosers = Table<ExternalApiRegistry::TargetChooser>;
 using Binders = Table<ExternalApiRegistry::Binder>;
 
 }  // namespace
 
 bool ExternalApiRegistry::Register(std::string_view op_name, std::string_view target_key,
                                    Chooser chooser) {
+  return RegisterByTarget(
+      op_name, target_key,
+      [chooser = std::move(chooser)](const Op& op, const Target&) { return chooser(op); });
+}
+
+bool ExternalApiRegistry::RegisterByTarget(std::string_view op_name, std::string_view target_key,
+                                           TargetChooser chooser) {
   return Choosers::Get().Add(op_name, target_key, std::move(chooser));
 }
 
@@ -62,8 +69,12 @@ bool ExternalApiRegistry::Has(std::string_view op_name, std::string_view target_
 }
 
 std::optional<std::string> ExternalApiRegistry::Choose(const Op& op, std::string_view target_key) {
-  for (const Chooser& chooser : Choosers::Get().Find(op.def().name(), target_key)) {
-    if (std::optional<std::string> api = chooser(op)) return api;
+  return ChooseFor(op, {std::string(target_key)});
+}
+
+std::optional<std::string> ExternalApiRegistry::ChooseFor(const Op& op, const Target& target) {
+  for (const TargetChooser& chooser : Choosers::Get().Find(op.def().name(), target.key)) {
+    if (std::optional<std::string> api = chooser(op, target)) return api;
   }
   return std::nullopt;
 }

@@ -92,6 +92,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   add_backends(PipelinePoint::kBeforeFusion);
   // After CSE, which would undo fusion's recomputation.
   add(options.use_op_fusion ? DefaultOpFusionPasses() : Strings{"BuildNonFusedGroupsPass"});
+  if (options.use_op_fusion) add(backend.PassesAfterFusion());
   // Only now is it known which fills and copies stand alone.
   add({"SingleGroupOptimizePass"});
   // It has to know which groups are free views.

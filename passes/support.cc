@@ -1,6 +1,7 @@
 #include "frit/passes/support.h"
 
 #include <algorithm>
+#include <array>
 
 #include "frit/frontend/attention/attention.h"
 #include "frit/hlir/external_api_registry.h"
@@ -83,9 +84,12 @@ bool IsDenied(const Op& op, const PassContext& context) {
   if (!context.use_custom_call || denies(op.def().name())) return true;
   // Denying a primitive denies its fused forms too.
   if (op.Has(kMultipliesMatrices)) return denies(kMatmul);
-  if (op.Has(kAttends)) {
-    return denies(kMatmul) || denies(frontend::kAttention) || denies(frontend::kTiledAttention) ||
-           denies(frontend::kFusedAttention);
+  if (op.Has(kAttends) || op.Is(frontend::kAttentionBackward)) {
+    using namespace frontend;
+    return std::ranges::any_of(std::array{kMatmul, kAttention, kAttentionBackward, kTiledAttention,
+                                          kFusedAttention},
+                               denies) ||
+           (denies(kAttentionDropout) && AttentionOf(op).dropout != 0);
   }
   if (!op.Has(kConvolves)) return false;
   if (denies(kConv2d)) return true;
@@ -96,7 +100,7 @@ bool IsDenied(const Op& op, const PassContext& context) {
 std::optional<std::string> ChooseExternalApi(const Op& op, const PassContext& context) {
   const GuardCause cause(GuardCause::kOp, op.def().name(), op.location().text());
   if (IsDenied(op, context)) return std::nullopt;
-  return hlir::ExternalApiRegistry::Choose(op, context.target.key);
+  return hlir::ExternalApiRegistry::ChooseFor(op, context.target);
 }
 
 }  // namespace frit::passes

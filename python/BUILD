@@ -1,6 +1,7 @@
 load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library")
 load("//build_defs:version.bzl", "VERSION")
 load(":abis.bzl", "PYTHON_ABIS")
+load(":isolated_extensions.bzl", "isolated_extensions")
 
 package(default_visibility = ["//:shells"])
 
@@ -50,23 +51,29 @@ package(default_visibility = ["//:shells"])
     for abi, suffix in PYTHON_ABIS.items()
 ]
 
-genrule(
+# The GPU bundle's module, without the other targets' large libraries.
+frit_cc_binary(
+    name = "cuda/_native.abi3.so",
+    linkopts = ["-Wl,--version-script=$(location extension/exports.lds)"],
+    linkshared = True,
+    deps = [
+        "extension/exports.lds",
+        ":binding_stable",
+        "//backends/cuda",
+        "//frontend/import:text",
+        "//frontend/import/pt2",
+    ],
+)
+
+isolated_extensions(
     name = "isolated",
     srcs = ["_native.%s.so" % suffix for suffix in PYTHON_ABIS.values()],
-    outs = ["frit/_native.%s.so" % suffix for suffix in PYTHON_ABIS.values()] + [
-        "frit/lib/lib%s-frit.so" % name
-        for name in [
-            "dnnl",
-            "onnx",
-            "onnx_proto",
-            "protobuf",
-        ]
-    ],
-    cmd = "$$(readlink -f $(location @frit_build_env//:python)) $(location //build_defs:private_libraries.py) " +
-          "$(RULEDIR)/frit $(SRCS)",
-    tools = [
-        "//build_defs:private_libraries.py",
-        "@frit_build_env//:python",
+    folder = "frit",
+    libraries = [
+        "dnnl",
+        "onnx",
+        "onnx_proto",
+        "protobuf",
     ],
 )
 

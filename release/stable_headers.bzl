@@ -50,6 +50,7 @@ STABLE_HEADERS = [
     "passes/support.h",
     "runtime/context.h",
     "runtime/device.h",
+    "runtime/device_tensor.h",
     "runtime/executable.h",
     "runtime/kernel.h",
     "runtime/machine.h",

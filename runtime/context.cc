@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdio>
+#include <type_traits>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -10,13 +12,13 @@
 #include "frit/ir/process/fork.h"
 #include "frit/ir/process/interruption.h"
 #include "frit/ir/tensor/random.h"
+#include "frit/runtime/replays.h"
+#include "frit/runtime/runs_in_flight.h"
 
 namespace frit::runtime {
 namespace {
 
 constexpr int64_t kErrorBytes = sizeof(RunState::error);
-// Recordings take memory on the device, and keep their executable alive.
-constexpr size_t kMostRecordings = 16;
 
 bool OverwritesState(const Step& step, const Plan& plan) {
   return std::ranges::any_of(step.writes, [&](const Range& write) {
@@ -26,32 +28,56 @@ bool OverwritesState(const Step& step, const Plan& plan) {
 
 }  // namespace
 
+Context::Context() = default;
+
+Context::~Context() {
+  if (in_flight_ == nullptr || in_flight_->empty()) return;
+  const absl::Status status = Wait();
+  if (!status.ok())
+    std::fprintf(stderr, "frit: warning: %s\n", std::string(status.message()).c_str());
+}
+
 absl::StatusOr<std::unique_ptr<Context>> Context::Create(
     std::shared_ptr<const Executable> executable) {
   const DelayForks delay;
   return Guard([&] {
+    std::unique_ptr<Context> context = OrThrow(CreateOn(0, std::move(executable)));
+    context->allocates_ahead_ = true;
+    context->TakeMemory(*context->executable_);
+    return context;
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Context>> Context::CreateOn(
+    int ordinal, std::shared_ptr<const Executable> executable) {
+  const DelayForks delay;
+  return Guard([&] {
     Require(executable != nullptr, "a context needs an executable");
     std::unique_ptr<Context> context(new Context);
-    context->is_host_ = executable->device_->uses_host_memory();
-    context->run_state_ = executable->device_->Allocate(sizeof(RunState));
+    context->device_ =
+        ordinal == 0 ? executable->device_ : executable->device_->WithOrdinal(ordinal);
+    Require(context->device_ != nullptr, "the tensors are on device ", ordinal,
+            ", which this target does not have");
+    context->ordinal_ = ordinal;
+    context->is_host_ = context->device_->uses_host_memory();
+    context->run_state_ = context->device_->Allocate(sizeof(RunState));
+    context->stream_ = context->device_->NewStream();
+    if (!context->is_host_) {
+      context->replays_ = std::make_unique<Replays>(*context->stream_);
+      context->in_flight_ = std::make_unique<RunsInFlight>();
+    }
     context->Adopt(std::move(executable));
     return context;
   });
 }
 
 void Context::Adopt(std::shared_ptr<const Executable> executable) {
-  Device& device = *executable->device_;
+  Device& device = *device_;
   const Plan& plan = executable->plan();
-  std::shared_ptr<Stream> stream = StreamFor(*executable);
-  if (stream == nullptr) {
-    stream = device.NewStream();
-    executable->SendConstants(*stream);
-    if (!is_host_) PrepareKernels(*executable);
-  }
+  const std::vector<DeviceMemory>& constants = executable->ConstantsOn(device, *stream_);
+  if (!is_host_ && !replays_->Knows(executable)) PrepareKernels(*executable);
   const Uninterruptible whole;
-  // A run that was interrupted may have left work in the queue.
-  if (stream_ != nullptr) stream_->Wait();
-  Ints own_states = AddStates(*executable, *stream);
+  Ints own_states = AddStates(*executable);
   // A state that is updated in place has no step that writes a next one.
   Ints swapped_states;
   for (const Range& range : executable->ranges_) {
@@ -75,20 +101,11 @@ void Context::Adopt(std::shared_ptr<const Executable> executable) {
   if (num_errors > std::ssize(errors_on_host_)) {
     errors_after_steps_ = device.Allocate(num_errors * kErrorBytes);
     errors_on_host_.resize(num_errors);
-    ForgetRecordings();
   }
-  GrowArena(device, executable->arena_bytes());
+  if (allocates_ahead_) TakeMemory(*executable);
 
-  if (!is_host_) {
-    const auto known = std::ranges::find(recordings_, executable, &Recordings::executable);
-    if (known != recordings_.end()) {
-      std::rotate(known, known + 1, recordings_.end());
-    } else {
-      if (recordings_.size() == kMostRecordings) recordings_.erase(recordings_.begin());
-      recordings_.push_back({executable, stream});
-    }
-  }
-  stream_ = std::move(stream);
+  if (!is_host_) replays_->SwitchTo(executable);
+  constants_ = &constants;
   executable_ = std::move(executable);
   own_states_ = std::move(own_states);
   swapped_states_ = std::move(swapped_states);
@@ -96,21 +113,13 @@ void Context::Adopt(std::shared_ptr<const Executable> executable) {
   first_irreversible_step_ = first_irreversible;
   holds_inputs_ = false;
   extents_.reserve(plan.inputs.size() + plan.outputs.size());
-  ListAddresses();
-}
-
-// Null if the executable needs a new one.
-std::shared_ptr<Stream> Context::StreamFor(const Executable& executable) const {
-  if (is_host_) return stream_;
-  for (const Recordings& recordings : recordings_) {
-    if (recordings.executable.get() == &executable) return recordings.stream;
-  }
-  return nullptr;
+  workspace_ = nullptr;
 }
 
 // Returns the position in `states_` of each of the executable's states.
-Ints Context::AddStates(const Executable& executable, Stream& stream) {
+Ints Context::AddStates(const Executable& executable) {
   Ints numbers;
+  const size_t num_known = states_.size();
   for (const auto& [names, initial] : executable.plan().states) {
     const auto known =
         std::ranges::find_if(names, [&](const std::string& name) { return has_parameter(name); });
@@ -120,8 +129,8 @@ Ints Context::AddStates(const Executable& executable, Stream& stream) {
       Require(type == initial.type(), "parameter '", *known, "' is ", type,
               " in one executable and ", initial.type(), " in another");
     } else {
-      const DeviceMemory memory = executable.device_->Allocate(initial.num_bytes());
-      stream.CopyToDevice(memory.get(), initial.data(), initial.num_bytes());
+      const DeviceMemory memory = device_->Allocate(initial.num_bytes());
+      stream_->CopyToDevice(memory.get(), initial.data(), initial.num_bytes());
       numbers.push_back(std::ssize(states_));
       states_.push_back({initial.type(), memory});
     }
@@ -130,49 +139,37 @@ Ints Context::AddStates(const Executable& executable, Stream& stream) {
               "parameters '", name, "' and '", *known, "' are tied in only one executable");
     }
   }
-  stream.Wait();
+  if (states_.size() > num_known) stream_->Wait();
   return numbers;
 }
 
-void Context::GrowArena(Device& device, int64_t bytes) {
-  if (arena_ != nullptr && bytes <= arena_bytes_) return;
+void Context::TakeMemory(const Executable& executable) {
+  Grow(arena_, arena_bytes_, executable.workspace_bytes());
+  if (!is_host_) Grow(copies_, copies_bytes_, executable.port_bytes_);
+}
+
+void Context::Grow(DeviceMemory& memory, int64_t& size, int64_t bytes) {
+  if (memory != nullptr && bytes <= size) return;
   // The old one goes first, so that there need not be room for both. If there is none for the new
   // one, the next run makes the old one again.
-  arena_ = nullptr;
+  if (memory != nullptr) stream_->Wait();
+  memory = nullptr;
   holds_inputs_ = false;
-  ForgetRecordings();
-  arena_ = device.Allocate(bytes);
-  arena_bytes_ = bytes;
+  memory = device_->Allocate(bytes);
+  size = bytes;
 }
 
-void Context::ForgetRecordings() {
-  for (Recordings& recordings : recordings_) recordings.is_stale = true;
+void Context::SwapStates(const Ints& numbers) {
+  for (int64_t number : numbers) states_[number].present.swap(states_[number].next);
 }
 
-void Context::ChooseRecordings() {
-  Recordings& recordings = recordings_.back();
-  // An empty list has not been used, or is that of an executable with no state.
-  const auto suits = [&](const std::vector<std::byte*>& addresses) {
-    return addresses.empty() || std::ranges::equal(addresses, own_states_, {}, {}, [&](int64_t n) {
-             return states_[n].present.get();
-           });
-  };
-  if (recordings.is_stale || std::ranges::none_of(recordings.state_addresses, suits)) {
-    stream_->Wait();
-    stream_ = executable_->device_->NewStream();
-    recordings = {executable_, stream_};
+// Null stands for the arena.
+void Context::UseWorkspace(std::byte* workspace) {
+  if (workspace == nullptr) {
+    Grow(arena_, arena_bytes_, executable_->workspace_bytes());
+    workspace = arena_.get();
   }
-  recording_key_ = suits(recordings.state_addresses[0]) ? 0 : 1;
-  std::vector<std::byte*>& addresses = recordings.state_addresses[recording_key_];
-  addresses.clear();
-  for (int64_t number : own_states_) addresses.push_back(states_[number].present.get());
-}
-
-void Context::SwapStates() {
-  for (int64_t number : swapped_states_) states_[number].present.swap(states_[number].next);
-}
-
-void Context::ListAddresses() {
+  if (std::exchange(workspace_, workspace) == workspace) return;
   const Plan& plan = executable_->plan();
   addresses_.clear();
   changing_addresses_.clear();
@@ -185,37 +182,23 @@ void Context::ListAddresses() {
   }
 }
 
-void Context::PrepareKernels(const Executable& executable) {
-  const std::vector<const Step*>& steps = executable.steps();
-  std::vector<absl::Status> statuses(steps.size());
-  executable.pool_->ParallelFor(static_cast<int>(steps.size()), [&](int index) {
-    statuses[index] = Guard([&] {
-      if (steps[index]->kernel) steps[index]->kernel->Prepare();
-      for (const Step& undo : steps[index]->undo) undo.kernel->Prepare();
-    });
-  });
-  for (size_t index = 0; index < steps.size(); ++index) {
-    if (!statuses[index].ok()) throw Error(statuses[index]).Within(steps[index]->name);
-  }
-}
-
 std::byte* Context::AddressOf(const Range& range, std::span<const Tensor> inputs,
                               std::span<const Tensor> outputs) const {
-  if (range.bytes == 0) return arena_.get();
+  if (range.bytes == 0) return workspace_;
   const auto [kind, bytes, index] = executable_->plan().buffers[range.buffer];
   std::byte* start = nullptr;
   switch (kind) {
     case Buffer::kTemporary:
-      start = arena_.get() + executable_->memory_.offsets[range.buffer];
+      start = workspace_ + executable_->memory_.offsets[range.buffer];
       break;
     case Buffer::kInput:
-      start = is_host_ ? inputs[index].data() : arena_.get() + executable_->input_offsets_[index];
+      start = is_host_ ? inputs[index].data() : places_[index];
       break;
     case Buffer::kOutput:
-      start = is_host_ ? outputs[index].data() : arena_.get() + executable_->output_offsets_[index];
+      start = is_host_ ? outputs[index].data() : places_[executable_->inputs().size() + index];
       break;
     case Buffer::kConstant:
-      start = executable_->constants_[index].get();
+      start = (*constants_)[index].get();
       break;
     case Buffer::kState:
       start = states_[own_states_[index]].present.get();
@@ -227,22 +210,33 @@ std::byte* Context::AddressOf(const Range& range, std::span<const Tensor> inputs
   return start + range.offset;
 }
 
-void Context::CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const auto check = [&](std::span<const Tensor> tensors, const std::vector<Port>& ports,
+// On a device it also lists them in `arguments_`.
+template <typename T>
+void Context::CheckArguments(std::span<const T> inputs, std::span<const T> outputs) {
+  const auto view = [](const T& argument) -> std::pair<const Tensor&, bool> {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return {argument, true};
+    } else {
+      return {argument.view_, argument.is_in_host_memory()};
+    }
+  };
+  const auto check = [&](std::span<const T> tensors, const std::vector<Port>& ports,
                          bool is_output) {
     const char* kind = is_output ? "output" : "input";
     Require(tensors.size() == ports.size(), "expected ", ports.size(), " ", kind, "s, not ",
             tensors.size());
     for (size_t index = 0; index < ports.size(); ++index) {
-      const Tensor& tensor = tensors[index];
+      const auto [tensor, is_in_host_memory] = view(tensors[index]);
       const Port& port = ports[index];
       CheckArgument(kind, port, tensor);
+      if (!is_host_) arguments_.push_back({tensor.data(), tensor.num_bytes(), is_in_host_memory});
       if (const int64_t bytes = tensor.num_bytes(); bytes > 0) {
         extents_.push_back({tensor.data(), tensor.data() + bytes, &port, is_output});
       }
     }
   };
   extents_.clear();
+  arguments_.clear();
   check(inputs, executable_->inputs(), false);
   check(outputs, executable_->outputs(), true);
   CheckOverlap();
@@ -295,16 +289,46 @@ absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor
                           Profiler* profiler) {
   return Exclusively(profiler, [&] {
     CheckArguments(inputs, outputs);
-    if (arena_ == nullptr) Adopt(executable_);
-    CopyInputsToDevice(inputs);
-    Execute(inputs, outputs);
+    if (!is_host_) return RunOnDevice(nullptr, /*waits=*/true);
+    UseWorkspace(nullptr);
+    PointAt(inputs, outputs);
+    RunUpToOverwrites(/*waits=*/true);
+    if (overwrites_state()) return OverwriteStatesOnHost(inputs, outputs);
+    SwapStates(swapped_states_);
+  });
+}
+
+absl::Status Context::Enqueue(void* stream, std::span<const DeviceTensor> inputs,
+                              std::span<const DeviceTensor> outputs, void* workspace) {
+  return Exclusively(nullptr, [&] {
+    CheckArguments(inputs, outputs);
+    Require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0,
+            "the workspace is not aligned to 256 bytes");
+    stream_->Borrow(stream);
+    const absl::Cleanup give_back = [&] {
+      holds_inputs_ = false;
+      stream_->GiveBack();
+    };
+    RunOnDevice(static_cast<std::byte*>(workspace),
+                executable_->waits_for_device_ ||
+                    std::ranges::any_of(outputs, [](const DeviceTensor& output) {
+                      return output.is_in_host_memory() && output.type().num_elements() > 0;
+                    }));
+  });
+}
+
+absl::Status Context::Wait() {
+  return Exclusively(nullptr, [&] {
+    stream_->Wait();
+    ReportEarlierFailure(/*waits=*/true);
   });
 }
 
 absl::Status Context::Rerun(Profiler* profiler) {
   return Exclusively(profiler, [&] {
     Require(holds_inputs_, "no run has left its inputs on a device");
-    Execute({}, {});
+    device_->WhileCurrent([&] { RunPlacedSteps(/*waits=*/true); });
+    SwapStates(swapped_states_);
   });
 }
 
@@ -321,55 +345,25 @@ absl::StatusOr<NamedTensors> Context::Run(const NamedTensors& inputs) {
   });
 }
 
-void Context::CopyInputsToDevice(std::span<const Tensor> inputs) {
-  for (size_t index = 0; index < executable_->input_offsets_.size(); ++index) {
-    stream_->CopyToDevice(arena_.get() + executable_->input_offsets_[index], inputs[index].data(),
-                          inputs[index].num_bytes());
-  }
-  holds_inputs_ = !is_host_;
-}
-
 void Context::PointAt(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   for (int64_t index : changing_addresses_) {
     addresses_[index] = AddressOf(executable_->ranges_[index], inputs, outputs);
   }
 }
 
-void Context::Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const Steps& steps = executable_->plan().steps;
-  if (!is_host_) ChooseRecordings();
-  PointAt(inputs, outputs);
+// If it `waits`, a failure in these steps is reported here or after the steps that overwrite.
+void Context::RunUpToOverwrites(bool waits) {
   if (profiler_ != nullptr) profiler_->StartRun();
   const uint64_t random_counter = NextRandomCounter(random_counter_);
-  const bool overwrites = first_overwriting_step_ < steps.size();
-  {
-    // The counter advances only after these steps, since a signal's handler or a forked child may
-    // take a checkpoint amid them.
-    const absl::Cleanup advance = [&] { random_counter_ = random_counter; };
-    SendRunState(random_counter);
-    if (first_overwriting_step_ < first_irreversible_step_)
-      stream_->Fill(errors_after_steps_.get(), 0xff, std::ssize(errors_on_host_) * kErrorBytes);
-    RunSteps(std::span(steps).first(first_overwriting_step_));
-    // A device's kernels write nothing in place once the run has failed, so this need not wait.
-    overwrites && !is_host_ ? CheckInterruption() : ThrowIfFailed();
-  }
-  if (overwrites && is_host_) return OverwriteStatesOnHost(inputs, outputs);
-  if (overwrites) OverwriteStatesOnDevice();
-  for (size_t index = 0; !is_host_ && index < outputs.size(); ++index) {
-    stream_->CopyToHost(outputs[index].data(), arena_.get() + executable_->output_offsets_[index],
-                        outputs[index].num_bytes());
-  }
-  SwapStates();
-}
-
-void Context::OverwriteStatesOnDevice() {
-  const Uninterruptible whole;
-  const absl::Status status = Guard([&] {
-    RunSteps(std::span(executable_->plan().steps).subspan(first_overwriting_step_));
-    ThrowIfFailed();
-  });
-  if (!status.ok()) Undo();
-  OrThrow(status);
+  // The counter advances only after these steps, since a signal's handler or a forked child may
+  // take a checkpoint amid them.
+  const absl::Cleanup advance = [&] { random_counter_ = random_counter; };
+  SendRunState(random_counter);
+  if (first_overwriting_step_ < first_irreversible_step_)
+    stream_->Fill(errors_after_steps_.get(), 0xff, std::ssize(errors_on_host_) * kErrorBytes);
+  RunSteps(std::span(executable_->plan().steps).first(first_overwriting_step_));
+  // A device's kernels write nothing in place once the run has failed, so this need not wait.
+  !waits || (overwrites_state() && !is_host_) ? CheckInterruption() : ThrowIfFailed();
 }
 
 void Context::OverwriteStatesOnHost(std::span<const Tensor> inputs,
@@ -413,7 +407,7 @@ bool Context::RunStepsLeft() {
       }
     }
     if (position + 1 == steps.size()) {
-      SwapStates();
+      SwapStates(swapped_states_);
       copied_arguments_.clear();
       break;
     }
@@ -438,7 +432,7 @@ void Context::Undo() {
   const Steps& steps = executable_->plan().steps;
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     if (errors_on_host_[step->index] != 0) continue;
-    for (const Step& undo : step->undo) Enqueue(undo);
+    for (const Step& undo : step->undo) Start(undo);
   }
   stream_->Wait();
 }
@@ -476,27 +470,24 @@ void Context::RunLoop(const Step& loop) {
 }
 
 void Context::RunReplayable(std::span<const Step> steps) {
-  // Each copy of the states has its own addresses, and so its own recording.
-  const void* key = reinterpret_cast<const std::byte*>(steps.data()) + recording_key_;
   // Two pointers, so that the function holds them without allocating.
-  stream_->Repeat(key, [this, &steps] {
-    for (const Step& step : steps) Enqueue(step);
+  stream_->Repeat(replays_->KeyOf(steps[0], /*is_timed=*/false), [this, &steps] {
+    for (const Step& step : steps) Start(step);
   });
 }
 
 void Context::RunKernel(const Step& step) {
   if (profiler_ == nullptr) {
-    Enqueue(step);
+    Start(step);
   } else {
     stream_->Wait();
     const auto start = std::chrono::steady_clock::now();
     std::optional<double> device_time;
     if (step.is_replayable) {
-      // The 2 keeps this apart from the keys of `RunReplayable`.
-      const void* key = reinterpret_cast<const std::byte*>(&step) + 2 + recording_key_;
-      device_time = stream_->Time(key, [this, &step] { Enqueue(step); });
+      const void* key = is_host_ ? nullptr : replays_->KeyOf(step, /*is_timed=*/true);
+      device_time = stream_->Time(key, [this, &step] { Start(step); });
     } else {
-      Enqueue(step);
+      Start(step);
       stream_->Wait();
     }
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
@@ -506,7 +497,7 @@ void Context::RunKernel(const Step& step) {
   if (is_host_ && device_state()->error != 0) ThrowIfFailed();
 }
 
-void Context::Enqueue(const Step& step) {
+void Context::Start(const Step& step) {
   std::byte* const* buffers = &addresses_[step.first_address];
   step.kernel->Run({.buffers = buffers,
                     .scratch = buffers[step.reads.size() + step.writes.size()],
@@ -527,11 +518,14 @@ bool Context::ReadCondition(const Step& step) {
   return condition != std::byte{0};
 }
 
-// Also clears the error word, so no kernel may have run since that was checked.
+// Also clears the error word, so no kernel may have run since that was checked. While runs are in
+// flight the word stays, so that after one has failed the later ones write no state.
 void Context::SendRunState(uint64_t random_counter) {
+  static_assert(offsetof(RunState, random_counter) == 0);
   sent_state_.random_counter = random_counter;
-  stream_->CopyToDevice(run_state_.get(), reinterpret_cast<const std::byte*>(&sent_state_),
-                        sizeof(RunState));
+  stream_->CopyToDevice(
+      run_state_.get(), reinterpret_cast<const std::byte*>(&sent_state_),
+      is_host_ || in_flight_->empty() ? sizeof(RunState) : sizeof(random_counter));
 }
 
 void Context::ThrowIfFailed() {
@@ -553,6 +547,7 @@ absl::StatusOr<Tensor> Context::GetParameter(std::string_view name) {
   return Guard([&] {
     const int64_t index = FindState(name);
     FinishInterruptedRun();
+    ReportEarlierFailure(/*waits=*/true);
     Tensor value(states_[index].type);
     stream_->CopyToHost(value.data(), states_[index].present.get(), value.num_bytes());
     return value;
@@ -564,6 +559,7 @@ absl::Status Context::SetParameter(std::string_view name, const Tensor& value) {
     const int64_t index = FindState(name);
     CheckArgument("parameter", {std::string(name), states_[index].type}, value);
     FinishInterruptedRun();
+    ReportEarlierFailure(/*waits=*/true);
     stream_->CopyToDevice(states_[index].present.get(), value.data(), value.num_bytes());
     stream_->Wait();
   });

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -11,10 +10,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "frit/runtime/device_tensor.h"
 #include "frit/runtime/executable.h"
 #include "frit/runtime/profiler.h"
 
 namespace frit::runtime {
+
+class Replays;
+class RunsInFlight;
 
 // What one caller needs to run an executable: the arena, the assigned parameters and the random
 // counter. Only one thread may use it at a time.
@@ -22,8 +25,14 @@ class Context {
  public:
   static absl::StatusOr<std::unique_ptr<Context>> Create(
       std::shared_ptr<const Executable> executable);
+  // On the device with this number. It takes working memory only once a run needs some.
+  static absl::StatusOr<std::unique_ptr<Context>> CreateOn(
+      int ordinal, std::shared_ptr<const Executable> executable);
+  // Waits for the enqueued runs, and warns on stderr of a failure that no call has reported.
+  ~Context();
 
   const Executable& executable() const { return *executable_; }
+  int ordinal() const { return ordinal_; }
 
   // Goes on with another executable of the same device. Assigned parameters are matched by name,
   // and stay where they are, even those that it lacks. The arena grows if it is too small. On an
@@ -38,6 +47,18 @@ class Context {
                    Profiler* profiler = nullptr);
   // The same by name, into new tensors.
   absl::StatusOr<NamedTensors> Run(const NamedTensors& inputs);
+
+  // As `Run`, on tensors in the device's memory. The work goes to `stream`, which is a
+  // `DeviceStream::handle`, and this returns without waiting unless the program must branch on a
+  // result or may have to undo a scatter. `workspace` is null, or has `workspace_bytes()` aligned
+  // to 256 for this run to use in place of the arena.
+  //
+  // A failed check is reported by `Wait`, or by the first call that finds it, which then does
+  // nothing else. That run and those enqueued after it have changed no parameter, and their
+  // outputs are undefined.
+  absl::Status Enqueue(void* stream, std::span<const DeviceTensor> inputs,
+                       std::span<const DeviceTensor> outputs, void* workspace = nullptr);
+  absl::Status Wait();
 
   // Runs again on the inputs that the last run left on the device, and leaves the outputs there.
   // So it times a run without its copies. Only for a context that `has_device_memory`.
@@ -70,40 +91,41 @@ class Context {
     DeviceMemory next;
   };
 
-  // A device's recordings belong to a stream, and hold for one executable at certain addresses.
-  struct Recordings {
-    std::shared_ptr<const Executable> executable;
-    std::shared_ptr<Stream> stream;
-    // Where the states were. Each of the two has its own keys.
-    std::array<std::vector<std::byte*>, 2> state_addresses;
-    // Whether other memory that they use has moved since.
-    bool is_stale = false;
+  // A port's tensor in a run on a device.
+  struct Argument {
+    std::byte* data;
+    int64_t bytes;
+    bool is_in_host_memory;
   };
 
-  Context() = default;
+  Context();
 
   void Adopt(std::shared_ptr<const Executable> executable);
-  std::shared_ptr<Stream> StreamFor(const Executable& executable) const;
-  Ints AddStates(const Executable& executable, Stream& stream);
-  void GrowArena(Device& device, int64_t bytes);
-  void ListAddresses();
-  void ForgetRecordings();
-  void ChooseRecordings();
-  void SwapStates();
+  Ints AddStates(const Executable& executable);
+  void TakeMemory(const Executable& executable);
+  void Grow(DeviceMemory& memory, int64_t& size, int64_t bytes);
+  void UseWorkspace(std::byte* workspace);
+  void SwapStates(const Ints& numbers);
 
-  void CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  template <typename T>
+  void CheckArguments(std::span<const T> inputs, std::span<const T> outputs);
   void CheckOverlap();
   std::byte* AddressOf(const Range& range, std::span<const Tensor> inputs,
                        std::span<const Tensor> outputs) const;
   int64_t FindState(std::string_view name) const;
 
-  static void PrepareKernels(const Executable& executable);
   template <typename Body>
   absl::Status Exclusively(Profiler* profiler, const Body& body);
-  void CopyInputsToDevice(std::span<const Tensor> inputs);
   void PointAt(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
-  void Execute(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
-  void OverwriteStatesOnDevice();
+  void RunUpToOverwrites(bool waits);
+
+  // These are in context_on_device.cc.
+  void PrepareKernels(const Executable& executable);
+  void RunOnDevice(std::byte* workspace, bool waits);
+  void PlaceArguments();
+  void RunPlacedSteps(bool waits);
+  void ReportEarlierFailure(bool waits);
+
   void OverwriteStatesOnHost(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
   bool RunStepsLeft();
   void FinishInterruptedRun();
@@ -112,16 +134,25 @@ class Context {
   void RunLoop(const Step& loop);
   void RunReplayable(std::span<const Step> steps);
   void RunKernel(const Step& step);
-  void Enqueue(const Step& step);
+  void Start(const Step& step);
   bool ReadCondition(const Step& step);
   void SendRunState(uint64_t random_counter);
   void ThrowIfFailed();
+  bool overwrites_state() const {
+    return first_overwriting_step_ < executable_->plan().steps.size();
+  }
   RunState* device_state() const { return reinterpret_cast<RunState*>(run_state_.get()); }
 
+  std::shared_ptr<Device> device_;
+  int ordinal_ = 0;
   std::shared_ptr<const Executable> executable_;
+  const std::vector<DeviceMemory>* constants_ = nullptr;
   bool is_host_ = true;
+  bool allocates_ahead_ = false;
   DeviceMemory arena_;
   int64_t arena_bytes_ = 0;
+  // The arena, or what a caller has given in its place.
+  std::byte* workspace_ = nullptr;
   DeviceMemory run_state_;
   std::vector<StateMemory> states_;
   std::map<std::string, int64_t, std::less<>> state_numbers_;
@@ -129,12 +160,19 @@ class Context {
   // writes.
   Ints own_states_;
   Ints swapped_states_;
+  std::unique_ptr<Stream> stream_;
+
+  // These are for a device with memory of its own.
+  std::unique_ptr<Replays> replays_;
+  std::unique_ptr<RunsInFlight> in_flight_;
+  // The inputs, and then the outputs.
+  std::vector<Argument> arguments_;
+  // Where the kernels see each of those, and then the other addresses that a recording depends on.
+  std::vector<std::byte*> places_;
+  // For the arguments that kernels do not use where they are.
+  DeviceMemory copies_;
+  int64_t copies_bytes_ = 0;
   bool holds_inputs_ = false;
-  std::shared_ptr<Stream> stream_;
-  // For the latest executables on a device, the present one last. Empty on the host.
-  std::vector<Recordings> recordings_;
-  // Which of the present `state_addresses` this run has.
-  int recording_key_ = 0;
 
   // The address of each of the executable's ranges, and then which of those may change from run to
   // run.

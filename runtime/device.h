@@ -40,6 +40,17 @@ class Stream {
     Wait();
     return std::nullopt;
   }
+  // No key from `first` up to `end` is passed again, so their recordings may go.
+  virtual void Forget(const void* /*first*/, const void* /*end*/) {}
+
+  // From `Borrow` to `GiveBack`, work goes to a caller's own queue, such as a CUstream. All work
+  // still runs in the order in which it was given, and neither waits.
+  virtual void Borrow(void* queue);
+  virtual void GiveBack() {}
+  // As `CopyToHost`, to memory from `Device::AllocatePinned`, but it need not wait.
+  virtual void StartCopyToHost(std::byte* to, const std::byte* from, int64_t bytes) {
+    CopyToHost(to, from, bytes);
+  }
 };
 
 class Device {
@@ -51,6 +62,14 @@ class Device {
   // Aligned to 256 bytes. Throws when there is no room.
   virtual DeviceMemory Allocate(int64_t bytes) = 0;
   virtual std::unique_ptr<Stream> NewStream() = 0;
+
+  // The device of the same kind that has this number. One that a backend gives has the number 0.
+  // Null if its kind has only that one.
+  virtual std::shared_ptr<Device> WithOrdinal(int /*ordinal*/) { return nullptr; }
+  // Kernels are prepared and run inside this, so a device can make itself the thread's current one.
+  virtual void WhileCurrent(const std::function<void()>& body) { body(); }
+  // Host memory that the device can write while the host runs on.
+  virtual DeviceMemory AllocatePinned(int64_t bytes);
 };
 
 std::shared_ptr<Device> HostDevice();

@@ -8,7 +8,7 @@ DeviceMemory DeviceConstants::Send(const Tensor& constant, Device& device, Strea
     std::erase_if(copies_, [](const auto& entry) { return entry.second.on_device.expired(); });
     next_sweep_ = 2 * copies_.size() + 1;
   }
-  Copy& copy = copies_[{constant.data(), constant.num_bytes()}];
+  Copy& copy = copies_[{&device, constant.data(), constant.num_bytes()}];
   DeviceMemory memory = copy.on_device.lock();
   if (memory != nullptr && !copy.on_host.expired()) return memory;
   memory = device.Allocate(constant.num_bytes());

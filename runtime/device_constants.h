@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <utility>
+#include <tuple>
 
 #include "frit/ir/tensor/tensor.h"
 #include "frit/runtime/device.h"
@@ -27,7 +27,7 @@ class DeviceConstants {
   };
 
   std::mutex mutex_;
-  std::map<std::pair<const std::byte*, int64_t>, Copy> copies_;
+  std::map<std::tuple<const Device*, const std::byte*, int64_t>, Copy> copies_;
   size_t next_sweep_ = 0;
 };
 

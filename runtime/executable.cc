@@ -19,7 +19,18 @@ Executable::Executable(Plan plan, std::shared_ptr<Device> device, std::shared_pt
       shared_constants_(std::move(shared_constants)) {
   NumberSteps(plan_.steps);
   PlaceConstants();
-  if (!device_->uses_host_memory()) PlacePortsInArena();
+  if (device_->uses_host_memory()) return;
+  for (const std::vector<Port>* ports : {&inputs(), &outputs()}) {
+    for (const Port& port : *ports) port_bytes_ += RoundUp(port.type.num_bytes(), kArenaAlignment);
+  }
+  for (const Step& step : plan_.steps) {
+    waits_for_device_ |= step.kind != Step::kKernel || !step.is_replayable || !step.undo.empty();
+    for (const Range& write : step.writes) {
+      if (write.bytes == 0 || step.heeds_failure) continue;
+      const Buffer::Kind kind = plan_.buffers[write.buffer].kind;
+      writes_state_unchecked_ |= kind == Buffer::kState || kind == Buffer::kNextState;
+    }
+  }
 }
 
 void Executable::NumberSteps(Steps& steps) {
@@ -41,7 +52,7 @@ void Executable::ListRanges(Step& step) {
 
 void Executable::PlaceConstants() {
   const std::vector<Tensor> tensors = std::exchange(plan_.constants, {});
-  constants_.resize(tensors.size());
+  if (device_->uses_host_memory()) constants_[device_.get()].resize(tensors.size());
   std::vector<bool> is_placed(tensors.size());
   for (const Range& range : ranges_) {
     if (range.bytes == 0) continue;
@@ -51,10 +62,10 @@ void Executable::PlaceConstants() {
     const Tensor& tensor = tensors[index];
     constant_bytes_ += bytes;
     if (device_->uses_host_memory()) {
-      constants_[index] = tensor.storage();
+      constants_[device_.get()][index] = tensor.storage();
       host_constants_.emplace_back(tensor.data(), tensor.data() + bytes);
     } else {
-      unsent_constants_[index] = tensor;
+      sources_[index] = {tensor.type(), tensor.storage(), tensor.storage()};
     }
   }
   std::ranges::sort(host_constants_);
@@ -62,28 +73,30 @@ void Executable::PlaceConstants() {
   for (auto& [start, end] : host_constants_) end = furthest = std::max(furthest, end);
 }
 
-void Executable::SendConstants(Stream& stream) const {
+const std::vector<DeviceMemory>& Executable::ConstantsOn(Device& device, Stream& stream) const {
   const std::lock_guard lock(sending_);
-  for (const auto& [index, tensor] : unsent_constants_) {
-    if (shared_constants_ != nullptr) {
-      constants_[index] = shared_constants_->Send(tensor, *device_, stream);
-      continue;
-    }
-    constants_[index] = device_->Allocate(tensor.num_bytes());
-    stream.CopyToDevice(constants_[index].get(), tensor.data(), tensor.num_bytes());
+  if (const auto sent = constants_.find(&device); sent != constants_.end()) return sent->second;
+  DeviceConstants unshared;
+  DeviceConstants& sender = shared_constants_ != nullptr ? *shared_constants_ : unshared;
+  std::vector<DeviceMemory> copies;
+  for (const auto& [index, source] : sources_) {
+    copies.resize(index + 1);
+    copies[index] = sender.Send(ConstantOnHost(index), device, stream);
   }
-  stream.Wait();
-  unsent_constants_.clear();
+  for (auto& [index, source] : sources_) source.unsent = nullptr;
+  return constants_[&device] = std::move(copies);
 }
 
-// A recording of the steps is valid only while they see the same addresses.
-void Executable::PlacePortsInArena() {
-  const auto place = [&](const Port& port) {
-    const int64_t bytes = RoundUp(port.type.num_bytes(), kArenaAlignment);
-    return std::exchange(memory_.arena_bytes, memory_.arena_bytes + bytes);
-  };
-  for (const Port& input : inputs()) input_offsets_.push_back(place(input));
-  for (const Port& output : outputs()) output_offsets_.push_back(place(output));
+Tensor Executable::ConstantOnHost(int64_t index) const {
+  const Source& source = sources_.at(index);
+  if (const std::shared_ptr<std::byte> elements =
+          source.unsent ? source.unsent : source.elements.lock()) {
+    return Tensor(source.type, elements.get(), elements);
+  }
+  const auto& [device, copies] = *constants_.begin();
+  Tensor tensor(source.type);
+  device->NewStream()->CopyToHost(tensor.data(), copies[index].get(), tensor.num_bytes());
+  return tensor;
 }
 
 bool Executable::OverlapsConstant(const std::byte* begin, const std::byte* end) const {

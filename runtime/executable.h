@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -29,7 +30,9 @@ class Executable {
   absl::StatusOr<std::vector<Tensor>> AllocateOutputs() const;
 
   // What each context needs besides its assigned parameters.
-  int64_t arena_bytes() const { return memory_.arena_bytes; }
+  int64_t arena_bytes() const { return memory_.arena_bytes + port_bytes_; }
+  // The part of that which holds no copy of an input or an output.
+  int64_t workspace_bytes() const { return memory_.arena_bytes; }
   // The weights and other constants that steps read, as they are held after packing.
   int64_t constant_bytes() const { return constant_bytes_; }
 
@@ -45,9 +48,9 @@ class Executable {
   void NumberSteps(Steps& steps);
   void ListRanges(Step& step);
   void PlaceConstants();
-  // Copies the constants to the device, unless an earlier context has.
-  void SendConstants(Stream& stream) const;
-  void PlacePortsInArena();
+  // Copies them to the device, unless an earlier context has. The result is by their index.
+  const std::vector<DeviceMemory>& ConstantsOn(Device& device, Stream& stream) const;
+  Tensor ConstantOnHost(int64_t index) const;
   bool OverlapsConstant(const std::byte* begin, const std::byte* end) const;
 
   // Declared first, to outlive the kernels and the memory.
@@ -58,9 +61,15 @@ class Executable {
   std::vector<const Step*> steps_;
   // Each step's reads, writes and scratch, in the order of a context's table of addresses.
   std::vector<Range> ranges_;
-  // Null for one that no step reads.
-  mutable std::vector<DeviceMemory> constants_;
-  mutable std::map<int64_t, Tensor> unsent_constants_;
+  // For each device that has run it. A constant that no step reads is null.
+  mutable std::map<Device*, std::vector<DeviceMemory>> constants_;
+  // The constants to send, by index. Once sent they are kept on the host only if others need them.
+  struct Source {
+    TensorType type;
+    std::shared_ptr<std::byte> unsent;
+    std::weak_ptr<std::byte> elements;
+  };
+  mutable std::map<int64_t, Source> sources_;
   mutable std::mutex sending_;
   // May be null.
   std::shared_ptr<DeviceConstants> shared_constants_;
@@ -68,9 +77,12 @@ class Executable {
   // For finding overlaps: the start of each constant in host memory, in order, with the furthest
   // end of any constant up to it.
   std::vector<std::pair<const std::byte*, const std::byte*>> host_constants_;
-  // Where the inputs and the outputs are in the arena, on a device with memory of its own.
-  Ints input_offsets_;
-  Ints output_offsets_;
+  // Room for the inputs and the outputs, on a device with memory of its own.
+  int64_t port_bytes_ = 0;
+  // Whether a run has to wait for the device, to branch or to put state back.
+  bool waits_for_device_ = false;
+  // Whether it writes state even after an earlier run has failed.
+  bool writes_state_unchecked_ = false;
 };
 
 // The tensors in the order of `ports`. Throws on a missing or unknown name, or a wrong type.

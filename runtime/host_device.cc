@@ -57,6 +57,14 @@ class Host : public Device {
 
 }  // namespace
 
+void Stream::Borrow(void*) {
+  Unsupported(
+      "the tensors are not in host memory, which this target needs: copy them there, or compile "
+      "for the target cuda");
+}
+
+DeviceMemory Device::AllocatePinned(int64_t bytes) { return HostDevice()->Allocate(bytes); }
+
 std::shared_ptr<Device> HostDevice() {
   static const auto* device = new std::shared_ptr<Device>(new Host);
   return *device;

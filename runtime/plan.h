@@ -69,6 +69,8 @@ struct Step {
   // what it overwrote. They run if the run then fails, unless it had failed by the end of this
   // step.
   Steps undo;
+  // Whether the kernel writes nothing while the run's error word is set.
+  bool heeds_failure = false;
 };
 
 // An input or an output.

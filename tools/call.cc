@@ -84,7 +84,9 @@ Call CallOfCompiledFile(const std::string& path) {
   call.entry = entry.name;
   const std::optional<NamedTensors> given = InputsFromFlags([&] { return entry.input_names; });
   call.inputs = InOrder(entry.input_names, given ? *given : SeededInputsOf(entry.variants[0]));
-  call.compile = [path] { return OrThrow(LoadCompiledModel(path, {PoolFromFlags(), Warn})); };
+  call.compile = [path] {
+    return OrThrow(LoadCompiledModel(path, {PoolFromFlags(), Warn, CacheDirFromFlags()}));
+  };
   return call;
 }
 

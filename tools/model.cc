@@ -30,6 +30,9 @@ DEFINE_string(
 DEFINE_string(fetch, "", "The values to have as outputs, by name, with ',' between them.");
 DEFINE_string(target, "cpu", "What to compile for. `frit --help` lists the targets.");
 DEFINE_bool(allow_tf32, false, "Let a GPU compute f32 matmuls and convolutions in TF32.");
+DEFINE_bool(autotune, false, "Time a GPU's best candidates for each matmul, and take the fastest.");
+DEFINE_uint32(deterministic_megabytes, frit::hlir::LibraryOptions().deterministic_megabytes,
+              "The most working memory that a GPU spends to repeat attention's gradient exactly.");
 DEFINE_string(arch, "", "The target's instruction set, such as avx2. Empty means this machine's.");
 DEFINE_string(pipeline, "inference", "The default pipeline to use: inference or training.");
 DEFINE_string(passes, "", "The passes to run in place of a pipeline, with ',' between them.");
@@ -98,8 +101,8 @@ class Importer {
     }
     OrThrow(program.Fetch(SplitList(FLAGS_fetch)));
     if (!FLAGS_train) return program;
-    return OrThrow(
-        training::BuildTrainingStep(std::move(program), {.precision = PrecisionFromFlags()}));
+    return OrThrow(training::BuildTrainingStep(
+        std::move(program), {.precision = PrecisionFromFlags()}, TargetFromFlags()));
   }
 
  private:
@@ -120,8 +123,9 @@ class Importer {
 void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
-  own.insert(own.end(), {"inputs", "exact_shapes", "weights", "fetch", "target", "arch",
-                         "allow_tf32", "precision", "pipeline", "passes"});
+  own.insert(own.end(),
+             {"inputs", "exact_shapes", "weights", "fetch", "target", "arch", "allow_tf32",
+              "autotune", "deterministic_megabytes", "precision", "pipeline", "passes"});
   return own;
 }
 
@@ -229,13 +233,16 @@ passes::OptimizeOptions PassesFromFlags() {
   return options;
 }
 
+std::string CacheDirFromFlags() { return FLAGS_kernel_cache ? DefaultCacheDir() : ""; }
+
 CompileOptions CompileOptionsFromFlags() {
   CompileOptions options{.target = TargetFromFlags(),
                          .pool = PoolFromFlags(),
                          .dump_dir = FLAGS_dump_kernels,
                          .optimize = PassesFromFlags(),
                          .allow_tf32 = FLAGS_allow_tf32,
-                         .cache_dir = FLAGS_kernel_cache ? DefaultCacheDir() : ""};
+                         .cache_dir = CacheDirFromFlags(),
+                         .libraries = {FLAGS_autotune, FLAGS_deterministic_megabytes}};
   const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() || RoundsInPipeline() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
   if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes) {

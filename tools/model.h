@@ -54,6 +54,7 @@ Target TargetFromFlags();
 std::shared_ptr<runtime::ThreadPool> PoolFromFlags();
 // The passes of --passes, or else of --pipeline.
 passes::OptimizeOptions PassesFromFlags();
+std::string CacheDirFromFlags();
 // On the interpreter these have no passes, unless a flag names some.
 CompileOptions CompileOptionsFromFlags();
 

@@ -11,6 +11,7 @@ using compiler::SessionInternals;
 absl::Status Handover::MoveState(Trainer& from, Trainer& to) {
   const DelayForks delay;
   return Guard([&] {
+    OrThrow(from.Wait());
     if (runtime::Context* context = SessionInternals::ContextOf(*from.session_)) {
       for (const auto& [name, compiled_in] : to.fixed_) {
         Require(

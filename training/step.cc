@@ -201,7 +201,8 @@ class Updater {
 }  // namespace
 
 absl::StatusOr<frontend::Program> BuildTrainingStep(frontend::Program model,
-                                                    const TrainingOptions& options) {
+                                                    const TrainingOptions& options,
+                                                    const Target& target) {
   return Guard([&] {
     Module& module = model.module();
     Require(options.accumulation_steps >= 1, "the number of accumulation steps must be at least 1");
@@ -225,7 +226,8 @@ absl::StatusOr<frontend::Program> BuildTrainingStep(frontend::Program model,
     std::erase_if(trained, [](const Trained& each) { return !each.gradient; });
     Require(!trained.empty(), "the loss depends on no trainable parameter");
     Updater(module, options).Update(trained);
-    if (options.precision == Precision::kBf16) passes::GetPass("MixedPrecision").run(module, {});
+    if (options.precision == Precision::kBf16)
+      passes::GetPass("MixedPrecision").run(module, {.target = target});
     return std::move(model);
   });
 }

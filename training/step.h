@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "frit/frontend/program.h"
+#include "frit/ir/target.h"
 
 namespace frit::training {
 
@@ -59,7 +60,9 @@ inline constexpr std::string_view kRunCount = "optimizer/runs";
 
 // Turns a model whose first output is its loss into one program of forward, backward and
 // optimizer. That returns only the loss, and fails, changing nothing, if the loss is not finite.
+// In bf16, attention stays whole if `target` has a kernel for it.
 absl::StatusOr<frontend::Program> BuildTrainingStep(frontend::Program model,
-                                                    const TrainingOptions& options = {});
+                                                    const TrainingOptions& options = {},
+                                                    const Target& target = {});
 
 }  // namespace frit::training

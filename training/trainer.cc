@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "frit/hlir/backend.h"
@@ -40,11 +41,11 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::CreateFromEntry(ModelEntry mod
       compile.compile.optimize = passes::DefaultTrainingOptimizeOptions(target);
     }
     if (model.input_names) model.input_names->emplace_back(kLearningRateInput);
-    model.load = [load = std::move(model.load), options,
+    model.load = [load = std::move(model.load), options, target,
                   owner = trainer.get()](frontend::LoadOptions call) {
       call.input_types.erase(std::string(kLearningRateInput));
       call.input_values.erase(std::string(kLearningRateInput));
-      return Guard([&] { return owner->BuildStep(OrThrow(load(call)), options); });
+      return Guard([&] { return owner->BuildStep(OrThrow(load(call)), options, target); });
     };
     std::vector<ModelEntry> entries;
     entries.push_back(std::move(model));
@@ -61,12 +62,13 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::CreateFromEntry(ModelEntry mod
   });
 }
 
-frontend::Program Trainer::BuildStep(frontend::Program model, const TrainingOptions& options) {
+frontend::Program Trainer::BuildStep(frontend::Program model, const TrainingOptions& options,
+                                     const Target& target) {
   for (const Op* op : model.module().body().ops()) {
     if (!op->Is(kParameter) || states_.contains(NamesOf(*op)[0])) continue;
     for (const std::string& name : NamesOf(*op)) fixed_.try_emplace(name, DataOf(*op));
   }
-  return OrThrow(BuildTrainingStep(std::move(model), options));
+  return OrThrow(BuildTrainingStep(std::move(model), options, target));
 }
 
 void Trainer::Use(const runtime::Executable& executable) {
@@ -82,16 +84,21 @@ std::span<const runtime::Port> Trainer::inputs() const {
   return ports.first(ports.size() - 1);
 }
 
+void Trainer::SetLearningRate(size_t num_inputs, double learning_rate) {
+  Require(num_inputs == input_names_.size(), "expected ", input_names_.size(), " inputs, not ",
+          num_inputs);
+  Require(learning_rate >= 0 && std::isfinite(learning_rate),
+          "the learning rate must be at least 0, not ", learning_rate);
+  arguments_.back().Set(0, learning_rate);
+}
+
 absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learning_rate,
                                      runtime::Profiler* profiler) {
   const DelayForks delay;
   return Guard([&] {
-    Require(batch.size() == input_names_.size(), "expected ", input_names_.size(), " inputs, not ",
-            batch.size());
-    Require(learning_rate >= 0 && std::isfinite(learning_rate),
-            "the learning rate must be at least 0, not ", learning_rate);
+    SetLearningRate(batch.size(), learning_rate);
+    OrThrow(Wait());
     std::ranges::copy(batch, arguments_.begin());
-    arguments_.back().Set(0, learning_rate);
     if (session_->BoundFor(arguments_) == nullptr) Use(*OrThrow(session_->Bind(arguments_)));
     const uint64_t random_counter = session_->random_counter();
     if (const absl::Status status = session_->Run(arguments_, outputs_, "", profiler);
@@ -101,6 +108,39 @@ absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learn
     }
     ++steps_done_;
     return outputs_[0].Get(0).AsDouble();
+  });
+}
+
+absl::Status Trainer::EnqueueStep(runtime::DeviceStream stream,
+                                  std::span<const runtime::DeviceTensor> batch,
+                                  double learning_rate, void* loss) {
+  const DelayForks delay;
+  return Guard([&] {
+    SetLearningRate(batch.size(), learning_rate);
+    std::vector<runtime::DeviceTensor> inputs(batch.begin(), batch.end());
+    inputs.push_back(runtime::DeviceTensor::InHostMemory(arguments_.back()));
+    if (const runtime::Executable* bound = OrThrow(session_->BindOn(stream.ordinal, inputs));
+        bound != executable_)
+      Use(*bound);
+    const runtime::DeviceTensor output(outputs_[0].type(), loss);
+    const uint64_t random_counter = session_->random_counter();
+    has_enqueued_ = true;
+    const absl::Status status = session_->Enqueue(stream, inputs, {&output, 1});
+    if (status.ok()) return void(++steps_done_);
+    const int64_t counted = steps_done_;
+    OrThrow(Wait());
+    // Otherwise an earlier step has failed, and the counter has gone back to before that.
+    if (steps_done_ == counted) Seed(random_counter);
+    throw Error(status);
+  });
+}
+
+absl::Status Trainer::Wait() {
+  if (!std::exchange(has_enqueued_, false)) return absl::OkStatus();
+  return Guard([&] {
+    const absl::Status status = session_->Wait();
+    steps_done_ = OrThrow(session_->GetParameter(kRunCount)).Get(0).AsInt();
+    OrThrow(status);
   });
 }
 
@@ -118,6 +158,7 @@ absl::StatusOr<double> Trainer::StepByName(const NamedTensors& batch, double lea
 }
 
 NamedTensors Trainer::ReadState() {
+  OrThrow(Wait());
   NamedTensors tensors = fixed_;
   for (const auto& [first_name, names] : states_) {
     const Tensor value = OrThrow(session_->GetParameter(first_name));

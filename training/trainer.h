@@ -36,6 +36,13 @@ class Trainer {
   absl::StatusOr<double> Step(std::span<const Tensor> batch, double learning_rate,
                               runtime::Profiler* profiler = nullptr);
   absl::StatusOr<double> StepByName(const NamedTensors& batch, double learning_rate);
+  // For a batch in a device's memory, as `Session::Enqueue`. It writes the loss to `loss`, which
+  // has the type of `executable().outputs()[0]`. If a step fails, those enqueued after it change
+  // nothing either, and `steps_done` goes back once that has been reported.
+  absl::Status EnqueueStep(runtime::DeviceStream stream,
+                           std::span<const runtime::DeviceTensor> batch, double learning_rate,
+                           void* loss);
+  absl::Status Wait();
   // Includes the steps before a checkpoint that was resumed.
   int64_t steps_done() const { return steps_done_; }
   // Seeds dropout and the other random ops.
@@ -51,8 +58,10 @@ class Trainer {
   friend struct Handover;
 
   Trainer() = default;
-  frontend::Program BuildStep(frontend::Program model, const TrainingOptions& options);
+  frontend::Program BuildStep(frontend::Program model, const TrainingOptions& options,
+                              const Target& target);
   void Use(const runtime::Executable& executable);
+  void SetLearningRate(size_t num_inputs, double learning_rate);
   NamedTensors ReadState();
 
   std::optional<Session> session_;
@@ -67,6 +76,7 @@ class Trainer {
   Tensors arguments_;
   Tensors outputs_;
   int64_t steps_done_ = 0;
+  bool has_enqueued_ = false;
 };
 
 // A checkpoint without its optimizer state, as `Program::ReplaceWeights` takes it.

@@ -4,11 +4,16 @@ package(default_visibility = ["//backends/cuda:__subpackages__"])
 
 frit_cc_library(
     name = "cuda",
+    srcs = ["written_out_call.cc"],
     visibility = ["//visibility:public"],
     deps = [
         ":backend",
         "//backends/cuda/libraries",
+        "//backends/cuda/passes",
+        "//hlir:kernel_cache",
+        "//passes",
     ],
+    alwayslink = True,
 )
 
 # Runs .fritx files for a GPU, without the passes. As released, it brings the loader too.

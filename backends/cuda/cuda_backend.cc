@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "frit/backends/cuda/codegen/generate.h"
+#include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
 #include "frit/backends/cuda/libraries/pipeline.h"
@@ -35,22 +36,21 @@ Ints ExpectedAlignments(const hlir::BuiltKernel& built) {
   return alignments;
 }
 
-// A kernel that writes state in place must first read the run's error word, which delays it. That
-// is not worth saving a second copy of a counter or a few statistics.
-bool IsWorthUpdatingInPlace(Value value) {
+// A scatter in place needs kernels to undo it, which a second copy of a few numbers is not worth.
+bool IsWorthScatteringInPlace(Value value) {
   constexpr int64_t kSmallStateBytes = 256;
   return value.symbolic_type().num_bytes().estimate() > kSmallStateBytes &&
          hlir::BecomesState(value);
 }
 
-// The parameters that the kernel may write over, or nothing if it is not to write state in place.
-// A reduction cannot, because one thread would store a row while others still read it. Nor can a
-// kernel with checks, because some threads would store before others fail.
+// The parameters that a kernel which writes state may write over. Such a kernel does nothing once
+// the run has failed, which also keeps the state safe from runs that were enqueued after that one.
+// One with checks cannot promise that, because some threads would store before others fail.
 std::optional<std::vector<hlir::Overwrite>> StateOverwrites(const hlir::GenericGroup& lowered) {
-  if (lowered.form.reduction_axes() != 0 || !lowered.checks.empty() ||
-      std::ranges::none_of(lowered.writes, IsWorthUpdatingInPlace)) {
+  if (!lowered.checks.empty() || std::ranges::none_of(lowered.writes, hlir::BecomesState))
     return std::nullopt;
-  }
+  // In a reduction, one thread would store a row while others still read it.
+  if (lowered.form.reduction_axes() != 0) return std::vector<hlir::Overwrite>();
   // Pointers that may overlap hinder NVRTC, so only those that can be state are declared.
   std::vector<hlir::Overwrite> overwrites = hlir::OverwritesOf(lowered.form);
   std::erase_if(overwrites, [&](const hlir::Overwrite& overwrite) {
@@ -82,10 +82,12 @@ struct Job {
 
 class KernelBuilder {
  public:
-  KernelBuilder(const hlir::BuildOptions& options, bool updates_in_place)
+  KernelBuilder(const hlir::BuildOptions& options, bool is_as_released)
       : options_(options),
         gpu_(DescribeGpu(ArchOf(options.target))),
-        updates_in_place_(updates_in_place) {}
+        updates_in_place_(!is_as_released) {
+    gpu_.has_long_row_schedules = !is_as_released;
+  }
 
   std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups) && {
     std::vector<hlir::BuiltKernel> built;
@@ -102,7 +104,7 @@ class KernelBuilder {
  private:
   std::optional<hlir::BuiltKernel> AddRoutine(const Op& op) {
     const bool updates_state =
-        updates_in_place_ && op.Is(kScatter) && IsWorthUpdatingInPlace(op.result());
+        updates_in_place_ && op.Is(kScatter) && IsWorthScatteringInPlace(op.result());
     std::optional<Planner> routine = PlanRoutine(op, gpu_, updates_state);
     if (!routine) return std::nullopt;
     hlir::BuiltKernel built{.reads = op.operands(), .writes = op.results()};
@@ -171,7 +173,7 @@ class KernelBuilder {
   }
 
   const hlir::BuildOptions& options_;
-  const GpuDescription gpu_;
+  GpuDescription gpu_;
   const bool updates_in_place_;
   std::map<std::pair<std::string, Ints>, std::shared_ptr<GeneratedCode>> by_form_;
   absl::flat_hash_set<const Function*> functions_;
@@ -181,8 +183,13 @@ class KernelBuilder {
 class CudaBackend : public hlir::Backend {
  public:
   Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
-    return LibraryPassesAt(point, inference);
+    Strings passes = LibraryPassesAt(point, inference);
+    if (point == hlir::PipelinePoint::kBeforeAutoBroadcast) passes.emplace_back("OneHotSums");
+    if (point == hlir::PipelinePoint::kBeforeFusion) passes.emplace_back("UnfoldCounting");
+    return passes;
   }
+
+  Strings PassesAfterFusion() const override { return {"Rematerialize"}; }
 
   bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
 
@@ -193,13 +200,13 @@ class CudaBackend : public hlir::Backend {
   std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
                                        const hlir::BuildOptions& options) const override {
     try {
-      return KernelBuilder(options, /*updates_in_place=*/true).Build(groups);
+      return KernelBuilder(options, /*is_as_released=*/false).Build(groups);
     } catch (const Error& error) {
       // This status means that NVRTC is missing, so the code can only come from a `.fritx` file.
-      // One from Frit 0.1 has only kernels that write a second copy of the state. Loading warns
-      // that the file is outdated.
+      // One from Frit 0.1 has kernels that write a second copy of the state, and that read a long
+      // row three times. Loading warns that the file is outdated.
       if (!absl::IsFailedPrecondition(error.status())) throw;
-      return KernelBuilder(options, /*updates_in_place=*/false).Build(groups);
+      return KernelBuilder(options, /*is_as_released=*/true).Build(groups);
     }
   }
 

@@ -6,19 +6,16 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "frit/backends/cuda/driver/driver.h"
+#include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/driver/nvrtc.h"
 #include "frit/ir/error.h"
 
 namespace frit::cuda {
 namespace {
 
-std::string ArchOfGpu() {
-  return absl::StrCat("sm_", GpuAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-                      GpuAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
-}
+// An image from before version 4 of `.fritx` lacks this, and the PTX after it.
+constexpr std::string_view kPtxMark("\0PTX follows\0", 13);
 
 std::string LogOf(nvrtcProgram program) {
   size_t size = 0;
@@ -37,7 +34,7 @@ std::string NameGenerator() {
   int major = 0;
   int minor = 0;
   FRIT_NVRTC_CALL(nvrtcVersion, &major, &minor);
-  return absl::StrCat("NVRTC ", major, ".", minor, " ", absl::StrJoin(kOptions, " "));
+  return absl::StrCat("NVRTC ", major, ".", minor, " ", absl::StrJoin(kOptions, " "), " with PTX");
 }
 
 std::string RunNvrtc(const std::string& source, const std::string& arch, bool favours_registers,
@@ -63,24 +60,26 @@ std::string RunNvrtc(const std::string& source, const std::string& arch, bool fa
   FRIT_NVRTC_CALL(nvrtcGetCUBINSize, program, &size);
   std::string image(size, '\0');
   FRIT_NVRTC_CALL(nvrtcGetCUBIN, program, image.data());
-  return image;
+  FRIT_NVRTC_CALL(nvrtcGetPTXSize, program, &size);
+  std::string ptx(size, '\0');
+  FRIT_NVRTC_CALL(nvrtcGetPTX, program, ptx.data());
+  return absl::StrCat(image, kPtxMark, ptx);
+}
+
+// Null if the image is for another GPU, or from a later toolkit than the driver.
+CUmodule TryToLoad(const char* image) {
+  CUmodule module = nullptr;
+  const CUresult result = Driver().cuModuleLoadData(&module, image);
+  for (CUresult refusal :
+       {CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+        CUDA_ERROR_JIT_COMPILER_NOT_FOUND, CUDA_ERROR_JIT_COMPILATION_DISABLED}) {
+    if (result == refusal) return nullptr;
+  }
+  Check(result, "cuModuleLoadData");
+  return module;
 }
 
 }  // namespace
-
-std::string ArchOf(const Target& target) {
-  if (target.arch.empty()) {
-    const absl::StatusOr<std::string> arch = Guard(ArchOfGpu);
-    if (arch.ok()) return *arch;
-    Throw(arch.status().code(),
-          absl::StrCat(arch.status().message(),
-                       "; compiling needs no GPU if it is given an architecture, such as sm_90"));
-  }
-  int number = 0;
-  Require(target.arch.starts_with("sm_") && absl::SimpleAtoi(target.arch.substr(3), &number),
-          "the cuda target's architecture must be like sm_90, not '", target.arch, "'");
-  return target.arch;
-}
 
 Function& Function::For(const KernelLaunch& launch, const std::string& arch) {
   static std::mutex mutex;
@@ -116,20 +115,34 @@ void Function::Compile(hlir::Artifacts& artifacts) {
 }
 
 CUfunction Function::Load() {
-  if (loaded_ != nullptr) return loaded_;
-  const std::string& image = Compile();
+  std::atomic<CUfunction>& loaded = loaded_[CurrentGpu()];
+  if (loaded != nullptr) return loaded;
+  Compile();
   const std::lock_guard lock(mutex_);
-  if (loaded_ != nullptr) return loaded_;
-  CUmodule module = nullptr;
-  const CUresult result = CurrentDriver().cuModuleLoadData(&module, image.data());
-  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
-    Throw(absl::StatusCode::kFailedPrecondition,
-          absl::StrCat("the kernels were compiled for ", arch_, ", and the GPU is ", ArchOfGpu()));
-  }
-  Check(result, "cuModuleLoadData");
+  if (loaded != nullptr) return loaded;
   CUfunction function = nullptr;
-  FRIT_CUDA_CALL(cuModuleGetFunction, &function, module, name_.c_str());
-  return loaded_ = function;
+  FRIT_CUDA_CALL(cuModuleGetFunction, &function, LoadModule(), name_.c_str());
+  return loaded = function;
+}
+
+CUmodule Function::LoadModule() {
+  if (CUmodule module = TryToLoad(image_.c_str())) return module;
+  const int capability = CapabilityOf(CurrentGpu());
+  const size_t mark = image_.rfind(kPtxMark);
+  if (mark != std::string::npos && capability >= CapabilityOf(arch_)) {
+    if (CUmodule module = TryToLoad(&image_[mark + kPtxMark.size()])) return module;
+  }
+  const std::string arch = absl::StrCat("sm_", capability);
+  try {
+    std::string log;
+    CUmodule module =
+        TryToLoad(RunNvrtc(std::string(source_), arch, /*favours_registers=*/false, log).c_str());
+    if (module != nullptr) return module;
+    Throw(absl::StatusCode::kFailedPrecondition, "the driver is too old for this NVRTC");
+  } catch (const Error& error) {
+    throw error.Within(absl::StrCat("the kernels for ", arch_, " do not load on this GPU, an ",
+                                    arch, ", and cannot be compiled again"));
+  }
 }
 
 }  // namespace frit::cuda

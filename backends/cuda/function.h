@@ -2,20 +2,19 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <string>
 
 #include "frit/backends/cuda/codegen/plan.h"
+#include "frit/backends/cuda/driver/driver.h"
 #include "frit/hlir/artifacts.h"
-#include "frit/ir/target.h"
 
 namespace frit::cuda {
 
-// Such as "sm_90": the target's, or else that of this machine's GPU. Throws if there is neither.
-std::string ArchOf(const Target& target);
-
-// One kernel's machine code. It is loaded when first asked for, and then stays loaded.
+// One kernel's image: its machine code, and then its PTX, from which the driver can make code for a
+// later GPU. It is loaded on a GPU when first asked for there, and then stays loaded.
 class Function {
  public:
   // The process has one for each source and architecture.
@@ -27,16 +26,19 @@ class Function {
   void Compile(hlir::Artifacts& artifacts);
   // What the assembler said of registers and spills.
   const std::string& report() const { return report_; }
+  // On the current GPU.
   CUfunction Load();
 
  private:
+  CUmodule LoadModule();
+
   std::string name_;
   std::string arch_;
   std::string_view source_;
   std::mutex mutex_;
   std::string image_;
   std::string report_;
-  std::atomic<CUfunction> loaded_ = nullptr;
+  std::array<std::atomic<CUfunction>, kMostGpus> loaded_ = {};
 };
 
 }  // namespace frit::cuda

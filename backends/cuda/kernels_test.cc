@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "frit/backends/cuda/codegen/generate.h"
+#include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
 #include "frit/backends/cuda/test_programs.h"
@@ -93,6 +94,7 @@ TEST(Kernels, RunOnBuffersThatAreLessAlignedThanExpected) {
   const GpuDescription gpu = DescribeGpu(ArchOf({}));
   const auto kernel = BindKernel(std::make_shared<GeneratedCode>(
       PlanForm(hlir::LowerGeneric(group).value().form, gpu), Ints{16, 16}, gpu.arch));
+  const GpuScope scope(0);
   const runtime::DeviceMemory memory = GpuDevice()->Allocate(1024);
   const std::unique_ptr<runtime::Stream> stream = GpuDevice()->NewStream();
   for (const int64_t offset : {0, 4, 8}) {

@@ -114,17 +114,19 @@ bool FoldTranspose(Op& transpose, Rewriter& rewriter, const passes::PassContext&
 bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   if (op.Is(kTranspose)) return FoldTranspose(op, rewriter, context);
   if (!IsAttention(&op)) return RaiseAttention(op, rewriter, context);
-  return Rewrite(op, rewriter, context, [](Attention& attention) {
-    // All at once, since a kernel may take a key and a value only if they share heads alike.
+  // All at once, since a kernel may take a key and a value only if they share heads alike.
+  const auto fold = [](Attention& attention) {
     bool changed = false;
-    while (FoldScale(attention) || ShareRepeatedHeads(attention) || TransposeMasks(attention))
-      changed = true;
+    while (FoldScale(attention) || ShareRepeatedHeads(attention)) changed = true;
     return changed;
-  });
+  };
+  return Rewrite(op, rewriter, context, fold) || Rewrite(op, rewriter, context, TransposeMasks);
 }
 
 bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
-  for (size_t role = 0; IsAttention(&op) && role < 3; ++role) {
+  // A gradient that needs the scores' own has no kernel, though a new op, with no uses, seems to.
+  const bool is_gradient = op.Is(frontend::kAttentionBackward) && op.result(3).num_uses() == 0;
+  for (size_t role = 0; (is_gradient || IsAttention(&op)) && role < 3; ++role) {
     const auto fold = [&](Attention& attention) {
       return FoldViews(attention.operands[role].value, attention.operands[role].view);
     };
@@ -150,7 +152,9 @@ Op* CreateIfTaken(Op& place, const passes::PassContext& context,
   const InsertionScope scope(place);
   const Op* last_old = place.previous();
   if (const std::optional<Attention> attention = describe()) {
-    Op& call = Create(*attention);
+    Op& call = place.Is(frontend::kAttentionBackward)
+                   ? Create(*attention, frontend::AttentionBackwardOf(place))
+                   : Create(*attention);
     if (passes::ChooseExternalApi(call, context)) return &call;
   }
   while (place.previous() != last_old) place.previous()->Erase();

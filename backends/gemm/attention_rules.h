@@ -11,7 +11,7 @@ namespace frit::gemm {
 
 // Adds before `place` the attention op that `describe` gives, with any ops that it makes on the
 // way. Returns null, and leaves none of them, if it gives nothing or no API of the target takes the
-// op.
+// op. If `place` is an `attention_backward`, so is the new op.
 Op* CreateIfTaken(Op& place, const passes::PassContext& context,
                   absl::FunctionRef<std::optional<frontend::Attention>()> describe);
 

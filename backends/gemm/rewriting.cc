@@ -29,7 +29,7 @@ bool RegisterRule(std::string name, passes::PassKind kind, std::string descripti
 }
 
 bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassContext& context) {
-  if (!hlir::ExternalApiRegistry::Choose(call, context.target.key)) {
+  if (!hlir::ExternalApiRegistry::ChooseFor(call, context.target)) {
     EraseIfDead(call);
     return false;
   }

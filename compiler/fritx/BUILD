@@ -20,6 +20,7 @@ frit_cc_library(
     implementation_deps = ["//ir/process"],
     deps = [
         ":contents",
+        "//compiler:compiled_file_header",
         "//compiler/plan",
         "//compiler/weights",
         "//ir/proto",

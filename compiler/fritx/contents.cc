@@ -13,7 +13,7 @@ namespace {
 using hlir::Packing;
 
 constexpr std::string_view kMagic("FRITX\r\n\0", 8);
-constexpr uint32_t kFormatVersion = 3;
+constexpr uint32_t kFormatVersion = 4;
 // Version 1 records no cache sizes, because Frit then tuned every kernel for these.
 constexpr runtime::Machine::Caches kVersion1Caches{48 << 10, 1 << 20, 32 << 20};
 constexpr int64_t kAlignment = 64;
@@ -188,6 +188,10 @@ Contents ContentsOf(const MappedFile& file) {
       .target = {AsString(Field(index, "target")), AsString(Field(index, "arch"))},
       .allow_tf32 = AsBool(Field(index, "allow_tf32")),
       .caches = header.version == 1 ? kVersion1Caches : CachesFrom(Field(index, "caches"))};
+  if (header.version >= 4) {
+    contents.libraries = {AsBool(Field(index, "autotune")),
+                          AsInt(Field(index, "deterministic_megabytes"))};
+  }
   if (header.version < 3) {
     contents.entries = {{.variants = {{std::string(bytes_at(Field(index, "graph")))}}}};
   } else {
@@ -220,8 +224,15 @@ void WriteContents(const std::string& path, const Contents& contents) {
                 {"constants", Json::array()},
                 {"kernels", Json::array()}};
   const Contents::Entry& first = contents.entries[0];
-  const bool fits_version_2 =
-      contents.entries.size() == 1 && first.name == kMainEntry && !first.input_names;
+  // A GPU's kernels carry PTX from version 4 on.
+  const bool fits_version_3 =
+      contents.libraries == hlir::LibraryOptions() && contents.target.key != "cuda";
+  if (!fits_version_3) {
+    index["autotune"] = contents.libraries.autotune;
+    index["deterministic_megabytes"] = contents.libraries.deterministic_megabytes;
+  }
+  const bool fits_version_2 = fits_version_3 && contents.entries.size() == 1 &&
+                              first.name == kMainEntry && !first.input_names;
   if (fits_version_2) {
     index["graph"] = data.Add(first.variants[0].graph);
   } else {
@@ -242,7 +253,9 @@ void WriteContents(const std::string& path, const Contents& contents) {
   }
 
   const std::string text = index.dump();
-  Header header{.version = fits_version_2 ? 2 : kFormatVersion,
+  Header header{.version = fits_version_2   ? 2
+                           : fits_version_3 ? 3
+                                            : kFormatVersion,
                 .index_bytes = std::ssize(text),
                 .data_bytes = data.size()};
   kMagic.copy(header.magic, kMagic.size());

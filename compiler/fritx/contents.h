@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frit/hlir/artifacts.h"
+#include "frit/hlir/backend.h"
 #include "frit/ir/target.h"
 #include "frit/runtime/machine.h"
 
@@ -40,6 +41,7 @@ struct Contents {
 
   Target target;
   bool allow_tf32 = false;
+  hlir::LibraryOptions libraries;
   // What the kernels were tuned for. Loading builds them for the same sizes on any machine, so that
   // it asks for the very code and packed weights that are stored.
   runtime::Machine::Caches caches;

@@ -20,6 +20,7 @@ LoadedFile::LoadedFile(std::string path) : path_(std::move(path)) {
 void LoadedFile::Take(Contents contents) {
   target_ = contents.target;
   allows_tf32_ = contents.allow_tf32;
+  libraries_ = contents.libraries;
   machine_.caches = contents.caches;
   store_.code() = std::move(contents.code);
   constants_.resize(contents.constants.size());
@@ -54,13 +55,15 @@ void LoadedFile::UnpackAll() try { store_.Fill(constants_); } catch (const Error
 }
 
 std::vector<compiler::BuiltGraph> LoadedFile::Build(const std::vector<const hlir::Graph*>& graphs,
-                                                    std::shared_ptr<runtime::ThreadPool> pool,
-                                                    const Warn& warn) try {
+                                                    const CompiledFileOptions& options) try {
+  const auto& warn = options.warn;
   const hlir::BuildOptions build{.target = target_,
-                                 .pool = pool ? std::move(pool) : runtime::SharedThreadPool(),
+                                 .pool = options.pool ? options.pool : runtime::SharedThreadPool(),
                                  .allow_tf32 = allows_tf32_,
                                  .artifacts = &store_,
-                                 .machine = &machine_};
+                                 .machine = &machine_,
+                                 .libraries = libraries_,
+                                 .cache_dir = options.cache_dir};
   // A file from Frit 0.1 lacks these kernels, and this binary may be unable to generate them.
   const auto on_no_undo = [&](const absl::Status& status) {
     if (!warn) return;
@@ -87,9 +90,8 @@ std::vector<compiler::BuiltGraph> LoadedFile::Build(const std::vector<const hlir
                                   target_.arch.empty() ? "" : " with ", target_.arch));
 }
 
-std::shared_ptr<const runtime::Executable> LoadedFile::Link(
-    std::shared_ptr<runtime::ThreadPool> pool, const Warn& warn) {
-  std::vector<compiler::BuiltGraph> built = Build({&graph()}, std::move(pool), warn);
+std::shared_ptr<const runtime::Executable> LoadedFile::Link(const CompiledFileOptions& options) {
+  std::vector<compiler::BuiltGraph> built = Build({&graph()}, options);
   return built[0].Link(built[0].TakePlan());
 }
 

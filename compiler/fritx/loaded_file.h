@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "frit/compiler/compiled_file.h"
 #include "frit/compiler/fritx/contents.h"
 #include "frit/compiler/plan/built_graph.h"
 #include "frit/compiler/weights/artifact_store.h"
@@ -27,27 +28,24 @@ class LoadedFile {
     Strings input_names;
     std::vector<Variant> variants;
   };
-  using Warn = std::function<void(std::string_view)>;
 
   explicit LoadedFile(std::string path);
 
   const std::string& path() const { return path_; }
   const Target& target() const { return target_; }
   bool allows_tf32() const { return allows_tf32_; }
+  const hlir::LibraryOptions& libraries() const { return libraries_; }
   const std::vector<Entry>& entries() const { return entries_; }
   // That of the first entry's first variant.
   const hlir::Graph& graph() const { return entries_[0].variants[0].graph; }
   compiler::ArtifactStore& store() { return store_; }
   void UnpackAll();
 
-  // Builds the kernels of some of its graphs. They refer to this object. The other arguments are
-  // those of `CompiledFileOptions`.
+  // Builds the kernels of some of its graphs. They refer to this object.
   std::vector<compiler::BuiltGraph> Build(const std::vector<const hlir::Graph*>& graphs,
-                                          std::shared_ptr<runtime::ThreadPool> pool,
-                                          const Warn& warn);
+                                          const CompiledFileOptions& options);
   // The executable of `graph()` at its hints.
-  std::shared_ptr<const runtime::Executable> Link(std::shared_ptr<runtime::ThreadPool> pool,
-                                                  const Warn& warn);
+  std::shared_ptr<const runtime::Executable> Link(const CompiledFileOptions& options);
 
  private:
   void Take(Contents contents);
@@ -55,6 +53,7 @@ class LoadedFile {
   std::string path_;
   Target target_;
   bool allows_tf32_ = false;
+  hlir::LibraryOptions libraries_;
   runtime::Machine machine_ = runtime::ThisMachine();
   compiler::ArtifactStore store_{*hlir::NoArtifacts()};
 

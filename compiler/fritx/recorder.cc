@@ -23,6 +23,7 @@ Contents Recorder::Finish(std::vector<Contents::Entry> entries,
                           const hlir::BuildOptions& options) && {
   Contents contents{.target = options.target,
                     .allow_tf32 = options.allow_tf32,
+                    .libraries = options.libraries,
                     .caches = options.machine->caches,
                     .entries = std::move(entries),
                     .code = std::move(store_.code())};

@@ -152,7 +152,8 @@ class Lowering {
               .writes = Define(built.writes),
               .scratch = NewBuffer(Buffer::kTemporary, built.kernel->scratch_bytes()),
               .first_error = static_cast<uint32_t>(plan_.error_messages.size() + 1),
-              .is_replayable = is_replayable};
+              .is_replayable = is_replayable,
+              .heeds_failure = built.checks_before_writing};
     for (const Tensor& constant : built.constants) step.reads.push_back(ConstantBuffer(constant));
     for (const std::string& message : built.checks) plan_.error_messages.push_back(message);
     return step;

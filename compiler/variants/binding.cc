@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/hash/hash.h"
+#include "frit/compiler/variants/stand_in.h"
 #include "frit/ir/error.h"
 
 namespace frit::compiler {
@@ -42,16 +43,10 @@ bool Binding::Suits(std::span<const Tensor> inputs) const {
   const auto has_type = [](const Tensor& input, const std::optional<TensorType>& type) {
     return type ? input && input.type() == *type : !input;
   };
-  const auto has_value = [&](const auto& value) { return inputs[value.first] == value.second; };
+  const auto has_value = [&](const auto& value) {
+    return !IsStandIn(inputs[value.first]) && inputs[value.first] == value.second;
+  };
   return std::ranges::equal(inputs, types_, has_type) && std::ranges::all_of(values_, has_value);
-}
-
-std::optional<Tensors> Binding::Reordered(std::span<const Tensor> inputs) const {
-  if (!order_) return std::nullopt;
-  Tensors ordered;
-  ordered.reserve(order_->size());
-  for (int64_t position : *order_) ordered.push_back(inputs[position]);
-  return ordered;
 }
 
 }  // namespace frit::compiler

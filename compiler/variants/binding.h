@@ -28,7 +28,14 @@ class Binding {
   bool Suits(std::span<const Tensor> inputs) const;
 
   // The inputs that the executable takes, in its order. Nothing if they are that already.
-  std::optional<Tensors> Reordered(std::span<const Tensor> inputs) const;
+  template <typename T>
+  std::optional<std::vector<T>> Reordered(std::span<const T> inputs) const {
+    if (!order_) return std::nullopt;
+    std::vector<T> ordered;
+    ordered.reserve(order_->size());
+    for (int64_t position : *order_) ordered.push_back(inputs[position]);
+    return ordered;
+  }
 
  private:
   int entry_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "frit/compiler/variants/stand_in.h"
 #include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/sizes/internals.h"
@@ -24,6 +25,11 @@ std::string Describe(const Tensor& value) {
 }  // namespace
 
 bool AreSame(const Tensor& a, const Tensor& b) { return a && b ? a == b : !a && !b; }
+
+std::string MustBeOnHost(std::string_view input) {
+  return absl::StrCat("the value of input '", input,
+                      "' decides a shape, so it must be in host memory");
+}
 
 CallPattern::CallPattern(const Module& module, NamedTensors values)
     : inputs_(std::make_unique<Module>(module.symbols().shared_from_this())),
@@ -47,6 +53,11 @@ bool CallPattern::Takes(const std::string& input) const {
   return std::ranges::count(signature_.inputs, input, &ModelSignature::Port::name) > 0;
 }
 
+bool CallPattern::ReadsValueOf(const std::string& input) const {
+  return std::ranges::count(signature_.value_inputs, input) > 0 ||
+         std::ranges::count(signature_.symbols->list(), input, &Symbol::input) > 0;
+}
+
 bool CallPattern::Equates(size_t first, size_t second) const {
   Symbols& symbols = inputs_->symbols();
   const std::vector<Symbol> list = symbols.list();
@@ -57,6 +68,8 @@ bool CallPattern::Equates(size_t first, size_t second) const {
 CallPattern::Match CallPattern::Against(const Call& call) const {
   for (const auto& [name, value] : call.values) {
     if (!value && Takes(name)) return {.refusal = absl::StrCat("input '", name, "' is missing")};
+    if (IsStandIn(value) && ReadsValueOf(name))
+      return {.refusal = MustBeOnHost(name), .is_final = true};
   }
   absl::StatusOr<Ints> symbol_values =
       Guard([&] { return SymbolValuesFor(*inputs_, call.types, call.values); });

@@ -12,9 +12,11 @@ namespace frit::compiler {
 // What is known of a call's inputs, by name. With no types, it stands for a program's own hints.
 struct Call {
   std::map<std::string, TensorType> types;
-  // One that is null is absent from the call.
+  // One that is null is absent from the call, and one on a device is a stand-in.
   NamedTensors values;
 };
+
+std::string MustBeOnHost(std::string_view input);
 
 // The calls that one program serves. It shares the program's symbols, so it also follows the guards
 // that are added later.
@@ -44,6 +46,7 @@ class CallPattern {
   Call CallAtHints() const { return CallAt(signature_.symbols->hints()); }
 
  private:
+  bool ReadsValueOf(const std::string& input) const;
   bool IsOutOfRange(const Call& call) const;
 
   // It has the program's inputs, and no ops.

@@ -5,6 +5,7 @@
 
 #include "frit/compiler/file_writer.h"
 #include "frit/compiler/variants/saving.h"
+#include "frit/compiler/variants/stand_in.h"
 #include "frit/compiler/weights/spare_constants.h"
 #include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
@@ -125,14 +126,16 @@ hlir::Graph CompilingModel::Optimize(int entry, frontend::Program program, const
   if (options.check) {
     std::optional<NamedTensors>& inputs = options.check->inputs;
     if (inputs) inputs = InputsAtHints(program.module(), *inputs);
-    if (!inputs) inputs = InputsAtHints(program.module(), call.values);
+    NamedTensors readable = call.values;
+    std::erase_if(readable, [](const auto& named) { return IsStandIn(named.second); });
+    if (!inputs) inputs = InputsAtHints(program.module(), readable);
   }
   return RunPassesOn(std::move(program), options, checker);
 }
 
 std::shared_ptr<const Variant> CompilingModel::Compile(int entry, const Call& call, bool symbolic) {
   struct Owner {
-    Owner(hlir::Graph optimized, KernelCache& cache, SharedTensors& tensors)
+    Owner(hlir::Graph optimized, hlir::KernelCache& cache, SharedTensors& tensors)
         : graph(std::move(optimized)), store(cache, &tensors) {}
     hlir::Graph graph;
     ArtifactStore store;

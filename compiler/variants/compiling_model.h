@@ -49,7 +49,7 @@ class CompilingModel : public ModelCore {
   std::vector<Source> sources_;
   ModelOptions options_;
   ModelStates states_;
-  KernelCache cache_;
+  hlir::KernelCache cache_;
   SharedTensors tensors_;
   std::shared_ptr<runtime::DeviceConstants> device_constants_ =
       std::make_shared<runtime::DeviceConstants>();

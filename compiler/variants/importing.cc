@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frit/compiler/check/rounding.h"
+#include "frit/compiler/variants/stand_in.h"
 #include "frit/hlir/graph.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
@@ -15,7 +16,7 @@ namespace {
 void CopyDataOfCall(Module& module, const Call& call) {
   std::map<const std::byte*, const std::byte*> extents;
   for (const auto& [name, value] : call.values) {
-    if (!value) continue;
+    if (!value || IsStandIn(value)) continue;
     const std::byte*& end = extents[value.data()];
     end = std::max<const std::byte*>(end, value.data() + value.num_bytes());
   }
@@ -42,10 +43,15 @@ Import ImportFor(const ModelEntry& entry, const Call& call, bool symbolic) {
   Strings needed;
   frontend::LoadOptions options{
       .input_types = call.types,
-      .on_value_needed = [&](std::string_view name) { needed.emplace_back(name); },
+      .on_value_needed =
+          [&](std::string_view name) {
+            const auto given = call.values.find(name);
+            Require(given == call.values.end() || !IsStandIn(given->second), MustBeOnHost(name));
+            needed.emplace_back(name);
+          },
       .symbolic = symbolic};
   for (const auto& [name, value] : call.values) {
-    if (value) options.input_values[name] = value;
+    if (value && !IsStandIn(value)) options.input_values[name] = value;
   }
   Import import{OrThrow(entry.load(options))};
   if (!symbolic && import.program.module().has_symbols()) {

@@ -25,7 +25,7 @@ class StoredModel : public compiler::ModelCore {
     for (const fritx::LoadedFile::Entry& entry : file->entries()) {
       for (const auto& variant : entry.variants) graphs.push_back(&variant.graph);
     }
-    std::vector<compiler::BuiltGraph> built = file->Build(graphs, options.pool, options.warn);
+    std::vector<compiler::BuiltGraph> built = file->Build(graphs, options);
     const bool shares = graphs.size() > 1 || graphs[0]->module().has_symbols();
     const Variant::Parts parts{file, file->store(),
                                shares ? std::make_shared<runtime::DeviceConstants>() : nullptr};

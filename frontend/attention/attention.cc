@@ -12,12 +12,15 @@ namespace {
 const std::string kRoleNames[] = {"query", "key", "value"};
 
 // The arguments that the forward and the backward op share.
-NamedArguments PlainArguments(const Attention& attention) {
+NamedArguments SharedArguments(const Attention& attention) {
   NamedArguments arguments = {{"bias", attention.bias},
                               {"key_length", attention.key_length},
                               {"scale", attention.scale},
                               {"is_causal", attention.is_causal},
-                              {"masked_rows_give_zeros", attention.masked_rows_give_zeros}};
+                              {"masked_rows_give_zeros", attention.masked_rows_give_zeros},
+                              {"out_axes", attention.out_axes},
+                              {"dropout", attention.dropout},
+                              {"seed", attention.seed}};
   for (size_t role = 0; role < attention.operands.size(); ++role) {
     AppendArguments(attention.operands[role], kRoleNames[role], arguments);
   }
@@ -48,7 +51,9 @@ Attention AttentionOf(const Op& op) {
                       .masked_rows_give_zeros = flag("masked_rows_give_zeros"),
                       .nan_rows_give_zeros = flag("nan_rows_give_zeros"),
                       .transposed_masks = flag("transposed_masks"),
-                      .out_axes = takes("out_axes") ? op["out_axes"].ints() : Ints()};
+                      .out_axes = takes("out_axes") ? op["out_axes"].ints() : Ints(),
+                      .dropout = takes("dropout") ? op["dropout"].real() : 0,
+                      .seed = operand("seed")};
   for (size_t role = 0; role < attention.operands.size(); ++role) {
     attention.operands[role] = ViewedOperandOf(op, kRoleNames[role]);
   }
@@ -61,11 +66,10 @@ Attention AttentionOf(const Op& op) {
 }
 
 Op& Create(const Attention& attention) {
-  NamedArguments arguments = PlainArguments(attention);
+  NamedArguments arguments = SharedArguments(attention);
   arguments.insert(arguments.end(), {{"fill", attention.fill},
                                      {"nan_rows_give_zeros", attention.nan_rows_give_zeros},
-                                     {"transposed_masks", attention.transposed_masks},
-                                     {"out_axes", attention.out_axes}});
+                                     {"transposed_masks", attention.transposed_masks}});
   return ModuleOf(attention).CreateByName(kAttention, std::move(arguments));
 }
 
@@ -78,8 +82,9 @@ AttentionBackward AttentionBackwardOf(const Op& op) {
 }
 
 Op& Create(const Attention& attention, const AttentionBackward& backward) {
-  Require(attention.IsPlain(), "only a plain attention has an ", kAttentionBackward);
-  NamedArguments arguments = PlainArguments(attention);
+  Require(!attention.fill && !attention.nan_rows_give_zeros && !attention.transposed_masks,
+          "this attention has no ", kAttentionBackward);
+  NamedArguments arguments = SharedArguments(attention);
   arguments.insert(arguments.end(), {{"grad", backward.grad},
                                      {"result", backward.result},
                                      {"log_sum_exp", backward.log_sum_exp}});

@@ -43,8 +43,14 @@ struct Attention {
   bool nan_rows_give_zeros = false;
   // Whether `bias` and `fill` broadcast to [batch..., keys, queries], and not to the scores.
   bool transposed_masks = false;
-  // Transposes the first result, unless it is empty.
+  // Transposes the first result, unless it is empty. In an `attention_backward` it transposes the
+  // gradients of the three operands, and `grad` and `result` come so transposed.
   Ints out_axes;
+  // The share of the weights that become 0, while the others grow to make up for them. `seed` is
+  // one i64, and decides which. A target's kernels may decide otherwise than the decomposition, so
+  // an op and its gradient must either both have a kernel or both lack one.
+  double dropout = 0;
+  Value seed;
 
   bool operator==(const Attention&) const = default;
 
@@ -54,9 +60,12 @@ struct Attention {
   // Pins.
   Shape ShapeOf(Role role) const { return SizesOf(role).Pin(); }
   // Whether it uses none of the fields that only fit it to a kernel or to an exporter's graph. Only
-  // such an attention has an `attention_backward`.
+  // such an attention is differentiated.
   bool IsPlain() const;
 };
+
+// What `cinn_custom_call_deny_ops` calls attention with dropout.
+inline constexpr std::string_view kAttentionDropout = "attention_dropout";
 
 // Of an op with the trait kAttends. For an `attention_backward`, it is the forward attention.
 Attention AttentionOf(const Op& op);

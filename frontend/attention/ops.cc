@@ -31,7 +31,7 @@ Values Decompose(const Op& op) {
     return {Cast(wide.result(0), half), wide.result(1)};
   }
   const WrittenOutAttention written(attention);
-  return {written.Result(written.weights()), written.LogSumExp()};
+  return {written.Result(), written.LogSumExp()};
 }
 
 // The weights come from the scores and not from the log-sum-exp, in which a large finite mask
@@ -66,14 +66,19 @@ Values DecomposeFused(const Op& op) {
       SwapAxes(Call(op.module(), "aten.scaled_dot_product_attention.default", arguments), 1, 2)};
 }
 
-bool Define(std::string_view name, std::string_view parameters, Values (*decompose)(const Op&)) {
+std::string Views() {
+  return absl::StrCat(ViewParameters("query"), ViewParameters("key"), ViewParameters("value"));
+}
+
+bool Define(std::string_view name, std::string_view parameters, Values (*decompose)(const Op&),
+            std::string_view last_parameters = "") {
   return RegisterOp({.schema = absl::StrCat(name, "(Tensor query, Tensor key, Tensor value, ",
-                                            parameters, ViewParameters("query"),
-                                            ViewParameters("key"), ViewParameters("value"), ")"),
+                                            parameters, Views(), last_parameters, ")"),
                      .traits = kAttends,
                      .decompose = decompose});
 }
 
+constexpr std::string_view kDropoutParameters = ", float dropout=0, Tensor? seed=None";
 constexpr std::string_view kPlainParameters =
     "Tensor? bias=None, Tensor? key_length=None, float scale=1, bool is_causal=False, "
     "bool masked_rows_give_zeros=False";
@@ -83,11 +88,12 @@ const bool kRegistered[] = {
            absl::StrCat(kPlainParameters,
                         ", Tensor? fill=None, bool nan_rows_give_zeros=False, "
                         "bool transposed_masks=False, int[] out_axes=[]"),
-           Decompose),
+           Decompose, kDropoutParameters),
     RegisterOp({.schema = absl::StrCat(kAttentionBackward,
                                        "(Tensor grad, Tensor query, Tensor key, Tensor value, "
                                        "Tensor result, Tensor log_sum_exp, ",
-                                       kPlainParameters, ")"),
+                                       kPlainParameters, ", int[] out_axes=[]", Views(),
+                                       kDropoutParameters, ")"),
                 .decompose = DecomposeBackward}),
     Define(kTiledAttention,
            "Tensor? fill=None, Tensor? bias=None, bool is_causal=False, float scale=1, "

@@ -7,6 +7,7 @@
 
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/support.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit::frontend {
 namespace {
@@ -83,6 +84,36 @@ Value ForEachQueryHead(Value length, const Size& heads) {
   return Reshape(repeated, shape);
 }
 
+Value ShiftedRight(Value bits, int64_t amount) {
+  const int64_t kept = 8 * ByteWidth(bits.dtype()) - amount;
+  return Binary(ScalarOp::kShiftRight, bits, amount) & ((int64_t{1} << kept) - 1);
+}
+
+// Each row gets a key from SplitMix64, and each weight 24 bits from a hash that is cheap in
+// vectors. The last two multipliers are MurmurHash3's.
+Value DropoutFactors(const Attention& attention, Value weights) {
+  const Value seed = attention.seed;
+  const double share = attention.dropout;
+  Require(share > 0 && share <= 1, "'dropout' must be from 0 to 1, not ", share);
+  Require(seed && seed.dtype() == DType::kI64 && seed.rank() == 0,
+          "dropout needs one i64 as its 'seed'");
+  Module& module = weights.module();
+  Sizes rows = weights.sizes();
+  rows.back() = 1;
+  Value key = seed + Reshape(Arange(module, NumElements(rows)), rows) *
+                         static_cast<int64_t>(kRandomIncrement);
+  key = (key ^ ShiftedRight(key, 30)) * static_cast<int64_t>(kRandomMultipliers[0]);
+  key = (key ^ ShiftedRight(key, 27)) * static_cast<int64_t>(kRandomMultipliers[1]);
+  const auto word = [](uint32_t bits) { return int64_t{static_cast<int32_t>(bits)}; };
+  Value bits = Cast(Binary(ScalarOp::kShiftRight, key, 32), DType::kI32) +
+               Cast(Arange(module, weights.dim(-1)), DType::kI32) * word(kRandomIncrement >> 32);
+  bits = (bits ^ ShiftedRight(bits, 16)) * word(0x85ebca6b);
+  bits = (bits ^ ShiftedRight(bits, 13)) * word(0xc2b2ae35);
+  const Value is_kept =
+      GreaterEqual(ShiftedRight(bits, 8), static_cast<int64_t>(std::ceil(share * (1 << 24))));
+  return Select(is_kept, ScalarLike(weights, share == 1 ? 0 : 1 / (1 - share)), 0);
+}
+
 }  // namespace
 
 WrittenOutAttention::WrittenOutAttention(Attention attention) : attention_(std::move(attention)) {
@@ -134,13 +165,21 @@ WrittenOutAttention::WrittenOutAttention(Attention attention) : attention_(std::
   weights_ = Call(module, "softmax",
                   {scores_, Ints{scores_.rank() - 1}, attention_.masked_rows_give_zeros});
   if (attention_.nan_rows_give_zeros) weights_ = Select(Equal(weights_, weights_), weights_, 0);
+  if (attention_.dropout != 0) dropout_factors_ = DropoutFactors(attention_, weights_);
 }
 
-Value WrittenOutAttention::Result(Value weights) const {
-  const Value result =
-      Cast(MatmulByHead(weights, value_, false), attention_.operands[0].value.dtype());
+Value WrittenOutAttention::Result() const {
+  return InOutputOrder(
+      Cast(MatmulByHead(Dropped(weights_), value_, false), attention_.operands[0].value.dtype()));
+}
+
+Value WrittenOutAttention::Dropped(Value x) const {
+  return dropout_factors_ ? x * dropout_factors_ : x;
+}
+
+Value WrittenOutAttention::InOutputOrder(Value x) const {
   for (int64_t axis : attention_.out_axes) Require(axis >= 0, "out_axes cannot be negative");
-  return attention_.out_axes.empty() ? result : Transpose(result, attention_.out_axes);
+  return attention_.out_axes.empty() ? x : Transpose(x, attention_.out_axes);
 }
 
 Value WrittenOutAttention::LogSumExp() const {
@@ -154,11 +193,15 @@ Value WrittenOutAttention::LogSumExp() const {
 
 Values WrittenOutAttention::Gradients(Value grad) const {
   const DType dtype = attention_.operands[0].value.dtype();
-  const SymbolicType result{dtype, Joined(BatchOf(query_), {query_.dim(-2), value_.dim(-1)})};
+  const Sizes by_head = Joined(BatchOf(query_), {query_.dim(-2), value_.dim(-1)});
+  const Ints& axes = attention_.out_axes;
+  Require(axes.empty() || std::ranges::is_permutation(axes, Iota(query_.rank())),
+          "out_axes must name each axis once");
+  const SymbolicType result{dtype, axes.empty() ? by_head : Permute(by_head, axes)};
   Require(grad.symbolic_type() == result, "'grad' must be ", result, ", not ", grad);
-  const Value g = Widened(grad);
-  const Value of_weights = MatmulByHead(g, value_, true);
-  const Value of_value = GradientOfShared(value_, weights_, g);
+  const Value g = Widened(axes.empty() ? grad : Transpose(grad, InversePermutation(axes)));
+  const Value of_weights = Dropped(MatmulByHead(g, value_, true));
+  const Value of_value = GradientOfShared(value_, Dropped(weights_), g);
   Value of_scores = weights_ * (of_weights - ReduceSum(of_weights * weights_, {-1}, kKeepDims));
   for (Value is_kept : {is_within_length_, is_past_}) {
     if (is_kept) of_scores = Select(is_kept, of_scores, 0);
@@ -166,9 +209,10 @@ Values WrittenOutAttention::Gradients(Value grad) const {
   const Value of_query = MatmulByHead(of_scores, key_, false, attention_.scale);
   const Value of_key = GradientOfShared(key_, of_scores, query_, attention_.scale);
   const auto rounded = [&](Value of_shared) {
-    return Cast(attention_.key_length ? CutAt(attention_.key_length, of_shared) : of_shared, dtype);
+    return InOutputOrder(
+        Cast(attention_.key_length ? CutAt(attention_.key_length, of_shared) : of_shared, dtype));
   };
-  return {Cast(of_query, dtype), rounded(of_key), rounded(of_value), of_scores};
+  return {InOutputOrder(Cast(of_query, dtype)), rounded(of_key), rounded(of_value), of_scores};
 }
 
 }  // namespace frit::frontend

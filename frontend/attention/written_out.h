@@ -11,14 +11,15 @@ class WrittenOutAttention {
   // Adds the ops up to the softmax. Throws if the operands do not fit one another.
   explicit WrittenOutAttention(Attention attention);
 
-  Value weights() const { return weights_; }
-  // The op's first result, from `weights()` or from what dropout leaves of them.
-  Value Result(Value weights) const;
+  Value Result() const;
   Value LogSumExp() const;
   // The results of `attention_backward`.
   Values Gradients(Value grad) const;
 
  private:
+  Value InOutputOrder(Value x) const;
+  Value Dropped(Value x) const;
+
   Attention attention_;
   // Dense, and at least as wide as f32.
   Value query_;
@@ -29,6 +30,8 @@ class WrittenOutAttention {
   Value is_within_length_;
   Value scores_;
   Value weights_;
+  // Null, or what dropout multiplies each weight by.
+  Value dropout_factors_;
 };
 
 }  // namespace frit::frontend

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "frit/frontend/attention/written_out.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -67,13 +66,14 @@ Attention Translate(const Op& op, bool shares_heads) {
 }
 
 Value ScaledDotProduct(const Op& op) {
-  const Attention attention = Translate(op, Flag(op, "enable_gqa"));
-  const DType dtype = op["query"].value().dtype();
-  const double p = op["dropout_p"].real();
-  if (p == 0) return Cast(Create(attention).result(), dtype);
-  const frontend::WrittenOutAttention written(attention);
-  const Value kept = DropoutMask(op, written.weights().sizes(), p);
-  return Cast(written.Result(ApplyDropout(written.weights(), kept, p)), dtype);
+  Attention attention = Translate(op, Flag(op, "enable_gqa"));
+  attention.dropout = op["dropout_p"].real();
+  if (attention.dropout != 0) {
+    attention.seed =
+        Call(op.module(), "aten.randint.default",
+             {Scalar::Highest(DType::kI64), Sizes{}, DType::kI64, {}, {}, {}, op["stream"]});
+  }
+  return Cast(Create(attention).result(), op["query"].value().dtype());
 }
 
 // PyTorch's own CPU kernel, which `torch.compile` traces, and its gradient.

@@ -50,13 +50,25 @@ constexpr hlir::SplitCosts kColumnCosts{.enough_tasks = 4096 + 1,
                                         .least_steps_in_chunk = 64,
                                         .most_tasks = 1 << 18};
 
-// A divisor near the wanted length if there is one, which saves padding.
-int64_t ChunkLength(int64_t length, int64_t wanted) {
-  constexpr int64_t kMaxTries = 4096;
-  for (int64_t chunk = wanted; chunk < std::min(2 * wanted, wanted + kMaxTries); ++chunk) {
-    if (length % chunk == 0) return chunk;
+// Whether chunks of this length are whole inner axes times a divisor of the next. The producers'
+// axes can then be cut likewise, so they still fuse.
+bool CutsAlong(const Ints& parts, int64_t chunk) {
+  for (auto part = parts.rbegin(); part != parts.rend(); chunk /= *part++) {
+    if (*part % chunk == 0) return true;
+    if (chunk % *part != 0) return false;
   }
-  return wanted;
+  return false;
+}
+
+// A divisor near the wanted length if there is one, which saves padding.
+int64_t ChunkLength(const Ints& parts, int64_t wanted) {
+  constexpr int64_t kMaxTries = 4096;
+  std::optional<int64_t> divisor;
+  for (int64_t chunk = wanted; chunk < std::min(2 * wanted, wanted + kMaxTries); ++chunk) {
+    if (CutsAlong(parts, chunk)) return chunk;
+    if (!divisor && NumElements(parts) % chunk == 0) divisor = chunk;
+  }
+  return divisor.value_or(wanted);
 }
 
 // For a symbolic length: a factor of it near the wanted length, such as the seq of batch*seq. That
@@ -104,7 +116,7 @@ bool SplitReduction(Op& op, Rewriter& rewriter) {
       *std::ranges::max_element(reduced, {}, [&](int64_t run) { return shape[run].estimate(); });
   const Size length = shape[axis];
   const int64_t wanted = CeilDiv(length.estimate(), chunks);
-  const Size chunk = length.is_static() ? ChunkLength(length.hint(), wanted)
+  const Size chunk = length.is_static() ? ChunkLength(parts[axis].hints(), wanted)
                                         : FactorNear(parts[axis], wanted).value_or(wanted);
   if (chunk.estimate() >= length.estimate()) return false;
   const std::optional<Size> whole_chunks = ExactQuotient(length, chunk);

@@ -9,6 +9,22 @@
 
 namespace frit::passes {
 
+bool IsAttentionOrGradient(const Op& op) {
+  return op.Is(frontend::kAttention) || op.Is(frontend::kAttentionBackward);
+}
+
+std::function<bool(const Op&)> KeepingDropoutAlike(const Module& module,
+                                                   std::function<bool(const Op&)> is_taken) {
+  const auto has_dropout = [](const Op& op) {
+    return IsAttentionOrGradient(op) && frontend::AttentionOf(op).dropout != 0;
+  };
+  const auto is_written_out = [&](const Op* op) {
+    return op->Is(frontend::kAttentionBackward) && has_dropout(*op) && !is_taken(*op);
+  };
+  if (std::ranges::none_of(module.body().AllOps(), is_written_out)) return is_taken;
+  return [=](const Op& op) { return !has_dropout(op) && is_taken(op); };
+}
+
 bool DecomposeAttentionWithGradient(Module& module, absl::FunctionRef<bool(const Op&)> selects) {
   bool changed = false;
   for (Op* forward : module.body().AllOps()) {
@@ -27,7 +43,7 @@ bool DecomposeAttentionWithGradient(Module& module, absl::FunctionRef<bool(const
     // Nothing is erased until all is built, since the gradients use values of the forward pass.
     const InsertionScope at_forward(*forward);
     const frontend::WrittenOutAttention written(attention);
-    Values results = {written.Result(written.weights()), written.LogSumExp()};
+    Values results = {written.Result(), written.LogSumExp()};
     forward->ReplaceWith(results);
     for (Op* backward : backwards) {
       const InsertionScope at_backward(*backward);

@@ -1,3 +1,6 @@
+#include <ranges>
+#include <vector>
+
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -5,11 +8,22 @@ namespace {
 
 // Dropping the middle cast is sound only when it rounds nothing: f32 -> i32 -> f32 must stay.
 bool CollapseCasts(Op& outer, Rewriter& rewriter) {
-  const Op* inner = outer.Is(kCast) ? outer.operand(0).ProducerIf(kCast) : nullptr;
-  if (inner == nullptr) return false;
+  if (!outer.Is(kCast)) return false;
+  std::vector<const Op*> views;
+  const Op* inner = outer.operand(0).producer();
+  for (; inner != nullptr && (inner->Is(kReshape) || inner->Is(kTranspose));
+       inner = inner->operand(0).producer()) {
+    views.push_back(inner);
+  }
+  if (inner == nullptr || !inner->Is(kCast)) return false;
   const Value source = inner->operand(0);
   if (!HoldsEveryValueOf(inner->result().dtype(), source.dtype())) return false;
-  Forward(outer, {Cast(source, outer.result().dtype())}, rewriter);
+  // Across views, only a round trip is worth moving them for.
+  if (!views.empty() && source.dtype() != outer.result().dtype()) return false;
+  Value result = Cast(source, outer.result().dtype());
+  for (const Op* view : std::views::reverse(views))
+    result = Recreate(*view, {result}, outer.module()).result();
+  Forward(outer, {result}, rewriter);
   return true;
 }
 

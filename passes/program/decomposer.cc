@@ -7,7 +7,8 @@
 namespace frit::passes {
 namespace {
 
-bool DecomposeAllBut(Module& module, const std::function<bool(const Op&)>& stays) {
+bool DecomposeAllBut(Module& module, std::function<bool(const Op&)> is_taken) {
+  const auto stays = KeepingDropoutAlike(module, std::move(is_taken));
   const bool changed =
       DecomposeAttentionWithGradient(module, [&](const Op& op) { return !stays(op); });
   return changed | ApplyRule(module, [&](Op& op, Rewriter& rewriter) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frit/frontend/attention/attention.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/program/attention_gradients.h"
 #include "frit/passes/support.h"
@@ -39,9 +40,43 @@ bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
   return true;
 }
 
-bool Run(Module& module, const PassContext&) {
-  const bool changed = DecomposeAttentionWithGradient(module, HoldsF32Product);
-  return ApplyRule(module, MultiplyInBf16) || changed;
+// Uncovers attention, and computes it in bf16 if the target then has a kernel for it.
+bool AttendInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
+  if (!IsAttentionOrGradient(op)) return !IsProduct(op) && MultiplyInBf16(op, rewriter);
+  const bool is_backward = op.Is(frontend::kAttentionBackward);
+  if (op.result().dtype() != DType::kF32 || (is_backward && op.result(3).num_uses() > 0))
+    return false;
+  const auto narrow = [](Value x) { return x ? Cast(x, DType::kBF16) : x; };
+  frontend::Attention attention = frontend::AttentionOf(op);
+  for (ViewedOperand& operand : attention.operands) operand.value = narrow(operand.value);
+  attention.bias = narrow(attention.bias);
+  const auto create_backward = [&]() -> Op& {
+    const auto [grad, result, log_sum_exp] = frontend::AttentionBackwardOf(op);
+    return Create(attention, {narrow(grad), narrow(result), log_sum_exp});
+  };
+  Op& call = is_backward ? create_backward() : Create(attention);
+  if (!ChooseExternalApi(call, context)) {
+    EraseIfDead(call);
+    return false;
+  }
+  Values results = call.results();
+  for (Value& result : results) result = Cast(result, DType::kF32);
+  rewriter.Replace(op, results);
+  return true;
+}
+
+bool Run(Module& module, const PassContext& context) {
+  bool changed = ApplyRule(
+      module, [&](Op& op, Rewriter& rewriter) { return AttendInBf16(op, rewriter, context); });
+  const auto stays = KeepingDropoutAlike(module, [&](const Op& op) {
+    return IsAttentionOrGradient(op) && IsHalf(op.result().dtype()) &&
+           ChooseExternalApi(op, context);
+  });
+  changed |= DecomposeAttentionWithGradient(
+      module, [&](const Op& op) { return !stays(op) && HoldsF32Product(op); });
+  return changed | ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
+           return !stays(op) && MultiplyInBf16(op, rewriter);
+         });
 }
 
 const bool kRegistered =

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "dlpack/dlpack.h"
+#include "frit/compiler/variants/stand_in.h"
 #include "frit/ir/tensor/strided_copy.h"
 #include "frit/python/extension/gil.h"
 
@@ -17,6 +18,7 @@ namespace {
 
 // Never released, since Python may be gone before this library's destructors run.
 nb::handle adapter;
+nb::handle gpu_adapter;
 
 // An array's memory, which stays valid while `owner` lives. A DLPack capsule frees it when it goes.
 struct Exported {
@@ -117,22 +119,41 @@ bool IsRowMajor(const DLTensor& tensor) {
   return true;
 }
 
+bool IsOnGpu(const DLTensor& tensor) { return tensor.device.device_type == kDLCUDA; }
+
 std::byte* DataOf(const DLTensor& tensor) {
-  Require(tensor.device.device_type == kDLCPU || tensor.device.device_type == kDLCUDAHost,
-          "it is not in host memory; copy it there, as with .cpu()");
+  Require(IsOnGpu(tensor) || tensor.device.device_type == kDLCPU ||
+              tensor.device.device_type == kDLCUDAHost,
+          "it is neither in host memory nor on a CUDA GPU; copy it to one, as with .cpu()");
   return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+TensorType TypeOf(const Exported& exported) {
+  const DLTensor& tensor = exported.tensor;
+  return {exported.dtype ? *exported.dtype : DTypeOf(tensor.dtype),
+          Shape(tensor.shape, tensor.shape + tensor.ndim)};
+}
+
+bool IsReadInPlace(const DLTensor& tensor) {
+  return IsRowMajor(tensor) &&
+         reinterpret_cast<uintptr_t>(DataOf(tensor)) % CeilDiv(tensor.dtype.bits, 8) == 0;
+}
+
+void AddOnGpu(const DLTensor& tensor, TensorType type, Arrays& arrays) {
+  Require(arrays.gpu == Arrays::kHost || arrays.gpu == tensor.device.device_id,
+          "it is on cuda:", tensor.device.device_id, ", and another is on cuda:", arrays.gpu);
+  arrays.gpu = tensor.device.device_id;
+  arrays.on_gpu.emplace_back(arrays.tensors.size(), DataOf(tensor));
+  arrays.tensors.push_back(compiler::StandInFor({std::move(type), &compiler::no_elements}));
 }
 
 Tensor Dense(const Exported& exported) {
   const DLTensor& tensor = exported.tensor;
   std::byte* data = DataOf(tensor);
-  TensorType type{exported.dtype ? *exported.dtype : DTypeOf(tensor.dtype),
-                  Shape(tensor.shape, tensor.shape + tensor.ndim)};
+  TensorType type = TypeOf(exported);
   Require(data != nullptr || type.num_elements() == 0, "it has no memory");
+  if (IsReadInPlace(tensor)) return Tensor(std::move(type), data);
   const int64_t width = ByteWidth(type.dtype);
-  if (IsRowMajor(tensor) && reinterpret_cast<uintptr_t>(data) % width == 0) {
-    return Tensor(std::move(type), data);
-  }
   Tensor copy(type);
   const Ints dense = RowMajorStrides(type.shape);
   const Ints strides = tensor.strides ? Ints(tensor.strides, tensor.strides + tensor.ndim) : dense;
@@ -140,7 +161,34 @@ Tensor Dense(const Exported& exported) {
   return copy;
 }
 
+// `exported` is `value` with its axes in `order`, or as they are if that is empty.
+void Add(nb::handle value, const Ints& order, Exported exported, Arrays& arrays) {
+  if (IsOnGpu(exported.tensor)) {
+    // Only PyTorch's tensors are known to be ready on PyTorch's stream.
+    if (!IsReadInPlace(exported.tensor) || !Has(value, IsNegName())) {
+      exported = Export(CallPython(gpu_adapter, value, nb::cast(order)), /*is_new=*/true);
+    }
+    AddOnGpu(exported.tensor, TypeOf(exported), arrays);
+  } else {
+    arrays.tensors.push_back(Dense(exported));
+  }
+  arrays.owners.push_back(std::move(exported.owner));
+}
+
 }  // namespace
+
+std::vector<runtime::DeviceTensor> Arrays::ForGpu() const {
+  std::vector<runtime::DeviceTensor> all(tensors.size());
+  std::ranges::transform(tensors, all.begin(), runtime::DeviceTensor::InHostMemory);
+  for (const auto& [position, data] : on_gpu) all[position] = {tensors[position].type(), data};
+  return all;
+}
+
+const Tensor& Arrays::OnHost(size_t position) const {
+  Require(!compiler::IsStandIn(tensors.at(position)),
+          "it is not in host memory; copy it there, as with .cpu()");
+  return tensors[position];
+}
 
 Ports PortsOf(std::span<const runtime::Port> ports) {
   Ports described;
@@ -150,20 +198,24 @@ Ports PortsOf(std::span<const runtime::Port> ports) {
   return described;
 }
 
-void SetAdapter(nb::callable adapt) { adapter = adapt.release(); }
+void SetAdapter(nb::callable adapt, nb::callable adapt_on_gpu) {
+  adapter = adapt.release();
+  gpu_adapter = adapt_on_gpu.release();
+}
 
 Arrays ViewInputs(const nb::sequence& values, nb::handle names) {
   const size_t count = nb::len(values);
   Arrays arrays;
-  arrays.tensors.resize(count);
+  arrays.tensors.reserve(count);
   arrays.owners.reserve(count);
   for (size_t index = 0; index < count; ++index) {
     const nb::object value = values[index];
-    if (value.is_none()) continue;
+    if (value.is_none()) {
+      arrays.tensors.emplace_back();
+      continue;
+    }
     try {
-      Exported exported = Export(value, /*is_new=*/false);
-      arrays.tensors[index] = Dense(exported);
-      arrays.owners.push_back(std::move(exported.owner));
+      Add(value, {}, Export(value, /*is_new=*/false), arrays);
     } catch (const Error& error) {
       throw error.Within(absl::StrCat("'", nb::cast<std::string>(names[index]), "'"));
     }
@@ -187,8 +239,7 @@ void AddInput(nb::handle value, const Ints& order, std::string_view name, Arrays
       tensor.shape = shape.data();
       tensor.strides = strides.data();
     }
-    inputs.tensors.push_back(Dense(exported));
-    inputs.owners.push_back(std::move(exported.owner));
+    Add(value, order, std::move(exported), inputs);
   } catch (const Error& error) {
     throw error.Within(absl::StrCat("'", name, "'"));
   }
@@ -201,7 +252,8 @@ void AddOutput(nb::handle value, const TensorType& type, Arrays& outputs) {
   int64_t bytes = tensor.dtype.bits / 8;
   for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];
   Require(bytes == type.num_bytes() && tensor.data != nullptr, "an array cannot hold ", type);
-  outputs.tensors.emplace_back(type, DataOf(tensor));
+  IsOnGpu(tensor) ? AddOnGpu(tensor, type, outputs)
+                  : void(outputs.tensors.emplace_back(type, DataOf(tensor)));
   outputs.owners.push_back(std::move(exported.owner));
 }
 

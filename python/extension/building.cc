@@ -146,7 +146,7 @@ Recipe::Parameter Recipe::ParameterOf(const TaggedArgument& argument) {
   } else if (kind == "dtype") {
     parameter.sources = {Argument(DTypeNamed(Cast<std::string>(payload, name)))};
   } else if (kind == "data") {
-    parameter.sources = {Argument(nb::cast<const Arrays&>(payload).tensors.at(0).Clone())};
+    parameter.sources = {Argument(nb::cast<const Arrays&>(payload).OnHost(0).Clone())};
   } else {
     parameter.kind = kind == "tensors" ? Parameter::kTensors : Parameter::kNumbers;
     for (const nb::handle item : payload) parameter.sources.push_back(SourceOf(item, name));

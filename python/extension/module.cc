@@ -48,7 +48,7 @@ nb::handle unsupported_class;
 NamedTensors CopiesOf(const Strings& names, const Arrays& arrays) {
   NamedTensors copies;
   for (size_t index = 0; index < arrays.tensors.size(); ++index) {
-    if (arrays.tensors[index]) copies[names.at(index)] = arrays.tensors[index].Clone();
+    if (arrays.tensors[index]) copies[names.at(index)] = arrays.OnHost(index).Clone();
   }
   return copies;
 }
@@ -97,7 +97,7 @@ std::vector<std::tuple<std::string, bool>> DeclaredInputs(const MappedFile& file
 // A hash of each megabyte of the only array. The hashes differ from one process to the next.
 nb::bytes Checksums(const Arrays& arrays, nb::handle options) {
   constexpr int64_t kChunk = 1 << 20;
-  const Tensor& tensor = arrays.tensors.at(0);
+  const Tensor& tensor = arrays.OnHost(0);
   const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.num_bytes());
   std::vector<size_t> sums(CeilDiv(tensor.num_bytes(), kChunk));
   const std::shared_ptr<runtime::ThreadPool> pool = PoolFrom(options);
@@ -179,6 +179,24 @@ double Step(Trainer& trainer, const Arrays& batch, double learning_rate) {
   return WithoutGil([&] { return OrThrow(trainer.Step(batch.tensors, learning_rate)); });
 }
 
+std::string LossDType(const Trainer& trainer) {
+  return std::string(DTypeName(trainer.executable().outputs()[0].type.dtype));
+}
+
+void EnqueueStep(Trainer& trainer, const Arrays& batch, double learning_rate, nb::handle loss,
+                 uintptr_t stream) {
+  Arrays output;
+  AddOutput(loss, trainer.executable().outputs()[0].type, output);
+  WithoutGil([&] {
+    OrThrow(trainer.EnqueueStep(StreamOf(batch.gpu, stream), batch.ForGpu(), learning_rate,
+                                output.on_gpu.at(0).second));
+  });
+}
+
+void WaitForSteps(Trainer& trainer) {
+  WithoutGil([&] { OrThrow(trainer.Wait()); });
+}
+
 int64_t StepCompilations(const Trainer& trainer) { return trainer.compilations(); }
 
 int64_t StepsDone(const Trainer& trainer) { return trainer.steps_done(); }
@@ -251,7 +269,7 @@ void Define(nb::module_& module) {
                                    "The input is valid, but Frit cannot handle it.", error_class);
   nb::register_exception_translator(RaiseInPython);
 
-  AddOpaqueClass<Arrays>(module, "Arrays");
+  nb::class_<Arrays>(module, "Arrays").def_ro("gpu", &Arrays::gpu);
   AddOpaqueClass<NamedTensors>(module, "Tensors");
   AddOpaqueClass<MappedFile>(module, "File");
   AddOpaqueClass<Loader>(module, "Loader");
@@ -304,6 +322,7 @@ void Define(nb::module_& module) {
   module.def("take_warnings", TakeWarnings);
   module.def("bind", Bind);
   module.def("run", Run);
+  module.def("wait", Wait);
   module.def("drop_state", DropState);
   module.def("get_state", GetState);
   module.def("set_state", SetState);
@@ -312,6 +331,9 @@ void Define(nb::module_& module) {
   module.def("new_trainer", NewTrainer);
   module.def("step_compilations", StepCompilations);
   module.def("step", Step);
+  module.def("loss_dtype", LossDType);
+  module.def("enqueue_step", EnqueueStep);
+  module.def("wait_for_steps", WaitForSteps);
   module.def("steps_done", StepsDone);
   module.def("checkpoint", Checkpoint);
   module.def("resume", Resume);

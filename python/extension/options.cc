@@ -45,12 +45,18 @@ std::shared_ptr<runtime::ThreadPool> PoolFrom(nb::handle options) {
   return *pools->insert(runtime::SharedThreadPool(Count(options, "threads"))).first;
 }
 
+std::string CacheDirFrom(nb::handle options) {
+  return Attribute<bool>(options, "kernel_cache") ? DefaultCacheDir() : "";
+}
+
 CompileOptions CompileOptionsFrom(nb::handle options) {
   return {.target = TargetFrom(options),
           .pool = PoolFrom(options),
           .optimize = PassesFrom(options),
           .allow_tf32 = Attribute<bool>(options, "allow_tf32"),
-          .cache_dir = Attribute<bool>(options, "kernel_cache") ? DefaultCacheDir() : ""};
+          .cache_dir = CacheDirFrom(options),
+          .libraries = {Attribute<bool>(options, "autotune"),
+                        Attribute<int64_t>(options, "deterministic_megabytes")}};
 }
 
 ModelOptions ModelOptionsFrom(nb::handle options) {

@@ -11,6 +11,7 @@ namespace frit::python {
 Target TargetFrom(nb::handle options);
 passes::OptimizeOptions PassesFrom(nb::handle options);
 std::shared_ptr<runtime::ThreadPool> PoolFrom(nb::handle options);
+std::string CacheDirFrom(nb::handle options);
 CompileOptions CompileOptionsFrom(nb::handle options);
 ModelOptions ModelOptionsFrom(nb::handle options);
 

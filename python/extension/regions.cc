@@ -93,7 +93,16 @@ nb::object NewTensor(const Region& region, const Region::Output& output, const S
   return CallPython(region.allocate, TupleOf(shape), TupleOf(strides), output.dtype);
 }
 
+// A size is given as the length of an empty tensor, which the host knows without waiting for a GPU.
+Value OutputFor(const Recipe::Item& item, Module& module) {
+  const auto* number = std::get_if<Number>(&item);
+  const bool is_size = number != nullptr && number->hint().dtype() == DType::kI64 &&
+                       number->AsSize().least() >= 0 && number->hint().AsInt() <= INT32_MAX;
+  return is_size ? Fill(module, {number->AsSize(), 0}, 0, DType::kU8) : AsValue(item, module);
+}
+
 nb::object NumberIn(const Tensor& tensor) {
+  if (tensor.rank() > 0) return nb::cast(tensor.shape()[0]);
   const Scalar number = tensor.Get(0);
   if (number.dtype() == DType::kBool) return nb::bool_(number.AsInt() != 0);
   return number.is_float() ? nb::cast(number.AsDouble()) : nb::cast(number.AsInt());
@@ -115,7 +124,7 @@ class Region::Source {
     std::vector<OutputName> names;
     for (const auto& [step, position] : outputs_) {
       names.push_back({absl::StrCat("output_", values.size())});
-      values.push_back(AsValue(results.at(step).at(position), module));
+      values.push_back(OutputFor(results.at(step).at(position), module));
     }
     module.SetOutputs(std::move(values), std::move(names));
     return program;
@@ -123,7 +132,7 @@ class Region::Source {
 
  private:
   Recipe::Items AddInputs(Module& module, const frontend::LoadOptions& call) const {
-    Require(call.input_values.size() == inputs_.size(), "a region is compiled only for a call");
+    Require(call.input_types.size() == inputs_.size(), "a region is compiled only for a call");
     const GuardCause cause(GuardCause::kOp, "the traced sizes");
     TracedSizes traced(module);
     Recipe::Items items(inputs_.size());
@@ -132,11 +141,11 @@ class Region::Source {
     for (const bool plain : {true, false}) {
       for (size_t index = 0; index < inputs_.size(); ++index) {
         const Input& input = inputs_[index];
-        const Tensor& given = call.input_values.at(input.name);
+        const TensorType& given = call.input_types.at(input.name);
         if (!call.symbolic || input.is_number || std::ssize(input.sizes) != given.rank()) continue;
         for (size_t axis = 0; axis < input.sizes.size(); ++axis) {
           if (IsSymbolName(input.sizes[axis]) != plain) continue;
-          shapes[index][axis] = traced.Show(input.sizes[axis], given.shape()[axis]);
+          shapes[index][axis] = traced.Show(input.sizes[axis], given.shape[axis]);
         }
       }
       for (size_t index = 0; index < inputs_.size(); ++index) {
@@ -177,8 +186,11 @@ class Region::Source {
 
 std::tuple<Region, Runner> NewRegion(const nb::list& inputs, const std::vector<TaggedStep>& steps,
                                      const nb::list& outputs, const std::string& default_dtype,
-                                     nb::object allocate, nb::handle options) {
-  Region region{.allocate = std::move(allocate), .has_one_program = true};
+                                     nb::handle place, nb::handle options) {
+  Region region{.allocate = place.attr("allocate"),
+                .gpu = Attribute<int>(place, "gpu"),
+                .allocate_bytes = place.attr("allocate_bytes"),
+                .has_one_program = true};
   Strings names;
   for (const nb::handle each : inputs) {
     const Region::Input& input = region.inputs.emplace_back(
@@ -214,8 +226,8 @@ std::tuple<Region, Runner> NewRegion(const nb::list& inputs, const std::vector<T
 }
 
 nb::list CallRegion(Region& region, Runner& runner, const nb::tuple& arguments,
-                    const nb::int_& random_counter) {
-  Arrays inputs;
+                    const nb::int_& random_counter, uintptr_t stream) {
+  Arrays inputs{.gpu = region.gpu};
   inputs.tensors.reserve(region.inputs.size());
   inputs.owners.reserve(region.inputs.size());
   for (const Region::Input& input : region.inputs) {
@@ -228,8 +240,18 @@ nb::list CallRegion(Region& region, Runner& runner, const nb::tuple& arguments,
     }
   }
   nb::list results;
-  Arrays written;
-  const auto allocate = [&](std::span<const runtime::Port> ports) -> const Arrays& {
+  Destination destination;
+  Arrays& written = destination.outputs;
+  Arrays workspace;
+  const auto allocate = [&](const runtime::Executable& executable) -> const Destination& {
+    // From PyTorch's allocator, so that all regions and PyTorch itself share the memory.
+    if (const int64_t bytes = executable.workspace_bytes();
+        region.gpu != Arrays::kHost && bytes > 0) {
+      AddOutput(CallPython(region.allocate_bytes, nb::int_(bytes)), {DType::kU8, {bytes}},
+                workspace);
+      destination.workspace = workspace.on_gpu.at(0).second;
+    }
+    const std::vector<runtime::Port>& ports = executable.outputs();
     written.tensors.reserve(ports.size());
     for (const runtime::Port& port : ports) {
       const Region::Output& output = region.outputs[written.tensors.size()];
@@ -242,9 +264,9 @@ nb::list CallRegion(Region& region, Runner& runner, const nb::tuple& arguments,
       AddOutput(tensor, port.type, written);
       results.append(tensor);
     }
-    return written;
+    return destination;
   };
-  RunInto(runner, "", inputs, allocate, random_counter);
+  RunInto(runner, "", inputs, allocate, random_counter, stream);
   for (size_t index = 0; index < region.outputs.size(); ++index) {
     if (region.outputs[index].dtype.is_none()) results[index] = NumberIn(written.tensors[index]);
   }

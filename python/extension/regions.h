@@ -35,6 +35,9 @@ struct Region {
   std::vector<Output> outputs;
   // Takes a shape, strides and a dtype.
   nb::object allocate;
+  // The GPU that it allocates on, if any, and what gives a tensor of so many bytes there.
+  int gpu = Arrays::kHost;
+  nb::object allocate_bytes;
   // Null once no call can need another program.
   std::shared_ptr<const Source> source;
   bool has_one_program = false;
@@ -43,9 +46,9 @@ struct Region {
 // It compiles nothing until a call needs it.
 std::tuple<Region, Runner> NewRegion(const nb::list& inputs, const std::vector<TaggedStep>& steps,
                                      const nb::list& outputs, const std::string& default_dtype,
-                                     nb::object allocate, nb::handle options);
+                                     nb::handle place, nb::handle options);
 
 nb::list CallRegion(Region& region, Runner& runner, const nb::tuple& arguments,
-                    const nb::int_& random_counter);
+                    const nb::int_& random_counter, uintptr_t stream);
 
 }  // namespace frit::python

@@ -1,11 +1,13 @@
 #include "frit/python/extension/running.h"
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <string_view>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "frit/compiler/create_model.h"
 #include "frit/python/extension/gil.h"
 #include "frit/python/extension/options.h"
@@ -20,6 +22,8 @@ struct Runner::Seat {
   int taken_in = 0;
   // The outputs' `Ports` as the session is bound now, or null if nobody has asked for them.
   nb::object outputs;
+  // The device that its first call was for. A call on host memory is for the first.
+  int ordinal = 0;
 };
 
 // A model warns on any thread and without the GIL, so its warnings wait here for Python.
@@ -52,14 +56,16 @@ class BorrowedSession {
   explicit BorrowedSession(Runner& runner, std::string_view entry = "",
                            const Arrays* inputs = nullptr) {
     const int generation = ForkGeneration();
+    const int ordinal = inputs == nullptr ? 0 : std::max(inputs->gpu, 0);
     for (const std::shared_ptr<Runner::Seat>& seat : runner.seats) {
-      if (seat->taken_in == generation) continue;
+      if (seat->taken_in == generation || (!runner.has_state && seat->ordinal != ordinal)) continue;
       if (inputs != nullptr) executable_ = seat->session.BoundFor(inputs->tensors, entry);
       if (!seat_ || executable_ != nullptr) seat_ = seat;
       if (executable_ != nullptr) break;
     }
     if (!seat_) {
       seat_ = runner.seats.emplace_back(std::make_shared<Runner::Seat>(Session(runner.model)));
+      seat_->ordinal = ordinal;
     }
     seat_->taken_in = generation;
   }
@@ -73,7 +79,12 @@ class BorrowedSession {
   const runtime::Executable& Bind(std::string_view entry, const Arrays& inputs) {
     if (executable_ == nullptr) {
       seat_->outputs.reset();
-      executable_ = WithoutGil([&] { return OrThrow(seat_->session.Bind(inputs.tensors, entry)); });
+      executable_ = WithoutGil([&] {
+        Session& session = seat_->session;
+        return OrThrow(inputs.gpu == Arrays::kHost
+                           ? session.Bind(inputs.tensors, entry)
+                           : session.BindOn(inputs.gpu, inputs.ForGpu(), entry));
+      });
     }
     return *executable_;
   }
@@ -102,11 +113,14 @@ Runner NewRunner(const std::vector<EntrySource>& sources, nb::handle options) {
 
 Runner ReadCompiled(const std::string& path, nb::handle options) {
   auto warnings = std::make_shared<Runner::Warnings>();
-  const CompiledFileOptions load{PoolFrom(options), Runner::Warnings::Into(warnings)};
+  const CompiledFileOptions load{PoolFrom(options), Runner::Warnings::Into(warnings),
+                                 CacheDirFrom(options)};
   return {WithoutGil([&] { return OrThrow(LoadCompiledModel(path, load)); }), std::move(warnings)};
 }
 
-Runner ShareModel(const Runner& runner) { return {runner.model, runner.warnings}; }
+Runner ShareModel(const Runner& runner) {
+  return {runner.model, runner.warnings, {}, runner.has_state};
+}
 
 void Save(const Runner& runner, const std::string& path, const std::string& entry,
           const NamedTensors& example) {
@@ -138,8 +152,8 @@ void Prepare(const Runner& runner, const std::string& entry, nb::handle inputs) 
   });
 }
 
-bool HasState(const Runner& runner) {
-  return WithoutGil([&] { return !OrThrow(runner.model.States()).empty(); });
+bool HasState(Runner& runner) {
+  return runner.has_state = WithoutGil([&] { return !OrThrow(runner.model.States()).empty(); });
 }
 
 int64_t Compilations(const Runner& runner) {
@@ -159,27 +173,43 @@ nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs) 
   return session.outputs();
 }
 
-void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs, OutputsFor outputs_for,
-             const nb::int_& random_counter) {
+void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs,
+             DestinationFor destination_for, const nb::int_& random_counter, uintptr_t stream) {
   BorrowedSession session(runner, entry, &inputs);
-  const Arrays& outputs = outputs_for(session.Bind(entry, inputs).outputs());
+  const Destination& destination = destination_for(session.Bind(entry, inputs));
+  const Arrays& outputs = destination.outputs;
   // A seed may be any integer, and only its low 64 bits count.
   session->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
-  WithoutGil([&] { OrThrow(session->Run(inputs.tensors, outputs.tensors, entry)); });
+  WithoutGil([&] {
+    OrThrow(inputs.gpu == Arrays::kHost
+                ? session->Run(inputs.tensors, outputs.tensors, entry)
+                : session->Enqueue(StreamOf(inputs.gpu, stream), inputs.ForGpu(), outputs.ForGpu(),
+                                   entry, destination.workspace));
+  });
 }
 
 // It reads the list in place, since converting it to a vector would be much of a small call's cost.
 void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
-         const nb::int_& random_counter) {
-  Arrays written;
-  const auto view_outputs = [&](std::span<const runtime::Port> ports) -> const Arrays& {
-    Require(outputs.size() == ports.size(), "the number of outputs is wrong");
-    for (const runtime::Port& port : ports) {
-      AddOutput(outputs[written.tensors.size()], port.type, written);
+         const nb::int_& random_counter, uintptr_t stream) {
+  Destination written;
+  const auto view_outputs = [&](const runtime::Executable& executable) -> const Destination& {
+    Require(outputs.size() == executable.outputs().size(), "the number of outputs is wrong");
+    for (const runtime::Port& port : executable.outputs()) {
+      AddOutput(outputs[written.outputs.tensors.size()], port.type, written.outputs);
     }
     return written;
   };
-  RunInto(runner, entry, inputs, view_outputs, random_counter);
+  RunInto(runner, entry, inputs, view_outputs, random_counter, stream);
+}
+
+// A session that another thread is using reports to that thread.
+void Wait(Runner& runner) {
+  for (const std::shared_ptr<Runner::Seat>& seat : std::vector(runner.seats)) {
+    if (seat->taken_in == ForkGeneration()) continue;
+    seat->taken_in = ForkGeneration();
+    const absl::Cleanup free = [&] { seat->taken_in = 0; };
+    WithoutGil([&] { OrThrow(seat->session.Wait()); });
+  }
 }
 
 void DropState(Runner& runner) { runner.seats.clear(); }
@@ -196,6 +226,7 @@ NamedTensors GetState(Runner& runner) {
 }
 
 void SetState(Runner& runner, const NamedTensors& tensors) {
+  runner.has_state = true;
   const BorrowedSession session(runner);
   WithoutGil([&] {
     for (const auto& [name, tensor] : tensors) OrThrow(session->SetParameter(name, tensor));

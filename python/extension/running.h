@@ -24,6 +24,8 @@ struct Runner {
   std::shared_ptr<Warnings> warnings;
   // One for each call that has run at the same time as the others. The GIL guards the list.
   std::vector<std::shared_ptr<Seat>> seats;
+  // Once it is known to, every call uses the session that holds the state.
+  bool has_state = false;
 };
 
 Runner RunnerOf(std::vector<ModelEntry> entries, nb::handle options);
@@ -39,19 +41,29 @@ std::vector<std::tuple<std::string, Strings>> EntriesOf(const Runner& runner);
 bool ImportEntry(const Runner& runner, const std::string& entry);
 // `inputs` is an `Arrays`, or None for the entry's own hints.
 void Prepare(const Runner& runner, const std::string& entry, nb::handle inputs);
-bool HasState(const Runner& runner);
+bool HasState(Runner& runner);
 int64_t Compilations(const Runner& runner);
 std::string DescribeShapesOf(const Runner& runner, const std::string& entry);
 Strings TakeWarnings(const Runner& runner);
 
 nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs);
+// If an input is on a GPU, so are the outputs, and the call is only enqueued on `stream`.
 void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
-         const nb::int_& random_counter);
+         const nb::int_& random_counter, uintptr_t stream);
+// For the enqueued calls.
+void Wait(Runner& runner);
+
+// What a call writes.
+struct Destination {
+  Arrays outputs;
+  // As for `Session::Enqueue`.
+  void* workspace = nullptr;
+};
 
 // As `Run`, for outputs that are made once their types are known.
-using OutputsFor = absl::FunctionRef<const Arrays&(std::span<const runtime::Port>)>;
-void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs, OutputsFor outputs_for,
-             const nb::int_& random_counter);
+using DestinationFor = absl::FunctionRef<const Destination&(const runtime::Executable&)>;
+void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs,
+             DestinationFor destination_for, const nb::int_& random_counter, uintptr_t stream);
 
 void DropState(Runner& runner);
 NamedTensors GetState(Runner& runner);

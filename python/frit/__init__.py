@@ -1,6 +1,7 @@
 """Frit compiles PyTorch and ONNX models to fast code. docs/python.md is the manual."""
 
 from frit import _native
+from frit._gpus import synchronize
 from frit._inspection import ir, passes, targets
 from frit._model import Model, compile, load
 from frit._native import Error, UnsupportedError
@@ -18,5 +19,6 @@ __all__ = [
     "ir",
     "load",
     "passes",
+    "synchronize",
     "targets",
 ]

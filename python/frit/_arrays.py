@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from frit import _native
+from frit import _gpus, _native
 
 DTYPE_NAMES = {
     "bool": "bool",
@@ -40,11 +40,14 @@ def default_float() -> str:
     return next(dtype for dtype in DTYPE_NAMES if DTYPE_NAMES[dtype] == name)
 
 
-def allocator(dtype: str, shape: Sequence[int], is_torch: bool) -> Callable[[], Any]:
+def allocator(
+    dtype: str, shape: Sequence[int], is_torch: bool, gpu: int = _gpus.HOST
+) -> Callable[[], Any]:
     name = DTYPE_NAMES[dtype]
-    if is_torch:
+    if is_torch or gpu != _gpus.HOST:
         torch = importlib.import_module("torch")
-        options = {"dtype": getattr(torch, name), "device": torch.device("cpu")}
+        device = torch.device("cpu") if gpu == _gpus.HOST else torch.device("cuda", gpu)
+        options = {"dtype": getattr(torch, name), "device": device}
         return functools.partial(torch.empty, tuple(shape), **options)
     if dtype == "bf16":
         try:
@@ -56,7 +59,9 @@ def allocator(dtype: str, shape: Sequence[int], is_torch: bool) -> Callable[[], 
 
 def copy_in(tensors: Mapping[str, Any]) -> _native.Tensors:
     names = list(tensors)
-    return _native.copy_tensors(names, _native.view(list(tensors.values()), names))
+    return _native.copy_tensors(
+        names, _native.view(list(map(_gpus.on_host, tensors.values())), names)
+    )
 
 
 def copy_out(
@@ -86,7 +91,11 @@ def _export_numpy(array: Any) -> tuple[object, str | None]:
 
 def _export_torch(tensor: Any) -> tuple[object, str | None]:
     tensor = tensor.detach().resolve_neg()
-    return (tensor.clone() if tensor._is_zerotensor() else tensor).__dlpack__(), None
+    tensor = tensor.clone() if tensor._is_zerotensor() else tensor
+    # `__dlpack__` would make another stream wait for a CUDA tensor.
+    return sys.modules["torch"]._C._to_dlpack(
+        tensor
+    ) if tensor.is_cuda else tensor.__dlpack__(), None
 
 
 def _adapt(value: Any) -> tuple[object, str | None]:
@@ -103,4 +112,4 @@ def _adapt(value: Any) -> tuple[object, str | None]:
     return None, f"expected an array, a tensor or a number, not {type(value).__name__}"
 
 
-_native.set_adapter(_adapt)
+_native.set_adapter(_adapt, _gpus.as_dense_tensor)

@@ -28,7 +28,11 @@ class _Place(NamedTuple):
 def _place_of(value: Any, position: int) -> _Place | None:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
-        if value.layout != torch.strided or not value.is_cpu or value._is_zerotensor():
+        if (
+            value.layout != torch.strided
+            or not (value.is_cpu or value.is_cuda)
+            or value._is_zerotensor()
+        ):
             return None
         width = value.element_size()
         # data_ptr() would count as a write to a frozen weight.

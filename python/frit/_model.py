@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy
 
-from frit import _arrays, _memory, _native, _pickling, _source
+from frit import _arrays, _gpus, _memory, _native, _pickling, _source
 from frit._native import Error
 from frit._options import (
     DEFAULT_CACHE_SIZE,
+    DEFAULT_DETERMINISTIC_MEGABYTES,
     Names,
     Options,
     check_integer,
@@ -143,7 +144,7 @@ def _check_writable(names: Sequence[str], inputs: Values, changed: Mapping[int, 
 
 def _write_back(target: Any, value: Any) -> None:
     if isinstance(target, numpy.ndarray):
-        target[...] = numpy.asarray(value)
+        target[...] = numpy.asarray(_gpus.on_host(value))
     else:
         target.detach().copy_(value)
 
@@ -156,6 +157,8 @@ def compile(
     threads: int = 0,
     precision: str = "f32",
     allow_tf32: bool = False,
+    autotune: bool = False,
+    deterministic_megabytes: int = DEFAULT_DETERMINISTIC_MEGABYTES,
     kernel_cache: bool = True,
     weights: Weights = None,
     fetch: Names = (),
@@ -171,7 +174,17 @@ def compile(
     first call, and again for a call that fails the guards. It keeps `cache_size` compilations. The
     other options are those of the `frit` command.
     """
-    options = Options(target, arch, threads, allow_tf32, kernel_cache, exact_shapes, cache_size)
+    options = Options(
+        target,
+        arch,
+        threads,
+        allow_tf32,
+        kernel_cache,
+        exact_shapes,
+        cache_size,
+        autotune,
+        deterministic_megabytes,
+    )
     enabled = split(enable_passes, "enable_passes") + passes_for(precision)
     options = options.with_passes(passes, enabled, disable_passes)
     # A wrong target or pass should not wait for the first call.

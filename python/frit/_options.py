@@ -12,6 +12,7 @@ from frit._native import Error
 Names = str | Iterable[str]
 
 DEFAULT_CACHE_SIZE = 16
+DEFAULT_DETERMINISTIC_MEGABYTES = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Options:
     exact_shapes: bool = False
     # The most compilations that a model keeps for each entry point.
     cache_size: int = DEFAULT_CACHE_SIZE
+    autotune: bool = False
+    deterministic_megabytes: int = DEFAULT_DETERMINISTIC_MEGABYTES
     # None means the default pipeline, which the fields below choose and change.
     passes: tuple[str, ...] | None = None
     is_training: bool = False
@@ -36,6 +39,8 @@ class Options:
                 raise TypeError(f"{name} must be a str, not {type(value).__name__}")
         check_integer("threads", self.threads, least=0)
         check_flag("allow_tf32", self.allow_tf32)
+        check_flag("autotune", self.autotune)
+        check_integer("deterministic_megabytes", self.deterministic_megabytes, least=0)
         check_flag("kernel_cache", self.kernel_cache)
         check_flag("exact_shapes", self.exact_shapes)
         check_integer("cache_size", self.cache_size, least=1)

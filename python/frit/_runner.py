@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from frit import _arrays, _cache, _files, _locks, _native, _pickling, _warnings
+from frit import _arrays, _cache, _files, _gpus, _locks, _native, _pickling, _warnings
 from frit._native import Error
 from frit._options import Options
 from frit._signature import Signature, Values, check_present
@@ -23,12 +23,12 @@ class _Outputs:
     def __init__(self, ports: Sequence[tuple[str, str, list[int]]]) -> None:
         self.ports = ports
         self.names = [name for name, _, _ in ports]
-        self._allocators: dict[bool, list[Callable[[], Any]]] = {}
+        self._allocators: dict[tuple[bool, int], list[Callable[[], Any]]] = {}
 
-    def allocate(self, is_torch: bool) -> list[Any]:
-        if (allocators := self._allocators.get(is_torch)) is None:
-            allocators = [_arrays.allocator(d, shape, is_torch) for _, d, shape in self.ports]
-            self._allocators[is_torch] = allocators
+    def allocate(self, is_torch: bool, gpu: int) -> list[Any]:
+        if (allocators := self._allocators.get((is_torch, gpu))) is None:
+            allocators = [_arrays.allocator(d, shape, is_torch, gpu) for _, d, shape in self.ports]
+            self._allocators[is_torch, gpu] = allocators
         return [allocate() for allocate in allocators]
 
 
@@ -126,6 +126,10 @@ class Runner:
                 return self._run(entry, inputs, arrays)
         return self._run(entry, inputs, arrays)
 
+    def wait(self) -> None:
+        with self._state_lock:
+            _native.wait(self._native)
+
     def reset(self) -> None:
         with self._state_lock:
             _native.drop_state(self._native)
@@ -191,11 +195,13 @@ class Runner:
         if ports is not (described := entry.outputs).ports:
             entry.outputs = described = _Outputs(ports)
             _heed(self._native, self.entries)
+        gpu = arrays.gpu
         if inputs or entry.source is None:
-            outputs = described.allocate(_arrays.has_torch_tensor(inputs))
+            outputs = described.allocate(_arrays.has_torch_tensor(inputs), gpu)
         else:
-            outputs = described.allocate(entry.source.is_exported_program)
-        _native.run(self._native, entry.name, arrays, outputs, next(self.random_counter))
+            outputs = described.allocate(entry.source.is_exported_program, gpu)
+        stream = 0 if gpu == _gpus.HOST else _gpus.stream_for(self, gpu)
+        _native.run(self._native, entry.name, arrays, outputs, next(self.random_counter), stream)
         return outputs
 
     @contextlib.contextmanager

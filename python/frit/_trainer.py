@@ -8,9 +8,26 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from frit import _arrays, _cache, _files, _locks, _memory, _native, _training_settings, _warnings
+from frit import (
+    _arrays,
+    _cache,
+    _files,
+    _gpus,
+    _locks,
+    _memory,
+    _native,
+    _training_settings,
+    _warnings,
+)
 from frit._native import Error
-from frit._options import DEFAULT_CACHE_SIZE, Names, Options, check_number, check_path
+from frit._options import (
+    DEFAULT_CACHE_SIZE,
+    DEFAULT_DETERMINISTIC_MEGABYTES,
+    Names,
+    Options,
+    check_number,
+    check_path,
+)
 from frit._runner import Entry
 from frit._signature import Values, check_present
 from frit._source import ModelLike, Path, Source, Weights
@@ -28,7 +45,10 @@ _RUN_COUNT = "optimizer/runs"
 class _Step:
     """One program's training step. It takes any shape in range."""
 
-    def __init__(self, source: Source, options: Options, settings: object) -> None:
+    def __init__(
+        self, source: Source, options: Options, settings: object, lock: threading.RLock
+    ) -> None:
+        self._lock = lock
         self._entry = Entry("step", source.signature, source)
         self.signature = source.signature
         try:
@@ -48,6 +68,10 @@ class _Step:
             layout.check(batch[layout.position])
         if self.changed_inputs:
             _memory.check_apart(self.signature.names, batch, self.changed_inputs)
+
+    def wait(self) -> None:
+        with self._lock:
+            _native.wait_for_steps(self.trainer)
 
     def new_compilations(self) -> int:
         """How many there have been since the last such call. It gives their warnings."""
@@ -83,6 +107,8 @@ class Trainer:
         arch: str = "",
         threads: int = 0,
         allow_tf32: bool = False,
+        autotune: bool = False,
+        deterministic_megabytes: int = DEFAULT_DETERMINISTIC_MEGABYTES,
         passes: Names | None = None,
         enable_passes: Names = (),
         disable_passes: Names = (),
@@ -126,6 +152,8 @@ class Trainer:
             exact_shapes=exact_shapes,
             # A trace holds its first weights, but a variant holds only code.
             cache_size=max(cache_size, DEFAULT_CACHE_SIZE),
+            autotune=autotune,
+            deterministic_megabytes=deterministic_megabytes,
             is_training=True,
         )
         self._options = options.with_passes(passes, enable_passes, disable_passes)
@@ -176,8 +204,11 @@ class Trainer:
         """How many times the step has been compiled."""
         return self._compilations
 
-    def step(self, /, *args: Any, **kwargs: Any) -> float:
-        """Runs one batch, and returns its loss. A step that fails changes nothing."""
+    def step(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs one batch, and returns its loss. A step that fails changes nothing.
+
+        The loss is a float. For a batch on a GPU it is a tensor there, which is not waited for.
+        """
         source = self._model
         if not isinstance(source, Source):
             return self._step_module(source, source.batch(args, kwargs))
@@ -228,7 +259,7 @@ class Trainer:
             return self._resumed
 
     def _compile(self, source: Source) -> _Step:
-        step = _Step(source, self._options, self._settings)
+        step = _Step(source, self._options, self._settings, self._lock)
         self._compilations += 1
         return step
 
@@ -241,12 +272,16 @@ class Trainer:
             _native.resume(step.trainer, self._resumed)
         self._current, self._resumed = step, None
 
-    def _run(self, step: _Step, batch: Values, arrays: _native.Arrays) -> float:
+    def _run(self, step: _Step, batch: Values, arrays: _native.Arrays) -> Any:
         step.check(batch)
         self._switch_to(step)
         self._is_torch = not isinstance(self._model, Source) or _arrays.has_torch_tensor(batch)
         try:
-            return _native.step(step.trainer, arrays, self._lr)
+            if (gpu := arrays.gpu) == _gpus.HOST:
+                return _native.step(step.trainer, arrays, self._lr)
+            loss = _arrays.allocator(_native.loss_dtype(step.trainer), (), True, gpu)()
+            _native.enqueue_step(step.trainer, arrays, self._lr, loss, _gpus.stream_for(step, gpu))
+            return loss
         finally:
             self._compilations += step.new_compilations()
 
@@ -263,7 +298,7 @@ class Trainer:
             trained.replace_weights(_arrays.copy_out(tensors, True, _is_weight))
         return trained
 
-    def _step_module(self, module: TrainedModule, batch: Batch) -> float:
+    def _step_module(self, module: TrainedModule, batch: Batch) -> Any:
         with self._lock:
             if module.has_changed():
                 self._traces.clear()

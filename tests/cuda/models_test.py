@@ -44,7 +44,7 @@ def test_a_compiled_file_runs_its_own_images(tmp_path, monkeypatch):
     # The emulation's images are sources, so it cannot load those that NVRTC made.
     exported.path = compile_for_sm_90(original)
     monkeypatch.setattr(harness, "FRIT", EMULATED)
-    assert "must start with the prelude" in harness.frit("run", exported.path).stderr
+    assert "cannot load real machine code" in harness.frit("run", exported.path).stderr
     exported.path = compile_for_sm_90(original)
     for name, tensor in exported.expected().items():
         harness.assert_close(exported.run()[name], tensor)

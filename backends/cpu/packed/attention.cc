@@ -367,7 +367,7 @@ bool CanAttend(const Op& op) {
   const Attention attention = frontend::AttentionOf(op);
   const auto is_f32 = [](Value value) { return !value || value.dtype() == DType::kF32; };
   if (!HasRoutines() || !is_f32(op.result()) || !is_f32(attention.bias) ||
-      !is_f32(attention.fill) || op.result().is_empty()) {
+      !is_f32(attention.fill) || attention.dropout != 0 || op.result().is_empty()) {
     return false;
   }
   const Sizes key = attention.SizesOf(Attention::kKey);

@@ -24,6 +24,7 @@ KernelPlan PlanSplit(BoundForm whole, const hlir::SplitForm& split) {
   }
   for (const hlir::SplitPart* part : {&split.chunks, &split.totals}) {
     BoundForm bound{.form = part->form, .gpu = whole.gpu};
+    if (whole.in_place) bound.in_place.emplace();
     for (int origin : part->origins) {
       bound.pointers.push_back(whole.pointers[origin]);
       bound.alignments.push_back(whole.alignments[origin]);
@@ -42,7 +43,7 @@ KernelPlan Plan(const BoundForm& bound) {
   }
   // The split is chosen for aligned buffers, because scratch memory must not depend on alignment.
   const Ints aligned(bound.alignments.size(), kVectorBytes);
-  ReductionLaunch whole = ScheduleWhole({form, bound.pointers, aligned, bound.gpu});
+  ReductionLaunch whole = ScheduleWhole({form, bound.pointers, aligned, bound.gpu, bound.in_place});
   const int64_t chunks =
       hlir::ChunksWanted(whole.launch.blocks.estimate(), whole.steps, CostsOf(bound.gpu).split);
   if (const auto split = hlir::SplitReduction(form, chunks, whole.vector.axis, whole.vector.lanes))

@@ -14,6 +14,8 @@ struct GpuDescription {
   int64_t multiprocessors = 0;
   // The most threads that one multiprocessor runs at a time.
   int64_t threads_per_multiprocessor = 0;
+  // False gives the kernels that Frit 0.1 stored.
+  bool has_long_row_schedules = true;
 
   // With this many threads every multiprocessor is full.
   int64_t resident_threads() const { return multiprocessors * threads_per_multiprocessor; }

@@ -2,7 +2,10 @@
 // takes every nth step along the reduction axes, and they then combine what they have.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <limits>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cuda/codegen/scalar_ops.h"
@@ -21,6 +24,8 @@ using hlir::NodeId;
 // A block of this many threads leaves each 128 registers, of which kept values may take half.
 constexpr int64_t kMaxThreads = 512;
 constexpr int64_t kMaxKeptRegisters = 64;
+// A row that would otherwise be read again may take all but the few that its arithmetic needs.
+constexpr int64_t kMaxKeptRegistersOfLongRow = 104;
 constexpr int64_t kMinThreads = 128;
 
 // The values that one stage computes and a later one needs again.
@@ -59,6 +64,40 @@ KeptValues FindKeptValues(const GenericForm& form, const hlir::Stages& stages) {
   return kept;
 }
 
+// The first two stages of a softmax: max(x), and then sum(exp(x - shift)) with one shift for the
+// row.
+struct ExponentialSum {
+  NodeId x;
+  NodeId largest;
+  NodeId power;
+  NodeId sum;
+};
+
+std::optional<ExponentialSum> FindExponentialSum(const GenericForm& form,
+                                                 const hlir::Stages& stages) {
+  const auto is_lone = [&](size_t number, ScalarOp op) {
+    const hlir::Stage& stage = stages.passes[number];
+    return stage.stores.empty() && stage.reductions.size() == 1 &&
+           form.nodes[stage.reductions[0]].op == op &&
+           form.nodes[stage.reductions[0]].dtype == DType::kF32;
+  };
+  if (stages.passes.size() < 2 || !is_lone(0, ScalarOp::kMax) || !is_lone(1, ScalarOp::kAdd))
+    return std::nullopt;
+  ExponentialSum found{.largest = stages.passes[0].reductions[0],
+                       .sum = stages.passes[1].reductions[0]};
+  found.x = form.nodes[found.largest].operands[0];
+  found.power = form.nodes[found.sum].operands[0];
+  const auto applies = [](const GenericNode& node, ScalarOp op) {
+    return node.kind == GenericNode::kApply && node.op == op;
+  };
+  if (!applies(form.nodes[found.power], ScalarOp::kExp)) return std::nullopt;
+  const GenericNode& difference = form.nodes[form.nodes[found.power].operands[0]];
+  const bool matches = applies(difference, ScalarOp::kSubtract) &&
+                       difference.operands[0] == found.x &&
+                       !(form.nodes[difference.operands[1]].varies_along & form.reduction_axes());
+  return matches ? std::optional(found) : std::nullopt;
+}
+
 // The axis along which the most bytes are contiguous. Neighbouring threads follow it.
 int ContiguousAxis(const GenericForm& form) {
   // A window's side is too short to share among threads.
@@ -90,7 +129,7 @@ struct Layout {
   int64_t threads() const { return parts * rows_in_block; }
 };
 
-Layout ChooseLayout(const BoundForm& bound, const KeptValues& kept) {
+Layout ChooseLayout(const BoundForm& bound, const KeptValues& kept, bool is_only_exponential_sum) {
   const GenericForm& form = bound.form;
   const Vector vector = VectorAlong(form, bound.alignments, ContiguousAxis(form));
   Layout layout{vector, form.axes[vector.axis].is_reduction,
@@ -121,8 +160,11 @@ Layout ChooseLayout(const BoundForm& bound, const KeptValues& kept) {
   }
   add_parts([&] { return kept_registers() > kMaxKeptRegisters / 2; });
   // Registers cannot hold a row of unknown length.
-  layout.keeps_values = kept.registers > 0 && form.Extent(form.reduction_axes()).is_static() &&
-                        kept_registers() <= kMaxKeptRegisters;
+  const bool is_long_row =
+      bound.gpu.has_long_row_schedules && layout.is_along_rows && !is_only_exponential_sum;
+  layout.keeps_values =
+      kept.registers > 0 && form.Extent(form.reduction_axes()).is_static() &&
+      kept_registers() <= (is_long_row ? kMaxKeptRegistersOfLongRow : kMaxKeptRegisters);
   add_rows([&] {
     return layout.threads() < kMinThreads ||
            (!layout.is_along_rows && layout.rows_in_block < 32 && layout.threads() < kMaxThreads &&
@@ -138,7 +180,9 @@ class ReductionEmitter {
       : form_(bound.form),
         stages_(hlir::StagesOf(form_)),
         kept_(FindKeptValues(form_, stages_)),
-        layout_(ChooseLayout(bound, kept_)),
+        exponential_sum_(bound.gpu.has_long_row_schedules ? FindExponentialSum(form_, stages_)
+                                                          : std::nullopt),
+        layout_(ChooseLayout(bound, kept_, exponential_sum_ && stages_.passes.size() == 2)),
         row_vector_(layout_.is_along_rows ? Vector() : layout_.vector),
         varies_by_lane_(VariesByLane(form_, layout_.vector)),
         source_(bound) {}
@@ -155,7 +199,10 @@ class ReductionEmitter {
                                                 layout_.rows_in_block, along ? "/" : "%", inner),
                                blocks * layout_.rows_in_block, rows);
     source_.Decode("row", form_.parallel_axes(), row_vector_);
-    for (size_t number = 0; number < stages_.passes.size(); ++number) EmitStage(number);
+    const bool is_online = exponential_sum_ && along && !layout_.keeps_values;
+    if (is_online) EmitOnline(*exponential_sum_);
+    for (size_t number = is_online ? 2 : 0; number < stages_.passes.size(); ++number)
+      EmitStage(number);
     if (!stages_.row_stores.empty()) {
       source_.Add("$0{", If(Both(has_row_, "part == 0")));
       source_.Emit({.vector = row_vector_,
@@ -190,12 +237,7 @@ class ReductionEmitter {
                                   Literal(ReductionIdentity(node.op, node.dtype), node.dtype)));
     }
 
-    const Size items = CountVectors(form_, form_.reduction_axes(), layout_.vector);
-    const Size steps = CeilDiv(items, layout_.parts);
-    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(), steps);
-    const std::string has_item = source_.Clamped(
-        "item", absl::Substitute("k * $0 + part", layout_.parts), steps * layout_.parts, items);
-    source_.Decode("item", form_.reduction_axes(), layout_.vector);
+    const std::string has_item = OpenLoop();
     work.guard = Both(has_row_, has_item);
     work.use = [&] {
       for (NodeId id : kept) source_.Add("$0 = $1;", known_[id], source_.Name(id));
@@ -206,6 +248,57 @@ class ReductionEmitter {
     source_.Emit(work);
     source_.Add("}");
     for (NodeId id : stage.reductions) CombineParts(id);
+  }
+
+  // Each thread keeps its own maximum so far, and its sum of exp(x - that). So the row is read
+  // once.
+  void EmitOnline(const ExponentialSum& online) {
+    source_.Add("f32 peak = $0;\nf32 mass = 0;", Literal(-INFINITY, DType::kF32));
+    const auto apply = [](ScalarOp op, const std::vector<std::string>& operands) {
+      return ScalarExpression(op, DType::kF32, operands);
+    };
+    const std::string has_item = OpenLoop();
+    const auto accumulate = [&] {
+      const std::string x = source_.Name(online.x);
+      // With a finite peak, a term of -Inf adds 0 and not NaN.
+      source_.Add("const f32 gap = $0 - $1;", x,
+                  apply(ScalarOp::kMax,
+                        {"peak", Literal(std::numeric_limits<float>::lowest(), DType::kF32)}));
+      source_.Add("const f32 ratio = $0;", apply(ScalarOp::kExp, {"(gap > 0 ? -gap : gap)"}));
+      source_.Add("$0mass = gap > 0 ? mass * ratio + 1 : mass + ratio;", If(has_item));
+      source_.Add("$0peak = $1;", If(has_item), apply(ScalarOp::kMax, {"peak", x}));
+    };
+    source_.Emit({.vector = layout_.vector,
+                  .known = known_,
+                  .guard = Both(has_row_, has_item),
+                  .wanted = {online.x},
+                  .use = accumulate});
+    source_.Add("}");
+    source_.Add("f32 total$0[1] = {peak};\nf32 total$1[1];", online.largest, online.sum);
+    known_[online.largest] = absl::Substitute("total$0[0]", online.largest);
+    CombineParts(online.largest);
+    // The form's own term, at the thread's peak, moves the thread's sum to the row's shift.
+    Work rescale{.known = known_, .wanted = {online.power}};
+    rescale.known[online.x] = "peak";
+    known_[online.sum] = absl::Substitute("total$0[0]", online.sum);
+    rescale.use = [&] {
+      source_.Add("$0 = mass * $1;", known_[online.sum], source_.Name(online.power));
+    };
+    source_.Add("{");
+    source_.Emit(rescale);
+    source_.Add("}");
+    CombineParts(online.sum);
+  }
+
+  // Over a thread's share of the row. Returns the condition under which a step has an item.
+  std::string OpenLoop() {
+    const Size items = CountVectors(form_, form_.reduction_axes(), layout_.vector);
+    const Size steps = CeilDiv(items, layout_.parts);
+    source_.Add("#pragma unroll $0\nfor (Count k = 0; k < $1; ++k) {", Unrolling(), steps);
+    std::string has_item = source_.Clamped("item", absl::Substitute("k * $0 + part", layout_.parts),
+                                           steps * layout_.parts, items);
+    source_.Decode("item", form_.reduction_axes(), layout_.vector);
+    return has_item;
   }
 
   int64_t Unrolling() const {
@@ -248,6 +341,7 @@ class ReductionEmitter {
   const GenericForm& form_;
   const hlir::Stages stages_;
   const KeptValues kept_;
+  const std::optional<ExponentialSum> exponential_sum_;
   const Layout layout_;
   // The layout's vector, if that spans several rows.
   const Vector row_vector_;

@@ -5,18 +5,23 @@ package(default_visibility = ["//backends/cuda:__subpackages__"])
 frit_cc_library(
     name = "driver",
     srcs = [
+        "arch.cc",
         "device.cc",
         "driver.cc",
+        "installation.cc",
         "library.cc",
         "nvrtc.cc",
     ],
     hdrs = [
+        "arch.h",
         "device.h",
         "driver.h",
+        "installation.h",
         "library.h",
         "nvrtc.h",
     ],
     deps = [
+        "//ir",
         "//runtime:kernel",
         "@cuda//:headers",
     ],
@@ -27,6 +32,7 @@ frit_cc_library(
     testonly = True,
     srcs = ["host_driver.cc"],
     hdrs = ["host_driver.h"],
+    visibility = ["//:from_backends"],
     deps = [":driver"],
     alwayslink = True,
 )

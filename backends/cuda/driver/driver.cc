@@ -1,34 +1,44 @@
 #include "frit/backends/cuda/driver/driver.h"
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstdio>
+#include <mutex>
+#include <set>
+#include <utility>
 
 #include "frit/ir/error.h"
 
 namespace frit::cuda {
 namespace {
 
-struct Gpu {
-  CUdevice device = 0;
-  CUcontext context = nullptr;
-};
+constexpr int kNoGpu = -1;
+thread_local int current_gpu = kNoGpu;
 
-// The context is shared with the libraries and any other user of CUDA in the process, and is kept
-// until that ends.
-const Gpu& FirstGpu() {
-  static const Gpu first = [] {
-    const DriverApi& driver = Library<DriverApi>::Get();
-    const CUresult started = driver.cuInit(0);
-    if (started == CUDA_ERROR_NO_DEVICE || started == CUDA_ERROR_STUB_LIBRARY) {
-      Throw(absl::StatusCode::kFailedPrecondition,
-            "the cuda target needs an NVIDIA GPU, and the driver finds none");
-    }
-    Check(started, "cuInit");
-    Gpu gpu;
-    Check(driver.cuDeviceGet(&gpu.device, 0), "cuDeviceGet");
-    Check(driver.cuDevicePrimaryCtxRetain(&gpu.context, gpu.device), "cuDevicePrimaryCtxRetain");
-    return gpu;
-  }();
-  return first;
+CUdevice DeviceOf(int ordinal) {
+  int count = 0;
+  FRIT_CUDA_CALL(cuDeviceGetCount, &count);
+  Require(ordinal >= 0 && ordinal < std::min(count, kMostGpus), "there is no GPU ", ordinal,
+          ": the driver finds ", count);
+  CUdevice device = 0;
+  FRIT_CUDA_CALL(cuDeviceGet, &device, ordinal);
+  return device;
+}
+
+// It is shared with the libraries and any other user of CUDA in the process, and is never released.
+CUcontext ContextOf(int ordinal) {
+  static std::array<std::atomic<CUcontext>, kMostGpus> contexts;
+  CUcontext context = ordinal >= 0 && ordinal < kMostGpus ? contexts[ordinal].load() : nullptr;
+  if (context != nullptr) return context;
+  FRIT_CUDA_CALL(cuDevicePrimaryCtxRetain, &context, DeviceOf(ordinal));
+  return contexts[ordinal] = context;
+}
+
+int AttributeOf(int ordinal, CUdevice_attribute attribute) {
+  int value = 0;
+  FRIT_CUDA_CALL(cuDeviceGetAttribute, &value, attribute, DeviceOf(ordinal));
+  return value;
 }
 
 }  // namespace
@@ -40,10 +50,30 @@ DriverApi DriverApi::Load() {
   return api;
 }
 
-const DriverApi& CurrentDriver() {
+const DriverApi& Driver() {
   const DriverApi& driver = Library<DriverApi>::Get();
-  Check(driver.cuCtxSetCurrent(FirstGpu().context), "cuCtxSetCurrent");
+  static const CUresult started = driver.cuInit(0);
+  if (started == CUDA_ERROR_NO_DEVICE || started == CUDA_ERROR_STUB_LIBRARY) {
+    Throw(absl::StatusCode::kFailedPrecondition,
+          "the cuda target needs an NVIDIA GPU, and the driver finds none");
+  }
+  Check(started, "cuInit");
   return driver;
+}
+
+GpuScope::GpuScope(int ordinal) : outer_(current_gpu) {
+  if (ordinal != outer_ || ordinal == kNoGpu) FRIT_CUDA_CALL(cuCtxPushCurrent, ContextOf(ordinal));
+  current_gpu = ordinal;
+}
+
+GpuScope::~GpuScope() {
+  CUcontext popped = nullptr;
+  if (std::exchange(current_gpu, outer_) != outer_) FRIT_CUDA_RELEASE(cuCtxPopCurrent, &popped);
+}
+
+int CurrentGpu() {
+  Require(current_gpu != kNoGpu, "a GPU's kernel is prepared and run only by a context");
+  return current_gpu;
 }
 
 void Check(CUresult result, const char* call) {
@@ -62,18 +92,26 @@ void WarnOnFailure(const std::function<void()>& release) {
   if (status.ok()) return;
   // A static object may outlive the driver, which has then released everything.
   if (Library<DriverApi>::Get().cuInit(0) == CUDA_ERROR_DEINITIALIZED) return;
-  std::fprintf(stderr, "frit: warning: %s\n", std::string(status.message()).c_str());
+  WarnOnce(std::string(status.message()));
 }
 
-bool HasGpu() {
-  static const bool has_gpu = Guard([] { FirstGpu(); }).ok();
-  return has_gpu;
+void WarnOnce(const std::string& warning) {
+  static std::mutex mutex;
+  static auto* given = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  if (given->insert(warning).second) std::fprintf(stderr, "frit: warning: %s\n", warning.c_str());
 }
 
-int GpuAttribute(CUdevice_attribute attribute) {
-  int value = 0;
-  FRIT_CUDA_CALL(cuDeviceGetAttribute, &value, attribute, FirstGpu().device);
-  return value;
+int CapabilityOf(int ordinal) {
+  return 10 * AttributeOf(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         AttributeOf(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+std::string ModelOf(int ordinal) {
+  char name[256] = {};
+  FRIT_CUDA_CALL(cuDeviceGetName, name, sizeof(name) - 1, DeviceOf(ordinal));
+  return absl::StrCat(name, " sm_", CapabilityOf(ordinal), " x",
+                      AttributeOf(ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 }
 
 }  // namespace frit::cuda

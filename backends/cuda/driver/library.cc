@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <climits>
+
 #include "frit/ir/error.h"
 
 namespace frit::cuda {
@@ -13,6 +15,12 @@ SharedLibrary::SharedLibrary(std::string what, const std::string& file)
           absl::StrCat("the cuda target needs ", what_, ", which is not installed or not on ",
                        "LD_LIBRARY_PATH (", dlerror(), ")"));
   }
+}
+
+std::string SharedLibrary::folder() const {
+  char folder[PATH_MAX] = {};
+  dlinfo(handle_, RTLD_DI_ORIGIN, folder);
+  return folder;
 }
 
 void* SharedLibrary::Find(const char* symbol) const {

@@ -18,6 +18,7 @@ class SharedLibrary {
   // `what` names it to a user. Both throw if something is missing.
   SharedLibrary(std::string what, const std::string& file);
   void* Find(const char* symbol) const;
+  std::string folder() const;
 
  private:
   std::string what_;

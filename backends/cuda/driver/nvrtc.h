@@ -11,10 +11,10 @@
   X(nvrtcGetCUBIN)              \
   X(nvrtcGetCUBINSize)          \
   X(nvrtcGetErrorString)        \
-  X(nvrtcGetNumSupportedArchs)  \
+  X(nvrtcGetPTX)                \
+  X(nvrtcGetPTXSize)            \
   X(nvrtcGetProgramLog)         \
   X(nvrtcGetProgramLogSize)     \
-  X(nvrtcGetSupportedArchs)     \
   X(nvrtcVersion)
 
 // Throws if the call fails.
@@ -31,6 +31,9 @@ struct NvrtcApi {
 
 // It needs neither a driver nor a GPU.
 inline const NvrtcApi& Nvrtc() { return Library<NvrtcApi>::Get(); }
+
+// Lets another library, which opens this major version of NVRTC by its bare name, find pip's.
+void PreloadNvrtc(int major);
 
 void Check(nvrtcResult result, const char* call);
 

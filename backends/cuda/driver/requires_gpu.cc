@@ -10,7 +10,7 @@ namespace {
 
 class RequiresGpu : public testing::Environment {
   void SetUp() override {
-    const absl::Status status = Guard([] { CurrentDriver(); });
+    const absl::Status status = Guard([] { Driver(); });
     if (status.ok()) return;
     const char* required = std::getenv("FRIT_REQUIRE_GPU");
     if (required != nullptr && std::string_view(required) == "1") FAIL() << status.message();

@@ -4,7 +4,7 @@ package(
     default_testonly = True,
     default_visibility = [
         "//backends/cuda:__subpackages__",
-        "//tests/cuda:__pkg__",
+        "//tests/cuda:__subpackages__",
     ],
 )
 

@@ -12,10 +12,15 @@ frit_cc_library(
     hdrs = glob(["*.h"]),
     # It only describes calls, so more optimisation would only slow the build.
     copts = ["-O1"],
+    visibility = [
+        "//backends/cuda:__subpackages__",
+        "//tests/cuda:__subpackages__",
+    ],
     deps = [
         "//backends/cuda/driver",
         "//backends/gemm:ops",
         "//hlir:backend",
+        "//hlir:kernel_cache",
     ],
     alwayslink = True,
 )

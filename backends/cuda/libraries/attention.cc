@@ -1,10 +1,12 @@
-// Fused attention, as the graph of ops that cuDNN recognises and runs as one flash kernel.
+// Which attention goes to cuDNN, and how its operands are laid out there.
+
+#include "frit/frontend/attention/attention.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
-#include "frit/backends/cuda/libraries/cudnn_graph.h"
-#include "frit/frontend/attention/attention.h"
+#include "frit/backends/cuda/driver/arch.h"
+#include "frit/backends/cuda/libraries/attention_graphs.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
 
@@ -12,20 +14,96 @@ namespace frit::cuda {
 namespace {
 
 using frontend::Attention;
-using Node = CudnnGraph::Node;
+using Operand = AttentionCall::Operand;
 
-constexpr char kApi[] = "cudnn_attention";
-constexpr int64_t kWorkspaceBytes = 1 << 20;
+constexpr char kForwardApi[] = "cudnn_attention";
+constexpr char kAnyShapeApi[] = "cudnn_attention_any_shape";
+constexpr char kBackwardApi[] = "cudnn_attention_backward";
+// Elements in the 16 bytes that the kernels load at a time.
 constexpr int64_t kVector = 8;
-constexpr int64_t kMostWidth = 128;
+// A grid has at most this many blocks along the axes of the batch and the heads.
+constexpr int64_t kMostBlocks = 65535;
 
-struct Call {
-  DType dtype;
-  // Of q, k, v and the bias, if there is one.
-  std::vector<View> views;
-  float scale;
-  bool is_causal;
-};
+bool IsBackward(const Op& op) { return op.def().name() == frontend::kAttentionBackward; }
+
+SymbolicView WithFourAxes(SymbolicView view) {
+  view.strides.insert(view.strides.begin(), 4 - view.shape.size(), 0);
+  view.shape.insert(view.shape.begin(), 4 - view.shape.size(), 1);
+  return view;
+}
+
+// Of the result, or of a gradient.
+SymbolicView ViewOfOutput(Value output, const Attention& attention) {
+  const SymbolicView view = DenseView(output.sizes());
+  return attention.out_axes.empty() ? view
+                                    : Transposed(view, InversePermutation(attention.out_axes));
+}
+
+bool HasAlignedRows(const SymbolicView& view) {
+  const auto is_aligned = [](const Size& size) { return ExactQuotient(size, kVector).has_value(); };
+  for (size_t axis = 0; axis + 1 < view.shape.size(); ++axis) {
+    if (!Same(view.shape[axis], 1) &&
+        (Same(view.strides[axis], 0) || !is_aligned(view.strides[axis])))
+      return false;
+  }
+  return is_aligned(view.shape.back()) && Same(view.strides.back(), 1) && is_aligned(view.offset);
+}
+
+// What the library has kernels for, on any GPU from Ampere on.
+bool HasKernel(const Op& op, const Attention& attention) {
+  const DType dtype = op.result().dtype();
+  const size_t rank = attention.SizesOf(Attention::kQuery).size();
+  if (!IsHalf(dtype) || rank > 4 || attention.fill || attention.key_length ||
+      attention.nan_rows_give_zeros || attention.transposed_masks || attention.dropout >= 1 ||
+      !std::isnormal(static_cast<float>(attention.scale)) || attention.scale < 0) {
+    return false;
+  }
+  // The library compiles a kernel for each size of head.
+  for (const ViewedOperand& operand : attention.operands)
+    operand.symbolic_view().shape.back().Pin();
+  if (!HasAlignedRows(ViewOfOutput(op.result(), attention))) return false;
+  for (const ViewedOperand& operand : attention.operands) {
+    if (operand.value.dtype() != dtype || !HasAlignedRows(operand.symbolic_view())) return false;
+  }
+  const auto sizes_of = [&](Attention::Role role) {
+    return WithFourAxes(attention.operands[role].symbolic_view()).shape;
+  };
+  const Sizes query = sizes_of(Attention::kQuery);
+  const Sizes key = sizes_of(Attention::kKey);
+  if (const Value bias = attention.bias) {
+    if (bias.dtype() != dtype && bias.dtype() != DType::kF32) return false;
+    if (bias.rank() == 0 || bias.rank() > 4 || bias.dim(-1) != key[2] || bias.numel() > INT32_MAX)
+      return false;
+  }
+  return std::ranges::none_of(attention.operands,
+                              [](const ViewedOperand& operand) {
+                                return operand.value.is_empty() ||
+                                       operand.value.numel() > INT32_MAX;
+                              }) &&
+         !op.result().is_empty() && key[2] > 1 && query[0] <= kMostBlocks &&
+         query[1] <= kMostBlocks;
+}
+
+// The library gives zeros for a query that sees no key. AttentionRewriter puts NaN back there.
+bool NeedsNan(const Attention& attention) {
+  return attention.bias && !attention.masked_rows_give_zeros;
+}
+
+std::optional<std::string> Choose(const Op& op, const Target& target) {
+  if (!IsHalf(op.result().dtype()) || !IsAmpereOrLater(target)) return std::nullopt;
+  const Attention attention = frontend::AttentionOf(op);
+  // With dropout, the two passes must agree on who runs them, even if they are compiled apart.
+  const bool is_trained = IsBackward(op) || attention.dropout != 0;
+  const int64_t width = std::max(attention.SizesOf(Attention::kQuery).back().estimate(),
+                                 attention.SizesOf(Attention::kValue).back().estimate());
+  const int64_t most_width = !is_trained || CapabilityOf(target) == 90 ? 256 : 128;
+  if (width > most_width || (is_trained && NeedsNan(attention)) ||
+      (IsBackward(op) && op.result(3).num_uses() > 0) || !HasKernel(op, attention)) {
+    return std::nullopt;
+  }
+  if (IsBackward(op)) return kBackwardApi;
+  return std::ranges::all_of(op.operands(), &Value::is_static) ? kForwardApi : kAnyShapeApi;
+}
 
 // An axis of one element may have any stride, but the library checks each.
 View WithPlausibleStrides(View view) {
@@ -33,118 +111,86 @@ View WithPlausibleStrides(View view) {
   for (size_t axis = 0; axis < 4; ++axis) {
     if (view.shape[axis] > 1) extent = std::max(extent, view.shape[axis] * view.strides[axis]);
   }
-  for (size_t axis = 0; axis < 4; ++axis) {
+  for (size_t axis = 0; axis < 3; ++axis) {
     if (view.shape[axis] == 1) view.strides[axis] = extent;
   }
   return view;
 }
 
-bool HasAlignedRows(const View& view) {
-  const Ints& strides = view.strides;
-  return view.shape[2] > 1 && view.shape[3] % kVector == 0 && view.shape[3] <= kMostWidth &&
-         strides[3] == 1 && view.offset % kVector == 0 &&
-         std::all_of(strides.begin(), strides.end() - 1,
-                     [](int64_t stride) { return stride > 0 && stride % kVector == 0; });
-}
-
-Node HideTheFuture(const Node& scores, CudnnGraph& graph) {
-  const auto position = [&](int64_t axis) {
-    return graph.Pointwise(
-        CudnnGraph::Function(CUDNN_POINTWISE_GEN_INDEX).Set(CUDNN_ATTR_POINTWISE_AXIS, Ints{axis}),
-        {scores}, graph.Virtual(scores.shape, DType::kI32));
+hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
+  const Attention attention = frontend::AttentionOf(op);
+  hlir::BuiltKernel built;
+  const auto add = [&](Values& list, Value value, const View& view) {
+    const Operand operand{static_cast<int>(built.reads.size() + built.writes.size()), value.dtype(),
+                          view};
+    list.push_back(value);
+    return operand;
   };
-  const Node is_past =
-      graph.Pointwise(CudnnGraph::Function(CUDNN_POINTWISE_CMP_GE, DType::kBool),
-                      {position(2), position(3)}, graph.Virtual(scores.shape, DType::kBool));
-  return graph.Pointwise(CudnnGraph::Function(CUDNN_POINTWISE_BINARY_SELECT),
-                         {scores, graph.Number(-std::numeric_limits<float>::infinity()), is_past},
-                         graph.Virtual(scores.shape));
-}
-
-Enqueue Plan(const Call& call) {
-  CudnnGraph graph;
-  const Node q = graph.Buffer(0, call.dtype, call.views[0]);
-  const Node k = graph.Buffer(1, call.dtype, Transposed(call.views[1], {0, 1, 3, 2}));
-  const Node v = graph.Buffer(2, call.dtype, call.views[2]);
-  const Shape square = {q.shape[0], q.shape[1], q.shape[2], k.shape[3]};
-  const Shape column = {q.shape[0], q.shape[1], q.shape[2], 1};
-  const auto apply = [&](cudnnPointwiseMode_t mode, const std::vector<Node>& operands,
-                         DType dtype = DType::kF32) {
-    return graph.Pointwise(CudnnGraph::Function(mode), operands, graph.Virtual(square, dtype));
+  const auto strided = [&](Values& list, Value value, const SymbolicView& view) {
+    return add(list, value, WithPlausibleStrides(WithFourAxes(view).Pin()));
+  };
+  const auto dense = [&](Values& list, Value value, const Sizes& shape) {
+    return add(list, value, DenseView(WithFourAxes(DenseView(shape)).shape.Pin()));
+  };
+  const auto output = [&](Values& list, Value value) {
+    return strided(list, value, ViewOfOutput(value, attention));
+  };
+  const auto by_query = [&](Values& list, Value value) {
+    Sizes column = value.sizes();
+    column.push_back(1);
+    return dense(list, value, column);
   };
 
-  Node scores = graph.Matmul(q, k, graph.Virtual(square));
-  scores = apply(CUDNN_POINTWISE_MUL, {scores, graph.Number(call.scale)});
-  if (call.views.size() > 3) {
-    scores = apply(CUDNN_POINTWISE_ADD, {scores, graph.Buffer(3, call.dtype, call.views[3])});
+  constexpr int64_t kMostMegabytes = int64_t{1} << 40;
+  AttentionCall call{
+      .scale = static_cast<float>(attention.scale),
+      .dropout = static_cast<float>(attention.dropout),
+      .is_causal = attention.is_causal,
+      .deterministic_bytes =
+          std::clamp<int64_t>(options.libraries.deterministic_megabytes, 0, kMostMegabytes) << 20,
+      .varies = op.api() == kAnyShapeApi,
+      .cache_dir = options.cache_dir};
+  if (!HasKernel(op, attention) || (IsBackward(op) && op.result(3).num_uses() > 0)) {
+    Unsupported(op.api(), " cannot compute ", op.Describe());
   }
-  if (call.is_causal) scores = HideTheFuture(scores, graph);
-  const Node largest = graph.Reduce(CUDNN_REDUCE_TENSOR_MAX, scores, graph.Virtual(column));
-  const Node e = apply(CUDNN_POINTWISE_EXP, {apply(CUDNN_POINTWISE_SUB, {scores, largest})});
-  const Node sum = graph.Reduce(CUDNN_REDUCE_TENSOR_ADD, e, graph.Virtual(column));
-  // Nothing reads the log-sum-exp, but the library's pattern has it.
-  const Node log =
-      graph.Pointwise(CudnnGraph::Function(CUDNN_POINTWISE_LOG), {sum}, graph.Virtual(column));
-  graph.Pointwise(CudnnGraph::Function(CUDNN_POINTWISE_ADD), {largest, log}, graph.Virtual(column));
-  const Node weights = apply(CUDNN_POINTWISE_DIV, {e, sum}, call.dtype);
-  const View result =
-      Transposed(DenseView({q.shape[0], q.shape[2], q.shape[1], v.shape[3]}), {0, 2, 1, 3});
-  graph.Matmul(weights, v, graph.Buffer(static_cast<int>(call.views.size()), call.dtype, result));
-  return graph.Plan({.workspace_bytes = kWorkspaceBytes});
-}
-
-// Whether cuDNN has a kernel for this query, key and value.
-bool TakesOperands(const Attention& attention) {
-  const DType dtype = attention.operands[0].value.dtype();
-  for (size_t index = 0; index < 3; ++index) {
-    const Value value = attention.operands[index].value;
-    const View view = attention.operands[index].view_or_whole();
-    if (value.dtype() != dtype || value.num_elements() > INT32_MAX || view.shape.size() != 4 ||
-        NumElements(view.shape) == 0 || !HasAlignedRows(WithPlausibleStrides(view))) {
-      return false;
+  Operand* const operands[] = {&call.query, &call.key, &call.value};
+  for (size_t role = 0; role < 3; ++role) {
+    *operands[role] = strided(built.reads, attention.operands[role].value,
+                              attention.operands[role].symbolic_view());
+  }
+  if (attention.bias) call.bias = dense(built.reads, attention.bias, attention.bias.sizes());
+  if (attention.seed) call.seed = dense(built.reads, attention.seed, {});
+  if (IsBackward(op)) {
+    const auto [grad, result, log_sum_exp] = frontend::AttentionBackwardOf(op);
+    call.grad = output(built.reads, grad);
+    call.result = output(built.reads, result);
+    call.log_sum_exp = by_query(built.reads, log_sum_exp);
+    Operand* const gradients[] = {&call.of_query, &call.of_key, &call.of_value};
+    for (int role = 0; role < 3; ++role) {
+      if (op.result(role).num_uses() > 0) *gradients[role] = output(built.writes, op.result(role));
     }
+  } else {
+    call.result = output(built.writes, op.result());
+    if (const Value log_sum_exp = frontend::UsedLogSumExp(op))
+      call.log_sum_exp = by_query(built.writes, log_sum_exp);
   }
-  const Shape q = attention.ShapeOf(Attention::kQuery);
-  const Shape k = attention.ShapeOf(Attention::kKey);
-  const Shape v = attention.ShapeOf(Attention::kValue);
-  // A grid has at most 65535 blocks along the axes that hold these two.
-  return IsHalf(dtype) && q[0] == k[0] && q[0] == v[0] && k[1] == v[1] && q[1] % k[1] == 0 &&
-         std::max(q[0], q[1]) <= 65535;
+  return WithLibraryKernel(
+      op, options, built,
+      {WorkspaceBytes(call), [call, needs_nan = NeedsNan(attention)] {
+         if (needs_nan) Unsupported("a mask that may give NaN needs the pass AttentionRewriter");
+         return Plan(call);
+       }});
 }
 
-std::optional<std::string> Choose(const Op& op) {
-  const Attention attention = frontend::AttentionOf(op);
-  // Only AttentionRewriter gives the result this layout, [batch, queries, heads, width].
-  if (attention.out_axes != Ints{0, 2, 1, 3} || attention.fill || attention.key_length ||
-      attention.nan_rows_give_zeros || attention.transposed_masks || frontend::UsedLogSumExp(op) ||
-      !TakesOperands(attention)) {
-    return std::nullopt;
+const bool kRegistered = [] {
+  for (std::string_view name :
+       {frontend::kAttention, frontend::kFusedAttention, frontend::kAttentionBackward}) {
+    hlir::ExternalApiRegistry::RegisterByTarget(name, "cuda", Choose);
   }
-  const Shape q = attention.ShapeOf(Attention::kQuery);
-  const Value bias = attention.bias;
-  const bool takes_bias =
-      !bias || (bias.dtype() == op.result().dtype() && bias.rank() == 4 && bias.size(2) == q[2] &&
-                bias.size(3) == attention.ShapeOf(Attention::kKey)[2]);
-  return takes_bias ? std::optional<std::string>(kApi) : std::nullopt;
-}
-
-hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions&) {
-  if (!Choose(op)) Unsupported(kApi, " cannot compute ", op.Describe());
-  const Attention attention = frontend::AttentionOf(op);
-  Call call{op.result().dtype(), {}, static_cast<float>(attention.scale), attention.is_causal};
-  for (size_t index = 0; index < 3; ++index) {
-    call.views.push_back(WithPlausibleStrides(attention.operands[index].view_or_whole()));
-  }
-  if (attention.bias) call.views.push_back(DenseView(attention.bias.shape()));
-  return WithLibraryKernel({.reads = op.operands(), .writes = {op.result()}}, kWorkspaceBytes,
-                           [call] { return Plan(call); });
-}
-
-const bool kRegistered =
-    hlir::ExternalApiRegistry::Register(frontend::kAttention, "cuda", Choose) &&
-    hlir::ExternalApiRegistry::Register(frontend::kFusedAttention, "cuda", Choose) &&
-    hlir::ExternalApiRegistry::RegisterBinder(kApi, "cuda", Bind);
+  for (std::string_view api : {kForwardApi, kAnyShapeApi, kBackwardApi})
+    hlir::ExternalApiRegistry::RegisterBinder(api, "cuda", Bind);
+  return true;
+}();
 
 }  // namespace
-
 }  // namespace frit::cuda

@@ -4,11 +4,13 @@
 #include <array>
 #include <utility>
 
+#include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/libraries/cudnn_graph.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
+#include "frit/ir/primitives/primitives.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/tensor/strided_copy.h"
 
@@ -76,7 +78,7 @@ struct Call {
   int bias_buffer = -1;
   int residual_buffer = -1;
   gemm::Activation activation;
-  CudnnGraph::Demands demands;
+  CudnnDemands demands;
 };
 
 Call CallOf(const Op& op) {
@@ -120,6 +122,12 @@ std::optional<std::string> Choose(const Op& op) {
   return std::string(call.direction->api);
 }
 
+std::optional<std::string> ChooseFor(const Op& op, const Target& target) {
+  const bool needs_ampere =
+      op.result().dtype() == DType::kBF16 || op.def().name() == gemm::kFusedConv2d;
+  return needs_ampere && !IsAmpereOrLater(target) ? std::nullopt : Choose(op);
+}
+
 void AddConvolution(const Call& call, const std::vector<Node>& by_role, CudnnGraph& graph) {
   const bool is_double = call.dtype == DType::kF64;
   // The library infers the groups from the image's and the filter's channels.
@@ -159,7 +167,7 @@ Enqueue PlanGraph(const Call& call) {
   if (call.bias_buffer >= 0) addends.push_back(in_buffer(call.bias_buffer, {1, shape[1], 1, 1}));
   int64_t steps_left = std::ssize(addends) + call.activation.clamps();
   const auto next_result = [&] {
-    return steps_left-- > 0 ? graph.Virtual(shape, DType::kF32, channels_last)
+    return steps_left-- > 0 ? graph.Virtual(ImageView(shape, channels_last))
                             : in_buffer(call.buffers[result_role], shape);
   };
   std::vector<Node> by_role;
@@ -187,12 +195,11 @@ Enqueue PlanWithReorderedFilter(const Call& call, int num_buffers) {
   const auto given = DescribeImage(call.dtype, call.shapes[kFilter], /*channels_last=*/false);
   const auto reordered = DescribeImage(call.dtype, call.shapes[kFilter], /*channels_last=*/true);
   return [=, convolve = PlanGraph(call)](std::byte* const* buffers, std::byte* workspace,
-                                         CUstream stream) {
+                                         runtime::Stream& stream) {
     const auto copy = [&](const auto& from, const std::byte* source, const auto& to,
                           std::byte* target) {
-      FRIT_CUDNN_CALL(cudnnTransformTensor, CudnnHandle(stream).get(),
-                      CudnnFactor(1, call.dtype).get(), from.get(), source,
-                      CudnnFactor(0, call.dtype).get(), to.get(), target);
+      FRIT_CUDNN_CALL(cudnnTransformTensor, HandleOf(stream), CudnnFactor(1, call.dtype).get(),
+                      from.get(), source, CudnnFactor(0, call.dtype).get(), to.get(), target);
     };
     std::vector<std::byte*> used(buffers, buffers + num_buffers);
     std::byte* const staged = workspace + call.demands.workspace_bytes;
@@ -250,20 +257,23 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
   for (const Shape& shape : call.shapes) bytes += NumElements(shape) * ByteWidth(call.dtype);
   call.demands = {.workspace_bytes = RoundUp(std::min<int64_t>(3 * bytes, 1 << 30), 4 << 20),
                   .allows_tensor_cores = call.dtype != DType::kF32 || options.allow_tf32,
-                  .checks_nan = call.activation.clamps()};
+                  .checks_nan = call.activation.clamps(),
+                  .cache_dir = options.cache_dir};
   if (!reorders || constant != nullptr) {
-    return WithLibraryKernel(built, call.demands.workspace_bytes,
-                             [call] { return PlanGraph(call); });
+    return WithLibraryKernel(op, options, built,
+                             {call.demands.workspace_bytes, [call] { return PlanGraph(call); },
+                              [](Value reordered) { return Transpose(reordered, {0, 3, 1, 2}); }});
   }
   return WithLibraryKernel(
-      built, call.demands.workspace_bytes + NumElements(filter) * ByteWidth(call.dtype),
-      [=] { return PlanWithReorderedFilter(call, num_buffers); });
+      op, options, built,
+      {call.demands.workspace_bytes + NumElements(filter) * ByteWidth(call.dtype),
+       [=] { return PlanWithReorderedFilter(call, num_buffers); }});
 }
 
 const bool kRegistered = [] {
   for (std::string_view name :
        {kConv2d, gemm::kFusedConv2d, kConv2dBackwardData, kConv2dBackwardFilter}) {
-    hlir::ExternalApiRegistry::Register(name, "cuda", Choose);
+    hlir::ExternalApiRegistry::RegisterByTarget(name, "cuda", ChooseFor);
   }
   for (const Direction* direction : {&kForward, &kBackwardData, &kBackwardFilter}) {
     hlir::ExternalApiRegistry::RegisterBinder(direction->api, "cuda", Bind);

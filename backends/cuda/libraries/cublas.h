@@ -7,6 +7,7 @@
 #define FRIT_CUBLAS_FUNCTIONS(X)           \
   X(cublasLtCreate)                        \
   X(cublasLtGetStatusString)               \
+  X(cublasLtGetVersion)                    \
   X(cublasLtMatmul)                        \
   X(cublasLtMatmulAlgoGetHeuristic)        \
   X(cublasLtMatmulDescInit_internal)       \

@@ -1,8 +1,18 @@
 #include "frit/backends/cuda/libraries/cublas_call.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <mutex>
 #include <numeric>
 
+#include "absl/strings/str_join.h"
+#include "frit/backends/cuda/driver/device.h"
+#include "frit/backends/cuda/driver/driver.h"
+#include "frit/backends/cuda/driver/installation.h"
 #include "frit/backends/cuda/libraries/cublas.h"
+#include "frit/hlir/kernel_cache.h"
 #include "frit/ir/error.h"
 
 #define FRIT_CUBLAS_CALL(name, ...) Check(Library<CublasApi>::Get().name(__VA_ARGS__), #name)
@@ -14,17 +24,21 @@ using Matrix = CublasCall::Matrix;
 
 void Check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  Throw(absl::StatusCode::kInternal,
+  const bool declines =
+      status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
+  Throw(status == CUBLAS_STATUS_ALLOC_FAILED ? absl::StatusCode::kResourceExhausted
+        : declines                           ? absl::StatusCode::kUnimplemented
+                                             : absl::StatusCode::kInternal,
         absl::StrCat(call, " failed: ", Library<CublasApi>::Get().cublasLtGetStatusString(status)));
 }
 
-// It holds no stream, so threads share it.
+// The current GPU's. It holds no stream, so threads share it.
 cublasLtHandle_t Handle() {
-  static cublasLtHandle_t handle = [] {
-    cublasLtHandle_t created = nullptr;
-    FRIT_CUBLAS_CALL(cublasLtCreate, &created);
-    return created;
-  }();
+  static std::mutex mutex;
+  static std::array<cublasLtHandle_t, kMostGpus> handles = {};
+  const std::lock_guard lock(mutex);
+  cublasLtHandle_t& handle = handles[CurrentGpu()];
+  if (handle == nullptr) FRIT_CUBLAS_CALL(cublasLtCreate, &handle);
   return handle;
 }
 
@@ -94,8 +108,8 @@ uint32_t AlignmentOf(const Matrix& matrix, DType dtype) {
   return std::gcd(elements * ByteWidth(dtype), kBufferAlignment);
 }
 
-// By the library's heuristic and not by timing, so that every process gives the same bits.
-cublasLtMatmulAlgo_t ChooseAlgorithm(const CublasCall& call) {
+// The best by the library's heuristic, in its order. There is at least one.
+std::vector<cublasLtMatmulHeuristicResult_t> Candidates(const CublasCall& call, int most) {
   cublasLtMatmulPreferenceOpaque_t wish;
   FRIT_CUBLAS_CALL(cublasLtMatmulPreferenceInit_internal, &wish, sizeof(wish));
   Set<uint64_t>(wish, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, call.workspace_bytes);
@@ -109,26 +123,18 @@ cublasLtMatmulAlgo_t ChooseAlgorithm(const CublasCall& call) {
   // The heuristic reads only the alignment of the bias's address.
   alignas(2 * kBufferAlignment) static const std::byte kAligned[2 * kBufferAlignment] = {};
   Descriptors described(call, kAligned + kBufferAlignment);
-  cublasLtMatmulHeuristicResult_t best{};
+  std::vector<cublasLtMatmulHeuristicResult_t> best(most);
   int count = 0;
   FRIT_CUBLAS_CALL(cublasLtMatmulAlgoGetHeuristic, Handle(), &described.operation, &described.a,
-                   &described.b, &described.c, &described.d, &wish, 1, &best, &count);
+                   &described.b, &described.c, &described.d, &wish, most, best.data(), &count);
   if (count == 0) Unsupported("cuBLASLt has no algorithm for this product on this GPU");
-  return best.algo;
+  best.resize(count);
+  return best;
 }
 
-}  // namespace
-
-CublasApi CublasApi::Load() {
-  const SharedLibrary library("cuBLAS", absl::StrCat("libcublasLt.so.", CUBLAS_VER_MAJOR));
-  CublasApi api;
-  FRIT_CUBLAS_FUNCTIONS(FRIT_LOAD_FUNCTION)
-  return api;
-}
-
-Enqueue Plan(const CublasCall& call) {
-  return [call, algorithm = ChooseAlgorithm(call)](std::byte* const* buffers, std::byte* workspace,
-                                                   CUstream stream) {
+Enqueue WithAlgorithm(const CublasCall& call, const cublasLtMatmulAlgo_t& algorithm) {
+  return [call, algorithm, handle = Handle()](std::byte* const* buffers, std::byte* workspace,
+                                              runtime::Stream& stream) {
     Descriptors described(call, call.bias.buffer < 0 ? nullptr : buffers[call.bias.buffer]);
     const float singles[] = {static_cast<float>(call.alpha), static_cast<float>(call.beta)};
     const bool is_double = call.dtype == DType::kF64;
@@ -144,12 +150,99 @@ Enqueue Plan(const CublasCall& call) {
         }
         return buffers[matrix.buffer] + offset * ByteWidth(call.dtype);
       };
-      FRIT_CUBLAS_CALL(cublasLtMatmul, Handle(), &described.operation, alpha, address(call.a),
+      FRIT_CUBLAS_CALL(cublasLtMatmul, handle, &described.operation, alpha, address(call.a),
                        &described.a, address(call.b), &described.b, beta, address(AddendOf(call)),
                        &described.c, address(call.d), &described.d, &algorithm, workspace,
-                       call.workspace_bytes, stream);
+                       call.workspace_bytes, NativeStream(stream));
     }
   };
+}
+
+std::array<const Matrix*, 5> MatricesOf(const CublasCall& call) {
+  return {&call.a, &call.b, &call.c, &call.bias, &call.d};
+}
+
+cublasLtMatmulAlgo_t FastestAlgorithm(const CublasCall& call) {
+  constexpr int kCandidates = 8;
+  constexpr int kRounds = 7;
+  // The heuristic's own choice stays unless another is faster by more than the noise.
+  constexpr double kMargin = 0.97;
+  const auto candidates = Candidates(call, kCandidates);
+  if (candidates.size() == 1) return candidates[0].algo;
+  const std::shared_ptr<runtime::Device> gpu = GpuDevice(CurrentGpu());
+  std::vector<runtime::DeviceMemory> memory = {gpu->Allocate(call.workspace_bytes)};
+  const std::unique_ptr<runtime::Stream> stream = gpu->NewStream();
+  std::vector<std::byte*> buffers(call.d.buffer + 1);
+  for (const Matrix* matrix : MatricesOf(call)) {
+    if (matrix->buffer < 0) continue;
+    int64_t elements = matrix->offset + matrix->leading_dimension * matrix->columns;
+    for (size_t axis = 0; axis < call.batch.size(); ++axis)
+      elements += (call.batch[axis] - 1) * matrix->batch_strides[axis];
+    const int64_t bytes = elements * ByteWidth(call.dtype);
+    buffers[matrix->buffer] = memory.emplace_back(gpu->Allocate(bytes)).get();
+    // A small positive number in every dtype. Zeros would let the GPU run at a higher clock.
+    stream->Fill(buffers[matrix->buffer], 0x2b, bytes);
+  }
+  std::vector<double> times(candidates.size(), INFINITY);
+  for (int round = 0; round < kRounds; ++round) {
+    for (size_t index = 0; index < candidates.size(); ++index) {
+      const Enqueue enqueue = WithAlgorithm(call, candidates[index].algo);
+      const double time =
+          stream
+              ->Time(&candidates[index], [&] { enqueue(buffers.data(), memory[0].get(), *stream); })
+              .value_or(INFINITY);
+      times[index] = std::min(times[index], index == 0 ? kMargin * time : time);
+    }
+  }
+  return candidates[std::ranges::min_element(times) - times.begin()].algo;
+}
+
+// Each call is timed once, and alone.
+cublasLtMatmulAlgo_t TimedAlgorithm(const CublasCall& call) {
+  std::string key =
+      absl::StrCat(ModelOf(CurrentGpu()), " ", call.dtype, " ", absl::StrJoin(call.batch, "x"), " ",
+                   call.beta != 0, call.applies_gelu, call.allows_tf32, " ", call.workspace_bytes);
+  for (const Matrix* matrix : MatricesOf(call)) {
+    absl::StrAppend(&key, " ", matrix->rows, "x", matrix->columns,
+                    matrix->is_transposed ? "t" : "n", matrix->leading_dimension, ",",
+                    absl::StrJoin(matrix->batch_strides, ","), "@",
+                    AlignmentOf(*matrix, call.dtype));
+  }
+  static std::mutex mutex;
+  static auto* known = new std::map<std::string, std::string>;
+  const std::lock_guard lock(mutex);
+  std::string& bytes = (*known)[key];
+  if (bytes.empty()) {
+    // An algorithm's bytes hold for one version of the library.
+    bytes =
+        hlir::KernelCache(call.cache_dir)
+            .Code(
+                key,
+                [] {
+                  return absl::StrCat("cuBLASLt ", Library<CublasApi>::Get().cublasLtGetVersion());
+                },
+                [&] {
+                  const cublasLtMatmulAlgo_t fastest = FastestAlgorithm(call);
+                  return std::string(reinterpret_cast<const char*>(&fastest), sizeof(fastest));
+                });
+  }
+  cublasLtMatmulAlgo_t algorithm{};
+  bytes.copy(reinterpret_cast<char*>(&algorithm), sizeof(algorithm));
+  return algorithm;
+}
+
+}  // namespace
+
+CublasApi CublasApi::Load() {
+  const SharedLibrary library = OpenInstalledOfAnyCuda("cuBLAS", "libcublasLt.so.");
+  CublasApi api;
+  FRIT_CUBLAS_FUNCTIONS(FRIT_LOAD_FUNCTION)
+  return api;
+}
+
+// Timing is not the default, so that every process gives the same bits.
+Enqueue Plan(const CublasCall& call) {
+  return WithAlgorithm(call, call.is_timed ? TimedAlgorithm(call) : Candidates(call, 1)[0].algo);
 }
 
 }  // namespace frit::cuda

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "frit/backends/cuda/libraries/library_kernel.h"
 
 namespace frit::cuda {
@@ -31,6 +33,9 @@ struct CublasCall {
   bool applies_gelu = false;
   bool allows_tf32 = false;
   int64_t workspace_bytes = 0;
+  // Whether to choose the algorithm by timing, and where to keep that choice.
+  bool is_timed = false;
+  std::string cache_dir;
 };
 
 // Chooses the algorithm, and so needs the GPU.

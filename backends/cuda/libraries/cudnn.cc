@@ -1,55 +1,67 @@
 #include "frit/backends/cuda/libraries/cudnn.h"
 
+#include <array>
 #include <mutex>
 #include <vector>
 
+#include "frit/backends/cuda/driver/device.h"
+#include "frit/backends/cuda/driver/installation.h"
+#include "frit/backends/cuda/driver/nvrtc.h"
 #include "frit/ir/error.h"
 
 namespace frit::cuda {
-namespace {
-
-struct IdleHandles {
-  std::mutex mutex;
-  std::vector<cudnnHandle_t> handles;
-};
-
-IdleHandles& Idle() {
-  static auto* idle = new IdleHandles;
-  return *idle;
-}
-
-}  // namespace
 
 CudnnApi CudnnApi::Load() {
-  const SharedLibrary library("cuDNN", absl::StrCat("libcudnn.so.", CUDNN_MAJOR));
+  const SharedLibrary library = OpenInstalled("cuDNN", absl::StrCat("libcudnn.so.", CUDNN_MAJOR));
   CudnnApi api;
   FRIT_CUDNN_FUNCTIONS(FRIT_LOAD_FUNCTION)
+  // Many of its engines compile their kernels.
+  PreloadNvrtc(static_cast<int>(api.cudnnGetCudartVersion() / 1000));
   return api;
+}
+
+std::string Describe(cudnnStatus_t status) {
+  char detail[512] = {};
+  Cudnn().cudnnGetLastErrorString(detail, sizeof(detail));
+  return absl::StrCat(Cudnn().cudnnGetErrorString(status), "\n", detail);
 }
 
 void Check(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  char detail[512] = {};
-  Cudnn().cudnnGetLastErrorString(detail, sizeof(detail));
-  Throw(absl::StatusCode::kInternal,
-        absl::StrCat(call, " failed: ", Cudnn().cudnnGetErrorString(status), " ", detail));
+  const bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+                            status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+  Throw(lacks_memory ? absl::StatusCode::kResourceExhausted
+        : CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED
+            ? absl::StatusCode::kUnimplemented
+            : absl::StatusCode::kInternal,
+        absl::StrCat(call, " failed: ", Describe(status)));
 }
 
-CudnnHandle::CudnnHandle(cudaStream_t stream) {
-  {
-    const std::lock_guard lock(Idle().mutex);
-    if (!Idle().handles.empty()) {
-      handle_ = Idle().handles.back();
-      Idle().handles.pop_back();
-    }
+cudnnHandle_t HandleOf(runtime::Stream& stream) {
+  std::shared_ptr<void>& attachment = AttachmentOf(stream);
+  if (attachment == nullptr) attachment = BorrowHandle();
+  const auto handle = static_cast<cudnnHandle_t>(attachment.get());
+  FRIT_CUDNN_CALL(cudnnSetStream, handle, NativeStream(stream));
+  return handle;
+}
+
+// Making one is slow, so none is destroyed.
+std::shared_ptr<cudnnContext> BorrowHandle() {
+  static std::mutex mutex;
+  static auto* by_gpu = new std::array<std::vector<cudnnHandle_t>, kMostGpus>;
+  std::vector<cudnnHandle_t>* idle = &(*by_gpu)[CurrentGpu()];
+  cudnnHandle_t handle = nullptr;
+  if (const std::lock_guard lock(mutex); !idle->empty()) {
+    handle = idle->back();
+    idle->pop_back();
   }
-  if (handle_ == nullptr) FRIT_CUDNN_CALL(cudnnCreate, &handle_);
-  FRIT_CUDNN_CALL(cudnnSetStream, handle_, stream);
-}
-
-CudnnHandle::~CudnnHandle() {
-  const std::lock_guard lock(Idle().mutex);
-  Idle().handles.push_back(handle_);
+  if (handle == nullptr) FRIT_CUDNN_CALL(cudnnCreate, &handle);
+  // The stream that it had may be gone.
+  FRIT_CUDNN_CALL(cudnnSetStream, handle, nullptr);
+  return {handle, [idle](cudnnHandle_t returned) {
+            const std::lock_guard lock(mutex);
+            idle->push_back(returned);
+          }};
 }
 
 cudnnDataType_t CudnnType(DType dtype) {
@@ -58,6 +70,8 @@ cudnnDataType_t CudnnType(DType dtype) {
       return CUDNN_DATA_BOOLEAN;
     case DType::kI32:
       return CUDNN_DATA_INT32;
+    case DType::kI64:
+      return CUDNN_DATA_INT64;
     case DType::kF16:
       return CUDNN_DATA_HALF;
     case DType::kBF16:

@@ -3,9 +3,11 @@
 #include <cudnn.h>
 
 #include <memory>
+#include <string>
 
 #include "frit/backends/cuda/driver/driver.h"
 #include "frit/ir/tensor/shape.h"
+#include "frit/runtime/device.h"
 
 #define FRIT_CUDNN_FUNCTIONS(X)    \
   X(cudnnBackendCreateDescriptor)  \
@@ -19,8 +21,10 @@
   X(cudnnCreateTensorDescriptor)   \
   X(cudnnDestroyPoolingDescriptor) \
   X(cudnnDestroyTensorDescriptor)  \
+  X(cudnnGetCudartVersion)         \
   X(cudnnGetErrorString)           \
   X(cudnnGetLastErrorString)       \
+  X(cudnnGetVersion)               \
   X(cudnnPoolingForward)           \
   X(cudnnSetPooling2dDescriptor)   \
   X(cudnnSetStream)                \
@@ -41,21 +45,16 @@ struct CudnnApi {
 };
 
 inline const CudnnApi& Cudnn() { return Library<CudnnApi>::Get(); }
+// What the library does not support is thrown as `Unsupported`.
 void Check(cudnnStatus_t status, const char* call);
+// The status, and what the library last said on this thread.
+std::string Describe(cudnnStatus_t status);
 
-// A handle serves one thread at a time, so each use borrows one and sets its stream.
-class CudnnHandle {
- public:
-  explicit CudnnHandle(cudaStream_t stream);
-  CudnnHandle(const CudnnHandle&) = delete;
-  CudnnHandle& operator=(const CudnnHandle&) = delete;
-  ~CudnnHandle();
-
-  cudnnHandle_t get() const { return handle_; }
-
- private:
-  cudnnHandle_t handle_ = nullptr;
-};
+// The stream's own handle, set to where its work goes now. It is made at the stream's first call,
+// which is never one that is recorded.
+cudnnHandle_t HandleOf(runtime::Stream& stream);
+// An idle handle of the current GPU, for planning.
+std::shared_ptr<cudnnContext> BorrowHandle();
 
 cudnnDataType_t CudnnType(DType dtype);
 

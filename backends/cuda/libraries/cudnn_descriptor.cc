@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "frit/ir/error.h"
 
 namespace frit::cuda {
 namespace {
@@ -46,8 +47,17 @@ Descriptor& Descriptor::Finalize() {
   return *this;
 }
 
-bool Descriptor::TryToFinalize() {
-  return Cudnn().cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS;
+std::string Descriptor::TryToFinalize() {
+  const absl::Status status = Guard([&] { Finalize(); });
+  if (absl::IsResourceExhausted(status)) OrThrow(status);
+  return std::string(status.message());
+}
+
+std::string Descriptor::GetText(Name name) const {
+  std::string text(GetElements(name, CUDNN_TYPE_CHAR, nullptr, 0), '\0');
+  GetElements(name, CUDNN_TYPE_CHAR, text.data(), std::ssize(text));
+  while (text.ends_with('\0')) text.pop_back();
+  return text;
 }
 
 int64_t Descriptor::GetElements(Name name, cudnnBackendAttributeType_t type, void* elements,

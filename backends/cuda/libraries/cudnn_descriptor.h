@@ -27,12 +27,15 @@ class Descriptor {
   Descriptor& Set(Name name, const std::vector<void*>& pointers) {
     return SetElements(name, CUDNN_TYPE_VOID_PTR, pointers.data(), pointers.size(), sizeof(void*));
   }
+  Descriptor& SetText(Name name, const std::string& text) {
+    return SetElements(name, CUDNN_TYPE_CHAR, text.c_str(), text.size() + 1, 0);
+  }
   Descriptor& Set(Name name, const std::vector<Descriptor>& parts);
   Descriptor& Set(Name name, const Descriptor& part) { return Set(name, std::vector{part}); }
 
   Descriptor& Finalize();
-  // False if the library does not support what was asked for.
-  bool TryToFinalize();
+  // Empty, or else why the library declined. It throws only if memory ran out.
+  std::string TryToFinalize();
 
   template <typename T>
   std::vector<T> Get(Name name, cudnnBackendAttributeType_t type, int64_t most) const {
@@ -40,6 +43,7 @@ class Descriptor {
     values.resize(GetElements(name, type, values.data(), most));
     return values;
   }
+  std::string GetText(Name name) const;
   std::vector<Descriptor> Get(Name name, cudnnBackendDescriptorType_t type) const;
 
  private:

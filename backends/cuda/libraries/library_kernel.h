@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cuda.h>
-
 #include <functional>
+#include <memory>
+#include <string>
 
 #include "frit/hlir/backend.h"
 
@@ -13,11 +13,25 @@ inline constexpr int64_t kBufferAlignment = 16;
 inline constexpr int64_t kWorkspaceAlignment = 256;
 
 // Enqueues a call on the kernel's reads, constants and writes.
-using Enqueue = std::function<void(std::byte* const* buffers, std::byte* workspace, CUstream)>;
+using Enqueue =
+    std::function<void(std::byte* const* buffers, std::byte* workspace, runtime::Stream&)>;
 
-// Sets `built.kernel`. `plan` is called once, when the first context is created. It may use the
-// GPU, but not the graph, which is gone by then.
-hlir::BuiltKernel WithLibraryKernel(hlir::BuiltKernel built, int64_t workspace_bytes,
-                                    std::function<Enqueue()> plan);
+struct LibraryCall {
+  int64_t workspace_bytes = 0;
+  // Called once for each GPU, which is then current. The graph is gone by then. If the library
+  // declines the call, this throws `Unsupported`, and generated kernels run in its place.
+  std::function<Enqueue()> plan;
+  // If an operand is not among the reads, this gives it from the kernel's one constant.
+  std::function<Value(Value constant)> unpack;
+};
+
+// Sets `built.kernel`.
+hlir::BuiltKernel WithLibraryKernel(const Op& op, const hlir::BuildOptions& options,
+                                    hlir::BuiltKernel built, LibraryCall call);
+
+// Runs a program whose inputs and results are a kernel's buffers, on the current GPU and with no
+// library. It needs the passes, so a binary that only loads files has none.
+using WrittenOutPlanner = Enqueue (*)(const Module& program, const std::string& cache_dir);
+bool SetWrittenOutPlanner(WrittenOutPlanner planner);
 
 }  // namespace frit::cuda

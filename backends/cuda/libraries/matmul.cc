@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/libraries/cublas_call.h"
 #include "frit/backends/gemm/problem.h"
 #include "frit/hlir/external_api_registry.h"
@@ -115,8 +116,11 @@ class CallBuilder {
   Values buffers_;
 };
 
-std::optional<std::string> Choose(const Op& op) {
-  return CallBuilder().Build(op) ? std::optional<std::string>(kApi) : std::nullopt;
+std::optional<std::string> Choose(const Op& op, const Target& target) {
+  const std::optional<CublasCall> call = CallBuilder().Build(op);
+  if (!call) return std::nullopt;
+  const bool needs_ampere = call->dtype == DType::kBF16 || call->applies_gelu;
+  return needs_ampere && !IsAmpereOrLater(target) ? std::nullopt : std::optional<std::string>(kApi);
 }
 
 hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
@@ -127,13 +131,16 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
   if (!call) Unsupported(kApi, " cannot compute ", op.Describe());
   call->allows_tf32 = options.allow_tf32;
   const Values& buffers = builder.buffers();
-  return WithLibraryKernel({.reads = {buffers.begin(), buffers.end() - 1}, .writes = op.results()},
-                           call->workspace_bytes, [call = *call] { return Plan(call); });
+  call->is_timed = options.libraries.autotune;
+  call->cache_dir = options.cache_dir;
+  return WithLibraryKernel(op, options,
+                           {.reads = {buffers.begin(), buffers.end() - 1}, .writes = op.results()},
+                           {call->workspace_bytes, [call = *call] { return Plan(call); }});
 }
 
 const bool kRegistered = [] {
   for (std::string_view name : {kMatmul, gemm::kCublasMatmul, gemm::kCublasGemm}) {
-    hlir::ExternalApiRegistry::Register(name, "cuda", Choose);
+    hlir::ExternalApiRegistry::RegisterByTarget(name, "cuda", Choose);
   }
   return hlir::ExternalApiRegistry::RegisterBinder(kApi, "cuda", Bind);
 }();

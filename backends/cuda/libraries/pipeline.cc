@@ -7,17 +7,18 @@ namespace frit::cuda {
 std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool /*inference*/) {
   switch (point) {
     case hlir::PipelinePoint::kBeforeDecomposer:
-      // AttentionRewriter is opt-in, since no GPU has yet run what it makes.
       return {"NarrowEpilogues"};
     case hlir::PipelinePoint::kGemmRewriting:
       // A folded scale or transpose may have hidden an add or an activation.
       return {"NarrowEpilogues", "TransposeFoldingInput",  "TensorCoreShapes",
               "GemmRewriter",    "TransposeFoldingOutput", "GemmRewriter"};
     case hlir::PipelinePoint::kBeforeAutoBroadcast:
-      return {"HalfChannelsLast", "ConvolutionRewriter"};
+      // The transposes that AttentionRewriter adds cancel those of the model.
+      return {"TileAttention",  "AttentionRewriter", "TransposeCollapsing", "ViewCollapsing",
+              "RemoveIdentity", "HalfChannelsLast",  "ConvolutionRewriter"};
     case hlir::PipelinePoint::kBeforeCustomCalls:
       // After DenseMergePass, whose slices they fold.
-      return {"GemmViewFolding", "AttentionViewFolding"};
+      return {"AttentionMaskFolding", "GemmViewFolding", "AttentionViewFolding"};
     default:
       return {};
   }

@@ -1,5 +1,6 @@
 // Pooling, as a call of cuDNN.
 
+#include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/libraries/cudnn.h"
 #include "frit/backends/cuda/libraries/library_kernel.h"
 #include "frit/hlir/external_api_registry.h"
@@ -23,6 +24,11 @@ std::optional<std::string> Choose(const Op& op) {
   return fits ? std::optional<std::string>(kApi) : std::nullopt;
 }
 
+std::optional<std::string> ChooseFor(const Op& op, const Target& target) {
+  return op.result().dtype() == DType::kBF16 && !IsAmpereOrLater(target) ? std::nullopt
+                                                                         : Choose(op);
+}
+
 // A sum is the library's average, times the window's size.
 Enqueue Plan(DType dtype, const Shape& image, const Shape& pooled, const Window& window) {
   cudnnPoolingDescriptor_t created = nullptr;
@@ -36,23 +42,23 @@ Enqueue Plan(DType dtype, const Shape& image, const Shape& pooled, const Window&
   const auto x = DescribeImage(dtype, image, window.channels_last);
   const auto y = DescribeImage(dtype, pooled, window.channels_last);
   const CudnnFactor alpha(static_cast<double>(NumElements(window.size)), dtype);
-  return [=](std::byte* const* buffers, std::byte*, CUstream stream) {
-    FRIT_CUDNN_CALL(cudnnPoolingForward, CudnnHandle(stream).get(), pooling.get(), alpha.get(),
-                    x.get(), buffers[0], CudnnFactor(0, dtype).get(), y.get(), buffers[1]);
+  return [=](std::byte* const* buffers, std::byte*, runtime::Stream& stream) {
+    FRIT_CUDNN_CALL(cudnnPoolingForward, HandleOf(stream), pooling.get(), alpha.get(), x.get(),
+                    buffers[0], CudnnFactor(0, dtype).get(), y.get(), buffers[1]);
   };
 }
 
-hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions&) {
+hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
   if (!Choose(op)) Unsupported(kApi, " cannot compute ", op.Describe());
   const Window window = WindowOf(op);
   const Ints to_nchw = window.channels_last ? Ints{0, 3, 1, 2} : Iota(4);
   return WithLibraryKernel(
-      {.reads = op.operands(), .writes = op.results()}, 0,
-      std::bind_front(Plan, op.result().dtype(), Permute(op.operand(0).shape(), to_nchw),
-                      Permute(op.result().shape(), to_nchw), window));
+      op, options, {.reads = op.operands(), .writes = op.results()},
+      {.plan = std::bind_front(Plan, op.result().dtype(), Permute(op.operand(0).shape(), to_nchw),
+                               Permute(op.result().shape(), to_nchw), window)});
 }
 
-const bool kRegistered = hlir::ExternalApiRegistry::Register(kPool2d, "cuda", Choose) &&
+const bool kRegistered = hlir::ExternalApiRegistry::RegisterByTarget(kPool2d, "cuda", ChooseFor) &&
                          hlir::ExternalApiRegistry::RegisterBinder(kApi, "cuda", Bind);
 
 }  // namespace

@@ -1,7 +1,9 @@
 """The entry point: PyTorch traces forward and backward, and Frit compiles each."""
 
+import contextlib
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,8 +14,14 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from frit import _arrays, _memory, _native, _warnings
 from frit._native import Error, UnsupportedError
-from frit._options import Options, check_flag, check_integer, passes_for
-from frit._torch import guards, writes
+from frit._options import (
+    DEFAULT_DETERMINISTIC_MEGABYTES,
+    Options,
+    check_flag,
+    check_integer,
+    passes_for,
+)
+from frit._torch import attention, guards, writes
 from frit._torch.decompositions import decompositions
 from frit._torch.partition import compile_regions, owner_of
 from frit._torch.shortcut import direct_call
@@ -23,12 +31,16 @@ from frit._torch.translation import STRIDED, Compilation
 
 @dataclasses.dataclass(frozen=True)
 class _Settings:
-    target: str = "cpu"
+    # None means that of the tensors.
+    target: str | None = None
     arch: str = ""
     # Zero means PyTorch's own number.
     threads: int = 0
     precision: str = "f32"
     allow_tf32: bool = False
+    autotune: bool = False
+    # None means no limit under `torch.use_deterministic_algorithms`, and otherwise the default.
+    deterministic_megabytes: int | None = None
     strict: bool = False
     freeze: bool = False
 
@@ -44,6 +56,15 @@ def _settings_from(options: Mapping[str, Any]) -> _Settings:
         if name not in known:
             raise Error(f"unknown option {name!r}; the options are {', '.join(known)}")
     return _Settings(**options)
+
+
+def _device_of(
+    module: torch.fx.GraphModule, inputs: Sequence[Any], target: str | None
+) -> torch.device:
+    """The first GPU that the graph has a tensor on, unless the target is no GPU."""
+    values = [*inputs, *(node.meta.get("example_value") for node in module.graph.nodes)]
+    gpus = (x.device for x in values if torch.is_tensor(x) and x.is_cuda)
+    return next(gpus if target in (None, "cuda") else iter(()), torch.device("cpu"))
 
 
 def _has_explicit_offset(node: torch.fx.Node) -> bool:
@@ -84,6 +105,7 @@ def _partition(module: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
         if is_random and "recompute" in node.meta:
             for saved in [node] if torch.is_tensor(node.meta["val"]) else [node, *node.users]:
                 saved.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    attention.save_packed_operands(module.graph)
     return min_cut_rematerialization_partition(module, *args, **kwargs)
 
 
@@ -95,6 +117,8 @@ class _Compiler:
     ) -> None:
         self._settings = settings
         self._module = module
+        self.device = _device_of(module, inputs, settings.target)
+        self._is_deterministic = torch.are_deterministic_algorithms_enabled()
         self._default_dtype = _arrays.default_float()
         self._shares_storage = _shares_storage(inputs)
         self.depends_on_offsets = False
@@ -128,11 +152,22 @@ class _Compiler:
     def _compilation(self, is_training: bool) -> Compilation:
         settings = self._settings
         threads = settings.threads or torch.get_num_threads()
+        arch, megabytes = settings.arch, settings.deterministic_megabytes
+        if not arch and self.device.type == "cuda":
+            arch = "sm_{}{}".format(*torch.cuda.get_device_capability(self.device))
+        if megabytes is None:
+            megabytes = sys.maxsize if self._is_deterministic else DEFAULT_DETERMINISTIC_MEGABYTES
         options = Options(
-            settings.target, settings.arch, threads, settings.allow_tf32, is_training=is_training
+            self.device.type if settings.target is None else settings.target,
+            arch,
+            threads,
+            settings.allow_tf32,
+            autotune=settings.autotune,
+            deterministic_megabytes=megabytes,
+            is_training=is_training,
         ).with_passes(None, passes_for(settings.precision), ())
         _native.pipeline(options)
-        return Compilation(options, settings.strict, self._default_dtype)
+        return Compilation(options, settings.strict, self._default_dtype, self.device)
 
     def _has_traced_offsets(self, graph: torch.fx.Graph, is_training: bool) -> bool:
         """Whether the graph may have an input's storage offset as a constant."""
@@ -167,13 +202,17 @@ def backend(
         return module.forward
     compiler = _Compiler(settings, module, inputs)
     make_resized_signals_contiguous(module)
-    compiled = aot_autograd(
+    trace = aot_autograd(
         fw_compiler=functools.partial(compiler.forward, True),
         bw_compiler=compiler.backward,
         inference_compiler=functools.partial(compiler.forward, False),
         decompositions=with_eagers_strides(decompositions()),
         partition_fn=_partition,
-    )(module, inputs)
+    )
+    with (
+        attention.kept_whole(module) if compiler.device.type == "cuda" else contextlib.nullcontext()
+    ):
+        compiled = trace(module, inputs)
     if compiler.depends_on_offsets:
         guards.guard_storage_offsets(module, inputs)
     guards.guard_signs_of_zeros()

@@ -11,7 +11,7 @@ import functools
 import numpy
 import torch
 
-from frit import _native
+from frit import _gpus, _native
 from frit._options import Options
 
 _SMALL_BYTES = 4096
@@ -46,8 +46,8 @@ class _Watch:
         torch._lazy_clone(weight.detach())
         self._identity = _identity(weight)
         # This sample catches a writer that kept a raw address. It covers all of a small weight, and
-        # parts of a large one.
-        size = weight.untyped_storage().nbytes()
+        # parts of a large one. Reading a GPU's memory would make each call wait.
+        size = weight.untyped_storage().nbytes() if weight.is_cpu else 0
         memory = numpy.frombuffer((ctypes.c_char * size).from_address(self._identity[0]), "u1")
         if size > _SMALL_BYTES:
             memory = memory[: size // 8 * 8].view("u8")[:: size // 8 // _SAMPLES | 1]
@@ -71,7 +71,7 @@ def fingerprint(weight: torch.Tensor, options: Options) -> bytes:
     storage._frit_watch = None
     # In the order of memory, which needs no copy.
     order = sorted(range(weight.dim()), key=weight.stride, reverse=True)
-    array = _native.view([weight.detach().permute(order)], ["a weight"])
+    array = _native.view([_gpus.on_host(weight.detach().permute(order))], ["a weight"])
     checksums = _native.checksums(array, options)
     del array
     if not _may_have_other_writers(weight):

@@ -15,11 +15,24 @@ def tensors_of(module: torch.nn.Module) -> Tensors:
     return dict(parameters) | dict(module.named_buffers(remove_duplicate=False))
 
 
-def copies_of(tensors: Mapping[str, Tensor]) -> Tensors:
-    """Tensors that are tied share one copy."""
-    copies = {id(x): x for x in tensors.values()}
-    copies = {key: x.detach().clone() for key, x in copies.items()}
+def copies_of(
+    tensors: Mapping[str, Tensor], devices: Mapping[str, torch.device] | None = None
+) -> Tensors:
+    """Each goes to the device for its name, if there is one. Tied tensors share one copy."""
+    places = {id(x): (x, (devices or {}).get(name, x.device)) for name, x in tensors.items()}
+    copies = {key: x.detach().to(device, copy=True) for key, (x, device) in places.items()}
     return {name: copies[id(x)] for name, x in tensors.items()}
+
+
+def gpus_of(module: torch.nn.Module) -> list[int]:
+    return sorted({x.device.index for x in tensors_of(module).values() if x.is_cuda})
+
+
+def autocast_dtypes() -> tuple[torch.dtype | None, ...]:
+    return tuple(
+        torch.get_autocast_dtype(each) if torch.is_autocast_enabled(each) else None
+        for each in ("cpu", "cuda")
+    )
 
 
 @contextlib.contextmanager
@@ -28,7 +41,7 @@ def restoring(module: torch.nn.Module) -> Iterator[None]:
     tables = [t for m in module.modules() for t in (vars(m), m._parameters, m._buffers)]
     contents = [dict(table) for table in tables]
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=gpus_of(module)):
             yield
     finally:
         for table, before in zip(tables, contents, strict=True):
@@ -43,7 +56,7 @@ def holding(module: torch.nn.Module, values: Mapping[str, Tensor]) -> Iterator[N
     before = [(x, x.data, x.grad, x.requires_grad) for x, _ in tensors.values()]
     try:
         for x, value in tensors.values():
-            x.grad, x.data = None, value.clone()
+            x.grad, x.data = None, value.to(x.device, copy=True)
         # The cache holds casts of the previous values.
         torch.clear_autocast_cache()
         with restoring(module):

@@ -16,13 +16,22 @@ import torch
 from torch import Tensor
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.stateless import _reparametrize_module
 
 from frit import _warnings
 from frit._native import Error, UnsupportedError
 from frit._torch.attributes import Attributes
 from frit._torch.decompositions import decompositions
-from frit._torch.module_state import Tensors, copies_of, holding, restoring, tensors_of
+from frit._torch.module_state import (
+    Tensors,
+    autocast_dtypes,
+    copies_of,
+    gpus_of,
+    holding,
+    restoring,
+    tensors_of,
+)
 from frit._torch.varying_sizes import Axes, SizeGuards, export_varying
 
 # Computes the loss from a batch's tensors, which are given by name.
@@ -142,7 +151,12 @@ class StepExporter:
                 # Whatever is wrong with the module itself comes up again below.
                 except Exception as error:
                     obstacle = _cause_of(error)
-            accepted = self._export_fixed(accept, eager, has_own_backward)
+            if has_own_backward and gpus_of(self._module):
+                # A GPU's fused attention has a backward op that Frit cannot take from a trace.
+                with sdpa_kernel(SDPBackend.MATH):
+                    accepted = self._export_fixed(accept, *self._run_eager())
+            else:
+                accepted = self._export_fixed(accept, eager, has_own_backward)
             if varying is not None and obstacle is not None:
                 _warn_of_tracing_again(obstacle)
             return accepted, None
@@ -217,7 +231,8 @@ class StepExporter:
 
     def _run_graph(self, graph: _Graph) -> _Outcome:
         """Runs it in PyTorch with eager's random numbers, so that only the trace can differ."""
-        state, batch = copies_of(self._state), copies_of(self._batch)
+        devices = {name: x.device for name, x in tensors_of(self._module).items()}
+        state, batch = copies_of(self._state, devices), copies_of(self._batch)
         parameters = dict(self._module.named_parameters())
         parameters = {n: state[n].requires_grad_(x.requires_grad) for n, x in parameters.items()}
         tensors = copies_of(graph.constants) | state
@@ -250,7 +265,7 @@ class StepExporter:
 
         def loss(batch: Mapping[str, Tensor]) -> Tensor:
             tensors = tensors_of(module)
-            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            with torch.no_grad(), torch._C._DisableAutocast():
                 value, gradients = both({name: tensors[name] for name in own}, batch)
             if not gradients:
                 return value
@@ -320,7 +335,7 @@ def _compare(actual: _Outcome, eager: _Outcome) -> None:
 
     # Decomposed ops round differently, and a gradient that should be zero is nothing but rounding
     # error.
-    rounding = 0.02 if torch.is_autocast_enabled("cpu") else 1e-4
+    rounding = 0.02 if any(autocast_dtypes()) else 1e-4
     noise = rounding / 100 * _largest([g.to_dense() for g in eager.gradients.values()])
     if names := _differing(actual.gradients, eager.gradients, rounding, noise):
         raise Error(f"the gradient of {listed(names)} is not eager's")

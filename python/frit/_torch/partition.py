@@ -22,7 +22,9 @@ from frit._torch.translation import (
     Slot,
     Translation,
     hints,
+    is_view,
     location_of,
+    name_of,
 )
 
 aten = torch.ops.aten
@@ -40,17 +42,29 @@ _BOOKKEEPING = {
 
 @functools.cache
 def _has_op(target: Any) -> bool:
-    return isinstance(target, torch._ops.OpOverload) and _native.has_op(str(target))
+    return isinstance(target, torch._ops.OpOverload) and _native.has_op(name_of(target))
 
 
-def _is_view(node: Node) -> bool:
-    source = node.args[0] if node.target is operator.getitem else node
-    return getattr(source.target, "is_view", False)
+def _is_host_scalar(node: Node) -> bool:
+    traced = node.meta.get("val")
+    return isinstance(traced, torch.Tensor) and traced.is_cpu and traced.dim() == 0
+
+
+def _stays_off(node: Node, device: torch.device) -> bool:
+    """Whether it moves a tensor between devices, or works out a scalar for a GPU on the host."""
+    if device.type != "cpu" and _is_host_scalar(node):
+        return True
+    is_copy = node.target in (
+        aten._to_copy.default,
+        aten.copy.default,
+        torch.ops.prims.device_put.default,
+    )
+    return is_copy and len({x.meta["val"].device for x in [node, *node.all_input_nodes]}) > 1
 
 
 def owner_of(node: Node) -> Node:
     """The node that makes the storage which this one views."""
-    while _is_view(node) or node.target is aten._unsafe_view.default:
+    while is_view(node) or node.target is aten._unsafe_view.default:
         node = node.args[0]
     return node
 
@@ -92,8 +106,8 @@ _Type = tuple[str, tuple[int, ...]]
 class _Trials:
     """Tries nodes one at a time, at the sizes that were traced."""
 
-    def __init__(self, default_dtype: str) -> None:
-        self._default_dtype = default_dtype
+    def __init__(self, compilation: Compilation) -> None:
+        self._default_dtype, self.device = compilation.default_dtype, compilation.device
         self._type_of = functools.cache(self._traced_type)
         # A model's layers are mostly alike.
         self._inferred: dict[str, list[_Type]] = {}
@@ -143,11 +157,13 @@ class _Trials:
             types = self._inferred[key] = [(dtype, tuple(shape)) for dtype, shape in results]
         return types
 
-    @staticmethod
-    def _traced_type(node: Node) -> _Type:
+    def _traced_type(self, node: Node) -> _Type:
         traced = node.meta["val"]
-        if traced.device.type != "cpu" or traced.layout != torch.strided:
-            raise UnsupportedError("it has a tensor that is not dense and in host memory")
+        if traced.layout != torch.strided or not (
+            traced.device == self.device or _is_host_scalar(node)
+        ):
+            place = "in host memory" if self.device.type == "cpu" else f"on {self.device}"
+            raise UnsupportedError(f"it has a tensor that is not dense and {place}")
         return DTYPES.get(traced.dtype, str(traced.dtype)), tuple(hints(traced.shape))
 
 
@@ -159,6 +175,7 @@ def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[N
             node.op != "call_function"
             or node.target in _BOOKKEEPING
             or _strides_over_an_input(node)
+            or (node.target is not operator.getitem and _stays_off(node, trials.device))
         ):
             continue
         if node.target is operator.getitem:
@@ -187,7 +204,7 @@ def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[N
     return taken
 
 
-def _hoist_shape_reads(graph: torch.fx.Graph, taken: set[Node]) -> None:
+def _hoist_shape_reads(graph: torch.fx.Graph, taken: set[Node], is_on_gpu: bool) -> None:
     """Moves PyTorch's arithmetic on sizes up to its operands, so that it splits no region."""
     nodes = list(graph.nodes)
     # A hoisted node shares the position of the node that it follows, and goes after earlier ones.
@@ -196,6 +213,7 @@ def _hoist_shape_reads(graph: torch.fx.Graph, taken: set[Node]) -> None:
     start = graph.find_nodes(op="placeholder")[-1:]
     for node in nodes:
         is_free = node.op == "get_attr" or isinstance(node.meta.get("val"), NUMBERS)
+        is_free |= is_on_gpu and _is_host_scalar(node) and not node.is_impure()
         sources = [*start, *node.all_input_nodes]
         if is_free and node.op != "placeholder" and node not in taken and sources:
             place = position[node] = max(map(position.__getitem__, sources))
@@ -235,9 +253,9 @@ def _replace(
     # A view of a result costs nothing in PyTorch, and aliases as it would in eager.
     needed = {node for node in nodes if not inside.issuperset(node.users)}
     for node in reversed(nodes):
-        if node in needed and _is_view(node):
+        if node in needed and is_view(node):
             needed.update(inside.intersection(node.all_input_nodes))
-    results = [node for node in nodes if node in needed and not _is_view(node)]
+    results = [node for node in nodes if node in needed and not is_view(node)]
 
     part = torch.fx.Graph()
     members = dict.fromkeys([*formulas, *nodes])
@@ -255,7 +273,7 @@ def _replace(
             constants = {index for index, source in enumerate(sources) if source in frozen}
             call = graph.call_function(Region(part, compilation, constants), tuple(sources))
         for node in nodes:
-            if node in needed and _is_view(node):
+            if node in needed and is_view(node):
                 outside[node] = graph.node_copy(node, outside.__getitem__)
             elif node in needed:
                 outside[node] = graph.call_function(operator.getitem, (call, results.index(node)))
@@ -275,9 +293,9 @@ def compile_regions(
     """`frozen` has the inputs to compile in as constants."""
     graph = module.graph
     _aim_strides_at_storage(graph)
-    trials = _Trials(compilation.default_dtype)
+    trials = _Trials(compilation)
     taken = _choose_nodes(graph, trials, compilation.strict)
-    _hoist_shape_reads(graph, taken)
+    _hoist_shape_reads(graph, taken, compilation.device.type == "cuda")
     # A list of results cannot cross from one region to another.
     for node in [node for node in graph.nodes if node in taken and node.target is operator.getitem]:
         node.args[0].append(node)

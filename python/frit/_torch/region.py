@@ -13,7 +13,7 @@ import torch
 from torch._C._dynamo.guards import _empty_strided_cpu
 from torch.fx import Node
 
-from frit import _locks, _memory, _native, _warnings
+from frit import _gpus, _locks, _memory, _native, _warnings
 from frit._torch.freezing import fingerprint
 from frit._torch.translation import (
     Compilation,
@@ -58,6 +58,19 @@ class _Output:
     traced_strides: Sequence[int] = ()
 
 
+class _Place:
+    """Where a region's results go."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.gpu = device.index if device.type == "cuda" else _gpus.HOST
+        self.allocate = _empty_strided_cpu if self.gpu == _gpus.HOST else self._allocate_on_gpu
+        self.allocate_bytes = functools.partial(torch.empty, dtype=torch.uint8, device=device)
+        self._device = device
+
+    def _allocate_on_gpu(self, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
+
+
 class _Model(NamedTuple):
     region: _native.Region
     runner: _native.Runner
@@ -93,6 +106,7 @@ class Region:
         self._graph = graph
         self._compilation = compilation
         self._frozen = frozen
+        self._place = _Place(compilation.device)
         self._lock = _locks.open_after_fork(threading.RLock())
         self._model: _Model | None = None
         self._fingerprints: list[bytes] = []
@@ -106,13 +120,19 @@ class Region:
         region, runner, spread = model
         # The seed is drawn from PyTorch, so that torch.manual_seed governs it.
         seed = int(torch.randint(2**62, (), device="cpu")) if self._is_random else 0
-        outputs = _native.call_region(region, runner, args, seed)
+        gpu = self._place.gpu
+        stream = 0 if gpu == _gpus.HOST else _gpus.stream_for(self, gpu)
+        outputs = _native.call_region(region, runner, args, seed, stream)
         for warning in _native.take_warnings(runner):
             _warnings.warn(warning)
         for position, shape, strides in spread:
             if (dense := outputs[position]).shape == shape:
                 outputs[position] = dense.new_empty_strided(shape, strides).copy_(dense)
         return outputs
+
+    def wait(self) -> None:
+        if (model := self._model) is not None:
+            _native.wait(model.runner)
 
     def _model_for(self, args: Sequence[Any]) -> _Model:
         options = self._compilation.options
@@ -161,5 +181,5 @@ class Region:
         dtype, options = self._compilation.default_dtype, self._compilation.options
         steps = translation.steps
         return _Model(
-            *_native.new_region(inputs, steps, outputs, dtype, _empty_strided_cpu, options), spread
+            *_native.new_region(inputs, steps, outputs, dtype, self._place, options), spread
         )

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from frit._native import Error
 from frit._torch.attributes import Attributes
-from frit._torch.module_state import Tensors, copies_of, tensors_of
+from frit._torch.module_state import Tensors, autocast_dtypes, copies_of, gpus_of, tensors_of
 from frit._torch.module_step import Accept, StepExporter, T, VaryingTrace
 from frit._torch.varying_sizes import Axes
 
@@ -24,12 +24,11 @@ class Batch:
         leaves, self._structure = pytree.tree_flatten((args, dict(kwargs)))
         self._leaves = [torch.tensor(x) if isinstance(x, numpy.ndarray) else x for x in leaves]
         self.tensors = [x for x in self._leaves if torch.is_tensor(x)]
-        autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
         # All that a trace depends on, apart from the tensors' sizes and strides.
         self.kind: Hashable = (
             tuple(map(_kind_of, self._leaves)),
             self._structure,
-            autocast,
+            autocast_dtypes(),
             torch.get_default_dtype(),
         )
         self.key: Hashable = self.kind, tuple((x.shape, x.stride()) for x in self.tensors)
@@ -107,10 +106,11 @@ class TrainedModule:
         self._module = module
         tensors = tensors_of(module)
         for name, x in tensors.items():
-            if torch.nn.parameter.is_lazy(x) or not x.is_cpu:
-                raise Error(f"'{name}' must have its values in host memory")
+            if torch.nn.parameter.is_lazy(x) or not (x.is_cpu or x.is_cuda):
+                raise Error(f"'{name}' must have its values in host memory or on a CUDA GPU")
         with torch.inference_mode(False):
-            self.state = copies_of(tensors)
+            # On the host, since a GPU has the step's own copy to hold.
+            self.state = copies_of(tensors, dict.fromkeys(tensors, "cpu"))
         self.transient_buffers = frozenset(self.state.keys() - module.state_dict().keys())
         self._attributes = Attributes(module)
         # For each kind of batch, the shapes that it has been traced at.
@@ -140,6 +140,7 @@ class TrainedModule:
     ) -> tuple[TracedBatches, T]:
         axes = self._varying_axes(batch) if self._may_vary and not exact_shapes else None
         accepted, varying = self._exporter(batch).export(accept, axes)
+        self._free_gpu_memory()
         # A first call may fill the module's caches, which needs no second trace.
         self._attributes = Attributes(self._module)
         return TracedBatches(batch, varying), accepted
@@ -148,12 +149,19 @@ class TrainedModule:
         """Guards miss a branch that tracing never takes, as on `torch.compiler.is_compiling()`."""
         if traced.varying is None or not traced.is_past_those_compared(batch):
             return True
-        if not self._exporter(batch).agrees_with(traced.varying):
+        agrees = self._exporter(batch).agrees_with(traced.varying)
+        self._free_gpu_memory()
+        if not agrees:
             self._may_vary = False
             return False
         self._attributes = Attributes(self._module)
         traced.note_compared(batch)
         return True
+
+    def _free_gpu_memory(self) -> None:
+        """PyTorch keeps what its own step used, which Frit's could then not have."""
+        if gpus_of(self._module):
+            torch.cuda.empty_cache()
 
     def _exporter(self, batch: Batch) -> StepExporter:
         with torch.inference_mode(False):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
-from frit import _arrays, _native
+from frit import _arrays, _gpus, _native
 from frit._native import UnsupportedError
 from frit._options import Options
 
@@ -57,6 +57,8 @@ class Compilation:
     strict: bool
     # PyTorch's default dtype when the graph was traced.
     default_dtype: str
+    # Where the results of the nodes that Frit takes are.
+    device: torch.device
 
 
 def storage_order(shape: Sequence[int], strides: Sequence[int]) -> list[int] | None:
@@ -80,6 +82,11 @@ def axis_order(traced: torch.Tensor) -> list[int]:
     return sorted(axes, key=lambda axis: (-strides[axis], shape[axis] == 1))
 
 
+def is_view(node: Node) -> bool:
+    source = node.args[0] if node.target is operator.getitem else node
+    return getattr(source.target, "is_view", False)
+
+
 def traced_order(node: Node) -> list[int] | None:
     traced = node.meta["val"]
     return storage_order(hints(traced.shape), hints(traced.stride()))
@@ -96,9 +103,14 @@ def location_of(node: Node) -> str:
     return _innermost_own_frame(node.stack_trace or "") or f"node {node.name}"
 
 
+def name_of(op: torch._ops.OpOverload) -> str:
+    """Its name in Frit."""
+    return str(op._opname if op.namespace == "frit" else op)
+
+
 @functools.cache
 def _signature(op: torch._ops.OpOverload) -> tuple[str, list[str]]:
-    return str(op), [parameter.name for parameter in op._schema.arguments]
+    return name_of(op), [parameter.name for parameter in op._schema.arguments]
 
 
 def _tagged(name: str, argument: Any) -> tuple[str, str, Any]:
@@ -123,7 +135,7 @@ class Translation:
         self.results: dict[Node, Any] = {}
 
     def add_constant(self, tensor: torch.Tensor) -> Slot:
-        data = _native.view([tensor], ["a weight"])
+        data = _native.view([_gpus.on_host(tensor)], ["a weight"])
         return self._add(("constant", (("value", "data", data),), ""))
 
     def call(self, name: str, location: str = "", /, **arguments: Any) -> Slot:

@@ -1,5 +1,6 @@
 // cuBLASLt on the host, by its documentation. It refuses what the library is documented to refuse.
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <map>
@@ -112,7 +113,12 @@ void Multiply(const Operation& operation, double alpha, double beta, const Matri
   }
 }
 
-cublasStatus_t Matmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc, const void* alpha,
+cublasLtHandle_t HandleOf(int gpu) {
+  static std::byte handles[kMostGpus];
+  return reinterpret_cast<cublasLtHandle_t>(&handles[gpu]);
+}
+
+cublasStatus_t Matmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc, const void* alpha,
                       const void* a_data, cublasLtMatrixLayout_t a_layout, const void* b_data,
                       cublasLtMatrixLayout_t b_layout, const void* beta, const void* c_data,
                       cublasLtMatrixLayout_t c_layout, void* d_data,
@@ -137,7 +143,8 @@ cublasStatus_t Matmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc, const void* a
     is_valid &= layout.leading_dimension >= layout.rows && layout.dtype == d.layout.dtype &&
                 layout.batch_count == d.layout.batch_count && matrix->IsAligned(*alignment++);
   }
-  if (!is_valid) return CUBLAS_STATUS_INVALID_VALUE;
+  if (!is_valid || handle != HandleOf(CurrentHostGpu())) return CUBLAS_STATUS_INVALID_VALUE;
+  ++library_doubles.matmuls;
   const DType scale_type = is_double ? DType::kF64 : DType::kF32;
   const CUresult enqueued =
       EnqueueOnHost(stream, [=, alpha = LoadScalar(scale_type, alpha).AsDouble(),
@@ -178,7 +185,10 @@ void AddSetters(CublasApi& api) {
 
 const CublasApi kDouble = [] {
   CublasApi api;
-  api.cublasLtCreate = [](cublasLtHandle_t*) { return CUBLAS_STATUS_SUCCESS; };
+  api.cublasLtCreate = [](cublasLtHandle_t* handle) {
+    return *handle = HandleOf(CurrentHostGpu()), CUBLAS_STATUS_SUCCESS;
+  };
+  api.cublasLtGetVersion = [] { return size_t{0}; };
   api.cublasLtGetStatusString = [](cublasStatus_t) { return "refused by cuBLASLt's double"; };
   api.cublasLtMatrixLayoutInit_internal = [](auto layout, size_t, cudaDataType type, uint64_t rows,
                                              uint64_t columns, int64_t leading_dimension) {
@@ -198,10 +208,15 @@ const CublasApi kDouble = [] {
     new (wish) Preference;
     return CUBLAS_STATUS_SUCCESS;
   };
-  api.cublasLtMatmulAlgoGetHeuristic = [](auto, auto, auto, auto, auto, auto, auto wish, int,
+  api.cublasLtMatmulAlgoGetHeuristic = [](auto, auto, auto a, auto, auto, auto, auto wish, int most,
                                           cublasLtMatmulHeuristicResult_t* results, int* count) {
-    new (&results->algo) Preference(As<Preference>(wish));
-    *count = 1;
+    if (library_doubles.decline ||
+        (As<Layout>(a).dtype == DType::kBF16 && HostCapability(CurrentHostGpu()) < 80)) {
+      return CUBLAS_STATUS_NOT_SUPPORTED;
+    }
+    *count = std::min(most, 3);
+    for (int index = 0; index < *count; ++index)
+      new (&results[index].algo) Preference(As<Preference>(wish));
     return CUBLAS_STATUS_SUCCESS;
   };
   api.cublasLtMatmul = Matmul;

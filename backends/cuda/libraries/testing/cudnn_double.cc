@@ -1,15 +1,18 @@
 // cuDNN on the host, by its documentation. Its heuristic offers flawed engines before a sound one.
+// Which graphs the real library takes is for //tests/cuda:planning_test to say.
 
 #include <algorithm>
 
 #include "frit/backends/cuda/driver/host_driver.h"
 #include "frit/backends/cuda/libraries/cudnn.h"
 #include "frit/backends/cuda/libraries/testing/cudnn_ops.h"
+#include "frit/backends/cuda/libraries/testing/doubles.h"
 #include "frit/ir/error.h"
 #include "frit/ir/tensor/elements.h"
 
 // The library's handles point to these, which its headers leave undefined.
 struct cudnnContext {
+  int gpu = frit::cuda::CurrentHostGpu();
   cudaStream_t stream = nullptr;
 };
 struct cudnnTensorStruct : frit::cuda::cudnn_double::Strided {};
@@ -42,6 +45,7 @@ cudnnStatus_t Destroy(T* object) {
 }
 
 cudnnStatus_t Enqueue(cudnnHandle_t handle, std::function<void()> work) {
+  if (handle->gpu != CurrentHostGpu()) return CUDNN_STATUS_BAD_PARAM;
   const CUresult result = EnqueueOnHost(handle->stream, std::move(work));
   return result == CUDA_SUCCESS ? kSuccess : CUDNN_STATUS_EXECUTION_FAILED;
 }
@@ -52,7 +56,7 @@ void Put(Object& object, Object::Name name, const void* elements, size_t bytes) 
 }
 
 size_t WidthOf(cudnnBackendAttributeType_t type) {
-  if (type == CUDNN_TYPE_BOOLEAN) return 1;
+  if (type == CUDNN_TYPE_BOOLEAN || type == CUDNN_TYPE_CHAR) return 1;
   const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE ||
                        type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_HANDLE ||
                        type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
@@ -73,6 +77,18 @@ cudnnStatus_t SetAttribute(cudnnBackendDescriptor_t descriptor, Object::Name nam
 // A configuration and its engine both hold the graph and the engine's index.
 int64_t EngineOf(const Object& config) {
   return config.One<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+}
+
+cudnnStatus_t Finalize(cudnnBackendDescriptor_t descriptor) {
+  Object& object = As(descriptor);
+  if (object.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
+    ++library_doubles.cudnn_searches;
+    if (library_doubles.decline) {
+      return CUDNN_STATUS_NOT_SUPPORTED;
+    }
+  }
+  object.is_finalized = true;
+  return kSuccess;
 }
 
 cudnnStatus_t GetAttribute(cudnnBackendDescriptor_t descriptor, Object::Name name,
@@ -116,11 +132,12 @@ cudnnStatus_t Execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
   for (int64_t id : As(pack).List<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS)) {
     pointers.emplace(id, addresses.at(pointers.size()));
   }
-  return Enqueue(handle, [=, graph = &config.Part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH),
+  const Object* graph = &config.Part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  return Enqueue(handle, [=, numbers = NumbersOf(*graph, pointers),
                           workspace = As(pack).One<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)] {
     std::memset(workspace, 0xff, kWorkspaceBytes);
     RunGraph(*graph, {.rounds_to_tf32 = engine == kTensorCores, .relu_drops_nan = engine < kSound},
-             pointers);
+             pointers, numbers);
   });
 }
 
@@ -185,7 +202,10 @@ void AddFixedFunctions(CudnnApi& api) {
 
 const CudnnApi kDouble = [] {
   CudnnApi api;
-  api.cudnnCreate = Create;
+  api.cudnnCreate = [](cudnnHandle_t* handle) {
+    // It allocates, which a capture does not allow.
+    return IsCapturingOnThisThread() ? CUDNN_STATUS_INTERNAL_ERROR : Create(handle);
+  };
   api.cudnnSetStream = [](cudnnHandle_t handle, cudaStream_t stream) {
     handle->stream = stream;
     return kSuccess;
@@ -197,10 +217,9 @@ const CudnnApi kDouble = [] {
     return kSuccess;
   };
   api.cudnnBackendDestroyDescriptor = [](auto descriptor) { return Destroy(&As(descriptor)); };
-  api.cudnnBackendFinalize = [](auto descriptor) {
-    As(descriptor).is_finalized = true;
-    return kSuccess;
-  };
+  api.cudnnBackendFinalize = Finalize;
+  api.cudnnGetVersion = [] { return library_doubles.cudnn_version.load(); };
+  api.cudnnGetCudartVersion = [] { return size_t{0}; };
   api.cudnnBackendSetAttribute = SetAttribute;
   api.cudnnBackendGetAttribute = GetAttribute;
   api.cudnnBackendExecute = Execute;

@@ -8,6 +8,8 @@
 #include "frit/backends/cuda/libraries/testing/doubles.h"
 #include "frit/ir/error.h"
 #include "frit/ir/tensor/elements.h"
+#include "frit/ir/tensor/random.h"
+#include "frit/ir/tensor/tensor.h"
 
 namespace frit::cuda::cudnn_double {
 namespace {
@@ -16,8 +18,8 @@ using Name = Object::Name;
 
 class GraphRun {
  public:
-  GraphRun(const Engine& engine, const std::map<int64_t, void*>& pointers)
-      : engine_(engine), pointers_(pointers) {}
+  GraphRun(const Engine& engine, const Pointers& pointers, const Numbers& numbers)
+      : engine_(engine), pointers_(pointers), numbers_(numbers) {}
 
   void Run(const Object& op) {
     op_ = &op;
@@ -41,6 +43,10 @@ class GraphRun {
         return Multiply();
       case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR:
         return Reduce();
+      case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR:
+        return Transpose();
+      case CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR:
+        return Draw();
       default:
         return Pointwise();
     }
@@ -56,21 +62,25 @@ class GraphRun {
   void* AddressOf(Name name) const {
     void* address = pointers_.at(IdOf(name));
     const Object& tensor = op_->Part(name);
-    Require(tensor.Has(CUDNN_ATTR_TENSOR_IS_BY_VALUE) ||
-                reinterpret_cast<uintptr_t>(address) %
-                        tensor.One<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) ==
-                    0,
+    Require(reinterpret_cast<uintptr_t>(address) %
+                    tensor.One<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) ==
+                0,
             "a tensor is less aligned than its descriptor says");
     return address;
   }
 
   Array Read(Name name) const {
+    if (numbers_.contains(IdOf(name))) return {{1, 1, 1, 1}, {numbers_.at(IdOf(name))}};
     return IsVirtual(name) ? virtuals_.at(IdOf(name))
                            : LayoutOf(op_->Part(name)).Load(AddressOf(name));
   }
 
   void Write(Name name, Array array) {
     if (!IsVirtual(name)) return LayoutOf(op_->Part(name)).Store(array, AddressOf(name));
+    // Tensor cores take their factors as halves.
+    if (const DType dtype = LayoutOf(op_->Part(name)).dtype; IsHalf(dtype)) {
+      array.values = Tensor::FromDoubles({dtype, array.shape}, array.values).ToDoubles();
+    }
     virtuals_.emplace(IdOf(name), std::move(array));
   }
 
@@ -113,6 +123,14 @@ class GraphRun {
     Array y = Read(CUDNN_ATTR_OPERATION_MATMUL_BDESC);
     Array product = Zeros(CUDNN_ATTR_OPERATION_MATMUL_CDESC);
     Require(x.shape[3] == y.shape[2], "the factors do not fit");
+    for (const auto& [name, whole] :
+         {std::pair(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, x.shape[2]),
+          {CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, y.shape[3]},
+          {CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, x.shape[3]}}) {
+      Require(!op_->Has(name) ||
+                  Read(name).values == std::vector(x.shape[0], static_cast<double>(whole)),
+              "the double takes only whole matrices");
+    }
     ForEachIndex(product.shape, [&](int64_t n, int64_t h, int64_t row, int64_t column) {
       for (int64_t k = 0; k < x.shape[3]; ++k) {
         product(n, h, row, column) +=
@@ -130,10 +148,43 @@ class GraphRun {
     Array x = Read(CUDNN_ATTR_OPERATION_REDUCTION_XDESC);
     Array result = Zeros(CUDNN_ATTR_OPERATION_REDUCTION_YDESC);
     std::ranges::fill(result.values, is_max ? -1e300 : 1e-300);
-    ForEachIndex(x.shape, [&](auto... at) {
-      result(at...) = is_max ? std::fmax(result(at...), x(at...)) : result(at...) + x(at...);
+    ForEachIndex(x.shape, [&](int64_t n, int64_t h, int64_t row, int64_t column) {
+      // Consecutive heads may be summed.
+      double& total = result(n, h * result.shape[1] / x.shape[1], row, column);
+      total = is_max ? std::fmax(total, x(n, h, row, column)) : total + x(n, h, row, column);
     });
     Write(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, std::move(result));
+  }
+
+  // Frit's only reshape swaps the last two axes and their strides.
+  void Transpose() {
+    const Strided from = LayoutOf(op_->Part(CUDNN_ATTR_OPERATION_RESHAPE_XDESC));
+    const Strided to = LayoutOf(op_->Part(CUDNN_ATTR_OPERATION_RESHAPE_YDESC));
+    Require(to.shape == Permute(from.shape, {0, 1, 3, 2}) &&
+                to.strides == Permute(from.strides, {0, 1, 3, 2}),
+            "the double lacks this reshape");
+    Array x = Read(CUDNN_ATTR_OPERATION_RESHAPE_XDESC);
+    Array y{to.shape};
+    ForEachIndex(y.shape, [&](int64_t n, int64_t h, int64_t row, int64_t column) {
+      y(n, h, row, column) = x(n, h, column, row);
+    });
+    Write(CUDNN_ATTR_OPERATION_RESHAPE_YDESC, std::move(y));
+  }
+
+  // Like the library's, its draws are not those of the attention op's decomposition.
+  void Draw() {
+    const auto word = [&](Name name) { return *static_cast<const uint64_t*>(AddressOf(name)); };
+    const auto share = op_->Part(CUDNN_ATTR_OPERATION_RNG_DESC)
+                           .One<double>(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY);
+    Array ones = Zeros(CUDNN_ATTR_OPERATION_RNG_YDESC);
+    for (size_t position = 0; position < ones.values.size(); ++position) {
+      ones.values[position] =
+          UniformRandomAt(word(CUDNN_ATTR_OPERATION_RNG_SEED),
+                          word(CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC), position) < share
+              ? 1
+              : 0;
+    }
+    Write(CUDNN_ATTR_OPERATION_RNG_YDESC, std::move(ones));
   }
 
   double Apply(const Object& function, double x, double b, double t) const {
@@ -152,6 +203,12 @@ class GraphRun {
         return std::log(x);
       case CUDNN_POINTWISE_CMP_GE:
         return x >= b ? 1 : 0;
+      case CUDNN_POINTWISE_CMP_LT:
+        return x < b ? 1 : 0;
+      case CUDNN_POINTWISE_LOGICAL_AND:
+        return x != 0 && b != 0 ? 1 : 0;
+      case CUDNN_POINTWISE_IDENTITY:
+        return x;
       case CUDNN_POINTWISE_BINARY_SELECT:
         return t != 0 ? x : b;
       case CUDNN_POINTWISE_RELU_FWD:
@@ -180,7 +237,8 @@ class GraphRun {
   }
 
   Engine engine_;
-  const std::map<int64_t, void*>& pointers_;
+  const Pointers& pointers_;
+  const Numbers& numbers_;
   std::map<int64_t, Array> virtuals_;
   const Object* op_ = nullptr;
 };
@@ -220,7 +278,8 @@ void Strided::Store(const Array& array, void* data) const {
 }
 
 DType DTypeOf(cudnnDataType_t type) {
-  for (DType dtype : {DType::kBool, DType::kI32, DType::kF16, DType::kBF16, DType::kF32}) {
+  for (DType dtype :
+       {DType::kBool, DType::kI32, DType::kI64, DType::kF16, DType::kBF16, DType::kF32}) {
     if (CudnnType(dtype) == type) return dtype;
   }
   return DType::kF64;
@@ -232,8 +291,20 @@ Strided LayoutOf(const Object& tensor) {
           tensor.List<int64_t>(CUDNN_ATTR_TENSOR_STRIDES)};
 }
 
-void RunGraph(const Object& graph, const Engine& engine, const std::map<int64_t, void*>& pointers) {
-  GraphRun run(engine, pointers);
+Numbers NumbersOf(const Object& graph, const Pointers& pointers) {
+  Numbers numbers;
+  for (const Object* op : graph.List<const Object*>(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
+    const Name name = CUDNN_ATTR_OPERATION_POINTWISE_BDESC;
+    if (!op->Has(name) || !op->Part(name).Has(CUDNN_ATTR_TENSOR_IS_BY_VALUE)) continue;
+    const auto id = op->Part(name).One<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID);
+    numbers[id] = *static_cast<const float*>(pointers.at(id));
+  }
+  return numbers;
+}
+
+void RunGraph(const Object& graph, const Engine& engine, const Pointers& pointers,
+              const Numbers& numbers) {
+  GraphRun run(engine, pointers, numbers);
   for (const Object* op : graph.List<const Object*>(CUDNN_ATTR_OPERATIONGRAPH_OPS)) run.Run(*op);
 }
 

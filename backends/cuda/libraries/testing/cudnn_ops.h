@@ -61,8 +61,15 @@ struct Engine {
   bool relu_drops_nan = false;
 };
 
-// `pointers` are by the tensors' ids. Throws if the graph is not valid.
-void RunGraph(const Object& graph, const Engine& engine, const std::map<int64_t, void*>& pointers);
+// Both are by the tensors' ids.
+using Pointers = std::map<int64_t, void*>;
+using Numbers = std::map<int64_t, float>;
+
+// The tensors that are passed by value, which the library reads during the call.
+Numbers NumbersOf(const Object& graph, const Pointers& pointers);
+// Throws if the graph is not valid.
+void RunGraph(const Object& graph, const Engine& engine, const Pointers& pointers,
+              const Numbers& numbers);
 
 template <typename Visit>
 void ForEachIndex(const Shape& shape, Visit visit) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -13,5 +14,16 @@ inline void RoundToTf32(std::vector<double>& values) {
     value = std::bit_cast<double>(std::bit_cast<uint64_t>(value) >> 42 << 42);
   }
 }
+
+// What a test may change or watch.
+struct LibraryDoubles {
+  std::atomic<size_t> cudnn_version = 91900;
+  // Whether the libraries have no algorithm for any call that is planned from now on.
+  std::atomic<bool> decline = false;
+  // The calls of cuDNN's heuristic, and the matmuls that were enqueued or recorded.
+  std::atomic<int64_t> cudnn_searches = 0;
+  std::atomic<int64_t> matmuls = 0;
+};
+inline LibraryDoubles library_doubles;
 
 }  // namespace frit::cuda

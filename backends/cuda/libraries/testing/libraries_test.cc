@@ -76,8 +76,7 @@ class Compiled {
     }
     executable_ = OrThrow(Compile(frontend::Program(module_->Clone()),
                                   {.target = {"cuda"},
-                                   .optimize = passes::DefaultInferenceOptimizeOptions(
-                                       {"cuda"}, {.enable_passes = "AttentionRewriter"}),
+                                   .optimize = passes::DefaultInferenceOptimizeOptions({"cuda"}),
                                    .allow_tf32 = allow_tf32}));
   }
 

@@ -4,11 +4,11 @@
 
 #include "frit/hlir/artifacts.h"
 
-namespace frit::compiler {
+namespace frit::hlir {
 
-// Keeps machine code in a folder that processes may share. An entry that is damaged or cannot be
-// written costs a compilation, and is never an error.
-class KernelCache : public hlir::Artifacts {
+// Keeps machine code and libraries' plans in a folder that processes may share. An entry that is
+// damaged or cannot be written costs a compilation, and is never an error.
+class KernelCache : public Artifacts {
  public:
   // An empty folder keeps nothing.
   explicit KernelCache(std::filesystem::path folder, int64_t max_bytes = 256 << 20)
@@ -22,4 +22,4 @@ class KernelCache : public hlir::Artifacts {
   int64_t max_bytes_;
 };
 
-}  // namespace frit::compiler
+}  // namespace frit::hlir

@@ -1,4 +1,4 @@
-#include "frit/compiler/kernel_cache.h"
+#include "frit/hlir/kernel_cache.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace frit::compiler {
+namespace frit::hlir {
 namespace {
 
 namespace fs = std::filesystem;
@@ -76,4 +76,4 @@ TEST_F(KernelCacheTest, StaysWithinItsBoundAmongProcesses) {
 }
 
 }  // namespace
-}  // namespace frit::compiler
+}  // namespace frit::hlir

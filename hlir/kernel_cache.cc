@@ -1,7 +1,7 @@
 // An entry is a checksum of the rest, the whole key, and the code. Its name is only a hash, so two
 // keys that collide replace each other.
 
-#include "frit/compiler/kernel_cache.h"
+#include "frit/hlir/kernel_cache.h"
 
 #include <algorithm>
 #include <fstream>
@@ -15,7 +15,7 @@
 #include "frit/ir/io/files.h"
 #include "frit/ir/process/interruption.h"
 
-namespace frit::compiler {
+namespace frit::hlir {
 namespace {
 
 namespace fs = std::filesystem;
@@ -81,4 +81,4 @@ std::string KernelCache::Code(const std::string& key,
   return code;
 }
 
-}  // namespace frit::compiler
+}  // namespace frit::hlir

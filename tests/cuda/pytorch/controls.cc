@@ -1,0 +1,29 @@
+// What Python's tests may ask of the driver's double, through ctypes.
+
+#include "frit/backends/cuda/driver/host_driver.h"
+
+namespace frit::cuda {
+
+extern "C" {
+
+void FritTestFinishWork() { FinishWorkOnHost(); }
+int64_t FritTestWaits() { return HostDriverCounts().waits; }
+int64_t FritTestGraphLaunches() { return HostDriverCounts().graph_launches; }
+int64_t FritTestTransferredBytes() { return HostDriverCounts().transferred_bytes; }
+
+CUstream FritTestNewStream(int ordinal) {
+  const GpuScope scope(ordinal);
+  CUstream stream = nullptr;
+  FRIT_CUDA_CALL(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
+// Runs only that stream's work, and what it waits for.
+void FritTestFinishStream(int ordinal, CUstream stream) {
+  const GpuScope scope(ordinal);
+  FRIT_CUDA_CALL(cuStreamSynchronize, stream);
+  --HostDriverCounts().waits;
+}
+}
+
+}  // namespace frit::cuda

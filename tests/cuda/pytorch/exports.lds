@@ -1,0 +1,1 @@
+{ global: PyInit__native; FritTest*; local: *; };

@@ -1,0 +1,43 @@
+// Makes a PyTorch that was built without CUDA believe that it has two GPUs. emulated_cuda.py
+// compiles this against that PyTorch's headers.
+
+#include <ATen/detail/CUDAHooksInterface.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+namespace at {
+namespace {
+
+thread_local DeviceIndex current = 0;
+
+struct Guard : c10::impl::NoOpDeviceGuardImpl<DeviceType::CUDA> {
+  Device exchangeDevice(Device device) const override {
+    return {kCUDA, std::exchange(current, device.index())};
+  }
+  Device getDevice() const override { return {kCUDA, current}; }
+  void setDevice(Device device) const override { current = device.index(); }
+  void uncheckedSetDevice(Device device) const noexcept override { current = device.index(); }
+  Stream getStream(Device device) const noexcept override {
+    return Stream(Stream::DEFAULT, device);
+  }
+  Stream getDefaultStream(Device device) const override { return getStream(device); }
+  Stream exchangeStream(Stream stream) const noexcept override { return stream; }
+  DeviceIndex deviceCount() const noexcept override { return 2; }
+};
+
+struct CUDAHooks : CUDAHooksInterface {
+  explicit CUDAHooks(CUDAHooksArgs) {}
+  void init() const override {}
+  bool hasCUDA() const override { return true; }
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return true; }
+  bool hasPrimaryContext(DeviceIndex) const override { return true; }
+  DeviceIndex deviceCount() const override { return 2; }
+  DeviceIndex getCurrentDevice() const override { return current; }
+};
+
+}  // namespace
+
+C10_REGISTER_GUARD_IMPL(CUDA, Guard);
+REGISTER_CUDA_HOOKS(CUDAHooks);
+
+}  // namespace at

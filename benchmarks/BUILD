@@ -2,7 +2,24 @@ load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_binary", "frit_py_test
 
 filegroup(
     name = "workloads",
-    srcs = ["workloads.py"] + glob(["training_*.py"]),
+    srcs = [
+        "accuracy.py",
+        "gpu/workloads.py",
+        "streams/models.py",
+        "streams/traffic.py",
+        "workloads.py",
+    ] + glob(["training_*.py"]),
+    visibility = ["//:shells"],
+)
+
+filegroup(
+    name = "gpu",
+    srcs = [
+        "floor.py",
+        "report.py",
+        "results.py",
+        ":workloads",
+    ] + glob(["gpu/*.py"]),
     visibility = ["//:shells"],
 )
 

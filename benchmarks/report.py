@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from benchmarks.results import (
     FRIT,
+    FRIT_BACKEND,
     FRIT_BASELINE,
     FRIT_BF16,
     FRIT_ONE_THREAD,
@@ -20,6 +21,7 @@ TITLES = {
     FRIT_BASELINE: "the baseline",
     FRIT_BF16: "Frit in bf16",
     FRIT_ONE_THREAD: "Frit on one thread",
+    FRIT_BACKEND: "Frit in torch.compile",
     "eager": "eager",
     INDUCTOR: "Inductor",
     "onnxruntime": "ONNX Runtime",

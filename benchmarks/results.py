@@ -11,7 +11,8 @@ FRIT_BF16 = "frit_bf16"
 FRIT_ONE_THREAD = "frit_one_thread"
 # Another build of Frit, such as the last release.
 FRIT_BASELINE = "frit_baseline"
-FRITS = (FRIT, FRIT_BASELINE, FRIT_BF16, FRIT_ONE_THREAD)
+FRIT_BACKEND = "frit_backend"
+FRITS = (FRIT, FRIT_BASELINE, FRIT_BF16, FRIT_ONE_THREAD, FRIT_BACKEND)
 INDUCTOR = "inductor"
 OPENVINO = "openvino"
 
@@ -44,6 +45,8 @@ class Measurement:
     failure: str | None = None
     slice_medians_ms: list[float] = field(default_factory=list)
     memory: Memory | None = None
+    # What any contender holds on a GPU from one training step to the next.
+    gpu_bytes: int | None = None
     kernels: list[dict[str, object]] = field(default_factory=list)
 
     @property

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "frit/backends/cuda/test_programs.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/files.h"
@@ -71,6 +72,37 @@ TEST(Cubins, ReadARowOnceAndSixteenBytesAtATime) {
   const size_t load = source.find("LoadPack<Pack<bf16, 8>>");
   EXPECT_NE(load, std::string::npos);
   EXPECT_EQ(load, source.rfind("LoadPack<"));
+}
+
+TEST(Cubins, ReadAVocabularyOnce) {
+  const auto loads = [](const TensorType& type, const std::function<Value(Value)>& body) {
+    const Strings parts = absl::StrSplit(SourcesFor(type, body), "LoadPack<Pack<");
+    return parts.size() - 1;
+  };
+  const auto softmax = [](Value x) {
+    const Value wide = Cast(x, DType::kF32);
+    const Value e = Exp(wide - ReduceMax(wide, {1}, kKeepDims));
+    return Cast(e / ReduceSum(e, {1}, kKeepDims), x.dtype());
+  };
+  const auto log_sum_exp = [](Value x) {
+    const Value largest = ReduceMax(x, {1}, kKeepDims);
+    return largest + Log(ReduceSum(Exp(x - largest), {1}, kKeepDims));
+  };
+  EXPECT_EQ(loads({DType::kBF16, {2048, 50304}}, softmax), 1);
+  EXPECT_EQ(loads({DType::kF32, {2048, 50304}}, softmax), 1);
+  EXPECT_EQ(loads({DType::kF32, {2048, 262144}}, log_sum_exp), 1);
+  // No block holds this row, so its results are written in a second pass.
+  EXPECT_EQ(loads({DType::kBF16, {2048, 262144}}, softmax), 2);
+}
+
+TEST(Cubins, CompileHalvesForEachArchitecture) {
+  for (const char* arch : {"sm_75", "sm_80", "sm_90a", "sm_100"}) {
+    KernelCase test{arch};
+    Module& module = test.program.module();
+    const Value x = module.body().AddInput(TensorType{DType::kBF16, {8, 64}}, "x");
+    module.SetOutputs({Cast(Matmul(Exp(x), x, false, true), DType::kF16)}, {{"y"}});
+    EXPECT_EQ(Guard([&] { CompileCase(test, {{"cuda", arch}}); }).message(), "");
+  }
 }
 
 TEST(Cubins, NameAnArchitectureThatIsWrong) {

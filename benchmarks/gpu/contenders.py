@@ -1,129 +1,68 @@
-"""One workload in one dtype on the GPU: its export, and each contender's check and timing."""
+"""How each contender compiles a model on the GPU, through its Python entry and at its best."""
 
 import copy
-import json
-import os
-import statistics
-import subprocess
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
-from torch.utils._pytree import tree_leaves
+from torch import Tensor, nn
+from torch.export import ExportedProgram
 
-from benchmarks import files
-from benchmarks.accuracy import TOLERANCE, worst_error
-from benchmarks.floor import count_bytes, count_flops
-from benchmarks.results import FRIT, INDUCTOR, Measurement
-from benchmarks.workloads import Workload
+from benchmarks.results import FRIT, FRIT_BACKEND, INDUCTOR
+from benchmarks.training_settings import LEARNING_RATE
 
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
-SCALES = {"fusion": 16, "inference": 32}
 EAGER = "eager"
-FRIT_TIMEOUT_SECONDS = 120
+CONTENDERS = [FRIT, FRIT_BACKEND, EAGER, INDUCTOR]
+# Takes a batch. A training step returns its loss, and does not wait for it.
+Run = Callable[..., Any]
 
 
-def replay_ms(run: Callable[[], object], seconds: float) -> float:
-    """Times as `frit bench` does: the median of replays of a CUDA graph, each waited for."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        run()
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    stream = torch.cuda.current_stream()
-    while len(times) < 5 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        graph.replay()
-        stream.synchronize()
-        times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times)
+@dataclass(frozen=True)
+class Job:
+    model: nn.Module
+    program: ExportedProgram
+    has_varying_shapes: bool
+    # Keyword arguments of `frit.compile` and `frit.Trainer`.
+    frit_options: dict[str, Any]
 
 
-def converted(inputs: Sequence[torch.Tensor], dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
-    return tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
+def _under_torch_compile(contender: str, model: nn.Module, job: Job) -> Run:
+    if contender == EAGER:
+        return model
+    settings: dict[str, Any] = {"fullgraph": True, "dynamic": job.has_varying_shapes}
+    if contender == INDUCTOR:
+        return torch.compile(model, mode="reduce-overhead", **settings)
+    # A bundle is not installed, so PyTorch cannot find the backend by its name.
+    backend = importlib.import_module("frit._torch.backend").backend
+    return torch.compile(model, backend=backend, options={"strict": True}, **settings)
 
 
-class Trial:
-    def __init__(self, workload: Workload, dtype: str, directory: Path, frit: list[str]) -> None:
-        """`frit` is the binary, and then any flags for it."""
-        self.directory = directory
-        self.frit = frit
-        with torch.device("cuda"):
-            model, inputs = workload.build(SCALES[workload.kind])
-        self.model = model.to(DTYPES[dtype])
-        self.inputs = converted(inputs, DTYPES[dtype])
-        del inputs
-        self.runs: dict[str, Callable[[], object]] = {EAGER: lambda: self.model(*self.inputs)}
-        self._export()
+def inference(contender: str, job: Job) -> Run:
+    if contender == FRIT:
+        return importlib.import_module("frit").compile(job.program, "cuda", **job.frit_options)
+    return _under_torch_compile(contender, job.model, job)
 
-        # The reference is eager in f32, on the same rounded weights and inputs. In bf16 a
-        # contender may be twice as far from it as eager is, or one unit in the last place.
-        wide_model = copy.deepcopy(self.model).float()
-        self.expected = self._named(wide_model(*converted(self.inputs, torch.float32)))
-        self.tolerance = TOLERANCE
-        if dtype != "f32":
-            self.tolerance = max(2 * self._error(self.runs[EAGER]()), 2**-7)
 
-    def check(self, contender: str) -> Measurement:
-        """Compiles and compares. Other trials may be using the GPU."""
-        measurement = Measurement(tolerance=self.tolerance)
-        if contender == FRIT:
-            outputs = self.directory / "outputs.safetensors"
-            self._call_frit("run", f"--outputs={outputs}")
-            measurement.error = worst_error(load_file(outputs, device="cuda"), self.expected)
-            outputs.unlink()
-        else:
-            start = time.perf_counter()
-            if contender == INDUCTOR:
-                compiled = torch.compile(self.model, fullgraph=True, dynamic=False)
-                self.runs[INDUCTOR] = lambda: compiled(*self.inputs)
-            actual = self.runs[contender]()
-            torch.cuda.synchronize()
-            measurement.compile_ms = 1e3 * (time.perf_counter() - start)
-            measurement.error = self._error(actual)
-        return measurement
+def training(contender: str, job: Job) -> Run:
+    """AdamW on f32 weights, with the forward pass in bf16."""
+    if contender == FRIT:
+        frit = importlib.import_module("frit")
+        return frit.Trainer(
+            job.program, "cuda", lr=LEARNING_RATE, precision="bf16", **job.frit_options
+        ).step
+    model = copy.deepcopy(job.model).to(memory_format=torch.channels_last)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True)
+    forward = _under_torch_compile(contender, model, job)
 
-    def time(self, contender: str, measurement: Measurement, seconds: float) -> None:
-        """Needs the GPU to itself."""
-        if contender != FRIT:
-            measurement.slice_medians_ms.append(replay_ms(self.runs[contender], seconds))
-            return
-        report = json.loads(self._call_frit("bench", f"--seconds={seconds}", "--json"))
-        measurement.compile_ms = report["compile_ms"]
-        measurement.kernels = report["kernels"]
-        measurement.slice_medians_ms.append(report["median_ms"])
+    def step(*batch: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = forward(*batch)
+        loss.backward()
+        optimizer.step()
+        # The next replay of a CUDA graph writes over its results.
+        return loss.detach().clone()
 
-    def _export(self) -> None:
-        program = torch.export.export(self.model, self.inputs)
-        self.output_names = program.graph_signature.user_outputs
-        self.flops, self.bytes = count_flops(program), count_bytes(program)
-        # The archive would hold a second copy of them.
-        program.example_inputs = None
-        self.directory.mkdir(parents=True, exist_ok=True)
-        torch.export.save(program, self.directory / files.MODEL)
-        named_inputs = dict(zip(program.graph_signature.user_inputs, self.inputs, strict=True))
-        save_file(named_inputs, self.directory / files.INPUTS)
-
-    def _named(self, outputs: object) -> dict[str, torch.Tensor]:
-        return dict(zip(self.output_names, tree_leaves(outputs), strict=True))
-
-    def _error(self, outputs: object) -> float:
-        return worst_error(self._named(outputs), self.expected)
-
-    def _call_frit(self, verb: str, *flags: str) -> str:
-        command = [self.frit[0], verb, str(self.directory / files.MODEL), "--target=cuda"]
-        command += [f"--inputs={self.directory / files.INPUTS}", *self.frit[1:], *flags]
-        with tempfile.TemporaryDirectory() as empty:
-            done = subprocess.run(
-                command,
-                env={**os.environ, "FRIT_CACHE_DIR": empty, "CUDA_CACHE_PATH": empty},
-                capture_output=True,
-                text=True,
-                timeout=FRIT_TIMEOUT_SECONDS,
-            )
-        if done.returncode != 0:
-            raise RuntimeError(f"frit {verb}, status {done.returncode}: {done.stderr[-400:]}")
-        return done.stdout
+    return step

@@ -1,9 +1,13 @@
-"""The GPU benchmark's training steps, at their published sizes. They have no dropout."""
+"""The GPU benchmark's workloads. The training steps have their published sizes, and no dropout."""
+
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from benchmarks import workloads
+from benchmarks.streams import models
+from benchmarks.streams.traffic import STREAMS, STREAMS_SET, Stream
 from benchmarks.training_models import Classifier
 from benchmarks.training_settings import TRAINING
 from benchmarks.workloads import Instance, LanguageModel, Workload
@@ -45,9 +49,32 @@ def resnet50_step(scale: int) -> Instance:
     return Classifier(torchvision.models.resnet50()), (images, labels)
 
 
+def requests_of(stream: Stream) -> list[tuple[Tensor, ...]]:
+    return [
+        tuple(map(torch.as_tensor, stream.inputs(shape, seed).values()))
+        for seed, shape in enumerate(stream.shapes())
+    ]
+
+
+def streamed(stream: Stream, _scale: int) -> Instance:
+    # PyTorch would take a size of 1 to be fixed, and two equal sizes to be one.
+    example = next(x for x in requests_of(stream) if len({1, *x[0].shape}) > x[0].dim())
+    return models.build(stream), example
+
+
 # What each kind's rows or batch are multiplied by.
-SCALES = {"fusion": 16, "inference": 32, TRAINING: 8}
-WORKLOADS = {name: each for name, each in workloads.WORKLOADS.items() if each.kind != TRAINING} | {
-    factory.__name__: Workload(factory.__name__, TRAINING, factory)
-    for factory in (gpt2_step, bert_step, resnet50_step)
+SCALES = {"fusion": 16, "inference": 32, TRAINING: 8, STREAMS_SET: 1}
+WORKLOADS = {
+    each.name: each
+    for each in [
+        *(each for each in workloads.WORKLOADS.values() if each.kind != TRAINING),
+        *(
+            Workload(step.__name__, TRAINING, step)
+            for step in (gpt2_step, bert_step, resnet50_step)
+        ),
+        *(
+            Workload(name, STREAMS_SET, partial(streamed, STREAMS[name]))
+            for name in ("minilm-stream", "distilbert-stream")
+        ),
+    ]
 }

@@ -1,8 +1,55 @@
-load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_test", "frit_py_test")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_cc_test", "frit_py_test")
 
 package(default_visibility = ["//:from_backends"])
 
+frit_cc_library(
+    name = "caller",
+    testonly = True,
+    srcs = ["caller.cc"],
+    hdrs = ["caller.h"],
+    copts = ["-O1"],
+    deps = [
+        "//backends/cuda",
+        "//backends/cuda/driver",
+        "//compiler",
+        "//ir/reference:compare",
+        "//ir/text",
+    ],
+)
+
+frit_cc_library(
+    name = "cases",
+    testonly = True,
+    srcs = [
+        "enqueue_test.cc",
+        "traffic_test.cc",
+    ],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":caller",
+        "//compiler:create_model",
+        "//training",
+        "@com_google_googletest//:gtest",
+    ],
+    alwayslink = True,
+)
+
+frit_cc_test(
+    name = "driver_use_test",
+    srcs = ["driver_use_test.cc"],
+    deps = [
+        ":caller",
+        "//backends/cuda/driver:host_driver",
+        "//backends/cuda/emulation",
+        "//backends/cuda/libraries/testing:doubles",
+    ],
+)
+
 _CASES = [
+    ":cases",
     "//backends/cuda:kernels_test_cases",
     "//tests:every_target_cases",
     "//tests:model_cases",

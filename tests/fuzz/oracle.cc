@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
@@ -86,7 +87,7 @@ bool IsFinite(const Tensor& tensor) {
 // Evaluates as the interpreter does, and disturbs the result of each primitive.
 class Noise {
  public:
-  explicit Noise(uint64_t seed) : dice_(seed) {}
+  Noise(uint64_t seed, bool has_tensor_cores) : dice_(seed), has_tensor_cores_(has_tensor_cores) {}
 
   Tensors Run(const Block& block, const Tensors& inputs, EvaluationState& state) {
     absl::flat_hash_map<Value, Tensor> tensors;
@@ -105,7 +106,15 @@ class Noise {
 
  private:
   Tensors RunOp(const Op& op, Tensors operands, EvaluationState& state) {
-    if (op.def().is_composite()) return Run(Expand(op)->body(), operands, state);
+    if (op.def().is_composite()) {
+      const std::optional<DType> outer = weights_dtype_;
+      if (has_tensor_cores_ && absl::StrContains(op.name(), "attention") &&
+          IsHalf(op.result().dtype()))
+        weights_dtype_ = op.result().dtype();
+      Tensors results = Run(Expand(op)->body(), operands, state);
+      weights_dtype_ = outer;
+      return results;
+    }
     if (op.Is(kIf)) {
       return Run(*op.blocks()[operands[0].Get(0).AsInt() != 0 ? 0 : 1],
                  {operands.begin() + 1, operands.end()}, state);
@@ -158,7 +167,10 @@ class Noise {
     const bool is_exact = (IsSum(op) || kind == ScalarOp::kMultiply) && !op.Is(kConv2d) &&
                           !op.Is(kPool2d) && is_small(result) && is_small(magnitudes) &&
                           std::ranges::all_of(operands, is_small);
-    const Format format = BoundsOf(result.dtype());
+    // cuDNN's attention rounds its weights, and their gradients, before it multiplies by them.
+    const bool reads_weights = op.Is(kMatmul) && !op["transpose_y"].boolean();
+    const Format format =
+        BoundsOf(reads_weights ? weights_dtype_.value_or(result.dtype()) : result.dtype());
     Floats values = result.ToDoubles();
     const Floats scales = magnitudes.ToDoubles();
     // Winograd's transforms mix the errors of neighbouring outputs.
@@ -210,11 +222,14 @@ class Noise {
   }
 
   Dice dice_;
+  const bool has_tensor_cores_;
+  // Set inside attention that runs on them.
+  std::optional<DType> weights_dtype_;
   const bool reassociates_ = dice_.OneIn(2);
 };
 
-Tensors RunNoisily(const Sample& sample, uint64_t seed) {
-  Noise noise(seed);
+Tensors RunNoisily(const Sample& sample, uint64_t seed, bool has_tensor_cores = false) {
+  Noise noise(seed, has_tensor_cores);
   EvaluationState state;
   Tensors results;
   for (int run = 0; run == 0 || (run < kRunsWithState && !state.parameters.empty()); ++run) {
@@ -255,7 +270,7 @@ bool MayFailByRounding(const Sample& sample) {
 }
 
 std::optional<std::string> FindFault(const Sample& sample, const Tensors& expected,
-                                     const Tensors& actual) {
+                                     const Tensors& actual, std::string_view target) {
   if (actual.size() != expected.size())
     return absl::StrCat(actual.size(), " results, not ", expected.size());
   std::vector<Suspect> suspects;
@@ -275,7 +290,8 @@ std::optional<std::string> FindFault(const Sample& sample, const Tensors& expect
   constexpr double kMargin = 8;
   constexpr double kMarginNearPole = 256;
   for (int trial = 0; trial < kMostTrials && !suspects.empty(); ++trial) {
-    const absl::StatusOr<Tensors> noisy = Guard([&] { return RunNoisily(sample, trial); });
+    const absl::StatusOr<Tensors> noisy =
+        Guard([&] { return RunNoisily(sample, trial, target == "cuda"); });
     // The program has no one answer.
     if (!noisy.ok()) return std::nullopt;
     std::erase_if(suspects, [&](Suspect& suspect) {

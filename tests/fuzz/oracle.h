@@ -18,7 +18,7 @@ Tensors Interpret(const Sample& sample);
 // allows it. So a sum that cancels or a comparison of near ties raises no false alarm, and all else
 // is held tightly.
 std::optional<std::string> FindFault(const Sample& sample, const Tensors& expected,
-                                     const Tensors& actual);
+                                     const Tensors& actual, std::string_view target);
 
 // Whether such errors can take an index out of range, or fail an assertion.
 bool MayFailByRounding(const Sample& sample);

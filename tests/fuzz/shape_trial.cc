@@ -170,7 +170,7 @@ class ShapeTrial {
       ++statistics_.later_runs;
       statistics_.runs_on_first_compilation += session_->model().compilations() == 1 ? 1 : 0;
     }
-    return FindFault(sample, *expected, OrThrow(actual));
+    return FindFault(sample, *expected, OrThrow(actual), options_.target.key);
   }
 
   const Recipe recipe_;

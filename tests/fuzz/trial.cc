@@ -179,16 +179,16 @@ void CheckStoredForms(const Module& module) {
 Strings FreePasses(passes::PassKind kind, const Target& target) {
   const passes::OptimizeOptions inference = passes::DefaultInferenceOptimizeOptions(target);
   const passes::OptimizeOptions training = passes::DefaultTrainingOptimizeOptions(target);
-  std::set<std::string> names = {"EmptyPass", "CleanUpDeadNodes", "AttentionRewriter"};
+  std::set<std::string> names = {"EmptyPass", "CleanUpDeadNodes"};
   for (const Strings* list :
        {&inference.program_passes, &inference.graph_passes, &training.graph_passes}) {
     names.insert(list->begin(), list->end());
   }
   Strings free;
   for (const passes::Pass* pass : passes::AllPasses()) {
-    const bool forms_groups =
-        Has({"OpFusionPass", "FusionMergePass", "SingleGroupOptimizePass", "OrderForMemory"},
-            pass->name);
+    const bool forms_groups = Has({"OpFusionPass", "FusionMergePass", "SingleGroupOptimizePass",
+                                   "OrderForMemory", "Rematerialize"},
+                                  pass->name);
     if (pass->kind == kind && names.contains(pass->name) && !forms_groups && !pass->is_lossy)
       free.push_back(pass->name);
   }
@@ -324,7 +324,7 @@ std::optional<std::string> Try(const Sample& original, uint64_t seed, const std:
         Guard([&] { return RunCompiled(graph, sample, options); });
     if (!actual.ok() && MayFailByRounding(sample)) return std::nullopt;
     ++statistics.compared;
-    return FindFault(sample, *expected, OrThrow(actual));
+    return FindFault(sample, *expected, OrThrow(actual), target);
   });
   return fault.ok() ? *fault : std::string(fault.status().message());
 }

@@ -20,6 +20,10 @@ frit_cc_library(
         "library.h",
         "nvrtc.h",
     ],
+    visibility = [
+        "//backends/cuda:__subpackages__",
+        "//tests/cuda:__pkg__",
+    ],
     deps = [
         "//ir",
         "//runtime:kernel",

@@ -101,6 +101,9 @@ std::optional<std::string> Choose(const Op& op, const Target& target) {
       (IsBackward(op) && op.result(3).num_uses() > 0) || !HasKernel(op, attention)) {
     return std::nullopt;
   }
+  // On Blackwell, the library's backward kernel for this does not compile.
+  if (attention.dropout != 0 && attention.SizesOf(Attention::kQuery).end()[-2] == 1)
+    return std::nullopt;
   if (IsBackward(op)) return kBackwardApi;
   return std::ranges::all_of(op.operands(), &Value::is_static) ? kForwardApi : kAnyShapeApi;
 }
@@ -145,6 +148,7 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
   AttentionCall call{
       .scale = static_cast<float>(attention.scale),
       .dropout = static_cast<float>(attention.dropout),
+      .stores_dropped = attention.dropout != 0 && CapabilityOf(options.target) >= 100,
       .is_causal = attention.is_causal,
       .deterministic_bytes =
           std::clamp<int64_t>(options.libraries.deterministic_megabytes, 0, kMostMegabytes) << 20,

@@ -216,7 +216,7 @@ std::string FamilyOf(const AttentionCall& call) {
 
 // The library says what it needs only once it has the GPU, so this is a bound.
 int64_t WorkspaceBytes(const AttentionCall& call) {
-  constexpr int64_t kFixedBytes = 1 << 20;
+  const int64_t least = (1 << 20) + (call.stores_dropped ? ScoreBytes(call) / 16 : 0);
   const Shape& query = call.query.view.shape;
   const int64_t heads = query[0] * query[1];
   const int64_t width = RoundUp(std::max(query[3], call.value.view.shape[3]), 64);
@@ -224,15 +224,14 @@ int64_t WorkspaceBytes(const AttentionCall& call) {
   if (!call.grad) {
     // With few queries, blocks share out the keys, and each leaves partial rows.
     constexpr int64_t kMostShares = 256;
-    return kFixedBytes + std::min<int64_t>(heads * query[2] * kMostShares * row_bytes, 16 << 20);
+    return least + std::min<int64_t>(heads * query[2] * kMostShares * row_bytes, 16 << 20);
   }
   const int64_t by_query = heads * RoundUp(query[2], kTile) * row_bytes;
   const int64_t by_key = heads * RoundUp(call.key.view.shape[2], kTile) * row_bytes / 2;
   const bool shares_heads =
       call.key.view.shape[1] != query[1] || call.value.view.shape[1] != query[1];
   // Some engines have sums for the query's gradient of their own, besides the graph's.
-  return kFixedBytes +
-         std::max(IsOrdered(call) ? ScoreBytes(call) + by_query / 2 : 0, 2 * by_query) +
+  return least + std::max(IsOrdered(call) ? ScoreBytes(call) + by_query / 2 : 0, 2 * by_query) +
          (call.of_query ? 0 : by_query / 2) +
          (2 * shares_heads + !call.of_key + !call.of_value) * by_key;
 }

@@ -35,6 +35,8 @@ struct AttentionCall {
 
   float scale = 1;
   float dropout = 0;
+  // From Blackwell on, the kernels keep a bit for each weight that they might drop.
+  bool stores_dropped = false;
   bool is_causal = false;
   // The most that the backward pass may spend on summing the query's gradient in a fixed order.
   int64_t deterministic_bytes = 0;

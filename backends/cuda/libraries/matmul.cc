@@ -116,9 +116,27 @@ class CallBuilder {
   Values buffers_;
 };
 
+bool IsState(Value value) {
+  while (const Op* reshape = value.ProducerIf(kReshape)) value = reshape->operand(0);
+  return std::ranges::any_of(value.users(), [&](const Op* user) {
+    return user->Is(kAssign) && user->operand(0) == value;
+  });
+}
+
+// As momentum does to a gradient. A generated kernel can then update the state in place, and the
+// library could only write a second copy.
+bool AddsToState(const Op& op) {
+  if (!op.Is(gemm::kCublasGemm)) return false;
+  const gemm::Gemm gemm = gemm::GemmOf(op);
+  return std::ranges::any_of(Values{gemm.bias, gemm.residual}, [&](Value addend) {
+    return addend && addend.rank() > 1 && Same(addend.numel(), op.result().numel()) &&
+           IsState(addend);
+  });
+}
+
 std::optional<std::string> Choose(const Op& op, const Target& target) {
   const std::optional<CublasCall> call = CallBuilder().Build(op);
-  if (!call) return std::nullopt;
+  if (!call || AddsToState(op)) return std::nullopt;
   const bool needs_ampere = call->dtype == DType::kBF16 || call->applies_gelu;
   return needs_ampere && !IsAmpereOrLater(target) ? std::nullopt : std::optional<std::string>(kApi);
 }

@@ -23,6 +23,7 @@ from frit._options import (
 )
 from frit._torch import attention, guards, writes
 from frit._torch.decompositions import decompositions
+from frit._torch.gpu_decompositions import for_gpu
 from frit._torch.partition import compile_regions, owner_of
 from frit._torch.shortcut import direct_call
 from frit._torch.strides import make_resized_signals_contiguous, with_eagers_strides
@@ -202,16 +203,16 @@ def backend(
         return module.forward
     compiler = _Compiler(settings, module, inputs)
     make_resized_signals_contiguous(module)
+    is_on_gpu = compiler.device.type == "cuda"
+    table = for_gpu(decompositions()) if is_on_gpu and torch.is_grad_enabled() else decompositions()
     trace = aot_autograd(
         fw_compiler=functools.partial(compiler.forward, True),
         bw_compiler=compiler.backward,
         inference_compiler=functools.partial(compiler.forward, False),
-        decompositions=with_eagers_strides(decompositions()),
+        decompositions=with_eagers_strides(table),
         partition_fn=_partition,
     )
-    with (
-        attention.kept_whole(module) if compiler.device.type == "cuda" else contextlib.nullcontext()
-    ):
+    with attention.kept_whole(module) if is_on_gpu else contextlib.nullcontext():
         compiled = trace(module, inputs)
     if compiler.depends_on_offsets:
         guards.guard_storage_offsets(module, inputs)

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_cc_library", "frit_py_test")
 
 package(default_testonly = True)
 
@@ -33,5 +33,15 @@ frit_cc_binary(
         "//frontend/import/pt2",
         "//training",
         "@nlohmann_json//:json",
+    ],
+)
+
+frit_py_test(
+    name = "planning_test",
+    timeout = "long",
+    srcs = ["planning_test.py"],
+    data = [
+        ":plan",
+        "//benchmarks:workloads",
     ],
 )

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "frit/backends/cuda/driver/host_driver.h"
 #include "frit/backends/cuda/libraries/cudnn.h"
@@ -16,6 +17,7 @@ namespace {
 
 CudnnApi real;
 cudnnBackendDescriptor_t description = nullptr;
+int searches = 0;
 
 // A T4, an A100, an H100 and a B200.
 std::string DescriptionOf(int capability) {
@@ -72,14 +74,18 @@ cudnnStatus_t SetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttr
   if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
   if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE)
     return Describe(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
-  if (name == CUDNN_ATTR_ENGINEHEUR_MODE)
+  if (name == CUDNN_ATTR_ENGINEHEUR_MODE) {
+    ++searches;
     Check(Describe(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP), "describing the GPU");
+  }
   if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)
     result = static_cast<void* const*>(elements)[count - 1];
   return real.cudnnBackendSetAttribute(descriptor, name, type, count, elements);
 }
 
 }  // namespace
+
+int TakeSearches() { return std::exchange(searches, 0); }
 
 void PlanForDescribedGpu(int capability) {
   HostCapability(0) = capability;

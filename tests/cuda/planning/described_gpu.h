@@ -6,4 +6,7 @@ namespace frit::cuda {
 // sm_90 and sm_100. Nothing can be run afterwards.
 void PlanForDescribedGpu(int capability);
 
+// How often cuDNN has been asked for engines since the last such call.
+int TakeSearches();
+
 }  // namespace frit::cuda

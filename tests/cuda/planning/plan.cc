@@ -1,16 +1,18 @@
 // Plans each of a program's cuDNN calls on the real library, with no GPU.
 //
 // Each line of the input is a request in JSON: a `model` file, and optionally `train`, `bf16`,
-// `deterministic_megabytes` and `cache_dir`. Each line of the output counts that
-// program's calls, and lists those that cuDNN declined. The one argument is a capability such
-// as 90.
+// `deterministic_megabytes`, `cache_dir` and `memory`. Each line of the output counts that
+// program's calls, and lists those that cuDNN declined. With `memory` the program is also compiled,
+// to say what it holds and whether a run waits. The one argument is a capability such as 90.
 
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <string>
 
 #include "frit/backends/cuda/driver/driver.h"
 #include "frit/backends/cuda/libraries/library_kernel.h"
+#include "frit/compiler/compile.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/ir/error.h"
@@ -25,8 +27,8 @@ namespace {
 using Json = nlohmann::json;
 
 hlir::Graph GraphOf(const Json& request, const Target& target) {
-  frontend::Program program = OrThrow(frontend::LoadProgram(request.at("model").get<std::string>(),
-                                                            {.warn = [](std::string_view) {}}));
+  frontend::Program program = OrThrow(frontend::LoadProgram(
+      request.at("model").get<std::string>(), {.warn = [](std::string_view) {}, .symbolic = true}));
   const bool is_bf16 = request.value("bf16", false);
   if (!request.value("train", false)) {
     return OrThrow(
@@ -41,12 +43,40 @@ hlir::Graph GraphOf(const Json& request, const Target& target) {
                        {}, target, passes::DefaultTrainingOptimizeOptions(target)));
 }
 
+Json MemoryOf(const hlir::Graph& graph, const CompileOptions& options) {
+  const auto executable = OrThrow(Compile(graph, options));
+  int64_t state_bytes = 0;
+  for (const runtime::State& state : executable->plan().states)
+    state_bytes += state.initial_value.num_bytes();
+  std::map<int64_t, int64_t> second_copies;
+  Strings waiting;
+  for (const runtime::Step* step : executable->steps()) {
+    bool waits = !step->is_replayable || !step->undo.empty();
+    for (const runtime::Range& write : step->writes) {
+      const runtime::Buffer& buffer = executable->plan().buffers[write.buffer];
+      if (write.bytes == 0 || buffer.kind != runtime::Buffer::kNextState) continue;
+      second_copies[buffer.index] = buffer.bytes;
+      waits |= !step->heeds_failure;
+    }
+    if (waits) waiting.push_back(step->name);
+  }
+  int64_t second_copy_bytes = 0;
+  for (const auto& [state, bytes] : second_copies) second_copy_bytes += bytes;
+  return {{"state", state_bytes},
+          {"second_copies", second_copy_bytes},
+          {"workspace", executable->workspace_bytes()},
+          {"constants", executable->constant_bytes()},
+          {"waiting", waiting}};
+}
+
 Json Plan(const Json& request, const Target& target) {
   const hlir::Graph graph = GraphOf(request, target);
   hlir::BuildOptions options{.target = target, .cache_dir = request.value("cache_dir", "")};
   options.libraries.deterministic_megabytes =
       request.value("deterministic_megabytes", options.libraries.deterministic_megabytes);
   Json answer = {{"calls", Json::object()}, {"declined", Json::array()}};
+  if (request.value("memory", false))
+    answer["memory"] = MemoryOf(graph, {.target = target, .libraries = options.libraries});
   const GpuScope scope(0);
   for (const Op* op : graph.module().body().AllOps()) {
     if (!op->api().starts_with("cudnn")) continue;
@@ -57,6 +87,7 @@ Json Plan(const Json& request, const Target& target) {
       answer["declined"].push_back(
           absl::StrCat(op->Describe(), " ", op->result(), ": ", status.message()));
   }
+  answer["searches"] = TakeSearches();
   return answer;
 }
 

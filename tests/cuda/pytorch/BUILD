@@ -30,14 +30,30 @@ isolated_extensions(
 frit_py_test(
     name = "emulated_test",
     timeout = "long",
-    srcs = ["tensors_test.py"],
+    srcs = [
+        "benchmark_test.py",
+        "tensors_test.py",
+    ],
     data = [
         "conftest.py",
         "emulated_cuda.py",
         "pretend_cuda.cc",
         ":isolated",
+        "//benchmarks:gpu",
         "//python",
         "@boost_context//:lib/libboost_context.so.1.91.0",
     ],
     env = {"FRIT_EMULATE_GPU": "1"},
+)
+
+# The pinned PyTorch has no CUDA, so these are skipped here. The GPU bundle runs them.
+frit_py_test(
+    name = "gpu_test",
+    size = "small",
+    srcs = ["tensors_test.py"],
+    data = [
+        "conftest.py",
+        "//python",
+    ],
+    tags = ["requires-gpu"],
 )

@@ -58,11 +58,9 @@ def gpu():
             count=2,
             without_waiting=_emulated_without_waiting,
             new_stream=emulated_cuda.new_stream,
-            finish=emulated_cuda.driver.FritTestFinishWork,
         )
     return types.SimpleNamespace(
         count=torch.cuda.device_count(),
         without_waiting=_without_waiting,
         new_stream=_new_stream,
-        finish=torch.cuda.synchronize,
     )

@@ -8,7 +8,7 @@ extern "C" {
 
 void FritTestFinishWork() { FinishWorkOnHost(); }
 int64_t FritTestWaits() { return HostDriverCounts().waits; }
-int64_t FritTestGraphLaunches() { return HostDriverCounts().graph_launches; }
+int64_t FritTestAllocatedBytes() { return HostDriverCounts().allocated_bytes; }
 int64_t FritTestTransferredBytes() { return HostDriverCounts().transferred_bytes; }
 
 CUstream FritTestNewStream(int ordinal) {

@@ -11,6 +11,7 @@ import importlib.util
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 _NATIVE = Path("tests/cuda/pytorch/isolated/_native.abi3.so").absolute()
@@ -51,7 +52,14 @@ _DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 _capsule_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_streams = {}
+
+
+class _Current(threading.local):
+    def __init__(self):
+        self.streams = {}
+
+
+_current = _Current()
 # Queued work may use memory that PyTorch has freed, which a GPU's stream order makes safe.
 _never_freed = []
 
@@ -81,7 +89,7 @@ def _on_cpu_kernel(op, *args, **kwargs):
     device = next(x for x in places if isinstance(x, torch.device) and x.type == "cuda")
     if not op.name().startswith("aten::empty"):
         driver.FritTestFinishStream(
-            device.index or 0, ctypes.c_void_p(_streams.get(device.index or 0, 0))
+            device.index or 0, ctypes.c_void_p(_current.streams.get(device.index or 0, 0))
         )
     originals = {}
 
@@ -107,22 +115,30 @@ def _on_cpu_kernel(op, *args, **kwargs):
 _fallback = torch.library.Library("_", "IMPL")
 _fallback.fallback(_on_cpu_kernel, "CUDA")
 _overrides = torch.library.Library("aten", "IMPL")
-for _op in [torch.ops.aten.copy_.default]:
+# Their own kernels would look at the device, or resize a result.
+for _op in [getattr(torch.ops.aten, name).default for name in ("copy_", "abs", "nan_to_num")]:
     _overrides.impl(
         _op, lambda *args, _op=_op, **kwargs: _on_cpu_kernel(_op, *args, **kwargs), "CUDA"
     )
 
-torch._C._cuda_getCurrentRawStream = lambda gpu: _streams.get(gpu, 0)
+torch._C._cuda_getCurrentRawStream = lambda gpu: _current.streams.get(gpu, 0)
 torch.cuda._lazy_init = lambda: None
+# Random ops run on CPU kernels too.
+torch.cuda.get_rng_state = lambda _device=None: torch.get_rng_state()
+torch.cuda.set_rng_state = lambda state, _device=None: torch.set_rng_state(state)
+torch.cuda.amp.common.amp_definitely_not_available = lambda: False
+torch.cuda.synchronize = lambda _device=None: driver.FritTestFinishWork()
+torch.cuda.mem_get_info = lambda: (2**40 - driver.FritTestAllocatedBytes(), 2**40)
+torch.cuda.is_bf16_supported = lambda: True
 torch.cuda.get_device_capability = lambda _device=None: (9, 0)
 
 
 @contextlib.contextmanager
 def new_stream(gpu=0):
-    before = _streams.get(gpu, 0)
+    before = _current.streams.get(gpu, 0)
     driver.FritTestFinishStream(gpu, ctypes.c_void_p(before))
-    _streams[gpu] = driver.FritTestNewStream(gpu)
+    _current.streams[gpu] = driver.FritTestNewStream(gpu)
     try:
         yield
     finally:
-        _streams[gpu] = before
+        _current.streams[gpu] = before

@@ -2,6 +2,7 @@
 // compiles this against that PyTorch's headers.
 
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 namespace at {
@@ -34,6 +35,20 @@ struct CUDAHooks : CUDAHooksInterface {
   DeviceIndex deviceCount() const override { return 2; }
   DeviceIndex getCurrentDevice() const override { return current; }
 };
+
+// As aligned as the memory of PyTorch's CUDA allocator.
+struct AlignedAllocator : Allocator {
+  DataPtr allocate(size_t bytes) override {
+    void* data = std::aligned_alloc(512, bytes / 512 * 512 + 512);
+    return {data, data, std::free, kCPU};
+  }
+  DeleterFnPtr raw_deleter() const override { return std::free; }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+const bool kIsAligned = (c10::SetCPUAllocator(new AlignedAllocator, /*priority=*/1), true);
 
 }  // namespace
 

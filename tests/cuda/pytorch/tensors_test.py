@@ -161,13 +161,14 @@ def test_varying_shapes_compile_once_and_do_not_wait(gpu):
     assert run.compilations == 1
 
 
-def test_threads_share_a_model_each_on_its_own_stream():
+def test_threads_share_a_model_each_on_its_own_stream(gpu):
     model, x = mlp(), torch.randn(5, 16)
     run = frit.compile(exported(model, x), "cuda")
 
     def work(factor):
-        for _ in range(5):
-            close(run((factor * x).cuda()), model(factor * x))
+        with gpu.new_stream():
+            for _ in range(5):
+                close(run((factor * x).cuda()), model(factor * x))
 
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(1, 17)))
@@ -185,7 +186,7 @@ def test_a_failure_is_reported_later_and_changes_no_state(gpu):
         frit.synchronize()
     close(run(good), 5 * torch.arange(4.0))
     run(bad)
-    gpu.finish()
+    torch.cuda.synchronize()
     with pytest.raises(frit.Error, match="out of range"):
         run(good)
     close(run(good), 6 * torch.arange(4.0))
@@ -323,6 +324,22 @@ def test_torch_compile_trains_pytorchs_own_layers():
         nn.Linear(32, 3),
     )
     check_gradients(nn.Sequential(*layers), [(torch.randn(4, 3, 6, 6),)], tolerance=1e-3)
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+@pytest.mark.parametrize("autocast", [True, False])
+def test_torch_compile_takes_the_norms_statistics_as_a_gpu_has_them(is_training, autocast):
+    class Norms(nn.Sequential):
+        def forward(self, x):
+            with torch.autocast("cuda", torch.float16, enabled=autocast):
+                return super().forward(x).softmax(-1, dtype=torch.float32)
+
+    layers = [nn.Conv2d(8, 8, 1, bias=False), nn.BatchNorm2d(8), nn.Tanh(), nn.GroupNorm(2, 8)]
+    layers += [nn.Tanh(), nn.LayerNorm(4), nn.InstanceNorm2d(8), nn.LogSigmoid()]
+    model, dtype = Norms(*layers).train(is_training), torch.float32 if autocast else torch.float16
+    for weight in model.parameters():
+        nn.init.normal_(weight)
+    check_gradients(model, [(torch.randn(4, 8, 4, 4),)], dtype, 3e-2)
 
 
 @pytest.mark.parametrize("mask_needs_gradient", [False, True])

@@ -16,6 +16,10 @@ frit_cc_library(
         "doubles.h",
     ],
     copts = ["-O1"],
+    visibility = [
+        "//backends/cuda:__subpackages__",
+        "//tests/cuda:__pkg__",
+    ],
     deps = [
         "//backends/cuda/driver:host_driver",
         "//backends/cuda/libraries",

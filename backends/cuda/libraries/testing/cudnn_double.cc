@@ -1,5 +1,5 @@
 // cuDNN on the host, by its documentation. Its heuristic offers flawed engines before a sound one.
-// Which graphs the real library takes is for //tests/cuda:planning_test to say.
+// Which graphs the real library takes is for //tests/cuda/planning to say.
 
 #include <algorithm>
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/libraries/pipeline.h"
 #include "frit/compiler/compile.h"
@@ -91,6 +92,8 @@ class Compiled {
     return absl::StrReplaceAll(absl::StrJoin(names, " "),
                                {{"cublaslt_", ""}, {"cudnn_", ""}, {"convolution_", ""}});
   }
+
+  const Tensor& input(size_t index) const { return inputs_[index]; }
 
   void SetInput(size_t input, int64_t first, int64_t count, double value) {
     const Tensor& tensor = inputs_[input];
@@ -279,6 +282,51 @@ TEST(Cudnn, Attends) {
   });
   // The first query then sees no key, and gets zeros.
   ExpectRight({kMasked}, [](Compiled& compiled) { compiled.SetInput(3, 0, 21, 0); });
+}
+
+std::string Heads(int queries, int keys, int width, int key_heads = 4) {
+  return absl::Substitute("%q: T[2,4,$0,$2], %x: T[2,$3,$1,$2], %v: T[2,$3,$1,$2]", queries, keys,
+                          width, key_heads);
+}
+
+TEST(Cudnn, AttendsToWideHeadsAndForOneQuery) {
+  const std::string padded = kAttend + ", attn_mask=%m, enable_gqa=True)";
+  ExpectRight({
+      {Heads(9, 21, 256), kAttend + ")", "attention host", {"bf16"}},
+      {Heads(1, 77, 64, 1), kAttend + ", enable_gqa=True)", "attention", kHalves},
+      {Heads(1, 128, 64, 2) + ", %m: T[2,1,1,128]", padded, "attention", {"bf16"}},
+      {Heads(130, 131, 32) + ", %m: T[2,1,1,131]", padded, "attention host", {"f16"}},
+      {Heads(9, 21, 264), kAttend + ")", "host matmul host matmul host", {"bf16"}},
+  });
+}
+
+// The three gradients, one after another.
+Case Gradients(int queries, int keys, int width, int key_heads, const std::string& more,
+               const std::string& mask = "") {
+  const std::string operands = absl::StrCat("query=%q, key=%x, value=%v, scale=0.125", more);
+  return {
+      absl::Substitute("$0, %g: T[2,4,$1,$2]$3", Heads(queries, keys, width, key_heads), queries,
+                       width, mask),
+      absl::StrCat("%o, %l = attention(", operands,
+                   "); %a, %b, %c, %d = attention_backward(grad=%g, result=%o, log_sum_exp=%l, ",
+                   operands,
+                   "); %e = aten.flatten.using_ints(self=%a); %f = "
+                   "aten.flatten.using_ints(self=%b); %h = aten.flatten.using_ints(self=%c); "
+                   "%y = concat(xs=[%e, %f, %h], axis=0)"),
+      "attention host attention_backward host", kHalves};
+}
+
+TEST(Cudnn, AttendsBackward) {
+  const std::string masked = ", bias=%m, masked_rows_give_zeros=True";
+  ExpectRight({Gradients(128, 128, 64, 4, ""), Gradients(70, 70, 32, 4, ", is_causal=True"),
+               Gradients(9, 21, 16, 2, ""), Gradients(33, 65, 128, 1, ", is_causal=True"),
+               Gradients(9, 21, 16, 4, masked, ", %m: T[2,1,1,21]")});
+  // The first query then sees no key.
+  ExpectRight({Gradients(9, 21, 16, 4, masked, ", %m: T[2,1,9,21]"),
+               Gradients(16, 128, 16, 4, masked, ", %m: T[2,1,16,128]")},
+              [](Compiled& compiled) {
+                compiled.SetInput(4, 0, compiled.input(4).shape().back(), -INFINITY);
+              });
 }
 
 TEST(Libraries, KeepNan) {

@@ -33,6 +33,14 @@ def _environment(name: str) -> Path:
     return Path(_run(ROOT / "third_party/environments/create", name).strip())
 
 
+def _provide_cuda() -> None:
+    """So that a package has the cuda target wherever it is built, unless CUDA_HOME says otherwise."""
+    if "CUDA_HOME" not in os.environ and shutil.which("nvcc") is None:
+        prefix = _environment("cuda")
+        os.environ["CUDA_HOME"] = str(prefix / "targets/x86_64-linux")
+        os.environ["CUDNN_INCLUDE_DIR"] = str(prefix / "include")
+
+
 def _build(*targets: str) -> None:
     _run(ROOT / "bazelw", "build", "--define=frit_llvm=static", *targets)
 
@@ -138,6 +146,9 @@ def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
     """The hook of PEP 517."""
+    # The headers come with 2 GB of libraries, which a machine without a GPU is spared.
+    if Path("/proc/driver/nvidia").exists():
+        _provide_cuda()
     try:
         return write_wheel(Path(wheel_directory)).name
     finally:
@@ -150,5 +161,7 @@ if __name__ == "__main__":
         "release/build", description="Builds the wheel and the archive."
     )
     parser.add_argument("folder", type=Path, help="where to write them")
+    destination = parser.parse_args().folder
+    _provide_cuda()
     for write in (write_wheel, write_archive):
-        print(write(parser.parse_args().folder))
+        print(write(destination))

@@ -23,6 +23,7 @@ int cuGetErrorName(int /*error*/, const char** text) { return *text = "no GPU", 
 int cuGetErrorString(int error, const char** text) { return cuGetErrorName(error, text); }
 int cuDriverGetVersion(int* version) { return *version = 13000, kSuccess; }
 FRIT_ANSWER(cuKernelGetAttribute, kSuccess)
+FRIT_ANSWER(cuKernelGetFunction, kNoDevice)
 FRIT_ANSWER(cuKernelSetAttribute, kSuccess)
 FRIT_ANSWER(cuLibraryUnload, kSuccess)
 FRIT_ANSWER(cuCtxGetCurrent, kNoDevice)

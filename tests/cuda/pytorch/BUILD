@@ -14,6 +14,7 @@ frit_cc_binary(
         "//backends/cuda",
         "//backends/cuda/driver:host_driver",
         "//backends/cuda/emulation",
+        "//backends/cuda/libraries/testing:doubles",
         "//frontend/import:text",
         "//frontend/import/pt2",
         "//python:binding_stable",

@@ -51,6 +51,14 @@ def _new_stream():
 
 
 @pytest.fixture
+def cudnn_graphs():
+    """Counts those that Frit has run."""
+    if not IS_EMULATED:
+        pytest.skip("only cuDNN's double counts its calls")
+    return emulated_cuda.driver.FritTestCudnnGraphs
+
+
+@pytest.fixture
 def gpu():
     """What differs between a GPU and the emulation."""
     if IS_EMULATED:

@@ -1,12 +1,14 @@
-// What Python's tests may ask of the driver's double, through ctypes.
+// What Python's tests may ask of the doubles, through ctypes.
 
 #include "frit/backends/cuda/driver/host_driver.h"
+#include "frit/backends/cuda/libraries/testing/doubles.h"
 
 namespace frit::cuda {
 
 extern "C" {
 
 void FritTestFinishWork() { FinishWorkOnHost(); }
+int64_t FritTestCudnnGraphs() { return library_doubles.cudnn_graphs; }
 int64_t FritTestWaits() { return HostDriverCounts().waits; }
 int64_t FritTestAllocatedBytes() { return HostDriverCounts().allocated_bytes; }
 int64_t FritTestTransferredBytes() { return HostDriverCounts().transferred_bytes; }

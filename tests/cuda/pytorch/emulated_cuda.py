@@ -7,6 +7,7 @@ leaves its outputs unwritten.
 
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import subprocess
 import sys
@@ -94,6 +95,9 @@ def _on_cpu_kernel(op, *args, **kwargs):
     originals = {}
 
     def to_cpu(x):
+        # An op may resize an empty result, and a borrowed storage cannot grow.
+        if torch.is_tensor(x) and x is kwargs.get("out") and x.numel() == 0:
+            return torch.empty(0, dtype=x.dtype, device="cpu")
         if torch.is_tensor(x):
             view = _relabelled(x, torch.device("cpu")) if x.is_cuda else x
             originals[id(view)] = view, x
@@ -106,6 +110,9 @@ def _on_cpu_kernel(op, *args, **kwargs):
         if id(x) in originals:
             return originals[id(x)][1]
         _never_freed.append(x)
+        if (out := kwargs.get("out")) is not None:
+            out.data = _relabelled(x, device)
+            return out
         return _relabelled(x, device)
 
     with _disable_current_modes(), torch.no_grad():
@@ -115,11 +122,7 @@ def _on_cpu_kernel(op, *args, **kwargs):
 _fallback = torch.library.Library("_", "IMPL")
 _fallback.fallback(_on_cpu_kernel, "CUDA")
 _overrides = torch.library.Library("aten", "IMPL")
-# Their own kernels would look at the device, or resize a result.
-for _op in [getattr(torch.ops.aten, name).default for name in ("copy_", "abs", "nan_to_num")]:
-    _overrides.impl(
-        _op, lambda *args, _op=_op, **kwargs: _on_cpu_kernel(_op, *args, **kwargs), "CUDA"
-    )
+_overrides.impl("copy_", functools.partial(_on_cpu_kernel, torch.ops.aten.copy_.default), "CUDA")
 
 torch._C._cuda_getCurrentRawStream = lambda gpu: _current.streams.get(gpu, 0)
 torch.cuda._lazy_init = lambda: None

@@ -301,6 +301,20 @@ def test_torch_compile_trains_attention(dtype, tolerance, dynamic):
     )
 
 
+@pytest.mark.parametrize("dropout", [0.0, 0.1])
+def test_each_entry_gives_both_passes_of_attention_to_cudnn(dropout, cudnn_graphs):
+    model, batch = Block(dropout).cuda(), cuda(*tokens())
+    before = cudnn_graphs()
+    frit.Trainer(model, "cuda", precision="bf16").step(*batch)
+    assert cudnn_graphs() == before + 2
+    with torch.autocast("cuda", torch.bfloat16):
+        loss = compiled(model)(*batch)
+    loss.backward()
+    assert cudnn_graphs() == before + 4
+    frit.compile(exported(model.eval(), *batch), "cuda", precision="bf16")(*batch)
+    assert cudnn_graphs() == before + 5
+
+
 def test_torch_compile_trains_pytorchs_own_layers():
     class Encoder(nn.Module):
         def __init__(self):

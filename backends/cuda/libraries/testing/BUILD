@@ -18,7 +18,7 @@ frit_cc_library(
     copts = ["-O1"],
     visibility = [
         "//backends/cuda:__subpackages__",
-        "//tests/cuda:__pkg__",
+        "//tests/cuda:__subpackages__",
     ],
     deps = [
         "//backends/cuda/driver:host_driver",

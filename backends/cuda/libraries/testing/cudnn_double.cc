@@ -82,7 +82,6 @@ int64_t EngineOf(const Object& config) {
 cudnnStatus_t Finalize(cudnnBackendDescriptor_t descriptor) {
   Object& object = As(descriptor);
   if (object.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
-    ++library_doubles.cudnn_searches;
     if (library_doubles.decline) {
       return CUDNN_STATUS_NOT_SUPPORTED;
     }
@@ -124,6 +123,7 @@ cudnnStatus_t GetAttribute(cudnnBackendDescriptor_t descriptor, Object::Name nam
 
 cudnnStatus_t Execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                       cudnnBackendDescriptor_t pack) {
+  ++library_doubles.cudnn_graphs;
   const Object& config = As(plan).Part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
   const int64_t engine = EngineOf(config);
   if (engine < kTensorCores || !As(pack).is_finalized) return CUDNN_STATUS_BAD_PARAM;

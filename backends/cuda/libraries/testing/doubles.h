@@ -20,8 +20,8 @@ struct LibraryDoubles {
   std::atomic<size_t> cudnn_version = 91900;
   // Whether the libraries have no algorithm for any call that is planned from now on.
   std::atomic<bool> decline = false;
-  // The calls of cuDNN's heuristic, and the matmuls that were enqueued or recorded.
-  std::atomic<int64_t> cudnn_searches = 0;
+  // The calls that were enqueued or recorded.
+  std::atomic<int64_t> cudnn_graphs = 0;
   std::atomic<int64_t> matmuls = 0;
 };
 inline LibraryDoubles library_doubles;

@@ -57,6 +57,8 @@ struct PanelProduct {
   Pieces next_source;
   // If set, the sums are complete.
   const Epilogue* epilogue = nullptr;
+  // Whether a row's bits must not depend on how many rows there are. A few rows are then slower.
+  bool sums_in_order = false;
 };
 
 // How a convolution's window moves along one axis of the image.

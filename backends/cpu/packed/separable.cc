@@ -97,7 +97,9 @@ void MultiplyPixels(const runtime::Launch& launch, const Layer& layer, const flo
                            .sums = sums,
                            .accumulate = start > 0,
                            .next_panel = is_last ? nullptr : packed(panel, end),
-                           .epilogue = end == depth ? &own : nullptr});
+                           .epilogue = end == depth ? &own : nullptr,
+                           // The number of pixels follows the size of the cache.
+                           .sums_in_order = true});
       }
     }
   }

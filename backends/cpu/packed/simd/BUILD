@@ -20,6 +20,8 @@ _AVX2 = [
             "-DFRIT_LANES=%d" % lanes,
             "-DFRIT_ROUTINES=" + symbol,
             "-ffp-contract=fast",
+            # Otherwise g++ leaves a lone chain of sums unfused, which changes an edge's last bits.
+            "--param=avoid-fma-max-bits=0",
             "-Wno-psabi",
         ],
         deps = [

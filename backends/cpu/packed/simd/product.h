@@ -18,13 +18,13 @@ constexpr int64_t kStreamingDistance = 2048;
 
 // Sums for `kRows` rows of x, in registers. Prefetches every `ahead_step` bytes from `ahead` on.
 // With `finishes`, it does the epilogue, and `out` has only what is to be added.
-template <typename Element, int kRows, int kVectors>
+//
+// With few sums, each addition would wait for the one before it. So a small tile keeps `kChains`
+// partial sums, which take turns along the depth.
+template <typename Element, int kRows, int kVectors, int kChains>
 [[gnu::noinline]] static void MultiplyTile(const PanelProduct& product, int64_t first_row,
                                            float* out, const std::byte* ahead, int64_t ahead_step,
                                            bool finishes) {
-  // With few sums, each addition would wait for the one before it. So a small tile keeps several
-  // partial sums, which take turns along the depth.
-  constexpr int kChains = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
   // With f32 weights the processor's own prefetching does better.
   constexpr bool kStreams = kRows <= 3 && sizeof(Element) == 2;
   Vector sums[kChains][kRows][kVectors] = {};
@@ -76,18 +76,20 @@ template <typename Element, int kRows, int kVectors>
   }
 }
 
-using TileFunction = decltype(&MultiplyTile<float, 1, 1>);
+using TileFunction = decltype(&MultiplyTile<float, 1, 1, 1>);
 
 template <typename Element, int kRows = kTileRows, int kVectors = kPanelVectors>
-static TileFunction TileFor(int64_t rows, int64_t columns) {
+static TileFunction TileFor(int64_t rows, const PanelProduct& product) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return TileFor<Element, kRows - 1, kVectors>(rows, columns);
+    if (rows < kRows) return TileFor<Element, kRows - 1, kVectors>(rows, product);
   }
   if constexpr (kVectors > 1) {
-    if (columns <= (kVectors - 1) * kLanes)
-      return TileFor<Element, kRows, kVectors - 1>(rows, columns);
+    if (product.columns <= (kVectors - 1) * kLanes)
+      return TileFor<Element, kRows, kVectors - 1>(rows, product);
   }
-  return MultiplyTile<Element, kRows, kVectors>;
+  constexpr int kChains = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 4 ? 2 : 1;
+  return product.sums_in_order ? MultiplyTile<Element, kRows, kVectors, 1>
+                               : MultiplyTile<Element, kRows, kVectors, kChains>;
 }
 
 // One of `shares` equal parts.
@@ -114,8 +116,8 @@ static void MultiplyPanel(const PanelProduct& product) {
   const bool prefetches = product.next_panel != nullptr && tiles > 1;
   const int64_t ahead_step = prefetches ? Least(kCacheLine, (share + tiles - 1) / tiles) : 0;
   const std::byte* ahead = prefetches ? product.next_panel : product.panel;
-  const TileFunction short_tile = TileFor<Element>(short_rows, product.columns);
-  const TileFunction long_tile = TileFor<Element>(short_rows + 1, product.columns);
+  const TileFunction short_tile = TileFor<Element>(short_rows, product);
+  const TileFunction long_tile = TileFor<Element>(short_rows + 1, product);
   const Epilogue* epilogue = product.epilogue;
   const bool keeps_sums = product.accumulate || epilogue == nullptr;
   const bool tiles_finish = epilogue != nullptr && IsLight(*epilogue, product.columns);

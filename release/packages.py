@@ -34,7 +34,7 @@ def _environment(name: str) -> Path:
 
 
 def _provide_cuda() -> None:
-    """So that a package has the cuda target wherever it is built, unless CUDA_HOME says otherwise."""
+    """A package has the cuda target wherever it is built, unless CUDA_HOME says otherwise."""
     if "CUDA_HOME" not in os.environ and shutil.which("nvcc") is None:
         prefix = _environment("cuda")
         os.environ["CUDA_HOME"] = str(prefix / "targets/x86_64-linux")
@@ -146,7 +146,7 @@ def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
     """The hook of PEP 517."""
-    # The headers come with 2 GB of libraries, which a machine without a GPU is spared.
+    # The headers come with 1.3 GB of libraries, which a machine without a GPU is spared.
     if Path("/proc/driver/nvidia").exists():
         _provide_cuda()
     try:

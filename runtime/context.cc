@@ -44,6 +44,7 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(
     std::unique_ptr<Context> context = OrThrow(CreateOn(0, std::move(executable)));
     context->allocates_ahead_ = true;
     context->TakeMemory(*context->executable_);
+    context->UseWorkspace(nullptr);
     return context;
   });
 }
@@ -114,6 +115,8 @@ void Context::Adopt(std::shared_ptr<const Executable> executable) {
   holds_inputs_ = false;
   extents_.reserve(plan.inputs.size() + plan.outputs.size());
   workspace_ = nullptr;
+  // So that no run allocates.
+  if (allocates_ahead_) UseWorkspace(nullptr);
 }
 
 // Returns the position in `states_` of each of the executable's states.

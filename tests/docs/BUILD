@@ -1,5 +1,7 @@
 load("//build_defs:rules.bzl", "frit_cc_test", "frit_py_test")
 
+exports_files(["blocks.py"])
+
 filegroup(
     name = "pages",
     srcs = [
@@ -18,6 +20,7 @@ genrule(
         ":pages",
     ],
     outs = [
+        "cuda_device_tensors.cc",
         "library.cc",
         "ops_adding_a_composite.cc",
         "ops_building_a_program_in_cpp.cc",

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "frit/compiler/create_model.h"
 #include "frit/frontend/autodiff/autodiff.h"
 #include "frit/ir/io/files.h"
 #include "frit/tests/targets.h"
@@ -14,6 +15,8 @@
 absl::StatusOr<frit::NamedTensors> RunModel(const std::string& path,
                                             const frit::NamedTensors& inputs);
 absl::StatusOr<frit::frontend::Program> BuildRunningSums();
+absl::Status RunOnStream(frit::Session& session, int gpu, void* stream, float* x, float* y,
+                         int64_t rows);
 bool IsDepthwise(const frit::Op& op);
 absl::StatusOr<std::vector<double>> Train(frit::frontend::Program model,
                                           const std::vector<frit::NamedTensors>& batches);
@@ -53,6 +56,14 @@ TEST(Snippet, library) {
   EXPECT_EQ(OrThrow(RunModel(path, {{"x", F32({2}, {1, -2})}})).at("y").ToDoubles(),
             (Floats{-1, 2}));
   ExpectError(RunModel(path + ".absent.frit", {}).status(), "absent.frit");
+}
+
+// //tests/cuda has such calls on the cuda target.
+TEST(Snippet, cuda_device_tensors) {
+  Session session(
+      OrThrow(CreateModel(Parse("graph(%x: f32[1,256]): %y = negative(x=%x) return (%y)"))));
+  std::vector<float> x(256, 1), y(256);
+  ExpectError(RunOnStream(session, 1, nullptr, x.data(), y.data(), 1), "on device 1");
 }
 
 TEST(Snippet, ops_building_a_program_in_cpp) {

@@ -174,6 +174,7 @@ def test_training(run):
 
 # The Python blocks that have no test named after them.
 COVERED_OTHERWISE = {
+    "cuda": "//tests/cuda/pytorch:emulated_test runs it",
     "training_checkpoints": "test_training runs it",
     "importing_decoders": "//tests/models:architectures_test runs it",
     "deploying_from_another_bazel_workspace": "it is Starlark, as in examples/consumer",

@@ -33,6 +33,7 @@ frit_py_test(
     timeout = "long",
     srcs = [
         "benchmark_test.py",
+        "docs_test.py",
         "tensors_test.py",
     ],
     data = [
@@ -41,7 +42,9 @@ frit_py_test(
         "pretend_cuda.cc",
         ":isolated",
         "//benchmarks:gpu",
+        "//docs:cuda.md",
         "//python",
+        "//tests/docs:blocks.py",
         "@boost_context//:lib/libboost_context.so.1.91.0",
     ],
     env = {"FRIT_EMULATE_GPU": "1"},

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <utility>
+#include <vector>
 
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
@@ -42,8 +43,14 @@ void Context::RunOnDevice(std::byte* workspace, bool waits) {
     for (size_t port = 0; port < num_inputs; ++port) {
       const auto [data, bytes, is_in_host_memory] = arguments_[port];
       if (places_[port] == data || bytes == 0) continue;
-      is_in_host_memory ? stream_->CopyToDevice(places_[port], data, bytes)
-                        : stream_->Copy(places_[port], data, bytes);
+      if (!is_in_host_memory) {
+        stream_->Copy(places_[port], data, bytes);
+      } else if (waits) {
+        stream_->CopyToDevice(places_[port], data, bytes);
+      } else {
+        // A device takes ordinary memory at once, but would read pinned memory after this call.
+        stream_->CopyToDevice(places_[port], std::vector(data, data + bytes).data(), bytes);
+      }
     }
     UseWorkspace(workspace);
     holds_inputs_ = true;
@@ -112,7 +119,7 @@ void Context::ReportEarlierFailure(bool waits) {
   const std::deque<RunsInFlight::Run> runs = in_flight_->TakeAll();
   for (const RunsInFlight::Run& run : runs) SwapStates(run.swapped_states);
   random_counter_ = runs.front().random_counter;
-  Fail("an earlier call has failed on the device",
+  Fail("an earlier call has failed on the device, so what it wrote to tensors is undefined",
        runs.size() > 1 ? absl::StrCat(", and the ", runs.size() - 1, " after it count for nothing")
                        : "",
        ": ", *failure);

@@ -24,7 +24,7 @@ class Job:
     model: nn.Module
     program: ExportedProgram
     has_varying_shapes: bool
-    # Keyword arguments of `frit.compile` and `frit.Trainer`.
+    # For each of Frit's entries.
     frit_options: dict[str, Any]
 
 
@@ -36,7 +36,9 @@ def _under_torch_compile(contender: str, model: nn.Module, job: Job) -> Run:
         return torch.compile(model, mode="reduce-overhead", **settings)
     # A bundle is not installed, so PyTorch cannot find the backend by its name.
     backend = importlib.import_module("frit._torch.backend").backend
-    return torch.compile(model, backend=backend, options={"strict": True}, **settings)
+    return torch.compile(
+        model, backend=backend, options={"strict": True, **job.frit_options}, **settings
+    )
 
 
 def inference(contender: str, job: Job) -> Run:

@@ -18,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from time import monotonic
 
 import torch
 
@@ -47,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each round of a timing")
+    parser.add_argument("--compile-seconds", type=float, default=300, help="before giving one up")
     return parser.parse_args()
 
 
@@ -54,7 +56,6 @@ def configure_pytorch(scratch: Path, compile_threads: int = 1) -> None:
     for name in (
         "TORCHINDUCTOR_CACHE_DIR",
         "TRITON_CACHE_DIR",
-        "FRIT_CACHE_DIR",
         "CUDA_CACHE_PATH",
     ):
         os.environ[name] = tempfile.mkdtemp(dir=scratch)
@@ -105,7 +106,9 @@ def measure(
     measurements = {name: Measurement() for name in arguments.contenders}
 
     def check(name: str) -> None:
+        os.environ["FRIT_CACHE_DIR"] = tempfile.mkdtemp(dir=arguments.scratch)
         measurements[name] = trial.check(name)
+        print(workload.name, dtype, name, measurements[name], file=sys.stderr, flush=True)
 
     def time(name: str) -> None:
         measurements[name].slice_medians_ms.append(trial.time(name, arguments.seconds))
@@ -145,15 +148,20 @@ def run_together(
         process.start()
         theirs.close()
         workers.append((connection, process))
-    for connection, _ in workers:
-        connection.poll(None)
+    deadline = monotonic() + arguments.compile_seconds
+    for connection, process in workers:
+        if not connection.poll(max(0, deadline - monotonic())):
+            process.kill()
     for (workload, dtype), (connection, process) in zip(cases, workers, strict=True):
         try:
             connection.recv()
             connection.send(peaks[dtype])
             result = connection.recv()
-        except (EOFError, BrokenPipeError):
-            died = {c: Measurement(failure="its process died") for c in arguments.contenders}
+        except (EOFError, ConnectionError):
+            died = {
+                c: Measurement(failure="its process died, or compiled for too long")
+                for c in arguments.contenders
+            }
             result = WorkloadResult(f"{workload.name} {dtype}", f"{workload.kind} {dtype}", 0, died)
         # It has nothing to save, and PyTorch takes seconds to shut down.
         process.kill()

@@ -40,6 +40,18 @@ bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
   return true;
 }
 
+// As a mask of 0 and -Inf is. Rounding would spoil a bias that grows with the distance.
+bool IsExactInBf16(Value x) {
+  if (const std::optional<Scalar> number = FillValueOf(x))
+    return Tensor::FromDoubles({DType::kBF16, {}}, Floats{number->AsDouble()}).Get(0).AsDouble() ==
+           number->AsDouble();
+  const Op* op = x.producer();
+  if (op != nullptr && (op->Is(kBroadcastTo) || op->Is(kReshape)))
+    return IsExactInBf16(op->operand(0));
+  return op != nullptr && op->Is(kSelect) && IsExactInBf16(op->operand(1)) &&
+         IsExactInBf16(op->operand(2));
+}
+
 // Uncovers attention, and computes it in bf16 if the target then has a kernel for it.
 bool AttendInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
   if (!IsAttentionOrGradient(op)) return !IsProduct(op) && MultiplyInBf16(op, rewriter);
@@ -49,7 +61,7 @@ bool AttendInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
   const auto narrow = [](Value x) { return x ? Cast(x, DType::kBF16) : x; };
   frontend::Attention attention = frontend::AttentionOf(op);
   for (ViewedOperand& operand : attention.operands) operand.value = narrow(operand.value);
-  attention.bias = narrow(attention.bias);
+  if (attention.bias && IsExactInBf16(attention.bias)) attention.bias = narrow(attention.bias);
   const auto create_backward = [&]() -> Op& {
     const auto [grad, result, log_sum_exp] = frontend::AttentionBackwardOf(op);
     return Create(attention, {narrow(grad), narrow(result), log_sum_exp});

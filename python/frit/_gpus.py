@@ -29,8 +29,14 @@ def stream_for(enqueuer: Enqueuer, gpu: int) -> int:
 
 def synchronize() -> None:
     """Waits for every call on CUDA tensors, and raises a failure that no call has reported yet."""
+    failures = []
     for enqueuer in list(_enqueuers):
-        enqueuer.wait()
+        try:
+            enqueuer.wait()
+        except Error as error:
+            failures.append(str(error))
+    if failures:
+        raise Error("\n".join(dict.fromkeys(failures)))
 
 
 def as_dense_tensor(array: Any, order: list[int]) -> Any:

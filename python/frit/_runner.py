@@ -132,6 +132,7 @@ class Runner:
 
     def reset(self) -> None:
         with self._state_lock:
+            _native.wait(self._native)
             _native.drop_state(self._native)
 
     def save(self, path: Path, entry: Entry, example: Values | None) -> None:

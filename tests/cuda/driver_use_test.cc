@@ -104,6 +104,17 @@ TEST(Driver, RefusesACallInsideTheCallersCapture) {
   EXPECT_EQ(call.Fault(), "");
 }
 
+TEST(Driver, LaunchesEachKernelIfARecordingIsSpoiled) {
+  static const auto end = HostDriver().cuStreamEndCapture;
+  HostDriver().cuStreamEndCapture = [](CUstream stream, CUgraph* graph) {
+    return end(stream, graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  };
+  const absl::Cleanup restore = [] { HostDriver().cuStreamEndCapture = end; };
+  const int64_t launches = HostDriverCounts().graph_launches;
+  EXPECT_EQ(Call(kFactors, kLayer).Fault(), "");
+  EXPECT_EQ(HostDriverCounts().graph_launches, launches);
+}
+
 TEST(Driver, LoadsPtxWhereAFilesCubinDoesNotFit) {
   static Strings tried;
   static const auto load = HostDriver().cuModuleLoadData;

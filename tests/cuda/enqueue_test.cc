@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <thread>
 
+#include "frit/backends/cuda/driver/device.h"
 #include "frit/compiler/create_model.h"
 #include "frit/ir/error.h"
 #include "frit/ir/reference/compare.h"
@@ -87,6 +89,22 @@ TEST(Enqueue, ServesSessionsOnManyThreadsAtVaryingShapes) {
       threads.emplace_back([&, thread] { EXPECT_EQ(Guard([&] { serve(thread); }).message(), ""); });
   }
   EXPECT_EQ(model.compilations(), 1);
+}
+
+TEST(Enqueue, IsDoneWithAPinnedInputWhenItReturns) {
+  const frontend::Program program = Layer("5");
+  const auto executable = CompileForGpu(program);
+  Caller caller;
+  const auto context = OrThrow(Context::CreateOn(0, executable));
+  const Tensors inputs = SeededInputs(program.module());
+  const runtime::DeviceMemory pinned = GpuDevice()->AllocatePinned(inputs[0].num_bytes());
+  std::copy_n(inputs[0].data(), inputs[0].num_bytes(), pinned.get());
+  const DeviceTensor given[] = {DeviceTensor::InHostMemory(Tensor(inputs[0].type(), pinned.get())),
+                                caller.Send(inputs[1])};
+  const DeviceTensor output = caller.Allocate(executable->outputs()[0].type);
+  OrThrow(context->Enqueue(caller.stream().handle, given, {&output, 1}));
+  std::fill_n(pinned.get(), inputs[0].num_bytes(), std::byte{});
+  EXPECT_EQ(Fault(caller.Fetch(output), program, inputs), "");
 }
 
 TEST(Enqueue, RefusesWrongTensors) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <map>
 #include <optional>
 #include <utility>
@@ -12,6 +13,11 @@
 
 namespace frit::cuda {
 namespace {
+
+bool RecordsGraphs() {
+  static const char* const setting = std::getenv("FRIT_CUDA_GRAPHS");
+  return setting == nullptr || std::string_view(setting) != "0";
+}
 
 class GpuStream : public runtime::Stream {
  public:
@@ -99,6 +105,7 @@ class GpuStream : public runtime::Stream {
 
   void Repeat(const void* key, const std::function<void()>& launch) override {
     const GpuScope scope(ordinal_);
+    if (!RecordsGraphs()) return launch();
     const auto found = recordings_.find(key);
     if (found == recordings_.end()) {
       launch();
@@ -106,6 +113,7 @@ class GpuStream : public runtime::Stream {
       return;
     }
     if (found->second == nullptr) found->second = Record(launch);
+    if (found->second == nullptr) return launch();
     FRIT_CUDA_CALL(cuGraphLaunch, found->second, Native());
   }
 
@@ -115,9 +123,8 @@ class GpuStream : public runtime::Stream {
     for (CUevent& event : clocks_) {
       if (event == nullptr) FRIT_CUDA_CALL(cuEventCreate, &event, CU_EVENT_DEFAULT);
     }
-    const unsigned flags =
-        recordings_.contains(key) ? CU_EVENT_RECORD_EXTERNAL : CU_EVENT_RECORD_DEFAULT;
     Repeat(key, [&] {
+      const unsigned flags = is_recording_ ? CU_EVENT_RECORD_EXTERNAL : CU_EVENT_RECORD_DEFAULT;
       FRIT_CUDA_CALL(cuEventRecordWithFlags, clocks_[0], Native(), flags);
       launch();
       FRIT_CUDA_CALL(cuEventRecordWithFlags, clocks_[1], Native(), flags);
@@ -138,6 +145,7 @@ class GpuStream : public runtime::Stream {
   using Recordings = std::map<const void*, CUgraphExec>;
 
   // On its own stream, since a caller's may be the default one, which cannot be captured.
+  // Null if another thread spoils the recording by waiting for the whole GPU.
   CUgraphExec Record(const std::function<void()>& launch) {
     // Other threads may go on allocating and running their own contexts.
     FRIT_CUDA_CALL(cuStreamBeginCapture, own_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
@@ -149,6 +157,7 @@ class GpuStream : public runtime::Stream {
     const absl::Cleanup destroy = [&] {
       if (graph != nullptr) FRIT_CUDA_RELEASE(cuGraphDestroy, graph);
     };
+    if (ended == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) return nullptr;
     OrThrow(launched);
     Check(ended, "cuStreamEndCapture");
     CUgraphExec recording = nullptr;

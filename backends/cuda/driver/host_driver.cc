@@ -213,11 +213,19 @@ void AddMemory(DriverApi& api) {
   };
 }
 
+bool IsPinned(const void* address) {
+  const std::lock_guard lock(TheState().mutex);
+  return std::ranges::any_of(TheState().pinned, [&](const auto& entry) {
+    return address >= entry.first && address < entry.first + entry.second;
+  });
+}
+
 void AddCopies(DriverApi& api) {
   api.cuMemcpyHtoDAsync = [](CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
     // The driver takes a small copy along with the command, and waits to make a larger one.
     constexpr size_t kMostAsynchronous = 64 << 10;
     HostDriverCounts().transferred_bytes += static_cast<int64_t>(bytes);
+    if (IsPinned(from)) return EnqueueOnHost(stream, [=] { std::memcpy(OnHost(to), from, bytes); });
     const auto* first = static_cast<const std::byte*>(from);
     const CUresult result = EnqueueOnHost(stream, [=, taken = std::vector(first, first + bytes)] {
       std::memcpy(OnHost(to), taken.data(), bytes);
@@ -228,10 +236,7 @@ void AddCopies(DriverApi& api) {
     const std::lock_guard lock(TheState().mutex);
     HostDriverCounts().transferred_bytes += static_cast<int64_t>(bytes);
     const CUresult result = EnqueueOnHost(stream, [=] { std::memcpy(to, OnHost(from), bytes); });
-    const bool is_pinned = std::ranges::any_of(TheState().pinned, [&](const auto& entry) {
-      return to >= entry.first && to < entry.first + entry.second;
-    });
-    return result == CUDA_SUCCESS && !is_pinned ? Synchronize(stream) : result;
+    return result == CUDA_SUCCESS && !IsPinned(to) ? Synchronize(stream) : result;
   };
   api.cuMemcpyDtoDAsync = [](CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
     return EnqueueOnHost(stream, [=] { std::memcpy(OnHost(to), OnHost(from), bytes); });

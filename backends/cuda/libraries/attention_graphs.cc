@@ -1,7 +1,9 @@
 #include "frit/backends/cuda/libraries/attention_graphs.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "frit/backends/cuda/libraries/cudnn_graph.h"
@@ -205,11 +207,30 @@ bool IsOrdered(const AttentionCall& call) {
   return call.grad && ScoreBytes(call) <= call.deterministic_bytes;
 }
 
-// The library can run other sizes on kernels that it has compiled, but only in the forward pass.
+// Calls of one family share a forward kernel. The library hands the first call's to the others
+// without checking that it fits them, so this has all that its kernels are specialised on.
+// //tests/cuda/planning compares them with kernels that are compiled afresh.
 std::string FamilyOf(const AttentionCall& call) {
-  if (!call.varies || call.grad) return "";
-  return absl::StrCat(call.query.dtype, bool{call.bias}, call.bias.dtype, bool{call.log_sum_exp},
-                      call.is_causal, call.dropout != 0);
+  const size_t minor_version = Cudnn().cudnnGetVersion() / 100;
+  if (!call.varies || call.grad || minor_version < 919 || minor_version > 920) return "";
+  std::string family =
+      absl::StrCat(call.query.dtype, bool{call.log_sum_exp}, call.is_causal, call.dropout != 0);
+  for (const Operand* operand : {&call.query, &call.key, &call.value}) {
+    const Shape& shape = operand->view.shape;
+    // It decides whether a last tile is whole, and how the rows of a mask are aligned.
+    const int64_t divisor = std::gcd(shape[2], 2 * kTile);
+    absl::StrAppend(&family, " ", shape[1], "x", shape[3], ",",
+                    call.bias || divisor >= 16 ? divisor : 1);
+  }
+  // For one query, the number of blocks that share out the keys is compiled in.
+  if (const Shape& query = call.query.view.shape; query[2] == 1) {
+    const auto tiles = static_cast<uint64_t>(CeilDiv(call.key.view.shape[2], kTile));
+    absl::StrAppend(&family, " ", query[0], ":", tiles < 8 ? tiles : std::bit_floor(tiles));
+  }
+  if (!call.bias) return family;
+  absl::StrAppend(&family, " ", call.bias.dtype);
+  for (int64_t size : call.bias.view.shape) absl::StrAppend(&family, size == 1);
+  return family;
 }
 
 }  // namespace
@@ -262,7 +283,8 @@ Enqueue Plan(const AttentionCall& call) {
     return OrThrow(std::move(planned));
   // Generated kernels would drop other weights than the library does in the other pass.
   Fail(planned.status().message(),
-       "\nTo generate kernels for it, name attention_dropout in cinn_custom_call_deny_ops");
+       "\nAttention with dropout then cannot run here in f16 or bf16, unless it is compiled with "
+       "--cinn_custom_call_deny_ops=attention_dropout");
 }
 
 }  // namespace frit::cuda

@@ -14,8 +14,6 @@
 namespace frit::cuda {
 namespace {
 
-using frontend::Attention;
-
 bool IsUniform(const Tensor& tensor) {
   const int64_t width = ByteWidth(tensor.dtype());
   return tensor.num_elements() > 0 &&

@@ -42,8 +42,8 @@ bool HasFaithfulNumerics(const Descriptor& config, bool allows_tensor_cores) {
 
 CudnnPlan& CudnnPlan::For(const std::vector<Descriptor>& operations, const CudnnDemands& demands,
                           const NanTest& keeps_nan) {
-  std::string key =
-      absl::StrCat(demands.workspace_bytes, " ", demands.allows_tensor_cores, demands.checks_nan);
+  std::string key = absl::StrCat(demands.workspace_bytes, " ", demands.allows_tensor_cores,
+                                 demands.checks_nan, demands.family);
   for (const Descriptor& operation : operations) absl::StrAppend(&key, "(", operation.key(), ")");
   auto& shared = Shared<CudnnPlan>(key);
   const std::lock_guard lock(shared.planning_);

@@ -27,7 +27,9 @@ bool IsInsideFunction(const Json& node) {
     const auto [place, source] = std::pair<std::string_view, std::string_view>(
         absl::StrSplit(frame, absl::MaxSplits('\n', 1)));
     if (absl::StrContains(source, ".apply(")) return true;
-    if (place.ends_with(", in forward") && !absl::StrContains(place, "torch/_dynamo/")) {
+    // A loss module is often made inside `forward`, so that it is no submodule.
+    if (place.ends_with(", in forward") && !absl::StrContains(place, "torch/_dynamo/") &&
+        !absl::StrContains(place, "torch/nn/modules/loss.py")) {
       unexplained += !absl::StrContains(callers_source, ".forward(");
     }
     callers_source = source;

@@ -82,6 +82,15 @@ def _is_plain(
     return fits and not is_causal and not (mask.requires_grad and torch.is_grad_enabled())
 
 
+def _may_fuse() -> bool:
+    """Not where `sdpa_kernel` allows no fused kernel, nor under `torch.func`."""
+    cuda = torch.backends.cuda
+    is_allowed = (
+        cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
+    )
+    return is_allowed and not torch._C._are_functorch_transforms_active()
+
+
 def _attend(
     query: Tensor,
     key: Tensor,
@@ -107,7 +116,7 @@ def _attend(
         )
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         attn_mask = torch.where(attn_mask, query.new_zeros(()), -math.inf)
-    if not _is_plain(query, key, value, attn_mask, is_causal):
+    if not _may_fuse() or not _is_plain(query, key, value, attn_mask, is_causal):
         return aten._scaled_dot_product_attention_math(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )[0]
@@ -126,7 +135,8 @@ def _with_axis_order(x: Tensor, order: list[int]) -> Tensor:
 def _keep_traced_strides(module: torch.fx.GraphModule) -> None:
     """What follows in Dynamo's graph may view the result as PyTorch's own kernel lays it out."""
     graph = module.graph
-    for node in graph.find_nodes(op="call_function", target=F.scaled_dot_product_attention):
+    spellings = (F.scaled_dot_product_attention, _SDPA, _SDPA.overloadpacket)
+    for node in [node for node in graph.nodes if node.target in spellings]:
         with graph.inserting_after(node):
             ordered = graph.call_function(
                 _with_axis_order, (None, axis_order(node.meta["example_value"]))

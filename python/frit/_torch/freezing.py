@@ -32,7 +32,9 @@ def _may_have_other_writers(weight: torch.Tensor) -> bool:
     """Memory that NumPy or a file shares shows as not resizable, and DLPack as a holder."""
     storage = weight.untyped_storage()
     is_held = _holders(weight) != _holders_of_a_new_tensor()
-    return is_held or not storage.resizable() or storage.is_shared() or storage.nbytes() == 0
+    # PyTorch calls every CUDA storage shared.
+    is_shared = weight.is_cpu and storage.is_shared()
+    return is_held or not storage.resizable() or is_shared or storage.nbytes() == 0
 
 
 def _identity(weight: torch.Tensor) -> tuple[int, int, int]:

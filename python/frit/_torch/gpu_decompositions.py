@@ -42,6 +42,14 @@ def _nll_loss_backward(
     return torch.where(target[:, None] == classes, of_rows[:, None], 0)
 
 
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
+    """A GPU's norms are f32 for halves, which PyTorch traces as halves."""
+    wide = v.to(torch.promote_types(v.dtype, torch.float32))
+    others = [axis for axis in range(v.dim()) if axis != dim % v.dim()]
+    norms = wide.norm(2, others, keepdim=True) if others else wide.abs()
+    return (wide * (g / norms)).to(v.dtype), norms
+
+
 def _either(first: Callable[..., Any], second: Callable[..., Any], *args: Any) -> Any:
     return second(*args) if (results := first(*args)) is NotImplemented else results
 
@@ -60,5 +68,6 @@ def for_gpu(decompositions: dict[Any, Callable[..., Any]]) -> dict[Any, Callable
     return {
         **decompositions,
         **{op: functools.partial(_norm, op, how) for op, how in norms.items()},
+        aten._weight_norm_interface.default: _weight_norm,
         nll: functools.partial(_either, _nll_loss_backward, decompositions[nll]),
     }

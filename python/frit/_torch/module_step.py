@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -48,6 +49,7 @@ _UNRECORDED = {
     Tensor.data.__get__,
     Tensor.data.__set__,
 }
+_ATTENTION = {F.scaled_dot_product_attention, F.multi_head_attention_forward}
 _HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
@@ -60,12 +62,13 @@ class _Outcome:
 
 
 class _Watcher(torch.overrides.TorchFunctionMode):
-    saw_unrecorded = False
+    saw_unrecorded = saw_attention = False
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         self.saw_unrecorded |= function in _UNRECORDED or torch.is_inference_mode_enabled()
+        self.saw_attention |= function in _ATTENTION
         return function(*args, **kwargs or {})
 
 
@@ -220,6 +223,11 @@ class StepExporter:
                 )
             has_hooks = any(getattr(x, h, None) for x in module.parameters() for h in _HOOKS)
             has_own_backward = watcher.saw_unrecorded or has_hooks or _has_custom_function(loss)
+            if has_own_backward and watcher.saw_attention and loss.is_cuda:
+                _warnings.warn(
+                    "the module has a backward pass of its own, so its attention is not fused, and "
+                    "takes memory for every score: use torch.compile"
+                )
             gradients = _gradients(dict(module.named_parameters()), loss)
             if changed := attributes.changed(only_plain=True):
                 _warnings.warn(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
@@ -38,6 +39,7 @@ _BOOKKEEPING = {
     aten.sym_storage_offset.default,
     aten.sym_stride.int,
 }
+_COPIES = (aten._to_copy.default, torch.ops.prims.device_put.default)
 
 
 @functools.cache
@@ -54,11 +56,7 @@ def _stays_off(node: Node, device: torch.device) -> bool:
     """Whether it moves a tensor between devices, or works out a scalar for a GPU on the host."""
     if device.type != "cpu" and _is_host_scalar(node):
         return True
-    is_copy = node.target in (
-        aten._to_copy.default,
-        aten.copy.default,
-        torch.ops.prims.device_put.default,
-    )
+    is_copy = node.target in (*_COPIES, aten.copy.default)
     return is_copy and len({x.meta["val"].device for x in [node, *node.all_input_nodes]}) > 1
 
 
@@ -72,6 +70,26 @@ def owner_of(node: Node) -> Node:
 def _strides_over_an_input(node: Node) -> bool:
     """Whether this is `as_strided` of an input, whose storage and offset vary between calls."""
     return node.target is aten.as_strided.default and owner_of(node).op != "call_function"
+
+
+def _move_constants(module: torch.fx.GraphModule) -> None:
+    """`torch.tensor([...], device="cuda")` is traced as a host's constant and a copy."""
+    graph = module.graph
+    for fresh in graph.find_nodes(op="call_function", target=aten.lift_fresh_copy.default):
+        source, copies = fresh.args[0], list(fresh.users)
+        if len(copies) != 1 or copies[0].target not in _COPIES or source.op != "get_attr":
+            continue
+        traced = copies[0].meta["val"]
+        if traced.device == fresh.meta["val"].device or copies[0].args[0] is not fresh:
+            continue
+        with unset_fake_temporarily():
+            moved = getattr(module, source.target).to(traced.device, traced.dtype)
+        module.register_buffer(f"moved_{fresh.name}", moved)
+        with graph.inserting_before(fresh):
+            fresh.args = (graph.get_attr(f"moved_{fresh.name}"),)
+        fresh.args[0].meta["val"] = fresh.meta["val"] = traced
+        copies[0].replace_all_uses_with(fresh)
+        graph.erase_node(copies[0])
 
 
 def _aim_strides_at_storage(graph: torch.fx.Graph) -> None:
@@ -292,6 +310,7 @@ def compile_regions(
 ) -> None:
     """`frozen` has the inputs to compile in as constants."""
     graph = module.graph
+    _move_constants(module)
     _aim_strides_at_storage(graph)
     trials = _Trials(compilation)
     taken = _choose_nodes(graph, trials, compilation.strict)

@@ -1,9 +1,11 @@
 """Plans Frit's graphs on the real cuDNN for four GPUs. It shows nothing of results or speed."""
 
 import contextlib
+import hashlib
 import json
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -13,6 +15,7 @@ from benchmarks import workloads
 from benchmarks.gpu.workloads import SCALES, WORKLOADS
 from benchmarks.training_settings import TRAINING
 
+RANDOM_CASES = int(os.environ.get("FRIT_RANDOM_CASES", 6))
 CAPABILITIES = (75, 80, 90, 100)
 ATTENTION = ("cudnn_attention", "cudnn_attention_backward")
 CONVOLUTION = tuple(
@@ -129,6 +132,7 @@ def write_attention(
     dtype="bf16",
     mask=None,
     is_causal=False,
+    mask_dtype=None,
     dropout=0,
     backward=False,
     symbols="",
@@ -141,7 +145,7 @@ def write_attention(
     operands = f"query=%q, key=%k, value=%v, scale=0.125, is_causal={is_causal}"
     if mask:
         inputs, operands = (
-            f"{inputs}, %m: {dtype}{mask}",
+            f"{inputs}, %m: {mask_dtype or dtype}{mask}",
             f"{operands}, bias=%m, masked_rows_give_zeros=True",
         )
     if dropout:
@@ -182,6 +186,7 @@ def random_attention(seed):
     "case",
     [
         {"width": 256},
+        {"mask": [1, 4, 128, 128], "mask_dtype": "f32", "backward": True},
         {
             "queries": 1,
             "keys": 777,
@@ -199,7 +204,7 @@ def random_attention(seed):
             "backward": True,
         },
         {"batch": 16, "heads": 12, "queries": 333, "keys": 4096, "dropout": 0.1, "backward": True},
-        *map(random_attention, range(int(os.environ.get("FRIT_RANDOM_CASES", 6)))),
+        *map(random_attention, range(RANDOM_CASES)),
     ],
     ids=str,
 )
@@ -210,16 +215,42 @@ def test_attention(case, plan, tmp_path):
         assert answer["calls"] == (expected if capability >= 80 else {})
 
 
-def test_attention_of_any_length(plan, tmp_path):
-    for hint in (50, 300):
-        path = write_attention(
-            tmp_path / "model.frit",
-            queries="n",
-            keys="n",
-            is_causal=True,
-            symbols=f"symbol n in [2, 4096] hint {hint}\n",
-        )
-        assert plan(path)[90]["calls"] == {"cudnn_attention_any_shape": 1}
+def kernels_in(folder):
+    """The machine code in the cache's plans."""
+    plans = b"".join(path.read_bytes() for path in folder.glob("*/*"))
+    return [hashlib.sha256(code).hexdigest() for code in re.findall(rb"[\w+/=]{20000,}", plans)]
+
+
+@pytest.mark.parametrize("seed", range(RANDOM_CASES // 6))
+def test_another_length_gets_the_kernel_that_it_would_alone(seed, tmp_path):
+    dice = random.Random(seed)
+    case = {**random_attention(seed), "backward": False, "mask": None, "dropout": 0}
+    step = dice.choice([1, 2, 8, 16, 64, 256])
+    lengths = [
+        (dice.choice([1, 1, n, dice.randint(2, 600)]), n)
+        for n in dice.sample(range(2 * step, 5000, step), 8)
+    ]
+    if seed == 0:
+        lengths = [(128, 128), (101, 101), (37, 555), (1, 2176), (1, 896), (1, 897)]
+    masks = [None, "[b,1,1,k]", "[b,1,q,k]"][: 1 if case["is_causal"] else 3]
+    with planners([dice.choice(CAPABILITIES[1:]) if seed > 0 else 90]) as ask:
+        for number, (queries, keys) in enumerate(lengths):
+            batch, mask = dice.choice([1, 2, 2, 2, 33]), masks[seed % len(masks)]
+            hints = {"b": batch, "q": queries, "k": keys}
+            symbols = "".join(
+                f"symbol {name} in [1, 20000] hint {hint}\n" for name, hint in hints.items()
+            )
+            path = write_attention(
+                tmp_path / "model.frit",
+                **case
+                | {"batch": "b", "queries": "q", "keys": "k", "mask": mask, "symbols": symbols},
+            )
+            reused, afresh = tmp_path / f"reused{number}", tmp_path / f"afresh{number}"
+            ((capability, answer),) = ask(path, cache_dir=str(reused)).items()
+            assert answer["calls"] == {"cudnn_attention_any_shape": 1}
+            with planners([capability]) as ask_another:
+                ask_another(path, cache_dir=str(afresh))
+            assert kernels_in(reused) == kernels_in(afresh) != [], (case, mask, hints)
 
 
 def test_deterministic_gradients_take_more_memory_up_to_a_limit(tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 from functools import partial
 
 import pytest
@@ -30,8 +31,19 @@ class Words(nn.Module):
         return self.table(ids).tanh() * mask[..., None]
 
 
+@pytest.fixture(autouse=True)
+def scratch(monkeypatch, tmp_path):
+    monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path))
+
+
 def measure(kind, name, factory):
-    arguments = argparse.Namespace(contenders=CONTENDERS, frit_options={}, models=None, seconds=0)
+    arguments = argparse.Namespace(
+        contenders=CONTENDERS,
+        frit_options={},
+        models=None,
+        seconds=0,
+        scratch=os.environ["FRIT_CACHE_DIR"],
+    )
     with torch.enable_grad():
         return main.measure(
             Workload(name, kind, factory), "bf16", arguments, lambda: Peaks(1e12, 1e9), 1

@@ -63,11 +63,13 @@ def gpu():
     """What differs between a GPU and the emulation."""
     if IS_EMULATED:
         return types.SimpleNamespace(
+            is_emulated=True,
             count=2,
             without_waiting=_emulated_without_waiting,
             new_stream=emulated_cuda.new_stream,
         )
     return types.SimpleNamespace(
+        is_emulated=False,
         count=torch.cuda.device_count(),
         without_waiting=_without_waiting,
         new_stream=_new_stream,

@@ -153,7 +153,8 @@ def test_varying_shapes_compile_once_and_do_not_wait(gpu):
     )
     batches = [torch.randn(rows, 16) for rows in (40, 3, 17, 8, 3)]
     inputs = cuda(*batches)
-    run(inputs[0])
+    # A new shape may wait for memory to grow, or for a library to load a kernel.
+    list(map(run, inputs))
     with gpu.without_waiting():
         outputs = list(map(run, inputs))
     for output, batch in zip(outputs, batches, strict=True):
@@ -418,7 +419,56 @@ def test_torch_compile_leaves_copies_and_host_scalars_to_pytorch():
     assert "not dense and on cuda:0" in str(caught[0].message)
 
 
-def test_frozen_cuda_weights_are_followed():
+def test_torch_compile_takes_what_only_a_gpu_traces():
+    class Odd(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = nn.utils.parametrizations.weight_norm(nn.Linear(8, 8))
+
+        def forward(self, x):
+            q = self.linear(x) + torch.tensor([1.0, 2] * 4, device=x.device, dtype=x.dtype)
+            return torch.ops.aten.scaled_dot_product_attention.default(q, x, x).view(-1, 8)
+
+    check_gradients(Odd(), [(torch.randn(2, 2, 3, 8),)], torch.float16, 3e-2)
+    gradient = torch.func.grad(lambda q: F.scaled_dot_product_attention(q, q, q).sum())
+    q = torch.randn(2, 2, 3, 8)
+    close(compiled(gradient)(q.cuda()), gradient(q))
+
+
+def test_bf16_keeps_a_large_bias_exact():
+    class Attends(nn.Module):
+        def forward(self, q, v, bias):
+            return F.scaled_dot_product_attention(q, q, v, bias)
+
+    inputs = (
+        torch.randn(1, 1, 16, 8),
+        torch.randn(1, 1, 16, 8),
+        500 + 0.7 * torch.arange(16.0)[None],
+    )
+    run = frit.compile(exported(Attends(), *inputs), "cuda", precision="bf16")
+    close(run(*cuda(*inputs)), Attends()(*inputs), 3e-2)
+
+
+def test_a_trainer_warns_that_hooks_leave_attention_unfused():
+    model, batch = Block().cuda(), cuda(*tokens())
+    model.head.weight.register_hook(lambda grad: 2 * grad)
+    with pytest.warns(match="attention is not fused"):
+        frit.Trainer(model, "cuda").step(*batch)
+
+
+def test_one_synchronize_reports_every_model():
+    runs = [frit.compile(exported(Counter(), torch.arange(4)), "cuda") for _ in range(2)]
+    for run in runs:
+        run(torch.arange(4).cuda() + 9)
+    with pytest.raises(frit.Error, match="out of range"):
+        frit.synchronize()
+    frit.synchronize()
+    runs[0](torch.arange(4).cuda() + 9)
+    with pytest.raises(frit.Error, match="out of range"):
+        runs[0].reset()
+
+
+def test_frozen_cuda_weights_are_followed(gpu):
     model, x = mlp(), torch.randn(5, 16)
     twin = copy.deepcopy(model).cuda()
     run = compiled(twin, freeze=True)
@@ -427,3 +477,10 @@ def test_frozen_cuda_weights_are_followed():
             close(run(x.cuda()), model(x))
             for each in (model, twin):
                 each[0].weight.data.mul_(2)
+        # The emulation's tensors borrow their memory, so Frit takes their checksums in each call.
+        if not gpu.is_emulated:
+            given = x.cuda()
+            for _ in range(3):
+                run(given)
+            with gpu.without_waiting():
+                run(given)

@@ -289,6 +289,11 @@ std::string Heads(int queries, int keys, int width, int key_heads = 4) {
                           width, key_heads);
 }
 
+TEST(Cudnn, AttendsEvenlyWhereAFiniteMaskHidesEveryKey) {
+  ExpectRight({{kHeads + ", %m: T[9,21]", kAttend + ", attn_mask=%m)", "attention host", {"bf16"}}},
+              [](Compiled& compiled) { compiled.SetInput(3, 0, 21 + 5, -0x1.fep127); });
+}
+
 TEST(Cudnn, AttendsToWideHeadsAndForOneQuery) {
   const std::string padded = kAttend + ", attn_mask=%m, enable_gqa=True)";
   ExpectRight({

@@ -31,7 +31,7 @@ bool OverwritesState(const Step& step, const Plan& plan) {
 Context::Context() = default;
 
 Context::~Context() {
-  if (in_flight_ == nullptr) return;
+  if (is_host_ || executable_ == nullptr) return;
   const absl::Status status = Wait();
   if (!status.ok())
     std::fprintf(stderr, "frit: warning: %s\n", std::string(status.message()).c_str());

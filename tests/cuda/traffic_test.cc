@@ -124,5 +124,19 @@ TEST(AttentionMaskFolding, KeepsPaddingAsOneRow) {
   EXPECT_EQ(FaultOnGpu(program), "");
 }
 
+TEST(AttentionMaskFolding, AddsNothingToAMaskThatCannotShrink) {
+  for (const int rows : {1, 12}) {
+    frontend::Program program = ProgramOf(
+        absl::Substitute("%q: bf16[2,2,12,16], %b: bf16[$0,12]", rows),
+        "%z = fill_constant(shape=[12,12], value=0, dtype=bf16); %w = broadcast_to(x=%b, "
+        "shape=[12,12]); %m = min(x=%w, y=%z); %y, %l = attention(query=%q, key=%q, value=%q, "
+        "bias=%m, scale=0.25, masked_rows_give_zeros=True); return (%y)");
+    const std::string before = PrintModule(program.module());
+    EXPECT_EQ(passes::GetPass("AttentionMaskFolding").run(program.module(), {.target = kTarget}),
+              rows == 1);
+    EXPECT_EQ(PrintModule(program.module()) == before, rows != 1);
+  }
+}
+
 }  // namespace
 }  // namespace frit::cuda

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "frit/backends/gemm/attention_rules.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
@@ -80,6 +81,9 @@ bool Run(Module& module, const passes::PassContext& context) {
   bool changed = false;
   Compactor compactor;
   const std::vector<Op*> ops = MaskedAttention(module, context);
+  if (ops.empty()) return false;
+  const std::vector<Op*> all = module.body().AllOps();
+  const absl::flat_hash_set<Op*> originals(all.begin(), all.end());
   for (Op* op : ops) {
     const Value bias = frontend::AttentionOf(*op).bias;
     const Value compact = compactor.Compact(bias);
@@ -91,7 +95,10 @@ bool Run(Module& module, const passes::PassContext& context) {
     op->SetArgument("bias", BroadcastTo(compact, shape));
     changed = true;
   }
-  if (ops.empty()) return false;
+  // Compacting parts of a mask may have come to nothing.
+  for (Op* op : module.body().AllOps()) {
+    if (!originals.contains(op) && !op->is_erased()) EraseIfDead(*op);
+  }
   changed |= passes::GetPass("ConstantFolding").run(module, context);
 
   absl::flat_hash_map<Value, Pattern> patterns;

@@ -5,6 +5,7 @@ filegroup(
     srcs = [
         "accuracy.py",
         "gpu/workloads.py",
+        "held_out.py",
         "streams/models.py",
         "streams/traffic.py",
         "workloads.py",

@@ -13,6 +13,9 @@ import torch
 
 from benchmarks import workloads
 from benchmarks.gpu.workloads import SCALES, WORKLOADS
+from benchmarks.held_out import HELD_OUT
+from benchmarks.streams import models
+from benchmarks.streams.traffic import STREAMS
 from benchmarks.training_settings import TRAINING
 
 RANDOM_CASES = int(os.environ.get("FRIT_RANDOM_CASES", 6))
@@ -63,7 +66,7 @@ def plan():
 def export(model, inputs, path):
     # A transformer's other layers would make the same calls.
     for module in list(model.modules()):
-        for name in ("h", "layer", "blocks"):
+        for name in ("h", "layer", "layers", "blocks"):
             if isinstance(
                 layers := getattr(module, name, None), torch.nn.ModuleList | torch.nn.Sequential
             ):
@@ -117,6 +120,28 @@ def test_training(name, plan, tmp_path):
     # Only vectors, such as biases and running statistics, may have a second copy.
     assert memory["second_copies"] + memory["constants"] < memory["state"] / 100
     assert memory["waiting"] == []
+    path.unlink()
+
+
+def build_other(name):
+    if name in HELD_OUT:
+        return HELD_OUT[name].build()
+    stream = STREAMS[name]
+    inputs = stream.inputs(stream.typical_shapes()[1], 0)
+    return models.build(stream), tuple(map(torch.as_tensor, inputs.values()))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in HELD_OUT | STREAMS if name.partition("-")[0] not in workloads.WORKLOADS],
+)
+def test_the_other_sets_models(name, plan, tmp_path):
+    """`plan` fails on a call that is declined."""
+    path = export(*build_other(name), tmp_path / "model.pt2")
+    trains = name in STREAMS and STREAMS[name].trains
+    plan(path, train=trains)
+    for capability, answer in plan(path, train=trains, bf16=True).items():
+        assert answer["calls"] or capability < 80
     path.unlink()
 
 

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "frit/compiler/variants/model_core.h"
 #include "frit/compiler/variants/stand_in.h"
 #include "frit/ir/error.h"
@@ -89,6 +88,12 @@ const runtime::Executable* Session::BoundFor(std::span<const Tensor> inputs,
 
 absl::StatusOr<const runtime::Executable*> Session::Bind(std::span<const Tensor> inputs,
                                                          std::string_view entry) {
+  return BindFor(std::nullopt, inputs, entry);
+}
+
+absl::StatusOr<const runtime::Executable*> Session::BindFor(std::optional<int> ordinal,
+                                                            std::span<const Tensor> inputs,
+                                                            std::string_view entry) {
   if (const runtime::Executable* bound = BoundFor(inputs, entry)) return bound;
   return Guarded([&] {
     compiler::ModelCore& core = *model_.core_;
@@ -98,16 +103,17 @@ absl::StatusOr<const runtime::Executable*> Session::Bind(std::span<const Tensor>
       epoch = core.epoch();
       binding = core.Bind(core.EntryNamed(entry), inputs);
     } while (epoch != core.epoch());
-    SwitchTo(std::move(binding));
+    SwitchTo(std::move(binding), ordinal);
     epoch_ = epoch;
     return binding_->executable().get();
   });
 }
 
-void Session::SwitchTo(std::shared_ptr<const compiler::Binding> binding) {
+void Session::SwitchTo(std::shared_ptr<const compiler::Binding> binding,
+                       std::optional<int> ordinal) {
   if (context_ == nullptr) {
-    context_ = OrThrow(ordinal_ ? runtime::Context::CreateOn(*ordinal_, binding->executable())
-                                : runtime::Context::Create(binding->executable()));
+    context_ = OrThrow(ordinal ? runtime::Context::CreateOn(*ordinal, binding->executable())
+                               : runtime::Context::Create(binding->executable()));
     context_->set_random_counter(first_random_counter_);
   } else {
     OrThrow(context_->SwitchTo(binding->executable()));
@@ -158,9 +164,7 @@ absl::StatusOr<const runtime::Executable*> Session::BindOn(
     }
     Tensors stand_ins(inputs.size());
     std::ranges::transform(inputs, stand_ins.begin(), compiler::StandInFor);
-    ordinal_ = ordinal;
-    const absl::Cleanup reset = [&] { ordinal_.reset(); };
-    return OrThrow(Bind(stand_ins, entry));
+    return OrThrow(BindFor(ordinal, stand_ins, entry));
   });
 }
 

@@ -128,7 +128,11 @@ class Session {
  private:
   friend struct compiler::SessionInternals;
 
-  void SwitchTo(std::shared_ptr<const compiler::Binding> binding);
+  // `ordinal` is absent for a call on host tensors.
+  absl::StatusOr<const runtime::Executable*> BindFor(std::optional<int> ordinal,
+                                                     std::span<const Tensor> inputs,
+                                                     std::string_view entry);
+  void SwitchTo(std::shared_ptr<const compiler::Binding> binding, std::optional<int> ordinal);
 
   Model model_;
   std::shared_ptr<const compiler::Binding> binding_;
@@ -137,8 +141,6 @@ class Session {
   // What was set before the context had a place for it.
   NamedTensors unsent_parameters_;
   uint64_t first_random_counter_ = 0;
-  // Set while `BindOn` may make the context.
-  std::optional<int> ordinal_;
 };
 
 // Loads what `Model::Save` or `CompileToFile` wrote, and needs no code generator. A call that fails

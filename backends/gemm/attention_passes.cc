@@ -125,7 +125,8 @@ bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
 
 bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   // A gradient that needs the scores' own has no kernel, though a new op, with no uses, seems to.
-  const bool is_gradient = op.Is(frontend::kAttentionBackward) && op.result(3).num_uses() == 0;
+  const bool is_gradient =
+      op.Is(frontend::kAttentionBackward) && !frontend::UsesGradientOfScores(op);
   for (size_t role = 0; (is_gradient || IsAttention(&op)) && role < 3; ++role) {
     const auto fold = [&](Attention& attention) {
       return FoldViews(attention.operands[role].value, attention.operands[role].view);

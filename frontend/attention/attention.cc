@@ -81,6 +81,10 @@ AttentionBackward AttentionBackwardOf(const Op& op) {
   return {op["grad"].value(), op["result"].value(), op["log_sum_exp"].value()};
 }
 
+bool UsesGradientOfScores(const Op& op) {
+  return op.def().name() == kAttentionBackward && op.result(3).num_uses() > 0;
+}
+
 Op& Create(const Attention& attention, const AttentionBackward& backward) {
   Require(!attention.fill && !attention.nan_rows_give_zeros && !attention.transposed_masks,
           "this attention has no ", kAttentionBackward);

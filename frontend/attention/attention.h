@@ -67,6 +67,10 @@ struct Attention {
 // What `cinn_custom_call_deny_ops` calls attention with dropout.
 inline constexpr std::string_view kAttentionDropout = "attention_dropout";
 
+inline bool IsAttentionOrGradient(const Op& op) {
+  return op.Is(kAttention) || op.Is(kAttentionBackward);
+}
+
 // Of an op with the trait kAttends. For an `attention_backward`, it is the forward attention.
 Attention AttentionOf(const Op& op);
 Op& Create(const Attention& attention);
@@ -84,6 +88,8 @@ struct AttentionBackward {
 };
 
 AttentionBackward AttentionBackwardOf(const Op& op);
+// Whether the op is an `attention_backward`, or a call of one, whose last result has a use.
+bool UsesGradientOfScores(const Op& op);
 Op& Create(const Attention& attention, const AttentionBackward& backward);
 
 }  // namespace frit::frontend

@@ -9,14 +9,10 @@
 
 namespace frit::passes {
 
-bool IsAttentionOrGradient(const Op& op) {
-  return op.Is(frontend::kAttention) || op.Is(frontend::kAttentionBackward);
-}
-
 std::function<bool(const Op&)> KeepingDropoutAlike(const Module& module,
                                                    std::function<bool(const Op&)> is_taken) {
   const auto has_dropout = [](const Op& op) {
-    return IsAttentionOrGradient(op) && frontend::AttentionOf(op).dropout != 0;
+    return frontend::IsAttentionOrGradient(op) && frontend::AttentionOf(op).dropout != 0;
   };
   const auto is_written_out = [&](const Op* op) {
     return op->Is(frontend::kAttentionBackward) && has_dropout(*op) && !is_taken(*op);

@@ -7,8 +7,6 @@
 
 namespace frit::passes {
 
-bool IsAttentionOrGradient(const Op& op);
-
 // `is_taken`, but false for all attention with dropout if it is for some gradient of that. A kernel
 // may drop other weights than the decomposition, so one of each would give a wrong gradient.
 std::function<bool(const Op&)> KeepingDropoutAlike(const Module& module,

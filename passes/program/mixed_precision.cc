@@ -43,8 +43,7 @@ bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
 // As a mask of 0 and -Inf is. Rounding would spoil a bias that grows with the distance.
 bool IsExactInBf16(Value x) {
   if (const std::optional<Scalar> number = FillValueOf(x))
-    return Tensor::FromDoubles({DType::kBF16, {}}, Floats{number->AsDouble()}).Get(0).AsDouble() ==
-           number->AsDouble();
+    return number->CastTo(DType::kBF16).AsDouble() == number->AsDouble();
   const Op* op = x.producer();
   if (op != nullptr && (op->Is(kBroadcastTo) || op->Is(kReshape)))
     return IsExactInBf16(op->operand(0));
@@ -54,10 +53,9 @@ bool IsExactInBf16(Value x) {
 
 // Uncovers attention, and computes it in bf16 if the target then has a kernel for it.
 bool AttendInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
-  if (!IsAttentionOrGradient(op)) return !IsProduct(op) && MultiplyInBf16(op, rewriter);
+  if (!frontend::IsAttentionOrGradient(op)) return !IsProduct(op) && MultiplyInBf16(op, rewriter);
   const bool is_backward = op.Is(frontend::kAttentionBackward);
-  if (op.result().dtype() != DType::kF32 || (is_backward && op.result(3).num_uses() > 0))
-    return false;
+  if (op.result().dtype() != DType::kF32 || frontend::UsesGradientOfScores(op)) return false;
   const auto narrow = [](Value x) { return x ? Cast(x, DType::kBF16) : x; };
   frontend::Attention attention = frontend::AttentionOf(op);
   for (ViewedOperand& operand : attention.operands) operand.value = narrow(operand.value);
@@ -81,7 +79,7 @@ bool Run(Module& module, const PassContext& context) {
   bool changed = ApplyRule(
       module, [&](Op& op, Rewriter& rewriter) { return AttendInBf16(op, rewriter, context); });
   const auto stays = KeepingDropoutAlike(module, [&](const Op& op) {
-    return IsAttentionOrGradient(op) && IsHalf(op.result().dtype()) &&
+    return frontend::IsAttentionOrGradient(op) && IsHalf(op.result().dtype()) &&
            ChooseExternalApi(op, context);
   });
   changed |= DecomposeAttentionWithGradient(

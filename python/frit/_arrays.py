@@ -92,10 +92,10 @@ def _export_numpy(array: Any) -> tuple[object, str | None]:
 def _export_torch(tensor: Any) -> tuple[object, str | None]:
     tensor = tensor.detach().resolve_neg()
     tensor = tensor.clone() if tensor._is_zerotensor() else tensor
-    # `__dlpack__` would make another stream wait for a CUDA tensor.
-    return sys.modules["torch"]._C._to_dlpack(
-        tensor
-    ) if tensor.is_cuda else tensor.__dlpack__(), None
+    if tensor.is_cuda:
+        # `__dlpack__` would make another stream wait for it.
+        return sys.modules["torch"]._C._to_dlpack(tensor), None
+    return tensor.__dlpack__(), None
 
 
 def _adapt(value: Any) -> tuple[object, str | None]:

@@ -33,8 +33,8 @@ runtime::DeviceTensor Caller::Allocate(const TensorType& type, int64_t offset) {
 runtime::DeviceTensor Caller::Send(const Tensor& tensor, int64_t offset) {
   runtime::DeviceTensor copy = Allocate(tensor.type(), offset);
   const GpuScope scope(stream_.ordinal);
-  FRIT_CUDA_CALL(cuMemcpyHtoDAsync, reinterpret_cast<CUdeviceptr>(copy.data()), tensor.data(),
-                 tensor.num_bytes(), static_cast<CUstream>(stream_.handle));
+  FRIT_CUDA_CALL(cuMemcpyHtoDAsync, OnDevice(copy.data()), tensor.data(), tensor.num_bytes(),
+                 static_cast<CUstream>(stream_.handle));
   return copy;
 }
 
@@ -48,8 +48,7 @@ Tensor Caller::Fetch(const runtime::DeviceTensor& tensor) const {
   Tensor copy(tensor.type());
   const GpuScope scope(stream_.ordinal);
   auto* const stream = static_cast<CUstream>(stream_.handle);
-  FRIT_CUDA_CALL(cuMemcpyDtoHAsync, copy.data(), reinterpret_cast<CUdeviceptr>(tensor.data()),
-                 copy.num_bytes(), stream);
+  FRIT_CUDA_CALL(cuMemcpyDtoHAsync, copy.data(), OnDevice(tensor.data()), copy.num_bytes(), stream);
   FRIT_CUDA_CALL(cuStreamSynchronize, stream);
   return copy;
 }

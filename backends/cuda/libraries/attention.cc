@@ -98,7 +98,7 @@ std::optional<std::string> Choose(const Op& op, const Target& target) {
                                  attention.SizesOf(Attention::kValue).back().estimate());
   const int64_t most_width = !is_trained || CapabilityOf(target) == 90 ? 256 : 128;
   if (width > most_width || (is_trained && NeedsNan(attention)) ||
-      (IsBackward(op) && op.result(3).num_uses() > 0) || !HasKernel(op, attention)) {
+      frontend::UsesGradientOfScores(op) || !HasKernel(op, attention)) {
     return std::nullopt;
   }
   // On Blackwell, the library's backward kernel for this does not compile.
@@ -154,7 +154,7 @@ hlir::BuiltKernel Bind(const Op& op, const hlir::BuildOptions& options) {
           std::clamp<int64_t>(options.libraries.deterministic_megabytes, 0, kMostMegabytes) << 20,
       .varies = op.api() == kAnyShapeApi,
       .cache_dir = options.cache_dir};
-  if (!HasKernel(op, attention) || (IsBackward(op) && op.result(3).num_uses() > 0)) {
+  if (!HasKernel(op, attention) || frontend::UsesGradientOfScores(op)) {
     Unsupported(op.api(), " cannot compute ", op.Describe());
   }
   Operand* const operands[] = {&call.query, &call.key, &call.value};

@@ -56,8 +56,8 @@ class Compactor {
 std::vector<Op*> MaskedAttention(Module& module, const passes::PassContext& context) {
   std::vector<Op*> ops = module.body().AllOps();
   std::erase_if(ops, [&](const Op* op) {
-    return !(op->Is(frontend::kAttention) || op->Is(frontend::kAttentionBackward)) ||
-           !frontend::AttentionOf(*op).bias || !passes::ChooseExternalApi(*op, context);
+    return !frontend::IsAttentionOrGradient(*op) || !frontend::AttentionOf(*op).bias ||
+           !passes::ChooseExternalApi(*op, context);
   });
   return ops;
 }

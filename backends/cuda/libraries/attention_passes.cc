@@ -38,9 +38,8 @@ bool RestoreNan(Op& op, Attention attention, Rewriter& rewriter) {
 }
 
 bool Fit(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (!frontend::IsAttentionOrGradient(op) || !passes::ChooseExternalApi(op, context)) return false;
   const bool is_backward = op.Is(frontend::kAttentionBackward);
-  if (!(is_backward || op.Is(frontend::kAttention)) || !passes::ChooseExternalApi(op, context))
-    return false;
   Attention attention = frontend::AttentionOf(op);
   if (attention.bias && !attention.masked_rows_give_zeros)
     return RestoreNan(op, attention, rewriter);

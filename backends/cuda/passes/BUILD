@@ -11,6 +11,7 @@ frit_cc_library(
     ],
     copts = ["-O1"],
     deps = [
+        "//backends/gemm",
         "//hlir:backend",
         "//passes",
     ],

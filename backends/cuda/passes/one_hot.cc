@@ -1,16 +1,14 @@
 // A loss's gradient compares each class with the target. These keep that from costing a pass over
 // all the classes.
 
+#include "frit/backends/gemm/rewriting.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/support.h"
 
 namespace frit::cuda {
 namespace {
 
-Value BehindBroadcasts(Value x) {
-  while (const Op* broadcast = x.ProducerIf(kBroadcastTo)) x = broadcast->operand(0);
-  return x;
-}
+using gemm::Unbroadcast;
 
 // `axis` counts from the end, as broadcasting does.
 bool IsConstantAlong(Value x, int64_t axis) { return x.rank() < -axis || Same(x.dim(axis), 1); }
@@ -23,19 +21,19 @@ bool CountsAlong(Value x, int64_t axis, const Size& size) {
 
 // The sum over i of (i == target ? term : 0).
 bool SumOneHot(Op& sum, Rewriter& rewriter) {
-  if (!sum.Is("reduce_sum") || AxesOf(sum).size() != 1) return false;
+  if (!sum.Is(kReduceSum) || AxesOf(sum).size() != 1) return false;
   const Value x = sum.operand(0);
   const int64_t axis = AxesOf(sum)[0] - x.rank();
   const Op* cast = x.ProducerIf(kCast);
   const Op* select = (cast != nullptr ? cast->operand(0) : x).ProducerIf(kSelect);
   const Op* equal = select != nullptr ? select->operand(0).ProducerIf("equal") : nullptr;
   if (equal == nullptr || Same(x.dim(axis), 1) ||
-      FillValueOf(BehindBroadcasts(select->operand(2))).value_or(1).AsDouble() != 0)
+      FillValueOf(select->operand(2)).value_or(1).AsDouble() != 0)
     return false;
-  const Value term = BehindBroadcasts(select->operand(1));
+  const Value term = Unbroadcast(select->operand(1));
   for (int side : {0, 1}) {
-    const Value target = BehindBroadcasts(equal->operand(1 - side));
-    if (!CountsAlong(BehindBroadcasts(equal->operand(side)), axis, x.dim(axis)) ||
+    const Value target = Unbroadcast(equal->operand(1 - side));
+    if (!CountsAlong(Unbroadcast(equal->operand(side)), axis, x.dim(axis)) ||
         !IsConstantAlong(target, axis) || !IsConstantAlong(term, axis))
       continue;
     Sizes rows = x.sizes();

@@ -5,6 +5,7 @@ package(default_visibility = ["//:from_compiler"])
 frit_cc_library(
     name = "compiler",
     srcs = [
+        "calibration.cc",
         "compile.cc",
         "file_writer.cc",
         "stages.cc",
@@ -26,6 +27,7 @@ frit_cc_library(
         "//passes",
         "//runtime",
     ],
+    alwayslink = True,
 )
 
 frit_cc_library(

@@ -36,6 +36,7 @@ hlir::Graph RunPassesOn(frontend::Program program, const CompileOptions& options
                         std::optional<Checker>& checker) {
   passes::OptimizeOptions optimize = PassesFor(options);
   OrThrow(optimize.status);
+  if (optimize.pool == nullptr) optimize.pool = options.pool;
   checker = CheckerFor(program.module(), options);
   if (checker) {
     optimize.hooks.push_back(checker->Hook());

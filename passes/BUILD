@@ -6,12 +6,15 @@ package(default_visibility = ["//:from_passes"])
 frit_cc_library(
     name = "pass",
     srcs = [
+        "constants.cc",
         "merge_equal_ops.cc",
         "pass.cc",
         "support.cc",
     ],
     hdrs = [
+        "constants.h",
         "pass.h",
+        "sizes.h",
         "support.h",
     ],
     implementation_deps = ["//frontend/attention"],
@@ -71,6 +74,7 @@ frit_cc_library(
         "//ir/reference:compare",
         "//ir/strided",
         "//ir/text",
+        "//passes/quantization",
     ],
     alwayslink = True,
 )

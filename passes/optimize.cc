@@ -24,7 +24,10 @@ PassContext CheckedContext(const Target& target, const OptimizeOptions& options)
           .custom_call_deny_ops = options.custom_call_deny_ops,
           .check_fusion_accuracy = options.check_fusion_accuracy,
           .use_custom_call = options.graph_passes.empty() ||
-                             std::ranges::count(options.graph_passes, "TransToCustomCallPass") > 0};
+                             std::ranges::count(options.graph_passes, "TransToCustomCallPass") > 0,
+          .quantization = options.quantization,
+          .pool = options.pool,
+          .warn = options.warn};
 }
 
 void RunProgramPasses(frontend::Program& program, const Strings& fetch_ids,

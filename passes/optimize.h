@@ -26,6 +26,8 @@ struct PipelineOptions {
   std::string disable_passes;
   std::string pass_visualize_dir;
   bool time_passes = false;
+  // For --quantize, --quantize_skip and --calibration. Only the inference pipeline takes it.
+  Quantization quantization;
 };
 
 struct OptimizeOptions {
@@ -37,6 +39,11 @@ struct OptimizeOptions {
   std::vector<PassHook> hooks;
   // Any error in the target or the names that these options were made from. `Optimize` returns it.
   absl::Status status;
+  Quantization quantization;
+  // For passes that work on large weights. Null means the compilation's, or else the shared one.
+  std::shared_ptr<runtime::ThreadPool> pool;
+  // If set, hears each warning, such as that a layer could not be quantised.
+  std::function<void(std::string_view)> warn;
 };
 
 OptimizeOptions DefaultTrainingOptimizeOptions(const Target& target,

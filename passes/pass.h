@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,9 +9,24 @@
 #include "frit/ir/core/module.h"
 #include "frit/ir/target.h"
 
+namespace frit::runtime {
+class ThreadPool;
+}  // namespace frit::runtime
+
 namespace frit::passes {
 
 enum class PassKind { kProgram, kGraph };
+
+// What the Quantize pass is asked for. docs/quantization.md describes it.
+struct Quantization {
+  // "int8" or "int4". Empty asks for nothing.
+  std::string width;
+  // Patterns for the names of weights to leave as they are.
+  std::vector<std::string> skip;
+  // Typical inputs, from which convolutions get the ranges of their images. Each tensor has its
+  // examples along its first axis. That of a model's only input may have an empty name.
+  NamedTensors calibration;
+};
 
 struct PassContext {
   Target target;
@@ -22,6 +38,10 @@ struct PassContext {
   bool use_custom_call = true;
   // Takes a few words on what the pass did, for its `PassOutcome`.
   std::function<void(std::string)> note = [](const std::string&) {};
+  Quantization quantization;
+  // As in `OptimizeOptions`.
+  std::shared_ptr<runtime::ThreadPool> pool;
+  std::function<void(std::string_view)> warn;
 };
 
 // A version of an op that a pass accepts, such as {"fc_xpu", kEqual, 0}.

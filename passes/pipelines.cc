@@ -50,8 +50,10 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // Every later pass matches canonical names only.
   add({"NormalizeOps"});
   // Gradients are taken by now. A detach or a parameter would hide a weight from what follows.
-  inference ? add({"RemoveDetach", "FreezeParameters"}) : opt_in("RemoveDetach");
-  if (!inference) opt_in("FreezeParameters");
+  inference ? add({"RemoveDetach"}) : opt_in("RemoveDetach");
+  const Quantization quantization = inference ? options.quantization : Quantization();
+  if (!quantization.width.empty()) add({"LabelWeights"});
+  inference ? add({"FreezeParameters"}) : opt_in("FreezeParameters");
   // These match composites, so they come before casts and reshapes get between them. The longer
   // pattern is first, or the shorter would take its linear.
   opt_in("LinearReluDynamicFp16UnpackedWeight");
@@ -66,6 +68,9 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // An identity would hide a chain, and a collapsed chain may be an identity.
   add({"RemoveIdentity", "CastCollapsing", "TransposeCollapsing", "ViewCollapsing",
        "RemoveIdentity"});
+  // Every layer is now one of three primitives. The calibration runs the model while it is exact.
+  if (!quantization.calibration.empty()) add({"QuantizeConvolutions"});
+  if (!quantization.width.empty()) add({"Quantize"});
   // A matmul now has at most one transpose on each side, and its bias is not yet broadcast.
   if (options.use_custom_call && !DeniesGemm(SplitNames(options.custom_call_deny_ops, ';'))) {
     add_backends(PipelinePoint::kGemmRewriting);
@@ -121,6 +126,16 @@ void EnableAndDisable(const PipelineOptions& options, Strings& passes) {
   }
 }
 
+void CheckQuantization(const Quantization& quantization, const Strings& passes) {
+  const auto& [width, skip, calibration] = quantization;
+  Require(width.empty() || width == "int8" || width == "int4",
+          "quantize must be int8 or int4, not '", width, "'");
+  Require(!width.empty() || (skip.empty() && calibration.empty()),
+          skip.empty() ? "calibration" : "quantize_skip", " needs quantize");
+  Require(width.empty() || Has(passes, "Quantize"),
+          "quantize needs the default inference pipeline, or passes that include Quantize");
+}
+
 OptimizeOptions MakeOptions(const PipelineOptions& options,
                             const std::function<Strings()>& list_passes) {
   OptimizeOptions made{.custom_call_deny_ops = SplitNames(options.custom_call_deny_ops, ';')};
@@ -144,7 +159,9 @@ OptimizeOptions MakeOptions(const PipelineOptions& options,
       (GetPass(name).kind == PassKind::kProgram ? made.program_passes : made.graph_passes)
           .push_back(name);
     }
+    CheckQuantization(options.quantization, made.program_passes);
   });
+  made.quantization = options.quantization;
   return made;
 }
 

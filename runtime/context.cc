@@ -247,18 +247,27 @@ void Context::CheckArguments(std::span<const T> inputs, std::span<const T> outpu
 
 // Inputs may overlap one another, since nothing writes them.
 void Context::CheckOverlap() {
-  std::ranges::sort(extents_, {}, &Extent::begin);
+  std::ranges::sort(extents_, {}, [](const Extent& of) { return std::pair(of.begin, of.is_output); });
+  // Whether `furthest` overlaps an earlier input, which must not see it change.
+  bool is_shared = false;
+  const auto is_update = [&](const Extent& input, const Extent& output) {
+    if (!output.is_output || input.begin != output.begin || is_shared) return false;
+    const Plan& plan = executable_->plan();
+    const auto found = plan.updated_inputs.find(output.port - plan.outputs.data());
+    return found != plan.updated_inputs.end() && input.port == &plan.inputs[found->second];
+  };
   const Extent* furthest = nullptr;
   for (const Extent& extent : extents_) {
     if (furthest != nullptr && furthest->end > extent.begin &&
-        (furthest->is_output || extent.is_output)) {
+        (furthest->is_output || extent.is_output) && !is_update(*furthest, extent)) {
       const Extent& other = extent.is_output ? *furthest : extent;
       Fail("output '", (extent.is_output ? extent : *furthest).port->name, "' overlaps ",
            other.is_output ? "output '" : "input '", other.port->name, "'");
     }
     Require(!extent.is_output || !executable_->OverlapsConstant(extent.begin, extent.end),
             "output '", extent.port->name, "' overlaps a weight");
-    if (furthest == nullptr || extent.end > furthest->end) furthest = &extent;
+    is_shared = furthest != nullptr && furthest->end > extent.begin;
+    if (furthest == nullptr || extent.end >= furthest->end) furthest = &extent;
   }
 }
 

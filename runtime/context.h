@@ -41,8 +41,8 @@ class Context {
 
   // Writes the caller's `outputs`. Frit allocates nothing here, though oneDNN does. The tensors are
   // in the executable's order and have its types. No output may overlap an input, a weight or
-  // another output. After a failed run the outputs' contents are undefined, and the parameters are
-  // unchanged.
+  // another output, except as `Plan::updated_inputs` allows. After a failed run the outputs'
+  // contents are undefined, and the parameters are unchanged.
   absl::Status Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                    Profiler* profiler = nullptr);
   // The same by name, into new tensors.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -95,6 +96,9 @@ struct Plan {
   std::vector<Buffer> buffers;
   Steps steps;
   std::vector<std::string> error_messages;
+  // Each output that is an input with some rows replaced, as a cache is, and that input, by their
+  // positions. A caller may pass one tensor as both, and then only those rows are written.
+  std::map<int64_t, int64_t> updated_inputs;
 };
 
 }  // namespace frit::runtime

@@ -39,6 +39,12 @@ DEFINE_string(passes, "", "The passes to run in place of a pipeline, with ',' be
 DEFINE_bool(train, false,
             "Takes the model's training step, with AdamW, through the training pipeline.");
 DEFINE_string(precision, "f32", "bf16 gives matmuls and convolutions bf16 operands.");
+DEFINE_string(quantize, "", "int8 or int4 holds the weights of layers in that many bits.");
+DEFINE_string(quantize_skip, "",
+              "Patterns for the names of layers that --quantize leaves, with ',' between them.");
+DEFINE_string(calibration, "",
+              "A file like that of --inputs, with examples along each first axis. With it, "
+              "--quantize also quantises convolutions.");
 DEFINE_int32(threads, 0, "The number of threads. 0 means one for each processor.");
 DEFINE_string(dump_kernels, "", "A folder to write each generated kernel's source to.");
 DEFINE_bool(kernel_cache, true,
@@ -125,7 +131,7 @@ void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
   own.insert(own.end(),
              {"inputs", "exact_shapes", "weights", "fetch", "target", "arch", "allow_tf32",
-              "autotune", "deterministic_megabytes", "precision", "pipeline", "passes"});
+              "autotune", "deterministic_megabytes", "precision", "pipeline", "passes", "quantize", "quantize_skip", "calibration"});
   return own;
 }
 
@@ -225,11 +231,20 @@ passes::OptimizeOptions PassesFromFlags() {
     Require(names.empty(), "--precision changes a default pipeline, so it cannot go with --passes");
     pipeline.enable_passes += ",MixedPrecision";
   }
+  pipeline.quantization = {FLAGS_quantize, SplitList(FLAGS_quantize_skip)};
+  if (!FLAGS_calibration.empty()) {
+    pipeline.quantization.calibration = ReadTensorFile(FLAGS_calibration, [] { return Strings{""}; });
+    Require(!pipeline.quantization.calibration.empty(), FLAGS_calibration, " holds no tensor");
+  }
   passes::OptimizeOptions options =
       names.empty() && FLAGS_pipeline == "inference"
           ? passes::DefaultInferenceOptimizeOptions(TargetFromFlags(), pipeline)
           : passes::NamedPassesOptimizeOptions(names, TargetFromFlags(), pipeline);
   OrThrow(options.status);
+  // A model may be compiled for several shapes.
+  options.warn = [given = std::make_shared<std::set<std::string>>()](std::string_view warning) {
+    if (given->emplace(warning).second) Warn(warning);
+  };
   return options;
 }
 
@@ -243,7 +258,7 @@ CompileOptions CompileOptionsFromFlags() {
                          .allow_tf32 = FLAGS_allow_tf32,
                          .cache_dir = CacheDirFromFlags(),
                          .libraries = {FLAGS_autotune, FLAGS_deterministic_megabytes}};
-  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() || RoundsInPipeline() ||
+  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() || RoundsInPipeline() || !FLAGS_quantize.empty() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
   if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes) {
     options.optimize.reset();

@@ -9,6 +9,7 @@ frit_cc_library(
         ":backend",
         "//backends/cpu/codegen:register",
         "//backends/cpu/libraries",
+        "//backends/cpu/quantized",
     ],
 )
 
@@ -31,6 +32,7 @@ frit_cc_library(
         ":isa",
         "//backends/cpu/generated",
         "//backends/cpu/libraries:apis",
+        "//backends/cpu/quantized:apis",
         "//backends/cpu/routines",
         "//hlir:backend",
         "//hlir/kernel",

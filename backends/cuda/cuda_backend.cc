@@ -9,6 +9,7 @@
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
 #include "frit/backends/cuda/libraries/pipeline.h"
+#include "frit/frontend/quantized/ops.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/kernel/accept.h"
@@ -184,6 +185,9 @@ class CudaBackend : public hlir::Backend {
  public:
   Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
     Strings passes = LibraryPassesAt(point, inference);
+    if (point == hlir::PipelinePoint::kGemmRewriting && inference) {
+      passes.insert(passes.begin(), {"NarrowWeights", "WidenInKernel"});
+    }
     if (point == hlir::PipelinePoint::kBeforeAutoBroadcast) passes.emplace_back("OneHotSums");
     if (point == hlir::PipelinePoint::kBeforeFusion) passes.emplace_back("UnfoldCounting");
     return passes;
@@ -191,7 +195,9 @@ class CudaBackend : public hlir::Backend {
 
   Strings PassesAfterFusion() const override { return {"Rematerialize"}; }
 
-  bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
+  bool KeepsWhole(const Op& composite) const override {
+    return composite.Is(frontend::kDequantizeGroups) || LibraryKeepsWhole(composite);
+  }
 
   bool Accepts(const hlir::Group& group, const Target& target) const override {
     return hlir::MakesAGoodKernel(group, CostsOf(DescribeGpu(target.arch)));

@@ -76,6 +76,16 @@ bool ShareRepeatedHeads(Attention& attention) {
   return false;
 }
 
+// A kernel that widens a cache of halves as it reads it moves fewer bytes.
+bool FoldWidening(Attention& attention) {
+  Value& key = attention.operands[Attention::kKey].value;
+  Value& value = attention.operands[Attention::kValue].value;
+  if (key.dtype() != DType::kF32 || !key.ProducerIf(kCast) || !value.ProducerIf(kCast)) return false;
+  key = key.producer()->operand(0);
+  value = value.producer()->operand(0);
+  return key.dtype() == DType::kF16 && value.dtype() == DType::kF16;
+}
+
 // A tiled kernel lays its queries along the vectors, so it reads a mask fastest key by key.
 bool TransposeMasks(Attention& attention) {
   if (attention.transposed_masks || (!attention.bias && !attention.fill)) return false;
@@ -120,7 +130,8 @@ bool Tile(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
     while (FoldScale(attention) || ShareRepeatedHeads(attention)) changed = true;
     return changed;
   };
-  return Rewrite(op, rewriter, context, fold) || Rewrite(op, rewriter, context, TransposeMasks);
+  return Rewrite(op, rewriter, context, fold) || Rewrite(op, rewriter, context, FoldWidening) ||
+         Rewrite(op, rewriter, context, TransposeMasks);
 }
 
 bool FoldIntoStrides(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
@@ -151,15 +162,16 @@ const bool kRegistered[] = {
 Op* CreateIfTaken(Op& place, const passes::PassContext& context,
                   absl::FunctionRef<std::optional<Attention>()> describe) {
   const InsertionScope scope(place);
-  const Op* last_old = place.previous();
-  if (const std::optional<Attention> attention = describe()) {
-    Op& call = place.Is(frontend::kAttentionBackward)
-                   ? Create(*attention, frontend::AttentionBackwardOf(place))
-                   : Create(*attention);
-    if (passes::ChooseExternalApi(call, context)) return &call;
-  }
-  while (place.previous() != last_old) place.previous()->Erase();
-  return nullptr;
+  Op* call = nullptr;
+  const bool is_taken = WithNoLeftovers(place, [&] {
+    const std::optional<Attention> attention = describe();
+    if (!attention) return false;
+    call = place.Is(frontend::kAttentionBackward)
+               ? &Create(*attention, frontend::AttentionBackwardOf(place))
+               : &Create(*attention);
+    return passes::ChooseExternalApi(*call, context).has_value();
+  });
+  return is_taken ? call : nullptr;
 }
 
 }  // namespace frit::gemm

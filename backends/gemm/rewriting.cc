@@ -37,6 +37,13 @@ bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassC
   return true;
 }
 
+bool WithNoLeftovers(Op& op, absl::FunctionRef<bool()> rule) {
+  const Op* last_old = op.previous();
+  if (rule()) return true;
+  while (op.previous() != last_old) op.previous()->Erase();
+  return false;
+}
+
 Op* ExclusiveProducer(Value value) {
   for (int views = 0; value.num_uses() == 1 && views < kMaxViews; ++views) {
     if (value.ProducerIf(kReshape) == nullptr) return value.producer();

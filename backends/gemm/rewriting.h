@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/ir/core/rewriter.h"
 #include "frit/passes/pass.h"
@@ -16,6 +17,9 @@ bool RegisterRule(std::string name, passes::PassKind kind, std::string descripti
 // Replaces `op` by the result of `call`, a new op, if one of the target's external APIs accepts
 // that, and else erases `call`. So a target declares what its library fuses by what it accepts.
 bool ReplaceIfAccepted(Op& op, Op& call, Rewriter& rewriter, const passes::PassContext& context);
+
+// Runs a rule for `op`, and erases the ops that it has added unless it returns true.
+bool WithNoLeftovers(Op& op, absl::FunctionRef<bool()> rule);
 
 // The op that makes `value`, or that makes it but for reshapes, if nothing else reads it.
 Op* ExclusiveProducer(Value value);

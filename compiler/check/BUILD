@@ -7,7 +7,10 @@ frit_cc_library(
     name = "check",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    implementation_deps = ["//hlir:for_each_shape"],
+    implementation_deps = [
+        "//frontend/quantized",
+        "//hlir:for_each_shape",
+    ],
     deps = [
         "//backends:reference_kernel",
         "//compiler/plan",

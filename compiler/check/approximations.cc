@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "frit/frontend/quantized/ops.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/reference/evaluate.h"
 
@@ -12,8 +13,15 @@ namespace frit::compiler {
 namespace {
 
 const Op& BehindViews(const Op& op) {
-  const Op* source = op.Has(kMovesElements) ? op.operand(0).producer() : nullptr;
+  const Op* source = op.Has(kMovesElements) || op.Is(kCast) ? op.operand(0).producer() : nullptr;
   return source != nullptr ? BehindViews(*source) : op;
+}
+
+bool MayApproximate(const Op& op) {
+  return op.def().is_composite() || std::ranges::any_of(op.operands(), [](Value operand) {
+           return operand.ProducerIf(frontend::kDequantize) ||
+                  operand.ProducerIf(frontend::kDequantizeGroups);
+         });
 }
 
 // A linear layer's name is on the reshape that ends it.
@@ -56,7 +64,7 @@ std::vector<Approximation> ApproximationMeter::Measure(const Module& module) {
       const auto exact = exact_.find(result.name());
       const Op& source = BehindViews(op);
       // What else is new comes from exact rewrites, such as a decomposition.
-      if (kept.contains(result.name()) || exact == exact_.end() || !source.def().is_composite()) {
+      if (kept.contains(result.name()) || exact == exact_.end() || !MayApproximate(source)) {
         continue;
       }
       const size_t visit = visits[result.name()]++;

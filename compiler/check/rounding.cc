@@ -5,6 +5,7 @@
 #include <random>
 
 #include "absl/container/flat_hash_set.h"
+#include "frit/frontend/quantized/ops.h"
 #include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
@@ -94,18 +95,6 @@ class SloppyEvaluator {
   std::mt19937 coin_;
 };
 
-// What an op read before a pass, and how far the roundings of what the pass replaced can move that.
-struct Reading {
-  Tensor tensor;
-  double reach = 0;
-
-  bool Explains(const Tensor& other) const {
-    if (other.type() != tensor.type() || !IsFloat(tensor.dtype())) return false;
-    return !FindMismatch(other, tensor,
-                         {.rtol = kUlps * FormatOf(tensor.dtype()).epsilon, .atol = reach});
-  }
-};
-
 double LargestDifference(const Tensor& a, const Tensor& b) {
   if (a.data() == b.data()) return 0;
   const Floats first = a.ToDoubles();
@@ -117,6 +106,22 @@ double LargestDifference(const Tensor& a, const Tensor& b) {
   }
   return largest;
 }
+
+// What an op read before a pass, and how far the roundings of what the pass replaced can move that.
+struct Reading {
+  Tensor tensor;
+  double reach = 0;
+  // Whether its integers are the steps of a float, between which a rounding error can move it.
+  bool is_quantised = false;
+
+  bool Explains(const Tensor& other) const {
+    if (other.type() != tensor.type()) return false;
+    if (is_quantised) return LargestDifference(other, tensor) <= reach;
+    if (!IsFloat(tensor.dtype())) return false;
+    return !FindMismatch(other, tensor,
+                         {.rtol = kUlps * FormatOf(tensor.dtype()).epsilon, .atol = reach});
+  }
+};
 
 using Readings = absl::flat_hash_map<const Op*, std::vector<Reading>>;
 
@@ -133,7 +138,7 @@ Readings ReadingsOf(const Module& module, const absl::flat_hash_set<const Op*>& 
       if (found != sloppy_values.end()) sloppy_operands[index] = found->second;
       if (!kept.contains(&op)) continue;
       const Tensor& exact = operands[index];
-      readings[&op].push_back({exact, LargestDifference(exact, sloppy_operands[index])});
+      readings[&op].push_back({exact, LargestDifference(exact, sloppy_operands[index]), frontend::IsByte(exact.dtype())});
     }
     if (!kept.contains(&op)) {
       // A disturbed value may fail a check that the exact one passes.

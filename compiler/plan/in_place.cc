@@ -78,6 +78,19 @@ class InPlaceAnalysis {
     return writes;
   }
 
+  // The input that may be the very memory of this output.
+  std::optional<int64_t> InputUpdatedBy(const Range& output) const {
+    if (accesses_[output.buffer].num_writes != 1) return std::nullopt;
+    const Write write{accesses_[output.buffer].last_writer, output};
+    const InPlaceFacts::Kernel* kernel = KernelAt(write.position);
+    if (kernel == nullptr || !kernel->scattered_into) return std::nullopt;
+    const Range old = *kernel->scattered_into;
+    const Buffer& input = plan_.buffers[old.buffer];
+    if (input.kind != Buffer::kInput || input.bytes != old.bytes || !MayOverwrite(write, old))
+      return std::nullopt;
+    return input.index;
+  }
+
   bool NeedsUndo(size_t position) const { return position < facts_.last_step_to_fail; }
 
  private:
@@ -173,6 +186,15 @@ void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts) {
   }
   AddUndoSteps(plan.steps, to_undo, facts);
   Redirect(plan.steps, redirected);
+}
+
+void FindUpdatedInputs(runtime::Plan& plan, const InPlaceFacts& facts) {
+  const InPlaceAnalysis analysis(plan, plan.steps, facts);
+  for (int64_t buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {
+    const auto [kind, bytes, index] = plan.buffers[buffer];
+    if (kind != Buffer::kOutput) continue;
+    if (const auto input = analysis.InputUpdatedBy({buffer, 0, bytes})) plan.updated_inputs[index] = *input;
+  }
 }
 
 void CarryInPlace(const runtime::Plan& plan, runtime::Steps& body, const InPlaceFacts& facts,

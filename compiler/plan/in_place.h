@@ -35,7 +35,11 @@ struct InPlaceFacts {
 // steps that this needs for undoing.
 void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts);
 
-// The same for the values that a loop carries, which need no undoing. `facts` is about the steps
+// Lists in `Plan::updated_inputs` each output that a scatter makes of an input which no later step
+// reads.
+void FindUpdatedInputs(runtime::Plan& plan, const InPlaceFacts& facts);
+
+// As `UpdateStatesInPlace`, for the values that a loop carries, which need no undoing. `facts` is about the steps
 // of `body`. Each entry of `next` that the body no longer writes becomes that of `present`.
 void CarryInPlace(const runtime::Plan& plan, runtime::Steps& body, const InPlaceFacts& facts,
                   const std::vector<runtime::Range>& present, std::vector<runtime::Range>& next);

@@ -45,9 +45,13 @@ class Lowering {
     }
     AddStates(body, results, destinations);
     if (!plan_.states.empty()) last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
-    plan_.steps =
-        LowerBlock(body, inputs, results, destinations, plan_.states.empty() ? nullptr : &facts_);
+    const bool scatters = std::ranges::any_of(body.results(), [](Value result) {
+      return hlir::BehindWholeViews(result).ProducerIf(kScatter) != nullptr;
+    });
+    plan_.steps = LowerBlock(body, inputs, results, destinations,
+                             scatters || !plan_.states.empty() ? &facts_ : nullptr);
     facts_.failure_stops_run = device_.uses_host_memory();
+    if (scatters) FindUpdatedInputs(plan_, facts_);
     if (!plan_.states.empty()) UpdateStatesInPlace(plan_, facts_);
     return std::move(plan_);
   }

@@ -123,6 +123,9 @@ hlir::Graph CompilingModel::Optimize(int entry, frontend::Program program, const
                                      std::optional<Checker>& checker) const {
   CompileOptions options = options_.compile;
   if (sources_[entry].entry.optimize) options.optimize = sources_[entry].entry.optimize;
+  if (options.optimize && !options.optimize->warn) {
+    options.optimize->warn = [&](std::string_view warning) { Warn(entry, std::string(warning)); };
+  }
   if (options.check) {
     std::optional<NamedTensors>& inputs = options.check->inputs;
     if (inputs) inputs = InputsAtHints(program.module(), *inputs);

@@ -8,6 +8,7 @@
 #include "frit/hlir/graph.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
+#include "frit/passes/constants.h"
 
 namespace frit::compiler {
 namespace {
@@ -29,12 +30,6 @@ void CopyDataOfCall(Module& module, const Call& call) {
       op->SetArgument("value", DataOf(*op).Clone());
     }
   }
-}
-
-bool IsAssigned(const Op& parameter) {
-  return std::ranges::any_of(parameter.result().users(), [&](const Op* user) {
-    return user->Is(kAssign) && user->operand(0) == parameter.result();
-  });
 }
 
 }  // namespace
@@ -93,7 +88,7 @@ const runtime::State* ModelStates::Find(const Op& parameter) const {
 bool ModelStates::Add(const Module& module) {
   const size_t count = states_.size();
   for (const Op* op : module.body().ops()) {
-    if (!op->Is(kParameter) || !IsAssigned(*op) || Find(*op) != nullptr) continue;
+    if (!op->Is(kParameter) || !passes::IsAssigned(*op) || Find(*op) != nullptr) continue;
     for (const std::string& name : NamesOf(*op)) numbers_[name] = states_.size();
     states_.push_back({NamesOf(*op), DataOf(*op)});
   }
@@ -105,7 +100,7 @@ void ModelStates::Protect(Module& module) const {
     const runtime::State* state = op->Is(kParameter) ? Find(*op) : nullptr;
     if (state == nullptr) continue;
     op->SetArgument("value", state->initial_value);
-    if (!IsAssigned(*op)) Assign(op->result(), op->result());
+    if (!passes::IsAssigned(*op)) Assign(op->result(), op->result());
   }
 }
 

@@ -34,7 +34,7 @@ Module& ModuleOf(const Attention& attention) { return attention.operands[0].valu
 bool Attention::IsPlain() const {
   const auto has_view = [](const ViewedOperand& operand) { return operand.view.has_value(); };
   return std::ranges::none_of(operands, has_view) && !fill && !nan_rows_give_zeros &&
-         !transposed_masks && out_axes.empty();
+         !transposed_masks && out_axes.empty() && !HasNarrowKeys();
 }
 
 Attention AttentionOf(const Op& op) {

@@ -25,7 +25,7 @@ struct Attention {
 
   // By role: [batch..., queries, depth], [batch..., keys, depth] and [batch..., keys, width]. The
   // last batch axis counts heads. The key and the value may have fewer heads than the query, and
-  // then each of theirs serves a run of its heads.
+  // then each of theirs serves a run of its heads. Beside an f32 query they may be halves.
   std::array<ViewedOperand, 3> operands;
   // Null, or added to the scores.
   Value bias;
@@ -56,6 +56,9 @@ struct Attention {
 
   Sizes SizesOf(Role role) const {
     return operands[role].view ? operands[role].view->shape : operands[role].value.sizes();
+  }
+  bool HasNarrowKeys() const {
+    return operands[kKey].value.dtype() != operands[kQuery].value.dtype();
   }
   // Pins.
   Shape ShapeOf(Role role) const { return SizesOf(role).Pin(); }

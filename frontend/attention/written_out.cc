@@ -48,7 +48,10 @@ Value GradientOfShared(Value shared, Value x, Value y, double scale = 1) {
 void CheckOperands(Value query, Value key, Value value) {
   Require(IsFloat(query.dtype()), "is not defined on ", query.dtype());
   for (Value shared : {key, value}) {
-    primitives::CheckSameDType(query, shared);
+    if (query.dtype() != DType::kF32 || !IsHalf(key.dtype())) {
+      primitives::CheckSameDType(query, shared);
+    }
+    primitives::CheckSameDType(key, shared);
     Require(query.rank() >= 2 && shared.rank() == query.rank() &&
                 std::equal(query.sizes().begin(),
                            query.sizes().end() - std::min<int64_t>(3, query.rank()),

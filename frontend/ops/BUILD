@@ -19,6 +19,7 @@ frit_cc_library(
         ":private_headers",
         "//frontend/attention",
         "//frontend/attention:ops",
+        "//frontend/quantized",
     ],
     visibility = ["//visibility:public"],
     deps = ["//ir"],

@@ -76,6 +76,13 @@ Value ScaledDotProduct(const Op& op) {
   return Cast(Create(attention).result(), op["query"].value().dtype());
 }
 
+// What `frit.transformers` exports for attention to a cache, of which only a part is in use.
+Value AttendToCache(const Op& op) {
+  Attention attention = Translate(op, Flag(op, "enable_gqa"));
+  attention.key_length = op["key_length"].value();
+  return Cast(Create(attention).result(), op["query"].value().dtype());
+}
+
 // PyTorch's own CPU kernel, which `torch.compile` traces, and its gradient.
 Attention TranslateFlash(const Op& op) {
   Require(op["dropout_p"].real() == 0, "takes no dropout");
@@ -106,6 +113,10 @@ const bool kRegistered = [] {
       "Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, float? scale=None, "
       "bool enable_gqa=False, int? stream=None)",
       ScaledDotProduct, kRandom);
+  Define(
+      "frit.attend_to_cache.default(Tensor query, Tensor key, Tensor value, Tensor key_length, "
+      "Tensor? attn_mask=None, float? scale=None, bool enable_gqa=False)",
+      AttendToCache);
   Define(
       "_scaled_dot_product_flash_attention_for_cpu.default(Tensor query, Tensor key, Tensor value, "
       "float dropout_p=0.0, bool is_causal=False, Tensor? attn_mask=None, float? scale=None)",

@@ -5,6 +5,7 @@
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/reference/evaluate.h"
 #include "frit/ir/strided/view.h"
+#include "frit/passes/constants.h"
 #include "frit/passes/graph/integer_ranges.h"
 #include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
@@ -16,8 +17,6 @@ namespace {
 constexpr int64_t kMaxAddedBytes = int64_t{1} << 20;
 // A larger contraction is quicker to run many times than to interpret once.
 constexpr double kMaxMultiplyAdds = 1 << 27;
-
-bool IsSource(const Op& op) { return op.Is(kConstant) || op.Is(kFillConstant) || op.Is(kArange); }
 
 // The op that gives a value's elements, if they are known. A broadcast stays an op, so folding
 // works on "compact" tensors: they have their value's rank, and size 1 along axes that repeat.
@@ -224,6 +223,16 @@ bool FoldEmpty(Op& op, Rewriter& rewriter) {
   return true;
 }
 
+// Whoever stored a weight in bytes wants it to take that little memory in a run too.
+bool WidensQuantisedWeight(const Op& op) {
+  constexpr int64_t kLeastWeightElements = 1 << 12;
+  const Value x = op.operand(0);
+  const bool widens = op.Is(kCast) || op.def().is_composite();
+  return widens && IsInteger(x.dtype()) && ByteWidth(x.dtype()) == 1 &&
+         ByteWidth(op.result().dtype()) > 1 && SourceOf(x)->Is(kConstant) &&
+         SourceOf(x)->result().num_elements() >= kLeastWeightElements;
+}
+
 bool FoldOp(Op& op, Rewriter& rewriter) {
   if (op.is_custom_call() || IsFused(op)) return false;
   if (FoldCondition(op, rewriter)) return true;
@@ -236,7 +245,7 @@ bool FoldOp(Op& op, Rewriter& rewriter) {
   if (op.Is(kBroadcastTo) && IsSource(first_operand) && !first_operand.Is(kFillConstant)) {
     return false;
   }
-  if (!IsWorthInterpreting(op)) return false;
+  if (WidensQuantisedWeight(op) || !IsWorthInterpreting(op)) return false;
   const Tensors folded = Fold(op);
   if (folded.empty()) return false;
   Values values;
@@ -258,25 +267,6 @@ bool FoldByRange(Op& op, IntegerRanges& ranges, Rewriter& rewriter) {
   return true;
 }
 
-// A nested block sees only its inputs. Its weights fold and pack once they are constants in it.
-bool CopySourcesIntoBlocks(Op& op, Rewriter& rewriter) {
-  if (!op.Is(kIf) && !op.Is(kLoop)) return false;
-  const Values& fixed = op[op.Is(kIf) ? "operands" : "invariants"].values();
-  bool changed = false;
-  for (Block* block : op.blocks()) {
-    const InsertionScope scope(block->first_op());
-    auto input = block->inputs().end() - std::ssize(fixed);
-    for (Value operand : fixed) {
-      const Value inside = *input++;
-      if (inside.num_uses() == 0 || !operand.producer() || !IsSource(*operand.producer())) continue;
-      for (Op* user : inside.users()) rewriter.Revisit(*user);
-      inside.ReplaceAllUsesWith(op.module().CreateCopy(*operand.producer(), {}).result());
-      changed = true;
-    }
-  }
-  return changed;
-}
-
 // Layers that each build the same mask or transpose the same weight then share one constant.
 bool MergeEqualConstantOps(Module& module) {
   absl::flat_hash_set<const Op*> constant_ops;
@@ -294,7 +284,8 @@ bool FoldConstants(Module& module, const PassContext&) {
   std::optional<IntegerRanges> ranges;
   if (module.has_symbols()) ranges.emplace();
   const bool folded = ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
-    return CopySourcesIntoBlocks(op, rewriter) || FoldOp(op, rewriter) ||
+    return CopySourcesIntoBlocks(op, [&](Op& user) { rewriter.Revisit(user); }) ||
+           FoldOp(op, rewriter) ||
            (ranges && FoldByRange(op, *ranges, rewriter));
   });
   return merged || folded;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/frontend/quantized/ops.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
@@ -58,7 +59,9 @@ class Converter {
     for (Value operand : operands) JoinIfTransposed(operand);
     const bool reads_region =
         std::ranges::any_of(operands, [&](Value operand) { return region_.contains(operand); });
-    if (op.Is(kConv2d) || (op.Is(kPool2d) && reads_region)) {
+    const bool has_one_zero = op.Is(frontend::kIntegerConv2d) &&
+                              (op["x_zero"].is_none() || op["x_zero"].value().rank() == 0);
+    if (op.Is(kConv2d) || has_one_zero || (op.Is(kPool2d) && reads_region)) {
       if (WindowOf(op).channels_last) return {};
       return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
     }

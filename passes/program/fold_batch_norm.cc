@@ -3,7 +3,7 @@
 
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/reference/evaluate.h"
-#include "frit/passes/sizes.h"
+#include "frit/passes/constants.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -27,21 +27,6 @@ bool IsEvalModeBatchNorm(const Op& op) {
 bool IsTransposedConvolution(const Op& op) {
   return Optional(op, "transposed").is_none() ? !Optional(op, "output_padding").is_none()
                                               : IsSet(op, "transposed");
-}
-
-// Looks at a few ops only: enough for a weight that is transposed or normalised.
-bool IsConstantExpression(Value value) {
-  constexpr size_t kMaxOps = 32;
-  Values values = {value};
-  for (size_t index = 0; index < values.size(); ++index) {
-    const Op* op = values[index].producer();
-    if (index == kMaxOps || op == nullptr || op->Is(kParameter) || op->HasWithin(kRandom) ||
-        DependsOnSizes(*op)) {
-      return false;
-    }
-    std::ranges::copy(op->operands(), std::back_inserter(values));
-  }
-  return true;
 }
 
 // An op whose result has its channels on axis 1, each linear in a part of the weight.

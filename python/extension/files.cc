@@ -45,6 +45,10 @@ NamedTensors ReadTensors(const std::string& path) {
   return WithoutGil([&] { return ReadTensorFile(path); });
 }
 
+NamedTensors ReadExamples(const std::string& path) {
+  return WithoutGil([&] { return ReadTensorFile(path, [] { return std::vector<std::string>{""}; }); });
+}
+
 std::vector<nb::bytes> PathsOfTensors(const std::string& path) {
   std::vector<nb::bytes> paths;
   for (const std::string& part : PathsOfTensorFile(path)) paths.push_back(BytesOf(part));

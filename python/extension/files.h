@@ -18,6 +18,8 @@ std::vector<nb::bytes> PathsOf(const MappedFile& file);
 Ints ChecksumsOf(const MappedFile& file);
 
 NamedTensors ReadTensors(const std::string& path);
+// The same, but it takes one array with no name too.
+NamedTensors ReadExamples(const std::string& path);
 std::vector<nb::bytes> PathsOfTensors(const std::string& path);
 
 }  // namespace frit::python

@@ -283,6 +283,7 @@ void Define(nb::module_& module) {
   module.def("view", ViewInputs);
   module.def("copy_tensors", CopiesOf);
   module.def("read_tensors", ReadTensors);
+  module.def("read_examples", ReadExamples);
   module.def("list_tensors", ListTensors);
   module.def("copy_tensor_out", CopyTensorOut);
   module.def("paths_of_tensors", PathsOfTensors);

@@ -27,9 +27,14 @@ passes::OptimizeOptions PassesFrom(nb::handle options) {
   const auto names = Attribute<std::optional<Strings>>(options, "passes");
   const passes::PipelineOptions pipeline{
       .enable_passes = Attribute<std::string>(options, "enable_passes"),
-      .disable_passes = Attribute<std::string>(options, "disable_passes")};
+      .disable_passes = Attribute<std::string>(options, "disable_passes"),
+      .quantization = {Attribute<std::string>(options, "quantize"),
+                       Attribute<Strings>(options, "quantize_skip"),
+                       nb::cast<NamedTensors>(options.attr("examples")())}};
   const bool is_given = hlir::GetBackend(target.key).RunsProgramsAsGiven();
-  if (names ? names->empty() : is_given && pipeline.enable_passes.empty()) return {};
+  const bool adds_passes = !pipeline.enable_passes.empty() || !pipeline.quantization.width.empty();
+  Require(!names || pipeline.quantization.width.empty(), "quantize cannot go with passes");
+  if (names ? names->empty() : is_given && !adds_passes) return {};
   passes::OptimizeOptions chosen =
       names ? passes::NamedPassesOptimizeOptions(*names, target, pipeline)
       : Attribute<bool>(options, "is_training")

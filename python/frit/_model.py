@@ -167,6 +167,9 @@ def compile(
     disable_passes: Names = (),
     exact_shapes: bool = False,
     cache_size: int = DEFAULT_CACHE_SIZE,
+    quantize: str | None = None,
+    quantize_skip: Names = (),
+    calibration: Any = None,
 ) -> Model:
     """Compiles a .pt2, .onnx, .frit or .fritpb file, or a `torch.export.ExportedProgram`.
 
@@ -187,6 +190,7 @@ def compile(
     )
     enabled = split(enable_passes, "enable_passes") + passes_for(precision)
     options = options.with_passes(passes, enabled, disable_passes)
+    options = options.with_quantization(quantize, quantize_skip, calibration)
     # A wrong target or pass should not wait for the first call.
     _native.pipeline(options)
     check_path("weights", weights, (Mapping,))

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from frit import _arrays, _native, _pickling
 from frit._native import Error
 
 Names = str | Iterable[str]
@@ -32,6 +33,10 @@ class Options:
     is_training: bool = False
     enable_passes: str = ""
     disable_passes: str = ""
+    quantize: str = ""
+    quantize_skip: tuple[str, ...] = ()
+    # Packed, so that the options can be pickled.
+    calibration: _pickling.Tensors | None = None
 
     def __post_init__(self) -> None:
         for name in ("target", "arch"):
@@ -54,6 +59,31 @@ class Options:
             raise Error("precision, enable_passes and disable_passes cannot go with passes")
         names = None if passes is None else split(passes, "passes")
         return dataclasses.replace(self, passes=names, enable_passes=enable, disable_passes=disable)
+
+    def with_quantization(self, quantize: str | None, skip: Names, calibration: Any) -> "Options":
+        if quantize not in (None, "int8", "int4"):
+            raise Error(f"quantize must be None, 'int8' or 'int4', not {quantize!r}")
+        return dataclasses.replace(
+            self,
+            quantize=quantize or "",
+            quantize_skip=split(skip, "quantize_skip"),
+            calibration=None if calibration is None else _packed_examples(calibration),
+        )
+
+    def examples(self) -> _native.Tensors:
+        return _pickling.unpack_tensors(self.calibration or [])
+
+
+def _packed_examples(calibration: Any) -> _pickling.Tensors:
+    if isinstance(calibration, str | bytes | os.PathLike):
+        examples = _native.read_examples(os.fsencode(calibration))
+    else:
+        # A tensor with no name is for the model's only input.
+        named = calibration if isinstance(calibration, Mapping) else {"": calibration}
+        examples = _arrays.copy_in(named)
+    if not (packed := _pickling.pack_tensors(examples)):
+        raise Error("the calibration holds no tensor")
+    return packed
 
 
 def split(names: Names, option: str = "names") -> tuple[str, ...]:

@@ -21,6 +21,7 @@ frit_cc_library(
         "//backends/cpu/onednn",
         "//backends/cpu/packed",
         "//backends/gemm:ops",
+        "//frontend/quantized",
         "//hlir:backend",
     ],
     alwayslink = True,
@@ -30,6 +31,7 @@ frit_cc_library(
 frit_cc_library(
     name = "libraries",
     srcs = [
+        "half_products_pass.cc",
         "separable_pass.cc",
         "tile_weights_pass.cc",
         "winograd_pass.cc",

@@ -11,6 +11,7 @@ inline constexpr char kOnednnConvolutionGradient[] = "onednn_convolution_gradien
 inline constexpr char kPackedAttention[] = "packed_attention";
 inline constexpr char kPackedGemm[] = "packed_gemm";
 inline constexpr char kPackedGemmF16[] = "packed_gemm_f16";
+inline constexpr char kPackedGemmBf16[] = "packed_gemm_bf16";
 inline constexpr char kPackedConvolution[] = "packed_convolution";
 inline constexpr char kSeparableConvolution[] = "separable_convolution";
 inline constexpr char kTapwiseConvolution[] = "tapwise_convolution";

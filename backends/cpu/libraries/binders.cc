@@ -92,6 +92,7 @@ const bool kRegistered = [] {
       BindOnednnConvolutionAnyShape<onednn::ConvolutionGradientCall>);
   add(kPackedGemm, BindPackedGemm<true>);
   add(kPackedGemmF16, BindPackedGemm<true>);
+  add(kPackedGemmBf16, BindPackedGemm<true>);
   add(kPackedGemmOfSlice, BindPackedGemm<false>);
   add(kPackedAttention, BindAttention);
   add(kPackedConvolution, BindPackedConvolution);

@@ -71,7 +71,9 @@ Api OnednnForAnyShape(const Op& op, const onednn::Call& at_hints, const char* ap
              : Api();
 }
 
-Api PackedGemmFor(Value y) { return y.dtype() == DType::kF16 ? kPackedGemmF16 : kPackedGemm; }
+Api PackedGemmFor(Value y) {
+  return y.dtype() == DType::kF32 ? kPackedGemm : y.dtype() == DType::kF16 ? kPackedGemmF16 : kPackedGemmBf16;
+}
 
 Api ChooseVaryingGemm(const Op& op) {
   const gemm::SymbolicProblem problem = gemm::SymbolicProblemsOf(op).front();

@@ -13,8 +13,10 @@ frit_cc_library(
     name = "packed",
     srcs = [
         "attention.cc",
+        "attention_layout.cc",
         "convolution.cc",
         "depthwise.cc",
+        "few_queries.cc",
         "gemm.cc",
         "pack_panel.cc",
         "product.cc",
@@ -27,8 +29,10 @@ frit_cc_library(
     ],
     hdrs = [
         "attention.h",
+        "attention_layout.h",
         "convolution.h",
         "depthwise.h",
+        "few_queries.h",
         "gemm.h",
         "pack_panel.h",
         "partition.h",

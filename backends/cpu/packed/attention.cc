@@ -9,7 +9,9 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
+#include "frit/backends/cpu/packed/few_queries.h"
 #include "frit/backends/cpu/packed/pack_panel.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/frontend/attention/attention.h"
@@ -20,6 +22,7 @@ namespace frit::cpu::packed {
 namespace {
 
 using frontend::Attention;
+using enum AttentionLayout::Operand;
 
 constexpr int64_t kMaxHeadSize = 256;
 // Keys are skipped in chunks. A block's scores stay in the L1 cache.
@@ -32,152 +35,13 @@ constexpr float kModerate = 1e8f;
 constexpr float kMasked = -1e30f;
 constexpr float kLiveScore = -1e29f;
 
-// The kernel's buffers. The first three are in the order of `Attention::Role`.
-enum Operand : uint8_t {
-  kQuery,
-  kKey,
-  kValue,
-  kFill,
-  kBias,
-  kLength,
-  kOut,
-  kLogSumExp,
-  kNumOperands
-};
-
-using Views = std::array<View, kNumOperands>;
-
-View WithUnitAxes(View view, int count) {
-  view.shape.insert(view.shape.end(), count, 1);
-  view.strides.insert(view.strides.end(), count, 0);
-  return view;
-}
-
-// Cuts the heads of every view into [shared heads, query heads for each], so that a shared head has
-// a stride of 0 on the second.
-void SplitHeads(Views& views) {
-  const int64_t axis = std::ssize(views[kQuery].shape) - 3;
-  if (axis < 0) return;
-  const int64_t heads = views[kQuery].shape[axis];
-  int64_t shared = heads;
-  for (int index : {kKey, kValue}) {
-    const int64_t own = views[index].shape[axis];
-    if (own != 1 && own != heads) shared = own;
-  }
-  for (View& view : views) {
-    const int64_t own = view.shape[axis];
-    const int64_t stride = own == 1 ? 0 : view.strides[axis];
-    view.shape[axis] = shared;
-    if (shared == heads) {
-      view.strides[axis] = stride;
-      continue;
-    }
-    view.strides[axis] = own == heads ? stride * (heads / shared) : stride;
-    view.shape.insert(view.shape.begin() + axis + 1, heads / shared);
-    view.strides.insert(view.strides.begin() + axis + 1, own == heads ? stride : 0);
-  }
-}
-
-// Each has the same batch axes and then its two own, which for a mask are [keys, queries]. An
-// absent operand has strides of 0.
-Views ViewsOf(const Op& op, const Attention& attention) {
-  Views views;
-  for (int index : {kQuery, kKey, kValue}) views[index] = attention.operands[index].view_or_whole();
-  const int64_t rank = std::ssize(views[kQuery].shape);
-  const int64_t queries = views[kQuery].shape[rank - 2];
-  const int64_t keys = views[kKey].shape[rank - 2];
-  const auto with_batch = [&](int64_t rows, int64_t columns) {
-    Shape shape = views[kQuery].shape;
-    shape[rank - 2] = rows;
-    shape[rank - 1] = columns;
-    return shape;
-  };
-  const auto whole = [](Value value) { return value ? DenseView(value.shape()) : View(); };
-  Ints swap_last_two = Iota(rank);
-  std::swap(swap_last_two[rank - 2], swap_last_two[rank - 1]);
-  for (const auto& [index, mask] : {std::pair(kFill, attention.fill), {kBias, attention.bias}}) {
-    views[index] =
-        attention.transposed_masks
-            ? Broadcast(whole(mask), with_batch(keys, queries))
-            : Transposed(Broadcast(whole(mask), with_batch(queries, keys)), swap_last_two);
-  }
-  if (attention.is_causal) {
-    views[kFill].offset = keys - 1;
-    views[kFill].strides[rank - 2] = -1;
-    views[kFill].strides[rank - 1] = 1;
-  }
-  // Its heads are those of the key or of the value, whichever has fewer.
-  Shape lengths = with_batch(1, 1);
-  if (rank > 2)
-    lengths[rank - 3] = std::min(views[kKey].shape[rank - 3], views[kValue].shape[rank - 3]);
-  views[kLength] = Broadcast(WithUnitAxes(whole(attention.key_length), 2), lengths);
-  views[kOut] = DenseView(op.result().shape());
-  if (!attention.out_axes.empty()) {
-    views[kOut] = Transposed(views[kOut], InversePermutation(attention.out_axes));
-  }
-  views[kLogSumExp] = DenseView(with_batch(queries, 1));
-  SplitHeads(views);
-  return views;
-}
-
-// A causal mask depends only on how far the key is ahead of the query, so its rows overlap in this.
-Tensor CausalMask(const View& mask) {
-  const int64_t keys = mask.shape.end()[-2];
-  Tensor diagonals = Tensor::Full({DType::kF32, {keys - 1 + mask.shape.back()}}, 0);
-  std::fill_n(diagonals.data<float>(), keys - 1, -INFINITY);
-  return diagonals;
-}
-
-// In decoding, the heads that share their keys and values become the queries of one matrix.
-void StackSharingHeads(Views& views) {
-  const int64_t heads = std::ssize(views[kQuery].shape) - 3;
-  if (heads < 0 || views[kQuery].shape[heads + 1] != 1 || views[kKey].strides[heads] != 0 ||
-      views[kValue].strides[heads] != 0 || views[kLength].strides[heads] != 0) {
-    return;
-  }
-  for (int index : {kQuery, kFill, kBias, kOut, kLogSumExp}) {
-    const int64_t queries = heads + (index == kFill || index == kBias ? 2 : 1);
-    std::swap(views[index].shape[heads], views[index].shape[queries]);
-    std::swap(views[index].strides[heads], views[index].strides[queries]);
-  }
-}
-
 class AttentionKernel : public runtime::Kernel {
  public:
-  AttentionKernel(const Op& op, const Routines& routines, int threads, hlir::BuiltKernel& built)
-      : routines_(routines), width_(routines.panel_width) {
-    const Attention attention = frontend::AttentionOf(op);
-    scale_ = static_cast<float>(attention.scale);
-    nan_rows_give_zeros_ = attention.nan_rows_give_zeros;
-    least_sum_ = attention.masked_rows_give_zeros || nan_rows_give_zeros_ ? 1 : 0;
-    views_ = ViewsOf(op, attention);
-    if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
-    StackSharingHeads(views_);
-    const auto& [query, key, value] = attention.operands;
-    const Value operands[] = {query.value,    key.value,      value.value,
-                              attention.fill, attention.bias, attention.key_length};
-    for (int index = 0; index < kOut; ++index) {
-      slots_[index] = operands[index] ? static_cast<int>(built.reads.size()) : -1;
-      if (operands[index]) built.reads.push_back(operands[index]);
-    }
-    if (attention.is_causal) slots_[kFill] = static_cast<int>(built.reads.size());
-    slots_[kOut] = static_cast<int>(built.reads.size() + built.constants.size());
-    built.writes = {op.result()};
-    slots_[kLogSumExp] = -1;
-    if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) {
-      slots_[kLogSumExp] = slots_[kOut] + 1;
-      built.writes.push_back(log_sum_exp);
-    }
-
-    const Shape& shape = views_[kQuery].shape;
-    batch_.assign(shape.begin(), shape.end() - 2);
-    queries_ = shape.end()[-2];
-    depth_ = shape.back();
-    keys_ = views_[kKey].shape.end()[-2];
-    value_size_ = views_[kValue].shape.back();
-    panels_ = CeilDiv(queries_, width_);
-    units_ = NumElements(batch_) * panels_;
-    const double work = 1.0 * units_ * keys_ * (depth_ + value_size_) * routines.lanes;
+  AttentionKernel(AttentionLayout layout, const Routines& routines, int threads)
+      : routines_(routines), width_(routines.panel_width), layout_(std::move(layout)) {
+    panels_ = CeilDiv(layout_.queries, width_);
+    units_ = layout_.matrices * panels_;
+    const double work = 1.0 * units_ * layout_.keys * (layout_.depth + layout_.value_size) * routines.lanes;
     workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(work, threads), units_));
   }
 
@@ -188,46 +52,35 @@ class AttentionKernel : public runtime::Kernel {
     std::atomic<int64_t> next = workers_;
     launch.pool.ParallelFor(workers_, [&](int worker) {
       float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
+      Widened widened;
       for (int64_t unit = worker; unit < units_ && !IsInterrupted(); unit = next++) {
-        RunUnit(unit, launch.buffers, scratch);
+        RunUnit(unit, launch.buffers, scratch, widened);
       }
     });
   }
 
  private:
   using Matrix = Strided<const float>;
-  // What one unit of work reads and writes: one matrix of the batch, from its first query on.
-  struct Matrices {
-    std::array<Matrix, kNumOperands> of;
-    // Those that take part.
-    int64_t keys;
-    const Matrix& operator[](Operand operand) const { return of[operand]; }
-  };
+  using Matrices = AttentionLayout::Matrices;
+  using Operand = AttentionLayout::Operand;
+  using Widened = std::tuple<const float*, const float*, int64_t>;
 
-  int64_t worker_floats() const { return (depth_ + kBlockKeys + value_size_ + 2) * width_; }
+  int64_t panel_floats() const { return (layout_.depth + kBlockKeys + layout_.value_size + 2) * width_; }
+  int64_t worker_floats() const {
+    const int64_t widened = layout_.has_f16_keys ? layout_.keys * (layout_.depth + layout_.value_size) : 0;
+    return panel_floats() + RoundUp(widened, 16);
+  }
 
-  Matrices MatricesOf(int64_t matrix, int64_t first_query, std::byte* const* buffers) const {
-    Matrices matrices{.keys = keys_};
-    for (int index = 0; index < kNumOperands; ++index) {
-      if (slots_[index] < 0) continue;
-      const Ints& strides = views_[index].strides;
-      int64_t offset = views_[index].offset;
-      int64_t rest = matrix;
-      for (size_t axis = batch_.size(); axis-- > 0; rest /= batch_[axis]) {
-        offset += rest % batch_[axis] * strides[axis];
-      }
-      const std::byte* buffer = buffers[slots_[index]];
-      if (index == kLength) {
-        matrices.keys =
-            std::clamp<int64_t>(reinterpret_cast<const int64_t*>(buffer)[offset], 0, keys_);
-        continue;
-      }
-      if (index == kQuery || index >= kOut) offset += first_query * strides.end()[-2];
-      if (index == kFill || index == kBias) offset += first_query * strides.back();
-      matrices.of[index] = {reinterpret_cast<const float*>(buffer) + offset, strides.end()[-2],
-                            strides.back()};
+  // Widens the keys and the values, unless the worker's last unit has left them there.
+  void Widen(Matrices& of, Widened& last, float* to) const {
+    const Widened wanted = {of[kKey].data, of[kValue].data, of.keys};
+    for (const auto& [operand, columns] : {std::pair(kKey, layout_.depth), {kValue, layout_.value_size}}) {
+      const auto [data, row_stride, column_stride] = of[operand];
+      if (last != wanted) routines_.widen_f16({reinterpret_cast<const uint16_t*>(data), row_stride, column_stride}, of.keys, columns, to);
+      of.of[operand] = {to, columns, 1};
+      to += of.keys * columns;
     }
-    return matrices;
+    last = wanted;
   }
 
   static Matrix FromRow(Matrix matrix, int64_t row) {
@@ -247,8 +100,8 @@ class AttentionKernel : public runtime::Kernel {
              (!of[other].data || within(other, queries, -INFINITY, kModerate));
     };
     return (masks(kFill, kBias) || masks(kBias, kFill)) &&
-           within(kKey, depth_, -kModerate, kModerate) &&
-           within(kValue, value_size_, -kModerate, kModerate);
+           within(kKey, layout_.depth, -kModerate, kModerate) &&
+           within(kValue, layout_.value_size, -kModerate, kModerate);
   }
 
   // Returns whether it skipped any key.
@@ -274,18 +127,18 @@ class AttentionKernel : public runtime::Kernel {
                           .panel = reinterpret_cast<const std::byte*>(query_panel),
                           .rows = block.keys,
                           .columns = block.queries,
-                          .depth = depth_,
+                          .depth = layout_.depth,
                           .sums = block.scores});
       routines_.add_to_softmax(block);
       const Matrix values = FromRow(of[kValue], start);
       routines_.multiply({.x = {values.data, values.column_stride, values.row_stride},
                           .panel = reinterpret_cast<const std::byte*>(block.scores),
-                          .rows = value_size_,
+                          .rows = layout_.value_size,
                           .columns = block.queries,
                           .depth = block.keys,
                           .sums = block.results,
                           .accumulate = block.result_rows > 0});
-      block.result_rows = value_size_;
+      block.result_rows = layout_.value_size;
     }
     return has_skipped;
   }
@@ -293,7 +146,7 @@ class AttentionKernel : public runtime::Kernel {
   // The result of a query whose weights are all 0, which is NaN wherever a value is not finite.
   void WeighByZero(const Matrices& of, float* result) const {
     const Matrix& values = of[kValue];
-    for (int64_t column = 0; column < value_size_; ++column, result += width_) {
+    for (int64_t column = 0; column < layout_.value_size; ++column, result += width_) {
       *result = 0;
       for (int64_t key = 0; key < of.keys; ++key) {
         *result += 0 * values.data[key * values.row_stride + column * values.column_stride];
@@ -301,61 +154,53 @@ class AttentionKernel : public runtime::Kernel {
     }
   }
 
-  void RunUnit(int64_t unit, std::byte* const* buffers, float* scratch) const {
+  void RunUnit(int64_t unit, std::byte* const* buffers, float* scratch, Widened& widened) const {
     // The panels are nearly equal, and a causal mask's longest comes first.
     const int64_t panel = panels_ - 1 - unit % panels_;
-    const int64_t vectors = CeilDiv(queries_, routines_.lanes);
+    const int64_t vectors = CeilDiv(layout_.queries, routines_.lanes);
     const auto start_of = [&](int64_t index) {
-      return std::min(queries_, vectors * index / panels_ * routines_.lanes);
+      return std::min(layout_.queries, vectors * index / panels_ * routines_.lanes);
     };
     const int64_t queries = start_of(panel + 1) - start_of(panel);
-    const Matrices of = MatricesOf(unit / panels_, start_of(panel), buffers);
+    Matrices of = layout_.MatricesOf(unit / panels_, start_of(panel), buffers);
+    if (layout_.has_f16_keys) Widen(of, widened, scratch + panel_floats());
     float* const query_panel = scratch;
-    float* const scores = query_panel + depth_ * width_;
+    float* const scores = query_panel + layout_.depth * width_;
     float* const results = scores + kBlockKeys * width_;
     const SoftmaxBlock block{.scores = scores,
                              .queries = queries,
-                             .scale = scale_,
-                             .largest = results + value_size_ * width_,
-                             .sum = results + (value_size_ + 1) * width_,
+                             .scale = layout_.scale,
+                             .largest = results + layout_.value_size * width_,
+                             .sum = results + (layout_.value_size + 1) * width_,
                              .results = results};
     PackPanel({reinterpret_cast<const std::byte*>(of[kQuery].data), 4, of[kQuery].column_stride,
                of[kQuery].row_stride},
-              depth_, queries, width_, reinterpret_cast<std::byte*>(query_panel), routines_);
+              layout_.depth, queries, width_, reinterpret_cast<std::byte*>(query_panel), routines_);
 
     const bool may_skip =
-        (of[kFill].data || of[kBias].data) && std::abs(scale_) <= kModerate &&
-        routines_.is_within({query_panel, width_, 1}, depth_, queries, -kModerate, kModerate);
+        (of[kFill].data || of[kBias].data) && std::abs(layout_.scale) <= kModerate &&
+        routines_.is_within({query_panel, width_, 1}, layout_.depth, queries, -kModerate, kModerate);
     // A query that is masked everywhere may still weigh its keys, as a finite mask makes it do.
     if (Accumulate(of, query_panel, may_skip, block) &&
         !routines_.is_within({block.largest, 0, 1}, 1, queries, kLiveScore, INFINITY)) {
       Accumulate(of, query_panel, /*may_skip=*/false, block);
     }
-    if (of.keys == 0) std::fill_n(results, value_size_ * width_, 0.f);
-    routines_.finish_softmax(block, value_size_, least_sum_);
+    if (of.keys == 0) std::fill_n(results, layout_.value_size * width_, 0.f);
+    routines_.finish_softmax(block, layout_.value_size, layout_.least_sum);
     for (int64_t query = 0; of[kLogSumExp].data && query < queries; ++query) {
       const_cast<float*>(of[kLogSumExp].data)[query * of[kLogSumExp].row_stride] =
           block.largest[query] + std::log(block.sum[query]);
     }
-    for (int64_t query = 0; nan_rows_give_zeros_ && query < queries; ++query) {
+    for (int64_t query = 0; layout_.nan_rows_give_zeros && query < queries; ++query) {
       if (std::isnan(block.sum[query])) WeighByZero(of, results + query);
     }
-    routines_.transpose(results, width_, value_size_, queries, const_cast<float*>(of[kOut].data),
+    routines_.transpose(results, width_, layout_.value_size, queries, const_cast<float*>(of[kOut].data),
                         of[kOut].row_stride);
   }
 
   const Routines& routines_;
   const int64_t width_;
-  float scale_;
-  float least_sum_;
-  bool nan_rows_give_zeros_;
-  Views views_;
-  std::array<int, kNumOperands> slots_;
-  Shape batch_;
-  int64_t queries_;
-  int64_t keys_;
-  int64_t depth_;
-  int64_t value_size_;
+  const AttentionLayout layout_;
   int64_t panels_;
   int64_t units_;
   int workers_;
@@ -367,7 +212,8 @@ bool CanAttend(const Op& op) {
   const Attention attention = frontend::AttentionOf(op);
   const auto is_f32 = [](Value value) { return !value || value.dtype() == DType::kF32; };
   if (!HasRoutines() || !is_f32(op.result()) || !is_f32(attention.bias) ||
-      !is_f32(attention.fill) || attention.dropout != 0 || op.result().is_empty()) {
+      !is_f32(attention.fill) || attention.dropout != 0 || op.result().is_empty() ||
+      attention.operands[Attention::kKey].value.dtype() == DType::kBF16) {
     return false;
   }
   const Sizes key = attention.SizesOf(Attention::kKey);
@@ -393,7 +239,9 @@ hlir::BuiltKernel BuildAttention(const Op& op, const Routines& routines, int thr
   Require(CanAttend(op), "takes only f32 heads of at most ", kMaxHeadSize,
           " elements, which stay the last axis");
   hlir::BuiltKernel built;
-  built.kernel = std::make_shared<AttentionKernel>(op, routines, threads, built);
+  const AttentionLayout layout(op, built);
+  built.kernel = HasFewQueries(layout, routines) ? FewQueriesKernel(layout, routines, threads)
+                                                 : std::make_shared<AttentionKernel>(layout, routines, threads);
   return built;
 }
 

@@ -8,12 +8,12 @@
 
 namespace frit::cpu::packed {
 
-// Whether the problem is in f32, with `y` in f32 or f16. Any strides and activation will do.
+// Whether the problem is in f32, with `y` in f32 or halves. Any strides and activation will do.
 template <typename Problem>
 bool CanMultiply(const Problem& problem) {
   const DType y = problem.y.value.dtype();
   return HasRoutines() && !problem.is_empty() && problem.out.value.dtype() == DType::kF32 &&
-         (y == DType::kF32 || y == DType::kF16);
+         (y == DType::kF32 || IsHalf(y));
 }
 
 // One kernel for all the problems, which `CanMultiply` and are independent. With `prepack` it packs

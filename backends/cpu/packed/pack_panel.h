@@ -8,7 +8,7 @@
 // Copies the right-hand factor of a product into panels.
 namespace frit::cpu::packed {
 
-// A matrix of f32 or f16. Strides count elements.
+// A matrix of f32 or halves. Strides count elements.
 struct MatrixBytes {
   const std::byte* data;
   int64_t element_bytes;

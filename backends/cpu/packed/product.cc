@@ -51,6 +51,11 @@ Pieces PiecesOf(const MatrixBytes& matrix, int64_t rows, int64_t columns) {
 
 }  // namespace
 
+int AddRead(Value value, hlir::BuiltKernel& built) {
+  if (value) built.reads.push_back(value);
+  return value ? static_cast<int>(built.reads.size()) - 1 : -1;
+}
+
 class Product::Kernel : public runtime::Kernel {
  public:
   explicit Kernel(std::vector<Product> products) : products_(std::move(products)) {
@@ -104,7 +109,8 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
       patches_(patches),
       routines_(&routines),
       width_(routines.panel_width),
-      y_bytes_(ByteWidth(problem_.y.value.dtype())),
+      y_dtype_(problem_.y.value.dtype()),
+      y_bytes_(ByteWidth(y_dtype_)),
       span_columns_(kMaxSpanColumns) {
   const Problem& p = problem_;
   const int64_t matrices = NumElements(p.batch);
@@ -142,10 +148,7 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
 hlir::BuiltKernel Product::Assemble(std::vector<Product> products,
                                     const hlir::BuildOptions& options) {
   hlir::BuiltKernel built;
-  const auto read = [&](Value value) {
-    if (value) built.reads.push_back(value);
-    return value ? static_cast<int>(built.reads.size()) - 1 : -1;
-  };
+  const auto read = [&](Value value) { return AddRead(value, built); };
   for (Product& product : products) {
     const Problem& problem = product.problem_;
     product.slots_ = {.x = read(problem.x.value),
@@ -212,7 +215,7 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
   std::byte* const own_panel = scratch + (sums_floats_ + x_block_floats_) * 4;
   for (int64_t start = 0; start < p.depth; start += depth_block_) {
     const int64_t end = std::min(start + depth_block_, p.depth);
-    PanelProduct product{.panel_is_f16 = y_bytes_ == 2,
+    PanelProduct product{.panel_dtype = y_dtype_,
                          .rows = span.rows,
                          .depth = end - start,
                          .sums = reinterpret_cast<float*>(scratch),

@@ -14,6 +14,9 @@
 // The blocked matrix product behind both GEMMs and convolutions.
 namespace frit::cpu::packed {
 
+// Has the kernel read the value, and returns its place among the buffers. That is -1 if it is null.
+int AddRead(Value value, hlir::BuiltKernel& built);
+
 // One problem of a kernel. The graph may be gone by the time it runs, so `Run` reads no Value.
 class Product {
  public:
@@ -51,6 +54,7 @@ class Product {
   std::optional<Patches> patches_;
   const Routines* routines_;
   int64_t width_;
+  DType y_dtype_;
   int64_t y_bytes_;
   Reading y_reading_;
   Partition partition_;

@@ -5,6 +5,7 @@
 
 #include "frit/backends/gemm/activation.h"
 #include "frit/ir/target.h"
+#include "frit/ir/tensor/dtype.h"
 
 // The inner loops of Frit's own library kernels, compiled once for each instruction set.
 // A panel is a strip of `panel_width` columns of the right-hand factor, stored row after row.
@@ -42,7 +43,8 @@ struct Pieces {
 struct PanelProduct {
   Strided<const float> x;
   const std::byte* panel = nullptr;
-  bool panel_is_f16 = false;
+  // f32, f16 or bf16.
+  DType panel_dtype = DType::kF32;
   // If not 0, the panel is read in place, with rows this far apart and whole vectors of columns.
   int64_t panel_stride = 0;
   int64_t rows = 0;
@@ -125,6 +127,28 @@ struct SoftmaxBlock {
   int64_t result_rows = 0;
 };
 
+// A softmax over some of the keys, for fewer queries than a vector has lanes. Every row is dense, and
+// is whole vectors.
+struct FewQueries {
+  Strided<const float> queries;
+  Strided<const float> keys;
+  Strided<const float> values;
+  // Of the keys and the values, whose pointers are then only cast.
+  bool are_f16 = false;
+  int64_t count = 0;
+  int64_t first_key = 0;
+  int64_t end_key = 0;
+  int64_t depth = 0;
+  int64_t value_size = 0;
+  // As in `SoftmaxBlock`, but the results have a row for each query.
+  float scale = 1;
+  Strided<const float> fill;
+  Strided<const float> bias;
+  float* largest = nullptr;
+  float* sum = nullptr;
+  float* results = nullptr;
+};
+
 struct Routines {
   int64_t lanes;
   int64_t panel_width;
@@ -149,6 +173,8 @@ struct Routines {
   void (*add_to_softmax)(const SoftmaxBlock&);
   // Divides the results by the sums, or by `least_sum` if that is more.
   void (*finish_softmax)(const SoftmaxBlock&, int64_t result_rows, float least_sum);
+  void (*attend_few)(const FewQueries&);
+  void (*widen_f16)(Strided<const uint16_t>, int64_t rows, int64_t columns, float* to);
   // Each of `channels` groups of 9 panel rows becomes one row of each point's panel.
   void (*transform_weights)(int size, const float* taps, int64_t channels, float* panels);
   void (*transform_input)(const WinogradTile&, const float* image);

@@ -8,6 +8,7 @@ frit_cc_library(
     srcs = [
         "one_hot.cc",
         "rematerialize.cc",
+        "widen_in_kernel.cc",
     ],
     copts = ["-O1"],
     deps = [

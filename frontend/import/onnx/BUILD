@@ -46,8 +46,10 @@ frit_cc_library(
     ],
     copts = ["-O1"],
     deps = [
+        "//frontend/attention",
         "//frontend/import:load",
         "//frontend/ops",
+        "//frontend/quantized",
     ],
     alwayslink = True,
 )

@@ -1,6 +1,7 @@
 // Imports .onnx files. This file handles the model: its weights, inputs and outputs.
 
 #include <algorithm>
+#include <set>
 
 #include "frit/frontend/import/onnx/guesses.h"
 #include "frit/frontend/import/onnx/inputs.h"
@@ -34,7 +35,10 @@ NamedTensors TakeWeights(onnx::GraphProto& graph, TensorReader& reader) {
   for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
     weights[proto.name()] = reader.Read(proto);
     // Frees the stored copy, so that the weights are not all held twice.
-    onnx::TensorProto().Swap(&proto);
+    onnx::TensorProto label;
+    label.set_name(proto.name());
+    label.set_data_type(proto.data_type());
+    label.Swap(&proto);
   }
   return weights;
 }
@@ -81,7 +85,15 @@ void ImportGraph(const onnx::ModelProto& model, NamedTensors weights, TensorRead
     About("input", name,
           [&] { scope.Define(name, module.body().AddInput(types.TypeOf(*input), name)); });
   }
-  for (const auto& [name, tensor] : weights) scope.Define(name, WeightOf(name, tensor, module));
+  std::set<std::string_view> of_four_bits;
+  for (const onnx::TensorProto& proto : model.graph().initializer()) {
+    if (HasFourBits(proto)) of_four_bits.insert(proto.name());
+  }
+  for (const auto& [name, tensor] : weights) {
+    Item weight = WeightOf(name, tensor, module);
+    weight.has_four_bits = of_four_bits.contains(name);
+    scope.Define(name, weight);
+  }
   scope.ImportNodes(model.graph().node());
 
   Values outputs;
@@ -91,6 +103,7 @@ void ImportGraph(const onnx::ModelProto& model, NamedTensors weights, TensorRead
       const Value value = outputs.emplace_back(scope.Find(output.name()).tensor);
       const int code = output.has_type() ? TensorTypeOf(output).elem_type() : 0;
       if (!value) Unsupported("it is not a tensor, and only those are supported");
+      if (scope.Find(output.name()).has_four_bits) Unsupported("the dtype int4 is not supported for an output");
       Require(code == 0 || DTypeOfCode(code) == value.dtype(), "it is ", value,
               ", which is not the dtype that the file declares");
     });

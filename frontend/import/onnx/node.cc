@@ -141,6 +141,13 @@ DType DTypeOfCode(int64_t code) {
   return *dtype;
 }
 
+std::optional<DType> ByteOfFourBits(int64_t code) {
+  constexpr int64_t kUint4 = 21;
+  constexpr int64_t kInt4 = 22;
+  if (code != kUint4 && code != kInt4) return std::nullopt;
+  return code == kInt4 ? DType::kI8 : DType::kU8;
+}
+
 Value Wrapped(Value indices, Size size) {
   Require(IsInteger(indices.dtype()), "indices must be integers, not ", indices);
   indices = Cast(indices, DType::kI64);
@@ -170,5 +177,12 @@ const Converter* FindConverter(std::string_view op_type, int opset) {
 }
 
 Items AsNewest(const Node& node) { return Converters().at(node.op_type).at(kNoEnd)(node); }
+
+Items ConvertAs(Node node, std::string op_type, Items inputs, const NamedArguments& more) {
+  node.op_type = std::move(op_type);
+  node.inputs = std::move(inputs);
+  for (const auto& [name, argument] : more) node.attributes[name] = argument;
+  return AsNewest(node);
+}
 
 }  // namespace frit::onnx_import

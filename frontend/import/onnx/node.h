@@ -26,6 +26,8 @@ struct Item {
 
   Value tensor;
   std::optional<Values> sequence;
+  // Frit has no such dtype, so an int4 is held in an i8 and a uint4 in a u8.
+  bool has_four_bits = false;
 };
 using Items = std::vector<Item>;
 
@@ -90,6 +92,8 @@ inline constexpr int64_t kMaxUnrolledSteps = 16384;
 
 // The dtype of one of ONNX's type codes. Throws, naming the type, if Frit lacks it.
 DType DTypeOfCode(int64_t code);
+// The byte that holds a type of four bits. Nothing for any other code.
+std::optional<DType> ByteOfFourBits(int64_t code);
 // Casts integers to f64, and leaves floats as they are.
 inline Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kF64); }
 // Whether it has one element in every call.
@@ -98,6 +102,11 @@ inline bool IsOneNumber(Value x) { return Same(x.numel(), 1); }
 Value Wrapped(Value indices, Size size);
 // With the window that the node's attributes give. `bias` may be null.
 Value Convolve(const Node& node, Value x, Value weight, Value bias);
+// The same as an `integer_conv2d`. Null if that cannot express it.
+Value ConvolveBytes(const Node& node, Value x, Value weight, Value x_zero, Value weight_zero);
+// [batch, length, heads * size] as [batch, heads, length, size], and back.
+Value SplitHeads(Value x, Size heads);
+Value JoinHeads(Value x);
 
 // A converter may return more outputs than the node has. `op_types` has spaces between its names.
 using Converter = std::function<Items(const Node&)>;
@@ -110,5 +119,7 @@ void DefineBefore(int opset, std::string_view op_types, const Converter& convert
 const Converter* FindConverter(std::string_view op_type, int opset);
 // Converts the node as the newest version of its op, which must have a converter.
 Items AsNewest(const Node& node);
+// The same as another op, with the node's attributes and `more`.
+Items ConvertAs(Node node, std::string op_type, Items inputs, const NamedArguments& more = {});
 
 }  // namespace frit::onnx_import

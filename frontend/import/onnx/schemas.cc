@@ -13,7 +13,7 @@ constexpr int kLibraryOpset = 26;
 constexpr int kNewestOpset = 29;
 
 // A signature is a node in ONNX's text form, with each attribute's default. `@optional` and
-// `@required` mark an attribute that has no default. Each version needs a converter, which also
+// `@required` mark an attribute that has no default. An input named `rest` is any number of them. Each version needs a converter, which also
 // checks the node's inputs.
 struct Version {
   int since;
@@ -53,7 +53,19 @@ constexpr const char* kUnofficialOps[] = {
     R"(y, mean, scale = LayerNormalization<axis = -1, epsilon = 1e-5, stash_type = 1>
         (x, weight, bias))",
     "y, scale = SimplifiedLayerNormalization<axis = -1, epsilon = 1e-5, stash_type = 1>(x, weight)",
+    R"(y, present = com.microsoft.Attention<num_heads: int = @required, scale = 0.0,
+        mask_filter_value = -10000.0, unidirectional = 0, do_rotary = 0, rotary_embedding_dim = 0,
+        past_present_share_buffer = 0, qkv_hidden_sizes: ints = @optional>
+        (x, weight, bias, mask, past, attention_bias, past_length))",
     "y = com.microsoft.BiasGelu(x, bias)",
+    "y = com.microsoft.DequantizeLinear<axis = 1, block_size = 0>(x, scale, zero)",
+    R"(y, h, c = com.microsoft.DynamicQuantizeLSTM<direction = "forward", input_forget = 0,
+        hidden_size: int = @optional, clip: float = @optional, activations: strings = @optional,
+        activation_alpha: floats = @optional, activation_beta: floats = @optional>
+        (x, w, r, bias, lengths, first_h, first_c, peepholes, w_scale, w_zero, r_scale, r_zero))",
+    "y = com.microsoft.DynamicQuantizeMatMul(a, b, b_scale, b_zero, bias)",
+    R"(y, lengths, sum = com.microsoft.EmbedLayerNormalization<epsilon = 1e-12, mask_index_type = 1>
+        (ids, segment_ids, words, positions, segments, weight, shift, mask, position_ids))",
     "y = com.microsoft.FastGelu(x, bias)",
     R"(y = com.microsoft.FusedConv<auto_pad = "NOTSET", group = 1, dilations: ints = @optional,
         kernel_shape: ints = @optional, pads: ints = @optional, strides: ints = @optional,
@@ -64,8 +76,42 @@ constexpr const char* kUnofficialOps[] = {
         activation_beta: float = @optional, activation_gamma: float = @optional>(a, b, c))",
     R"(y = com.microsoft.FusedMatMul<alpha = 1.0, transA = 0, transB = 0, transBatchA = 0,
         transBatchB = 0>(a, b))",
+    R"(y = com.microsoft.GatherBlockQuantized<bits = 4, block_size = 128, gather_axis = 0,
+        quantize_axis = 1>(data, indices, scales, zeros))",
     "y = com.microsoft.Gelu(x)",
+    R"(y, present_key, present_value, scores = com.microsoft.GroupQueryAttention<
+        num_heads: int = @required, kv_num_heads: int = @required, scale = 0.0, softcap = 0.0,
+        causal = 1, local_window_size = -1, do_rotary = 0, rotary_interleaved = 0, qk_output = 0,
+        smooth_softmax = -1, sliding_window_cache = 0, kv_cache_bit_width = 0,
+        k_quant_type = "NONE", v_quant_type = "NONE", qk_norm_epsilon = 1e-6,
+        q_norm_epsilon: float = @optional, k_norm_epsilon: float = @optional>
+        (q, k, v, past_key, past_value, last_positions, total, cos, sin, position_ids, bias, sink,
+        k_scale, v_scale, q_norm, k_norm, query_lengths))",
+    "y = com.microsoft.MatMulIntegerToFloat(a, b, a_scale, b_scale, a_zero, b_zero, bias)",
+    R"(y = com.microsoft.MatMulNBits<K: int = @required, N: int = @required, bits = 4,
+        block_size: int = @required, accuracy_level = 0, weight_prepacked = 0>
+        (a, b, scales, zeros, groups, bias))",
+    R"(y, present_key, present_value, scores = com.microsoft.MultiHeadAttention<
+        num_heads: int = @required, scale = 0.0, mask_filter_value = -10000.0, unidirectional = 0>
+        (q, k, v, bias, mask, attention_bias, past_key, past_value, past_length, indirection))",
+    R"(y = com.microsoft.QGemm<alpha = 1.0, transA = 0, transB = 0>
+        (a, a_scale, a_zero, b, b_scale, b_zero, c, y_scale, y_zero))",
+    "y = com.microsoft.QLinearAdd(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero)",
+    R"(y = com.microsoft.QLinearAveragePool<auto_pad = "NOTSET", ceil_mode = 0, channels_last = 0,
+        count_include_pad = 0, kernel_shape: ints = @required, pads: ints = @optional,
+        strides: ints = @optional>(x, x_scale, x_zero, y_scale, y_zero))",
+    "y = com.microsoft.QLinearConcat<axis: int = @required>(y_scale, y_zero, rest)",
+    R"(y = com.microsoft.QLinearGlobalAveragePool<channels_last = 0>
+        (x, x_scale, x_zero, y_scale, y_zero))",
+    "y = com.microsoft.QLinearLeakyRelu<alpha = 0.01>(x, x_scale, x_zero, y_scale, y_zero)",
+    "y = com.microsoft.QLinearMul(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero)",
+    "y = com.microsoft.QLinearSigmoid(x, x_scale, x_zero, y_scale, y_zero)",
+    R"(y = com.microsoft.QLinearSoftmax<axis = -1, opset: int = @required>
+        (x, x_scale, x_zero, y_scale, y_zero))",
+    "y = com.microsoft.QuantizeLinear<axis = 1, block_size = 0>(x, scale, zero)",
     "y = com.microsoft.QuickGelu<alpha = 1.702>(x)",
+    R"(y = com.microsoft.RotaryEmbedding<interleaved = 0, num_heads = 0, rotary_embedding_dim = 0,
+        is_packed_batching = 0, scale = 1.0>(x, position_ids, cos, sin))",
     R"(y, mean, scale, sum = com.microsoft.SkipLayerNormalization<epsilon = 1e-12>
         (x, skip, weight, shift, bias))",
     R"(y, mean, scale, sum = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 1e-12>
@@ -83,7 +129,8 @@ void Add(const Version& version, Schemas& schemas) {
   // Converters check dtypes.
   constexpr const char* kType = "tensor(float)";
   for (int index = 0; index < node.input_size(); ++index) {
-    schema.Input(index, node.input(index).c_str(), "", kType, onnx::OpSchema::Optional);
+    schema.Input(index, node.input(index).c_str(), "", kType,
+ node.input(index) == "rest" ? onnx::OpSchema::Variadic : onnx::OpSchema::Optional);
   }
   for (int index = 0; index < node.output_size(); ++index) {
     schema.Output(index, node.output(index).c_str(), "", kType, onnx::OpSchema::Optional);

@@ -82,6 +82,19 @@ void ListNamesRead(const onnx::GraphProto& graph, std::set<std::string>& names) 
   for (const onnx::ValueInfoProto& output : graph.output()) names.insert(output.name());
 }
 
+// Whether the node's results have four bits because its operand has. It throws if the node would treat
+// such an operand as the byte that holds it.
+bool KeepsFourBits(const onnx::NodeProto& node, const Items& inputs) {
+  const auto is = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, node.op_type()) > 0;
+  };
+  if (std::ranges::any_of(node.attribute(), HasFourBits, &Attribute::t)) return true;
+  if (std::ranges::none_of(inputs, &Item::has_four_bits)) return false;
+  if (is({"Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Gather"})) return true;
+  if (is({"QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "Cast", "Shape", "Size"})) return false;
+  Unsupported("the dtype int4 is not supported for this op");
+}
+
 onnx::TypeProto TypeProtoOf(const Item& item) {
   onnx::TypeProto type;
   const Value like =
@@ -241,8 +254,10 @@ Items Scope::Convert(const onnx::NodeProto& proto, const Items& inputs,
   for (const Attribute& attribute : proto.attribute()) AddAttribute(attribute, node);
   const InsertionScope scope(*state_.block, Location(location));
   const GuardCause cause(GuardCause::kOp, node.op_type, location);
+  const bool keeps_four_bits = KeepsFourBits(proto, inputs);
   Items outputs = (*converter)(node);
   for (Item& output : outputs) {
+    output.has_four_bits |= keeps_four_bits;
     if (output.tensor) output.tensor = state_.known_sizes.Simplified(output.tensor);
   }
   return outputs;
@@ -306,7 +321,9 @@ Subgraph Scope::SubgraphOf(const onnx::GraphProto& graph) const {
       if (item.sequence) std::ranges::generate(*item.sequence, [&] { return *capture++; });
     }
     for (const onnx::TensorProto& tensor : graph.initializer()) {
-      nested.Define(tensor.name(), Constant(state_.module, state_.tensors.Read(tensor)));
+      Item constant = Constant(state_.module, state_.tensors.Read(tensor));
+      constant.has_four_bits = HasFourBits(tensor);
+      nested.Define(tensor.name(), constant);
     }
     for (int index = 0; index < graph.input_size(); ++index) {
       nested.names_[graph.input(index).name()] = inputs[index];

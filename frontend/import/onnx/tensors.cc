@@ -13,9 +13,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// As it is stored.
 TensorType TypeOf(const onnx::TensorProto& proto) {
   const Shape shape(proto.dims().begin(), proto.dims().end());
   CheckShape(shape);
+  if (HasFourBits(proto)) return {DType::kU8, {CeilDiv(NumElements(shape), 2)}};
   return {DTypeOfCode(proto.data_type()), shape};
 }
 
@@ -105,7 +107,23 @@ Tensor TensorReader::ReadExternal(const onnx::TensorProto& proto, const TensorTy
   return file.TensorAt(file.contents().substr(offset, length), type);
 }
 
-Tensor TensorReader::Read(const onnx::TensorProto& proto) try {
+bool HasFourBits(const onnx::TensorProto& proto) { return ByteOfFourBits(proto.data_type()).has_value(); }
+
+Tensor TensorReader::Read(const onnx::TensorProto& proto) {
+  const Tensor stored = ReadStored(proto);
+  const std::optional<DType> byte = ByteOfFourBits(proto.data_type());
+  if (!byte) return stored;
+  Tensor unpacked({*byte, Shape(proto.dims().begin(), proto.dims().end())});
+  const int sign = IsSigned(*byte) ? 8 : 0;
+  const auto* const from = stored.data<uint8_t>();
+  auto* const to = unpacked.data<uint8_t>();
+  for (int64_t index = 0, count = unpacked.num_elements(); index < count; ++index) {
+    to[index] = (((from[index / 2] >> index % 2 * 4) & 15) ^ sign) - sign;
+  }
+  return unpacked;
+}
+
+Tensor TensorReader::ReadStored(const onnx::TensorProto& proto) try {
   const TensorType type = TypeOf(proto);
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) return ReadExternal(proto, type);
   if (proto.has_raw_data())
@@ -119,6 +137,7 @@ Tensor TensorReader::Read(const onnx::TensorProto& proto) try {
 }
 
 Tensor TensorReader::Read(const onnx::SparseTensorProto& proto) {
+  if (HasFourBits(proto.values())) Unsupported("a sparse tensor of four bits is not supported");
   const Tensor values = Read(proto.values());
   const Ints indices = Read(proto.indices()).ToInts();
   const Shape shape(proto.dims().begin(), proto.dims().end());

@@ -7,6 +7,9 @@
 
 namespace frit::onnx_import {
 
+// Each element of such a tensor is read into a byte.
+bool HasFourBits(const onnx::TensorProto& proto);
+
 // Reads the tensors of one model, whose elements may be in files beside it.
 class TensorReader {
  public:
@@ -20,6 +23,7 @@ class TensorReader {
   void OpenExternalData(const google::protobuf::Message& message);
 
  private:
+  Tensor ReadStored(const onnx::TensorProto& proto);
   Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type);
   const FileCopy& OpenBeside(const std::string& location);
 

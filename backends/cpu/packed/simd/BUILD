@@ -8,13 +8,22 @@ _AVX2 = [
     "-mf16c",
 ]
 
+# The kernels for quantised weights share the vectors and the epilogue.
+frit_cc_library(
+    name = "headers",
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//backends/cpu/math",
+        "//backends/cpu/packed:routines_header",
+    ],
+)
+
 # The inner loops of the packed kernels, once for each instruction set.
 [
     frit_cc_library(
         name = name,
         testonly = testonly,
         srcs = ["routines.cc"],
-        hdrs = glob(["*.h"]),
         copts = flags + [
             "-DFRIT_ISA=" + name,
             "-DFRIT_LANES=%d" % lanes,
@@ -24,10 +33,7 @@ _AVX2 = [
             "--param=avoid-fma-max-bits=0",
             "-Wno-psabi",
         ],
-        deps = [
-            "//backends/cpu/math",
-            "//backends/cpu/packed:routines_header",
-        ],
+        deps = [":headers"],
     )
     for name, symbol, lanes, flags, testonly in [
         ("avx2", "kAvx2Routines", 8, _AVX2, False),

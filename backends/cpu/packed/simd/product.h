@@ -142,7 +142,8 @@ static void MultiplyPanel(const PanelProduct& product) {
 }
 
 static void Multiply(const PanelProduct& product) {
-  product.panel_is_f16 ? MultiplyPanel<uint16_t>(product) : MultiplyPanel<float>(product);
+  if (product.panel_dtype == DType::kF32) return MultiplyPanel<float>(product);
+  product.panel_dtype == DType::kF16 ? MultiplyPanel<uint16_t>(product) : MultiplyPanel<Bf16>(product);
 }
 
 }  // namespace frit::cpu::packed::FRIT_ISA

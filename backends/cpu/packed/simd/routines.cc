@@ -5,6 +5,7 @@
 #include "frit/backends/cpu/packed/routines.h"
 #include "frit/backends/cpu/packed/simd/depthwise.h"
 #include "frit/backends/cpu/packed/simd/dot_products.h"
+#include "frit/backends/cpu/packed/simd/few_queries.h"
 #include "frit/backends/cpu/packed/simd/patches.h"
 #include "frit/backends/cpu/packed/simd/product.h"
 #include "frit/backends/cpu/packed/simd/range_check.h"
@@ -29,6 +30,8 @@ constinit const Routines FRIT_ROUTINES = {
     .is_within = IsWithin,
     .add_to_softmax = AddToSoftmax,
     .finish_softmax = FinishSoftmax,
+    .attend_few = AttendFew,
+    .widen_f16 = WidenF16,
     .transform_weights =
         [](int size, const float* taps, int64_t channels, float* panels) {
           (size == 2 ? TransformWeights<TwoOutputs> : TransformWeights<FourOutputs>)(taps, channels,

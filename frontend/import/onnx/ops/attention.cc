@@ -11,17 +11,6 @@ using aten::kInfinity;
 using aten::Unsqueeze;
 using aten::Widen;
 
-// [batch, length, heads * size] as [batch, heads, length, size].
-Value SplitHeads(Value x, Size heads) {
-  Require(x.rank() == 3 && heads > 0 && x.dim(2) % heads == 0, "cannot take ", heads,
-          " heads from ", x);
-  return SwapAxes(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), 1, 2);
-}
-
-Value JoinHeads(Value x) {
-  return Reshape(SwapAxes(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
-}
-
 // Neighbouring heads share one of x's.
 Value WithHeads(Value x, Size heads) {
   Require(x.dim(1) > 0 && heads % x.dim(1) == 0, heads, " heads cannot share ", x.dim(1));
@@ -195,4 +184,15 @@ const bool kRegistered = [] {
 }();
 
 }  // namespace
+
+Value SplitHeads(Value x, Size heads) {
+  Require(x.rank() == 3 && heads > 0 && x.dim(2) % heads == 0, "cannot take ", heads,
+          " heads from ", x);
+  return SwapAxes(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), 1, 2);
+}
+
+Value JoinHeads(Value x) {
+  return Reshape(SwapAxes(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
 }  // namespace frit::onnx_import

@@ -11,7 +11,10 @@ namespace {
 
 Values TensorsOf(const Items& items) {
   Values values;
-  for (const Item& item : items) values.push_back(item.AsTensor());
+  for (const Item& item : items) {
+    if (item.has_four_bits) Unsupported("the dtype int4 is not supported for a block's result");
+    values.push_back(item.AsTensor());
+  }
   return values;
 }
 

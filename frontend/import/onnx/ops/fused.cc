@@ -5,12 +5,8 @@
 namespace frit::onnx_import {
 namespace {
 
-// Converts the node as one of ONNX's own ops, with the node's attributes and `more`.
-Value Apply(Node node, std::string op_type, Items inputs, const NamedArguments& more = {}) {
-  node.op_type = std::move(op_type);
-  node.inputs = std::move(inputs);
-  for (const auto& [name, argument] : more) node.attributes[name] = argument;
-  return AsNewest(node)[0].tensor;
+Value Apply(const Node& node, std::string op_type, Items inputs, const NamedArguments& more = {}) {
+  return ConvertAs(node, std::move(op_type), std::move(inputs), more)[0].tensor;
 }
 
 Value Activated(const Node& node, Value x, Floats numbers) {
@@ -85,9 +81,23 @@ Items SkipNorm(const Node& node) {
           Value(), Value(), sum};
 }
 
+Items EmbedAndNormalise(const Node& node) {
+  const Value ids = node.in(0);
+  Require(ids.rank() == 2, "its ids must be [batch, length], not ", ids);
+  const auto rows = [&](size_t table, Value indices) {
+    return Gather(node.in(table), {Cast(indices, DType::kI64)}, {0});
+  };
+  Value sum = rows(2, ids) + rows(3, node.optional(8) ? node.in(8) : Arange(node.module, ids.dim(1)));
+  if (node.optional(1)) sum = sum + rows(4, node.in(1));
+  const Value lengths = node.optional(7) ? ReduceSum(Cast(Equal(node.in(7), 1), DType::kI32), {1})
+                                         : Fill(node.module, {ids.dim(0)}, 0, DType::kI32);
+  return {node.Call("layer_norm.default", {sum, Sizes{sum.dim(-1)}, node.in(5), node.in(6), node["epsilon"]}), lengths, sum};
+}
+
 const bool kRegistered = [] {
   Define("SimplifiedLayerNormalization",
          [](const Node& node) { return Apply(node, "RMSNormalization", node.inputs); });
+  DefineMany("com.microsoft.EmbedLayerNormalization", EmbedAndNormalise);
   Define("com.microsoft.FusedConv", FusedConv);
   Define("com.microsoft.FusedGemm", FusedGemm);
   Define("com.microsoft.FusedMatMul", FusedMatmul);

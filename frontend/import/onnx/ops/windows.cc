@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frit/frontend/import/onnx/node.h"
+#include "frit/frontend/quantized/ops.h"
 
 namespace frit::onnx_import {
 namespace {
@@ -321,6 +322,21 @@ Value Convolve(const Node& node, Value x, Value weight, Value bias) {
   }
   return node.Call("convolution.default", {x, weight, bias, window.stride, window.pad_before,
                                            window.dilation, false, Ints{0}, node["group"]});
+}
+
+Value ConvolveBytes(const Node& node, Value x, Value weight, Value x_zero, Value weight_zero) {
+  if (x.rank() > 4) return {};
+  Sliding sliding = SlidOver(node, x, KernelOf(weight));
+  if (sliding.Padded(x, 0) != x) return {};
+  Window& window = sliding.window;
+  const int64_t groups = node["group"].integer();
+  if (x.rank() == 4) return frontend::IntegerConv2d(x, weight, x_zero, weight_zero, window, groups);
+  for (Ints* list : {&window.stride, &window.dilation}) list->insert(list->begin(), 1);
+  for (Ints* list : {&window.pad_before, &window.pad_after}) list->insert(list->begin(), 0);
+  const auto with_height = [](Value each) { return each && each.rank() == 3 ? aten::Unsqueeze(each, 2) : each; };
+  const Value y = frontend::IntegerConv2d(with_height(x), with_height(weight), with_height(x_zero),
+                                          with_height(weight_zero), window, groups);
+  return Reshape(y, Spliced(y.sizes(), 2, 3, {}));
 }
 
 }  // namespace frit::onnx_import

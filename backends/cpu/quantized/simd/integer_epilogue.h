@@ -1,0 +1,152 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "frit/backends/cpu/packed/simd/epilogue.h"
+#include "frit/backends/cpu/quantized/simd/x86.h"
+
+// Turns the sums of an `IntegerLayer` into its results. It fuses no multiplication with an addition,
+// since a last bit could move a result by a whole step.
+namespace frit::cpu::quantized::FRIT_ISA {
+
+// These two move the first `count` elements, and touch no other memory.
+template <typename T>
+FRIT_INLINE IntVector LoadSome(const T* from, int64_t count) {
+  T padded[kLanes];
+  if (count < kLanes) [[unlikely]] {
+    for (int lane = 0; lane < kLanes; ++lane) padded[lane] = lane < count ? from[lane] : T{};
+    from = padded;
+  }
+  return sizeof(T) == 1 ? LoadBytes(from) : LoadLanes(from);
+}
+
+template <typename T>
+FRIT_INLINE void StoreSome(IntVector x, T* to, int64_t count) {
+  if (count >= kLanes) [[likely]] return sizeof(T) == 1 ? StoreBytes(x, to) : StoreLanes(x, to);
+  for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(x[lane]);
+}
+
+FRIT_INLINE IntVector SignExtended(IntVector bytes) { return (bytes << 24) >> 24; }
+
+FRIT_INLINE bool Clamps(const Activation& activation) {
+  return activation.kind == Activation::kRelu || activation.kind == Activation::kClamp;
+}
+
+// round(y·inverse) + zero, within the bounds. Adding 1.5·2^23 leaves no bits for a fraction.
+struct Quantizer {
+  FRIT_INLINE Quantizer Of(const IntegerEpilogue::Steps& steps) {
+    return {Splat(steps.inverse), Splat(0x1.8p23f - steps.zero), Splat(steps.lowest), Splat(steps.highest)};
+  }
+  [[gnu::always_inline]] Vector operator()(Vector y) const {
+    return Clamp(Settled(Settled(y * inverse) + 0x1.8p23f) - rounder_less_zero, lowest, highest);
+  }
+  // Quantising keeps the order of numbers, so a clamp before it only moves the bounds.
+  [[gnu::always_inline]] Quantizer After(const Activation& clamp) const {
+    return {inverse, rounder_less_zero, (*this)(Splat(clamp.low)), (*this)(Splat(clamp.high))};
+  }
+
+  Vector inverse;
+  Vector rounder_less_zero;
+  Vector lowest;
+  Vector highest;
+};
+
+// One vector of a panel's columns, whose coefficients then stay in registers.
+struct SumsColumn {
+  int32_t* sums;
+  int64_t first_row;
+  int64_t rows;
+  int64_t column;
+  // Of the columns from there on.
+  int64_t count;
+};
+
+// `kResidual` is the bytes of the residual's elements, or 0. Unless it `kGivesBytes`, it leaves floats
+// in place of the sums, and does not activate them.
+template <bool kGivesBytes, int kResidual, bool kRounds, bool kIsWhole>
+[[gnu::noinline]] static void ScaleColumn(const IntegerEpilogue& epilogue, const SumsColumn& given, IntVector offsets) {
+  auto [sums, first_row, rows, column, count] = given;
+  if (kIsWhole) count = kLanes;
+  const Vector scale = FRIT_AS(Vector, LoadSome(epilogue.scale + column, count)) * epilogue.x_scale;
+  const Vector bias = epilogue.bias ? FRIT_AS(Vector, LoadSome(epilogue.bias + column, count)) : -Vector{};
+  const IntegerEpilogue::Steps rounding = epilogue.rounding;
+  const Quantizer round = Quantizer::Of(rounding);
+  Quantizer result = Quantizer::Of(epilogue.result_steps);
+  if (kGivesBytes && Clamps(epilogue.activation)) result = result.After(epilogue.activation);
+  // An i8 is read as the u8 that is 128 more.
+  const int32_t flip = epilogue.residual_dtype == DType::kI8 ? 128 : 0;
+  const float residual_zero = epilogue.residual_steps.zero + static_cast<float>(flip);
+  const float residual_scale = epilogue.residual_steps.scale;
+  const std::byte* const residual = epilogue.residual;
+  auto* const out = reinterpret_cast<uint8_t*>(epilogue.out);
+  const int64_t stride = epilogue.row_stride;
+  for (int64_t at = first_row * stride + column; rows > 0; --rows, at += stride, sums += kPanelWidth) {
+    Vector y = Settled(ToFloats(LoadLanes(sums) + offsets) * scale) + bias;
+    if constexpr (kRounds) y = Settled((round(y) - rounding.zero) * rounding.scale);
+    if constexpr (kResidual == 4) {
+      y += FRIT_AS(Vector, LoadSome(reinterpret_cast<const float*>(residual) + at, count));
+    } else if constexpr (kResidual == 1) {
+      const IntVector bytes = LoadSome(reinterpret_cast<const uint8_t*>(residual) + at, count) ^ flip;
+      y += Settled((ToFloats(bytes) - residual_zero) * residual_scale);
+    }
+    kGivesBytes ? StoreSome(ToIntegers(result(y)), out + at, count) : StoreLanes(FRIT_AS(IntVector, y), sums);
+  }
+}
+
+template <bool kGivesBytes, bool kIsWhole>
+FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
+  const auto pick = [&]<int kResidual>() {
+    return epilogue.rounds ? ScaleColumn<kGivesBytes, kResidual, true, kIsWhole>
+                           : ScaleColumn<kGivesBytes, kResidual, false, kIsWhole>;
+  };
+  return epilogue.residual == nullptr             ? pick.template operator()<0>()
+         : epilogue.residual_dtype == DType::kF32 ? pick.template operator()<4>()
+                                                  : pick.template operator()<1>();
+}
+
+// `sums` is a panel, whose rows become those of the result from `first` on. It is overwritten.
+[[gnu::noinline]] static void FinishIntegers(const IntegerEpilogue& epilogue, int32_t* sums, int64_t first,
+                                             int64_t rows, int64_t columns) {
+  const bool is_direct = epilogue.gives_bytes && (epilogue.activation.kind == Activation::kNone || Clamps(epilogue.activation));
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const int64_t count = columns - column;
+    int32_t* const own = sums + column;
+    IntVector offsets = epilogue.offsets ? LoadSome(epilogue.offsets + column, count) : IntVector{};
+    if (epilogue.column_sums) offsets -= LoadLanes(epilogue.column_sums + column) * epilogue.x_zero;
+    if (epilogue.weight_zero) {
+      const IntVector zeros = SignExtended(LoadSome(epilogue.weight_zero + column, count));
+      for (int64_t row = 0; row < rows; ++row) {
+        StoreLanes(LoadLanes(own + row * kPanelWidth) - zeros * epilogue.row_sums[first + row], own + row * kPanelWidth);
+      }
+    }
+    if (epilogue.scale == nullptr) {
+      auto* const out = reinterpret_cast<int32_t*>(epilogue.out) + first * epilogue.row_stride + column;
+      for (int64_t row = 0; row < rows; ++row) {
+        StoreSome(LoadLanes(own + row * kPanelWidth) + offsets, out + row * epilogue.row_stride, count);
+      }
+      continue;
+    }
+    const auto scale = !is_direct        ? ScalerFor<false, false>(epilogue)
+                       : count >= kLanes ? ScalerFor<true, true>(epilogue)
+                                         : ScalerFor<true, false>(epilogue);
+    scale(epilogue, {own, first, rows, column, count}, offsets);
+  }
+  if (epilogue.scale == nullptr || is_direct) return;
+
+  auto* const floats = reinterpret_cast<float*>(sums);
+  if (!epilogue.gives_bytes) {
+    float* const out = reinterpret_cast<float*>(epilogue.out) + first * epilogue.row_stride;
+    return Finish({.activation = epilogue.activation, .out = {out, epilogue.row_stride, 1}}, floats, 0, rows, columns);
+  }
+  Finish({.activation = epilogue.activation, .out = {floats, kPanelWidth, 1}}, floats, 0, rows, columns);
+  const Quantizer result = Quantizer::Of(epilogue.result_steps);
+  for (int64_t row = 0; row < rows; ++row) {
+    uint8_t* const out = reinterpret_cast<uint8_t*>(epilogue.out) + (first + row) * epilogue.row_stride;
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      StoreSome(ToIntegers(result(Load(floats + row * kPanelWidth + column))), out + column, columns - column);
+    }
+  }
+}
+
+}  // namespace frit::cpu::quantized::FRIT_ISA

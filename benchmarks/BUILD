@@ -90,3 +90,9 @@ frit_py_binary(
     ],
     module = "benchmarks.python_call",
 )
+
+frit_cc_binary(
+    name = "read_bandwidth",
+    srcs = ["read_bandwidth.cc"],
+    deps = ["@com_google_absl//absl/strings"],
+)

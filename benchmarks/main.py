@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import files, report
+from benchmarks.building import ROOT, build, build_package
 from benchmarks.contenders import Frit, Peer, measure_eager_memory
 from benchmarks.export import export_manifest, export_workload
 from benchmarks.floor import Peaks, measure_peaks
@@ -40,7 +41,6 @@ from benchmarks.training_peers import TRAINING_PEERS
 from benchmarks.training_settings import TRAINING
 from benchmarks.workloads import Workload
 
-ROOT = Path(__file__).parent.parent
 PACKAGES = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "JAX": "jax"}
 
 
@@ -105,19 +105,6 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.baseline:
         arguments.contenders.append(FRIT_BASELINE)
     return arguments
-
-
-def build(label: str) -> None:
-    if subprocess.run([ROOT / "bazelw", "build", label], cwd=ROOT).returncode != 0:
-        sys.exit(f"Could not build {label}.")
-
-
-def build_package(folder: Path) -> Path:
-    build("//python")
-    for part in ("python", "bazel-bin/python"):
-        for name in ("frit", "frit.dist-info"):
-            shutil.copytree(ROOT / part / name, folder / name, dirs_exist_ok=True)
-    return folder
 
 
 def takes_part(contender: str, workload: Workload) -> bool:

@@ -41,6 +41,10 @@ Ints ChecksumsOf(const MappedFile& file) {
   });
 }
 
+void WriteFile(const MappedFile& file, const std::string& path) {
+  WithoutGil([&] { OrThrow(WriteFileAtomically(path, file.contents())); });
+}
+
 NamedTensors ReadTensors(const std::string& path) {
   return WithoutGil([&] { return ReadTensorFile(path); });
 }

@@ -17,6 +17,9 @@ nb::bytes PartOf(const MappedFile& file, int64_t offset, int64_t bytes);
 std::vector<nb::bytes> PathsOf(const MappedFile& file);
 Ints ChecksumsOf(const MappedFile& file);
 
+// Whole or not at all.
+void WriteFile(const MappedFile& file, const std::string& path);
+
 NamedTensors ReadTensors(const std::string& path);
 // The same, but it takes one array with no name too.
 NamedTensors ReadExamples(const std::string& path);

@@ -53,6 +53,13 @@ NamedTensors CopiesOf(const Strings& names, const Arrays& arrays) {
   return copies;
 }
 
+// The caller keeps the arrays alive and unchanged for as long as anything reads these.
+NamedTensors ViewsOf(const Strings& names, const Arrays& arrays) {
+  NamedTensors views;
+  for (size_t index = 0; index < names.size(); ++index) views[names[index]] = arrays.OnHost(index);
+  return views;
+}
+
 Ports ListTensors(const NamedTensors& tensors) {
   std::vector<runtime::Port> ports;
   for (const auto& [name, tensor] : tensors) ports.push_back({name, tensor.type()});
@@ -284,6 +291,9 @@ void Define(nb::module_& module) {
   module.def("copy_tensors", CopiesOf);
   module.def("read_tensors", ReadTensors);
   module.def("read_examples", ReadExamples);
+  module.def("borrow_tensors", ViewsOf);
+  module.def("input_hints", InputHints);
+  module.def("write_file", WriteFile);
   module.def("list_tensors", ListTensors);
   module.def("copy_tensor_out", CopyTensorOut);
   module.def("paths_of_tensors", PathsOfTensors);
@@ -295,7 +305,7 @@ void Define(nb::module_& module) {
   module.def("declared_inputs", DeclaredInputs);
   module.def("parse_pytree", pt2::ParsePytreeToJson);
   module.def("new_loader", NewLoader, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg());
+             nb::arg(), nb::arg());
   module.def("drop_file", DropFile);
   module.def("load", Load);
   module.def("take_findings", TakeFindings);

@@ -164,6 +164,13 @@ std::string DescribeShapesOf(const Runner& runner, const std::string& entry) {
   return WithoutGil([&] { return tools::ShapesText(runner.model, entry); });
 }
 
+Ports InputHints(const Runner& runner, const std::string& entry) {
+  std::vector<runtime::Port> ports;
+  const ModelSignature signature = WithoutGil([&] { return OrThrow(runner.model.Signature(entry)); });
+  for (const ModelSignature::Port& port : signature.inputs) ports.push_back({port.name, port.type.hints()});
+  return PortsOf(ports);
+}
+
 Strings TakeWarnings(const Runner& runner) { return runner.warnings->Take(); }
 
 nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs) {

@@ -44,6 +44,8 @@ void Prepare(const Runner& runner, const std::string& entry, nb::handle inputs);
 bool HasState(Runner& runner);
 int64_t Compilations(const Runner& runner);
 std::string DescribeShapesOf(const Runner& runner, const std::string& entry);
+// The inputs in a typical call.
+Ports InputHints(const Runner& runner, const std::string& entry);
 Strings TakeWarnings(const Runner& runner);
 
 nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs);

@@ -1,5 +1,8 @@
 """Frit compiles PyTorch and ONNX models to fast code. docs/python.md is the manual."""
 
+import importlib
+from types import ModuleType
+
 from frit import _native
 from frit._gpus import synchronize
 from frit._inspection import ir, passes, targets
@@ -22,3 +25,10 @@ __all__ = [
     "synchronize",
     "targets",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`frit.transformers` imports PyTorch, so it waits until it is used."""
+    if name == "transformers":
+        return importlib.import_module("frit.transformers")
+    raise AttributeError(f"module 'frit' has no attribute {name!r}")

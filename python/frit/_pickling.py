@@ -72,7 +72,7 @@ def unpack_file(files: Files) -> _files.ModelFile:
 
 
 class CompiledFile:
-    """Keeps a .fritx file open, in case its model is pickled."""
+    """Keeps a .fritx file open, in case its model is pickled or saved."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -81,10 +81,16 @@ class CompiledFile:
         self._as_loaded = self._stamp()
 
     def pack(self) -> Files:
+        return {os.path.basename(self.path): _native.contents_of(self._read())[0]}
+
+    def copy_to(self, path: str | os.PathLike[str]) -> None:
+        _native.write_file(self._read(), os.fsencode(path))
+
+    def _read(self) -> _native.File:
         file = _native.read_file(self._descriptor, os.fsencode(self.path))
         if self._stamp() != self._as_loaded:
             raise Error(f"{self.path} has changed since the model was loaded from it")
-        return {os.path.basename(self.path): _native.contents_of(file)[0]}
+        return file
 
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)

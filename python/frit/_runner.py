@@ -25,10 +25,13 @@ class _Outputs:
         self.names = [name for name, _, _ in ports]
         self._allocators: dict[tuple[bool, int], list[Callable[[], Any]]] = {}
 
-    def allocate(self, is_torch: bool, gpu: int) -> list[Any]:
+    def allocate(self, is_torch: bool, gpu: int, last: Values = ()) -> list[Any]:
+        """`last` are the last outputs, which are then not allocated."""
         if (allocators := self._allocators.get((is_torch, gpu))) is None:
             allocators = [_arrays.allocator(d, shape, is_torch, gpu) for _, d, shape in self.ports]
             self._allocators[is_torch, gpu] = allocators
+        if last:
+            return [*(allocate() for allocate in allocators[: -len(last)]), *last]
         return [allocate() for allocate in allocators]
 
 
@@ -126,6 +129,13 @@ class Runner:
                 return self._run(entry, inputs, arrays)
         return self._run(entry, inputs, arrays)
 
+    def update(self, entry: Entry, inputs: Values, updated: Values) -> list[Any]:
+        """Runs an entry with no state, whose last outputs are the inputs `updated`, in place."""
+        return self._run(entry, inputs, _native.view(inputs, entry.signature.names), updated)
+
+    def input_hints(self, entry: Entry) -> list[tuple[str, str, list[int]]]:
+        return _native.input_hints(self._native, entry.name)
+
     def wait(self) -> None:
         with self._state_lock:
             _native.wait(self._native)
@@ -186,7 +196,7 @@ class Runner:
             raise
         return source.is_fixed and not has_symbols
 
-    def _run(self, entry: Entry, inputs: Values, arrays: _native.Arrays) -> list[Any]:
+    def _run(self, entry: Entry, inputs: Values, arrays: _native.Arrays, updated: Values = ()) -> list[Any]:
         try:
             ports = _native.bind(self._native, entry.name, arrays)
         except Error:
@@ -198,7 +208,7 @@ class Runner:
             _heed(self._native, self.entries)
         gpu = arrays.gpu
         if inputs or entry.source is None:
-            outputs = described.allocate(_arrays.has_torch_tensor(inputs), gpu)
+            outputs = described.allocate(_arrays.has_torch_tensor(inputs), gpu, updated)
         else:
             outputs = described.allocate(entry.source.is_exported_program, gpu)
         stream = 0 if gpu == _gpus.HOST else _gpus.stream_for(self, gpu)

@@ -33,14 +33,19 @@ def is_compiled_file(model: Any) -> bool:
 
 
 class Source:
+    # For a pickle from before it was set.
+    _takes_empty_inputs = True
+
     def __init__(
         self,
         model: Any,
-        weights: Weights = None,
+        weights: Weights | _native.Tensors = None,
         fetch: tuple[str, ...] = (),
         for_training: bool = False,
         warns: bool = True,
+        takes_empty_inputs: bool = True,
     ) -> None:
+        self._takes_empty_inputs = takes_empty_inputs
         self._for_training, self._warns = for_training, warns
         self._default_dtype = _arrays.default_float()
         self.is_exported_program = not is_path(model)
@@ -53,7 +58,9 @@ class Source:
         self.fetch = fetch
         self._weights = None
         self._weight_paths: list[bytes] = []
-        if isinstance(weights, Mapping):
+        if isinstance(weights, _native.Tensors):
+            self._weights = weights
+        elif isinstance(weights, Mapping):
             self._weights = _arrays.copy_in(weights)
         elif weights is not None:
             self._weights = _native.read_tensors(os.fsencode(weights))
@@ -104,6 +111,7 @@ class Source:
             self._default_dtype,
             self._for_training,
             self.is_exported_program,
+            self._takes_empty_inputs,
         )
 
     def heed(self, loader: _native.Loader) -> list[tuple[str, int]]:

@@ -1,5 +1,8 @@
 #include "frit/frontend/import/pt2/weights.h"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "frit/frontend/import/pt2/layout.h"
 
 namespace frit::pt2 {
@@ -15,6 +18,19 @@ double EndOf(const StoredTensor& tensor) {
            static_cast<double>(tensor.type.shape[axis] - 1);
   }
   return end;
+}
+
+bool IsZeroAt(const Tensor& tensor, int64_t position) {
+  const int64_t width = ByteWidth(tensor.dtype());
+  return std::count(tensor.data() + position * width, tensor.data() + (position + 1) * width, std::byte{0}) == width;
+}
+
+// One zero that is expanded stands in for a weight which the caller will replace. Pages from calloc
+// take neither time nor memory until they are touched.
+Tensor Zeros(const TensorType& type) {
+  const std::shared_ptr<void> zeros(std::calloc(type.num_bytes(), 1), std::free);
+  if (zeros == nullptr) Throw(absl::StatusCode::kResourceExhausted, absl::StrCat("out of memory for ", type));
+  return Tensor(type, zeros.get(), zeros);
 }
 
 StoredTensor Describe(std::string_view folder, const Json& payload) {
@@ -52,6 +68,8 @@ Tensor StoredTensor::Load(const Archive& archive) const {
           " is empty, as when the model was exported from the meta device");
   Require(EndOf(*this) <= static_cast<double>(storage.num_elements()), entry,
           " is too short: ", type, " reaches past its ", storage.num_elements(), " elements");
+  if (std::ranges::count(layout.strides, 0) == type.rank() && IsZeroAt(storage, layout.offset))
+    return Zeros(type);
   if (!IsRowMajor(type.shape, layout.strides)) {
     return storage.CopyOfView(type.shape, layout.strides, layout.offset);
   }

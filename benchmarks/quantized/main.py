@@ -1,0 +1,147 @@
+"""Times quantised models beside llama.cpp, onnxruntime-genai, ONNX Runtime and OpenVINO."""
+
+import argparse
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks import files
+from benchmarks.building import ROOT, build, build_package
+from benchmarks.quantized import language_models, onnx_models
+from benchmarks.quantized.language_models import FRIT, GENAI, LARGE, LLAMA_CPP, SMALL
+from benchmarks.quantized.worker import LLAMA_CPP_FLASH
+from benchmarks.report import header, number, row
+from benchmarks.schedule import ContenderError
+from benchmarks.worker_process import TIMING_ENVIRONMENT, WorkerProcess
+
+DECODERS = (FRIT, LLAMA_CPP, LLAMA_CPP_FLASH, GENAI)
+RUNTIMES = (FRIT, "onnxruntime", "openvino")
+Times = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    package: Path
+    threads: int
+    rounds: int
+
+    @contextlib.contextmanager
+    def worker(self, contender: str) -> Iterator[WorkerProcess]:
+        environment = TIMING_ENVIRONMENT | {"PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
+        log = self.folder / f"{contender}.log"
+        worker = WorkerProcess("benchmarks.quantized.worker", contender, [str(self.threads)], environment, log)
+        try:
+            yield worker
+        finally:
+            worker.close()
+
+    def in_turns(self, workers: Mapping[str, WorkerProcess], method: str) -> Times:
+        """The medians of each figure, after one round to warm up."""
+        rounds = [{name: worker.ask([method]) for name, worker in workers.items()} for _ in range(self.rounds + 1)]
+        return {
+            name: {figure: statistics.median(each[name][figure] for each in rounds[1:]) for figure in figures}
+            for name, figures in rounds[0].items()
+        }
+
+    def decoder_file(self, name: str, width: str, contender: str, is_rebuilt: bool) -> Path:
+        contender = contender.removesuffix("_flash")
+        path = language_models.path_of(self.folder, name, width, contender)
+        if is_rebuilt or not path.exists():
+            with self.worker(contender) as worker:
+                worker.ask(["write_decoder", name, width, str(path)], timeout_seconds=None)
+        return path
+
+    def bandwidth(self, size: int) -> float:
+        command = [ROOT / "bazel-bin/benchmarks/read_bandwidth", str(size // 10**6), str(self.threads)]
+        return float(subprocess.check_output(command))
+
+
+def speed_cells(times: Times, figure: str, contenders: tuple[str, ...]) -> list[str]:
+    best = min(own[figure] for name, own in times.items() if name != FRIT)
+    cells = [number(times.get(name, {}).get(figure), ".3g") for name in contenders]
+    return [*cells, number(best / times[FRIT][figure])]
+
+
+def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
+    paths = {each: bench.decoder_file(name, width, each, each == FRIT and not reuses) for each in DECODERS}
+    print(f"\n{name} in {width}, in ms a token\n\n" + header(["", "cached", *DECODERS, "speed-up"]))
+    with contextlib.ExitStack() as stack:
+        workers = {each: stack.enter_context(bench.worker(each)) for each in DECODERS}
+        for each, worker in workers.items():
+            worker.ask(["load_decoder", name, str(paths[each])])
+        size, notes = paths[FRIT].stat().st_size, []
+        for cached in (0, 1024):
+            for worker in workers.values():
+                worker.ask(["fill_cache", cached])
+            times = bench.in_turns(workers, "time_decoder")
+            for figure in ("prefill", "decode"):
+                print(row([figure, str(cached), *speed_cells(times, figure, DECODERS)]), flush=True)
+            rate, peak = 1e3 * size / times[FRIT]["decode"], bench.bandwidth(size)
+            notes.append(
+                f"With {cached} cached, `generate` takes {times[FRIT]['generate']:.3g} ms, and decoding "
+                f"reads the weights at {rate / peak:.0%} of {peak / 1e9:.1f} GB/s."
+            )
+        print("", *notes, sep="\n")
+        for each in (FRIT, LLAMA_CPP):
+            divergence = f", KL divergence {workers[each].ask(['divergence']):.3g}" if name == SMALL else ""
+            print(f"{each}: {paths[each].stat().st_size / 1e6:.1f} MB{divergence}", flush=True)
+
+
+def measure_onnx(bench: Bench, name: str) -> list[str]:
+    folder = bench.folder / name
+    if not (folder / files.EXPECTED).exists():
+        with bench.worker("onnxruntime") as worker:
+            worker.ask(["write_onnx", name, str(folder)])
+    workers, distances = {}, {}
+    with contextlib.ExitStack() as stack:
+        for each in RUNTIMES:
+            worker = stack.enter_context(bench.worker(each))
+            try:
+                distances[each] = worker.ask(["load_onnx", str(folder)])
+                workers[each] = worker
+            except ContenderError as error:
+                if each == FRIT:
+                    raise
+                print(f"{each} cannot run {name}: {error}", file=sys.stderr)
+        cells = speed_cells(bench.in_turns(workers, "time_onnx"), "run", RUNTIMES)
+    return [name, *cells, *(number(distances.get(each), ".3g") for each in RUNTIMES)]
+
+
+def parse_arguments() -> Any:
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = [SMALL, LARGE, *onnx_models.MODELS]
+    parser.add_argument("folder", type=Path, help="keeps the models' files, about 8 GB")
+    parser.add_argument("--models", nargs="+", choices=names, default=names)
+    parser.add_argument("--widths", nargs="+", choices=["int4", "int8"], default=["int4", "int8"])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--reuse", action="store_true", help="keep the folder's .fritx files")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    build("//benchmarks:read_bandwidth")
+    with tempfile.TemporaryDirectory(prefix="frit-package-") as package:
+        bench = Bench(arguments.folder.resolve(), build_package(Path(package)), arguments.threads, arguments.rounds)
+        if names := [name for name in arguments.models if name in onnx_models.MODELS]:
+            titles = [*(f"{each}, ms" for each in RUNTIMES), "speed-up", *(f"{each} from f32" for each in RUNTIMES)]
+            print(header(["", *titles]))
+            for name in names:
+                print(row(measure_onnx(bench, name)), flush=True)
+        for name in (name for name in arguments.models if name in (SMALL, LARGE)):
+            for width in arguments.widths:
+                measure_decoders(bench, name, width, arguments.reuse)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What `frit.transformers` is made of."""

@@ -29,7 +29,7 @@ class IntegerProductKernel : public runtime::Kernel {
         operands_(layer, result, built),
         strips_(layer.weight, layer.groups),
         depth_(strips_.row_bytes),
-        block_depth_(RoundUp(CeilDiv(depth_, CeilDiv(depth_, routines.block_depth)), 4)) {
+        block_depth_(RoundUp(CeilDiv(depth_, CeilDiv(depth_, routines.block_depth)), 16)) {
     built.constants = {strips_.Pack(layer.weight, /*with_sums=*/true, options)};
     const int64_t panels = CeilDiv(strips_.columns, width_);
     const bool keeps_sums = block_depth_ < depth_;
@@ -71,8 +71,8 @@ class IntegerProductKernel : public runtime::Kernel {
     };
     for (int64_t start = 0; start < depth_; start += block_depth_) {
       const int64_t end = std::min(start + block_depth_, depth_);
-      routines_.copy_patches(images, {span.matrix, span.first_row, span.rows, start, end, block, row_sums});
-      IntegerProduct product{.block = block,
+      const BlockForm form = routines_.fill_block(images, {span.matrix, span.first_row, span.rows, start, end, block, row_sums, span.end_panel - span.first_panel});
+      IntegerProduct product{.block = block, .form = form,
                              .rows = span.rows,
                              .depth = end - start,
                              .strip_bytes = strips_.strip_bytes,
@@ -88,7 +88,7 @@ class IntegerProductKernel : public runtime::Kernel {
                              : column + width_ < strips_.columns ? lines(panel + 1, 0)
                                                                  : product.lines;
         IntegerEpilogue epilogue = operands_.EpilogueIn(buffers, span.first_row, span.matrix * strips_.columns + column);
-        epilogue.x_zero = images.zero;
+        epilogue.x_zero = images.zero - form.subtracted;
         epilogue.column_sums = reinterpret_cast<const int32_t*>(weight + strips_.bytes()) + first_strip(panel) * kStripColumns;
         epilogue.row_sums = row_sums;
         product.epilogue = end == depth_ ? &epilogue : nullptr;

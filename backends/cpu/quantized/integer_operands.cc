@@ -42,6 +42,7 @@ IntegerOperands::IntegerOperands(const IntegerLayer& layer, Value result, hlir::
   if (!zero_varies) images_.zero = static_cast<uint8_t>(layer.x_zero.integer());
   slots_ = {read(zero_varies ? layer.x_zero.value() : Value()), read(layer.weight_zero), read(layer.offsets),
             read(layer.scale), read(layer.x_scale), read(layer.bias), read(layer.residual)};
+  epilogue_.only_rescales = epilogue_.gives_bytes && !epilogue_.rounds && slots_.scale >= 0 && slots_.x_scale < 0 && slots_.residual < 0;
   weight_slot_ = std::ssize(built.reads);
 }
 

@@ -95,6 +95,8 @@ struct IntegerEpilogue {
   gemm::Activation activation;
   bool gives_bytes = false;
   Steps result_steps;
+  // It gives bytes, and has no `x_scale`, rounding or residual.
+  bool only_rescales = false;
   std::byte* out = nullptr;
   // In elements, of the residual and the result.
   int64_t row_stride = 0;
@@ -120,11 +122,21 @@ struct BytePatchBlock {
   std::byte* to = nullptr;
   // If not null, each row's sum of x - zero is added.
   int32_t* row_sums = nullptr;
+  // How many it will be multiplied by.
+  int64_t panels = 1;
+};
+
+// What has been done to a block's bytes, for a processor without dots.
+struct BlockForm {
+  // See simd/small_product.h. With 0 the bytes are widened.
+  int chain = 0;
+  uint8_t subtracted = 0;
 };
 
 // sums = block·panel, or sums += block·panel.
 struct IntegerProduct {
   const std::byte* block = nullptr;
+  BlockForm form;
   int64_t rows = 0;
   int64_t depth = 0;
   // The first strip's line at the block's start.
@@ -163,7 +175,7 @@ struct Routines {
 
   void (*round_rows)(const RowsToRound&);
   void (*multiply_groups)(const GroupedProduct&);
-  void (*copy_patches)(const ByteImages&, const BytePatchBlock&);
+  BlockForm (*fill_block)(const ByteImages&, const BytePatchBlock&);
   void (*multiply_integers)(const IntegerProduct&);
   void (*convolve_depthwise)(const ByteImages&, const DepthwiseBand&, IntegerEpilogue);
 };

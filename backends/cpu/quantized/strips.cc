@@ -52,11 +52,13 @@ Strips::Strips(Value weight, int64_t groups)
       strip_bytes(CeilDiv(row_bytes, 4) * kLineBytes) {}
 
 Tensor Strips::Pack(Value weight, bool with_sums, const hlir::BuildOptions& options) const {
-  hlir::Packing packing{.bytes = bytes() + (with_sums ? groups * strips * kLineBytes : 0),
+  // A product may read three lines past a strip.
+  hlir::Packing packing{.bytes = bytes() + (with_sums ? (groups * strips + 2) * kLineBytes : 0),
                         .axes = {{columns, row_bytes, {{kStripColumns, 4}, {strips, strip_bytes}}},
                                  {row_bytes, 1, {{4, 1}, {strip_bytes / kLineBytes, kLineBytes}}}}};
   if (groups > 1) packing.axes.push_back({groups, columns * row_bytes, {{groups, strips * strip_bytes}}});
   return PackOnce(weight, packing, options, [&](const Tensor& from, std::byte* to) {
+    std::memset(to + bytes(), 0, packing.bytes - bytes());
     for (int64_t strip = 0; strip < groups * strips; ++strip) {
       const int64_t column = strip % strips * kStripColumns;
       const int64_t count = std::min(kStripColumns, columns - column);

@@ -6,8 +6,8 @@
 #include "frit/backends/cpu/packed/simd/epilogue.h"
 #include "frit/backends/cpu/quantized/simd/x86.h"
 
-// Turns the sums of an `IntegerLayer` into its results. It fuses no multiplication with an addition,
-// since a last bit could move a result by a whole step.
+// Turns the sums of an `IntegerLayer` into its results. The compiler may fuse no multiplication with an
+// addition, since a last bit could move a result by a whole step.
 namespace frit::cpu::quantized::FRIT_ISA {
 
 // These two move the first `count` elements, and touch no other memory.
@@ -105,15 +105,64 @@ FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
                                                   : pick.template operator()<1>();
 }
 
+// What most layers of a convolutional network end in: sums scaled straight to bytes.
+// Their few channels leave this as costly as the product, so it packs two rows at a time if it can.
+static void RescalePanel(const IntegerEpilogue& epilogue, const IntVector (&given_offsets)[kPanelVectors],
+                         const int32_t* sums, int64_t first, int64_t rows, int64_t columns) {
+  Quantizer result = Quantizer::Of(epilogue.result_steps);
+  if (Clamps(epilogue.activation)) result = result.After(epilogue.activation);
+  IntVector offsets[kPanelVectors];
+  Vector factors[kPanelVectors];
+  Vector biases[kPanelVectors];
+  FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
+    const auto in_steps = [&](const float* from) {
+      return from ? Settled(FRIT_AS(Vector, LoadSome(from + i * kLanes, columns - i * kLanes)) * result.inverse) : Vector{};
+    };
+    offsets[i] = given_offsets[i];
+    factors[i] = in_steps(epilogue.scale);
+    biases[i] = in_steps(epilogue.bias);
+  }
+  const int64_t stride = epilogue.row_stride;
+  auto* out = reinterpret_cast<uint8_t*>(epilogue.out) + first * stride;
+  const auto scaled = [&](int row, int i) {
+    return MultiplyAdd(ToFloats(LoadLanes(sums + row * kPanelWidth + i * kLanes) + offsets[i]), factors[i], biases[i]);
+  };
+#if FRIT_LANES == 8
+  // The packing saturates as for a u8, so an i8 is made 128 more, and less again at the end.
+  const float shift = -epilogue.result_steps.lowest;
+  const Vector most = result.highest - epilogue.result_steps.zero;
+  const __m256i zeros = _mm256_set1_epi16(static_cast<int16_t>(epilogue.result_steps.zero + shift));
+  const __m256i lowest = _mm256_set1_epi8(static_cast<char>(static_cast<int>(result.lowest[0] + shift)));
+  const __m256i shifts = _mm256_set1_epi8(static_cast<char>(static_cast<int>(shift)));
+  const auto halves = [&](int row) {
+    const auto whole = [&](int i) { return _mm256_cvtps_epi32(_mm256_min_ps(most, scaled(row, i))); };
+    return _mm256_adds_epi16(_mm256_packs_epi32(whole(0), whole(1)), zeros);
+  };
+  for (; rows >= 2 && columns == kPanelWidth; rows -= 2, sums += 2 * kPanelWidth, out += 2 * stride) {
+    const __m256i mixed = _mm256_max_epu8(_mm256_packus_epi16(halves(0), halves(1)), lowest) ^ shifts;
+    const __m256i bytes = _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(out + stride), reinterpret_cast<__m128i*>(out), bytes);
+  }
+#endif
+  result.inverse = Splat(1);
+  for (; rows > 0; --rows, sums += kPanelWidth, out += stride) {
+    FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
+      if (i * kLanes < columns) StoreSome(ToIntegers(result(scaled(0, i))), out + i * kLanes, columns - i * kLanes);
+    }
+  }
+}
+
 // `sums` is a panel, whose rows become those of the result from `first` on. It is overwritten.
 [[gnu::noinline]] static void FinishIntegers(const IntegerEpilogue& epilogue, int32_t* sums, int64_t first,
                                              int64_t rows, int64_t columns) {
   const bool is_direct = epilogue.gives_bytes && (epilogue.activation.kind == Activation::kNone || Clamps(epilogue.activation));
+  const bool only_rescales = is_direct && epilogue.only_rescales;
+  IntVector panel_offsets[kPanelVectors] = {};
   for (int64_t column = 0; column < columns; column += kLanes) {
     const int64_t count = columns - column;
     int32_t* const own = sums + column;
     IntVector offsets = epilogue.offsets ? LoadSome(epilogue.offsets + column, count) : IntVector{};
-    if (epilogue.column_sums) offsets -= LoadLanes(epilogue.column_sums + column) * epilogue.x_zero;
+    if (epilogue.x_zero != 0) offsets -= LoadLanes(epilogue.column_sums + column) * epilogue.x_zero;
     if (epilogue.weight_zero) {
       const IntVector zeros = SignExtended(LoadSome(epilogue.weight_zero + column, count));
       for (int64_t row = 0; row < rows; ++row) {
@@ -127,11 +176,14 @@ FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
       }
       continue;
     }
+    panel_offsets[column / kLanes] = offsets;
+    if (only_rescales) continue;
     const auto scale = !is_direct        ? ScalerFor<false, false>(epilogue)
                        : count >= kLanes ? ScalerFor<true, true>(epilogue)
                                          : ScalerFor<true, false>(epilogue);
     scale(epilogue, {own, first, rows, column, count}, offsets);
   }
+  if (only_rescales) return RescalePanel(epilogue, panel_offsets, sums, first, rows, columns);
   if (epilogue.scale == nullptr || is_direct) return;
 
   auto* const floats = reinterpret_cast<float*>(sums);

@@ -5,6 +5,9 @@
 
 #include "frit/backends/cpu/quantized/simd/byte_patches.h"
 #include "frit/backends/cpu/quantized/simd/integer_epilogue.h"
+#if !FRIT_HAS_DOTS
+#include "frit/backends/cpu/quantized/simd/small_product.h"
+#endif
 
 // Multiplies a block of unsigned bytes by strips of signed ones.
 namespace frit::cpu::quantized::FRIT_ISA {
@@ -34,17 +37,33 @@ template <int kRows, int kVectors, bool kIsExpanded>
   }
 }
 
+static BlockForm FillBlock(const ByteImages& images, const BytePatchBlock& block) {
+  CopyBytePatches(images, block);
+#if FRIT_HAS_DOTS
+  return {};
+#else
+  return PrepareBlock(block, images.zero);
+#endif
+}
+
 static void MultiplyIntegers(const IntegerProduct& product) {
   // Enough to cover the cost of starting an epilogue, and few enough to stay in the L1 cache.
-  constexpr int64_t kTilesPerFinish = 8;
+  constexpr int64_t kTilesPerFinish = 16;
   const int vectors = VectorsFor(product.columns);
   const int64_t lines = (product.depth + 3) / 4;
-  const bool expands = !kHasDots && product.rows > kFewRows;
+  const bool expands = !kHasDots && product.form.chain == 0 && product.rows > kFewRows;
+  const std::byte* panel = expands ? product.scratch : product.lines;
+#if !FRIT_HAS_DOTS
+  if (product.form.chain != 0) panel = LinesForSmallTiles(product);
+#endif
   for (int64_t line = 0; expands && line < lines; ++line) {
     ExpandLine<Signed>(product.lines + line * kLineBytes, product.strip_bytes, vectors,
                        product.scratch + line * Signed::kStepsPerLine * kStepBytes);
   }
   const auto tile_for = [&](int64_t rows) {
+#if !FRIT_HAS_DOTS
+    if (product.form.chain != 0) return SmallTileFor(product.form, rows);
+#endif
     if (expands) {
       return ForTileSize<kTileRows>(rows, vectors, []<int kRows, int kVectors>() { return &MultiplyIntegerTile<kRows, kVectors, !kHasDots>; });
     }
@@ -67,7 +86,7 @@ static void MultiplyIntegers(const IntegerProduct& product) {
           __builtin_prefetch(product.next_lines + strip * product.strip_bytes + fetched * kLineBytes, 0, 2);
         }
       }
-      (tile < long_tiles ? long_tile : short_tile)(product, expands ? product.scratch : product.lines,
+      (tile < long_tiles ? long_tile : short_tile)(product, panel,
                                                    product.block + row * kBlockStride, sums + (row - first_row) * kPanelWidth);
       row += short_rows + (tile < long_tiles ? 1 : 0);
     }

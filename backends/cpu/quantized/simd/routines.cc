@@ -27,7 +27,7 @@ constinit const Routines FRIT_ROUTINES = {
           if (product.records == nullptr) return MultiplyWidened(product, packed::FRIT_FLOAT_ROUTINES);
           product.weight.bits == 4 ? MultiplyRounded<Nibbles>(product) : MultiplyRounded<Bytes<false>>(product);
         },
-    .copy_patches = CopyBytePatches,
+    .fill_block = FillBlock,
     .multiply_integers = MultiplyIntegers,
     .convolve_depthwise = ConvolveDepthwise,
 };

@@ -58,6 +58,8 @@ FRIT_INLINE void StoreBytes(IntVector x, void* to) {
 }
 // Towards zero. A NaN becomes the lowest integer.
 FRIT_INLINE IntVector ToIntegers(Vector x) { return FRIT_AS(IntVector, _mm512_maskz_cvttps_epi32(kAllLanes, x)); }
+// With one rounding.
+FRIT_INLINE Vector MultiplyAdd(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
 // Adds each lane's four products of bytes.
 FRIT_INLINE IntVector AddDots(IntVector sums, IntVector unsigned_bytes, IntVector signed_bytes) {
   return FRIT_AS(IntVector, _mm512_dpbusd_epi32(FRIT_AS(__m512i, sums), FRIT_AS(__m512i, unsigned_bytes), FRIT_AS(__m512i, signed_bytes)));
@@ -89,6 +91,12 @@ FRIT_INLINE void StoreBytes(IntVector x, void* to) {
 }
 FRIT_INLINE IntVector ToIntegers(Vector x) {
   return ByParts([=](int part) { return _mm256_cvttps_epi32(FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part))); });
+}
+FRIT_INLINE Vector MultiplyAdd(Vector a, Vector b, Vector c) {
+  return FRIT_AS(Vector, ByParts([=](int part) {
+    const auto own = [part](Vector x) { return FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part)); };
+    return FRIT_AS(__m256i, _mm256_fmadd_ps(own(a), own(b), own(c)));
+  }));
 }
 
 // In each lane, the two products of signed 16-bit halves, summed.

@@ -18,16 +18,19 @@ namespace {
 
 using passes::PassContext;
 
-// One call's inputs after another's. An example has the input's own shape, or is a part of its batch.
+// One call's inputs after another's. An example has the input's own shape, or is a part of its
+// batch.
 std::vector<Tensors> CallsOf(const Module& module, NamedTensors examples) {
   std::vector<Tensors> calls;
   const Values& inputs = module.body().inputs();
   if (auto unnamed = examples.extract("")) {
-    Require(inputs.size() == 1, "its tensor has no name, and the model has ", inputs.size(), " inputs");
+    Require(inputs.size() == 1, "its tensor has no name, and the model has ", inputs.size(),
+            " inputs");
     examples[inputs[0].name()] = unnamed.mapped();
   }
   for (const auto& [name, tensor] : examples) {
-    Require(std::ranges::count(inputs, name, &Value::name) > 0, "the model has no input '", name, "'");
+    Require(std::ranges::count(inputs, name, &Value::name) > 0, "the model has no input '", name,
+            "'");
   }
   for (const Value input : inputs) {
     const auto found = examples.find(input.name());
@@ -41,8 +44,8 @@ std::vector<Tensors> CallsOf(const Module& module, NamedTensors examples) {
     const int64_t step = is_stacked || !input.dim(0).is_static() ? 1 : input.size(0);
     is_stacked ? void(one.shape.erase(one.shape.begin())) : void(one.shape[0] = step);
     const int64_t count = step == 0 ? 0 : all.shape()[0] / step;
-    Require(count > 0, "'", input.name(), "' is ", all.type(), ", which is too few for one call of ",
-            input.symbolic_type());
+    Require(count > 0, "'", input.name(), "' is ", all.type(),
+            ", which is too few for one call of ", input.symbolic_type());
     Require(calls.empty() || std::ssize(calls) == count, "'", input.name(), "' has examples for ",
             count, " calls, and '", inputs[0].name(), "' for ", calls.size());
     calls.resize(count);
@@ -61,12 +64,14 @@ struct Range {
 };
 
 // A copy of the module for these inputs, whose outputs are each value's least and largest element.
-frontend::Program MeasuringProgram(const Module& module, const Values& values, const Tensors& inputs) {
+frontend::Program MeasuringProgram(const Module& module, const Values& values,
+                                   const Tensors& inputs) {
   const std::unique_ptr<Module> hinted =
       module.has_symbols() ? WithHints(module, SymbolValuesFor(module, inputs)) : module.Clone();
   std::unique_ptr<Module> copy = Specialize(*hinted, SymbolValuesFor(*hinted, inputs));
   absl::flat_hash_map<Value, Value> copies;
-  for (const Value input : module.body().inputs()) copies[input] = copy->body().inputs()[input.index()];
+  for (const Value input : module.body().inputs())
+    copies[input] = copy->body().inputs()[input.index()];
   const Op* twin = &copy->body().first_op();
   for (const Op* op : module.body().ops()) {
     for (const Value result : op->results()) copies[result] = twin->result(result.index());
@@ -84,7 +89,8 @@ frontend::Program MeasuringProgram(const Module& module, const Values& values, c
   return frontend::Program(std::move(copy));
 }
 
-std::vector<Range> RangesOf(const Module& module, const Values& values, const PassContext& context) {
+std::vector<Range> RangesOf(const Module& module, const Values& values,
+                            const PassContext& context) {
   const std::vector<Tensors> calls = CallsOf(module, context.quantization.calibration);
   // The ranges are the same on any target, and the host needs no device.
   const bool has_cpu = std::ranges::count(hlir::TargetKeys(), "cpu") > 0;
@@ -110,7 +116,8 @@ std::vector<Range> RangesOf(const Module& module, const Values& values, const Pa
 Value InBytes(Value x, const Range& range) {
   const double step = std::max((range.most - range.least) / 255, 1e-30);
   const Value scale = ScalarLike(x, step);
-  const Value zero = Fill(x.module(), {}, static_cast<int64_t>(std::round(-range.least / step)), DType::kU8);
+  const Value zero =
+      Fill(x.module(), {}, static_cast<int64_t>(std::round(-range.least / step)), DType::kU8);
   return frontend::Dequantize(frontend::Quantize(x, scale, zero), scale, zero);
 }
 
@@ -129,14 +136,17 @@ Value WeightInBytes(Value weight) {
       largest = std::max(largest, std::abs(number));
     }
     const float scale = scales.data<float>()[output] = largest / 127;
-    std::ranges::transform(row, codes.data<int8_t>() + output * depth,
-                           [=](float number) { return static_cast<int8_t>(std::lrint(number / scale)); });
+    std::ranges::transform(row, codes.data<int8_t>() + output * depth, [=](float number) {
+      return static_cast<int8_t>(std::lrint(number / scale));
+    });
   }
-  return frontend::Dequantize(Constant(weight.module(), codes), Constant(weight.module(), scales), {});
+  return frontend::Dequantize(Constant(weight.module(), codes), Constant(weight.module(), scales),
+                              {});
 }
 
 bool IsWanted(const Op& op, const PassContext& context) {
-  if (!op.Is(kConv2d) || op.result().dtype() != DType::kF32 || op.operand(0).is_empty()) return false;
+  if (!op.Is(kConv2d) || op.result().dtype() != DType::kF32 || op.operand(0).is_empty())
+    return false;
   const std::optional<passes::WeightView> weight = passes::ViewOfWeight(op.operand(1));
   return weight && passes::IsConstantExpression(weight->source) &&
          !passes::IsMadeOfBytes(weight->source) && !passes::IsSkipped(op, weight->source, context);
@@ -146,7 +156,8 @@ bool QuantizeConvolutions(Module& module, const PassContext& context) {
   std::vector<Op*> layers = module.body().ops();
   std::erase_if(layers, [&](const Op* op) { return !IsWanted(*op, context); });
   if (layers.empty()) {
-    if (context.warn) context.warn("the calibration is unused, since no convolution can be quantised");
+    if (context.warn)
+      context.warn("the calibration is unused, since no convolution can be quantised");
     return false;
   }
   Values images;
@@ -169,7 +180,8 @@ bool QuantizeConvolutions(Module& module, const PassContext& context) {
     }
     const InsertionScope scope(op, passes::LocationOfLayer(op, op.operand(1)));
     try {
-      Rewriter().Replace(op, passes::Recreate(op, {image, WeightInBytes(op.operand(1))}, module).result());
+      Rewriter().Replace(
+          op, passes::Recreate(op, {image, WeightInBytes(op.operand(1))}, module).result());
     } catch (const Error& error) {
       throw error.Within(op.Describe());
     }

@@ -13,6 +13,10 @@ find_package(Threads REQUIRED)
 add_executable(embed embedding/embedder.cc embedding/main.cc)
 target_link_libraries(embed PRIVATE Frit::frit_runtime Threads::Threads)
 
+# Text from a file of frit.transformers.
+add_executable(greedy generate/greedy.cc)
+target_link_libraries(greedy PRIVATE Frit::frit_runtime)
+
 # For frit --plugin.
 add_library(squared_relu MODULE extension/squared_relu.cc)
 target_link_libraries(squared_relu PRIVATE Frit::frit)

@@ -15,8 +15,8 @@ bool IsSource(const Op& op);
 // enough for a weight that is transposed, normalised or unpacked.
 bool IsConstantExpression(Value value);
 
-// A nested block sees only its inputs. This gives the blocks of an `if` or a `loop` their own copies
-// of the constants that it passes them, and calls `on_use` for each op that now reads one.
+// A nested block sees only its inputs. This gives the blocks of an `if` or a `loop` their own
+// copies of the constants that it passes them, and calls `on_use` for each op that now reads one.
 bool CopySourcesIntoBlocks(Op& op, const std::function<void(Op&)>& on_use);
 // The same for every such op.
 bool CopySourcesIntoBlocks(Module& module);

@@ -247,7 +247,8 @@ void Context::CheckArguments(std::span<const T> inputs, std::span<const T> outpu
 
 // Inputs may overlap one another, since nothing writes them.
 void Context::CheckOverlap() {
-  std::ranges::sort(extents_, {}, [](const Extent& of) { return std::pair(of.begin, of.is_output); });
+  std::ranges::sort(extents_, {},
+                    [](const Extent& of) { return std::pair(of.begin, of.is_output); });
   // Whether `furthest` overlaps an earlier input, which must not see it change.
   bool is_shared = false;
   const auto is_update = [&](const Extent& input, const Extent& output) {

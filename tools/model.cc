@@ -129,9 +129,9 @@ class Importer {
 void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
-  own.insert(own.end(),
-             {"inputs", "exact_shapes", "weights", "fetch", "target", "arch", "allow_tf32",
-              "autotune", "deterministic_megabytes", "precision", "pipeline", "passes", "quantize", "quantize_skip", "calibration"});
+  own.insert(own.end(), {"inputs", "exact_shapes", "weights", "fetch", "target", "arch",
+                         "allow_tf32", "autotune", "deterministic_megabytes", "precision",
+                         "pipeline", "passes", "quantize", "quantize_skip", "calibration"});
   return own;
 }
 
@@ -233,7 +233,8 @@ passes::OptimizeOptions PassesFromFlags() {
   }
   pipeline.quantization = {FLAGS_quantize, SplitList(FLAGS_quantize_skip)};
   if (!FLAGS_calibration.empty()) {
-    pipeline.quantization.calibration = ReadTensorFile(FLAGS_calibration, [] { return Strings{""}; });
+    pipeline.quantization.calibration =
+        ReadTensorFile(FLAGS_calibration, [] { return Strings{""}; });
     Require(!pipeline.quantization.calibration.empty(), FLAGS_calibration, " holds no tensor");
   }
   passes::OptimizeOptions options =
@@ -258,7 +259,8 @@ CompileOptions CompileOptionsFromFlags() {
                          .allow_tf32 = FLAGS_allow_tf32,
                          .cache_dir = CacheDirFromFlags(),
                          .libraries = {FLAGS_autotune, FLAGS_deterministic_megabytes}};
-  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() || RoundsInPipeline() || !FLAGS_quantize.empty() ||
+  const bool names_passes = !IsDefault("pipeline") || !FLAGS_passes.empty() || RoundsInPipeline() ||
+                            !FLAGS_quantize.empty() ||
                             !OrThrow(passes::PipelineOptionsFromFlags()).enable_passes.empty();
   if (hlir::GetBackend(FLAGS_target).RunsProgramsAsGiven() && !names_passes) {
     options.optimize.reset();

@@ -80,7 +80,8 @@ bool ShareRepeatedHeads(Attention& attention) {
 bool FoldWidening(Attention& attention) {
   Value& key = attention.operands[Attention::kKey].value;
   Value& value = attention.operands[Attention::kValue].value;
-  if (key.dtype() != DType::kF32 || !key.ProducerIf(kCast) || !value.ProducerIf(kCast)) return false;
+  if (key.dtype() != DType::kF32 || !key.ProducerIf(kCast) || !value.ProducerIf(kCast))
+    return false;
   key = key.producer()->operand(0);
   value = value.producer()->operand(0);
   return key.dtype() == DType::kF16 && value.dtype() == DType::kF16;

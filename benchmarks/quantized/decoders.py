@@ -25,6 +25,7 @@ class Frit:
 
         skeleton = language_models.load(name, has_weights=False)
         self.model = frit.transformers.load(path, skeleton, threads=threads)
+        self.model.generation_config.eos_token_id = None
         self.cache = transformers.DynamicCache()
 
     def feed(self, tokens: list[int]) -> None:
@@ -40,8 +41,13 @@ class Frit:
     def generate(self, tokens: list[int], count: int) -> None:
         """`tokens` are those in the cache and one more."""
         ids = torch.tensor([tokens])
-        counts = {"min_new_tokens": count, "max_new_tokens": count}
-        self.model.generate(ids, attention_mask=torch.ones_like(ids), past_key_values=self.cache, do_sample=False, **counts)
+        self.model.generate(
+            ids,
+            attention_mask=torch.ones_like(ids),
+            past_key_values=self.cache,
+            do_sample=False,
+            max_new_tokens=count,
+        )
 
 
 class LlamaCpp:
@@ -52,7 +58,9 @@ class LlamaCpp:
 
         self.api = llama_cpp
         llama_cpp.llama_backend_init()
-        model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+        model = llama_cpp.llama_model_load_from_file(
+            bytes(path), llama_cpp.llama_model_default_params()
+        )
         settings = llama_cpp.llama_context_default_params()
         settings.n_ctx, settings.flash_attn_type = CAPACITY, int(flash_attention)
         settings.n_threads = settings.n_threads_batch = threads

@@ -37,7 +37,9 @@ class Bench:
     def worker(self, contender: str) -> Iterator[WorkerProcess]:
         environment = TIMING_ENVIRONMENT | {"PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
         log = self.folder / f"{contender}.log"
-        worker = WorkerProcess("benchmarks.quantized.worker", contender, [str(self.threads)], environment, log)
+        worker = WorkerProcess(
+            "benchmarks.quantized.worker", contender, [str(self.threads)], environment, log
+        )
         try:
             yield worker
         finally:
@@ -45,9 +47,15 @@ class Bench:
 
     def in_turns(self, workers: Mapping[str, WorkerProcess], method: str) -> Times:
         """The medians of each figure, after one round to warm up."""
-        rounds = [{name: worker.ask([method]) for name, worker in workers.items()} for _ in range(self.rounds + 1)]
+        rounds = [
+            {name: worker.ask([method]) for name, worker in workers.items()}
+            for _ in range(self.rounds + 1)
+        ]
         return {
-            name: {figure: statistics.median(each[name][figure] for each in rounds[1:]) for figure in figures}
+            name: {
+                figure: statistics.median(each[name][figure] for each in rounds[1:])
+                for figure in figures
+            }
             for name, figures in rounds[0].items()
         }
 
@@ -60,7 +68,11 @@ class Bench:
         return path
 
     def bandwidth(self, size: int) -> float:
-        command = [ROOT / "bazel-bin/benchmarks/read_bandwidth", str(size // 10**6), str(self.threads)]
+        command = [
+            ROOT / "bazel-bin/benchmarks/read_bandwidth",
+            str(size // 10**6),
+            str(self.threads),
+        ]
         return float(subprocess.check_output(command))
 
 
@@ -71,7 +83,10 @@ def speed_cells(times: Times, figure: str, contenders: tuple[str, ...]) -> list[
 
 
 def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
-    paths = {each: bench.decoder_file(name, width, each, each == FRIT and not reuses) for each in DECODERS}
+    paths = {
+        each: bench.decoder_file(name, width, each, each == FRIT and not reuses)
+        for each in DECODERS
+    }
     print(f"\n{name} in {width}, in ms a token\n\n" + header(["", "cached", *DECODERS, "speed-up"]))
     with contextlib.ExitStack() as stack:
         workers = {each: stack.enter_context(bench.worker(each)) for each in DECODERS}
@@ -91,7 +106,9 @@ def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
             )
         print("", *notes, sep="\n")
         for each in (FRIT, LLAMA_CPP):
-            divergence = f", KL divergence {workers[each].ask(['divergence']):.3g}" if name == SMALL else ""
+            divergence = (
+                f", KL divergence {workers[each].ask(['divergence']):.3g}" if name == SMALL else ""
+            )
             print(f"{each}: {paths[each].stat().st_size / 1e6:.1f} MB{divergence}", flush=True)
 
 
@@ -132,9 +149,18 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     build("//benchmarks:read_bandwidth")
     with tempfile.TemporaryDirectory(prefix="frit-package-") as package:
-        bench = Bench(arguments.folder.resolve(), build_package(Path(package)), arguments.threads, arguments.rounds)
+        bench = Bench(
+            arguments.folder.resolve(),
+            build_package(Path(package)),
+            arguments.threads,
+            arguments.rounds,
+        )
         if names := [name for name in arguments.models if name in onnx_models.MODELS]:
-            titles = [*(f"{each}, ms" for each in RUNTIMES), "speed-up", *(f"{each} from f32" for each in RUNTIMES)]
+            titles = [
+                *(f"{each}, ms" for each in RUNTIMES),
+                "speed-up",
+                *(f"{each} from f32" for each in RUNTIMES),
+            ]
             print(header(["", *titles]))
             for name in names:
                 print(row(measure_onnx(bench, name)), flush=True)

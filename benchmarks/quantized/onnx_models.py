@@ -28,8 +28,16 @@ def _minilm(folder: Path) -> tuple[list[Case], list[Any]]:
     decode = transformers.AutoTokenizer.from_pretrained(language_models.HUB_NAME).decode
     cases = []
     for passage in language_models.passages(CASES, 256):
-        ids = tokenizer(decode(passage), truncation=True, max_length=128, return_tensors="np").input_ids
-        cases.append({"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)})
+        ids = tokenizer(
+            decode(passage), truncation=True, max_length=128, return_tensors="np"
+        ).input_ids
+        cases.append(
+            {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+        )
     run = onnxruntime_loader(0)(Path(fetch("onnx/model.onnx")))
     return cases, [run(case)[0] for case in cases]
 
@@ -54,7 +62,9 @@ def _classifier(name: str, folder: Path) -> tuple[list[Case], list[Any]]:
     torch.manual_seed(0)
     model, cases = timm.create_model(name, pretrained=True).eval(), [_image() for _ in range(CASES)]
     wide = folder / "f32.onnx"
-    torch.onnx.export(model, (torch.tensor(cases[0]["image"]),), wide, input_names=["image"], external_data=False)
+    torch.onnx.export(
+        model, (torch.tensor(cases[0]["image"]),), wide, input_names=["image"], external_data=False
+    )
     # Unsigned activations and a scale for each channel are what ONNX Runtime advises for x86.
     types = {"activation_type": quantization.QuantType.QUInt8, "per_channel": True}
     quantization.quantize_static(wide, folder / files.ONNX_MODEL, Images(), **types)
@@ -91,5 +101,7 @@ def write(name: str, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     with torch.no_grad():
         cases, expected = MODELS[name](folder)
-    save_file({key: np.stack([case[key] for case in cases]) for key in cases[0]}, folder / files.INPUTS)
+    save_file(
+        {key: np.stack([case[key] for case in cases]) for key in cases[0]}, folder / files.INPUTS
+    )
     save_file({"first": np.stack(expected)}, folder / files.EXPECTED)

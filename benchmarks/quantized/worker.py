@@ -43,7 +43,9 @@ class Worker:
         elif self.contender == GENAI:
             self.decoder = decoders.GenAi(Path(path), self.threads)
         else:
-            self.decoder = decoders.LlamaCpp(Path(path), self.threads, self.contender == LLAMA_CPP_FLASH)
+            self.decoder = decoders.LlamaCpp(
+                Path(path), self.threads, self.contender == LLAMA_CPP_FLASH
+            )
         self.tokens = language_models.passages(1, decoders.CAPACITY)[0].tolist()
 
     def fill_cache(self, length: int) -> None:
@@ -60,7 +62,9 @@ class Worker:
         times["decode"] = statistics.median(steps)
         if self.contender == FRIT:
             decoder.rewind(end)
-            times["generate"] = _ms(decoder.generate, self.tokens[: end + 1], 2 * STEPS) / (2 * STEPS)
+            times["generate"] = _ms(decoder.generate, self.tokens[: end + 1], 2 * STEPS) / (
+                2 * STEPS
+            )
         return times
 
     def divergence(self) -> float:
@@ -79,7 +83,11 @@ class Worker:
         """Returns the first output's distance from the f32 model's, relative to that one's norm."""
         path, stacked = Path(folder, files.ONNX_MODEL), load_file(Path(folder, files.INPUTS))
         cases = [{name: x[i] for name, x in stacked.items()} for i in range(onnx_models.CASES)]
-        run = _frit_runner(path, self.threads) if self.contender == FRIT else getattr(peers, f"{self.contender}_loader")(self.threads)(path)
+        run = (
+            _frit_runner(path, self.threads)
+            if self.contender == FRIT
+            else getattr(peers, f"{self.contender}_loader")(self.threads)(path)
+        )
         self.run = lambda: run(cases[0])
         ours = np.stack([np.array(run(case)[0]) for case in cases])
         exact = load_file(Path(folder, files.EXPECTED))["first"]

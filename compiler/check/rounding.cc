@@ -138,7 +138,8 @@ Readings ReadingsOf(const Module& module, const absl::flat_hash_set<const Op*>& 
       if (found != sloppy_values.end()) sloppy_operands[index] = found->second;
       if (!kept.contains(&op)) continue;
       const Tensor& exact = operands[index];
-      readings[&op].push_back({exact, LargestDifference(exact, sloppy_operands[index]), frontend::IsByte(exact.dtype())});
+      readings[&op].push_back({exact, LargestDifference(exact, sloppy_operands[index]),
+                               frontend::IsByte(exact.dtype())});
     }
     if (!kept.contains(&op)) {
       // A disturbed value may fail a check that the exact one passes.

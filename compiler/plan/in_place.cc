@@ -193,7 +193,8 @@ void FindUpdatedInputs(runtime::Plan& plan, const InPlaceFacts& facts) {
   for (int64_t buffer = 0; buffer < std::ssize(plan.buffers); ++buffer) {
     const auto [kind, bytes, index] = plan.buffers[buffer];
     if (kind != Buffer::kOutput) continue;
-    if (const auto input = analysis.InputUpdatedBy({buffer, 0, bytes})) plan.updated_inputs[index] = *input;
+    if (const auto input = analysis.InputUpdatedBy({buffer, 0, bytes}))
+      plan.updated_inputs[index] = *input;
   }
 }
 

@@ -39,8 +39,9 @@ void UpdateStatesInPlace(runtime::Plan& plan, const InPlaceFacts& facts);
 // reads.
 void FindUpdatedInputs(runtime::Plan& plan, const InPlaceFacts& facts);
 
-// As `UpdateStatesInPlace`, for the values that a loop carries, which need no undoing. `facts` is about the steps
-// of `body`. Each entry of `next` that the body no longer writes becomes that of `present`.
+// As `UpdateStatesInPlace`, for the values that a loop carries, which need no undoing. `facts` is
+// about the steps of `body`. Each entry of `next` that the body no longer writes becomes that of
+// `present`.
 void CarryInPlace(const runtime::Plan& plan, runtime::Steps& body, const InPlaceFacts& facts,
                   const std::vector<runtime::Range>& present, std::vector<runtime::Range>& next);
 

@@ -1,4 +1,4 @@
-load("//build_defs:rules.bzl", "frit_py_binary")
+load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_binary")
 
 exports_files(["generate.py"])
 
@@ -9,4 +9,15 @@ frit_py_binary(
         "//python",
     ],
     module = "examples.generate.generate",
+)
+
+# It links neither LLVM nor the passes.
+frit_cc_binary(
+    name = "greedy",
+    srcs = ["greedy.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//backends/cpu:runtime",
+        "//compiler:model",
+    ],
 )

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
+#include "frit/frontend/quantized/ops.h"
 
 namespace frit::aten {
 namespace {
@@ -242,6 +243,10 @@ const bool kRegistered = [] {
   Define("dot.default(Tensor self, Tensor tensor)", ProductOfRanks<1, 1>);
   Define("mv.default(Tensor self, Tensor vec)", ProductOfRanks<2, 1>);
   Define("mm.default(Tensor self, Tensor mat2)", ProductOfRanks<2, 2>);
+  Define("_int_mm.default(Tensor self, Tensor mat2)", [](const Op& op) {
+    Require(op.operand(0).rank() == 2 && op.operand(1).rank() == 2, "takes two matrices");
+    return frontend::IntegerMatmul(op.operand(0), op.operand(1), {}, {});
+  });
   Define("bmm.default(Tensor self, Tensor mat2)", ProductOfRanks<3, 3>);
   Define("addmv.default(Tensor self, Tensor mat, Tensor vec, Scalar beta=1, Scalar alpha=1)",
          AddProduct<2, 1>);

@@ -20,6 +20,7 @@ frit_cc_test(
     srcs = ["ops_test.cc"],
     deps = [
         ":quantized",
+        "//ir/reference:evaluate",
         "//ir/text",
     ],
 )

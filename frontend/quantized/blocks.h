@@ -10,7 +10,8 @@ inline constexpr int64_t kBlockSize = 32;
 // A block's scale is never less than this over 127, so that its inverse is finite.
 inline constexpr float kLeastBlockMagnitude = 1e-30f;
 
-// Multiplies a block by Hadamard's matrix of 1 and -1, with the sums in the order that the ops have.
+// Multiplies a block by Hadamard's matrix of 1 and -1, with the sums in the order that the ops
+// have.
 template <typename Number>
 void RotateBlock(Number* block) {
   for (int distance = 1; distance < kBlockSize; distance *= 2) {

@@ -173,8 +173,12 @@ Value Dequantize(Value x, Value scale, Value zero) {
 }
 
 Groups GroupsOf(const Op& op) {
-  return {op.operand(0),        op.operand(1),              op["zeros"].value(),
-          op["bits"].integer(), op["group_size"].integer(), op["rotated"].boolean()};
+  return {op.operand(0),
+          op.operand(1),
+          op["zeros"].value(),
+          op["bits"].integer(),
+          op["group_size"].integer(),
+          op["rotated"].boolean()};
 }
 
 Value Dequantized(const Groups& groups) {

@@ -17,8 +17,8 @@ inline constexpr std::string_view kIntegerMatmul = "integer_matmul";
 inline constexpr std::string_view kIntegerConv2d = "integer_conv2d";
 
 inline bool IsQuantizedOp(const Op& op) {
-  return op.Is(kQuantize) || op.Is(kDequantize) || op.Is(kDequantizeGroups) || op.Is(kRoundBlocks) ||
-         op.Is(kIntegerMatmul) || op.Is(kIntegerConv2d);
+  return op.Is(kQuantize) || op.Is(kDequantize) || op.Is(kDequantizeGroups) ||
+         op.Is(kRoundBlocks) || op.Is(kIntegerMatmul) || op.Is(kIntegerConv2d);
 }
 
 inline bool IsByte(DType dtype) { return dtype == DType::kU8 || dtype == DType::kI8; }

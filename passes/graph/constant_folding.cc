@@ -285,8 +285,7 @@ bool FoldConstants(Module& module, const PassContext&) {
   if (module.has_symbols()) ranges.emplace();
   const bool folded = ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
     return CopySourcesIntoBlocks(op, [&](Op& user) { rewriter.Revisit(user); }) ||
-           FoldOp(op, rewriter) ||
-           (ranges && FoldByRange(op, *ranges, rewriter));
+           FoldOp(op, rewriter) || (ranges && FoldByRange(op, *ranges, rewriter));
   });
   return merged || folded;
 }

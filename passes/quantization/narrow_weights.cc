@@ -1,5 +1,5 @@
-// Gives every weight that someone else has quantised one form, `dequantize_groups`, so that a target
-// has only that to recognise.
+// Gives every weight that someone else has quantised one form, `dequantize_groups`, so that a
+// target has only that to recognise.
 
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/constants.h"
@@ -35,7 +35,8 @@ bool Narrow(Op& op, Rewriter& rewriter) {
   std::optional<ByteWeight> weight = ByteWeightOf(layer->weight);
   if (!weight || (weight->scales.shape()[1] == 1 && HasQuantisedInput(*layer))) return false;
   const Value rows = Dequantized(AsGroups(*weight, op.module()));
-  rewriter.Replace(op, layer->is_lookup ? layer->LookUp(rows) : layer->Multiply(op.operand(0), rows));
+  rewriter.Replace(op,
+                   layer->is_lookup ? layer->LookUp(rows) : layer->Multiply(op.operand(0), rows));
   return true;
 }
 

@@ -31,7 +31,8 @@ Value BehindWidening(Value weight) {
 
 bool IsQuantised(Value weight) {
   for (const Op* op = weight.producer(); op->num_operands() > 0; op = op->operand(0).producer()) {
-    if (op->Is(frontend::kDequantizeGroups) || frontend::IsByte(op->operand(0).dtype())) return true;
+    if (op->Is(frontend::kDequantizeGroups) || frontend::IsByte(op->operand(0).dtype()))
+      return true;
   }
   return IsMadeOfBytes(weight);
 }
@@ -44,8 +45,8 @@ absl::flat_hash_set<const Op*> LastProductsOf(const Module& module) {
   absl::flat_hash_set<const Op*> last;
   absl::flat_hash_set<Value> multiplied;
   for (const Op* op : std::views::reverse(module.body().ops())) {
-    const bool feeds_product =
-        std::ranges::any_of(op->results(), [&](Value result) { return multiplied.contains(result); });
+    const bool feeds_product = std::ranges::any_of(
+        op->results(), [&](Value result) { return multiplied.contains(result); });
     if (op->Is(kMatmul) && !feeds_product) last.insert(op);
     if (!op->Is(kMatmul) && !feeds_product) continue;
     for (const Value operand : op->operands()) multiplied.insert(operand);
@@ -76,7 +77,8 @@ class Quantizer {
       layers.push_back(*layer);
     }
     if (has_float_convolution && context_.quantization.calibration.empty() && context_.warn) {
-      context_.warn("convolutions are quantised only with a calibration, so these stay as they are");
+      context_.warn(
+          "convolutions are quantised only with a calibration, so these stay as they are");
     }
     for (const Layer& layer : layers) Replace(layer);
     context_.note(absl::StrCat(layers.size(), " layers"));
@@ -100,9 +102,9 @@ class Quantizer {
     const bool is_tied = (looked_up_.contains(identity) && multiplied_.contains(identity)) ||
                          (layer.is_lookup && NamesOfWeight(layer.weight.source).size() > 1);
     // No later layer averages the errors of the logits, nor does a sum those of a small table.
-    const bool is_sensitive =
-        is_tied || (layer.is_lookup ? !IsVocabulary(layer.weight)
-                                    : IsVocabulary(layer.weight) && last_products_.contains(layer.op));
+    const bool is_sensitive = is_tied || (layer.is_lookup ? !IsVocabulary(layer.weight)
+                                                          : IsVocabulary(layer.weight) &&
+                                                                last_products_.contains(layer.op));
     if (context_.quantization.width == "int8" || is_sensitive)
       return {.bits = 8, .is_rotated = rounds_inputs_};
     return {.bits = 4, .equalises_columns = !layer.is_lookup};
@@ -110,8 +112,8 @@ class Quantizer {
 
   const RoundedWeight& Rounded(const Layer& layer, const RoundingScheme& scheme) {
     const WeightView& weight = layer.weight;
-    RoundedWeight& rounded =
-        rounded_[{IdentityOf(weight.source), weight.rows, weight.depth, weight.is_transposed, scheme}];
+    RoundedWeight& rounded = rounded_[{IdentityOf(weight.source), weight.rows, weight.depth,
+                                       weight.is_transposed, scheme}];
     if (rounded.codes) return rounded;
     std::optional<RoundedWeight> made =
         RoundWeight(weight.Arranged(EvaluateConstant(weight.source)), scheme, *pool_);
@@ -127,9 +129,9 @@ class Quantizer {
     const RoundingScheme scheme = SchemeFor(layer);
     const auto& [codes, scales, factors] = Rounded(layer, scheme);
     const Value rows = frontend::Dequantized({.codes = Constant(module_, codes),
-                                    .scales = Constant(module_, scales),
-                                    .bits = scheme.bits,
-                                    .is_rotated = scheme.is_rotated});
+                                              .scales = Constant(module_, scales),
+                                              .bits = scheme.bits,
+                                              .is_rotated = scheme.is_rotated});
     const int64_t padding = rows.size(1) - layer.weight.depth;
     Value result;
     if (layer.is_lookup) {

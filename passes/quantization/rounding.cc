@@ -74,8 +74,8 @@ Lanes Steps(Lanes x, float lowest, float highest) {
   return (x + kRounder) - kRounder;
 }
 
-// The codes reach one step further below zero than above it. So a scale takes the sign that puts the
-// block's largest magnitude there.
+// The codes reach one step further below zero than above it. So a scale takes the sign that puts
+// the block's largest magnitude there.
 Lanes ScaleOf(const BlockOfRows& block, int64_t bits) {
   const auto steps = static_cast<float>(1 << (bits - 1));
   Lanes least{};
@@ -125,7 +125,8 @@ class Rounder {
         multipliers_(blocks_ * kBlockSize, scheme.is_rotated ? 1.f / kBlockSize : 1) {
     if (!scheme.equalises_columns) return;
     made_.factors = ColumnSizes(weight, blocks_ * kBlockSize);
-    for (size_t k = 0; k < multipliers_.size(); ++k) multipliers_[k] /= made_.factors.data<float>()[k];
+    for (size_t k = 0; k < multipliers_.size(); ++k)
+      multipliers_[k] /= made_.factors.data<float>()[k];
   }
 
   // Returns false if a weight is not finite.

@@ -27,8 +27,8 @@ struct RoundedWeight {
   Tensor factors;
 };
 
-// `weight` is [rows, depth] floats, and is padded with zeros to whole blocks. Nothing if one of them
-// is not finite. The result does not depend on the pool.
+// `weight` is [rows, depth] floats, and is padded with zeros to whole blocks. Nothing if one of
+// them is not finite. The result does not depend on the pool.
 std::optional<RoundedWeight> RoundWeight(const Tensor& weight, const RoundingScheme& scheme,
                                          runtime::ThreadPool& pool);
 

@@ -53,7 +53,8 @@ std::optional<Terms> CentredCodesOf(Value value) {
   if (AreCodes(value)) return Terms{value};
   const Op* op = value.producer();
   // A difference of bytes is exact in every wider dtype but bf16.
-  if (op != nullptr && op->Is(kCast) && value.dtype() == DType::kF32) op = op->operand(0).producer();
+  if (op != nullptr && op->Is(kCast) && value.dtype() == DType::kF32)
+    op = op->operand(0).producer();
   if (op == nullptr || !op->Is(kSubtract) || !AreCodes(op->operand(0))) return std::nullopt;
   const bool is_exact = op->result().dtype() == DType::kF32 || AreCodes(op->operand(1));
   return is_exact && ByteWidth(op->result().dtype()) > 1 && !IsHalf(op->result().dtype())
@@ -151,7 +152,8 @@ std::optional<ByteWeight> ByteWeightOf(const WeightView& weight) {
        (shape[axis] == 1 || (scale_strides[axis] == 0 && zero_strides[axis] == 0));) {
     by_group[axis] = 1;
   }
-  const WeightView groups{{}, weight.rows, NumElements(by_group) / weight.rows, weight.is_transposed};
+  const WeightView groups{
+      {}, weight.rows, NumElements(by_group) / weight.rows, weight.is_transposed};
   return ByteWeight{weight.Arranged(EvaluateCodes(terms->codes)),
                     groups.Arranged(scale.CopyOfView(by_group, scale_strides)),
                     groups.Arranged(zero.CopyOfView(by_group, zero_strides))};
@@ -159,7 +161,8 @@ std::optional<ByteWeight> ByteWeightOf(const WeightView& weight) {
 
 Tensor Narrowed(const Tensor& scales) {
   // Scales that need all their digits nearly always show that at once.
-  const Tensor first({scales.dtype(), {std::min<int64_t>(8, scales.num_elements())}}, scales.data());
+  const Tensor first({scales.dtype(), {std::min<int64_t>(8, scales.num_elements())}},
+                     scales.data());
   for (const DType half : {DType::kF16, DType::kBF16}) {
     if (first.CastTo(half).CastTo(scales.dtype()) != first) continue;
     if (Tensor halves = scales.CastTo(half); halves.CastTo(scales.dtype()) == scales) return halves;
@@ -183,9 +186,10 @@ frontend::Groups AsGroups(const ByteWeight& weight, Module& module) {
   const int middle = 1 << (bits - 1);
   // What is taken from each code. If it can, it puts the first zero point at the middle code.
   const double first_zero = FloatsOf(weight.zeros)[0] + flip;
-  const int shift = bits == 8 ? 0
-                              : static_cast<int>(std::clamp<double>(std::round(first_zero) - middle,
-                                                                    most - 15, least));
+  const int shift =
+      bits == 8
+          ? 0
+          : static_cast<int>(std::clamp<double>(std::round(first_zero) - middle, most - 15, least));
   const Tensor codes({DType::kU8, {rows, depth * bits / 8}});
   const auto code = [&](int64_t index) { return (bytes[index] ^ flip) - shift; };
   auto* const to = codes.data<uint8_t>();
@@ -201,7 +205,8 @@ frontend::Groups AsGroups(const ByteWeight& weight, Module& module) {
           .scales = Constant(module, Narrowed(weight.scales)),
           .zeros = std::ranges::count(zeros, middle) == std::ssize(zeros)
                        ? Value()
-                       : Constant(module, Tensor::FromDoubles({zero_dtype, weight.zeros.shape()}, zeros)),
+                       : Constant(module,
+                                  Tensor::FromDoubles({zero_dtype, weight.zeros.shape()}, zeros)),
           .bits = bits,
           .size = depth / weight.scales.shape()[1]};
 }

@@ -50,7 +50,8 @@ NamedTensors ReadTensors(const std::string& path) {
 }
 
 NamedTensors ReadExamples(const std::string& path) {
-  return WithoutGil([&] { return ReadTensorFile(path, [] { return std::vector<std::string>{""}; }); });
+  return WithoutGil(
+      [&] { return ReadTensorFile(path, [] { return std::vector<std::string>{""}; }); });
 }
 
 std::vector<nb::bytes> PathsOfTensors(const std::string& path) {

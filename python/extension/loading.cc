@@ -49,7 +49,8 @@ class Loader::Shared {
 
   Program Load(const frontend::LoadOptions& options) {
     for (const auto& [name, type] : options.input_types) {
-      Require(settings_.takes_empty_inputs || type.num_elements() > 0, "input '", name, "' is empty");
+      Require(settings_.takes_empty_inputs || type.num_elements() > 0, "input '", name,
+              "' is empty");
     }
     Program program = Import(options);
     if (settings_.weights) OrThrow(program.ReplaceWeights(training::WeightsOf(*settings_.weights)));
@@ -116,10 +117,12 @@ class Loader::Shared {
 };
 
 Loader NewLoader(const MappedFile& file, std::optional<NamedTensors> weights, Strings fetch,
-                 const std::string& default_dtype, bool for_training, bool hides_path, bool takes_empty_inputs) {
+                 const std::string& default_dtype, bool for_training, bool hides_path,
+                 bool takes_empty_inputs) {
   return {std::make_shared<Loader::Shared>(
       file, Loader::Shared::Settings{std::move(weights), std::move(fetch),
-                                     ParseDType(default_dtype).value(), for_training, hides_path, takes_empty_inputs})};
+                                     ParseDType(default_dtype).value(), for_training, hides_path,
+                                     takes_empty_inputs})};
 }
 
 void DropFile(const Loader& loader) { loader.shared->DropFile(); }

@@ -22,7 +22,8 @@ struct Loader {
 
 // `weights` may be None. With `hides_path`, errors do not name the file.
 Loader NewLoader(const MappedFile& file, std::optional<NamedTensors> weights, Strings fetch,
-                 const std::string& default_dtype, bool for_training, bool hides_path, bool takes_empty_inputs);
+                 const std::string& default_dtype, bool for_training, bool hides_path,
+                 bool takes_empty_inputs);
 // Frees the file once no call can need another import.
 void DropFile(const Loader& loader);
 

@@ -166,8 +166,10 @@ std::string DescribeShapesOf(const Runner& runner, const std::string& entry) {
 
 Ports InputHints(const Runner& runner, const std::string& entry) {
   std::vector<runtime::Port> ports;
-  const ModelSignature signature = WithoutGil([&] { return OrThrow(runner.model.Signature(entry)); });
-  for (const ModelSignature::Port& port : signature.inputs) ports.push_back({port.name, port.type.hints()});
+  const ModelSignature signature =
+      WithoutGil([&] { return OrThrow(runner.model.Signature(entry)); });
+  for (const ModelSignature::Port& port : signature.inputs)
+    ports.push_back({port.name, port.type.hints()});
   return PortsOf(ports);
 }
 

@@ -196,7 +196,9 @@ class Runner:
             raise
         return source.is_fixed and not has_symbols
 
-    def _run(self, entry: Entry, inputs: Values, arrays: _native.Arrays, updated: Values = ()) -> list[Any]:
+    def _run(
+        self, entry: Entry, inputs: Values, arrays: _native.Arrays, updated: Values = ()
+    ) -> list[Any]:
         try:
             ports = _native.bind(self._native, entry.name, arrays)
         except Error:

@@ -81,7 +81,9 @@ def load(path: Path, model: transformers.PreTrainedModel, *, threads: int = 0) -
 
 def _check(model: Any) -> None:
     if not isinstance(model, transformers.PreTrainedModel) or not model.can_generate():
-        raise TypeError(f"expected a model of transformers that can generate, not {type(model).__name__}")
+        raise TypeError(
+            f"expected a model of transformers that can generate, not {type(model).__name__}"
+        )
 
 
 def _no_weight(tensor: torch.Tensor) -> torch.Tensor:
@@ -96,7 +98,9 @@ def _refuse_to_run(*_: Any, **__: Any) -> Any:
 
 
 def _refuse_to_save(*_: Any, **__: Any) -> None:
-    raise UnsupportedError("the compiled model has no PyTorch weights; call save(path) for a .fritx file")
+    raise UnsupportedError(
+        "the compiled model has no PyTorch weights; call save(path) for a .fritx file"
+    )
 
 
 def _with_signature(forward: Callable[..., Any], model: Any) -> Callable[..., Any]:

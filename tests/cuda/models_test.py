@@ -38,6 +38,18 @@ def test_matches_eager_under_emulation(build, tmp_path, monkeypatch):
     exported.check("--cinn_use_custom_call=false", targets=["cuda"])
 
 
+@pytest.mark.parametrize("rows", [1, 20])
+def test_quantised_weights_stay_narrow(rows, tmp_path, monkeypatch):
+    model = torch.nn.Sequential(torch.nn.Embedding(2048, 256), torch.nn.Linear(256, 512))
+    exported = harness.export(model, (torch.arange(rows) * 7,), tmp_path)
+    assert compile_for_sm_90(exported.path, "--quantize=int4").stat().st_size < 0.8 * 2560 * 256
+    optimised = harness.frit("opt", exported.path, "--target=cuda", "--quantize=int4").stdout
+    assert ("cublas" in optimised) == (rows > 1)
+    monkeypatch.setattr(harness, "FRIT", EMULATED)
+    done = harness.frit("check", exported.path, "--target=cuda", "--quantize=int4")
+    assert done.returncode == 0 and "1.weight" in done.stdout, done.stderr
+
+
 def test_a_compiled_file_runs_its_own_images(tmp_path, monkeypatch):
     exported = harness.export(lambda x: x.softmax(-1), (torch.randn(3, 40),), tmp_path)
     original = exported.path

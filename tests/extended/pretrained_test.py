@@ -48,7 +48,7 @@ def test_check_tells_a_quantisers_flipped_roundings_from_a_fault(tmp_path):
 def test_gpt2_generates_transformers_greedy_tokens():
     command = [sys.executable, "-m", "examples.generate.generate", "--check"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0 and "after 1 compilation" in done.stderr, done.stderr
+    assert done.returncode == 0 and "the same tokens" in done.stderr, done.stderr
 
 
 def mobilenet_v2():

@@ -175,6 +175,25 @@ constexpr std::pair<std::string_view, std::string_view> kPatterns[] = {
     {"%x: T[$a], %z: T[$n,$b]",
      R"(%s, %i = aten.sort.default(self=%x)
         %y = aten.searchsorted.Tensor(sorted_sequence=%s, self=%z, right=<True|False>) %b = aten.bucketize.Tensor(self=%x, boundaries=%s, right=<True|False>))"},
+    {"%x: f32[<$a|1|19>,64], %wc: u8[<$c|40>,<32|64>], %ws: <f32|bf16>[<$c|40>,2], %wz: "
+     "u8[<$c|40>,2], %i: i64[$n], %wb: f32[<$c|40>]",
+     R"(%w = dequantize_groups(codes=%wc, scales=%ws<|, zeros=%wz|, rotated=True>, bits=<4|8>)
+        %h = aten.linear.default(input=%x, weight=%w<, bias=%wb|>) %y = aten.<relu|silu|abs>.default(self=%h)
+        %z = aten.clamp.default(self=%i, max=0) %g = gather(x=%w, indices=[%z], axes=[0]))"},
+    {"%x: f32[<$a|1|19>,64], %wc: u8[$c,<32|64>], %ws: bf16[$c,2]",
+     R"(%w = dequantize_groups(codes=%wc, scales=%ws, bits=<4|8>, rotated=<True|False|False>)
+        %r = round_blocks(x=%x, rotated=<True|False|False>) %y = matmul(x=%r, y=%w, transpose_y=True))"},
+    {"%x: <u8|i8>[<$n,|>$a,$b], %w: <i8|u8|i8>[$b,$c], %z: <u8|i8>[], %wz: <i8|u8|i8>[$c], %ws: "
+     "f32[$c]",
+     R"(%s = integer_matmul(x=%x, y=%w<, x_zero=%z|><|, y_zero=%wz>) %f = cast(x=%s, dtype=f32) %y = elementwise_mul(x=%f, y=%ws))"},
+    {"%x: u8[$n,$2a,$b,$c], %w: i8[$2a,<$2a|$a|1>,<3,3|1,1|2,3>], %z: u8[]",
+     R"(%y = integer_conv2d(x=%x, weight=%w<, x_zero=%z|>, pad_before=[1,1], pad_after=[1,<1|2>], stride=[<1|2>,1], groups=<1|2|$2a>))"},
+    // Its scales are powers of two, so that no rounding before the last could move a byte.
+    {"%x: u8[$n,$2a,$b,$c], %w: i8[$2a,<$2a|$a|1>,<3,3|1,1|1,1>]",
+     R"(%s = constant(value=f32[]{0.25}) %t = constant(value=f32[]{<8|64>}) %z = constant(value=u8[]{<0|5|128>})
+        %d = dequantize(x=%x, scale=%s, zero=%z) %v = dequantize(x=%w, scale=%s)
+        %h = aten.conv2d.padding(input=%d, weight=%v, padding="same", groups=<1|2|$2a>) %a = elementwise_add(x=%h, y=%d)
+        %r = aten.relu.default(self=<%h|%a>) %y = quantize(x=<%r|%r|%h>, scale=%t, zero=%z))"},
     // Weights that are too large for the cache go to other kernels.
     {"%x: T[<$a|1|19>,<401|130>], %w: T[<90|256>,<401|130>], %wb: T[<90|256>]",
      R"(%h = aten.linear.default(input=%x, weight=%w, bias=%wb) %y = aten.<relu|gelu|silu|abs>.default(self=%h))"},

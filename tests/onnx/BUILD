@@ -35,3 +35,12 @@ frit_py_test(
         "//python",
     ],
 )
+
+frit_py_test(
+    name = "quantized_test",
+    srcs = ["quantized_test.py"],
+    data = [
+        "support.py",
+        "//python",
+    ],
+)

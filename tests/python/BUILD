@@ -33,6 +33,19 @@ _SUITES = {
     for name, srcs in _SUITES.items()
 ]
 
+frit_py_test(
+    name = "generation_test",
+    timeout = "long",
+    srcs = ["generation_test.py"],
+    data = _DATA + ["//examples/generate:greedy"],
+)
+
+frit_py_test(
+    name = "quantization_test",
+    srcs = ["quantization_test.py"],
+    data = _DATA + ["//tests:harness"],
+)
+
 # Only .ci/extended runs the rest.
 
 frit_py_test(

@@ -72,7 +72,9 @@ Api OnednnForAnyShape(const Op& op, const onednn::Call& at_hints, const char* ap
 }
 
 Api PackedGemmFor(Value y) {
-  return y.dtype() == DType::kF32 ? kPackedGemm : y.dtype() == DType::kF16 ? kPackedGemmF16 : kPackedGemmBf16;
+  return y.dtype() == DType::kF32   ? kPackedGemm
+         : y.dtype() == DType::kF16 ? kPackedGemmF16
+                                    : kPackedGemmBf16;
 }
 
 Api ChooseVaryingGemm(const Op& op) {

@@ -20,7 +20,8 @@ bool Widen(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   const int64_t rows = op.result().numel().estimate() / op.result().size(-1);
   if (rows > kMostRows && passes::ChooseExternalApi(op, context)) return false;
   const auto [transpose_x, transpose_y, alpha] = MatmulOf(op);
-  const Value product = Matmul(Cast(x, DType::kF32), Cast(weight, DType::kF32), transpose_x, transpose_y, alpha);
+  const Value product =
+      Matmul(Cast(x, DType::kF32), Cast(weight, DType::kF32), transpose_x, transpose_y, alpha);
   rewriter.Replace(op, Cast(product, op.result().dtype()));
   return true;
 }

@@ -9,8 +9,8 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
   switch (point) {
     case hlir::PipelinePoint::kGemmRewriting: {
       // A folded scale or transpose may have hidden an add or an activation.
-      Strings passes = {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput", "GemmRewriter",
-              "TileAttention"};
+      Strings passes = {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput",
+                        "GemmRewriter", "TileAttention"};
       if (!inference) return passes;
       passes.insert(passes.begin(), {"NarrowWeights", "WidenHalfProducts"});
       // It takes over what the GEMM has fused.
@@ -19,7 +19,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
     }
     case hlir::PipelinePoint::kBeforeAutoBroadcast:
       return inference ? Strings{"ChannelsLast", "IntegerLayers", "ConvolutionRewriter"}
- : Strings{"ChannelsLast", "ConvolutionRewriter"};
+                       : Strings{"ChannelsLast", "ConvolutionRewriter"};
     case hlir::PipelinePoint::kBeforeCustomCalls:
       // After DenseMergePass, whose slices they fold.
       return {"GemmViewFolding", "AttentionViewFolding"};

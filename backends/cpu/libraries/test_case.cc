@@ -47,7 +47,7 @@ BuiltKernel Case::Bind(const std::string& api, int threads, hlir::Artifacts* art
   return Registry::Bind(op_, {.pool = runtime::SharedThreadPool(threads), .artifacts = artifacts});
 }
 
-void Case::ExpectRight(const BuiltKernel& built, int threads) const {
+Tensors Case::ExpectRight(const BuiltKernel& built, int threads) const {
   std::vector<std::byte*> buffers;
   for (Value read : built.reads) {
     const Op* constant = read.producer();
@@ -70,6 +70,7 @@ void Case::ExpectRight(const BuiltKernel& built, int threads) const {
     EXPECT_EQ(FindMismatch(results[index], expected[index], ToleranceFor(*module_)), std::nullopt)
         << text_ << "\non " << threads << " threads by " << op_.api();
   }
+  return results;
 }
 
 void Case::ExpectRight(const std::string& api) const {

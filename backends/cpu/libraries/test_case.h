@@ -23,6 +23,7 @@ class Case {
   Case(std::string_view inputs, std::string_view call, std::string_view results = "%r");
 
   Op& op() const { return op_; }
+  const Tensors& inputs() const { return inputs_; }
   float* elements(int input) const { return inputs_[input].data<float>(); }
   // The API that the CPU chooses, or "none".
   std::string api() const;
@@ -30,7 +31,8 @@ class Case {
   hlir::BuiltKernel Bind(const std::string& api, int threads,
                          hlir::Artifacts* artifacts = hlir::NoArtifacts()) const;
 
-  void ExpectRight(const hlir::BuiltKernel& built, int threads) const;
+  // Returns the results.
+  Tensors ExpectRight(const hlir::BuiltKernel& built, int threads) const;
   // On one thread and on several.
   void ExpectRight(const std::string& api) const;
   // With this machine's routines, AVX2's, and those that have AVX-512's sizes.

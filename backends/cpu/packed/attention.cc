@@ -41,7 +41,8 @@ class AttentionKernel : public runtime::Kernel {
       : routines_(routines), width_(routines.panel_width), layout_(std::move(layout)) {
     panels_ = CeilDiv(layout_.queries, width_);
     units_ = layout_.matrices * panels_;
-    const double work = 1.0 * units_ * layout_.keys * (layout_.depth + layout_.value_size) * routines.lanes;
+    const double work =
+        1.0 * units_ * layout_.keys * (layout_.depth + layout_.value_size) * routines.lanes;
     workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(work, threads), units_));
   }
 
@@ -65,18 +66,24 @@ class AttentionKernel : public runtime::Kernel {
   using Operand = AttentionLayout::Operand;
   using Widened = std::tuple<const float*, const float*, int64_t>;
 
-  int64_t panel_floats() const { return (layout_.depth + kBlockKeys + layout_.value_size + 2) * width_; }
+  int64_t panel_floats() const {
+    return (layout_.depth + kBlockKeys + layout_.value_size + 2) * width_;
+  }
   int64_t worker_floats() const {
-    const int64_t widened = layout_.has_f16_keys ? layout_.keys * (layout_.depth + layout_.value_size) : 0;
+    const int64_t widened =
+        layout_.has_f16_keys ? layout_.keys * (layout_.depth + layout_.value_size) : 0;
     return panel_floats() + RoundUp(widened, 16);
   }
 
   // Widens the keys and the values, unless the worker's last unit has left them there.
   void Widen(Matrices& of, Widened& last, float* to) const {
     const Widened wanted = {of[kKey].data, of[kValue].data, of.keys};
-    for (const auto& [operand, columns] : {std::pair(kKey, layout_.depth), {kValue, layout_.value_size}}) {
+    for (const auto& [operand, columns] :
+         {std::pair(kKey, layout_.depth), {kValue, layout_.value_size}}) {
       const auto [data, row_stride, column_stride] = of[operand];
-      if (last != wanted) routines_.widen_f16({reinterpret_cast<const uint16_t*>(data), row_stride, column_stride}, of.keys, columns, to);
+      if (last != wanted)
+        routines_.widen_f16({reinterpret_cast<const uint16_t*>(data), row_stride, column_stride},
+                            of.keys, columns, to);
       of.of[operand] = {to, columns, 1};
       to += of.keys * columns;
     }
@@ -177,9 +184,10 @@ class AttentionKernel : public runtime::Kernel {
                of[kQuery].row_stride},
               layout_.depth, queries, width_, reinterpret_cast<std::byte*>(query_panel), routines_);
 
-    const bool may_skip =
-        (of[kFill].data || of[kBias].data) && std::abs(layout_.scale) <= kModerate &&
-        routines_.is_within({query_panel, width_, 1}, layout_.depth, queries, -kModerate, kModerate);
+    const bool may_skip = (of[kFill].data || of[kBias].data) &&
+                          std::abs(layout_.scale) <= kModerate &&
+                          routines_.is_within({query_panel, width_, 1}, layout_.depth, queries,
+                                              -kModerate, kModerate);
     // A query that is masked everywhere may still weigh its keys, as a finite mask makes it do.
     if (Accumulate(of, query_panel, may_skip, block) &&
         !routines_.is_within({block.largest, 0, 1}, 1, queries, kLiveScore, INFINITY)) {
@@ -194,8 +202,8 @@ class AttentionKernel : public runtime::Kernel {
     for (int64_t query = 0; layout_.nan_rows_give_zeros && query < queries; ++query) {
       if (std::isnan(block.sum[query])) WeighByZero(of, results + query);
     }
-    routines_.transpose(results, width_, layout_.value_size, queries, const_cast<float*>(of[kOut].data),
-                        of[kOut].row_stride);
+    routines_.transpose(results, width_, layout_.value_size, queries,
+                        const_cast<float*>(of[kOut].data), of[kOut].row_stride);
   }
 
   const Routines& routines_;
@@ -240,8 +248,9 @@ hlir::BuiltKernel BuildAttention(const Op& op, const Routines& routines, int thr
           " elements, which stay the last axis");
   hlir::BuiltKernel built;
   const AttentionLayout layout(op, built);
-  built.kernel = HasFewQueries(layout, routines) ? FewQueriesKernel(layout, routines, threads)
-                                                 : std::make_shared<AttentionKernel>(layout, routines, threads);
+  built.kernel = HasFewQueries(layout, routines)
+                     ? FewQueriesKernel(layout, routines, threads)
+                     : std::make_shared<AttentionKernel>(layout, routines, threads);
   return built;
 }
 

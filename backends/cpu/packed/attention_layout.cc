@@ -110,62 +110,62 @@ void StackSharingHeads(Views& views) {
 }  // namespace
 
 AttentionLayout::AttentionLayout(const Op& op, hlir::BuiltKernel& built) {
-    const Attention attention = frontend::AttentionOf(op);
-    scale = static_cast<float>(attention.scale);
-    nan_rows_give_zeros = attention.nan_rows_give_zeros;
-    least_sum = attention.masked_rows_give_zeros || nan_rows_give_zeros ? 1 : 0;
-    views_ = ViewsOf(op, attention);
-    if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
-    StackSharingHeads(views_);
-    const auto& [query, key, value] = attention.operands;
-    const Value operands[] = {query.value,    key.value,      value.value,
-                              attention.fill, attention.bias, attention.key_length};
-    for (int index = 0; index < kOut; ++index) {
-      slots_[index] = operands[index] ? static_cast<int>(built.reads.size()) : -1;
-      if (operands[index]) built.reads.push_back(operands[index]);
-    }
-    if (attention.is_causal) slots_[kFill] = static_cast<int>(built.reads.size());
-    slots_[kOut] = static_cast<int>(built.reads.size() + built.constants.size());
-    built.writes = {op.result()};
-    slots_[kLogSumExp] = -1;
-    if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) {
-      slots_[kLogSumExp] = slots_[kOut] + 1;
-      built.writes.push_back(log_sum_exp);
-    }
+  const Attention attention = frontend::AttentionOf(op);
+  scale = static_cast<float>(attention.scale);
+  nan_rows_give_zeros = attention.nan_rows_give_zeros;
+  least_sum = attention.masked_rows_give_zeros || nan_rows_give_zeros ? 1 : 0;
+  views_ = ViewsOf(op, attention);
+  if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
+  StackSharingHeads(views_);
+  const auto& [query, key, value] = attention.operands;
+  const Value operands[] = {query.value,    key.value,      value.value,
+                            attention.fill, attention.bias, attention.key_length};
+  for (int index = 0; index < kOut; ++index) {
+    slots_[index] = operands[index] ? static_cast<int>(built.reads.size()) : -1;
+    if (operands[index]) built.reads.push_back(operands[index]);
+  }
+  if (attention.is_causal) slots_[kFill] = static_cast<int>(built.reads.size());
+  slots_[kOut] = static_cast<int>(built.reads.size() + built.constants.size());
+  built.writes = {op.result()};
+  slots_[kLogSumExp] = -1;
+  if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) {
+    slots_[kLogSumExp] = slots_[kOut] + 1;
+    built.writes.push_back(log_sum_exp);
+  }
 
-    const Shape& shape = views_[kQuery].shape;
-    batch_.assign(shape.begin(), shape.end() - 2);
-    queries = shape.end()[-2];
-    depth = shape.back();
-    keys = views_[kKey].shape.end()[-2];
-    value_size = views_[kValue].shape.back();
+  const Shape& shape = views_[kQuery].shape;
+  batch_.assign(shape.begin(), shape.end() - 2);
+  queries = shape.end()[-2];
+  depth = shape.back();
+  keys = views_[kKey].shape.end()[-2];
+  value_size = views_[kValue].shape.back();
   matrices = NumElements(batch_);
   has_f16_keys = attention.HasNarrowKeys();
 }
 
-AttentionLayout::Matrices AttentionLayout::MatricesOf(int64_t matrix, int64_t first_query, std::byte* const* buffers) const {
-    Matrices found{.keys = keys};
-    for (int index = 0; index < kNumOperands; ++index) {
-      if (slots_[index] < 0) continue;
-      const Ints& strides = views_[index].strides;
-      int64_t offset = views_[index].offset;
-      int64_t rest = matrix;
-      for (size_t axis = batch_.size(); axis-- > 0; rest /= batch_[axis]) {
-        offset += rest % batch_[axis] * strides[axis];
-      }
-      const std::byte* buffer = buffers[slots_[index]];
-      if (index == kLength) {
-        found.keys =
-            std::clamp<int64_t>(reinterpret_cast<const int64_t*>(buffer)[offset], 0, keys);
-        continue;
-      }
-      if (index == kQuery || index >= kOut) offset += first_query * strides.end()[-2];
-      if (index == kFill || index == kBias) offset += first_query * strides.back();
-      const int64_t width = has_f16_keys && (index == kKey || index == kValue) ? 2 : 4;
-      found.of[index] = {reinterpret_cast<const float*>(buffer + offset * width), strides.end()[-2],
-                            strides.back()};
+AttentionLayout::Matrices AttentionLayout::MatricesOf(int64_t matrix, int64_t first_query,
+                                                      std::byte* const* buffers) const {
+  Matrices found{.keys = keys};
+  for (int index = 0; index < kNumOperands; ++index) {
+    if (slots_[index] < 0) continue;
+    const Ints& strides = views_[index].strides;
+    int64_t offset = views_[index].offset;
+    int64_t rest = matrix;
+    for (size_t axis = batch_.size(); axis-- > 0; rest /= batch_[axis]) {
+      offset += rest % batch_[axis] * strides[axis];
     }
-    return found;
+    const std::byte* buffer = buffers[slots_[index]];
+    if (index == kLength) {
+      found.keys = std::clamp<int64_t>(reinterpret_cast<const int64_t*>(buffer)[offset], 0, keys);
+      continue;
+    }
+    if (index == kQuery || index >= kOut) offset += first_query * strides.end()[-2];
+    if (index == kFill || index == kBias) offset += first_query * strides.back();
+    const int64_t width = has_f16_keys && (index == kKey || index == kValue) ? 2 : 4;
+    found.of[index] = {reinterpret_cast<const float*>(buffer + offset * width), strides.end()[-2],
+                       strides.back()};
   }
+  return found;
+}
 
 }  // namespace frit::cpu::packed

@@ -14,10 +14,20 @@ namespace frit::cpu::packed {
 class AttentionLayout {
  public:
   // The kernel's buffers. The first three are in the order of `Attention::Role`.
-  enum Operand : uint8_t { kQuery, kKey, kValue, kFill, kBias, kLength, kOut, kLogSumExp, kNumOperands };
+  enum Operand : uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kFill,
+    kBias,
+    kLength,
+    kOut,
+    kLogSumExp,
+    kNumOperands
+  };
 
-  // One matrix of the stack, from its first query on. A mask is [keys, queries], and may be null. If
-  // the keys and the values are f16, their pointers are only cast to floats.
+  // One matrix of the stack, from its first query on. A mask is [keys, queries], and may be null.
+  // If the keys and the values are f16, their pointers are only cast to floats.
   struct Matrices {
     std::array<Strided<const float>, kNumOperands> of;
     // Those that take part.

@@ -27,25 +27,30 @@ class Kernel : public runtime::Kernel {
   void Run(const runtime::Launch& launch) const override {
     // A cache may be nearly empty, so the work is judged by the keys in use.
     const int64_t keys = layout_.MatricesOf(layout_.matrices - 1, 0, launch.buffers).keys;
-    const int workers = WorkersFor(1.0 * layout_.matrices * layout_.queries * keys * (layout_.depth + layout_.value_size), threads_);
+    const int workers = WorkersFor(
+        1.0 * layout_.matrices * layout_.queries * keys * (layout_.depth + layout_.value_size),
+        threads_);
     const int64_t parts = workers / std::gcd<int64_t>(workers, layout_.matrices);
     const int64_t each = layout_.matrices * parts / workers;
     auto* const scratch = reinterpret_cast<float*>(launch.scratch);
     launch.pool.ParallelFor(workers, [&](int worker) {
       for (int64_t unit = worker * each; unit < (worker + 1) * each && !IsInterrupted(); ++unit) {
         const AttentionLayout::Matrices of = layout_.MatricesOf(unit / parts, 0, launch.buffers);
-        Attend(of, of.keys * (unit % parts) / parts, of.keys * (unit % parts + 1) / parts, scratch + unit * part_floats_);
+        Attend(of, of.keys * (unit % parts) / parts, of.keys * (unit % parts + 1) / parts,
+               scratch + unit * part_floats_);
         if (parts == 1) Merge(of, scratch + unit * part_floats_, 1);
       }
     });
     for (int64_t matrix = 0; parts > 1 && matrix < layout_.matrices; ++matrix) {
-      Merge(layout_.MatricesOf(matrix, 0, launch.buffers), scratch + matrix * parts * part_floats_, parts);
+      Merge(layout_.MatricesOf(matrix, 0, launch.buffers), scratch + matrix * parts * part_floats_,
+            parts);
     }
   }
 
  private:
   // A part is the results, then the largest scores, and then the sums.
-  void Attend(const AttentionLayout::Matrices& of, int64_t first_key, int64_t end_key, float* part) const {
+  void Attend(const AttentionLayout::Matrices& of, int64_t first_key, int64_t end_key,
+              float* part) const {
     float* const largest = part + layout_.queries * layout_.value_size;
     routines_.attend_few({.queries = of[kQuery],
                           .keys = of[kKey],
@@ -69,10 +74,14 @@ class Kernel : public runtime::Kernel {
     for (int64_t query = 0; query < layout_.queries; ++query) {
       const float* const own_largest = first_part + layout_.queries * size + query;
       float largest = own_largest[0];
-      for (int64_t part = 1; part < parts; ++part) largest = std::max(largest, own_largest[part * part_floats_]);
-      const auto shrink = [&](int64_t part) { return std::exp(own_largest[part * part_floats_] - largest); };
+      for (int64_t part = 1; part < parts; ++part)
+        largest = std::max(largest, own_largest[part * part_floats_]);
+      const auto shrink = [&](int64_t part) {
+        return std::exp(own_largest[part * part_floats_] - largest);
+      };
       float sum = 0;
-      for (int64_t part = 0; part < parts; ++part) sum += own_largest[part * part_floats_ + layout_.queries] * shrink(part);
+      for (int64_t part = 0; part < parts; ++part)
+        sum += own_largest[part * part_floats_ + layout_.queries] * shrink(part);
       float* const out = const_cast<float*>(of[kOut].data) + query * of[kOut].row_stride;
       std::fill_n(out, size, 0.f);
       for (int64_t part = 0; part < parts; ++part) {
@@ -81,7 +90,8 @@ class Kernel : public runtime::Kernel {
         for (int64_t column = 0; column < size; ++column) out[column] += result[column] * factor;
       }
       if (of[kLogSumExp].data == nullptr) continue;
-      const_cast<float*>(of[kLogSumExp].data)[query * of[kLogSumExp].row_stride] = largest + std::log(sum);
+      const_cast<float*>(of[kLogSumExp].data)[query * of[kLogSumExp].row_stride] =
+          largest + std::log(sum);
     }
   }
 
@@ -99,7 +109,8 @@ bool HasFewQueries(const AttentionLayout& layout, const Routines& routines) {
          layout.HasDenseRows(kQuery) && layout.HasDenseRows(kKey) && layout.HasDenseRows(kValue);
 }
 
-std::shared_ptr<runtime::Kernel> FewQueriesKernel(const AttentionLayout& layout, const Routines& routines, int threads) {
+std::shared_ptr<runtime::Kernel> FewQueriesKernel(const AttentionLayout& layout,
+                                                  const Routines& routines, int threads) {
   return std::make_shared<Kernel>(layout, routines, threads);
 }
 

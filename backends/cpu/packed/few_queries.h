@@ -9,6 +9,7 @@
 namespace frit::cpu::packed {
 
 bool HasFewQueries(const AttentionLayout& layout, const Routines& routines);
-std::shared_ptr<runtime::Kernel> FewQueriesKernel(const AttentionLayout& layout, const Routines& routines, int threads);
+std::shared_ptr<runtime::Kernel> FewQueriesKernel(const AttentionLayout& layout,
+                                                  const Routines& routines, int threads);
 
 }  // namespace frit::cpu::packed

@@ -127,8 +127,8 @@ struct SoftmaxBlock {
   int64_t result_rows = 0;
 };
 
-// A softmax over some of the keys, for fewer queries than a vector has lanes. Every row is dense, and
-// is whole vectors.
+// A softmax over some of the keys, for fewer queries than a vector has lanes. Every row is dense,
+// and is whole vectors.
 struct FewQueries {
   Strided<const float> queries;
   Strided<const float> keys;

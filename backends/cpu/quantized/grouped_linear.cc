@@ -24,7 +24,9 @@ class GroupedLinearKernel : public runtime::Kernel {
       : routines_(routines), width_(routines.floats->panel_width) {
     const GroupedLinear linear = GroupedLinearOf(op);
     const frontend::Groups& format = linear.members[0].weight;
-    rounding_ = {.depth = linear.x.size(1), .bits = static_cast<int>(format.bits), .is_rotated = format.is_rotated};
+    rounding_ = {.depth = linear.x.size(1),
+                 .bits = static_cast<int>(format.bits),
+                 .is_rotated = format.is_rotated};
     rounds_x_ = linear.rounds_x;
     alpha_ = static_cast<float>(linear.alpha);
     activation_ = linear.activation;
@@ -35,35 +37,44 @@ class GroupedLinearKernel : public runtime::Kernel {
     for (const auto& [weight, factors, bias, residual] : linear.members) {
       const int64_t columns = weight.codes.size(0);
       const auto addend = [&](Value value) {
-        return value ? Addend{packed::AddRead(value, built), BroadcastStrides(value.shape(), {rows, columns})} : Addend();
+        return value ? Addend{packed::AddRead(value, built),
+                              BroadcastStrides(value.shape(), {rows, columns})}
+                     : Addend();
       };
-      members_.push_back({PackedGroups(weight, options, built.constants), packed::AddRead(factors, built), addend(bias),
-                          addend(residual), panels, panels + CeilDiv(columns, width_)});
+      members_.push_back({PackedGroups(weight, options, built.constants),
+                          packed::AddRead(factors, built), addend(bias), addend(residual), panels,
+                          panels + CeilDiv(columns, width_)});
       panels = members_.back().end_panel;
     }
     first_constant_ = std::ssize(built.reads);
     first_result_ = first_constant_ + std::ssize(built.constants);
 
-    const int64_t row_bytes = rounds_x_ ? rounding_.depth / frontend::kBlockSize * routines.record_bytes[format.bits == 8]
-                                        : rounding_.depth * 4;
+    const int64_t row_bytes =
+        rounds_x_ ? rounding_.depth / frontend::kBlockSize * routines.record_bytes[format.bits == 8]
+                  : rounding_.depth * 4;
     // A block of rows stays in the L2 cache, unless so few would not repay expanding each panel.
     constexpr int64_t kLeastTiles = 12;
     constexpr int64_t kEnoughTiles = 48;
-    const int64_t tiles = std::clamp(options.machine->caches.l2 / 2 / (kTileRows * row_bytes), kLeastTiles, kEnoughTiles);
+    const int64_t tiles = std::clamp(options.machine->caches.l2 / 2 / (kTileRows * row_bytes),
+                                     kLeastTiles, kEnoughTiles);
     const double work = 1.0 * rows * panels * width_ * rounding_.depth;
-    partition_ = packed::Partition(1, rows, panels, tiles * kTileRows, packed::WorkersFor(work, options.pool->num_threads()));
+    partition_ = packed::Partition(1, rows, panels, tiles * kTileRows,
+                                   packed::WorkersFor(work, options.pool->num_threads()));
     const int64_t block_rows = RoundUp(partition_.max_rows(), kTileRows);
     sums_bytes_ = block_rows * width_ * 4;
-    worker_bytes_ = RoundUp(kPanelScratchBytes + sums_bytes_ + (rounds_x_ ? block_rows * row_bytes : 0), 256);
+    worker_bytes_ =
+        RoundUp(kPanelScratchBytes + sums_bytes_ + (rounds_x_ ? block_rows * row_bytes : 0), 256);
   }
 
   int64_t scratch_bytes() const override { return partition_.workers() * worker_bytes_; }
 
   void Run(const runtime::Launch& launch) const override {
     launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
-      partition_.ForEachSpan(worker, members_.back().end_panel, [&](const packed::Partition::Span& span) {
-        if (!IsInterrupted()) RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
-      });
+      partition_.ForEachSpan(
+          worker, members_.back().end_panel, [&](const packed::Partition::Span& span) {
+            if (!IsInterrupted())
+              RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
+          });
     });
   }
 
@@ -81,11 +92,15 @@ class GroupedLinearKernel : public runtime::Kernel {
     int64_t end_panel;
   };
 
-  void RunSpan(const packed::Partition::Span& span, std::byte* const* buffers, std::byte* scratch) const {
-    const auto floats = [&](int64_t slot) { return slot < 0 ? nullptr : reinterpret_cast<float*>(buffers[slot]); };
+  void RunSpan(const packed::Partition::Span& span, std::byte* const* buffers,
+               std::byte* scratch) const {
+    const auto floats = [&](int64_t slot) {
+      return slot < 0 ? nullptr : reinterpret_cast<float*>(buffers[slot]);
+    };
     const auto rows_of = [&](const Addend& addend) -> packed::Strided<const float> {
       if (addend.slot < 0) return {};
-      return {floats(addend.slot) + span.first_row * addend.strides[0], addend.strides[0], addend.strides[1]};
+      return {floats(addend.slot) + span.first_row * addend.strides[0], addend.strides[0],
+              addend.strides[1]};
     };
     const float* x = floats(0) + span.first_row * rounding_.depth;
     RowsToRound rounded = rounding_;
@@ -102,18 +117,20 @@ class GroupedLinearKernel : public runtime::Kernel {
       }
       const int64_t index = &member - members_.data();
       const int64_t columns = member.weight.sizes().columns;
-      routines_.multiply_groups({.weight = member.weight.In(buffers + first_constant_),
-                                 .records = rounded.records,
-                                 .x = rounds_x_ ? nullptr : x,
-                                 .rows = span.rows,
-                                 .first_panel = first - member.first_panel,
-                                 .end_panel = end - member.first_panel,
-                                 .epilogue = {.alpha = alpha_,
-                                              .bias = rows_of(member.bias),
-                                              .residual = rows_of(member.residual),
-                                              .activation = index == 0 ? activation_ : gemm::Activation(),
-                                              .out = {floats(first_result_ + index) + span.first_row * columns, columns, 1}},
-                                 .scratch = scratch});
+      routines_.multiply_groups(
+          {.weight = member.weight.In(buffers + first_constant_),
+           .records = rounded.records,
+           .x = rounds_x_ ? nullptr : x,
+           .rows = span.rows,
+           .first_panel = first - member.first_panel,
+           .end_panel = end - member.first_panel,
+           .epilogue = {.alpha = alpha_,
+                        .bias = rows_of(member.bias),
+                        .residual = rows_of(member.residual),
+                        .activation = index == 0 ? activation_ : gemm::Activation(),
+                        .out = {floats(first_result_ + index) + span.first_row * columns, columns,
+                                1}},
+           .scratch = scratch});
     }
   }
 
@@ -142,7 +159,8 @@ bool CanRunGroupedLinear(const Op& op) {
          std::ranges::all_of(linear.members, PackedGroups::CanPack, &GroupedLinear::Member::weight);
 }
 
-hlir::BuiltKernel BuildGroupedLinear(const Op& op, const Routines& routines, const hlir::BuildOptions& options) {
+hlir::BuiltKernel BuildGroupedLinear(const Op& op, const Routines& routines,
+                                     const hlir::BuildOptions& options) {
   Require(CanRunGroupedLinear(op), "takes only constant weights, whose groups are whole lines");
   hlir::BuiltKernel built;
   built.kernel = std::make_shared<GroupedLinearKernel>(op, routines, options, built);

@@ -90,7 +90,8 @@ bool CanJoin(const GroupedLinear& first, const Op& op) {
   return Same(first.x.sizes(), later.x.sizes()) && first.rounds_x == later.rounds_x &&
          first.alpha == later.alpha && later.activation.kind == gemm::Activation::kNone &&
          own.bits == other.bits && own.size == other.size && own.is_rotated == other.is_rotated &&
-         std::all_of(operands.begin() + 1, operands.end(), [](Value value) { return value.ProducerIf(kConstant); });
+         std::all_of(operands.begin() + 1, operands.end(),
+                     [](Value value) { return value.ProducerIf(kConstant); });
 }
 
 // One call for the query, the key and the value wakes the threads once, and may round x once.
@@ -99,7 +100,8 @@ void MergeSiblings(Block& block) {
   std::vector<std::vector<Op*>> sets;
   for (Op* op : block.ops()) {
     if (!op->Is(kGroupedLinear) || op->results().size() != 1) continue;
-    const auto [entry, is_new] = set_of_input.try_emplace(BehindReshapes(op->operand(0)), sets.size());
+    const auto [entry, is_new] =
+        set_of_input.try_emplace(BehindReshapes(op->operand(0)), sets.size());
     if (is_new) sets.emplace_back();
     std::vector<Op*>& set = sets[entry->second];
     if (is_new || CanJoin(GroupedLinearOf(*set[0]), *op)) set.push_back(op);
@@ -119,7 +121,8 @@ void MergeSiblings(Block& block) {
       const InsertionScope scope(*set[0]);
       results = Create(merged).results();
     }
-    for (size_t index = 0; index < set.size(); ++index) set[index]->result().ReplaceAllUsesWith(results[index]);
+    for (size_t index = 0; index < set.size(); ++index)
+      set[index]->result().ReplaceAllUsesWith(results[index]);
     for (Op* op : set) EraseIfDead(*op);
   }
 }

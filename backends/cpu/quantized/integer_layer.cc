@@ -36,13 +36,16 @@ class IntegerProductKernel : public runtime::Kernel {
     span_panels_ = keeps_sums ? kMaxSpanColumns / width_ : panels;
     // The block and its sums take half of the L2 cache.
     const int64_t tile_bytes = kTileRows * (routines.block_stride + 4 * kMaxSpanColumns);
-    const int64_t rows = kTileRows * std::clamp<int64_t>(options.machine->caches.l2 / 2 / tile_bytes, 8, 36);
-    const double work = 1.0 * layer.groups * std::max(operands_.rows(), kTileRows) * panels * width_ * depth_;
+    const int64_t rows =
+        kTileRows * std::clamp<int64_t>(options.machine->caches.l2 / 2 / tile_bytes, 8, 36);
+    const double work =
+        1.0 * layer.groups * std::max(operands_.rows(), kTileRows) * panels * width_ * depth_;
     partition_ = packed::Partition(layer.groups, operands_.rows(), panels, rows,
                                    packed::WorkersFor(work, options.pool->num_threads()));
     block_bytes_ = partition_.max_rows() * routines.block_stride;
     sums_bytes_ = partition_.max_rows() * (keeps_sums ? kMaxSpanColumns : width_) * 4;
-    worker_bytes_ = RoundUp(kPanelScratchBytes + block_bytes_ + sums_bytes_ + partition_.max_rows() * 4, 256);
+    worker_bytes_ =
+        RoundUp(kPanelScratchBytes + block_bytes_ + sums_bytes_ + partition_.max_rows() * 4, 256);
   }
 
   int64_t scratch_bytes() const override { return partition_.workers() * worker_bytes_; }
@@ -50,13 +53,15 @@ class IntegerProductKernel : public runtime::Kernel {
   void Run(const runtime::Launch& launch) const override {
     launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
       partition_.ForEachSpan(worker, span_panels_, [&](const packed::Partition::Span& span) {
-        if (!IsInterrupted()) RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
+        if (!IsInterrupted())
+          RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
       });
     });
   }
 
  private:
-  void RunSpan(const packed::Partition::Span& span, std::byte* const* buffers, std::byte* scratch) const {
+  void RunSpan(const packed::Partition::Span& span, std::byte* const* buffers,
+               std::byte* scratch) const {
     std::byte* const block = scratch + kPanelScratchBytes;
     auto* const sums = reinterpret_cast<int32_t*>(block + block_bytes_);
     const ByteImages images = operands_.ImagesIn(buffers);
@@ -71,8 +76,11 @@ class IntegerProductKernel : public runtime::Kernel {
     };
     for (int64_t start = 0; start < depth_; start += block_depth_) {
       const int64_t end = std::min(start + block_depth_, depth_);
-      const BlockForm form = routines_.fill_block(images, {span.matrix, span.first_row, span.rows, start, end, block, row_sums, span.end_panel - span.first_panel});
-      IntegerProduct product{.block = block, .form = form,
+      const BlockForm form =
+          routines_.fill_block(images, {span.matrix, span.first_row, span.rows, start, end, block,
+                                        row_sums, span.end_panel - span.first_panel});
+      IntegerProduct product{.block = block,
+                             .form = form,
                              .rows = span.rows,
                              .depth = end - start,
                              .strip_bytes = strips_.strip_bytes,
@@ -87,9 +95,11 @@ class IntegerProductKernel : public runtime::Kernel {
                              : end < depth_                      ? lines(span.first_panel, end)
                              : column + width_ < strips_.columns ? lines(panel + 1, 0)
                                                                  : product.lines;
-        IntegerEpilogue epilogue = operands_.EpilogueIn(buffers, span.first_row, span.matrix * strips_.columns + column);
+        IntegerEpilogue epilogue =
+            operands_.EpilogueIn(buffers, span.first_row, span.matrix * strips_.columns + column);
         epilogue.x_zero = images.zero - form.subtracted;
-        epilogue.column_sums = reinterpret_cast<const int32_t*>(weight + strips_.bytes()) + first_strip(panel) * kStripColumns;
+        epilogue.column_sums = reinterpret_cast<const int32_t*>(weight + strips_.bytes()) +
+                               first_strip(panel) * kStripColumns;
         epilogue.row_sums = row_sums;
         product.epilogue = end == depth_ ? &epilogue : nullptr;
         routines_.multiply_integers(product);
@@ -119,12 +129,14 @@ bool CanRunIntegerLayer(const Op& op) {
          !op.operand(0).is_empty() && !op.result().is_empty();
 }
 
-hlir::BuiltKernel BuildIntegerLayer(const Op& op, const Routines& routines, const hlir::BuildOptions& options) {
+hlir::BuiltKernel BuildIntegerLayer(const Op& op, const Routines& routines,
+                                    const hlir::BuildOptions& options) {
   Require(CanRunIntegerLayer(op), "takes only a constant weight, and operands that are not empty");
   const IntegerLayer layer = IntegerLayerOf(op);
   if (IsDepthwise(layer)) return BuildDepthwise(layer, op.result(), routines, options);
   hlir::BuiltKernel built;
-  built.kernel = std::make_shared<IntegerProductKernel>(layer, op.result(), routines, options, built);
+  built.kernel =
+      std::make_shared<IntegerProductKernel>(layer, op.result(), routines, options, built);
   return built;
 }
 

@@ -24,7 +24,8 @@ packed::Patches PatchesOf(const IntegerLayer& layer, Value result) {
 }  // namespace
 
 IntegerOperands::IntegerOperands(const IntegerLayer& layer, Value result, hlir::BuiltKernel& built)
-    : images_{.patches = PatchesOf(layer, result), .flip = IsSigned(layer.x.dtype()) ? uint8_t{128} : uint8_t{0}},
+    : images_{.patches = PatchesOf(layer, result),
+              .flip = IsSigned(layer.x.dtype()) ? uint8_t{128} : uint8_t{0}},
       epilogue_{.rounds = layer.rounding.has_value(),
                 .rounding = InFloats(layer.rounding.value_or(IntegerLayer::Steps())),
                 .residual_dtype = layer.residual_steps.dtype,
@@ -40,9 +41,15 @@ IntegerOperands::IntegerOperands(const IntegerLayer& layer, Value result, hlir::
   const auto read = [&](Value value) { return packed::AddRead(value, built); };
   const bool zero_varies = layer.x_zero.Is<Value>();
   if (!zero_varies) images_.zero = static_cast<uint8_t>(layer.x_zero.integer());
-  slots_ = {read(zero_varies ? layer.x_zero.value() : Value()), read(layer.weight_zero), read(layer.offsets),
-            read(layer.scale), read(layer.x_scale), read(layer.bias), read(layer.residual)};
-  epilogue_.only_rescales = epilogue_.gives_bytes && !epilogue_.rounds && slots_.scale >= 0 && slots_.x_scale < 0 && slots_.residual < 0;
+  slots_ = {read(zero_varies ? layer.x_zero.value() : Value()),
+            read(layer.weight_zero),
+            read(layer.offsets),
+            read(layer.scale),
+            read(layer.x_scale),
+            read(layer.bias),
+            read(layer.residual)};
+  epilogue_.only_rescales = epilogue_.gives_bytes && !epilogue_.rounds && slots_.scale >= 0 &&
+                            slots_.x_scale < 0 && slots_.residual < 0;
   weight_slot_ = std::ssize(built.reads);
 }
 
@@ -54,7 +61,8 @@ ByteImages IntegerOperands::ImagesIn(std::byte* const* buffers) const {
   return images;
 }
 
-IntegerEpilogue IntegerOperands::EpilogueIn(std::byte* const* buffers, int64_t row, int64_t column) const {
+IntegerEpilogue IntegerOperands::EpilogueIn(std::byte* const* buffers, int64_t row,
+                                            int64_t column) const {
   IntegerEpilogue epilogue = epilogue_;
   const auto point = [&]<typename T>(const T*& at, int slot, int64_t offset) {
     if (slot >= 0) at = reinterpret_cast<const T*>(buffers[slot]) + offset;
@@ -65,7 +73,8 @@ IntegerEpilogue IntegerOperands::EpilogueIn(std::byte* const* buffers, int64_t r
   point(epilogue.scale, slots_.scale, column);
   point(epilogue.bias, slots_.bias, column);
   point(epilogue.residual, slots_.residual, corner * (IsFloat(epilogue.residual_dtype) ? 4 : 1));
-  if (slots_.x_scale >= 0) epilogue.x_scale = *reinterpret_cast<const float*>(buffers[slots_.x_scale]);
+  if (slots_.x_scale >= 0)
+    epilogue.x_scale = *reinterpret_cast<const float*>(buffers[slots_.x_scale]);
   epilogue.out = buffers[weight_slot_ + 1] + corner * result_width_;
   return epilogue;
 }

@@ -63,7 +63,8 @@ bool PickBeforeDequantising(Op& op, Rewriter& rewriter) {
   const Op* source = op.operand(0).ProducerIf(kDequantize);
   const std::optional<Steps> steps = StepsOf(source);
   if (!steps || IsConstantExpression(source->operand(0))) return false;
-  rewriter.Replace(op, steps->Dequantize(passes::Recreate(op, {source->operand(0)}, op.module()).result()));
+  rewriter.Replace(
+      op, steps->Dequantize(passes::Recreate(op, {source->operand(0)}, op.module()).result()));
   return true;
 }
 
@@ -77,7 +78,8 @@ bool MoveQuantize(Op& op, const Steps& steps, Rewriter& rewriter) {
   if (source == nullptr || !Picks(*source) || source->Is(kSlice) || op.operand(0).num_uses() > 1)
     return false;
   const Value x = source->operand(0);
-  const Value bytes = frontend::Quantize(x, ScalarLike(x, steps.scale), Fill(op.module(), {}, steps.zero, steps.dtype));
+  const Value bytes = frontend::Quantize(x, ScalarLike(x, steps.scale),
+                                         Fill(op.module(), {}, steps.zero, steps.dtype));
   rewriter.Replace(op, passes::Recreate(*source, {bytes}, op.module()).result());
   return true;
 }
@@ -170,13 +172,14 @@ class LayerRewriter {
     const Value weight = op_.operand(1);
     const Value x_zero = op_["x_zero"].value();
     const Value zero = op_[is_convolution ? "weight_zero" : "y_zero"].value();
-    if (!IsConstantExpression(weight) || weight.is_empty() || (zero && !IsConstantExpression(zero)) ||
-        (x_zero && !Same(x_zero.numel(), 1)) ||
+    if (!IsConstantExpression(weight) || weight.is_empty() ||
+        (zero && !IsConstantExpression(zero)) || (x_zero && !Same(x_zero.numel(), 1)) ||
         (is_convolution ? !WindowOf(op_).channels_last : weight.rank() != 2)) {
       return false;
     }
     const int64_t axis = is_convolution ? -4 : -1;
-    if (zero && zero.num_elements() != 1 && (zero.rank() < -axis || zero.size(axis) != zero.num_elements()))
+    if (zero && zero.num_elements() != 1 &&
+        (zero.rank() < -axis || zero.size(axis) != zero.num_elements()))
       return false;
     IntegerLayer layer{.x = is_convolution ? op_.operand(0) : AsMatrix(op_.operand(0))};
     if (is_convolution) TakeWindow(layer);
@@ -185,7 +188,8 @@ class LayerRewriter {
     } else {
       layer.x_zero = Reshape(x_zero, {});
     }
-    const passes::WeightView rows{weight, weight.size(axis), weight.num_elements() / weight.size(axis), !is_convolution};
+    const passes::WeightView rows{weight, weight.size(axis),
+                                  weight.num_elements() / weight.size(axis), !is_convolution};
     return SetWeight(layer, rows.Arranged(EvaluateConstant(weight)),
                      zero ? EvaluateConstant(zero).ToDoubles() : Floats{0}, weight.shape()) &&
            ReplaceBy(layer);
@@ -197,8 +201,9 @@ class LayerRewriter {
   }
 
   bool TakeConvolution() {
-    std::optional<IntegerLayer> layer =
-        WindowOf(op_).channels_last ? LayerFor(op_.operand(0), op_.operand(1), false, 1) : std::nullopt;
+    std::optional<IntegerLayer> layer = WindowOf(op_).channels_last
+                                            ? LayerFor(op_.operand(0), op_.operand(1), false, 1)
+                                            : std::nullopt;
     if (!layer) return false;
     TakeWindow(*layer);
     return ReplaceBy(*layer);
@@ -208,7 +213,8 @@ class LayerRewriter {
   bool TakeProduct() {
     const gemm::Gemm gemm = gemm::GemmOf(op_);
     if (gemm.x.view || gemm.y.view || gemm.y.value.rank() != 2) return false;
-    std::optional<IntegerLayer> layer = LayerFor(gemm.x.value, gemm.y.value, !gemm.y.transpose, gemm.alpha);
+    std::optional<IntegerLayer> layer =
+        LayerFor(gemm.x.value, gemm.y.value, !gemm.y.transpose, gemm.alpha);
     if (!layer) return false;
     if (gemm.x.transpose) layer->x = SwapAxes(layer->x, -2, -1);
     Sizes shape = layer->x.sizes();
@@ -227,7 +233,8 @@ class LayerRewriter {
   // The layer that makes `value` for one reader, if `value` has as many elements as `op_`.
   std::optional<IntegerLayer> LayerBehind(Value value) {
     const Op* producer = gemm::ExclusiveProducer(value);
-    if (producer == nullptr || !producer->Is(kIntegerLayer) || !Same(value.numel(), op_.result().numel()))
+    if (producer == nullptr || !producer->Is(kIntegerLayer) ||
+        !Same(value.numel(), op_.result().numel()))
       return std::nullopt;
     fused_ = producer;
     return IntegerLayerOf(*producer);
@@ -247,7 +254,8 @@ class LayerRewriter {
   bool FuseAdd(int side) {
     const Value addend = op_.operand(1 - side);
     const Value sum = op_.operand(side);
-    const std::optional<Steps> rounding = sum.num_uses() == 1 ? StepsOf(sum.ProducerIf(kDequantize)) : std::nullopt;
+    const std::optional<Steps> rounding =
+        sum.num_uses() == 1 ? StepsOf(sum.ProducerIf(kDequantize)) : std::nullopt;
     std::optional<IntegerLayer> layer = LayerBehind(rounding ? sum.producer()->operand(0) : sum);
     if (!layer || layer->result_steps != rounding || layer->rounding || layer->residual ||
         layer->activation.kind != Activation::kNone) {
@@ -260,7 +268,8 @@ class LayerRewriter {
     }
     if (!layer->scale || !Same(addend.sizes(), op_.result().sizes())) return false;
     const std::optional<Steps> steps = StepsOf(addend.ProducerIf(kDequantize));
-    layer->residual = Reshape(steps ? addend.producer()->operand(0) : addend, fused_->result().sizes());
+    layer->residual =
+        Reshape(steps ? addend.producer()->operand(0) : addend, fused_->result().sizes());
     layer->residual_steps = steps.value_or(Steps());
     return ReplaceBy(*layer);
   }
@@ -274,7 +283,8 @@ class LayerRewriter {
     Value scale = op_.operand(1 - side);
     const Op* both = scale.ProducerIf(kMultiply);
     for (int own = 0; both != nullptr && own < 2 && !layer->x_scale; ++own) {
-      if (!Same(both->operand(own).numel(), 1) || IsConstantExpression(both->operand(own))) continue;
+      if (!Same(both->operand(own).numel(), 1) || IsConstantExpression(both->operand(own)))
+        continue;
       layer->x_scale = Reshape(both->operand(own), {});
       scale = both->operand(1 - own);
     }
@@ -311,7 +321,8 @@ const bool kRegistered = gemm::RegisterRule(
     "IntegerLayers", passes::PassKind::kProgram,
     "Multiplies bytes by bytes, and fuses the scales, adds, activation and quantising that follow.",
     [](Op& op, Rewriter& rewriter, const passes::PassContext& context) {
-      return gemm::WithNoLeftovers(op, [&] { return LayerRewriter(op, rewriter, context).Rewrite(); });
+      return gemm::WithNoLeftovers(op,
+                                   [&] { return LayerRewriter(op, rewriter, context).Rewrite(); });
     });
 
 }  // namespace

@@ -7,12 +7,14 @@
 namespace frit::cpu::quantized {
 
 bool CanRunGroupedLinear(const Op& op);
-hlir::BuiltKernel BuildGroupedLinear(const Op& op, const Routines& routines, const hlir::BuildOptions& options);
+hlir::BuiltKernel BuildGroupedLinear(const Op& op, const Routines& routines,
+                                     const hlir::BuildOptions& options);
 
 bool CanRunGroupedEmbedding(const Op& op);
 hlir::BuiltKernel BuildGroupedEmbedding(const Op& op, const hlir::BuildOptions& options);
 
 bool CanRunIntegerLayer(const Op& op);
-hlir::BuiltKernel BuildIntegerLayer(const Op& op, const Routines& routines, const hlir::BuildOptions& options);
+hlir::BuiltKernel BuildIntegerLayer(const Op& op, const Routines& routines,
+                                    const hlir::BuildOptions& options);
 
 }  // namespace frit::cpu::quantized

@@ -12,7 +12,12 @@ constexpr std::string_view kFormatParameters = "int bits=8, int group_size=32, b
 
 Groups WithFormatOf(const Op& op, Value codes, Value scales, Value zeros) {
   Require(codes && scales, "each weight needs its codes and its scales");
-  return {codes, scales, zeros, op["bits"].integer(), op["group_size"].integer(), op["rotated"].boolean()};
+  return {codes,
+          scales,
+          zeros,
+          op["bits"].integer(),
+          op["group_size"].integer(),
+          op["rotated"].boolean()};
 }
 
 NamedArguments FormatOf(const Groups& weight) {
@@ -36,7 +41,8 @@ Values DecomposeLinear(const Op& op) {
   Values results;
   for (const auto& [weight, factors, bias, residual] : linear.members) {
     Require(linear.rounds_x || !factors, "takes factors only if it rounds x");
-    const Value x = linear.rounds_x ? frontend::RoundBlocks(linear.x, factors, weight.is_rotated) : linear.x;
+    const Value x =
+        linear.rounds_x ? frontend::RoundBlocks(linear.x, factors, weight.is_rotated) : linear.x;
     const Value product = Matmul(Matrix(x), Matrix(Dequantized(weight)), false, true, linear.alpha);
     const Value sum = Plus(Plus(product, bias), residual);
     results.push_back(results.empty() ? Activate(linear.activation, sum) : sum);
@@ -57,8 +63,9 @@ Values DecomposeEmbedding(const Op& op) {
 }
 
 Value ZeroOf(const Steps& steps, Module& module) {
-  Require(frontend::IsByte(steps.dtype) && Scalar(steps.zero).CastTo(steps.dtype).AsInt() == steps.zero,
-          "the zero point ", steps.zero, " is not a byte of ", steps.dtype);
+  Require(
+      frontend::IsByte(steps.dtype) && Scalar(steps.zero).CastTo(steps.dtype).AsInt() == steps.zero,
+      "the zero point ", steps.zero, " is not a byte of ", steps.dtype);
   return Fill(module, {}, steps.zero, steps.dtype);
 }
 
@@ -70,17 +77,20 @@ Value Quantised(Value y, const Steps& steps) {
 Value SumsOf(const IntegerLayer& layer) {
   const Value x = layer.x;
   const Value weight = layer.weight;
-  Require(weight.dtype() == DType::kI8 && weight.rank() == x.rank() && (x.rank() == 2 || x.rank() == 4),
-          "cannot multiply ", x, " by the weight ", weight);
-  const Value x_zero = layer.x_zero.Is<Value>()
-                           ? layer.x_zero.value()
-                           : ZeroOf({.zero = layer.x_zero.integer(), .dtype = x.dtype()}, x.module());
+  Require(
+      weight.dtype() == DType::kI8 && weight.rank() == x.rank() && (x.rank() == 2 || x.rank() == 4),
+      "cannot multiply ", x, " by the weight ", weight);
+  const Value x_zero =
+      layer.x_zero.Is<Value>()
+          ? layer.x_zero.value()
+          : ZeroOf({.zero = layer.x_zero.integer(), .dtype = x.dtype()}, x.module());
   Require(x_zero.rank() == 0 && (!layer.x_scale || layer.x_scale.rank() == 0),
           "x has one zero point and one scale");
   if (!layer.is_convolution()) {
     return frontend::IntegerMatmul(x, Transpose(weight, {1, 0}), x_zero, layer.weight_zero);
   }
-  const Value zeros = layer.weight_zero ? Reshape(layer.weight_zero, {weight.dim(0), 1, 1, 1}) : Value();
+  const Value zeros =
+      layer.weight_zero ? Reshape(layer.weight_zero, {weight.dim(0), 1, 1, 1}) : Value();
   return frontend::IntegerConv2d(x, Transpose(weight, {0, 3, 1, 2}), x_zero, zeros, layer.window,
                                  layer.groups);
 }
@@ -98,7 +108,8 @@ Values DecomposeIntegerLayer(const Op& op) {
             "only offsets can follow the sums unless there is a scale");
     return {y};
   }
-  y = Plus(Cast(y, DType::kF32) * (layer.x_scale ? layer.x_scale * layer.scale : layer.scale), layer.bias);
+  y = Plus(Cast(y, DType::kF32) * (layer.x_scale ? layer.x_scale * layer.scale : layer.scale),
+           layer.bias);
   if (layer.rounding) y = layer.rounding->Dequantize(Quantised(y, *layer.rounding));
   if (const Value residual = layer.residual) {
     Require(residual.sizes() == y.sizes(), "the residual must have the shape of ", y);
@@ -109,15 +120,18 @@ Values DecomposeIntegerLayer(const Op& op) {
 }
 
 std::string StepsParameters(std::string_view prefix) {
-  return absl::StrCat(", float ", prefix, "_scale=1, int ", prefix, "_zero=0, DType? ", prefix, "_dtype=None");
+  return absl::StrCat(", float ", prefix, "_scale=1, int ", prefix, "_zero=0, DType? ", prefix,
+                      "_dtype=None");
 }
 
 std::optional<Steps> StepsOf(const Op& op, const std::string& prefix) {
   if (op[prefix + "_dtype"].is_none()) return std::nullopt;
-  return Steps{op[prefix + "_scale"].real(), op[prefix + "_zero"].integer(), op[prefix + "_dtype"].dtype()};
+  return Steps{op[prefix + "_scale"].real(), op[prefix + "_zero"].integer(),
+               op[prefix + "_dtype"].dtype()};
 }
 
-void AppendSteps(const std::optional<Steps>& steps, const std::string& prefix, NamedArguments& arguments) {
+void AppendSteps(const std::optional<Steps>& steps, const std::string& prefix,
+                 NamedArguments& arguments) {
   if (!steps) return;
   arguments.insert(arguments.end(), {{prefix + "_scale", steps->scale},
                                      {prefix + "_zero", steps->zero},
@@ -125,25 +139,28 @@ void AppendSteps(const std::optional<Steps>& steps, const std::string& prefix, N
 }
 
 const bool kRegistered[] = {
-    RegisterOp({.schema = absl::StrCat(kGroupedLinear,
-                                       "(Tensor x, Tensor[] codes, Tensor[] scales, Tensor?[] zeros, "
-                                       "Tensor?[] factors, Tensor?[] biases, Tensor?[] residuals, ",
-                                       kFormatParameters, ", bool rounds_x=False, float alpha=1, ",
-                                       gemm::kActivationParameters, ")"),
-                .decompose = DecomposeLinear}),
-    RegisterOp({.schema = absl::StrCat(kGroupedEmbedding,
-                                       "(Tensor indices, Tensor codes, Tensor scales, Tensor? zeros=None, ",
-                                       kFormatParameters, ")"),
-                .decompose = DecomposeEmbedding}),
+    RegisterOp(
+        {.schema = absl::StrCat(kGroupedLinear,
+                                "(Tensor x, Tensor[] codes, Tensor[] scales, Tensor?[] zeros, "
+                                "Tensor?[] factors, Tensor?[] biases, Tensor?[] residuals, ",
+                                kFormatParameters, ", bool rounds_x=False, float alpha=1, ",
+                                gemm::kActivationParameters, ")"),
+         .decompose = DecomposeLinear}),
     RegisterOp({.schema = absl::StrCat(
-                    kIntegerLayer,
-                    "(Tensor x, Tensor weight, Operand x_zero=0, Tensor? weight_zero=None, "
-                    "Tensor? offsets=None, Tensor? scale=None, Tensor? x_scale=None, Tensor? bias=None, "
-                    "Tensor? residual=None, int groups=1, int[] stride=[1,1], int[] pad_before=[0,0], "
-                    "int[] pad_after=[0,0], int[] dilation=[1,1]",
-                    StepsParameters("rounding"), ", float residual_scale=1, int residual_zero=0, ",
-                    gemm::kActivationParameters, StepsParameters("result"), ")"),
-                .decompose = DecomposeIntegerLayer}),
+                    kGroupedEmbedding,
+                    "(Tensor indices, Tensor codes, Tensor scales, Tensor? zeros=None, ",
+                    kFormatParameters, ")"),
+                .decompose = DecomposeEmbedding}),
+    RegisterOp(
+        {.schema = absl::StrCat(
+             kIntegerLayer,
+             "(Tensor x, Tensor weight, Operand x_zero=0, Tensor? weight_zero=None, "
+             "Tensor? offsets=None, Tensor? scale=None, Tensor? x_scale=None, Tensor? bias=None, "
+             "Tensor? residual=None, int groups=1, int[] stride=[1,1], int[] pad_before=[0,0], "
+             "int[] pad_after=[0,0], int[] dilation=[1,1]",
+             StepsParameters("rounding"), ", float residual_scale=1, int residual_zero=0, ",
+             gemm::kActivationParameters, StepsParameters("result"), ")"),
+         .decompose = DecomposeIntegerLayer}),
 };
 
 }  // namespace
@@ -179,7 +196,8 @@ Op& Create(const GroupedLinear& linear) {
   list("factors", [](const auto& member) { return member.factors; });
   list("biases", [](const auto& member) { return member.bias; });
   list("residuals", [](const auto& member) { return member.residual; });
-  arguments.insert(arguments.end(), {{"x", linear.x}, {"rounds_x", linear.rounds_x}, {"alpha", linear.alpha}});
+  arguments.insert(arguments.end(),
+                   {{"x", linear.x}, {"rounds_x", linear.rounds_x}, {"alpha", linear.alpha}});
   AppendArguments(linear.activation, arguments);
   return linear.x.module().CreateByName(kGroupedLinear, std::move(arguments));
 }

@@ -15,7 +15,8 @@ void Interleave(const std::byte* rows, int64_t count, int64_t row_bytes, std::by
   constexpr int64_t kStride = kPieceBytes * kStripColumns;
   const int64_t pieces = row_bytes / kPieceBytes;
   const int64_t rest = row_bytes % kPieceBytes;
-  if (count < kStripColumns || rest > 0) std::memset(strip, 0, CeilDiv(row_bytes, kPieceBytes) * kStride);
+  if (count < kStripColumns || rest > 0)
+    std::memset(strip, 0, CeilDiv(row_bytes, kPieceBytes) * kStride);
   for (int64_t row = 0; row < count; ++row, rows += row_bytes, strip += kPieceBytes) {
     for (int64_t piece = 0; piece < pieces; ++piece) {
       std::memcpy(strip + piece * kStride, rows + piece * kPieceBytes, kPieceBytes);
@@ -56,7 +57,8 @@ Tensor Strips::Pack(Value weight, bool with_sums, const hlir::BuildOptions& opti
   hlir::Packing packing{.bytes = bytes() + (with_sums ? (groups * strips + 2) * kLineBytes : 0),
                         .axes = {{columns, row_bytes, {{kStripColumns, 4}, {strips, strip_bytes}}},
                                  {row_bytes, 1, {{4, 1}, {strip_bytes / kLineBytes, kLineBytes}}}}};
-  if (groups > 1) packing.axes.push_back({groups, columns * row_bytes, {{groups, strips * strip_bytes}}});
+  if (groups > 1)
+    packing.axes.push_back({groups, columns * row_bytes, {{groups, strips * strip_bytes}}});
   return PackOnce(weight, packing, options, [&](const Tensor& from, std::byte* to) {
     std::memset(to + bytes(), 0, packing.bytes - bytes());
     for (int64_t strip = 0; strip < groups * strips; ++strip) {
@@ -65,7 +67,8 @@ Tensor Strips::Pack(Value weight, bool with_sums, const hlir::BuildOptions& opti
       const std::byte* rows = from.data() + (strip / strips * columns + column) * row_bytes;
       Interleave<4>(rows, count, row_bytes, to + strip * strip_bytes);
       for (int64_t row = 0; with_sums && row < kStripColumns; ++row) {
-        const auto* first = reinterpret_cast<const int8_t*>(rows) + std::min(row, count) * row_bytes;
+        const auto* first =
+            reinterpret_cast<const int8_t*>(rows) + std::min(row, count) * row_bytes;
         reinterpret_cast<uint32_t*>(to + bytes())[strip * kStripColumns + row] =
             std::accumulate(first, row < count ? first + row_bytes : first, uint32_t{0});
       }
@@ -75,15 +78,19 @@ Tensor Strips::Pack(Value weight, bool with_sums, const hlir::BuildOptions& opti
 
 bool PackedGroups::CanPack(const frontend::Groups& groups) {
   const auto is_packable = [](Value value) {
-    return ConstantOf(value) != nullptr && value.rank() == 2 && value.is_static() && !value.is_empty() &&
-           (value.dtype() == DType::kU8 || (IsFloat(value.dtype()) && value.dtype() != DType::kF64));
+    return ConstantOf(value) != nullptr && value.rank() == 2 && value.is_static() &&
+           !value.is_empty() &&
+           (value.dtype() == DType::kU8 ||
+            (IsFloat(value.dtype()) && value.dtype() != DType::kF64));
   };
   // No line may hold codes of two groups.
-  return is_packable(groups.codes) && is_packable(groups.scales) && (!groups.zeros || is_packable(groups.zeros)) &&
+  return is_packable(groups.codes) && is_packable(groups.scales) &&
+         (!groups.zeros || is_packable(groups.zeros)) &&
          (groups.scales.size(1) == 1 || groups.size * groups.bits % 32 == 0);
 }
 
-PackedGroups::PackedGroups(const frontend::Groups& groups, const hlir::BuildOptions& options, Tensors& constants)
+PackedGroups::PackedGroups(const frontend::Groups& groups, const hlir::BuildOptions& options,
+                           Tensors& constants)
     : first_constant_(constants.size()), has_zeros_(groups.zeros) {
   const Strips strips(groups.codes, 1);
   weight_ = {.scales = {.dtype = groups.scales.dtype()},

@@ -6,12 +6,12 @@
 #include "frit/frontend/quantized/ops.h"
 #include "frit/hlir/backend.h"
 
-// Packs constant weights into strips. The layout depends on neither the instruction set nor a call's
-// sizes, so all of a weight's readers share one copy.
+// Packs constant weights into strips. The layout depends on neither the instruction set nor a
+// call's sizes, so all of a weight's readers share one copy.
 namespace frit::cpu::quantized {
 
-// A matrix of bytes with a row for each output, whose rows come in equal groups. Each group starts a
-// strip.
+// A matrix of bytes with a row for each output, whose rows come in equal groups. Each group starts
+// a strip.
 struct Strips {
   Strips(Value weight, int64_t groups);
 
@@ -33,7 +33,8 @@ class PackedGroups {
   static bool CanPack(const frontend::Groups& groups);
 
   // Appends its two or three parts to `constants`.
-  PackedGroups(const frontend::Groups& groups, const hlir::BuildOptions& options, Tensors& constants);
+  PackedGroups(const frontend::Groups& groups, const hlir::BuildOptions& options,
+               Tensors& constants);
 
   // Its sizes, with no pointers.
   const GroupedWeight& sizes() const { return weight_; }

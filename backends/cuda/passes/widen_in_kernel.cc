@@ -1,6 +1,6 @@
-// With few rows a product only waits for its weight, so it should read the narrow form. cuBLAS cannot,
-// but a generated reduction can: fusion puts the widening inside it. With more rows, a generated
-// kernel widens the weight into the arena, where cuBLAS reads it.
+// With few rows a product only waits for its weight, so it should read the narrow form. cuBLAS
+// cannot, but a generated reduction can: fusion puts the widening inside it. With more rows, a
+// generated kernel widens the weight into the arena, where cuBLAS reads it.
 
 #include "frit/frontend/quantized/ops.h"
 #include "frit/ir/primitives/views.h"
@@ -36,14 +36,17 @@ bool LookUpCodes(Op& op, Rewriter& rewriter) {
 }
 
 bool Rewrite(Op& op, Rewriter& rewriter) {
-  const auto is_narrow = [&](int index) { return op.operand(index).ProducerIf(frontend::kDequantizeGroups); };
+  const auto is_narrow = [&](int index) {
+    return op.operand(index).ProducerIf(frontend::kDequantizeGroups);
+  };
   if (op.Is(kGather)) return is_narrow(0) && LookUpCodes(op, rewriter);
   return op.Is(kMatmul) && is_narrow(1) && MultiplyByRow(op, rewriter);
 }
 
 const bool kRegistered = passes::RegisterRule(
     "WidenInKernel", passes::PassKind::kProgram,
-    "Writes lookups, and products of a few rows, so that their kernels widen a quantised weight.", Rewrite);
+    "Writes lookups, and products of a few rows, so that their kernels widen a quantised weight.",
+    Rewrite);
 
 }  // namespace
 }  // namespace frit::cuda

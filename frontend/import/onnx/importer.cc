@@ -103,7 +103,8 @@ void ImportGraph(const onnx::ModelProto& model, NamedTensors weights, TensorRead
       const Value value = outputs.emplace_back(scope.Find(output.name()).tensor);
       const int code = output.has_type() ? TensorTypeOf(output).elem_type() : 0;
       if (!value) Unsupported("it is not a tensor, and only those are supported");
-      if (scope.Find(output.name()).has_four_bits) Unsupported("the dtype int4 is not supported for an output");
+      if (scope.Find(output.name()).has_four_bits)
+        Unsupported("the dtype int4 is not supported for an output");
       Require(code == 0 || DTypeOfCode(code) == value.dtype(), "it is ", value,
               ", which is not the dtype that the file declares");
     });

@@ -13,8 +13,8 @@ constexpr int kLibraryOpset = 26;
 constexpr int kNewestOpset = 29;
 
 // A signature is a node in ONNX's text form, with each attribute's default. `@optional` and
-// `@required` mark an attribute that has no default. An input named `rest` is any number of them. Each version needs a converter, which also
-// checks the node's inputs.
+// `@required` mark an attribute that has no default. An input named `rest` is any number of them.
+// Each version needs a converter, which also checks the node's inputs.
 struct Version {
   int since;
   const char* signature;
@@ -130,7 +130,7 @@ void Add(const Version& version, Schemas& schemas) {
   constexpr const char* kType = "tensor(float)";
   for (int index = 0; index < node.input_size(); ++index) {
     schema.Input(index, node.input(index).c_str(), "", kType,
- node.input(index) == "rest" ? onnx::OpSchema::Variadic : onnx::OpSchema::Optional);
+                 node.input(index) == "rest" ? onnx::OpSchema::Variadic : onnx::OpSchema::Optional);
   }
   for (int index = 0; index < node.output_size(); ++index) {
     schema.Output(index, node.output(index).c_str(), "", kType, onnx::OpSchema::Optional);

@@ -82,16 +82,18 @@ void ListNamesRead(const onnx::GraphProto& graph, std::set<std::string>& names) 
   for (const onnx::ValueInfoProto& output : graph.output()) names.insert(output.name());
 }
 
-// Whether the node's results have four bits because its operand has. It throws if the node would treat
-// such an operand as the byte that holds it.
+// Whether the node's results have four bits because its operand has. It throws if the node would
+// treat such an operand as the byte that holds it.
 bool KeepsFourBits(const onnx::NodeProto& node, const Items& inputs) {
   const auto is = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, node.op_type()) > 0;
   };
   if (std::ranges::any_of(node.attribute(), HasFourBits, &Attribute::t)) return true;
   if (std::ranges::none_of(inputs, &Item::has_four_bits)) return false;
-  if (is({"Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Gather"})) return true;
-  if (is({"QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "Cast", "Shape", "Size"})) return false;
+  if (is({"Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Gather"}))
+    return true;
+  if (is({"QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "Cast", "Shape", "Size"}))
+    return false;
   Unsupported("the dtype int4 is not supported for this op");
 }
 

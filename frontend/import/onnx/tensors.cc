@@ -107,7 +107,9 @@ Tensor TensorReader::ReadExternal(const onnx::TensorProto& proto, const TensorTy
   return file.TensorAt(file.contents().substr(offset, length), type);
 }
 
-bool HasFourBits(const onnx::TensorProto& proto) { return ByteOfFourBits(proto.data_type()).has_value(); }
+bool HasFourBits(const onnx::TensorProto& proto) {
+  return ByteOfFourBits(proto.data_type()).has_value();
+}
 
 Tensor TensorReader::Read(const onnx::TensorProto& proto) {
   const Tensor stored = ReadStored(proto);

@@ -22,14 +22,16 @@ double EndOf(const StoredTensor& tensor) {
 
 bool IsZeroAt(const Tensor& tensor, int64_t position) {
   const int64_t width = ByteWidth(tensor.dtype());
-  return std::count(tensor.data() + position * width, tensor.data() + (position + 1) * width, std::byte{0}) == width;
+  return std::count(tensor.data() + position * width, tensor.data() + (position + 1) * width,
+                    std::byte{0}) == width;
 }
 
 // One zero that is expanded stands in for a weight which the caller will replace. Pages from calloc
 // take neither time nor memory until they are touched.
 Tensor Zeros(const TensorType& type) {
   const std::shared_ptr<void> zeros(std::calloc(type.num_bytes(), 1), std::free);
-  if (zeros == nullptr) Throw(absl::StatusCode::kResourceExhausted, absl::StrCat("out of memory for ", type));
+  if (zeros == nullptr)
+    Throw(absl::StatusCode::kResourceExhausted, absl::StrCat("out of memory for ", type));
   return Tensor(type, zeros.get(), zeros);
 }
 
@@ -37,7 +39,8 @@ StoredTensor Describe(std::string_view folder, const Json& payload) {
   if (AsBool(Field(payload, "use_pickle"))) {
     Unsupported(
         "it is pickled, and pickles are never loaded: replace tensor subclasses and custom ",
-        "objects with plain tensors, and export again");
+        "objects with plain tensors, and export again, or give the ExportedProgram to "
+        "frit.compile");
   }
   const Json& metadata = Field(payload, "tensor_meta");
   const auto [type, layout, is_known] = SymbolTable().EvaluateTensor(metadata);

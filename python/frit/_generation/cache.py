@@ -103,7 +103,10 @@ def make_room(layers: Sequence[GrowingLayer], batch: int, length: int) -> int:
     """Returns the capacity. It grows by a quarter, so copying takes linear time in all."""
     room = layers[0].room
     if room is None or room[0] != batch or room[1] < length:
-        room = (batch, -(-max(length, layers[0].lengths[0] * 5 // 4) // _CAPACITY_STEP) * _CAPACITY_STEP)
+        room = (
+            batch,
+            -(-max(length, layers[0].lengths[0] * 5 // 4) // _CAPACITY_STEP) * _CAPACITY_STEP,
+        )
     for layer in layers:
         if layer.room != room:
             layer.move_to(*room)

@@ -37,6 +37,11 @@ def write(programs: Mapping[str, ExportedProgram], options: Options, path: str) 
     for entry, program in programs.items():
         light, weights = _without_weights(program)
         borrowed.append(_native.view(list(weights.values()), list(weights)))
-        sources[entry] = Source(light, _native.borrow_tensors(list(weights), borrowed[-1]), warns=False, takes_empty_inputs=False)
+        sources[entry] = Source(
+            light,
+            _native.borrow_tensors(list(weights), borrowed[-1]),
+            warns=False,
+            takes_empty_inputs=False,
+        )
     runner = Runner(sources, options)
     runner.save(path, next(iter(runner.entries.values())), None)

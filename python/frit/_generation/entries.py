@@ -20,9 +20,19 @@ _library.define(
 )
 
 
-def _attend_to_cache(query: Tensor, key: Tensor, value: Tensor, key_length: Tensor, mask: Tensor, scale: float | None, enable_gqa: bool) -> Tensor:
+def _attend_to_cache(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    key_length: Tensor,
+    mask: Tensor,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
     key, value, mask = key[..., :key_length, :], value[..., :key_length, :], mask[..., :key_length]
-    result = F.scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=enable_gqa)
+    result = F.scaled_dot_product_attention(
+        query, key, value, mask, scale=scale, enable_gqa=enable_gqa
+    )
     return result.contiguous()
 
 
@@ -41,7 +51,9 @@ class _UpToLength(TorchFunctionMode):
         # A symbolic size is known by its name, since comparing it would add a guard.
         self._capacity, self._length = str(capacity), length
 
-    def __torch_function__(self, func: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, func: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         options = kwargs or {}
         if (
             func is F.scaled_dot_product_attention
@@ -51,7 +63,11 @@ class _UpToLength(TorchFunctionMode):
             and not options.get("dropout_p")
             and not options.get("is_causal")
         ):
-            settings = (options["attn_mask"], options.get("scale"), options.get("enable_gqa", False))
+            settings = (
+                options["attn_mask"],
+                options.get("scale"),
+                options.get("enable_gqa", False),
+            )
             return torch.ops.frit.attend_to_cache(*args, self._length, *settings)
         return func(*args, **options)
 
@@ -98,14 +114,22 @@ class _Entry(torch.nn.Module):
     def call(self, module: torch.nn.Module, **arguments: Any) -> Any:
         """Computes in f32. A weight of halves is widened in the graph, so it is stored as it is."""
         tensors = [*module.named_parameters(), *module.named_buffers()]
-        wide = {name: x.float() for name, x in tensors if x.dtype in (torch.float16, torch.bfloat16)}
-        return torch.func.functional_call(module, wide, (), arguments) if wide else module(**arguments)
+        wide = {
+            name: x.float() for name, x in tensors if x.dtype in (torch.float16, torch.bfloat16)
+        }
+        return (
+            torch.func.functional_call(module, wide, (), arguments) if wide else module(**arguments)
+        )
 
-    def decode(self, input_ids: Tensor, cache: Cache, encoded: Tensor | None, **arguments: Any) -> Any:
+    def decode(
+        self, input_ids: Tensor, cache: Cache, encoded: Tensor | None, **arguments: Any
+    ) -> Any:
         if encoded is not None:
             arguments["encoder_outputs"] = BaseModelOutput(encoded)  # type: ignore[arg-type, unused-ignore]
         arguments[decoder_prefix(self.model) + "input_ids"] = input_ids
-        return self.call(self.model, past_key_values=cache, use_cache=True, return_dict=True, **arguments)
+        return self.call(
+            self.model, past_key_values=cache, use_cache=True, return_dict=True, **arguments
+        )
 
 
 class Encode(_Entry):
@@ -144,7 +168,9 @@ class Step(_Entry):
     ) -> Tensor:
         positions = past_length + torch.arange(input_ids.size(1))
         pairs = zip(cache[::2], cache[1::2], strict=True)
-        past: Cache = Cache(layers=[_LayerWithRoom(*pair, past_length, positions) for pair in pairs])
+        past: Cache = Cache(
+            layers=[_LayerWithRoom(*pair, past_length, positions) for pair in pairs]
+        )
         prefix = decoder_prefix(self.model)
         arguments = {prefix + "attention_mask": attention_mask}
         if encoded is not None:

@@ -42,7 +42,11 @@ class _Example:
             own = {axis: dims[dim] for axis, dim in enumerate(self.axes[name]) if dim}
             shapes[name] = [own] * len(value) if isinstance(value, list) else own
         return torch.export.export(
-            module, (), self.arguments, dynamic_shapes=shapes, prefer_deferred_runtime_asserts_over_guards=True
+            module,
+            (),
+            self.arguments,
+            dynamic_shapes=shapes,
+            prefer_deferred_runtime_asserts_over_guards=True,
         )
 
 
@@ -64,10 +68,14 @@ class Exporter:
         self._model, self._cache_dtype = twin_of(model), cache_dtype
         config = model.config.get_text_config(decoder=True)
         if others := set(getattr(config, "layer_types", None) or ()) - _LAYERS_WITH_KEYS:
-            raise UnsupportedError(f"layers of the type {', '.join(sorted(others))} are not supported")
+            raise UnsupportedError(
+                f"layers of the type {', '.join(sorted(others))} are not supported"
+            )
         self._vocabulary = config.vocab_size
         self._encoder = _encoder_example(model) if model.config.is_encoder_decoder else None
-        self._encoded = None if self._encoder is None else Encode(self._model)(**self._encoder.arguments)
+        self._encoded = (
+            None if self._encoder is None else Encode(self._model)(**self._encoder.arguments)
+        )
 
     def export(self) -> dict[str, ExportedProgram]:
         formats = self._check_steps()
@@ -80,10 +88,14 @@ class Exporter:
         return programs
 
     def _ids(self, tokens: int) -> Tensor:
-        ids: Tensor = (torch.arange(_BATCH * tokens).view(_BATCH, tokens) * 7 + 3) % self._vocabulary
+        ids: Tensor = (
+            torch.arange(_BATCH * tokens).view(_BATCH, tokens) * 7 + 3
+        ) % self._vocabulary
         return ids
 
-    def _step_example(self, formats: list[Format], dtype: torch.dtype, tokens: int, capacity: int) -> _Example:
+    def _step_example(
+        self, formats: list[Format], dtype: torch.dtype, tokens: int, capacity: int
+    ) -> _Example:
         arguments: dict[str, Any] = {
             "input_ids": self._ids(tokens),
             "position_ids": torch.arange(tokens).repeat(_BATCH, 1),
@@ -107,7 +119,10 @@ class Exporter:
             if mask is not None:
                 arguments["encoder_mask"], axes["encoder_mask"] = mask, ("batch", source)
             cross = Project(self._model, dtype)(self._encoded)
-            arguments["cross"], axes["cross"] = [x.contiguous() for x in cross], ("batch", None, source)
+            arguments["cross"], axes["cross"] = (
+                [x.contiguous() for x in cross],
+                ("batch", None, source),
+            )
         return _Example(arguments, axes)
 
     def _check_steps(self) -> list[Format]:
@@ -125,9 +140,15 @@ class Exporter:
         pieces = []
         for start, end in ((0, tokens - 1), (tokens - 1, tokens)):
             piece = {name: arguments[name][:, start:end] for name in ("input_ids", "position_ids")}
-            piece |= {"past_length": torch.tensor(start), "logit_positions": torch.arange(end - start)}
+            piece |= {
+                "past_length": torch.tensor(start),
+                "logit_positions": torch.arange(end - start),
+            }
             pieces.append(step(**arguments | piece))
         # A model that rounds its activations magnifies last bits. A misread cache changes far more.
-        if not (torch.cat(pieces, 1) - expected).norm() <= 0.03 * (expected - expected.mean()).norm():
+        if (
+            not (torch.cat(pieces, 1) - expected).norm()
+            <= 0.03 * (expected - expected.mean()).norm()
+        ):
             raise UnsupportedError("it gives other results with a cache that has room to spare")
         return formats

@@ -44,11 +44,20 @@ class Entries:
             if name.startswith("cache_")
         ]
 
-    def encode(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, input_features: Tensor | None = None, **others: Any) -> BaseModelOutput:
+    def encode(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        input_features: Tensor | None = None,
+        **others: Any,
+    ) -> BaseModelOutput:
         _refuse(others)
         if "encoder_mask" in self._step.signature.names:
             ids = _matrix("input_ids", input_ids)
-            inputs = [ids, torch.ones_like(ids) if attention_mask is None else attention_mask.long()]
+            inputs = [
+                ids,
+                torch.ones_like(ids) if attention_mask is None else attention_mask.long(),
+            ]
         elif input_features is None:
             raise Error("input_features is missing")
         else:
@@ -67,8 +76,12 @@ class Entries:
     ) -> CausalLMOutputWithPast:
         _refuse(others)
         cache = DynamicCache() if past_key_values is None else past_key_values
-        logits: Any = self._advance(cache, _matrix("input_ids", input_ids), attention_mask, position_ids, logits_to_keep, [])
-        return CausalLMOutputWithPast(logits=logits, past_key_values=None if use_cache is False else cache)
+        logits: Any = self._advance(
+            cache, _matrix("input_ids", input_ids), attention_mask, position_ids, logits_to_keep, []
+        )
+        return CausalLMOutputWithPast(
+            logits=logits, past_key_values=None if use_cache is False else cache
+        )
 
     def encoder_decoder(
         self,
@@ -92,26 +105,48 @@ class Entries:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         source = [encoded]
         if "encoder_mask" in self._step.signature.names:
-            source.append(torch.ones(encoded.shape[:2], dtype=torch.long) if attention_mask is None else attention_mask.long())
+            source.append(
+                torch.ones(encoded.shape[:2], dtype=torch.long)
+                if attention_mask is None
+                else attention_mask.long()
+            )
         if cache.cross_attention_cache.get_seq_length() == 0:
             cross = self._run("project", [encoded])
-            cache.cross_attention_cache = DynamicCache(list(zip(cross[::2], cross[1::2], strict=True)))
+            cache.cross_attention_cache = DynamicCache(
+                list(zip(cross[::2], cross[1::2], strict=True))
+            )
             cache.is_updated = dict.fromkeys(range(len(cross) // 2), True)
         source += [x.to(self._formats[0].dtype) for x in tensors_of(cache.cross_attention_cache)]
         ids = _matrix("decoder_input_ids", decoder_input_ids)
-        logits: Any = self._advance(cache.self_attention_cache, ids, decoder_attention_mask, decoder_position_ids, 0, source)
-        return Seq2SeqLMOutput(logits=logits, past_key_values=None if use_cache is False else cache, encoder_last_hidden_state=encoded)
+        logits: Any = self._advance(
+            cache.self_attention_cache, ids, decoder_attention_mask, decoder_position_ids, 0, source
+        )
+        return Seq2SeqLMOutput(
+            logits=logits,
+            past_key_values=None if use_cache is False else cache,
+            encoder_last_hidden_state=encoded,
+        )
 
     def _run(self, name: str, inputs: list[Tensor]) -> list[Any]:
         return self.runner.update(self.runner.entries[name], inputs, ())
 
-    def _advance(self, cache: Cache, ids: Tensor, mask: Tensor | None, positions: Tensor | None, kept: int | Tensor, source: list[Tensor]) -> Tensor:
+    def _advance(
+        self,
+        cache: Cache,
+        ids: Tensor,
+        mask: Tensor | None,
+        positions: Tensor | None,
+        kept: int | Tensor,
+        source: list[Tensor],
+    ) -> Tensor:
         """Adds the tokens to the cache, and returns the logits that `kept` picks."""
         batch, tokens = ids.shape
         layers = layers_of(cache, self._formats, batch)
         past = layers[0].get_seq_length()
         if mask is not None and mask.shape != (batch, past + tokens):
-            raise Error(f"the attention mask must be [{batch}, {past + tokens}], not {list(mask.shape)}")
+            raise Error(
+                f"the attention mask must be [{batch}, {past + tokens}], not {list(mask.shape)}"
+            )
         shown = torch.zeros(batch, make_room(layers, batch, past + tokens), dtype=torch.long)
         shown[:, : past + tokens] = 1 if mask is None else mask
         if positions is None:

@@ -10,6 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from frit._native import UnsupportedError
+from frit._torch import subclasses
 
 
 @functools.cache
@@ -44,6 +45,7 @@ def _saveable(spec: pytree.TreeSpec) -> pytree.TreeSpec:
 
 
 def save(program: torch.export.ExportedProgram, file: IO[bytes]) -> None:
+    program = subclasses.unwrapped(program)
     top, *others = program.module_call_graph
     signature = dataclasses.replace(
         top.signature,

@@ -20,26 +20,33 @@ using BlockScores = float[kFewQueriesBlock];
 // In each group of four lanes: the sums of a's two pairs, and then of b's.
 template <size_t... kLane>
 FRIT_INLINE Vector AddPairs(Vector a, Vector b, std::index_sequence<kLane...>) {
-  return __builtin_shufflevector(a, b, (kLane / 4 * 4 + kLane % 2 * 2 + kLane / 2 % 2 * kLanes)...) +
-         __builtin_shufflevector(a, b, (kLane / 4 * 4 + kLane % 2 * 2 + kLane / 2 % 2 * kLanes + 1)...);
+  return __builtin_shufflevector(a, b,
+                                 (kLane / 4 * 4 + kLane % 2 * 2 + kLane / 2 % 2 * kLanes)...) +
+         __builtin_shufflevector(a, b,
+                                 (kLane / 4 * 4 + kLane % 2 * 2 + kLane / 2 % 2 * kLanes + 1)...);
 }
 
 FRIT_INLINE void StoreFourTotals(const Vector (&sums)[4], float* to) {
   using Four = float __attribute__((vector_size(16), aligned(4)));
   constexpr auto kEach = std::make_index_sequence<kLanes>();
-  const Vector all = AddPairs(AddPairs(sums[0], sums[1], kEach), AddPairs(sums[2], sums[3], kEach), kEach);
-  Four totals = __builtin_shufflevector(all, all, 0, 1, 2, 3) + __builtin_shufflevector(all, all, 4, 5, 6, 7);
+  const Vector all =
+      AddPairs(AddPairs(sums[0], sums[1], kEach), AddPairs(sums[2], sums[3], kEach), kEach);
+  Four totals =
+      __builtin_shufflevector(all, all, 0, 1, 2, 3) + __builtin_shufflevector(all, all, 4, 5, 6, 7);
 #if FRIT_LANES == 16
-  totals += __builtin_shufflevector(all, all, 8, 9, 10, 11) + __builtin_shufflevector(all, all, 12, 13, 14, 15);
+  totals += __builtin_shufflevector(all, all, 8, 9, 10, 11) +
+            __builtin_shufflevector(all, all, 12, 13, 14, 15);
 #endif
   *reinterpret_cast<Four*>(to) = totals;
 }
 
 // Meanwhile it fetches these keys' values, and the next block's keys.
 template <typename Element, int kQueries>
-[[gnu::noinline]] static void ScoreKeys(const FewQueries& few, int64_t query, int64_t start, int64_t count, BlockScores* scores) {
+[[gnu::noinline]] static void ScoreKeys(const FewQueries& few, int64_t query, int64_t start,
+                                        int64_t count, BlockScores* scores) {
   const auto* keys = reinterpret_cast<const Element*>(few.keys.data) + start * few.keys.row_stride;
-  const auto* values = reinterpret_cast<const Element*>(few.values.data) + start * few.values.row_stride;
+  const auto* values =
+      reinterpret_cast<const Element*>(few.values.data) + start * few.values.row_stride;
   const int64_t key_stride = few.keys.row_stride;
   const int64_t value_stride = few.values.row_stride;
   const int64_t query_stride = few.queries.row_stride;
@@ -58,7 +65,8 @@ template <typename Element, int kQueries>
     Vector sums[kQueries][4] = {};
     for (int64_t at = 0; at < depth; at += kLanes) {
       Vector factors[kQueries];
-      FRIT_UNROLL for (int q = 0; q < kQueries; ++q) factors[q] = Load(queries + q * query_stride + at);
+      FRIT_UNROLL for (int q = 0; q < kQueries; ++q) factors[q] =
+          Load(queries + q * query_stride + at);
       FRIT_UNROLL for (int i = 0; i < 4; ++i) {
         Vector key = Load(rows[i] + at);
         KeepInRegister(key);
@@ -70,7 +78,8 @@ template <typename Element, int kQueries>
 }
 
 // Turns the scores into weights. Returns what the earlier results must shrink by.
-static float WeighScores(const FewQueries& few, int64_t query, int64_t start, int64_t count, float* scores) {
+static float WeighScores(const FewQueries& few, int64_t query, int64_t start, int64_t count,
+                         float* scores) {
   IntVector lanes;
   FRIT_UNROLL for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
   // A NaN never becomes the largest, but its own weight is NaN.
@@ -90,7 +99,8 @@ static float WeighScores(const FewQueries& few, int64_t query, int64_t start, in
     most = score > most ? score : most;
   }
   float largest = most[0];
-  FRIT_UNROLL for (int lane = 1; lane < kLanes; ++lane) largest = most[lane] > largest ? most[lane] : largest;
+  FRIT_UNROLL for (int lane = 1; lane < kLanes; ++lane) largest =
+      most[lane] > largest ? most[lane] : largest;
   Vector sum{};
   for (int64_t key = 0; key < count; key += kLanes) {
     const Vector weight = Math::ExpOfNegative(Load(scores + key) - largest);
@@ -106,14 +116,15 @@ static float WeighScores(const FewQueries& few, int64_t query, int64_t start, in
 }
 
 template <typename Element, int kQueries, int kVectors>
-FRIT_INLINE void AddValues(const FewQueries& few, int64_t query, int64_t start, int64_t count, int64_t column,
-                           const BlockScores* weights, const float* shrinks) {
+FRIT_INLINE void AddValues(const FewQueries& few, int64_t query, int64_t start, int64_t count,
+                           int64_t column, const BlockScores* weights, const float* shrinks) {
   const int64_t stride = few.values.row_stride;
   const auto* row = reinterpret_cast<const Element*>(few.values.data) + start * stride + column;
   float* const results = few.results + query * few.value_size + column;
   Vector sums[kQueries][kVectors];
   FRIT_UNROLL for (int q = 0; q < kQueries; ++q) {
-    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[q][i] = Load(results + q * few.value_size + i * kLanes) * shrinks[q];
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[q][i] =
+        Load(results + q * few.value_size + i * kLanes) * shrinks[q];
   }
   for (int64_t key = 0; key < count; ++key, row += stride) {
     Vector factors[kQueries];
@@ -125,21 +136,25 @@ FRIT_INLINE void AddValues(const FewQueries& few, int64_t query, int64_t start, 
     }
   }
   FRIT_UNROLL for (int q = 0; q < kQueries; ++q) {
-    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) Store(sums[q][i], results + q * few.value_size + i * kLanes);
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i)
+        Store(sums[q][i], results + q * few.value_size + i * kLanes);
   }
 }
 
 template <typename Element, int kQueries = kQueryTile>
-static void AttendToBlock(const FewQueries& few, int64_t query, int64_t queries, int64_t start, int64_t count) {
+static void AttendToBlock(const FewQueries& few, int64_t query, int64_t queries, int64_t start,
+                          int64_t count) {
   if constexpr (kQueries > 1) {
-    if (queries < kQueries) return AttendToBlock<Element, kQueries - 1>(few, query, queries, start, count);
+    if (queries < kQueries)
+      return AttendToBlock<Element, kQueries - 1>(few, query, queries, start, count);
   }
   alignas(64) BlockScores scores[kQueries];
   // The lanes past the last key are computed too, and must hold no slow numbers.
   FRIT_UNROLL for (BlockScores& own : scores) Store(Vector{}, own + (count - 1) / kLanes * kLanes);
   ScoreKeys<Element, kQueries>(few, query, start, count, scores);
   float shrinks[kQueries];
-  for (int q = 0; q < kQueries; ++q) shrinks[q] = WeighScores(few, query + q, start, count, scores[q]);
+  for (int q = 0; q < kQueries; ++q)
+    shrinks[q] = WeighScores(few, query + q, start, count, scores[q]);
   int64_t column = 0;
   for (; column + 4 * kLanes <= few.value_size; column += 4 * kLanes) {
     AddValues<Element, kQueries, 4>(few, query, start, count, column, scores, shrinks);
@@ -159,8 +174,9 @@ static void AttendFew(const FewQueries& few) {
   const int64_t each = (few.count + tiles - 1) / tiles;
   for (int64_t start = few.first_key; start < few.end_key; start += kFewQueriesBlock) {
     for (int64_t query = 0; query < few.count; query += each) {
-      (few.are_f16 ? AttendToBlock<uint16_t> : AttendToBlock<float>)(
-          few, query, Least(each, few.count - query), start, Least(kFewQueriesBlock, few.end_key - start));
+      (few.are_f16 ? AttendToBlock<uint16_t>
+                   : AttendToBlock<float>)(few, query, Least(each, few.count - query), start,
+                                           Least(kFewQueriesBlock, few.end_key - start));
     }
   }
 }

@@ -41,7 +41,8 @@ FRIT_INLINE void Store(Vector x, float* to, int64_t stride, int64_t count) {
   stride == 1 && count >= kLanes ? Store(x, to) : Scatter(x, to, stride, Least(count, kLanes));
 }
 
-[[maybe_unused]] static void WidenF16(Strided<const uint16_t> from, int64_t rows, int64_t columns, float* to) {
+[[maybe_unused]] static void WidenF16(Strided<const uint16_t> from, int64_t rows, int64_t columns,
+                                      float* to) {
   for (int64_t row = 0; row < rows; ++row, to += columns) {
     int64_t column = 0;
     for (; from.column_stride == 1 && column + kLanes <= columns; column += kLanes) {

@@ -143,7 +143,8 @@ static void MultiplyPanel(const PanelProduct& product) {
 
 static void Multiply(const PanelProduct& product) {
   if (product.panel_dtype == DType::kF32) return MultiplyPanel<float>(product);
-  product.panel_dtype == DType::kF16 ? MultiplyPanel<uint16_t>(product) : MultiplyPanel<Bf16>(product);
+  product.panel_dtype == DType::kF16 ? MultiplyPanel<uint16_t>(product)
+                                     : MultiplyPanel<Bf16>(product);
 }
 
 }  // namespace frit::cpu::packed::FRIT_ISA

@@ -28,13 +28,15 @@ enum class Bf16 : uint16_t {};
 
 FRIT_INLINE Vector Load(const Bf16* from) {
 #if FRIT_LANES == 16 && defined(__AVX512F__)
-  const __m512i bits = _mm512_maskz_cvtepu16_epi32(0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+  const __m512i bits = _mm512_maskz_cvtepu16_epi32(
+      0xFFFF, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 #else
   struct {
     __m256i parts[kLanes / 8];
   } bits;
   FRIT_UNROLL for (int part = 0; part < kLanes / 8; ++part) {
-    bits.parts[part] = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from) + part));
+    bits.parts[part] =
+        _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from) + part));
   }
 #endif
   return __builtin_bit_cast(Vector, __builtin_bit_cast(IntVector, bits) << 16);

@@ -44,7 +44,13 @@ frit_cc_library(
     )
     for name, symbol, floats, lanes, flags in [
         ("avx2", "Avx2", "Avx2", 8, []),
-        ("avx_vnni", "AvxVnni", "Avx2", 8, ["-mavxvnni"]),
+        (
+            "avx_vnni",
+            "AvxVnni",
+            "Avx2",
+            8,
+            ["-mavxvnni"],
+        ),
         ("avx512_vnni", "Avx512Vnni", "Avx512", 16, _AVX512),
         # The same tiles in AVX2's instructions, so that any machine can test them.
         ("emulated_avx_vnni", "EmulatedAvxVnni", "Avx2", 8, []),

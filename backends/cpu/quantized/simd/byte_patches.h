@@ -17,14 +17,18 @@ static_assert(kBlockDepth / 4 * Signed::kStepsPerLine * kStepBytes <= kPanelScra
 constexpr int64_t kBlockStride = kBlockDepth * Signed::kBytesPerX + 64;
 
 // These two may write up to 15 more bytes.
-FRIT_INLINE void CopyRun(const uint8_t* from, const uint8_t* limit, int64_t count, uint8_t flip, std::byte* to) {
+FRIT_INLINE void CopyRun(const uint8_t* from, const uint8_t* limit, int64_t count, uint8_t flip,
+                         std::byte* to) {
   const auto put = [&](const uint8_t* sixteen, int64_t at) {
     const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(sixteen));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + at), bytes ^ _mm_set1_epi8(static_cast<char>(flip)));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + at),
+                     bytes ^ _mm_set1_epi8(static_cast<char>(flip)));
   };
   int64_t at = 0;
-  for (const int64_t safe = Least(count, limit - from - 15); at < safe; at += 16) put(from + at, at);
-  if (at >= count) [[likely]] return;
+  for (const int64_t safe = Least(count, limit - from - 15); at < safe; at += 16)
+    put(from + at, at);
+  if (at >= count) [[likely]]
+    return;
   uint8_t last[16] = {};
   __builtin_memcpy(last, from + at, Least(count - at, 16));
   put(last, at);
@@ -42,7 +46,8 @@ FRIT_INLINE int32_t SumLessZero(const std::byte* run, int64_t count, uint8_t zer
   __m128i sums = _mm_setzero_si128();
   int32_t at = 0;
   for (; at < count; at += 16) {
-    sums += _mm_sad_epu8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(run + at)), _mm_setzero_si128());
+    sums += _mm_sad_epu8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(run + at)),
+                         _mm_setzero_si128());
   }
   return static_cast<int32_t>(sums[0] + sums[1]) - at * zero;
 }
@@ -69,7 +74,8 @@ static void CopyBytePatches(const ByteImages& given, const BytePatchBlock& given
     return slide.taps == 1 && slide.stride == 1 && slide.result == slide.image;
   };
   if (is_pointwise(down) && is_pointwise(across)) {
-    const uint8_t* from = images + block.first_row * channels + block.group * group_channels + block.start;
+    const uint8_t* from =
+        images + block.first_row * channels + block.group * group_channels + block.start;
     for (int64_t row = 0; row < block.rows; ++row, from += channels) {
       CopyRun(from, images + num_elements, depth, flip, block.to + row * kBlockStride);
       end_row(row);
@@ -91,7 +97,8 @@ static void CopyBytePatches(const ByteImages& given, const BytePatchBlock& given
     // With few channels the runs are so short that working out their bounds would take longest.
     if (is_whole_window && corner_y >= 0 && corner_y + span_down <= down.image && corner_x >= 0 &&
         corner_x + across.taps <= across.image) {
-      const uint8_t* from = images + ((image * down.image + corner_y) * across.image + corner_x) * channels +
+      const uint8_t* from = images +
+                            ((image * down.image + corner_y) * across.image + corner_x) * channels +
                             block.group * group_channels;
       for (; done < depth; done += run, from += down.dilation * across.image * channels) {
         CopyRun(from, images + num_elements, run, flip, to + done);
@@ -102,14 +109,15 @@ static void CopyBytePatches(const ByteImages& given, const BytePatchBlock& given
       const int64_t left = corner_x + tap_across * across.dilation;
       const int64_t end = Least(run, skip + depth - done);
       // The part of the run that lies in the image.
-      const int64_t from = top >= 0 && top < down.image ? Least(end, Most(skip, -left * group_channels)) : end;
+      const int64_t from =
+          top >= 0 && top < down.image ? Least(end, Most(skip, -left * group_channels)) : end;
       const int64_t until = Most(from, Least(end, (across.image - left) * group_channels));
       const auto place = [&](int64_t at) { return to + (done + at - skip); };
       FillRun(zero, from - skip, place(skip));
       if (from < until) {
         const int64_t pixel = (image * down.image + top) * across.image + left;
-        CopyRun(images + (pixel * channels + block.group * group_channels + from), images + num_elements,
-                until - from, flip, place(from));
+        CopyRun(images + (pixel * channels + block.group * group_channels + from),
+                images + num_elements, until - from, flip, place(from));
       }
       FillRun(zero, end - until, place(until));
       done += end - skip;

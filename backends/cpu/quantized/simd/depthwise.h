@@ -12,7 +12,8 @@ namespace frit::cpu::quantized::FRIT_ISA {
 
 // The padded pixels under the band, less the zero point.
 template <bool kIsWhole>
-FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, int64_t height, int64_t width) {
+FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, int64_t height,
+                           int64_t width) {
   const auto [down, across, channels, group_channels, num_elements] = images.patches;
   const int64_t columns = kIsWhole ? kPanelWidth : channels - band.first_channel;
   const IntVector flip = IntVector{} + images.flip;
@@ -21,7 +22,8 @@ FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, 
   const int64_t inside = Least(across.image, width - before);
   float* to = band.scratch;
   const auto pad = [&](int64_t pixels) {
-    for (const float* end = to + pixels * kPanelWidth; to < end; to += kLanes) Store(Settled(Vector{}), to);
+    for (const float* end = to + pixels * kPanelWidth; to < end; to += kLanes)
+      Store(Settled(Vector{}), to);
   };
   for (int64_t row = 0; row < height; ++row) {
     const int64_t y = band.first_row * down.stride - down.pad_before + row;
@@ -30,7 +32,8 @@ FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, 
       continue;
     }
     pad(before);
-    const uint8_t* from = images.data + (band.image * down.image + y) * across.image * channels + band.first_channel;
+    const uint8_t* from =
+        images.data + (band.image * down.image + y) * across.image * channels + band.first_channel;
     for (int64_t x = 0; x < inside; ++x, from += channels, to += kPanelWidth) {
       FRIT_UNROLL for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
         Store(ToFloats(LoadSome(from + column, columns - column) ^ flip) - zero, to + column);
@@ -42,8 +45,9 @@ FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, 
 
 // `kPixels` neighbours in a row of the result. `kTaps` is 0 unless the window is that square.
 template <int kPixels, int kTaps>
-FRIT_INLINE void ConvolvePixels(const packed::Slide& down, const packed::Slide& across, const float* corner,
-                                int64_t width, const float* taps, int32_t* out) {
+FRIT_INLINE void ConvolvePixels(const packed::Slide& down, const packed::Slide& across,
+                                const float* corner, int64_t width, const float* taps,
+                                int32_t* out) {
   Vector sums[kPixels][kPanelVectors] = {};
   const auto add_tap = [&](int64_t y, int64_t x) __attribute__((always_inline)) {
     const float* pixel = corner + (y * down.dilation * width + x * across.dilation) * kPanelWidth;
@@ -71,7 +75,8 @@ FRIT_INLINE void ConvolvePixels(const packed::Slide& down, const packed::Slide& 
 
 // `kStride` is 0 unless the window is `kTaps` square, with that stride across and no dilation.
 template <int kTaps, int kStride>
-[[gnu::noinline]] static void ConvolveBand(const packed::Patches& patches, const DepthwiseBand& band, int64_t width,
+[[gnu::noinline]] static void ConvolveBand(const packed::Patches& patches,
+                                           const DepthwiseBand& band, int64_t width,
                                            const float* taps, int32_t* sums) {
   constexpr int kPixels = 4;
   packed::Slide down = patches.down;
@@ -87,30 +92,39 @@ template <int kTaps, int kStride>
     for (int64_t x = 0; x < across.result; x += across.result < kPixels ? 1 : kPixels) {
       // The last few overlap those before them.
       const int64_t at = Least(x, across.result - kPixels);
-      at < 0 ? ConvolvePixels<1, kTaps>(down, across, corner(x), width, taps, sums + x * kPanelWidth)
-             : ConvolvePixels<kPixels, kTaps>(down, across, corner(at), width, taps, sums + at * kPanelWidth);
+      at < 0
+          ? ConvolvePixels<1, kTaps>(down, across, corner(x), width, taps, sums + x * kPanelWidth)
+          : ConvolvePixels<kPixels, kTaps>(down, across, corner(at), width, taps,
+                                           sums + at * kPanelWidth);
     }
   }
 }
 
-static void ConvolveDepthwise(const ByteImages& images, const DepthwiseBand& band, IntegerEpilogue epilogue) {
+static void ConvolveDepthwise(const ByteImages& images, const DepthwiseBand& band,
+                              IntegerEpilogue epilogue) {
   const auto [down, across, channels, group_channels, num_elements] = images.patches;
   const int64_t height = (band.rows - 1) * down.stride + (down.taps - 1) * down.dilation + 1;
-  const int64_t width = (across.result - 1) * across.stride + (across.taps - 1) * across.dilation + 1;
+  const int64_t width =
+      (across.result - 1) * across.stride + (across.taps - 1) * across.dilation + 1;
   const int64_t columns = Least(kPanelWidth, channels - band.first_channel);
-  columns == kPanelWidth ? WidenBand<true>(images, band, height, width) : WidenBand<false>(images, band, height, width);
+  columns == kPanelWidth ? WidenBand<true>(images, band, height, width)
+                         : WidenBand<false>(images, band, height, width);
   auto* const sums = reinterpret_cast<int32_t*>(band.scratch + height * width * kPanelWidth);
   float* const taps = band.scratch + (height * width + band.rows * across.result) * kPanelWidth;
   for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
-    const auto load = [&](const int8_t* from) { return SignExtended(LoadSome(from + column, columns - column)); };
+    const auto load = [&](const int8_t* from) {
+      return SignExtended(LoadSome(from + column, columns - column));
+    };
     const IntVector zeros = epilogue.weight_zero ? load(epilogue.weight_zero) : IntVector{};
     for (int64_t tap = 0; tap < down.taps * across.taps; ++tap) {
-      Store(ToFloats(load(band.weights + tap * channels + band.first_channel) - zeros), taps + tap * kPanelWidth + column);
+      Store(ToFloats(load(band.weights + tap * channels + band.first_channel) - zeros),
+            taps + tap * kPanelWidth + column);
     }
   }
   epilogue.weight_zero = nullptr;
   // Nearly every network has this window, whose offsets are then constants.
-  const bool is_usual = down.taps == 3 && across.taps == 3 && down.dilation == 1 && across.dilation == 1;
+  const bool is_usual =
+      down.taps == 3 && across.taps == 3 && down.dilation == 1 && across.dilation == 1;
   (is_usual && across.stride == 1   ? ConvolveBand<3, 1>
    : is_usual && across.stride == 2 ? ConvolveBand<3, 2>
                                     : ConvolveBand<0, 0>)(images.patches, band, width, taps, sums);

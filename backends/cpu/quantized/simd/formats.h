@@ -26,7 +26,8 @@ struct Nibbles {
 #if FRIT_HAS_DOTS
     return AddDots(sums, operand, x);
 #else
-    return FRIT_AS(IntVector, FRIT_AS(Halves, sums) + FRIT_AS(Halves, BytePairProducts(operand, x)));
+    return FRIT_AS(IntVector,
+                   FRIT_AS(Halves, sums) + FRIT_AS(Halves, BytePairProducts(operand, x)));
 #endif
   }
   FRIT_INLINE IntVector Total(IntVector sums) {
@@ -78,7 +79,8 @@ FRIT_INLINE int64_t PlaceOfVector(int i, int64_t strip_stride, int64_t bytes = 4
 
 // Of the strips that hold these columns, up to a panel.
 FRIT_INLINE int VectorsFor(int64_t columns) {
-  return static_cast<int>((Least(columns, kPanelWidth) + kStripColumns - 1) / kStripColumns * (kStripColumns / kLanes));
+  return static_cast<int>((Least(columns, kPanelWidth) + kStripColumns - 1) / kStripColumns *
+                          (kStripColumns / kLanes));
 }
 
 template <typename Format, int kRows, int kVectors>
@@ -104,7 +106,8 @@ FRIT_INLINE void AddLine(IntVector (&sums)[kRows][kVectors], const std::byte* li
   }
   AddStep<Format>(sums, operands, x, row_stride);
   if constexpr (Format::kStepsPerLine == 2) {
-    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) operands[i] = Format::template Operand<1>(lines[i]);
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) operands[i] =
+        Format::template Operand<1>(lines[i]);
     AddStep<Format>(sums, operands, x + 4, row_stride);
   }
 }
@@ -123,7 +126,8 @@ FRIT_INLINE void AddExpandedLine(IntVector (&sums)[kRows][kVectors], const std::
 }
 
 template <typename Format>
-FRIT_INLINE void ExpandLine(const std::byte* line, int64_t strip_bytes, int vectors, std::byte* to) {
+FRIT_INLINE void ExpandLine(const std::byte* line, int64_t strip_bytes, int vectors,
+                            std::byte* to) {
   FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
     if (i == vectors) break;
     const IntVector bytes = LoadLanes(line + PlaceOfVector(i, strip_bytes));

@@ -13,8 +13,10 @@ namespace frit::cpu::quantized::FRIT_ISA {
 constexpr int64_t kPrefetchBytes = 1024;
 
 // For vector `i` of a panel.
-FRIT_INLINE Vector LoadCoefficients(const Coefficients& of, int64_t groups, int64_t panel, int i, int64_t group) {
-  const int64_t index = (panel * kPanelStrips * groups + group) * kStripColumns + PlaceOfVector(i, groups * kStripColumns, 1);
+FRIT_INLINE Vector LoadCoefficients(const Coefficients& of, int64_t groups, int64_t panel, int i,
+                                    int64_t group) {
+  const int64_t index = (panel * kPanelStrips * groups + group) * kStripColumns +
+                        PlaceOfVector(i, groups * kStripColumns, 1);
   if (of.dtype == DType::kBF16) return Load(reinterpret_cast<const Bf16*>(of.data) + index);
   if (of.dtype == DType::kF32) return Load(reinterpret_cast<const float*>(of.data) + index);
   if (of.dtype == DType::kF16) return Load(reinterpret_cast<const uint16_t*>(of.data) + index);

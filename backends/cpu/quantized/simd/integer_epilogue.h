@@ -6,8 +6,8 @@
 #include "frit/backends/cpu/packed/simd/epilogue.h"
 #include "frit/backends/cpu/quantized/simd/x86.h"
 
-// Turns the sums of an `IntegerLayer` into its results. The compiler may fuse no multiplication with an
-// addition, since a last bit could move a result by a whole step.
+// Turns the sums of an `IntegerLayer` into its results. The compiler may fuse no multiplication
+// with an addition, since a last bit could move a result by a whole step.
 namespace frit::cpu::quantized::FRIT_ISA {
 
 // These two move the first `count` elements, and touch no other memory.
@@ -23,7 +23,8 @@ FRIT_INLINE IntVector LoadSome(const T* from, int64_t count) {
 
 template <typename T>
 FRIT_INLINE void StoreSome(IntVector x, T* to, int64_t count) {
-  if (count >= kLanes) [[likely]] return sizeof(T) == 1 ? StoreBytes(x, to) : StoreLanes(x, to);
+  if (count >= kLanes) [[likely]]
+    return sizeof(T) == 1 ? StoreBytes(x, to) : StoreLanes(x, to);
   for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(x[lane]);
 }
 
@@ -36,7 +37,8 @@ FRIT_INLINE bool Clamps(const Activation& activation) {
 // round(y·inverse) + zero, within the bounds. Adding 1.5·2^23 leaves no bits for a fraction.
 struct Quantizer {
   FRIT_INLINE Quantizer Of(const IntegerEpilogue::Steps& steps) {
-    return {Splat(steps.inverse), Splat(0x1.8p23f - steps.zero), Splat(steps.lowest), Splat(steps.highest)};
+    return {Splat(steps.inverse), Splat(0x1.8p23f - steps.zero), Splat(steps.lowest),
+            Splat(steps.highest)};
   }
   [[gnu::always_inline]] Vector operator()(Vector y) const {
     return Clamp(Settled(Settled(y * inverse) + 0x1.8p23f) - rounder_less_zero, lowest, highest);
@@ -62,14 +64,16 @@ struct SumsColumn {
   int64_t count;
 };
 
-// `kResidual` is the bytes of the residual's elements, or 0. Unless it `kGivesBytes`, it leaves floats
-// in place of the sums, and does not activate them.
+// `kResidual` is the bytes of the residual's elements, or 0. Unless it `kGivesBytes`, it leaves
+// floats in place of the sums, and does not activate them.
 template <bool kGivesBytes, int kResidual, bool kRounds, bool kIsWhole>
-[[gnu::noinline]] static void ScaleColumn(const IntegerEpilogue& epilogue, const SumsColumn& given, IntVector offsets) {
+[[gnu::noinline]] static void ScaleColumn(const IntegerEpilogue& epilogue, const SumsColumn& given,
+                                          IntVector offsets) {
   auto [sums, first_row, rows, column, count] = given;
   if (kIsWhole) count = kLanes;
   const Vector scale = FRIT_AS(Vector, LoadSome(epilogue.scale + column, count)) * epilogue.x_scale;
-  const Vector bias = epilogue.bias ? FRIT_AS(Vector, LoadSome(epilogue.bias + column, count)) : -Vector{};
+  const Vector bias =
+      epilogue.bias ? FRIT_AS(Vector, LoadSome(epilogue.bias + column, count)) : -Vector{};
   const IntegerEpilogue::Steps rounding = epilogue.rounding;
   const Quantizer round = Quantizer::Of(rounding);
   Quantizer result = Quantizer::Of(epilogue.result_steps);
@@ -81,16 +85,19 @@ template <bool kGivesBytes, int kResidual, bool kRounds, bool kIsWhole>
   const std::byte* const residual = epilogue.residual;
   auto* const out = reinterpret_cast<uint8_t*>(epilogue.out);
   const int64_t stride = epilogue.row_stride;
-  for (int64_t at = first_row * stride + column; rows > 0; --rows, at += stride, sums += kPanelWidth) {
+  for (int64_t at = first_row * stride + column; rows > 0;
+       --rows, at += stride, sums += kPanelWidth) {
     Vector y = Settled(ToFloats(LoadLanes(sums) + offsets) * scale) + bias;
     if constexpr (kRounds) y = Settled((round(y) - rounding.zero) * rounding.scale);
     if constexpr (kResidual == 4) {
       y += FRIT_AS(Vector, LoadSome(reinterpret_cast<const float*>(residual) + at, count));
     } else if constexpr (kResidual == 1) {
-      const IntVector bytes = LoadSome(reinterpret_cast<const uint8_t*>(residual) + at, count) ^ flip;
+      const IntVector bytes =
+          LoadSome(reinterpret_cast<const uint8_t*>(residual) + at, count) ^ flip;
       y += Settled((ToFloats(bytes) - residual_zero) * residual_scale);
     }
-    kGivesBytes ? StoreSome(ToIntegers(result(y)), out + at, count) : StoreLanes(FRIT_AS(IntVector, y), sums);
+    kGivesBytes ? StoreSome(ToIntegers(result(y)), out + at, count)
+                : StoreLanes(FRIT_AS(IntVector, y), sums);
   }
 }
 
@@ -107,8 +114,9 @@ FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
 
 // What most layers of a convolutional network end in: sums scaled straight to bytes.
 // Their few channels leave this as costly as the product, so it packs two rows at a time if it can.
-static void RescalePanel(const IntegerEpilogue& epilogue, const IntVector (&given_offsets)[kPanelVectors],
-                         const int32_t* sums, int64_t first, int64_t rows, int64_t columns) {
+static void RescalePanel(const IntegerEpilogue& epilogue,
+                         const IntVector (&given_offsets)[kPanelVectors], const int32_t* sums,
+                         int64_t first, int64_t rows, int64_t columns) {
   Quantizer result = Quantizer::Of(epilogue.result_steps);
   if (Clamps(epilogue.activation)) result = result.After(epilogue.activation);
   IntVector offsets[kPanelVectors];
@@ -116,7 +124,9 @@ static void RescalePanel(const IntegerEpilogue& epilogue, const IntVector (&give
   Vector biases[kPanelVectors];
   FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
     const auto in_steps = [&](const float* from) {
-      return from ? Settled(FRIT_AS(Vector, LoadSome(from + i * kLanes, columns - i * kLanes)) * result.inverse) : Vector{};
+      return from ? Settled(FRIT_AS(Vector, LoadSome(from + i * kLanes, columns - i * kLanes)) *
+                            result.inverse)
+                  : Vector{};
     };
     offsets[i] = given_offsets[i];
     factors[i] = in_steps(epilogue.scale);
@@ -125,37 +135,47 @@ static void RescalePanel(const IntegerEpilogue& epilogue, const IntVector (&give
   const int64_t stride = epilogue.row_stride;
   auto* out = reinterpret_cast<uint8_t*>(epilogue.out) + first * stride;
   const auto scaled = [&](int row, int i) {
-    return MultiplyAdd(ToFloats(LoadLanes(sums + row * kPanelWidth + i * kLanes) + offsets[i]), factors[i], biases[i]);
+    return MultiplyAdd(ToFloats(LoadLanes(sums + row * kPanelWidth + i * kLanes) + offsets[i]),
+                       factors[i], biases[i]);
   };
 #if FRIT_LANES == 8
   // The packing saturates as for a u8, so an i8 is made 128 more, and less again at the end.
   const float shift = -epilogue.result_steps.lowest;
   const Vector most = result.highest - epilogue.result_steps.zero;
   const __m256i zeros = _mm256_set1_epi16(static_cast<int16_t>(epilogue.result_steps.zero + shift));
-  const __m256i lowest = _mm256_set1_epi8(static_cast<char>(static_cast<int>(result.lowest[0] + shift)));
+  const __m256i lowest =
+      _mm256_set1_epi8(static_cast<char>(static_cast<int>(result.lowest[0] + shift)));
   const __m256i shifts = _mm256_set1_epi8(static_cast<char>(static_cast<int>(shift)));
   const auto halves = [&](int row) {
-    const auto whole = [&](int i) { return _mm256_cvtps_epi32(_mm256_min_ps(most, scaled(row, i))); };
+    const auto whole = [&](int i) {
+      return _mm256_cvtps_epi32(_mm256_min_ps(most, scaled(row, i)));
+    };
     return _mm256_adds_epi16(_mm256_packs_epi32(whole(0), whole(1)), zeros);
   };
-  for (; rows >= 2 && columns == kPanelWidth; rows -= 2, sums += 2 * kPanelWidth, out += 2 * stride) {
-    const __m256i mixed = _mm256_max_epu8(_mm256_packus_epi16(halves(0), halves(1)), lowest) ^ shifts;
-    const __m256i bytes = _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(out + stride), reinterpret_cast<__m128i*>(out), bytes);
+  for (; rows >= 2 && columns == kPanelWidth;
+       rows -= 2, sums += 2 * kPanelWidth, out += 2 * stride) {
+    const __m256i mixed =
+        _mm256_max_epu8(_mm256_packus_epi16(halves(0), halves(1)), lowest) ^ shifts;
+    const __m256i bytes =
+        _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(out + stride), reinterpret_cast<__m128i*>(out),
+                         bytes);
   }
 #endif
   result.inverse = Splat(1);
   for (; rows > 0; --rows, sums += kPanelWidth, out += stride) {
     FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
-      if (i * kLanes < columns) StoreSome(ToIntegers(result(scaled(0, i))), out + i * kLanes, columns - i * kLanes);
+      if (i * kLanes < columns)
+        StoreSome(ToIntegers(result(scaled(0, i))), out + i * kLanes, columns - i * kLanes);
     }
   }
 }
 
 // `sums` is a panel, whose rows become those of the result from `first` on. It is overwritten.
-[[gnu::noinline]] static void FinishIntegers(const IntegerEpilogue& epilogue, int32_t* sums, int64_t first,
-                                             int64_t rows, int64_t columns) {
-  const bool is_direct = epilogue.gives_bytes && (epilogue.activation.kind == Activation::kNone || Clamps(epilogue.activation));
+[[gnu::noinline]] static void FinishIntegers(const IntegerEpilogue& epilogue, int32_t* sums,
+                                             int64_t first, int64_t rows, int64_t columns) {
+  const bool is_direct = epilogue.gives_bytes && (epilogue.activation.kind == Activation::kNone ||
+                                                  Clamps(epilogue.activation));
   const bool only_rescales = is_direct && epilogue.only_rescales;
   IntVector panel_offsets[kPanelVectors] = {};
   for (int64_t column = 0; column < columns; column += kLanes) {
@@ -166,13 +186,16 @@ static void RescalePanel(const IntegerEpilogue& epilogue, const IntVector (&give
     if (epilogue.weight_zero) {
       const IntVector zeros = SignExtended(LoadSome(epilogue.weight_zero + column, count));
       for (int64_t row = 0; row < rows; ++row) {
-        StoreLanes(LoadLanes(own + row * kPanelWidth) - zeros * epilogue.row_sums[first + row], own + row * kPanelWidth);
+        StoreLanes(LoadLanes(own + row * kPanelWidth) - zeros * epilogue.row_sums[first + row],
+                   own + row * kPanelWidth);
       }
     }
     if (epilogue.scale == nullptr) {
-      auto* const out = reinterpret_cast<int32_t*>(epilogue.out) + first * epilogue.row_stride + column;
+      auto* const out =
+          reinterpret_cast<int32_t*>(epilogue.out) + first * epilogue.row_stride + column;
       for (int64_t row = 0; row < rows; ++row) {
-        StoreSome(LoadLanes(own + row * kPanelWidth) + offsets, out + row * epilogue.row_stride, count);
+        StoreSome(LoadLanes(own + row * kPanelWidth) + offsets, out + row * epilogue.row_stride,
+                  count);
       }
       continue;
     }
@@ -189,14 +212,18 @@ static void RescalePanel(const IntegerEpilogue& epilogue, const IntVector (&give
   auto* const floats = reinterpret_cast<float*>(sums);
   if (!epilogue.gives_bytes) {
     float* const out = reinterpret_cast<float*>(epilogue.out) + first * epilogue.row_stride;
-    return Finish({.activation = epilogue.activation, .out = {out, epilogue.row_stride, 1}}, floats, 0, rows, columns);
+    return Finish({.activation = epilogue.activation, .out = {out, epilogue.row_stride, 1}}, floats,
+                  0, rows, columns);
   }
-  Finish({.activation = epilogue.activation, .out = {floats, kPanelWidth, 1}}, floats, 0, rows, columns);
+  Finish({.activation = epilogue.activation, .out = {floats, kPanelWidth, 1}}, floats, 0, rows,
+         columns);
   const Quantizer result = Quantizer::Of(epilogue.result_steps);
   for (int64_t row = 0; row < rows; ++row) {
-    uint8_t* const out = reinterpret_cast<uint8_t*>(epilogue.out) + (first + row) * epilogue.row_stride;
+    uint8_t* const out =
+        reinterpret_cast<uint8_t*>(epilogue.out) + (first + row) * epilogue.row_stride;
     for (int64_t column = 0; column < columns; column += kLanes) {
-      StoreSome(ToIntegers(result(Load(floats + row * kPanelWidth + column))), out + column, columns - column);
+      StoreSome(ToIntegers(result(Load(floats + row * kPanelWidth + column))), out + column,
+                columns - column);
     }
   }
 }

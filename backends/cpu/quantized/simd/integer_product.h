@@ -14,12 +14,14 @@ namespace frit::cpu::quantized::FRIT_ISA {
 
 // `panel` is expanded, or else is the strips themselves.
 template <int kRows, int kVectors, bool kIsExpanded>
-[[gnu::noinline]] static void MultiplyIntegerTile(const IntegerProduct& product, const std::byte* panel,
-                                                  const std::byte* x, int32_t* out) {
+[[gnu::noinline]] static void MultiplyIntegerTile(const IntegerProduct& product,
+                                                  const std::byte* panel, const std::byte* x,
+                                                  int32_t* out) {
   IntVector sums[kRows][kVectors];
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
     FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
-      sums[row][i] = product.accumulate ? LoadLanes(out + row * kPanelWidth + i * kLanes) : IntVector{};
+      sums[row][i] =
+          product.accumulate ? LoadLanes(out + row * kPanelWidth + i * kLanes) : IntVector{};
     }
   }
   const int64_t strip_bytes = product.strip_bytes;
@@ -33,7 +35,8 @@ template <int kRows, int kVectors, bool kIsExpanded>
     }
   }
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
-    FRIT_UNROLL for (int i = 0; i < kVectors; ++i) StoreLanes(sums[row][i], out + row * kPanelWidth + i * kLanes);
+    FRIT_UNROLL for (int i = 0; i < kVectors; ++i)
+        StoreLanes(sums[row][i], out + row * kPanelWidth + i * kLanes);
   }
 }
 
@@ -65,9 +68,13 @@ static void MultiplyIntegers(const IntegerProduct& product) {
     if (product.form.chain != 0) return SmallTileFor(product.form, rows);
 #endif
     if (expands) {
-      return ForTileSize<kTileRows>(rows, vectors, []<int kRows, int kVectors>() { return &MultiplyIntegerTile<kRows, kVectors, !kHasDots>; });
+      return ForTileSize<kTileRows>(rows, vectors, []<int kRows, int kVectors>() {
+        return &MultiplyIntegerTile<kRows, kVectors, !kHasDots>;
+      });
     }
-    return ForTileSize<(kHasDots ? kTileRows : kFewRows)>(rows, vectors, []<int kRows, int kVectors>() { return &MultiplyIntegerTile<kRows, kVectors, false>; });
+    return ForTileSize<(kHasDots ? kTileRows : kFewRows)>(
+        rows, vectors,
+        []<int kRows, int kVectors>() { return &MultiplyIntegerTile<kRows, kVectors, false>; });
   };
   // The tiles are nearly equal, because a short last one would run far below the peak.
   const int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
@@ -83,14 +90,17 @@ static void MultiplyIntegers(const IntegerProduct& product) {
     for (const int64_t end = Least(tile + kTilesPerFinish, tiles); tile < end; ++tile) {
       for (const int64_t stop = Least(fetched + lines_per_tile, lines); fetched < stop; ++fetched) {
         FRIT_UNROLL for (int strip = 0; strip < kPanelStrips; ++strip) {
-          __builtin_prefetch(product.next_lines + strip * product.strip_bytes + fetched * kLineBytes, 0, 2);
+          __builtin_prefetch(
+              product.next_lines + strip * product.strip_bytes + fetched * kLineBytes, 0, 2);
         }
       }
       (tile < long_tiles ? long_tile : short_tile)(product, panel,
-                                                   product.block + row * kBlockStride, sums + (row - first_row) * kPanelWidth);
+                                                   product.block + row * kBlockStride,
+                                                   sums + (row - first_row) * kPanelWidth);
       row += short_rows + (tile < long_tiles ? 1 : 0);
     }
-    if (product.epilogue) FinishIntegers(*product.epilogue, sums, first_row, row - first_row, product.columns);
+    if (product.epilogue)
+      FinishIntegers(*product.epilogue, sums, first_row, row - first_row, product.columns);
   }
 }
 

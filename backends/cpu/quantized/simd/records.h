@@ -26,11 +26,15 @@ struct alignas(16) Record {
 // In the order of `round_blocks`, so that the bits are the same.
 FRIT_INLINE void Rotate(__m256 (&block)[4]) {
   FRIT_UNROLL for (__m256& x : block) {
-    x = _mm256_fmadd_ps(x, _mm256_setr_ps(1, -1, 1, -1, 1, -1, 1, -1), _mm256_shuffle_ps(x, x, 0xB1));
-    x = _mm256_fmadd_ps(x, _mm256_setr_ps(1, 1, -1, -1, 1, 1, -1, -1), _mm256_shuffle_ps(x, x, 0x4E));
-    x = _mm256_fmadd_ps(x, _mm256_setr_ps(1, 1, 1, 1, -1, -1, -1, -1), _mm256_permute2f128_ps(x, x, 1));
+    x = _mm256_fmadd_ps(x, _mm256_setr_ps(1, -1, 1, -1, 1, -1, 1, -1),
+                        _mm256_shuffle_ps(x, x, 0xB1));
+    x = _mm256_fmadd_ps(x, _mm256_setr_ps(1, 1, -1, -1, 1, 1, -1, -1),
+                        _mm256_shuffle_ps(x, x, 0x4E));
+    x = _mm256_fmadd_ps(x, _mm256_setr_ps(1, 1, 1, 1, -1, -1, -1, -1),
+                        _mm256_permute2f128_ps(x, x, 1));
   }
-  const __m256 pairs[] = {block[0] + block[1], block[0] - block[1], block[2] + block[3], block[2] - block[3]};
+  const __m256 pairs[] = {block[0] + block[1], block[0] - block[1], block[2] + block[3],
+                          block[2] - block[3]};
   FRIT_UNROLL for (int i = 0; i < 2; ++i) {
     block[i] = pairs[i] + pairs[2 + i];
     block[2 + i] = pairs[i] - pairs[2 + i];
@@ -41,9 +45,11 @@ FRIT_INLINE void Rotate(__m256 (&block)[4]) {
 FRIT_INLINE float LargestMagnitude(const __m256 (&block)[4]) {
   __m256i largest = _mm256_castps_si256(_mm256_set1_ps(frontend::kLeastBlockMagnitude));
   FRIT_UNROLL for (const __m256 x : block) {
-    largest = _mm256_max_epi32(largest, _mm256_and_si256(_mm256_castps_si256(x), _mm256_set1_epi32(INT32_MAX)));
+    largest = _mm256_max_epi32(
+        largest, _mm256_and_si256(_mm256_castps_si256(x), _mm256_set1_epi32(INT32_MAX)));
   }
-  __m128i half = _mm_max_epi32(_mm256_castsi256_si128(largest), _mm256_extracti128_si256(largest, 1));
+  __m128i half =
+      _mm_max_epi32(_mm256_castsi256_si128(largest), _mm256_extracti128_si256(largest, 1));
   half = _mm_max_epi32(half, _mm_shuffle_epi32(half, 0x4E));
   return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(half, _mm_shuffle_epi32(half, 0xB1))));
 }
@@ -54,7 +60,8 @@ FRIT_INLINE void RoundBlock(const __m256 (&block)[4], Record<Format>& record) {
   const float scale = largest / 127 + 0 * largest;
   const __m256 inverse = _mm256_set1_ps(127 / largest);
   const auto pair = [&](int i) {
-    return _mm256_packs_epi32(_mm256_cvtps_epi32(block[i] * inverse), _mm256_cvtps_epi32(block[i + 1] * inverse));
+    return _mm256_packs_epi32(_mm256_cvtps_epi32(block[i] * inverse),
+                              _mm256_cvtps_epi32(block[i + 1] * inverse));
   };
   __m256i codes = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(pair(0), pair(2)),
                                               _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
@@ -90,7 +97,8 @@ static void RoundRowsFor(const RowsToRound& given) {
   const auto [x, factors, rows, depth, bits, is_rotated, records] = given;
   const int64_t blocks = depth / kBlockSize;
   for (int64_t row = 0; row < rows; ++row) {
-    auto* record = reinterpret_cast<Record<Format>*>(records) + row / kTileRows * blocks * kTileRows + row % kTileRows;
+    auto* record = reinterpret_cast<Record<Format>*>(records) +
+                   row / kTileRows * blocks * kTileRows + row % kTileRows;
     for (int64_t start = 0; start < depth; start += kBlockSize, record += kTileRows) {
       __m256 block[4];
       FRIT_UNROLL for (int i = 0; i < 4; ++i) {

@@ -20,20 +20,22 @@ template <typename Format>
 constexpr int kBlockLines = kBlockSize * Format::kBits / 32;
 
 template <typename Format>
-FRIT_INLINE void LoadFactors(const GroupedWeight& weight, int64_t panel, int64_t group, int vectors, BlockFactors& to) {
+FRIT_INLINE void LoadFactors(const GroupedWeight& weight, int64_t panel, int64_t group, int vectors,
+                             BlockFactors& to) {
   FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
     if (i == vectors) break;
     to.scales[i] = LoadCoefficients(weight.scales, weight.groups, panel, i, group);
     if (weight.zeros.data == nullptr) continue;
     constexpr float kMiddle = 1 << (Format::kBits - 1);
-    to.shifts[i] = to.scales[i] * (kMiddle - LoadCoefficients(weight.zeros, weight.groups, panel, i, group));
+    to.shifts[i] =
+        to.scales[i] * (kMiddle - LoadCoefficients(weight.zeros, weight.groups, panel, i, group));
   }
 }
 
 // `add_line(sums, line, x)` does the steps of one of the block's lines.
 template <typename Format, int kRows, int kVectors, typename AddOneLine>
-FRIT_INLINE void AddBlock(const Record<Format>* records, const BlockFactors& factors, bool has_shifts,
-                          float* totals, AddOneLine add_line) {
+FRIT_INLINE void AddBlock(const Record<Format>* records, const BlockFactors& factors,
+                          bool has_shifts, float* totals, AddOneLine add_line) {
   IntVector sums[kRows][kVectors];
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
     FRIT_UNROLL for (int i = 0; i < kVectors; ++i) sums[row][i] = SplatWord(records[row].start);
@@ -45,7 +47,8 @@ FRIT_INLINE void AddBlock(const Record<Format>* records, const BlockFactors& fac
     const Vector row_scale = Splat(records[row].scale);
     FRIT_UNROLL for (int i = 0; i < kVectors; ++i) {
       float* const total = totals + row * kPanelWidth + i * kLanes;
-      Store(ToFloats(Format::Total(sums[row][i])) * (factors.scales[i] * row_scale) + Load(total), total);
+      Store(ToFloats(Format::Total(sums[row][i])) * (factors.scales[i] * row_scale) + Load(total),
+            total);
     }
   }
   if (!has_shifts) return;
@@ -66,12 +69,14 @@ FRIT_INLINE void Clear(float* totals, int64_t rows) {
 constexpr int kStreams = kPanelStrips == 1 ? 4 : 1;
 
 template <typename Format, int kRows, int kVectors>
-[[gnu::noinline]] static void StreamPanels(const GroupedProduct& product, int64_t first, int64_t apart, int count) {
+[[gnu::noinline]] static void StreamPanels(const GroupedProduct& product, int64_t first,
+                                           int64_t apart, int count) {
   const GroupedWeight weight = product.weight;
   const auto* records = reinterpret_cast<const Record<Format>*>(product.records);
   alignas(64) float totals[kStreams][kRows * kPanelWidth] = {};
   const int64_t group_blocks = weight.group_size / kBlockSize;
-  for (int64_t block = 0, group = 0, left = group_blocks; block < weight.depth / kBlockSize; ++block) {
+  for (int64_t block = 0, group = 0, left = group_blocks; block < weight.depth / kBlockSize;
+       ++block) {
     for (int stream = 0; stream < count; ++stream) {
       const int64_t panel = first + stream * apart;
       const std::byte* lines = CodesOf(weight, panel) + block * kBlockLines<Format> * kLineBytes;
@@ -81,7 +86,8 @@ template <typename Format, int kRows, int kVectors>
           records + block * kTileRows, factors, weight.zeros.data != nullptr, totals[stream],
           [&](auto& sums, int line, const std::byte* x) __attribute__((always_inline)) {
             PrefetchLine(lines + line * kLineBytes, weight.strip_bytes);
-            AddLine<Format>(sums, lines + line * kLineBytes, weight.strip_bytes, x, sizeof(Record<Format>));
+            AddLine<Format>(sums, lines + line * kLineBytes, weight.strip_bytes, x,
+                            sizeof(Record<Format>));
           });
     }
     if (--left > 0) continue;
@@ -90,15 +96,17 @@ template <typename Format, int kRows, int kVectors>
   }
   for (int stream = 0; stream < count; ++stream) {
     const int64_t panel = first + stream * apart;
-    Finish(EpilogueOfPanel(product.epilogue, panel), totals[stream], 0, kRows, ColumnsOf(weight, panel));
+    Finish(EpilogueOfPanel(product.epilogue, panel), totals[stream], 0, kRows,
+           ColumnsOf(weight, panel));
   }
 }
 
 template <typename Format>
 static void MultiplyFewRows(const GroupedProduct& product) {
   const auto streamer = [&](int64_t panel) {
-    return ForTileSize<kFewRows>(product.rows, VectorsFor(ColumnsOf(product.weight, panel)),
-                                 []<int kRows, int kVectors>() { return &StreamPanels<Format, kRows, kVectors>; });
+    return ForTileSize<kFewRows>(
+        product.rows, VectorsFor(ColumnsOf(product.weight, panel)),
+        []<int kRows, int kVectors>() { return &StreamPanels<Format, kRows, kVectors>; });
   };
   const int64_t first = product.first_panel;
   const int64_t end = Least(product.end_panel, product.weight.columns / kPanelWidth);
@@ -117,13 +125,14 @@ struct ExpandedBlock {
 
 template <typename Format, int kRows, int kVectors>
 [[gnu::noinline]] static void MultiplyTile(const ExpandedBlock<Format>* block, int64_t blocks,
-                                           const Record<Format>* records, bool has_shifts, float* totals) {
+                                           const Record<Format>* records, bool has_shifts,
+                                           float* totals) {
   for (; blocks > 0; --blocks, ++block, records += kTileRows) {
     AddBlock<Format, kRows, kVectors>(
         records, block->factors, has_shifts, totals,
         [&](auto& sums, int line, const std::byte* x) __attribute__((always_inline)) {
-          AddExpandedLine<Format>(sums, block->operands + line * Format::kStepsPerLine * kStepBytes, x,
-                                  sizeof(Record<Format>));
+          AddExpandedLine<Format>(sums, block->operands + line * Format::kStepsPerLine * kStepBytes,
+                                  x, sizeof(Record<Format>));
         });
   }
 }
@@ -140,7 +149,9 @@ static void MultiplyManyRows(const GroupedProduct& product, int64_t panel) {
   const int64_t columns = ColumnsOf(weight, panel);
   const int vectors = VectorsFor(columns);
   const auto tile_for = [&](int64_t rows) {
-    return ForTileSize<kTileRows>(rows, vectors, []<int kRows, int kVectors>() { return &MultiplyTile<Format, kRows, kVectors>; });
+    return ForTileSize<kTileRows>(rows, vectors, []<int kRows, int kVectors>() {
+      return &MultiplyTile<Format, kRows, kVectors>;
+    });
   };
   const auto whole_tile = tile_for(kTileRows);
   const int64_t blocks = weight.depth / kBlockSize;
@@ -150,7 +161,8 @@ static void MultiplyManyRows(const GroupedProduct& product, int64_t panel) {
     const int64_t first = blocks * part / parts;
     const int64_t count = blocks * (part + 1) / parts - first;
     for (int64_t block = 0; block < count; ++block) {
-      const std::byte* lines = CodesOf(weight, panel) + (first + block) * kBlockLines<Format> * kLineBytes;
+      const std::byte* lines =
+          CodesOf(weight, panel) + (first + block) * kBlockLines<Format> * kLineBytes;
       FRIT_UNROLL for (int line = 0; line < kBlockLines<Format>; ++line) {
         PrefetchLine(lines + line * kLineBytes, weight.strip_bytes);
         ExpandLine<Format>(lines + line * kLineBytes, weight.strip_bytes, vectors,
@@ -168,8 +180,9 @@ static void MultiplyManyRows(const GroupedProduct& product, int64_t panel) {
         PrefetchRows(epilogue.bias, row, rows);
         PrefetchRows(epilogue.residual, row, rows);
       }
-      (rows == kTileRows ? whole_tile : tile_for(rows))(expanded, count, records + row * blocks + first * kTileRows,
-                                                       weight.zeros.data != nullptr, own);
+      (rows == kTileRows ? whole_tile : tile_for(rows))(expanded, count,
+                                                        records + row * blocks + first * kTileRows,
+                                                        weight.zeros.data != nullptr, own);
       if (part == parts - 1) Finish(epilogue, own, row, rows, columns);
     }
   }

@@ -24,8 +24,10 @@ constinit const Routines FRIT_ROUTINES = {
     .round_rows = RoundRows,
     .multiply_groups =
         [](const GroupedProduct& product) {
-          if (product.records == nullptr) return MultiplyWidened(product, packed::FRIT_FLOAT_ROUTINES);
-          product.weight.bits == 4 ? MultiplyRounded<Nibbles>(product) : MultiplyRounded<Bytes<false>>(product);
+          if (product.records == nullptr)
+            return MultiplyWidened(product, packed::FRIT_FLOAT_ROUTINES);
+          product.weight.bits == 4 ? MultiplyRounded<Nibbles>(product)
+                                   : MultiplyRounded<Bytes<false>>(product);
         },
     .fill_block = FillBlock,
     .multiply_integers = MultiplyIntegers,

@@ -7,9 +7,9 @@
 
 // Exact products of bytes in AVX2, at up to 1.5 times the speed of widening them.
 //
-// AVX2 sums two products of bytes in 16 bits, which overflow only if x is large. Most activations lie
-// close to their zero point, so the few words that do not are taken out of a block, and are multiplied
-// in widened form. A chain is the words whose products share those 16 bits.
+// AVX2 sums two products of bytes in 16 bits, which overflow only if x is large. Most activations
+// lie close to their zero point, so the few words that do not are taken out of a block, and are
+// multiplied in widened form. A chain is the words whose products share those 16 bits.
 namespace frit::cpu::quantized::FRIT_ISA {
 
 // A row of a block, once its large words are taken out.
@@ -24,9 +24,15 @@ struct SmallRow {
 };
 static_assert(sizeof(SmallRow) <= kBlockStride);
 
-FRIT_INLINE __m256i Load256(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
-FRIT_INLINE void Store256(__m256i x, void* to) { _mm256_storeu_si256(static_cast<__m256i*>(to), x); }
-FRIT_INLINE unsigned BitOfEachWord(__m256i mask) { return _mm256_movemask_ps(_mm256_castsi256_ps(mask)); }
+FRIT_INLINE __m256i Load256(const void* from) {
+  return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+}
+FRIT_INLINE void Store256(__m256i x, void* to) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to), x);
+}
+FRIT_INLINE unsigned BitOfEachWord(__m256i mask) {
+  return _mm256_movemask_ps(_mm256_castsi256_ps(mask));
+}
 
 // All ones in each word that no weights can make overflow.
 template <int kChain, bool kIsSigned>
@@ -37,8 +43,11 @@ FRIT_INLINE __m256i SmallWords(__m256i bytes, __m256i zeros) {
     return kChain == 4 ? _mm256_add_epi16(sums, _mm256_shuffle_epi32(sums, 0x4E)) : sums;
   };
   // 255·127 and -128·256 are within 16 bits.
-  const __m256i excess = kIsSigned ? _mm256_subs_epu16(_mm256_max_epi16(chained(_mm256_subs_epu8(bytes, zeros)), chained(_mm256_subs_epu8(zeros, bytes))), _mm256_set1_epi16(127))
-                                   : _mm256_subs_epu16(chained(bytes), _mm256_set1_epi16(256));
+  const __m256i excess =
+      kIsSigned ? _mm256_subs_epu16(_mm256_max_epi16(chained(_mm256_subs_epu8(bytes, zeros)),
+                                                     chained(_mm256_subs_epu8(zeros, bytes))),
+                                    _mm256_set1_epi16(127))
+                : _mm256_subs_epu16(chained(bytes), _mm256_set1_epi16(256));
   return _mm256_cmpeq_epi32(excess, _mm256_setzero_si256());
 }
 
@@ -74,9 +83,12 @@ static int ChooseChain(const BytePatchBlock& block, uint8_t zero) {
 template <typename Body>
 FRIT_INLINE auto ForForm(BlockForm form, Body body) {
   const auto with = [&]<int kChain>() {
-    return form.subtracted == 0 ? body.template operator()<kChain, false>() : body.template operator()<kChain, true>();
+    return form.subtracted == 0 ? body.template operator()<kChain, false>()
+                                : body.template operator()<kChain, true>();
   };
-  return form.chain == 1 ? with.template operator()<1>() : form.chain == 2 ? with.template operator()<2>() : with.template operator()<4>();
+  return form.chain == 1   ? with.template operator()<1>()
+         : form.chain == 2 ? with.template operator()<2>()
+                           : with.template operator()<4>();
 }
 
 template <int kChain, bool kIsSigned>
@@ -95,7 +107,8 @@ static void TakeOutLargeWords(const BytePatchBlock& block, uint8_t zero) {
       Store256(small, row.small + at);
       Store256(bytes, row.large + at);
       reinterpret_cast<uint8_t*>(row.large_words)[at / 32] = ~BitOfEachWord(is_small);
-      if (kIsSigned) sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(_mm256_set1_epi8(1), small));
+      if (kIsSigned)
+        sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(_mm256_set1_epi8(1), small));
     }
     row.first_sum = 0;
     if (!kIsSigned) continue;
@@ -107,10 +120,12 @@ static void TakeOutLargeWords(const BytePatchBlock& block, uint8_t zero) {
 // In place, and less the zero point.
 static void WidenRows(const BytePatchBlock& block, uint8_t zero) {
   const int64_t last = (block.end - block.start - 1) / 16 * 16;
-  for (std::byte *row = block.to, *end = row + block.rows * kBlockStride; row < end; row += kBlockStride) {
+  for (std::byte *row = block.to, *end = row + block.rows * kBlockStride; row < end;
+       row += kBlockStride) {
     for (int64_t at = last; at >= 0; at -= 16) {
       const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(row + at));
-      Store256(_mm256_sub_epi16(_mm256_cvtepu8_epi16(bytes), _mm256_set1_epi16(zero)), row + 2 * at);
+      Store256(_mm256_sub_epi16(_mm256_cvtepu8_epi16(bytes), _mm256_set1_epi16(zero)),
+               row + 2 * at);
     }
   }
 }
@@ -118,11 +133,14 @@ static void WidenRows(const BytePatchBlock& block, uint8_t zero) {
 static BlockForm PrepareBlock(const BytePatchBlock& block, uint8_t zero) {
   const int chain = zero == 0 ? ChooseChain<false>(block, zero) : ChooseChain<true>(block, zero);
   const BlockForm form{.chain = chain, .subtracted = zero};
-  (chain == 0 ? WidenRows : ForForm(form, []<int kChain, bool kIsSigned>() { return &TakeOutLargeWords<kChain, kIsSigned>; }))(block, zero);
+  (chain == 0 ? WidenRows : ForForm(form, []<int kChain, bool kIsSigned>() {
+    return &TakeOutLargeWords<kChain, kIsSigned>;
+  }))(block, zero);
   return form;
 }
 
-[[gnu::noinline]] static void AddLargeWords(const IntegerProduct& product, const SmallRow& row, int32_t* out) {
+[[gnu::noinline]] static void AddLargeWords(const IntegerProduct& product, const SmallRow& row,
+                                            int32_t* out) {
   IntVector sums[1][kPanelVectors];
   FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) sums[0][i] = LoadLanes(out + i * kLanes);
   const auto zeros = FRIT_AS(Halves, _mm256_set1_epi16(product.form.subtracted));
@@ -134,7 +152,8 @@ static BlockForm PrepareBlock(const BytePatchBlock& block, uint8_t zero) {
       const auto second = FRIT_AS(IntVector, FRIT_AS(Halves, (WidenPair<false, 1>(bytes))) - zeros);
       FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
         const IntVector line = LoadLanes(product.lines + word * kLineBytes + i * kVectorBytes);
-        sums[0][i] += PairProducts(WidenPair<true, 0>(line), first) + PairProducts(WidenPair<true, 1>(line), second);
+        sums[0][i] += PairProducts(WidenPair<true, 0>(line), first) +
+                      PairProducts(WidenPair<true, 1>(line), second);
       }
     }
   }
@@ -145,8 +164,11 @@ static BlockForm PrepareBlock(const BytePatchBlock& block, uint8_t zero) {
 constexpr int kSmallTileRows = 3;
 
 template <int kRows, int kChain, bool kIsSigned>
-FRIT_INLINE void MultiplySmallRows(const IntegerProduct& product, const std::byte* lines, const std::byte* x, int32_t* out) {
-  const auto row_at = [x](int row) -> const SmallRow& { return *reinterpret_cast<const SmallRow*>(x + row * kBlockStride); };
+FRIT_INLINE void MultiplySmallRows(const IntegerProduct& product, const std::byte* lines,
+                                   const std::byte* x, int32_t* out) {
+  const auto row_at = [x](int row) -> const SmallRow& {
+    return *reinterpret_cast<const SmallRow*>(x + row * kBlockStride);
+  };
   IntVector sums[kRows][kPanelVectors];
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
     FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
@@ -158,20 +180,24 @@ FRIT_INLINE void MultiplySmallRows(const IntegerProduct& product, const std::byt
     Halves chained[kRows][kPanelVectors] = {};
     FRIT_UNROLL for (int link = 0; link < kChain; ++link, word += 4, lines += kLineBytes) {
       IntVector weights[kPanelVectors];
-      FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) weights[i] = Settled(LoadLanes(lines + i * kVectorBytes));
+      FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) weights[i] =
+          Settled(LoadLanes(lines + i * kVectorBytes));
       FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
         const IntVector bytes = SplatWord(word + row * kBlockStride);
         FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
-          const IntVector pairs = kIsSigned ? BytePairProducts(weights[i], bytes) : BytePairProducts(bytes, weights[i]);
+          const IntVector pairs =
+              kIsSigned ? BytePairProducts(weights[i], bytes) : BytePairProducts(bytes, weights[i]);
           chained[row][i] = Settled(chained[row][i] + FRIT_AS(Halves, pairs));
           if (link + 1 < kChain) continue;
-          sums[row][i] = Settled(sums[row][i] + PairProducts(FRIT_AS(IntVector, chained[row][i]), IntVector{} + 0x00010001));
+          sums[row][i] = Settled(sums[row][i] + PairProducts(FRIT_AS(IntVector, chained[row][i]),
+                                                             IntVector{} + 0x00010001));
         }
       }
     }
   }
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
-    FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) StoreLanes(sums[row][i], out + row * kPanelWidth + i * kLanes);
+    FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i)
+        StoreLanes(sums[row][i], out + row * kPanelWidth + i * kLanes);
   }
   FRIT_UNROLL for (int row = 0; row < kRows; ++row) {
     uint64_t any = 0;
@@ -182,18 +208,23 @@ FRIT_INLINE void MultiplySmallRows(const IntegerProduct& product, const std::byt
 
 // A last chain may reach past the strip, where x's padding is 0.
 template <int kRows, int kChain, bool kIsSigned>
-[[gnu::noinline]] static void MultiplySmallTile(const IntegerProduct& product, const std::byte* lines, const std::byte* x, int32_t* out) {
+[[gnu::noinline]] static void MultiplySmallTile(const IntegerProduct& product,
+                                                const std::byte* lines, const std::byte* x,
+                                                int32_t* out) {
   constexpr int kFirst = kRows > kSmallTileRows ? (kRows + 1) / 2 : kRows;
   MultiplySmallRows<kFirst, kChain, kIsSigned>(product, lines, x, out);
   if constexpr (kRows > kFirst) {
-    MultiplySmallRows<kRows - kFirst, kChain, kIsSigned>(product, lines, x + kFirst * kBlockStride, out + kFirst * kPanelWidth);
+    MultiplySmallRows<kRows - kFirst, kChain, kIsSigned>(product, lines, x + kFirst * kBlockStride,
+                                                         out + kFirst * kPanelWidth);
   }
 }
 
 static auto SmallTileFor(BlockForm form, int64_t rows) {
   static_assert(kPanelStrips == 1 && kTileRows <= 2 * kSmallTileRows);
   return ForTileSize<kTileRows>(rows, kPanelVectors, [form]<int kRows, int kVectors>() {
-    return ForForm(form, []<int kChain, bool kIsSigned>() { return &MultiplySmallTile<kRows, kChain, kIsSigned>; });
+    return ForForm(form, []<int kChain, bool kIsSigned>() {
+      return &MultiplySmallTile<kRows, kChain, kIsSigned>;
+    });
   });
 }
 

@@ -10,7 +10,8 @@ namespace frit::cpu::quantized::FRIT_ISA {
 
 // Writes the panel's rows from `start` to `end`, and on to the end of that line.
 template <int kBits>
-static void WidenPanel(const GroupedWeight& given, int64_t panel, int64_t start, int64_t end, float* to) {
+static void WidenPanel(const GroupedWeight& given, int64_t panel, int64_t start, int64_t end,
+                       float* to) {
   constexpr int kLineDepth = 32 / kBits;
   const GroupedWeight weight = given;
   const int vectors = VectorsFor(ColumnsOf(weight, panel));
@@ -21,7 +22,8 @@ static void WidenPanel(const GroupedWeight& given, int64_t panel, int64_t start,
       const Vector zero = weight.zeros.data != nullptr
                               ? LoadCoefficients(weight.zeros, weight.groups, panel, i, group)
                               : Splat(1 << (kBits - 1));
-      const std::byte* line = CodesOf(weight, panel) + PlaceOfVector(i, weight.strip_bytes) + start / kLineDepth * kLineBytes;
+      const std::byte* line = CodesOf(weight, panel) + PlaceOfVector(i, weight.strip_bytes) +
+                              start / kLineDepth * kLineBytes;
       float* row = to + i * kLanes;
       for (int64_t depth = start; depth < stop; depth += kLineDepth, line += kLineBytes) {
         __builtin_prefetch(line + kPrefetchBytes);
@@ -43,7 +45,8 @@ static void MultiplyWidened(const GroupedProduct& product, const packed::Routine
     const packed::Epilogue epilogue = EpilogueOfPanel(product.epilogue, panel);
     for (int64_t start = 0; start < weight.depth; start += kMostDepth) {
       const int64_t end = Least(start + kMostDepth, weight.depth);
-      (weight.bits == 4 ? WidenPanel<4> : WidenPanel<8>)(weight, panel, start, end, reinterpret_cast<float*>(product.scratch));
+      (weight.bits == 4 ? WidenPanel<4> : WidenPanel<8>)(weight, panel, start, end,
+                                                         reinterpret_cast<float*>(product.scratch));
       floats.multiply({.x = {product.x + start, weight.depth, 1},
                        .panel = product.scratch,
                        .rows = product.rows,

@@ -50,19 +50,25 @@ constexpr __mmask16 kAllLanes = 0xFFFF;
 
 // One byte in each lane.
 FRIT_INLINE IntVector LoadBytes(const void* from) {
-  return FRIT_AS(IntVector, _mm512_maskz_cvtepu8_epi32(kAllLanes, _mm_loadu_si128(static_cast<const __m128i*>(from))));
+  return FRIT_AS(IntVector, _mm512_maskz_cvtepu8_epi32(
+                                kAllLanes, _mm_loadu_si128(static_cast<const __m128i*>(from))));
 }
 // The low byte of each lane.
 FRIT_INLINE void StoreBytes(IntVector x, void* to) {
-  _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_maskz_cvtepi32_epi8(kAllLanes, FRIT_AS(__m512i, x)));
+  _mm_storeu_si128(static_cast<__m128i*>(to),
+                   _mm512_maskz_cvtepi32_epi8(kAllLanes, FRIT_AS(__m512i, x)));
 }
 // Towards zero. A NaN becomes the lowest integer.
-FRIT_INLINE IntVector ToIntegers(Vector x) { return FRIT_AS(IntVector, _mm512_maskz_cvttps_epi32(kAllLanes, x)); }
+FRIT_INLINE IntVector ToIntegers(Vector x) {
+  return FRIT_AS(IntVector, _mm512_maskz_cvttps_epi32(kAllLanes, x));
+}
 // With one rounding.
 FRIT_INLINE Vector MultiplyAdd(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
 // Adds each lane's four products of bytes.
 FRIT_INLINE IntVector AddDots(IntVector sums, IntVector unsigned_bytes, IntVector signed_bytes) {
-  return FRIT_AS(IntVector, _mm512_dpbusd_epi32(FRIT_AS(__m512i, sums), FRIT_AS(__m512i, unsigned_bytes), FRIT_AS(__m512i, signed_bytes)));
+  return FRIT_AS(IntVector,
+                 _mm512_dpbusd_epi32(FRIT_AS(__m512i, sums), FRIT_AS(__m512i, unsigned_bytes),
+                                     FRIT_AS(__m512i, signed_bytes)));
 }
 #else
 // A vector has two parts only where AVX2 stands in for AVX-512.
@@ -85,18 +91,23 @@ FRIT_INLINE IntVector LoadBytes(const void* from) {
 FRIT_INLINE void StoreBytes(IntVector x, void* to) {
   FRIT_UNROLL for (int part = 0; part < kLanes / 8; ++part) {
     const __m256i lows = _mm256_shuffle_epi8(PartOf(x, part), _mm256_set1_epi32(0x0C080400));
-    _mm_storeu_si64(static_cast<uint64_t*>(to) + part,
-                    _mm_unpacklo_epi32(_mm256_castsi256_si128(lows), _mm256_extracti128_si256(lows, 1)));
+    _mm_storeu_si64(
+        static_cast<uint64_t*>(to) + part,
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(lows), _mm256_extracti128_si256(lows, 1)));
   }
 }
 FRIT_INLINE IntVector ToIntegers(Vector x) {
-  return ByParts([=](int part) { return _mm256_cvttps_epi32(FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part))); });
+  return ByParts([=](int part) {
+    return _mm256_cvttps_epi32(FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part)));
+  });
 }
 FRIT_INLINE Vector MultiplyAdd(Vector a, Vector b, Vector c) {
   return FRIT_AS(Vector, ByParts([=](int part) {
-    const auto own = [part](Vector x) { return FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part)); };
-    return FRIT_AS(__m256i, _mm256_fmadd_ps(own(a), own(b), own(c)));
-  }));
+                   const auto own = [part](Vector x) {
+                     return FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part));
+                   };
+                   return FRIT_AS(__m256i, _mm256_fmadd_ps(own(a), own(b), own(c)));
+                 }));
 }
 
 // In each lane, the two products of signed 16-bit halves, summed.
@@ -106,7 +117,9 @@ FRIT_INLINE IntVector PairProducts(IntVector a, IntVector b) {
 // In each half of a lane, the two products of bytes, summed. It saturates, so it is exact only if
 // one side has at most 7 bits.
 FRIT_INLINE IntVector BytePairProducts(IntVector unsigned_bytes, IntVector signed_bytes) {
-  return ByParts([=](int part) { return _mm256_maddubs_epi16(PartOf(unsigned_bytes, part), PartOf(signed_bytes, part)); });
+  return ByParts([=](int part) {
+    return _mm256_maddubs_epi16(PartOf(unsigned_bytes, part), PartOf(signed_bytes, part));
+  });
 }
 // Bytes 2·kPair and 2·kPair + 1 of each lane, widened to its halves.
 template <bool kIsSigned, int kPair>
@@ -124,12 +137,15 @@ FRIT_INLINE IntVector WidenPair(IntVector bytes) {
 
 #ifdef __AVXVNNI__
 FRIT_INLINE IntVector AddDots(IntVector sums, IntVector unsigned_bytes, IntVector signed_bytes) {
-  return FRIT_AS(IntVector, _mm256_dpbusd_avx_epi32(PartOf(sums, 0), PartOf(unsigned_bytes, 0), PartOf(signed_bytes, 0)));
+  return FRIT_AS(IntVector, _mm256_dpbusd_avx_epi32(PartOf(sums, 0), PartOf(unsigned_bytes, 0),
+                                                    PartOf(signed_bytes, 0)));
 }
 #else
 // Only for tests. It is out of line, or their tiles would take minutes to compile.
-[[gnu::noinline, maybe_unused]] static IntVector AddDots(IntVector sums, IntVector unsigned_bytes, IntVector signed_bytes) {
-  return sums + PairProducts(WidenPair<false, 0>(unsigned_bytes), WidenPair<true, 0>(signed_bytes)) +
+[[gnu::noinline, maybe_unused]] static IntVector AddDots(IntVector sums, IntVector unsigned_bytes,
+                                                         IntVector signed_bytes) {
+  return sums +
+         PairProducts(WidenPair<false, 0>(unsigned_bytes), WidenPair<true, 0>(signed_bytes)) +
          PairProducts(WidenPair<false, 1>(unsigned_bytes), WidenPair<true, 1>(signed_bytes));
 }
 #endif

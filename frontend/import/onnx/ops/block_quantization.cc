@@ -14,7 +14,8 @@ Value Unpacked(Value bytes, int64_t bits, Size count) {
   const int64_t last = bytes.rank() - 1;
   if (bits < 8) {
     const Value shifts = Cast(Arange(bytes.module(), 8 / bits) * bits, DType::kU8);
-    const Value parts = Binary(ScalarOp::kShiftRight, aten::Unsqueeze(bytes, last + 1), shifts) & ((1 << bits) - 1);
+    const Value parts =
+        Binary(ScalarOp::kShiftRight, aten::Unsqueeze(bytes, last + 1), shifts) & ((1 << bits) - 1);
     bytes = Reshape(parts, Spliced(bytes.sizes(), last, last + 1, {bytes.dim(last) * (8 / bits)}));
   }
   return Narrow(bytes, last, 0, count);
@@ -34,7 +35,8 @@ int64_t BlockSizeOf(const Node& node) {
 }
 
 // The f32 matrix [rows, depth] that the node's packed operands stand for. `zeros` may be null.
-Value MatrixOf(const Node& node, Value codes, Value scales, Value zeros, int64_t rows, int64_t depth) {
+Value MatrixOf(const Node& node, Value codes, Value scales, Value zeros, int64_t rows,
+               int64_t depth) {
   const int64_t bits = BitsOf(node);
   const int64_t size = BlockSizeOf(node);
   const int64_t count = CeilDiv(depth, size);
@@ -56,10 +58,12 @@ Value MatrixOf(const Node& node, Value codes, Value scales, Value zeros, int64_t
 
 Value MultiplyByBlocks(const Node& node) {
   if (node.optional(4)) Unsupported("g_idx is not supported");
-  if (node["weight_prepacked"].boolean()) Unsupported("a weight that is packed for a GPU is not supported");
+  if (node["weight_prepacked"].boolean())
+    Unsupported("a weight that is packed for a GPU is not supported");
   const int64_t depth = node["K"].integer();
   CheckShape({node["N"].integer(), depth});
-  const Value weight = MatrixOf(node, node.in(1), node.in(2), node.optional(3), node["N"].integer(), depth);
+  const Value weight =
+      MatrixOf(node, node.in(1), node.in(2), node.optional(3), node["N"].integer(), depth);
   Value x = Cast(node.in(0), DType::kF32);
   Require(x.rank() >= 1, "cannot multiply ", x);
   const Sizes shape = Spliced(x.sizes(), x.rank() - 1, x.rank(), {weight.dim(0)});
@@ -71,7 +75,8 @@ Value MultiplyByBlocks(const Node& node) {
     x = frontend::RoundBlocks(x, {}, /*is_rotated=*/false);
   }
   const Value y = Matmul(x, weight, false, true);
-  return Cast(Reshape(node.optional(5) ? y + Cast(node.in(5), DType::kF32) : y, shape), node.in(0).dtype());
+  return Cast(Reshape(node.optional(5) ? y + Cast(node.in(5), DType::kF32) : y, shape),
+              node.in(0).dtype());
 }
 
 // `data` holds one element in each byte, and so do the zero points.
@@ -83,8 +88,11 @@ Value TableOf(const Node& node, int64_t axis) {
     return is_whole ? aten::Unsqueeze(each, axis + 1)
                     : aten::IndexSelect(each, axis, Arange(node.module, data.dim(axis)) / size);
   };
-  const Value blocks = is_whole ? Reshape(data, Spliced(data.sizes(), axis, axis + 1, {data.dim(axis) / size, size})) : data;
-  return Reshape(frontend::Dequantize(blocks, spread(aten::Widen(node.in(2))), node.optional(3) ? spread(node.in(3)) : Value()),
+  const Value blocks =
+      is_whole ? Reshape(data, Spliced(data.sizes(), axis, axis + 1, {data.dim(axis) / size, size}))
+               : data;
+  return Reshape(frontend::Dequantize(blocks, spread(aten::Widen(node.in(2))),
+                                      node.optional(3) ? spread(node.in(3)) : Value()),
                  data.sizes());
 }
 
@@ -104,7 +112,8 @@ Value LookUpBlocks(const Node& node) {
     table = Reshape(MatrixOf(node, data, node.in(2), node.optional(3), rows, depth),
                     Spliced(data.sizes(), quantised_axis, data.rank(), {depth}));
   }
-  return Cast(aten::IndexSelect(table, axis, Wrapped(node.in(1), table.dim(axis))), node.in(2).dtype());
+  return Cast(aten::IndexSelect(table, axis, Wrapped(node.in(1), table.dim(axis))),
+              node.in(2).dtype());
 }
 
 const bool kRegistered = [] {

@@ -87,11 +87,14 @@ Items EmbedAndNormalise(const Node& node) {
   const auto rows = [&](size_t table, Value indices) {
     return Gather(node.in(table), {Cast(indices, DType::kI64)}, {0});
   };
-  Value sum = rows(2, ids) + rows(3, node.optional(8) ? node.in(8) : Arange(node.module, ids.dim(1)));
+  Value sum =
+      rows(2, ids) + rows(3, node.optional(8) ? node.in(8) : Arange(node.module, ids.dim(1)));
   if (node.optional(1)) sum = sum + rows(4, node.in(1));
   const Value lengths = node.optional(7) ? ReduceSum(Cast(Equal(node.in(7), 1), DType::kI32), {1})
                                          : Fill(node.module, {ids.dim(0)}, 0, DType::kI32);
-  return {node.Call("layer_norm.default", {sum, Sizes{sum.dim(-1)}, node.in(5), node.in(6), node["epsilon"]}), lengths, sum};
+  return {node.Call("layer_norm.default",
+                    {sum, Sizes{sum.dim(-1)}, node.in(5), node.in(6), node["epsilon"]}),
+          lengths, sum};
 }
 
 const bool kRegistered = [] {

@@ -12,16 +12,19 @@ using aten::Spliced;
 Value Laid(Value coefficient, int64_t axis, int64_t rank) {
   if (!coefficient) return coefficient;
   if (IsOneNumber(coefficient)) return Reshape(coefficient, {});
-  return coefficient.rank() == 1 ? aten::Along(coefficient, NormalizeAxis(axis, rank), rank) : coefficient;
+  return coefficient.rank() == 1 ? aten::Along(coefficient, NormalizeAxis(axis, rank), rank)
+                                 : coefficient;
 }
 
-// Calls convert(x, scale, zero) with the node's three inputs, shaped to broadcast. There is one scale
-// in all, one for each position along the node's axis, or one for each block of those.
+// Calls convert(x, scale, zero) with the node's three inputs, shaped to broadcast. There is one
+// scale in all, one for each position along the node's axis, or one for each block of those.
 template <typename Convert>
 Value WithCoefficients(const Node& node, Convert convert) {
   const Value x = node.in(0);
   const auto apply = [&](Value shaped, auto spread) {
-    return Reshape(convert(shaped, spread(node.in(1)), node.optional(2) ? spread(node.in(2)) : Value()), x.sizes());
+    return Reshape(
+        convert(shaped, spread(node.in(1)), node.optional(2) ? spread(node.in(2)) : Value()),
+        x.sizes());
   };
   if (IsOneNumber(node.in(1))) return apply(x, [](Value each) { return Reshape(each, {}); });
   const int64_t axis = node.Axis(x.rank());
@@ -31,7 +34,9 @@ Value WithCoefficients(const Node& node, Convert convert) {
     return apply(Reshape(x, Spliced(x.sizes(), axis, axis + 1, {x.dim(axis) / block, block})),
                  [&](Value each) { return aten::Unsqueeze(each, axis + 1); });
   }
-  return apply(x, [&](Value each) { return aten::IndexSelect(each, axis, Arange(node.module, x.dim(axis)) / block); });
+  return apply(x, [&](Value each) {
+    return aten::IndexSelect(each, axis, Arange(node.module, x.dim(axis)) / block);
+  });
 }
 
 int64_t CodeIn(const Node& node, const char* attribute) {
@@ -42,15 +47,19 @@ DType DTypeOr(const Node& node, const char* attribute, DType otherwise) {
   return CodeIn(node, attribute) == 0 ? otherwise : DTypeOfCode(CodeIn(node, attribute));
 }
 
-Value ZeroOr(Value zero, Module& module, DType dtype) { return zero ? zero : Fill(module, {}, 0, dtype); }
+Value ZeroOr(Value zero, Module& module, DType dtype) {
+  return zero ? zero : Fill(module, {}, 0, dtype);
+}
 
 Items Quantise(const Node& node) {
   const DType precision = DTypeOr(node, "precision", aten::FloatType(node.in(1).dtype()));
   const std::optional<DType> byte = ByteOfFourBits(CodeIn(node, "output_dtype"));
   const bool has_four_bits = node.optional(2) ? node.inputs[2].has_four_bits : byte.has_value();
   Item y = WithCoefficients(node, [&](Value x, Value scale, Value zero) {
-    if (!zero) zero = Fill(node.module, {}, 0, byte ? *byte : DTypeOr(node, "output_dtype", DType::kU8));
-    return frontend::Quantize(Cast(x, precision), Cast(scale, precision), zero, has_four_bits ? 4 : 0);
+    if (!zero)
+      zero = Fill(node.module, {}, 0, byte ? *byte : DTypeOr(node, "output_dtype", DType::kU8));
+    return frontend::Quantize(Cast(x, precision), Cast(scale, precision), zero,
+                              has_four_bits ? 4 : 0);
   });
   y.has_four_bits = has_four_bits;
   return {y};
@@ -77,7 +86,8 @@ Value MultiplyBytes(Value x, Value x_zero, Value y, Value y_zero) {
   Require(x.rank() >= 1 && y.rank() >= 1, "cannot multiply ", x, " by ", y);
   const Value rows = x.rank() == 1 ? aten::Unsqueeze(x, 0) : x;
   const Value columns = y.rank() == 1 ? aten::Unsqueeze(y, 1) : y;
-  const Value sums = frontend::IntegerMatmul(rows, columns, Laid(x_zero, -2, rows.rank()), Laid(y_zero, -1, columns.rank()));
+  const Value sums = frontend::IntegerMatmul(rows, columns, Laid(x_zero, -2, rows.rank()),
+                                             Laid(y_zero, -1, columns.rank()));
   Sizes shape = sums.sizes();
   if (x.rank() == 1) shape.erase(shape.end() - 2);
   if (y.rank() == 1) shape.pop_back();
@@ -92,21 +102,25 @@ Value ConvolveInputs(const Node& node, size_t weight_input, size_t weight_zero_i
   if (const Value sums = ConvolveBytes(node, x, weight, x_zero, weight_zero)) return sums;
   // f64 holds the sums exactly.
   const Value one = Fill(node.module, {}, 1, DType::kF64);
-  const Value sums = Convolve(node, frontend::Dequantize(x, one, x_zero), frontend::Dequantize(weight, one, weight_zero), {});
+  const Value sums = Convolve(node, frontend::Dequantize(x, one, x_zero),
+                              frontend::Dequantize(weight, one, weight_zero), {});
   return Cast(Cast(sums, DType::kI64), DType::kI32);
 }
 
 // For an op whose inputs start with x, its scale and its zero point, and the same of a weight. The
 // axes say along which axis of `sums` each one's scale lies.
 Value ScaleOfSums(const Node& node, Value sums, int64_t x_axis, int64_t weight_axis) {
-  return Cast(Laid(node.in(1), x_axis, sums.rank()), DType::kF32) * Cast(Laid(node.in(4), weight_axis, sums.rank()), DType::kF32);
+  return Cast(Laid(node.in(1), x_axis, sums.rank()), DType::kF32) *
+         Cast(Laid(node.in(4), weight_axis, sums.rank()), DType::kF32);
 }
 
 // The scales are f32, and so is this arithmetic: in f64, a tie would be a little off, and round the
 // other way. The result's scale and zero point are the inputs from `first` on.
 Value Requantised(const Node& node, Value sums, Value scale, size_t first, int64_t axis) {
-  const Value steps = Cast(sums, DType::kF32) * (scale / Cast(Laid(node.in(first), axis, sums.rank()), DType::kF32));
-  return frontend::Quantize(steps, ScalarLike(steps, 1), Laid(node.in(first + 1), axis, sums.rank()));
+  const Value steps = Cast(sums, DType::kF32) *
+                      (scale / Cast(Laid(node.in(first), axis, sums.rank()), DType::kF32));
+  return frontend::Quantize(steps, ScalarLike(steps, 1),
+                            Laid(node.in(first + 1), axis, sums.rank()));
 }
 
 Value QuantisedMatmul(const Node& node) {
@@ -125,7 +139,8 @@ Value QuantisedGemm(const Node& node) {
     Require(node.in(input).rank() == 2, "needs matrices, not ", node.in(input));
     return node[transposes].boolean() ? SwapAxes(node.in(input), 0, 1) : node.in(input);
   };
-  Value sums = MultiplyBytes(factor(0, "transA"), node.optional(2), factor(3, "transB"), node.optional(5));
+  Value sums =
+      MultiplyBytes(factor(0, "transA"), node.optional(2), factor(3, "transB"), node.optional(5));
   if (node.optional(6)) sums = sums + node.in(6);
   const Value scale = aten::Scaled(ScaleOfSums(node, sums, -2, -1), node["alpha"].scalar());
   return node.optional(8) ? Requantised(node, sums, scale, 7, -2) : Cast(sums, DType::kF32) * scale;
@@ -134,19 +149,22 @@ Value QuantisedGemm(const Node& node) {
 // `x` is its bytes, scale and zero point. The other three are inputs of the node.
 Value ProductInFloats(const Node& node, const Items& x, size_t scale, size_t zero, size_t bias) {
   const Value sums = MultiplyBytes(x[0].tensor, x[2].tensor, node.in(1), node.optional(zero));
-  const Value y = Cast(sums, DType::kF32) * (Cast(Laid(x[1].tensor, -2, sums.rank()), DType::kF32) *
-                                             Cast(Laid(node.in(scale), -1, sums.rank()), DType::kF32));
+  const Value y =
+      Cast(sums, DType::kF32) * (Cast(Laid(x[1].tensor, -2, sums.rank()), DType::kF32) *
+                                 Cast(Laid(node.in(scale), -1, sums.rank()), DType::kF32));
   const Value result = Cast(y, node.in(scale).dtype());
   return node.optional(bias) ? result + node.in(bias) : result;
 }
 
 // The tensor whose bytes, scale and zero point are the inputs from `first` on.
 Value FloatsFrom(const Node& node, size_t first) {
-  return frontend::Dequantize(node.in(first), Reshape(node.in(first + 1), {}), Laid(node.optional(first + 2), 0, 1));
+  return frontend::Dequantize(node.in(first), Reshape(node.in(first + 1), {}),
+                              Laid(node.optional(first + 2), 0, 1));
 }
 
 Value BytesFor(const Node& node, Value y, size_t scale, DType dtype) {
-  return frontend::Quantize(y, Reshape(node.in(scale), {}), Reshape(ZeroOr(node.optional(scale + 1), node.module, dtype), {}));
+  return frontend::Quantize(y, Reshape(node.in(scale), {}),
+                            Reshape(ZeroOr(node.optional(scale + 1), node.module, dtype), {}));
 }
 
 // Such as QLinearAdd, which is Add between dequantising and quantising.
@@ -165,7 +183,8 @@ Value OnBytes(const Node& node) {
 
 Value ConcatBytes(const Node& node) {
   Items pieces;
-  for (size_t first = 2; first < node.inputs.size(); first += 3) pieces.emplace_back(FloatsFrom(node, first));
+  for (size_t first = 2; first < node.inputs.size(); first += 3)
+    pieces.emplace_back(FloatsFrom(node, first));
   return BytesFor(node, ConvertAs(node, "Concat", pieces)[0].tensor, 0, node.in(2).dtype());
 }
 
@@ -177,7 +196,9 @@ Items QuantisedLstm(const Node& node) {
       const Value each = node.in(coefficient);
       return Reshape(each, {each.dim(0), 1, each.rank() > 1 ? each.dim(1) : 1});
     };
-    inputs[input] = SwapAxes(frontend::Dequantize(node.in(input), by_output(6 + 2 * input), by_output(7 + 2 * input)), 1, 2);
+    inputs[input] = SwapAxes(
+        frontend::Dequantize(node.in(input), by_output(6 + 2 * input), by_output(7 + 2 * input)), 1,
+        2);
   }
   inputs.resize(8);
   return ConvertAs(node, "LSTM", inputs, {{"layout", 0}});
@@ -200,7 +221,8 @@ const bool kRegistered = [] {
   Define("com.microsoft.MatMulIntegerToFloat", [](const Node& node) {
     return ProductInFloats(node, {node.in(0), node.in(2), node.optional(4)}, 3, 5, 6);
   });
-  for (const char* name : {"Add", "Mul", "Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool"}) {
+  for (const char* name :
+       {"Add", "Mul", "Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool"}) {
     Define(absl::StrCat("com.microsoft.QLinear", name), OnBytes);
   }
   Define("com.microsoft.QLinearConcat", ConcatBytes);

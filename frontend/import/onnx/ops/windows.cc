@@ -333,7 +333,9 @@ Value ConvolveBytes(const Node& node, Value x, Value weight, Value x_zero, Value
   if (x.rank() == 4) return frontend::IntegerConv2d(x, weight, x_zero, weight_zero, window, groups);
   for (Ints* list : {&window.stride, &window.dilation}) list->insert(list->begin(), 1);
   for (Ints* list : {&window.pad_before, &window.pad_after}) list->insert(list->begin(), 0);
-  const auto with_height = [](Value each) { return each && each.rank() == 3 ? aten::Unsqueeze(each, 2) : each; };
+  const auto with_height = [](Value each) {
+    return each && each.rank() == 3 ? aten::Unsqueeze(each, 2) : each;
+  };
   const Value y = frontend::IntegerConv2d(with_height(x), with_height(weight), with_height(x_zero),
                                           with_height(weight_zero), window, groups);
   return Reshape(y, Spliced(y.sizes(), 2, 3, {}));

@@ -1,8 +1,10 @@
 #include "frit/passes/constants.h"
 
 #include <algorithm>
+#include <algorithm>
 #include <ranges>
 
+#include "absl/container/flat_hash_map.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/passes/sizes.h"
 
@@ -54,6 +56,42 @@ bool CopySourcesIntoBlocks(Module& module) {
   for (Op* op : std::views::reverse(module.body().AllOps()))
     changed |= CopySourcesIntoBlocks(*op, [](Op&) {});
   return changed;
+}
+
+bool DropUnreadConstants(Op& op, Rewriter& rewriter) {
+  if (!op.Is(kIf)) return false;
+  const Values& operands = op["operands"].values();
+  Ints kept;
+  Values kept_operands;
+  for (int64_t index = 0; index < std::ssize(operands); ++index) {
+    const auto reads = [=](const Block* block) { return block->inputs()[index].num_uses() > 0; };
+    if (operands[index].ProducerIf(kConstant) && std::ranges::none_of(op.blocks(), reads)) continue;
+    kept.push_back(index);
+    kept_operands.push_back(operands[index]);
+  }
+  if (kept.size() == operands.size()) return false;
+  Module& module = op.module();
+  std::vector<Block*> blocks;
+  for (const Block* old : op.blocks()) {
+    Block& block = *blocks.emplace_back(&module.NewBlock());
+    absl::flat_hash_map<Value, Value> copies;
+    for (const int64_t index : kept) {
+      const Value input = old->inputs()[index];
+      copies[input] = block.AddInput(input.symbolic_type(), input.name());
+    }
+    const auto copied = [&](Values values) {
+      for (Value& value : values) value = copies.at(value);
+      return values;
+    };
+    for (const Op* inner : old->ops()) {
+      const InsertionScope scope(block, inner->location());
+      const Op& copy = module.CreateCopy(*inner, copied(inner->operands()));
+      for (const Value result : inner->results()) copies[result] = copy.result(result.index());
+    }
+    block.SetResults(copied(old->results()));
+  }
+  rewriter.Replace(op, module.Create(op.def(), {op.operand(0), kept_operands}, blocks).results());
+  return true;
 }
 
 }  // namespace frit::passes

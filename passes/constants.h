@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frit/ir/core/rewriter.h"
 #include "frit/ir/core/module.h"
 
 // Finding what is known at compile time, for passes that run before ConstantFolding.
@@ -20,5 +21,7 @@ bool IsConstantExpression(Value value);
 bool CopySourcesIntoBlocks(Op& op, const std::function<void(Op&)>& on_use);
 // The same for every such op.
 bool CopySourcesIntoBlocks(Module& module);
+// An `if` that still took those constants would keep each weight beside its packed copy.
+bool DropUnreadConstants(Op& op, Rewriter& rewriter);
 
 }  // namespace frit::passes

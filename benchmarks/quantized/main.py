@@ -23,6 +23,7 @@ from benchmarks.worker_process import TIMING_ENVIRONMENT, WorkerProcess
 
 DECODERS = (FRIT, LLAMA_CPP, LLAMA_CPP_FLASH, GENAI)
 RUNTIMES = (FRIT, "onnxruntime", "openvino")
+COMPILING = "compiling"
 Times = dict[str, dict[str, float]]
 
 
@@ -34,8 +35,8 @@ class Bench:
     rounds: int
 
     @contextlib.contextmanager
-    def worker(self, contender: str) -> Iterator[WorkerProcess]:
-        environment = TIMING_ENVIRONMENT | {"PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
+    def worker(self, contender: str, settings: Mapping[str, str] = TIMING_ENVIRONMENT) -> Iterator[WorkerProcess]:
+        environment = {**settings, "PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
         log = self.folder / f"{contender}.log"
         worker = WorkerProcess(
             "benchmarks.quantized.worker", contender, [str(self.threads)], environment, log
@@ -101,8 +102,8 @@ def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
                 print(row([figure, str(cached), *speed_cells(times, figure, DECODERS)]), flush=True)
             rate, peak = 1e3 * size / times[FRIT]["decode"], bench.bandwidth(size)
             notes.append(
-                f"With {cached} cached, `generate` takes {times[FRIT]['generate']:.3g} ms, and decoding "
-                f"reads the weights at {rate / peak:.0%} of {peak / 1e9:.1f} GB/s."
+                f"With {cached} cached, `generate` takes {times[FRIT]['generate']:.3g} ms, and "
+                f"decoding reads the weights at {rate / peak:.0%} of {peak / 1e9:.1f} GB/s."
             )
         print("", *notes, sep="\n")
         for each in (FRIT, LLAMA_CPP):
@@ -110,6 +111,17 @@ def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
                 f", KL divergence {workers[each].ask(['divergence']):.3g}" if name == SMALL else ""
             )
             print(f"{each}: {paths[each].stat().st_size / 1e6:.1f} MB{divergence}", flush=True)
+
+
+def measure_compiling(bench: Bench, width: str) -> list[str]:
+    """Each round has a new process, whose allocator has nothing to reuse."""
+    rounds = []
+    for _ in range(min(bench.rounds, 3)):
+        with bench.worker(FRIT, {}) as worker:
+            worker.ask(["export", width])
+            rounds.append(worker.ask(["time_compiling"]))
+    seconds, megabytes = (statistics.median(each[key] for each in rounds) for key in rounds[0])
+    return [width, f"{seconds:.2f}", f"{megabytes:.0f}"]
 
 
 def measure_onnx(bench: Bench, name: str) -> list[str]:
@@ -134,7 +146,7 @@ def measure_onnx(bench: Bench, name: str) -> list[str]:
 
 def parse_arguments() -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [SMALL, LARGE, *onnx_models.MODELS]
+    names = [COMPILING, SMALL, LARGE, *onnx_models.MODELS]
     parser.add_argument("folder", type=Path, help="keeps the models' files, about 8 GB")
     parser.add_argument("--models", nargs="+", choices=names, default=names)
     parser.add_argument("--widths", nargs="+", choices=["int4", "int8"], default=["int4", "int8"])
@@ -164,6 +176,10 @@ def main() -> None:
             print(header(["", *titles]))
             for name in names:
                 print(row(measure_onnx(bench, name)), flush=True)
+        if COMPILING in arguments.models:
+            print("\n" + header([f"compiling {SMALL}", "seconds", "added peak memory, MB"]))
+            for width in ("f32", *arguments.widths):
+                print(row(measure_compiling(bench, width)), flush=True)
         for name in (name for name in arguments.models if name in (SMALL, LARGE)):
             for width in arguments.widths:
                 measure_decoders(bench, name, width, arguments.reuse)

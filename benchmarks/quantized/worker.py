@@ -29,6 +29,11 @@ def _ms(run: Callable[..., object], *arguments: Any) -> float:
     return 1e3 * (time.perf_counter() - start)
 
 
+def _megabytes(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
 class Worker:
     def __init__(self, contender: str, threads: int) -> None:
         self.contender, self.threads = contender, threads
@@ -75,6 +80,25 @@ class Worker:
             ours = self.decoder.logits(passage.tolist()).log_softmax(-1)
             means.append(float((exact.exp() * (exact - ours)).sum(-1).mean()))
         return statistics.mean(means)
+
+    def export(self, width: str) -> None:
+        from frit._generation.exporting import Exporter
+
+        self.width, self.model = width, language_models.load(language_models.SMALL)
+        cache_dtype = torch.float32 if width == "f32" else torch.float16
+        self.programs = Exporter(self.model, cache_dtype).export()
+
+    def time_compiling(self) -> dict[str, float]:
+        """From the exported programs to the first token's logits, with an empty kernel cache."""
+        import frit.transformers
+
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+        before, start = _megabytes("VmRSS"), time.perf_counter()
+        options = frit._options.Options(threads=self.threads, kernel_cache=False)
+        options = options.with_quantization(None if self.width == "f32" else self.width, (), None)
+        fast = frit.transformers._compile_exported(self.programs, self.model, options)
+        fast(torch.tensor([[1]]))
+        return {"seconds": time.perf_counter() - start, "megabytes": _megabytes("VmHWM") - before}
 
     def write_onnx(self, name: str, folder: str) -> None:
         onnx_models.write(name, Path(folder))

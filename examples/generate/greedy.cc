@@ -36,11 +36,11 @@ absl::Status Generate(const std::string& path, int64_t count, Tokens tokens) {
   for (size_t index = kFirstCache; index < signature->inputs.size(); ++index) {
     const frit::SymbolicType& type = signature->inputs[index].type;
     inputs.push_back(
-        Tensor::Full({type.dtype, {1, type.sizes[1].hint(), capacity, type.sizes[3].hint()}}, 0));
+        Tensor::Full({type.dtype, {1, type.shape[1].hint(), capacity, type.shape[3].hint()}}, 0));
     // As its own output, the cache is written in place.
     outputs.push_back(inputs.back());
   }
-  const int64_t vocabulary = signature->outputs[0].type.sizes[2].hint();
+  const int64_t vocabulary = signature->outputs[0].type.shape[2].hint();
   outputs[0] = Tensor({DType::kF32, {1, 1, vocabulary}});
 
   frit::Session session(*model);

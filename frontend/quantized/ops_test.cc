@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "frit/ir/error.h"
 #include "frit/ir/reference/evaluate.h"
 #include "frit/ir/text/text.h"
 #include "gmock/gmock.h"

@@ -287,7 +287,7 @@ bool FoldConstants(Module& module, const PassContext&) {
     return CopySourcesIntoBlocks(op, [&](Op& user) { rewriter.Revisit(user); }) ||
            FoldOp(op, rewriter) || (ranges && FoldByRange(op, *ranges, rewriter));
   });
-  return merged || folded;
+  return ApplyRule(module, DropUnreadConstants) || merged || folded;
 }
 
 const bool kRegistered =

@@ -15,6 +15,7 @@ from frit import _pickling, _source
 from frit._generation import compiling
 from frit._generation.exporting import Exporter, twin_of
 from frit._generation.forward import Entries
+from frit._generation.threads import on_one_torch_thread
 from frit._native import Error, UnsupportedError
 from frit._options import Names, Options
 from frit._runner import Runner
@@ -47,10 +48,14 @@ def compile(
             programs = Exporter(model, torch.float16 if quantize else torch.float32).export()
     except Exception as error:
         raise UnsupportedError(f"cannot export {type(model).__name__}: {error}") from error
+    return _compile_exported(programs, model, options)
+
+
+def _compile_exported(programs: dict[str, torch.export.ExportedProgram], model: Any, options: Options) -> Any:
     with tempfile.TemporaryDirectory(prefix="frit") as folder:
         path = os.path.join(folder, "model.fritx")
         compiling.write(programs, options, path)
-        return load(path, model, threads=threads)
+        return load(path, model, threads=options.threads)
 
 
 def load(path: Path, model: transformers.PreTrainedModel, *, threads: int = 0) -> Any:
@@ -75,6 +80,7 @@ def load(path: Path, model: transformers.PreTrainedModel, *, threads: int = 0) -
         forward = entries.encoder_decoder  # type: ignore[assignment]
         twin.get_encoder().forward = entries.encode
     twin.forward = _with_signature(forward, model)
+    twin.generate = on_one_torch_thread(twin.generate)
     twin.save, twin.save_pretrained = save, _refuse_to_save
     return twin
 

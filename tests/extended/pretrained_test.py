@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import frit
+import frit.transformers
 import huggingface_hub
 import numpy as np
 import onnxruntime
@@ -86,3 +87,23 @@ def test_the_xpu_fuses_every_weight_and_keeps_its_accuracy(build):
         error = max(map(compare.relative_error, linked, (x.detach() for x in expected)))
         print(f"\n{build.__name__}: {len(calls)} fused ops, {arch} error {error:.1e}")
         assert arch == "int8" or error < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "text"),
+    [
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "CausalLM", "The best way to learn a language is"),
+        ("google-t5/t5-small", "Seq2SeqLM", "translate English to German: The house is wonderful."),
+        ("openai/whisper-tiny", "SpeechSeq2Seq", None),
+    ],
+)
+def test_generate_gives_transformers_greedy_tokens(name, kind, text):
+    model = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(name, dtype=torch.float32)
+    if text:
+        inputs = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt")
+    else:
+        torch.manual_seed(0)
+        inputs = {"input_features": 0.3 * torch.randn(1, 80, 3000)}
+    settings = {"min_new_tokens": 30, "max_new_tokens": 30, "do_sample": False}
+    expected = model.generate(**inputs, **settings)
+    assert torch.equal(frit.transformers.compile(model).generate(**inputs, **settings), expected)

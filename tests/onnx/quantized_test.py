@@ -164,7 +164,8 @@ def test_group_query_attention(attributes, past, tokens, lengths, tmp_path):
     inputs |= {"pk": floats(batch, 2, past, 16), "pv": floats(batch, 2, past, 16)}
     inputs |= {"last": np.array(lengths, np.int32) - 1, "total": np.array(past + tokens, np.int32)}
     rotates = "rotary" in attributes
-    call = f"GroupQueryAttention<num_heads=4, kv_num_heads=2{attributes}>({', '.join([*inputs, *ANGLES] if rotates else inputs)})"
+    names = ", ".join([*inputs, *ANGLES] if rotates else inputs)
+    call = f"GroupQueryAttention<num_heads=4, kv_num_heads=2{attributes}>({names})"
     path = fused(tmp_path, call, inputs, "y, keys, values", ANGLES if rotates else None)
     ours, theirs = (
         frit.compile(path)(**inputs),
@@ -200,17 +201,6 @@ PROJECTION = {"w": floats(32, 96) / 6, "b": floats(96)}
         ("RotaryEmbedding(x, p, cos, sin)", X | {"p": RANDOM.integers(0, 16, (2, 5))}, ANGLES),
         ("RotaryEmbedding<interleaved=1>(x, p, cos, sin)", X | {"p": np.array([3])}, ANGLES),
         (
-            "EmbedLayerNormalization(i, s, words, places, segments, g, b)",
-            {"i": PADDING * 3, "s": 1 - PADDING},
-            {
-                "words": floats(7, 8),
-                "places": floats(9, 8),
-                "segments": floats(2, 8),
-                "g": floats(8),
-                "b": floats(8),
-            },
-        ),
-        (
             "DynamicQuantizeMatMul(x, w, s)",
             X,
             {"w": RANDOM.integers(-64, 64, (32, 9), np.int8), "s": abs(floats(9))},
@@ -219,6 +209,15 @@ PROJECTION = {"w": floats(32, 96) / 6, "b": floats(96)}
 )
 def test_a_fused_op(call, inputs, weights, tmp_path):
     check(fused(tmp_path, call, inputs, weights=weights), inputs)
+
+
+def test_embed_layer_normalization(tmp_path):
+    weights = {"words": floats(7, 8), "places": floats(9, 8), "segments": floats(2, 8)}
+    weights |= {"g": floats(8), "b": floats(8)}
+    inputs = {"i": PADDING * 3, "s": 1 - PADDING, "m": PADDING}
+    text = f"""g (int32[2,5] i, int32[2,5] s, int32[2,5] m) => (float[] y, int32[] lengths) {{
+        y, lengths = com.microsoft.EmbedLayerNormalization(i, s, {", ".join(weights)}, m) }}"""
+    check(save(tmp_path, text, weights=weights), inputs)
 
 
 def test_blocks_of_the_wrong_size_are_refused(tmp_path):
@@ -233,7 +232,8 @@ def test_a_merged_decoders_branches_share_a_narrow_weight(tmp_path):
     product = "com.microsoft.MatMulNBits<K=512, N=512, bits=4, block_size=32>"
     text = f"""g (float[1,512] x, bool[1] use_cache_branch) => (float[1,512] y) {{
         y = If<then_branch = a () => (float[1,512] p) {{ n = Neg(x) p = {product}(n, w, s) }},
-               else_branch = b () => (float[1,512] q) {{ q = {product}(x, w, s) }}>(use_cache_branch) }}"""
+               else_branch = b () => (float[1,512] q) {{ q = {product}(x, w, s) }}
+        >(use_cache_branch) }}"""
     path = save(
         tmp_path,
         text,

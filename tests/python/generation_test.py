@@ -166,7 +166,7 @@ def test_what_it_cannot_do_is_refused():
     for ids in (tokens(1, 41), tokens(1, 3) + 300):
         with pytest.raises(frit.Error, match="index"):
             fast(ids)
-    with pytest.raises(frit.Error, match="int8 or int4"):
+    with pytest.raises(frit.Error, match="not 'int3'"):
         frit.transformers.compile(model, "int3")
     with pytest.raises(TypeError, match="can generate"):
         frit.transformers.compile(model.transformer)

@@ -115,7 +115,7 @@ def test_convolutions_need_a_calibration(tmp_path):
     safetensors.torch.save_file({"x": examples}, file := tmp_path / "examples.safetensors")
     flags = ("--quantize=int8", f"--calibration={file}")
     text = harness.frit("opt", path, *flags).stdout
-    assert text.count("integer_layer(") == 4 and text.count("result_dtype=u8") == 3
+    assert text.count('api="integer_layer"') == 4 and text.count("result_dtype=u8") == 3
     done = harness.frit("check", path, *flags)
     assert done.returncode == 0 and "head.weight" in done.stdout, done.stderr
 

@@ -70,5 +70,6 @@ frit_cc_test(
         "//backends/cpu/libraries:test_case",
         "//backends/cpu/quantized/simd:emulated_avx512_vnni",
         "//backends/cpu/quantized/simd:emulated_avx_vnni",
+        "//runtime:architecture",
     ],
 )

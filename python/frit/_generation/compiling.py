@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Mapping
 
 import torch
@@ -37,11 +38,10 @@ def write(programs: Mapping[str, ExportedProgram], options: Options, path: str) 
     for entry, program in programs.items():
         light, weights = _without_weights(program)
         borrowed.append(_native.view(list(weights.values()), list(weights)))
-        sources[entry] = Source(
-            light,
-            _native.borrow_tensors(list(weights), borrowed[-1]),
-            warns=False,
-            takes_empty_inputs=False,
-        )
+        tensors = _native.borrow_tensors(list(weights), borrowed[-1])
+        with warnings.catch_warnings():
+            # PyTorch says this of each expanded zero.
+            warnings.filterwarnings("ignore", "No complete tensor found")
+            sources[entry] = Source(light, tensors, warns=False, takes_empty_inputs=False)
     runner = Runner(sources, options)
     runner.save(path, next(iter(runner.entries.values())), None)

@@ -133,7 +133,8 @@ class _Entry(torch.nn.Module):
 
 
 class Encode(_Entry):
-    def forward(self, **inputs: Tensor) -> Any:
+    def forward(self, source: Tensor, encoder_mask: Tensor | None = None) -> Any:
+        inputs = {self.model.main_input_name: source, "attention_mask": encoder_mask}
         return self.call(self.model.get_encoder(), **inputs)[0]
 
 

@@ -54,12 +54,12 @@ def _encoder_example(model: Any) -> _Example:
     config = model.config
     if model.main_input_name == "input_ids":
         ids = torch.arange(_BATCH * _SOURCE).view(_BATCH, _SOURCE) % config.vocab_size
-        arguments = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        arguments = {"source": ids, "encoder_mask": torch.ones_like(ids)}
         return _Example(arguments, dict.fromkeys(arguments, ("batch", "source")))
     if model.main_input_name == "input_features" and hasattr(config, "num_mel_bins"):
         # Its second convolution halves the frames.
         features = torch.zeros(_BATCH, config.num_mel_bins, 2 * config.max_source_positions)
-        return _Example({"input_features": features}, {"input_features": ("batch",)})
+        return _Example({"source": features}, {"source": ("batch",)})
     raise UnsupportedError(f"an encoder that takes {model.main_input_name} is not supported")
 
 
@@ -113,7 +113,7 @@ class Exporter:
             "cache": ("batch", None, "capacity"),
         }
         if self._encoder is not None:
-            mask = self._encoder.arguments.get("attention_mask")
+            mask = self._encoder.arguments.get("encoder_mask")
             source = None if mask is None else "source"
             arguments["encoded"], axes["encoded"] = self._encoded, ("batch", source)
             if mask is not None:

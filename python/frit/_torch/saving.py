@@ -1,16 +1,25 @@
 """Writes an ExportedProgram as a .pt2 file, even where `torch.export.save` alone cannot."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
+import gc
+import threading
+from collections.abc import Iterator
 from typing import IO, Any
+from unittest import mock
 
 import torch
+from torch._export.serde import serialize
 from torch.utils import _pytree as pytree
 
+from frit import _locks
 from frit._native import UnsupportedError
 from frit._torch import subclasses
+
+_patching = _locks.open_after_fork(threading.Lock())
 
 
 @functools.cache
@@ -44,6 +53,19 @@ def _saveable(spec: pytree.TreeSpec) -> pytree.TreeSpec:
     return spec
 
 
+@contextlib.contextmanager
+def _hurried() -> Iterator[None]:
+    """Saving spends most of its time on a self-check whose result it drops, and on collecting."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        with _patching, mock.patch.object(serialize, "canonicalize", lambda program, *_: program):
+            yield
+    finally:
+        if collects:
+            gc.enable()
+
+
 def save(program: torch.export.ExportedProgram, file: IO[bytes]) -> None:
     program = subclasses.unwrapped(program)
     top, *others = program.module_call_graph
@@ -57,6 +79,7 @@ def save(program: torch.export.ExportedProgram, file: IO[bytes]) -> None:
     # Frit does not read them, and they may be large or have types that cannot be pickled.
     program._example_inputs = None
     try:
-        torch.export.save(program, file)
+        with _hurried():
+            torch.export.save(program, file)
     except (RuntimeError, ValueError, TypeError) as error:
         raise UnsupportedError(f"torch.export.save cannot write the program: {error}") from error

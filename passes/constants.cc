@@ -1,7 +1,6 @@
 #include "frit/passes/constants.h"
 
 #include <algorithm>
-#include <algorithm>
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "frit/ir/core/rewriter.h"
 #include "frit/ir/core/module.h"
+#include "frit/ir/core/rewriter.h"
 
 // Finding what is known at compile time, for passes that run before ConstantFolding.
 namespace frit::passes {

@@ -35,7 +35,9 @@ class Bench:
     rounds: int
 
     @contextlib.contextmanager
-    def worker(self, contender: str, settings: Mapping[str, str] = TIMING_ENVIRONMENT) -> Iterator[WorkerProcess]:
+    def worker(
+        self, contender: str, settings: Mapping[str, str] = TIMING_ENVIRONMENT
+    ) -> Iterator[WorkerProcess]:
         environment = {**settings, "PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
         log = self.folder / f"{contender}.log"
         worker = WorkerProcess(

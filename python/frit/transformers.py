@@ -51,7 +51,9 @@ def compile(
     return _compile_exported(programs, model, options)
 
 
-def _compile_exported(programs: dict[str, torch.export.ExportedProgram], model: Any, options: Options) -> Any:
+def _compile_exported(
+    programs: dict[str, torch.export.ExportedProgram], model: Any, options: Options
+) -> Any:
     with tempfile.TemporaryDirectory(prefix="frit") as folder:
         path = os.path.join(folder, "model.fritx")
         compiling.write(programs, options, path)

@@ -1,5 +1,6 @@
 """Runs the docs' Python blocks and `frit` commands on small models, and parses their text IR."""
 
+import collections
 import contextlib
 import copy
 import re
@@ -12,6 +13,7 @@ import onnx.parser
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 from tests import harness
 from tests.docs.blocks import blocks_of
@@ -107,6 +109,21 @@ def test_python_varying_shapes(run):
     names = run(module=module, x=x)
     assert names["model"].compilations == 1
     harness.assert_close(names["y"], module(x[:7]).detach())
+
+
+def test_quantization_quantising_by_request(run):
+    layers = {"stem": torch.nn.Conv2d(3, 8, 3), "head": torch.nn.Conv2d(8, 2, 1)}
+    module = harness.Function(torch.nn.Sequential(collections.OrderedDict(layers)))
+    examples = torch.randn(4, 3, 8, 8)
+    model = run(program=torch.export.export(module, (examples,)), examples=examples)["model"]
+    assert 0 < (model(examples) - module(examples)).abs().max() < 0.05
+
+
+def test_generation(run):
+    config = transformers.GPT2Config(n_embd=32, n_layer=1, n_head=2, vocab_size=50)
+    inputs = {"input_ids": torch.tensor([[3, 4, 5]])}
+    names = run(model=transformers.GPT2LMHeadModel(config), inputs=inputs)
+    assert torch.equal(names["tokens"], names["again"].generate(**inputs, max_new_tokens=20))
 
 
 def test_python_entry_points(run):

@@ -72,7 +72,7 @@ class Bench:
 
     def bandwidth(self, size: int) -> float:
         command = [
-            ROOT / "bazel-bin/benchmarks/read_bandwidth",
+            str(ROOT / "bazel-bin/benchmarks/read_bandwidth"),
             str(size // 10**6),
             str(self.threads),
         ]

@@ -39,11 +39,12 @@ class Source:
     def __init__(
         self,
         model: Any,
-        weights: Weights | _native.Tensors = None,
+        weights: Weights = None,
         fetch: tuple[str, ...] = (),
         for_training: bool = False,
         warns: bool = True,
         takes_empty_inputs: bool = True,
+        borrowed_weights: _native.Tensors | None = None,
     ) -> None:
         self._takes_empty_inputs = takes_empty_inputs
         self._for_training, self._warns = for_training, warns
@@ -56,11 +57,9 @@ class Source:
         else:
             self.file = _saved(model)
         self.fetch = fetch
-        self._weights = None
+        self._weights = borrowed_weights
         self._weight_paths: list[bytes] = []
-        if isinstance(weights, _native.Tensors):
-            self._weights = weights
-        elif isinstance(weights, Mapping):
+        if isinstance(weights, Mapping):
             self._weights = _arrays.copy_in(weights)
         elif weights is not None:
             self._weights = _native.read_tensors(os.fsencode(weights))

@@ -74,7 +74,7 @@ PASSED_OVER = {
     # Its kernels skip different products with 0, or order a sum differently.
     "conv|grid_sampler|upsample_(bi|tri|lin)|elu|[._]norm|(var|std)_mean|prod": is_not_finite,
     "signbit|copysign|[cp]dist|cross_entropy_loss": is_not_finite,
-    "conv|pixel_|native_(layer|group)_norm|addmv|var|std": is_empty,
+    "conv|pixel_|native_(layer|group)_norm|aten.batch_norm|addmv|var|std": is_empty,
     # It rounds on the way, where Frit keeps f32.
     "grid_sampler|gru|lstm|rnn|logit|index_(put|add)|scatter": has_halves,
     r"isin\.": lambda arguments, _: arguments["assume_unique"],

@@ -41,6 +41,7 @@ PRODUCTS = [
     "aten.dot(v4, positive4)",
     "aten.mv(x, v4)",
     "aten.mm(f64, f64.t())",
+    "torch._int_mm((x * 30).to(torch.int8), (x * 20).to(torch.int8).t())",
     "aten.bmm(cube, cube245)",
     "aten.addmv(v3, x, v4, alpha=2)",
     *calls("addmm", "v3, x, y.t()", "square, x, y.t(), beta=0.5, alpha=-2"),

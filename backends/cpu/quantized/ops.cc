@@ -224,11 +224,13 @@ Value Steps::Dequantize(Value bytes) const {
 IntegerLayer IntegerLayerOf(const Op& op) {
   const Value weight = op.operand(1);
   const Value residual = op["residual"].value();
+  // g++ 13 destroys a member that is written in braces twice if a later one throws.
+  const Window window{weight.rank() == 4 ? Ints{weight.size(1), weight.size(2)} : Ints{1, 1},
+                     op["stride"].ints(), op["pad_before"].ints(), op["pad_after"].ints(),
+                     op["dilation"].ints(), /*channels_last=*/true};
   return {.x = op.operand(0),
           .weight = weight,
-          .window = {weight.rank() == 4 ? Ints{weight.size(1), weight.size(2)} : Ints{1, 1},
-                     op["stride"].ints(), op["pad_before"].ints(), op["pad_after"].ints(),
-                     op["dilation"].ints(), /*channels_last=*/true},
+          .window = window,
           .groups = weight.rank() == 4 ? op["groups"].integer() : 1,
           .x_zero = op["x_zero"],
           .weight_zero = op["weight_zero"].value(),

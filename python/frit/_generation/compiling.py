@@ -42,6 +42,8 @@ def write(programs: Mapping[str, ExportedProgram], options: Options, path: str) 
         with warnings.catch_warnings():
             # PyTorch says this of each expanded zero.
             warnings.filterwarnings("ignore", "No complete tensor found")
-            sources[entry] = Source(light, tensors, warns=False, takes_empty_inputs=False)
+            sources[entry] = Source(
+                light, warns=False, takes_empty_inputs=False, borrowed_weights=tensors
+            )
     runner = Runner(sources, options)
     runner.save(path, next(iter(runner.entries.values())), None)

@@ -206,10 +206,11 @@ Items GroupQueryAttention(const Node& node) {
     bias = Select(window < 0 ? is_past : is_past & Less(behind, window), bias ? bias : zero,
                   -kInfinity);
   }
+  const double scale = ScaleOf(node, operands[0]);
   const frontend::Attention attention{.operands = {{{operands[0]}, {keys}, {values}}},
                                       .bias = bias,
                                       .key_length = lengths,
-                                      .scale = ScaleOf(node, operands[0]),
+                                      .scale = scale,
                                       .masked_rows_give_zeros = true};
   return {JoinHeads(Create(attention).result()), keys, values};
 }

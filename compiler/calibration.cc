@@ -43,14 +43,16 @@ std::vector<Tensors> CallsOf(const Module& module, NamedTensors examples) {
             " along its first axis");
     const int64_t step = is_stacked || !input.dim(0).is_static() ? 1 : input.size(0);
     is_stacked ? void(one.shape.erase(one.shape.begin())) : void(one.shape[0] = step);
-    const int64_t count = step == 0 ? 0 : all.shape()[0] / step;
+    const int64_t count = step == 0 || all.shape()[0] < step ? 0 : CeilDiv(all.shape()[0], step);
     Require(count > 0, "'", input.name(), "' is ", all.type(),
             ", which is too few for one call of ", input.symbolic_type());
     Require(calls.empty() || std::ssize(calls) == count, "'", input.name(), "' has examples for ",
             count, " calls, and '", inputs[0].name(), "' for ", calls.size());
     calls.resize(count);
     for (int64_t call = 0; call < count; ++call) {
-      calls[call].emplace_back(one, all.data() + call * one.num_bytes(), all.storage());
+      // The last call may repeat examples of the one before, which changes no range.
+      const int64_t offset = std::min(call * one.num_bytes(), all.num_bytes() - one.num_bytes());
+      calls[call].emplace_back(one, all.data() + offset, all.storage());
     }
   }
   Require(!calls.empty(), "the model has no inputs");
@@ -157,7 +159,7 @@ bool QuantizeConvolutions(Module& module, const PassContext& context) {
   std::erase_if(layers, [&](const Op* op) { return !IsWanted(*op, context); });
   if (layers.empty()) {
     if (context.warn)
-      context.warn("the calibration is unused, since no convolution can be quantised");
+      context.warn("the calibration is unused, since there is no convolution in f32 to quantise");
     return false;
   }
   Values images;

@@ -1,6 +1,7 @@
 // Quantises the matrices of a model's linear layers and embeddings, on request.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <ranges>
 #include <tuple>
@@ -40,6 +41,28 @@ bool IsQuantised(Value weight) {
 // A matrix with a row for each word has far more rows than any other layer of its width.
 bool IsVocabulary(const WeightView& weight) { return weight.rows >= 4 * weight.depth; }
 
+// A mask, or a table of sines, is looked up as an embedding is, but means little once rounded.
+// Unlike learnt vectors, its neighbouring rows are nearly equal, or it holds huge numbers.
+bool IsFunctionOfPosition(const WeightView& weight) {
+  constexpr int64_t kSamples = 32;
+  constexpr double kHuge = 1e3;
+  const Tensor table = weight.Arranged(EvaluateConstant(weight.source));
+  double near = 0;
+  double far = 0;
+  for (int64_t sample = 0; sample < kSamples; ++sample) {
+    const int64_t row = sample * (weight.rows - 1) / kSamples;
+    for (int64_t column = 0; column < weight.depth; ++column) {
+      const auto later = [&](int64_t rows) {
+        return table.Get((row + rows) % weight.rows * weight.depth + column).AsDouble();
+      };
+      if (std::abs(later(0)) >= kHuge) return true;
+      near += std::pow(later(1) - later(0), 2);
+      far += std::pow(later(weight.rows / 2) - later(0), 2);
+    }
+  }
+  return 3 * near < far;
+}
+
 // The matmuls whose results reach no other.
 absl::flat_hash_set<const Op*> LastProductsOf(const Module& module) {
   absl::flat_hash_set<const Op*> last;
@@ -69,16 +92,20 @@ class Quantizer {
     for (Op* op : module_.body().AllOps()) {
       has_float_convolution |= op->Is(kConv2d) && IsWanted(*op, op->operand(1));
       std::optional<Layer> layer = LayerOf(*op);
+      if (op->Is(kMatmul) && !(layer && IsConstantExpression(layer->weight.source)))
+        WarnOfPassedOver(*op);
       // Padding a shorter row to a block would take more memory than its codes save.
       if (!layer || layer->weight.depth < kBlockSize / 2 || !IsWanted(*op, layer->weight.source))
         continue;
       layer->weight.source = BehindWidening(layer->weight.source);
+      if (layer->is_lookup && IsFunctionOfPosition(layer->weight)) continue;
       (layer->is_lookup ? looked_up_ : multiplied_).insert(IdentityOf(layer->weight.source));
       layers.push_back(*layer);
     }
     if (has_float_convolution && context_.quantization.calibration.empty() && context_.warn) {
       context_.warn(
-          "convolutions are quantised only with a calibration, so these stay as they are");
+          "convolutions are quantised only with a calibration and in f32, so these stay as they "
+          "are");
     }
     for (const Layer& layer : layers) Replace(layer);
     context_.note(absl::StrCat(layers.size(), " layers"));
@@ -89,6 +116,20 @@ class Quantizer {
   bool IsWanted(const Op& op, Value weight) const {
     return op.result().dtype() != DType::kF64 && IsConstantExpression(weight) &&
            !FillValueOf(weight) && !IsQuantised(weight) && !IsSkipped(op, weight, context_);
+  }
+
+  void WarnOfPassedOver(const Op& product) const {
+    constexpr int64_t kLeastElements = 4096;
+    for (const Value weight : product.operands()) {
+      if (!context_.warn || weight.numel().estimate() < kLeastElements ||
+          !IsWanted(product, weight))
+        continue;
+      const Strings names = NamesOfWeight(weight);
+      if (names.empty()) continue;
+      context_.warn(
+          absl::StrCat("'", names[0],
+                       "' is not quantised, since it is not one matrix on the right of a product"));
+    }
   }
 
   // The same for all readers of one weight.

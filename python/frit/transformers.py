@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import tempfile
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,8 @@ def compile(
     It holds none of `model`'s weights, and later changes to `model` do not reach it.
     """
     _check(model)
+    if isinstance(model.forward, _Forward):
+        raise Error("the model is compiled already")
     if model.device.type != "cpu":
         raise Error(f"the model must be on the CPU, and not on {model.device}")
     options = Options(arch=arch, threads=threads, kernel_cache=kernel_cache)
@@ -64,7 +67,8 @@ def load(path: Path, model: transformers.PreTrainedModel, *, threads: int = 0) -
     """Loads what `save` wrote. `model` gives only the configuration, so it may be on `meta`."""
     _check(model)
     file = _pickling.CompiledFile(os.fsdecode(path))
-    entries = Entries(Runner(file, Options(threads=threads)))
+    vocabulary = getattr(model.get_output_embeddings(), "out_features", None)
+    entries = Entries(Runner(file, Options(threads=threads)), vocabulary)
     if ("encode" in entries.runner.entries) != model.config.is_encoder_decoder:
         raise Error(f"{file.path} was not compiled from a {type(model).__name__}")
 
@@ -81,9 +85,11 @@ def load(path: Path, model: transformers.PreTrainedModel, *, threads: int = 0) -
     if model.config.is_encoder_decoder:
         forward = entries.encoder_decoder  # type: ignore[assignment]
         twin.get_encoder().forward = entries.encode
-    twin.forward = _with_signature(forward, model)
-    twin.generate = on_one_torch_thread(twin.generate)
-    twin.save, twin.save_pretrained = save, _refuse_to_save
+    twin.forward = _Forward(forward, model)
+    twin.generate = types.MethodType(on_one_torch_thread(type(twin).generate), twin)
+    twin.save = save
+    for name in ("save_pretrained", "state_dict", "load_state_dict", "resize_token_embeddings"):
+        setattr(twin, name, _refuse_weights)
     return twin
 
 
@@ -105,20 +111,26 @@ def _refuse_to_run(*_: Any, **__: Any) -> Any:
     raise UnsupportedError("a part of the compiled model cannot run by itself")
 
 
-def _refuse_to_save(*_: Any, **__: Any) -> None:
+def _refuse_weights(*_: Any, **__: Any) -> None:
     raise UnsupportedError(
-        "the compiled model has no PyTorch weights; call save(path) for a .fritx file"
+        "the compiled model has no PyTorch weights; save(path) writes a .fritx file"
     )
 
 
-def _with_signature(forward: Callable[..., Any], model: Any) -> Callable[..., Any]:
+class _Forward:
     """`generate` reads from the signature which arguments to pass."""
-    signature = inspect.signature(type(model).forward.__get__(model))
-    names = list(signature.parameters)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        outputs = forward(**dict(zip(names, args, strict=False)), **kwargs)
+    def __init__(self, forward: Callable[..., Any], model: Any) -> None:
+        self._forward = forward
+        self.__signature__ = inspect.signature(type(model).forward.__get__(model))
+        self._names = list(self.__signature__.parameters)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outputs = self._forward(**dict(zip(self._names, args, strict=False)), **kwargs)
         return outputs.to_tuple() if kwargs.get("return_dict") is False else outputs
 
-    call.__signature__ = signature  # type: ignore[attr-defined]
-    return call
+    def __deepcopy__(self, _memo: object) -> _Forward:
+        return self
+
+    def __reduce__(self) -> Any:
+        raise UnsupportedError("the compiled model cannot be pickled; use save and load")

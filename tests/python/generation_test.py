@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import pickle
 import subprocess
 
 import frit
@@ -117,6 +118,25 @@ def test_the_cache_is_written_in_place_and_can_be_copied_or_come_from_transforme
     assert own.layers[0].keys.data_ptr() == address and own.get_seq_length() == 9
 
 
+def test_a_cache_that_is_reset_forgets_its_source():
+    model, fast = pair("T5ForConditionalGeneration")
+    start, source = {"decoder_input_ids": tokens(1, 2)}, tokens(1, 6)
+    cache = fast(tokens(1, 6), **start).past_key_values
+    cache.reset()
+    torch.testing.assert_close(
+        fast(source, **start, past_key_values=cache).logits,
+        model(source, **start).logits,
+        atol=1e-2,
+        rtol=0,
+    )
+
+
+def test_a_copy_has_its_own_settings():
+    twin = copy.deepcopy(pair(LLAMA)[1])
+    twin.generation_config.max_new_tokens = 2
+    assert twin.generate(tokens(1, 3)).size(1) == 5
+
+
 def test_one_file_serves_python_and_the_runtime_alone(tmp_path):
     model, fast = pair(LLAMA)
     fast.save(path := tmp_path / "model.fritx")
@@ -133,6 +153,9 @@ def test_one_file_serves_python_and_the_runtime_alone(tmp_path):
         ["examples/generate/greedy", path, "8", *map(str, ids[0].tolist())]
     )
     assert list(map(int, printed.split())) == expected[0, 5:].tolist()
+    skeleton.lm_head = torch.nn.Linear(64, 100)
+    with pytest.raises(frit.Error, match="300 tokens, not of 100"):
+        frit.transformers.load(path, skeleton)(ids)
     with pytest.raises(frit.Error, match="was not compiled from"):
         frit.transformers.load(path, build("T5ForConditionalGeneration"))
 
@@ -168,5 +191,14 @@ def test_what_it_cannot_do_is_refused():
             fast(ids)
     with pytest.raises(frit.Error, match="not 'int3'"):
         frit.transformers.compile(model, "int3")
+    with pytest.raises(frit.UnsupportedError, match="is_causal"):
+        fast(tokens(1, 3), is_causal=False)
+    with pytest.raises(frit.UnsupportedError, match="several texts"):
+        fast(tokens(1, 4), position_ids=torch.tensor([[0, 1, 0, 1]]), use_cache=False)
+    with pytest.raises(frit.Error, match="must be integers"):
+        fast(torch.rand(1, 3))
+    for call in (fast.state_dict, lambda: pickle.dumps(fast)):
+        with pytest.raises(frit.UnsupportedError, match="save"):
+            call()
     with pytest.raises(TypeError, match="can generate"):
         frit.transformers.compile(model.transformer)

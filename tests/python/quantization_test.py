@@ -120,6 +120,43 @@ def test_convolutions_need_a_calibration(tmp_path):
     assert done.returncode == 0 and "head.weight" in done.stdout, done.stderr
 
 
+def test_the_last_examples_count_even_if_they_fill_no_batch():
+    model, x = harness.Function(nn.Conv2d(3, 8, 3)), torch.randn(2, 3, 8, 8)
+    examples = torch.cat([x / 100, x[:1] * 1.5])
+    fast = frit.compile(
+        torch.export.export(model, (x,)), quantize="int8", calibration={"x": examples}
+    )
+    assert distance(fast(x), model(x)) < 0.03
+
+
+def test_masks_and_tables_of_sines_stay_exact():
+    class Tables(nn.Module):
+        def __init__(self):
+            super().__init__()
+            angles = torch.outer(torch.arange(512.0), 1e4 ** -torch.linspace(0, 1, 64))
+            self.register_buffer("cos", angles.cos())
+            self.register_buffer("causal", torch.full((64, 64), -torch.inf).triu(1))
+            self.register_buffer("sparse", (torch.rand(64, 64) < 0.3) * -1e9)
+
+        def forward(self, i):
+            return (self.cos[i] + self.causal[i] + self.sparse[i]).softmax(-1)
+
+    model, i = Tables(), torch.arange(30, 40)
+    harness.assert_close(
+        frit.compile(torch.export.export(model, (i,)), quantize="int4")(i), model(i)
+    )
+
+
+def test_a_weight_that_is_passed_over_is_named():
+    class Left(nn.Linear):
+        def forward(self, x):
+            return self.weight @ x
+
+    x = torch.randn(64, 3)
+    with pytest.warns(Warning, match="'weight' is not quantised"):
+        frit.compile(torch.export.export(Left(64, 64), (x,)), quantize="int8")
+
+
 def test_plain_int8_weights_stay_narrow(tmp_path):
     class Scaled(nn.Module):
         def __init__(self):

@@ -48,8 +48,8 @@ IntegerOperands::IntegerOperands(const IntegerLayer& layer, Value result, hlir::
             read(layer.x_scale),
             read(layer.bias),
             read(layer.residual)};
-  epilogue_.only_rescales = epilogue_.gives_bytes && !epilogue_.rounds && slots_.scale >= 0 &&
-                            slots_.x_scale < 0 && slots_.residual < 0;
+  epilogue_.only_rescales = epilogue_.gives_bytes && layer.scale && !layer.x_scale &&
+                            (layer.residual ? !IsFloat(layer.residual.dtype()) : !layer.rounding);
   weight_slot_ = std::ssize(built.reads);
 }
 

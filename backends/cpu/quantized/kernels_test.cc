@@ -131,9 +131,11 @@ TEST(IntegerLayer, ConvolvesWithEachWindow) {
            {"24,3,3,1", ", groups=24, pad_before=[1,1], pad_after=[1,1]"},
            {"24,3,3,1", ", groups=24, stride=[2,2]"},
            {"24,5,2,1", ", groups=24, dilation=[1,3], pad_after=[2,2]"}}) {
-    ByteCase(Substitute("%x: u8[2,9,11,24], %w: i8[$0]", weight),
-             Substitute("integer_layer(x=%x, weight=%w, x_zero=77$0)", window))
-        .ExpectSameOnEverySet();
+    for (const int zero : {0, 77}) {
+      ByteCase(Substitute("%x: u8[2,9,11,24], %w: i8[$0]", weight),
+               Substitute("integer_layer(x=%x, weight=%w, x_zero=$0$1)", zero, window))
+          .ExpectSameOnEverySet();
+    }
   }
 }
 

@@ -226,8 +226,11 @@ IntegerLayer IntegerLayerOf(const Op& op) {
   const Value residual = op["residual"].value();
   // g++ 13 destroys a member that is written in braces twice if a later one throws.
   const Window window{weight.rank() == 4 ? Ints{weight.size(1), weight.size(2)} : Ints{1, 1},
-                     op["stride"].ints(), op["pad_before"].ints(), op["pad_after"].ints(),
-                     op["dilation"].ints(), /*channels_last=*/true};
+                      op["stride"].ints(),
+                      op["pad_before"].ints(),
+                      op["pad_after"].ints(),
+                      op["dilation"].ints(),
+                      /*channels_last=*/true};
   return {.x = op.operand(0),
           .weight = weight,
           .window = window,

@@ -95,7 +95,7 @@ struct IntegerEpilogue {
   gemm::Activation activation;
   bool gives_bytes = false;
   Steps result_steps;
-  // It gives bytes, and has no `x_scale`, rounding or residual.
+  // It gives bytes, and has no `x_scale`, no residual in f32, and no rounding without a residual.
   bool only_rescales = false;
   std::byte* out = nullptr;
   // In elements, of the residual and the result.

@@ -82,7 +82,11 @@ class GrowingLayer(DynamicLayer):  # type: ignore[misc, no-untyped-call, unused-
 
 def layers_of(cache: Cache, formats: Sequence[Format], batch: int) -> list[GrowingLayer]:
     """Takes over whatever cache `generate` or the caller has made, with what it holds."""
-    if cache.layers and isinstance(cache.layers[0], GrowingLayer):
+    if (
+        cache.layers
+        and isinstance(first := cache.layers[0], GrowingLayer)
+        and first.formats == formats[:2]
+    ):
         return cache.layers  # type: ignore[return-value, unused-ignore]
     length = int(cache.get_seq_length())
     layers = [GrowingLayer(formats[i : i + 2], batch) for i in range(0, len(formats), 2)]

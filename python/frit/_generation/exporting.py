@@ -71,6 +71,11 @@ class Exporter:
             raise UnsupportedError(
                 f"layers of the type {', '.join(sorted(others))} are not supported"
             )
+        rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+        if rope in ("dynamic", "longrope"):
+            raise UnsupportedError(
+                f"the rope_type '{rope}' changes with the length, and is not supported"
+            )
         self._vocabulary = config.vocab_size
         self._encoder = _encoder_example(model) if model.config.is_encoder_decoder else None
         self._encoded = (

@@ -21,7 +21,8 @@ _MOST_TOKENS = 512
 
 def _refuse(others: dict[str, Any]) -> None:
     for name, value in others.items():
-        if value is not None and value is not False and name != "return_dict":
+        is_off = value is None or (value is False and name.startswith("output_"))
+        if not is_off and name != "return_dict":
             raise UnsupportedError(f"the compiled model does not take {name}")
 
 
@@ -29,14 +30,16 @@ def _matrix(name: str, value: Tensor | None) -> Tensor:
     if not isinstance(value, Tensor) or value.dim() != 2 or value.numel() == 0:
         given = tuple(value.shape) if isinstance(value, Tensor) else value
         raise Error(f"{name} must be a tensor of [batch, length] with some elements, not {given}")
+    if value.is_floating_point():
+        raise Error(f"{name} must be integers, not {value.dtype}")
     return value.long()
 
 
 class Entries:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, vocabulary: int | None) -> None:
         if "step" not in runner.entries:
             raise Error("the file has no entry 'step', so frit.transformers did not write it")
-        self.runner = runner
+        self.runner, self._vocabulary = runner, vocabulary
         self._step = runner.entries["step"]
         self._formats = [
             Format(getattr(torch, _arrays.DTYPE_NAMES[dtype]), shape[1], shape[3])
@@ -75,6 +78,10 @@ class Entries:
         **others: Any,
     ) -> CausalLMOutputWithPast:
         _refuse(others)
+        # With neither of these, transformers takes a position that does not follow as a new text.
+        may_be_packed = attention_mask is None and past_key_values is None
+        if may_be_packed and position_ids is not None and (position_ids.diff() != 1).any():
+            raise UnsupportedError("several texts in one row are not supported; use a batch")
         cache = DynamicCache() if past_key_values is None else past_key_values
         logits: Any = self._advance(
             cache, _matrix("input_ids", input_ids), attention_mask, position_ids, logits_to_keep, []
@@ -103,6 +110,8 @@ class Entries:
         cache = past_key_values
         if cache is None:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        if not isinstance(cache, EncoderDecoderCache):
+            raise Error(f"the cache must be an EncoderDecoderCache, not a {type(cache).__name__}")
         source = [encoded]
         if "encoder_mask" in self._step.signature.names:
             source.append(
@@ -110,7 +119,7 @@ class Entries:
                 if attention_mask is None
                 else attention_mask.long()
             )
-        if cache.cross_attention_cache.get_seq_length() == 0:
+        if cache.cross_attention_cache.get_seq_length() == 0 or not all(cache.is_updated.values()):
             cross = self._run("project", [encoded])
             cache.cross_attention_cache = DynamicCache(
                 list(zip(cross[::2], cross[1::2], strict=True))
@@ -166,6 +175,10 @@ class Entries:
             outputs = self.runner.update(self._step, inputs, buffers)
             if end > first_kept:
                 logits.append(outputs[0])
+        if self._vocabulary not in (None, words := logits[0].size(-1)):
+            raise Error(
+                f"the file was compiled from a model of {words} tokens, not of {self._vocabulary}"
+            )
         for layer in layers:
             layer.lengths = [past + tokens, past + tokens]
         joined: Tensor = logits[0] if len(logits) == 1 else torch.cat(logits, 1)

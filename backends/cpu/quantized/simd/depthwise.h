@@ -10,13 +10,13 @@
 // one instruction for each tap where integers need two.
 namespace frit::cpu::quantized::FRIT_ISA {
 
-// The padded pixels under the band, less the zero point.
-template <bool kIsWhole>
+// The padded pixels under the band, less the zero point. After a ReLU there is usually none.
+template <bool kIsWhole, bool kHasZero>
 FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, int64_t height,
                            int64_t width) {
   const auto [down, across, channels, group_channels, num_elements] = images.patches;
   const int64_t columns = kIsWhole ? kPanelWidth : channels - band.first_channel;
-  const IntVector flip = IntVector{} + images.flip;
+  const IntVector flip = IntVector{} + (kHasZero ? images.flip : 0);
   const Vector zero = Splat(images.zero);
   const int64_t before = Least(across.pad_before, width);
   const int64_t inside = Least(across.image, width - before);
@@ -36,7 +36,8 @@ FRIT_INLINE void WidenBand(const ByteImages& images, const DepthwiseBand& band, 
         images.data + (band.image * down.image + y) * across.image * channels + band.first_channel;
     for (int64_t x = 0; x < inside; ++x, from += channels, to += kPanelWidth) {
       FRIT_UNROLL for (int64_t column = 0; column < kPanelWidth; column += kLanes) {
-        Store(ToFloats(LoadSome(from + column, columns - column) ^ flip) - zero, to + column);
+        const Vector bytes = ToFloats(LoadSome(from + column, columns - column) ^ flip);
+        Store(kHasZero ? bytes - zero : bytes, to + column);
       }
     }
     pad(width - before - inside);
@@ -107,8 +108,13 @@ static void ConvolveDepthwise(const ByteImages& images, const DepthwiseBand& ban
   const int64_t width =
       (across.result - 1) * across.stride + (across.taps - 1) * across.dilation + 1;
   const int64_t columns = Least(kPanelWidth, channels - band.first_channel);
-  columns == kPanelWidth ? WidenBand<true>(images, band, height, width)
-                         : WidenBand<false>(images, band, height, width);
+  if (columns < kPanelWidth) {
+    WidenBand<false, true>(images, band, height, width);
+  } else if (images.zero != 0 || images.flip != 0) {
+    WidenBand<true, true>(images, band, height, width);
+  } else {
+    WidenBand<true, false>(images, band, height, width);
+  }
   auto* const sums = reinterpret_cast<int32_t*>(band.scratch + height * width * kPanelWidth);
   float* const taps = band.scratch + (height * width + band.rows * across.result) * kPanelWidth;
   for (int64_t column = 0; column < kPanelWidth; column += kLanes) {

@@ -112,20 +112,24 @@ FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
                                                   : pick.template operator()<1>();
 }
 
-// What most layers of a convolutional network end in: sums scaled straight to bytes.
-// Their few channels leave this as costly as the product, so it packs two rows at a time if it can.
-static void RescalePanel(const IntegerEpilogue& epilogue,
-                         const IntVector (&given_offsets)[kPanelVectors], const int32_t* sums,
-                         int64_t first, int64_t rows, int64_t columns) {
+// What most layers of a convolutional network end in: sums scaled to bytes, perhaps with bytes
+// added. Their few channels leave this as costly as the product, so it packs two rows at a time if
+// it can.
+template <bool kAddsResidual, bool kRounds>
+[[gnu::noinline]] static void RescalePanel(const IntegerEpilogue& epilogue,
+                                           const IntVector (&given_offsets)[kPanelVectors],
+                                           const int32_t* sums, int64_t first, int64_t rows,
+                                           int64_t columns) {
   Quantizer result = Quantizer::Of(epilogue.result_steps);
   if (Clamps(epilogue.activation)) result = result.After(epilogue.activation);
+  const Quantizer round = Quantizer::Of(epilogue.rounding);
   IntVector offsets[kPanelVectors];
   Vector factors[kPanelVectors];
   Vector biases[kPanelVectors];
   FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
     const auto in_steps = [&](const float* from) {
       return from ? Settled(FRIT_AS(Vector, LoadSome(from + i * kLanes, columns - i * kLanes)) *
-                            result.inverse)
+                            (kRounds ? round : result).inverse)
                   : Vector{};
     };
     offsets[i] = given_offsets[i];
@@ -134,9 +138,32 @@ static void RescalePanel(const IntegerEpilogue& epilogue,
   }
   const int64_t stride = epilogue.row_stride;
   auto* out = reinterpret_cast<uint8_t*>(epilogue.out) + first * stride;
-  const auto scaled = [&](int row, int i) {
-    return MultiplyAdd(ToFloats(LoadLanes(sums + row * kPanelWidth + i * kLanes) + offsets[i]),
-                       factors[i], biases[i]);
+  const auto* residual = kAddsResidual
+                             ? reinterpret_cast<const uint8_t*>(epilogue.residual) + first * stride
+                             : nullptr;
+  const Vector least_step = round.lowest - epilogue.rounding.zero;
+  const Vector most_step = round.highest - epilogue.rounding.zero;
+  const Vector step_factor = kRounds ? epilogue.rounding.scale * result.inverse : Splat(1);
+  const Vector residual_factor = epilogue.residual_steps.scale * result.inverse;
+  // An i8 is read as the u8 that is 128 more.
+  const int32_t flip = epilogue.residual_dtype == DType::kI8 ? 128 : 0;
+  const Vector residual_bias =
+      Settled(-(epilogue.residual_steps.zero + static_cast<float>(flip)) * residual_factor);
+  const auto scaled = [&](int row, int i, int64_t count = kLanes) __attribute__((always_inline)) {
+    Vector y = MultiplyAdd(ToFloats(LoadLanes(sums + row * kPanelWidth + i * kLanes) + offsets[i]),
+                           factors[i], biases[i]);
+    if constexpr (kRounds) y = Settled(Clamp(y, least_step, most_step) + 0x1.8p23f) - 0x1.8p23f;
+    if constexpr (kAddsResidual) {
+      const Vector bytes = ToFloats(LoadSome(residual + row * stride + i * kLanes, count) ^ flip);
+      y = MultiplyAdd(y, step_factor, MultiplyAdd(bytes, residual_factor, residual_bias));
+    }
+    return y;
+  };
+  const auto advance = [&](int count) {
+    rows -= count;
+    sums += count * kPanelWidth;
+    out += count * stride;
+    if (kAddsResidual) residual += count * stride;
   };
 #if FRIT_LANES == 8
   // The packing saturates as for a u8, so an i8 is made 128 more, and less again at the end.
@@ -152,8 +179,7 @@ static void RescalePanel(const IntegerEpilogue& epilogue,
     };
     return _mm256_adds_epi16(_mm256_packs_epi32(whole(0), whole(1)), zeros);
   };
-  for (; rows >= 2 && columns == kPanelWidth;
-       rows -= 2, sums += 2 * kPanelWidth, out += 2 * stride) {
+  for (; rows >= 2 && columns == kPanelWidth; advance(2)) {
     const __m256i mixed =
         _mm256_max_epu8(_mm256_packus_epi16(halves(0), halves(1)), lowest) ^ shifts;
     const __m256i bytes =
@@ -163,10 +189,10 @@ static void RescalePanel(const IntegerEpilogue& epilogue,
   }
 #endif
   result.inverse = Splat(1);
-  for (; rows > 0; --rows, sums += kPanelWidth, out += stride) {
+  for (; rows > 0; advance(1)) {
     FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
-      if (i * kLanes < columns)
-        StoreSome(ToIntegers(result(scaled(0, i))), out + i * kLanes, columns - i * kLanes);
+      const int64_t count = columns - i * kLanes;
+      if (count > 0) StoreSome(ToIntegers(result(scaled(0, i, count))), out + i * kLanes, count);
     }
   }
 }
@@ -206,7 +232,12 @@ static void RescalePanel(const IntegerEpilogue& epilogue,
                                          : ScalerFor<true, false>(epilogue);
     scale(epilogue, {own, first, rows, column, count}, offsets);
   }
-  if (only_rescales) return RescalePanel(epilogue, panel_offsets, sums, first, rows, columns);
+  if (only_rescales) {
+    const auto rescale = epilogue.residual == nullptr ? RescalePanel<false, false>
+                         : epilogue.rounds            ? RescalePanel<true, true>
+                                                      : RescalePanel<true, false>;
+    return rescale(epilogue, panel_offsets, sums, first, rows, columns);
+  }
   if (epilogue.scale == nullptr || is_direct) return;
 
   auto* const floats = reinterpret_cast<float*>(sums);

@@ -146,7 +146,7 @@ class Rounder {
           block[k] = columns[index * kBlockSize + k] * multipliers_[index * kBlockSize + k];
         }
         if (scheme_.is_rotated) frontend::RotateBlock(block);
-        for (const Lanes x : block) zero_if_finite += x - x;
+        for (const Lanes x : block) zero_if_finite += x * 0.f;
         Store(block, top, count, index);
       }
     }

@@ -160,7 +160,6 @@ template <bool kAddsResidual, bool kRounds>
     return y;
   };
   const auto advance = [&](int count) {
-    rows -= count;
     sums += count * kPanelWidth;
     out += count * stride;
     if (kAddsResidual) residual += count * stride;
@@ -179,7 +178,7 @@ template <bool kAddsResidual, bool kRounds>
     };
     return _mm256_adds_epi16(_mm256_packs_epi32(whole(0), whole(1)), zeros);
   };
-  for (; rows >= 2 && columns == kPanelWidth; advance(2)) {
+  for (; rows >= 2 && columns == kPanelWidth; rows -= 2, advance(2)) {
     const __m256i mixed =
         _mm256_max_epu8(_mm256_packus_epi16(halves(0), halves(1)), lowest) ^ shifts;
     const __m256i bytes =
@@ -189,7 +188,7 @@ template <bool kAddsResidual, bool kRounds>
   }
 #endif
   result.inverse = Splat(1);
-  for (; rows > 0; advance(1)) {
+  for (; rows > 0; --rows, advance(1)) {
     FRIT_UNROLL for (int i = 0; i < kPanelVectors; ++i) {
       const int64_t count = columns - i * kLanes;
       if (count > 0) StoreSome(ToIntegers(result(scaled(0, i, count))), out + i * kLanes, count);

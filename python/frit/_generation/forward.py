@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, DynamicCache, EncoderDecoderCache
@@ -156,11 +157,11 @@ class Entries:
             raise Error(
                 f"the attention mask must be [{batch}, {past + tokens}], not {list(mask.shape)}"
             )
-        shown = torch.zeros(batch, make_room(layers, batch, past + tokens), dtype=torch.long)
-        shown[:, : past + tokens] = 1 if mask is None else mask
-        if positions is None:
-            positions = torch.arange(past, past + tokens)
-        positions = positions.long().expand(batch, tokens)
+        # A step leaves the processor's caches cold, and NumPy has far less code to fetch again.
+        shown = np.zeros((batch, make_room(layers, batch, past + tokens)), np.int64)
+        shown[:, : past + tokens] = 1 if mask is None else mask.long().numpy()
+        places = np.empty((batch, tokens), np.int64)
+        places[:] = np.arange(past, past + tokens) if positions is None else positions.numpy()
         buffers = [buffer for layer in layers for buffer in layer.buffers]
         first_kept = 0 if isinstance(kept, Tensor) or kept == 0 else max(tokens - kept, 0)
 
@@ -169,9 +170,9 @@ class Entries:
         for piece in range(pieces):
             start, end = tokens * piece // pieces, tokens * (piece + 1) // pieces
             # A piece gives its last token's logits even if they are not wanted.
-            rows = torch.arange(min(max(first_kept, start), end - 1) - start, end - start)
-            own = [ids, positions] if pieces == 1 else [ids[:, start:end], positions[:, start:end]]
-            inputs = [*own, shown, past + start, rows, *buffers, *source]
+            rows = np.arange(min(max(first_kept, start), end - 1) - start, end - start)
+            own = [ids if pieces == 1 else ids[:, start:end], places[:, start:end]]
+            inputs = [*own, shown, np.array(past + start), rows, *buffers, *source]
             outputs = self.runner.update(self._step, inputs, buffers)
             if end > first_kept:
                 logits.append(outputs[0])

@@ -33,9 +33,6 @@ def is_compiled_file(model: Any) -> bool:
 
 
 class Source:
-    # For a pickle from before it was set.
-    _takes_empty_inputs = True
-
     def __init__(
         self,
         model: Any,

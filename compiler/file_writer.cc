@@ -38,6 +38,13 @@ void FileWriter::AddVariant(const hlir::Graph& graph, NamedTensors values,
   entry.stored.variants.push_back({std::move(stored), std::move(values)});
 }
 
+void FileWriter::AddStage(const hlir::Graph& graph, const std::optional<Checker>& checker) {
+  Entry& entry = entries_.back();
+  entry.is_plain = false;
+  entry.stored.variants.back().later_stages.push_back(
+      recorder_.Add(BuildGraph(graph, build_, checker)));
+}
+
 void FileWriter::Write(const std::string& path) && {
   std::vector<fritx::Contents::Entry> entries;
   for (auto& [stored, order, used, is_plain] : entries_) {
@@ -60,8 +67,9 @@ void Refit(fritx::LoadedFile& file, const std::string& path, CompileOptions opti
   FileWriter writer(options);
   for (const auto& [name, input_names, variants] : file.entries()) {
     writer.AddEntry(name, input_names);
-    for (const auto& [graph, values] : variants) {
+    for (const auto& [graph, values, later_stages] : variants) {
       writer.AddVariant(graph, values, CheckerFor(graph.module(), options));
+      for (const hlir::Graph& stage : later_stages) writer.AddStage(stage, std::nullopt);
     }
   }
   std::move(writer).Write(path);

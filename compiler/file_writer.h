@@ -23,6 +23,8 @@ class FileWriter {
   // that have one address.
   void AddVariant(const hlir::Graph& graph, NamedTensors values,
                   const std::optional<Checker>& checker);
+  // To the last variant.
+  void AddStage(const hlir::Graph& graph, const std::optional<Checker>& checker);
   void Write(const std::string& path) &&;
 
  private:

@@ -19,6 +19,7 @@ namespace frit {
 namespace compiler {
 class ModelCore;
 class Binding;
+class StagedRun;
 struct SessionInternals;
 }  // namespace compiler
 
@@ -57,7 +58,8 @@ class Model {
   // The parameters that some entry assigns, with their first values. It compiles nothing.
   absl::StatusOr<std::vector<runtime::State>> States() const;
 
-  // The executable for these inputs. It is compiled only if no variant admits them.
+  // The executable for these inputs. It is compiled only if no variant admits them. This and the
+  // next fail if the model's shapes depend on data, since it then has no one executable.
   absl::StatusOr<std::shared_ptr<const runtime::Executable>> Bind(
       std::span<const Tensor> inputs, std::string_view entry = "") const;
   // The executable for the hints of `Signature`.
@@ -76,6 +78,7 @@ class Model {
 
  private:
   friend class Session;
+  friend struct compiler::SessionInternals;
   std::shared_ptr<compiler::ModelCore> core_;
 };
 
@@ -93,7 +96,7 @@ class Session {
   // By name, into new tensors.
   absl::StatusOr<NamedTensors> Run(const NamedTensors& inputs, std::string_view entry = "");
   // Into the caller's tensors, as `Context::Run` does. `Bind` gives their types. With the shapes of
-  // the last call, this allocates nothing.
+  // the last call, this allocates nothing, unless shapes depend on data.
   absl::Status Run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                    std::string_view entry = "", runtime::Profiler* profiler = nullptr);
 
@@ -129,15 +132,17 @@ class Session {
   friend struct compiler::SessionInternals;
 
   // `ordinal` is absent for a call on host tensors.
-  absl::StatusOr<const runtime::Executable*> BindFor(std::optional<int> ordinal,
-                                                     std::span<const Tensor> inputs,
-                                                     std::string_view entry);
+  void BindFor(std::optional<int> ordinal, std::span<const Tensor> inputs, std::string_view entry);
+  bool IsBoundFor(std::span<const Tensor> inputs, std::string_view entry) const;
   void SwitchTo(std::shared_ptr<const compiler::Binding> binding, std::optional<int> ordinal);
+  void Use(const std::shared_ptr<const runtime::Executable>& executable,
+           std::optional<int> ordinal = std::nullopt);
 
   Model model_;
   std::shared_ptr<const compiler::Binding> binding_;
   int64_t epoch_ = 0;
   std::unique_ptr<runtime::Context> context_;
+  std::unique_ptr<compiler::StagedRun> staged_run_;
   // What was set before the context had a place for it.
   NamedTensors unsent_parameters_;
   uint64_t first_random_counter_ = 0;

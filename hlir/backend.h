@@ -79,6 +79,9 @@ struct BuiltKernel {
   // Its result replaces all of the fields above, which hold for the hints. It may be called from
   // any thread while the group's graph and the `BuildOptions::artifacts` live.
   std::function<BuiltKernel(const SizeValues&)> for_sizes;
+  // Whether `for_sizes` is right where an operand that `MayBeEmpty` is empty, and a result is not.
+  // Otherwise such a call gets a program of its own. A kernel whose results are all empty is left out.
+  bool takes_empty_operands = false;
 };
 
 // The places in a default pipeline where a backend may add passes.

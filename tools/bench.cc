@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <fstream>
 #include <limits>
 #include <map>
@@ -23,6 +24,8 @@ DEFINE_string(trace, "", "A file to write one run's kernels to, for chrome://tra
 
 namespace frit::tools {
 namespace {
+
+using compiler::SessionInternals;
 
 struct Measurement {
   double compile_ms = 0;
@@ -81,36 +84,58 @@ Measurement Measure(const std::string& model_path) {
   result.weight_bytes = call.weight_bytes;
   const Tensors inputs = InAlignedMemory(std::move(call.inputs));
   std::optional<Session> session;
-  const runtime::Executable* bound = nullptr;
   result.compile_ms = call.import_ms + Milliseconds([&] {
-                        bound = OrThrow(session.emplace(call.compile()).Bind(inputs, call.entry));
+                        SessionInternals::Bind(session.emplace(call.compile()), inputs, call.entry);
                       });
-
-  const runtime::Executable& executable = *bound;
-  runtime::Context& context = *compiler::SessionInternals::ContextOf(*session);
-  const Tensors outputs = OrThrow(executable.AllocateOutputs());
-  result.first_run_ms = Milliseconds([&] { OrThrow(session->Run(inputs, outputs, call.entry)); });
-  // On a device, time the kernels alone, since copying inputs and outputs would take far longer.
-  const auto run = [&](runtime::Profiler* profiler = nullptr) {
-    OrThrow(context.has_device_memory() ? context.Rerun(profiler)
-                                        : session->Run(inputs, outputs, call.entry, profiler));
+  runtime::Context& context = *SessionInternals::ContextOf(*session);
+  Tensors outputs;
+  const auto run_whole = [&](const SessionInternals::ProfilerFor& profiler_for) {
+    const auto& last = SessionInternals::StartRun(*session, inputs, call.entry, profiler_for);
+    // Random numbers may change the shapes from run to run.
+    if (!std::ranges::equal(outputs, last.outputs(), {}, &Tensor::type, &runtime::Port::type))
+      outputs = OrThrow(last.AllocateOutputs());
+    OrThrow(SessionInternals::FinishRun(*session, inputs, outputs,
+                                        profiler_for ? profiler_for(last) : nullptr));
   };
+  result.first_run_ms = Milliseconds([&] { run_whole(nullptr); });
+  const bool has_stages = session->BoundFor(inputs, call.entry) == nullptr;
+  const uint64_t random_counter = session->random_counter();
+  const auto run = [&](const SessionInternals::ProfilerFor& profiler_for = nullptr) {
+    // The same draws keep the same stages.
+    if (has_stages) session->set_random_counter(random_counter);
+    if (has_stages || !context.has_device_memory()) return run_whole(profiler_for);
+    // On a device, time the kernels alone, since copying inputs and outputs would take far longer.
+    OrThrow(context.Rerun(profiler_for ? profiler_for(context.executable()) : nullptr));
+  };
+
   Repeat(FLAGS_seconds / 5, 2, 1'000'000, run);
   const std::vector<double> times = Repeat(FLAGS_seconds, 5, 1'000'000, run);
   result.median_ms = runtime::Median(times);
   result.runs = std::ssize(times);
   result.peak_rss_bytes = PeakResidentBytes();
-  result.constant_bytes = executable.constant_bytes();
-  result.arena_bytes = executable.arena_bytes();
-
   std::map<std::string, int64_t> before = backend.Counters();
   run();
   for (const auto& [name, total] : backend.Counters()) result.counters[name] = total - before[name];
 
-  runtime::Profiler profiler(executable);
-  Repeat(FLAGS_seconds / 5, 3, 1000, [&] { run(&profiler); });
-  result.kernels = profiler.Report();
-  if (!FLAGS_trace.empty()) OrThrow(WriteFileAtomically(FLAGS_trace, AsTrace(profiler.last_run())));
+  // One for each stage.
+  std::deque<std::pair<const runtime::Executable*, runtime::Profiler>> profilers;
+  const auto profiler_for = [&](const runtime::Executable& stage) {
+    for (auto& [own, profiler] : profilers) {
+      if (own == &stage) return &profiler;
+    }
+    return &profilers.emplace_back(&stage, runtime::Profiler(stage)).second;
+  };
+  Repeat(FLAGS_seconds / 5, 3, 1000, [&] { run(profiler_for); });
+  std::vector<runtime::Profiler::Span> spans;
+  for (const auto& [stage, profiler] : profilers) {
+    result.constant_bytes += stage->constant_bytes();
+    result.arena_bytes = std::max(result.arena_bytes, stage->arena_bytes());
+    std::ranges::move(profiler.Report(), std::back_inserter(result.kernels));
+    const double start_ms = spans.empty() ? 0 : spans.back().start_ms + spans.back().milliseconds;
+    for (const runtime::Profiler::Span& span : profiler.last_run())
+      spans.emplace_back(span).start_ms += start_ms;
+  }
+  if (!FLAGS_trace.empty()) OrThrow(WriteFileAtomically(FLAGS_trace, AsTrace(spans)));
   return result;
 }
 

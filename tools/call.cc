@@ -81,6 +81,7 @@ Call CallOfCompiledFile(const std::string& path) {
   const LoadedFile file(path);
   const LoadedFile::Entry& entry = EntryFromFlags(file);
   Call call = CallOf(entry.variants[0].graph.module(), file.target());
+  call.outputs = CallOf(*entry.variants[0].Outline(), file.target()).outputs;
   call.entry = entry.name;
   const std::optional<NamedTensors> given = InputsFromFlags([&] { return entry.input_names; });
   call.inputs = InOrder(entry.input_names, given ? *given : SeededInputsOf(entry.variants[0]));
@@ -101,8 +102,8 @@ Call CallFromFlags(const std::string& path) {
   Call call = CallOf(loaded.program.module(), TargetFromFlags());
   call.inputs = InputsFor(loaded);
   call.import_ms = import_ms;
-  call.compile = [program = std::make_shared<frontend::Program>(std::move(loaded.program))] {
-    return CompileAtHints(std::move(*program), CompileOptionsFromFlags());
+  call.compile = [path, program = std::make_shared<frontend::Program>(std::move(loaded.program))] {
+    return CompileAtHints(path, std::move(*program), CompileOptionsFromFlags());
   };
   return call;
 }

@@ -47,7 +47,7 @@ std::string Check(const std::string& model_path) {
   options.check->on_approximation = [&](const Approximation& one) { found.push_back(one); };
   if (!IsDefault("rtol")) options.check->rtol = FLAGS_rtol;
   if (!IsDefault("atol")) options.check->atol = FLAGS_atol;
-  CompileAtHints(std::move(model.program), std::move(options));
+  CompileAtHints(model_path, std::move(model.program), std::move(options));
   if (found.empty()) return "Every pass and every kernel agrees with the reference interpreter.\n";
   return ErrorTable(std::move(found)) +
          "Those errors are by design, and only --rtol or --atol limits them. Every other pass and "

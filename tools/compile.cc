@@ -43,9 +43,10 @@ std::string ShapesServed(const fritx::LoadedFile& file) {
   std::string text;
   bool is_plain = file.entries().size() == 1;
   for (const fritx::LoadedFile::Entry& entry : file.entries()) {
-    for (const auto& [graph, values] : entry.variants) {
-      is_plain = is_plain && !graph.module().has_symbols();
-      text += ShapesText(entry.name, compiler::CallPattern(graph.module(), values).signature());
+    for (const fritx::LoadedFile::Variant& variant : entry.variants) {
+      const std::unique_ptr<Module> outline = variant.Outline();
+      is_plain = is_plain && !outline->has_symbols();
+      text += ShapesText(entry.name, compiler::CallPattern(*outline, variant.values).signature());
     }
   }
   return is_plain ? "" : text;

@@ -9,6 +9,8 @@
 #include "frit/compiler/plan/lowering.h"
 #include "frit/frontend/import/load.h"
 #include "frit/hlir/backend.h"
+#include "frit/compiler/variants/session_internals.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/file_copy.h"
 #include "frit/ir/io/tensor_files.h"
@@ -167,10 +169,13 @@ ModelEntry EntryOfPath(const std::string& path, bool takes_inputs) {
   }};
 }
 
-Model CompileAtHints(frontend::Program program, CompileOptions options) {
-  const Model model = OrThrow(CreateModel({SingleUseEntry(std::move(program))},
-                                          {.compile = std::move(options), .warn = Warn}));
-  OrThrow(model.BindAtHints());
+Model CompileAtHints(const std::string& path, frontend::Program program, CompileOptions options) {
+  // A size from data may fail a guard, and then the file is imported again.
+  ModelEntry entry = ReadsSizes(program.module()) ? EntryOfPath(path, /*takes_inputs=*/true)
+                                                  : SingleUseEntry(std::move(program));
+  const Model model =
+      OrThrow(CreateModel({std::move(entry)}, {.compile = std::move(options), .warn = Warn}));
+  compiler::SessionInternals::CompileAtHints(model);
   return model;
 }
 

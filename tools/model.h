@@ -37,7 +37,7 @@ LoadedModel LoadModel(const std::string& path, Shapes shapes = Shapes::kExact);
 // --inputs only if `takes_inputs`.
 ModelEntry EntryOfPath(const std::string& path, bool takes_inputs);
 // A model for the call that the program's hints stand for, which it compiles.
-Model CompileAtHints(frontend::Program program, CompileOptions options);
+Model CompileAtHints(const std::string& path, frontend::Program program, CompileOptions options);
 
 bool IsCompiledFile(std::string_view path);
 // Fails on a flag that would change what a .fritx file holds.

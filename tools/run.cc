@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "frit/compiler/variants/session_internals.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/tensor_files.h"
 #include "frit/tools/call.h"
@@ -48,9 +49,9 @@ std::string Run(const std::string& model_path) {
   const Call call = CallFromFlags(model_path);
   CheckOutputsFit(call.outputs);
   Session session(call.compile());
-  const runtime::Executable* executable = OrThrow(session.Bind(call.inputs, call.entry));
+  const runtime::Executable* executable = &compiler::SessionInternals::StartRun(session, call.inputs, call.entry);
   const Tensors outputs = OrThrow(executable->AllocateOutputs());
-  OrThrow(session.Run(call.inputs, outputs, call.entry));
+  OrThrow(compiler::SessionInternals::FinishRun(session, call.inputs, outputs));
 
   NamedTensors named;
   std::string summary;

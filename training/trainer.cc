@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "frit/hlir/backend.h"
+#include "frit/compiler/variants/session_internals.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/process/fork.h"
@@ -51,8 +52,10 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::CreateFromEntry(ModelEntry mod
     entries.push_back(std::move(model));
     const Model step = OrThrow(CreateModel(std::move(entries), std::move(compile)));
     trainer->session_.emplace(step);
-    trainer->first_executable_ = OrThrow(step.BindAtHints());
+    const auto stages = compiler::SessionInternals::CompileAtHints(step);
+    trainer->first_executable_ = stages.back();
     trainer->Use(*trainer->first_executable_);
+    if (stages.size() > 1) trainer->staged_inputs_ = stages[0]->inputs();
     trainer->input_names_ = OrThrow(step.InputNames());
     trainer->input_names_.pop_back();
     trainer->outputs_ = OrThrow(trainer->executable().AllocateOutputs());
@@ -80,7 +83,7 @@ void Trainer::Use(const runtime::Executable& executable) {
 }
 
 std::span<const runtime::Port> Trainer::inputs() const {
-  const std::span ports(executable().inputs());
+  const std::span ports(staged_inputs_.empty() ? executable().inputs() : staged_inputs_);
   return ports.first(ports.size() - 1);
 }
 
@@ -99,10 +102,16 @@ absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learn
     SetLearningRate(batch.size(), learning_rate);
     OrThrow(Wait());
     std::ranges::copy(batch, arguments_.begin());
-    if (session_->BoundFor(arguments_) == nullptr) Use(*OrThrow(session_->Bind(arguments_)));
     const uint64_t random_counter = session_->random_counter();
-    if (const absl::Status status = session_->Run(arguments_, outputs_, "", profiler);
-        !status.ok()) {
+    const absl::Status status = Guard([&] {
+      if (session_->BoundFor(arguments_) == nullptr) {
+        // A stage that is bound to other sizes is freed.
+        if (!staged_inputs_.empty()) executable_ = first_executable_.get();
+        Use(compiler::SessionInternals::StartRun(*session_, arguments_));
+      }
+      OrThrow(compiler::SessionInternals::FinishRun(*session_, arguments_, outputs_, profiler));
+    });
+    if (!status.ok()) {
       Seed(random_counter);
       throw Error(status);
     }

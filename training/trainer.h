@@ -25,7 +25,8 @@ class Trainer {
       ModelEntry model, const TrainingOptions& options = {}, ModelOptions compile = {});
 
   // The model's own inputs, without the learning rate. These two are for the last batch, or before
-  // the first for the symbols' hints, and are valid until a batch has other shapes.
+  // the first for the symbols' hints, and are valid until a batch has other shapes. If shapes depend
+  // on data, the inputs are always at the hints, and the executable is the step's last stage.
   std::span<const runtime::Port> inputs() const;
   const runtime::Executable& executable() const { return *executable_; }
   // How many times the step has been compiled. Creating the trainer does that once.
@@ -68,6 +69,8 @@ class Trainer {
   // The session keeps the later ones alive.
   std::shared_ptr<const runtime::Executable> first_executable_;
   const runtime::Executable* executable_ = nullptr;
+  // Empty unless shapes depend on data.
+  std::vector<runtime::Port> staged_inputs_;
   // For each parameter that a step changes, its names by the first of them.
   std::map<std::string, Strings> states_;
   // The parameters that no step changes.

@@ -27,7 +27,11 @@ frit_cc_library(
 frit_cc_library(
     name = "backend",
     srcs = ["cpu_backend.cc"],
-    implementation_deps = ["//backends:in_parallel"],
+    implementation_deps = [
+        "//backends:in_parallel",
+        "//frontend/host_ops",
+        "//hlir:for_each_shape",
+    ],
     deps = [
         ":isa",
         "//backends/cpu/generated",

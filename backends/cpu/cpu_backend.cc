@@ -5,7 +5,10 @@
 #include "absl/strings/str_join.h"
 #include "frit/backends/cpu/generated/code_generator.h"
 #include "frit/backends/cpu/libraries/pipeline.h"
+#include "frit/backends/cpu/routines/host_op.h"
 #include "frit/backends/cpu/routines/routines.h"
+#include "frit/frontend/host_ops/host_ops.h"
+#include "frit/hlir/for_each_shape.h"
 #include "frit/backends/in_parallel.h"
 #include "frit/hlir/artifacts.h"
 #include "frit/hlir/backend.h"
@@ -125,6 +128,13 @@ class CpuBackend : public hlir::Backend {
     std::map<std::pair<std::string, std::vector<bool>>, size_t> job_numbers;
     for (size_t number = 0; number < groups.size(); ++number) {
       const hlir::Group& group = groups[number];
+      // Such an op is a custom call, unless those are turned off.
+      if (group.ops.size() == 1 && frontend::FindHostOp(*group.ops[0]) != nullptr) {
+        built[number] = hlir::BuildForEachShape(group, [num_threads](const hlir::Group& plain) {
+          return routines::BuildHostOp(*plain.ops[0], num_threads);
+        });
+        continue;
+      }
       if (group.ops.size() == 1) {
         built[number] = FindRoutine(*group.ops[0], num_threads).value_or(hlir::BuiltKernel());
         if (built[number].kernel != nullptr) continue;

@@ -35,6 +35,7 @@ frit_cc_library(
         "//backends/cuda/codegen",
         "//backends/cuda/driver",
         "//backends/cuda/libraries:apis",
+        "//frontend/host_ops",
         "//frontend/quantized",
         "//hlir:backend",
         "//hlir:builtin_apis",

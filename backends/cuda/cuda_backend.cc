@@ -1,14 +1,17 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
 #include "frit/backends/cuda/codegen/generate.h"
 #include "frit/backends/cuda/driver/arch.h"
 #include "frit/backends/cuda/driver/device.h"
 #include "frit/backends/cuda/generated_kernel.h"
 #include "frit/backends/cuda/libraries/pipeline.h"
+#include "frit/frontend/host_ops/host_ops.h"
 #include "frit/frontend/quantized/ops.h"
 #include "frit/hlir/backend.h"
 #include "frit/hlir/builtin_apis.h"
@@ -181,6 +184,20 @@ class KernelBuilder {
   std::vector<Job> jobs_;
 };
 
+void RefuseHostOps(const std::vector<hlir::Group>& groups) {
+  std::map<std::string, std::set<std::string>> places;
+  for (const hlir::Group& group : groups) {
+    const Op& op = *group.ops[0];
+    if (frontend::FindHostOp(op) != nullptr) places[op.def().name()].emplace(op.location().text());
+  }
+  std::string list;
+  for (auto& [name, own] : places) {
+    own.erase("");
+    absl::StrAppend(&list, "\n  ", name, own.empty() ? "" : " at ", absl::StrJoin(own, ", "));
+  }
+  if (!list.empty()) Unsupported("these ops run only on the CPU:", list);
+}
+
 class CudaBackend : public hlir::Backend {
  public:
   Strings PassesAt(hlir::PipelinePoint point, bool inference) const override {
@@ -205,6 +222,7 @@ class CudaBackend : public hlir::Backend {
 
   std::vector<hlir::BuiltKernel> Build(const std::vector<hlir::Group>& groups,
                                        const hlir::BuildOptions& options) const override {
+    RefuseHostOps(groups);
     try {
       return KernelBuilder(options, /*is_as_released=*/false).Build(groups);
     } catch (const Error& error) {

@@ -13,7 +13,7 @@ namespace {
 using hlir::Packing;
 
 constexpr std::string_view kMagic("FRITX\r\n\0", 8);
-constexpr uint32_t kFormatVersion = 4;
+constexpr uint32_t kFormatVersion = 5;
 // Version 1 records no cache sizes, because Frit then tuned every kernel for these.
 constexpr runtime::Machine::Caches kVersion1Caches{48 << 10, 1 << 20, 32 << 20};
 constexpr int64_t kAlignment = 64;
@@ -120,7 +120,7 @@ Header CheckedHeader(std::string_view file) {
 
 Json ToJson(const Contents::Entry& entry, DataWriter& data) {
   Json variants = Json::array();
-  for (const auto& [graph, values] : entry.variants) {
+  for (const auto& [graph, values, later_stages] : entry.variants) {
     Json stored = Json::object();
     for (const auto& [name, value] : values) {
       stored[name] = value ? Json{{"dtype", DTypeName(value.dtype())},
@@ -129,6 +129,8 @@ Json ToJson(const Contents::Entry& entry, DataWriter& data) {
                            : Json();
     }
     variants.push_back({{"graph", data.Add(graph)}, {"values", stored}});
+    for (const std::string& stage : later_stages)
+      variants.back()["later_stages"].push_back(data.Add(stage));
   }
   return {{"name", entry.name},
           {"inputs", entry.input_names ? Json(*entry.input_names) : Json()},
@@ -162,6 +164,9 @@ Contents::Entry EntryFrom(const Json& json, PartFinder bytes_at) {
         entry.variants.emplace_back(std::string(bytes_at(Field(item, "graph"))));
     for (const auto& [name, value] : AsObject(Field(item, "values"))) {
       variant.values[name] = ValueFrom(value, bytes_at);
+    }
+    if (const Json* stages = OptionalField(item, "later_stages")) {
+      for (const Json& stage : AsArray(*stages)) variant.later_stages.emplace_back(bytes_at(stage));
     }
   }
   Require(!entry.variants.empty(), "entry ", QuoteJson(entry.name), " has no variant");
@@ -224,9 +229,13 @@ void WriteContents(const std::string& path, const Contents& contents) {
                 {"constants", Json::array()},
                 {"kernels", Json::array()}};
   const Contents::Entry& first = contents.entries[0];
+  const bool fits_version_4 = std::ranges::all_of(contents.entries, [](const auto& entry) {
+    return std::ranges::all_of(entry.variants,
+                               [](const auto& variant) { return variant.later_stages.empty(); });
+  });
   // A GPU's kernels carry PTX from version 4 on.
   const bool fits_version_3 =
-      contents.libraries == hlir::LibraryOptions() && contents.target.key != "cuda";
+      fits_version_4 && contents.libraries == hlir::LibraryOptions() && contents.target.key != "cuda";
   if (!fits_version_3) {
     index["autotune"] = contents.libraries.autotune;
     index["deterministic_megabytes"] = contents.libraries.deterministic_megabytes;
@@ -254,7 +263,7 @@ void WriteContents(const std::string& path, const Contents& contents) {
 
   const std::string text = index.dump();
   Header header{.version = fits_version_2   ? 2
-                           : fits_version_3 ? 3
+                           : fits_version_3 ? 3 : fits_version_4 ? 4
                                             : kFormatVersion,
                 .index_bytes = std::ssize(text),
                 .data_bytes = data.size()};

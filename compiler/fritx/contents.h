@@ -30,6 +30,8 @@ struct Contents {
     std::string graph;
     // The inputs whose values are compiled in. One that is null must be absent from a call.
     NamedTensors values;
+    // If shapes depend on data, `graph` is the first stage and these follow it.
+    std::vector<std::string> later_stages;
   };
   struct Entry {
     std::string name = std::string(kMainEntry);

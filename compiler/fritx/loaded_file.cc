@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "frit/ir/core/stages.h"
 #include "frit/ir/error.h"
 #include "frit/ir/proto/external_data.h"
 
 namespace frit::fritx {
+
+std::unique_ptr<Module> LoadedFile::Variant::Outline() const {
+  std::vector<const Module*> modules = {&graph.module()};
+  for (const hlir::Graph& stage : later_stages) modules.push_back(&stage.module());
+  return OutlineOf(modules);
+}
 
 LoadedFile::LoadedFile(std::string path) : path_(std::move(path)) {
   Contents contents = ReadContents(path_);
@@ -39,8 +46,10 @@ void LoadedFile::Take(Contents contents) {
   };
   for (const auto& [name, input_names, variants] : contents.entries) {
     Entry& entry = entries_.emplace_back(name, input_names.value_or(Strings()));
-    for (const auto& [graph, values] : variants) {
+    for (const auto& [graph, values, later_stages] : variants) {
       entry.variants.push_back({hlir::Graph(DeserializeWithData(graph, find_constant)), values});
+      for (const std::string& stage : later_stages)
+        entry.variants.back().later_stages.emplace_back(DeserializeWithData(stage, find_constant));
     }
     if (input_names) continue;
     for (Value input : entry.variants[0].graph.module().body().inputs()) {
@@ -91,6 +100,8 @@ std::vector<compiler::BuiltGraph> LoadedFile::Build(const std::vector<const hlir
 }
 
 std::shared_ptr<const runtime::Executable> LoadedFile::Link(const CompiledFileOptions& options) {
+  if (!entries_[0].variants[0].later_stages.empty())
+    Unsupported(path_, ": its shapes depend on data, so it needs LoadCompiledModel");
   std::vector<compiler::BuiltGraph> built = Build({&graph()}, options);
   return built[0].Link(built[0].TakePlan());
 }

@@ -20,8 +20,12 @@ class LoadedFile {
   struct Variant {
     // A constant that the file holds only in packed form has undefined elements until `UnpackAll`.
     hlir::Graph graph;
-    // As in `Contents::Variant`.
+    // These two are as in `Contents::Variant`.
     NamedTensors values;
+    std::vector<hlir::Graph> later_stages;
+
+    // As `OutlineOf`.
+    std::unique_ptr<Module> Outline() const;
   };
   struct Entry {
     std::string name;

@@ -40,6 +40,7 @@ class BuiltGraph {
   GroupKernels kernels_;
   ViewOffsets offsets_;
   runtime::Plan plan_;
+  bool may_have_empty_axes_ = false;
 };
 
 }  // namespace frit::compiler

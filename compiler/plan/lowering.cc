@@ -216,7 +216,7 @@ class Lowering {
 
   Range PlaceOf(Value value) const {
     if (const auto found = places_.find(value); found != places_.end()) return found->second;
-    if (value.is_empty()) return {};
+    if (BytesOf(value) == 0) return {};
     Fail("no kernel writes result ", value.index(), " of ", value.producer()->Describe());
   }
 

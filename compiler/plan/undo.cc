@@ -18,7 +18,7 @@ bool IsWorthUndoing(const GroupKernel& kernel) {
   const Op& op = *kernel.group.ops[0];
   // Saving more elements than the state has would cost more than a second copy of it.
   return kernel.group.ops.size() == 1 && op.Is(kScatter) && kernel.built.checks_before_writing &&
-         !op.operands().back().is_empty() &&
+         !op.operands().back().is_empty() && !MayBeEmpty(op.operands().back().numel()) &&
          op.operands().back().numel().hint() <= op.result().numel().hint() &&
          hlir::IsParameterMemory(op.operand(0)) && hlir::BecomesState(op.result());
 }

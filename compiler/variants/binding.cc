@@ -12,6 +12,7 @@ Binding::Binding(int entry, const Strings& input_names, std::span<const Tensor> 
                  std::shared_ptr<const Variant> variant, const Ints& symbol_values)
     : entry_(entry),
       variant_(std::move(variant)),
+      symbol_values_(symbol_values),
       executable_(variant_->Bind(symbol_values)),
       hash_(HashOf(inputs)) {
   const ModelSignature& signature = variant_->pattern().signature();

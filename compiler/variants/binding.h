@@ -20,6 +20,9 @@ class Binding {
 
   int entry() const { return entry_; }
   const Variant& variant() const { return *variant_; }
+  const std::shared_ptr<const Variant>& shared_variant() const { return variant_; }
+  const Ints& symbol_values() const { return symbol_values_; }
+  bool has_stages() const { return !variant_->later_stages().empty(); }
   const std::shared_ptr<const runtime::Executable>& executable() const { return executable_; }
 
   // Equal for all inputs that it suits.
@@ -40,6 +43,7 @@ class Binding {
  private:
   int entry_;
   std::shared_ptr<const Variant> variant_;
+  Ints symbol_values_;
   std::shared_ptr<const runtime::Executable> executable_;
   size_t hash_;
   // Nothing for an input that is absent.

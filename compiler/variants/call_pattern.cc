@@ -26,6 +26,15 @@ std::string Describe(const Tensor& value) {
 
 bool AreSame(const Tensor& a, const Tensor& b) { return a && b ? a == b : !a && !b; }
 
+DataSizes DataSizesAmong(const Symbols& symbols, const Ints& values) {
+  const std::vector<Symbol> list = symbols.list();
+  DataSizes sizes;
+  for (size_t index = 0; index < list.size(); ++index) {
+    if (list[index].is_from_data) sizes[list[index].name] = values[index];
+  }
+  return sizes;
+}
+
 std::string MustBeOnHost(std::string_view input) {
   return absl::StrCat("the value of input '", input,
                       "' decides a shape, so it must be in host memory");
@@ -71,6 +80,7 @@ CallPattern::Match CallPattern::Against(const Call& call) const {
     if (IsStandIn(value) && ReadsValueOf(name))
       return {.refusal = MustBeOnHost(name), .is_final = true};
   }
+  const DataHints hints(call.data_sizes);
   absl::StatusOr<Ints> symbol_values =
       Guard([&] { return SymbolValuesFor(*inputs_, call.types, call.values); });
   if (!symbol_values.ok()) {
@@ -104,7 +114,7 @@ bool CallPattern::IsOutOfRange(const Call& call) const {
 
 Call CallPattern::CallAt(const Ints& symbol_values) const {
   const SizeValues value_of(symbol_values);
-  Call call;
+  Call call{.data_sizes = DataSizesAmong(*signature_.symbols, symbol_values)};
   for (const auto& [name, value] : values_) {
     if (value) call.types[name] = value.type();
     if (value || !Takes(name)) call.values[name] = value;

@@ -6,6 +6,7 @@
 
 #include "frit/compiler/model.h"
 #include "frit/ir/core/module.h"
+#include "frit/ir/sizes/data_hints.h"
 
 namespace frit::compiler {
 
@@ -14,6 +15,8 @@ struct Call {
   std::map<std::string, TensorType> types;
   // One that is null is absent from the call, and one on a device is a stand-in.
   NamedTensors values;
+  // Any other size from data stands at its hint.
+  DataSizes data_sizes;
 };
 
 std::string MustBeOnHost(std::string_view input);
@@ -54,6 +57,9 @@ class CallPattern {
   ModelSignature signature_;
   NamedTensors values_;
 };
+
+// Those among a list of the symbols' values.
+DataSizes DataSizesAmong(const Symbols& symbols, const Ints& values);
 
 // Both may be null.
 bool AreSame(const Tensor& a, const Tensor& b);

@@ -1,6 +1,7 @@
 #include "frit/compiler/variants/compiling_model.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "frit/compiler/file_writer.h"
@@ -8,7 +9,11 @@
 #include "frit/compiler/variants/stand_in.h"
 #include "frit/compiler/weights/spare_constants.h"
 #include "frit/ir/core/specialize.h"
+#include "frit/ir/core/stages.h"
 #include "frit/ir/error.h"
+#include "frit/ir/reference/compare.h"
+#include "frit/ir/reference/evaluate.h"
+#include "frit/ir/tensor/random.h"
 
 namespace frit::compiler {
 namespace {
@@ -59,7 +64,7 @@ void CompilingModel::ImportOnce(int entry) {
 
 ModelSignature CompilingModel::Signature(int entry) {
   if (const Variants variants = VariantsOf(entry); !variants.empty())
-    return variants[0]->pattern().signature();
+    return variants[0]->whole().signature();
   const Turns::Turn turn(turns());
   ImportOnce(entry);
   return sources_[entry].signature.value();
@@ -119,20 +124,69 @@ Import CompilingModel::ProgramFor(int entry, const Call& call, bool symbolic) {
   return import;
 }
 
-hlir::Graph CompilingModel::Optimize(int entry, frontend::Program program, const Call& call,
+std::optional<NamedTensors> CompilingModel::InputsToCheck(const Module& module,
+                                                          const Call& call) const {
+  std::optional<NamedTensors> inputs = options_.compile.check.value().inputs;
+  if (inputs) inputs = InputsAtHints(module, *inputs);
+  NamedTensors readable = call.values;
+  std::erase_if(readable, [](const auto& named) { return IsStandIn(named.second); });
+  return inputs ? inputs : InputsAtHints(module, readable);
+}
+
+CompilingModel::Stages CompilingModel::StagesFor(int entry, Call call, bool symbolic) {
+  // A check runs each stage at its hints, so those must be the sizes that its inputs really give.
+  // Each import learns the sizes of at least one more stage.
+  for (size_t num_imports = 1;; ++num_imports) {
+    Import import = ProgramFor(entry, call, symbolic);
+    const Module& whole = import.program.module();
+    Stages stages{.values = std::move(import.values)};
+    if (!ReadsSizes(whole)) {
+      stages.list.push_back({std::move(import.program)});
+      return stages;
+    }
+    std::vector<std::unique_ptr<Module>> modules = CutIntoStages(whole);
+    std::vector<StageCall> calls;
+    if (options_.compile.check) {
+      const std::optional<NamedTensors> given = InputsToCheck(whole, call);
+      EvaluationState state{.random_counter = NextRandomCounter(0)};
+      calls = EvaluateEarlierStages(
+          modules, given ? runtime::OrderInputs(InputPorts(whole), *given) : SeededInputs(whole),
+          state);
+      const Symbols& symbols = modules[calls.size() - 1]->symbols();
+      if (calls.back().symbol_values != symbols.hints()) {
+        Require(num_imports <= 2 * modules.size(), "the sizes from data differ in each import");
+        call.data_sizes = DataSizesAmong(symbols, calls.back().symbol_values);
+        continue;
+      }
+    }
+    for (std::unique_ptr<Module>& module : modules) {
+      states_.Protect(*module);
+      std::optional<NamedTensors> inputs;
+      for (Value input : calls.empty() ? Values() : module->body().inputs()) {
+        if (!inputs) inputs.emplace();
+        (*inputs)[input.name()] = calls[stages.list.size()].inputs[input.index()];
+      }
+      stages.list.push_back({frontend::Program(std::move(module)), std::move(inputs)});
+    }
+    return stages;
+  }
+}
+
+hlir::Graph CompilingModel::Optimize(int entry, Stages& stages, size_t stage, const Call& call,
                                      std::optional<Checker>& checker) const {
+  auto& [program, inputs] = stages.list[stage];
   CompileOptions options = options_.compile;
   if (sources_[entry].entry.optimize) options.optimize = sources_[entry].entry.optimize;
   if (options.optimize && !options.optimize->warn) {
     options.optimize->warn = [&](std::string_view warning) { Warn(entry, std::string(warning)); };
   }
-  if (options.check) {
-    std::optional<NamedTensors>& inputs = options.check->inputs;
-    if (inputs) inputs = InputsAtHints(program.module(), *inputs);
-    NamedTensors readable = call.values;
-    std::erase_if(readable, [](const auto& named) { return IsStandIn(named.second); });
-    if (!inputs) inputs = InputsAtHints(program.module(), readable);
+  if (options.optimize && stages.list.size() > 1) {
+    if (!options.optimize->quantization.skip.empty())
+      Unsupported("quantize_skip is not supported for a model whose shapes depend on data");
+    // The examples are of the model's inputs.
+    if (stage > 0) options.optimize->quantization.calibration.clear();
   }
+  if (options.check) options.check->inputs = inputs ? inputs : InputsToCheck(program.module(), call);
   return RunPassesOn(std::move(program), options, checker);
 }
 
@@ -143,21 +197,28 @@ std::shared_ptr<const Variant> CompilingModel::Compile(int entry, const Call& ca
     hlir::Graph graph;
     ArtifactStore store;
   };
-  auto [program, values] = ProgramFor(entry, call, symbolic);
-  std::optional<Checker> checker;
-  const auto owner =
-      std::make_shared<Owner>(Optimize(entry, std::move(program), call, checker), cache_, tensors_);
-  Module& module = owner->graph.module();
-  tensors_.ShareData(module);
-  BuiltGraph built =
-      BuildGraph(owner->graph, BuildOptionsOf(options_.compile, owner->store), checker);
-  owner->store.Seal();
-  if (module.has_symbols()) HollowSpareConstants(module, built, owner->store);
-  const bool shares = num_entries() > 1 || sources_[entry].entry.has_symbolic_inputs ||
-                      module.has_symbols() || !values.empty();
-  return std::make_shared<Variant>(
-      std::move(built), std::move(values),
-      Variant::Parts{owner, owner->store, shares ? device_constants_ : nullptr});
+  Stages stages = StagesFor(entry, call, symbolic);
+  const auto compile = [&](size_t stage, NamedTensors values, Variant::Stages later) {
+    std::optional<Checker> checker;
+    const auto owner =
+        std::make_shared<Owner>(Optimize(entry, stages, stage, call, checker), cache_, tensors_);
+    Module& module = owner->graph.module();
+    tensors_.ShareData(module);
+    BuiltGraph built =
+        BuildGraph(owner->graph, BuildOptionsOf(options_.compile, owner->store), checker);
+    owner->store.Seal();
+    if (module.has_symbols()) HollowSpareConstants(module, built, owner->store);
+    const bool shares = num_entries() > 1 || sources_[entry].entry.has_symbolic_inputs ||
+                        module.has_symbols() || !values.empty() || !later.empty();
+    return std::make_shared<const Variant>(
+        std::move(built), std::move(values),
+        Variant::Parts{owner, owner->store, shares ? device_constants_ : nullptr},
+        std::move(later));
+  };
+  Variant::Stages later;
+  for (size_t stage = 1; stage < stages.list.size(); ++stage)
+    later.push_back(compile(stage, {}, {}));
+  return compile(0, std::move(stages.values), std::move(later));
 }
 
 std::shared_ptr<const Variant> CompilingModel::NewVariant(int entry, const Call& call,
@@ -193,7 +254,7 @@ std::vector<Call> CompilingModel::CallsToSave(int entry, const NamedTensors* exa
   if (example != nullptr) calls.push_back(CallOf(entry, OrderInputs(entry, *example)));
   for (const std::shared_ptr<const Variant>& variant : VariantsOf(entry)) {
     // An example picks one of the exact shapes, and one of the values that are compiled in.
-    const CallPattern& pattern = variant->pattern();
+    const CallPattern& pattern = variant->whole();
     if (example != nullptr &&
         (pattern.signature().symbols->hints().empty() || !pattern.values().empty()))
       continue;
@@ -221,17 +282,28 @@ void CompilingModel::Save(const std::string& path,
     std::optional<size_t> num_states;
     for (int entry = 0; entry < num_entries(); ++entry) {
       const auto add = [&](const Call& call) {
-        auto [program, values] = ProgramFor(entry, call, symbolic);
+        Stages stages = StagesFor(entry, call, symbolic);
+        NamedTensors& values = stages.values;
         if (!num_states) num_states = states_.list().size();
-        std::optional<Checker> checker;
-        hlir::Graph graph = Optimize(entry, std::move(program), call, checker);
-        tensors.ShareData(graph.module());
-        // Where the source chose an input's value itself, the program checks that input.
-        const CallPattern all(graph.module(), {});
-        std::erase_if(values,
-                      [&](const auto& named) { return !named.second && all.Takes(named.first); });
-        writer->AddVariant(graph, values, checker);
-        return CallPattern(graph.module(), values);
+        std::deque<hlir::Graph> graphs;
+        std::vector<const Module*> modules;
+        for (size_t stage = 0; stage < stages.list.size(); ++stage) {
+          std::optional<Checker> checker;
+          hlir::Graph& graph = graphs.emplace_back(Optimize(entry, stages, stage, call, checker));
+          tensors.ShareData(graph.module());
+          modules.push_back(&graph.module());
+          if (stage > 0) {
+            writer->AddStage(graph, checker);
+            continue;
+          }
+          // Where the source chose an input's value itself, the program checks that input.
+          const CallPattern all(graph.module(), {});
+          std::erase_if(values,
+                        [&](const auto& named) { return !named.second && all.Takes(named.first); });
+          writer->AddVariant(graph, values, checker);
+        }
+        return modules.size() == 1 ? CallPattern(*modules[0], values)
+                                   : CallPattern(*OutlineOf(modules), values);
       };
       const auto import = [&](const Call& call) {
         const CallPattern::Match match =

@@ -31,6 +31,18 @@ class CompilingModel : public ModelCore {
     std::optional<Import> spare;
   };
 
+  // The whole program, unless its shapes depend on data.
+  struct Stage {
+    frontend::Program program;
+    // For a check, if the stage is not the first.
+    std::optional<NamedTensors> inputs;
+  };
+  struct Stages {
+    std::vector<Stage> list;
+    // As in `Import`.
+    NamedTensors values;
+  };
+
   std::shared_ptr<const Variant> NewVariant(int entry, const Call& call,
                                             const Strings& refusals) override;
   std::shared_ptr<const Variant> NewExactVariant(int entry, const Call& call,
@@ -40,7 +52,9 @@ class CompilingModel : public ModelCore {
   std::optional<Import> TakeSpare(int entry, const Call& call, bool symbolic);
   void NoteStates(const Module& module);
   Import ProgramFor(int entry, const Call& call, bool symbolic);
-  hlir::Graph Optimize(int entry, frontend::Program program, const Call& call,
+  std::optional<NamedTensors> InputsToCheck(const Module& module, const Call& call) const;
+  Stages StagesFor(int entry, Call call, bool symbolic);
+  hlir::Graph Optimize(int entry, Stages& stages, size_t stage, const Call& call,
                        std::optional<Checker>& checker) const;
   std::shared_ptr<const Variant> Compile(int entry, const Call& call, bool symbolic);
   std::vector<Call> CallsToSave(int entry, const NamedTensors* example) const;

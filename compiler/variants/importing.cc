@@ -6,6 +6,7 @@
 #include "frit/compiler/check/rounding.h"
 #include "frit/compiler/variants/stand_in.h"
 #include "frit/hlir/graph.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/constants.h"
@@ -48,8 +49,11 @@ Import ImportFor(const ModelEntry& entry, const Call& call, bool symbolic) {
   for (const auto& [name, value] : call.values) {
     if (value && !IsStandIn(value)) options.input_values[name] = value;
   }
-  Import import{OrThrow(entry.load(options))};
-  if (!symbolic && import.program.module().has_symbols()) {
+  Import import{[&] {
+    const DataHints hints(call.data_sizes);
+    return OrThrow(entry.load(options));
+  }()};
+  if (!symbolic && import.program.module().has_symbols() && !ReadsSizes(import.program.module())) {
     const CallPattern pattern = import.Pattern();
     const Call at_hints = pattern.CallAtHints();
     import.values = at_hints.values;

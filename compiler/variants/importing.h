@@ -18,7 +18,8 @@ struct Import {
   NamedTensors values;
 };
 
-// The result refers to none of the call's memory. Without `symbolic` it has plain sizes.
+// The result refers to none of the call's memory. Without `symbolic` it has plain sizes, apart
+// from those that depend on data.
 Import ImportFor(const ModelEntry& entry, const Call& call, bool symbolic);
 
 // The parameters that some program of a model assigns.

@@ -13,6 +13,21 @@ namespace {
 // Enough for the lengths of most sentences. Each takes about a kilobyte a step.
 constexpr size_t kMostBindings = 64;
 
+// False if a later stage is known to refuse these sizes.
+bool MayServe(const Variant& variant, Ints values, const DataSizes& sizes) {
+  for (const std::shared_ptr<const Variant>& stage : variant.later_stages()) {
+    const Symbols& symbols = *stage->pattern().signature().symbols;
+    const std::vector<Symbol> list = symbols.list();
+    while (values.size() < list.size()) {
+      const auto size = sizes.find(list[values.size()].name);
+      if (size == sizes.end()) return true;
+      values.push_back(size->second);
+    }
+    if (symbols.RangeBrokenBy(values) || symbols.GuardBrokenBy(values)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void ModelCore::AddEntry(std::string name, Strings input_names, size_t most_variants) {
@@ -88,7 +103,50 @@ void ModelCore::DropVariants() {
 
 std::shared_ptr<const Binding> ModelCore::Bind(int entry, std::span<const Tensor> inputs) {
   if (std::shared_ptr<const Binding> found = FindBinding(entry, inputs)) return found;
-  std::shared_ptr<const Binding> binding = NewBinding(entry, inputs);
+  return Keep(NewBinding(entry, inputs));
+}
+
+std::shared_ptr<const Binding> ModelCore::BindAgain(int entry, std::span<const Tensor> inputs,
+                                                    const Misses& misses) {
+  const Call call = CallOf(entry, inputs);
+  Choice choice = ChooseAgain(entry, call, misses);
+  if (choice.variant == nullptr) {
+    const Turns::Turn turn(turns_);
+    choice = ChooseAgain(entry, call, misses);
+    if (choice.variant == nullptr)
+      choice = Adopt(entry, NewVariantAfter(entry, call, misses), call);
+  }
+  return Keep(std::make_shared<const Binding>(entry, InputNamesOf(entry), inputs, choice.variant,
+                                              choice.symbol_values));
+}
+
+ModelCore::Choice ModelCore::ChooseAgain(int entry, const Call& call, const Misses& misses) const {
+  const Variants variants = VariantsOf(entry);
+  for (const std::shared_ptr<const Variant>& variant : std::views::reverse(variants)) {
+    if (std::ranges::count(misses.variants, variant) > 0) continue;
+    CallPattern::Match match = variant->pattern().Against(call);
+    if (match.ok() && MayServe(*variant, match.symbol_values, misses.sizes))
+      return {variant, std::move(match.symbol_values)};
+  }
+  return {};
+}
+
+// A hint of 0 pins its symbol, and one of 1 may. So such sizes stay guesses if the program allows.
+std::shared_ptr<const Variant> ModelCore::NewVariantAfter(int entry, Call call,
+                                                          const Misses& misses) {
+  call.data_sizes = misses.sizes;
+  const auto can_stay_free = [&](const auto& size) {
+    return (size.second == 0 || size.second == 1) && !misses.decisive.contains(size.first);
+  };
+  if (std::erase_if(call.data_sizes, can_stay_free) > 0) {
+    auto variant = Guard([&] { return NewVariant(entry, call, {misses.refusal}); });
+    if (!absl::IsInvalidArgument(variant.status())) return OrThrow(std::move(variant));
+    call.data_sizes = misses.sizes;
+  }
+  return NewVariant(entry, call, {misses.refusal});
+}
+
+std::shared_ptr<const Binding> ModelCore::Keep(std::shared_ptr<const Binding> binding) {
   ++binds_;
   // Freed after the lock is.
   std::shared_ptr<const Binding> dropped;
@@ -170,16 +228,14 @@ ModelCore::Choice ModelCore::Adopt(int entry, std::shared_ptr<const Variant> var
   return {std::move(variant), std::move(match.symbol_values)};
 }
 
-std::shared_ptr<const runtime::Executable> ModelCore::BindAtHints(int entry) {
-  if (const Variants variants = VariantsOf(entry); !variants.empty())
-    return variants[0]->at_hints();
+std::shared_ptr<const Variant> ModelCore::FirstVariant(int entry) {
+  if (const Variants variants = VariantsOf(entry); !variants.empty()) return variants[0];
   const Turns::Turn turn(turns_);
-  if (const Variants variants = VariantsOf(entry); !variants.empty())
-    return variants[0]->at_hints();
-  const std::shared_ptr<const Variant> variant = NewVariant(entry, {}, {});
+  if (const Variants variants = VariantsOf(entry); !variants.empty()) return variants[0];
+  std::shared_ptr<const Variant> variant = NewVariant(entry, {}, {});
   ++compilations_;
   AddVariant(entry, variant);
-  return variant->at_hints();
+  return variant;
 }
 
 }  // namespace frit::compiler

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,16 @@
 #include "frit/compiler/variants/turns.h"
 
 namespace frit::compiler {
+
+// What one call has learnt from the variants whose later stages refused its sizes.
+struct Misses {
+  std::vector<std::shared_ptr<const Variant>> variants;
+  // Of the last: why, and the sizes that its run had found.
+  std::string refusal;
+  DataSizes sizes;
+  // The symbols in the guards that failed.
+  std::set<std::string> decisive;
+};
 
 // What a `Model` is a handle on: each entry's variants, and their latest bindings. A subclass says
 // where variants come from. Entries are known by their positions. Threads may share it, and must
@@ -36,7 +47,11 @@ class ModelCore {
   // Oldest first.
   Variants VariantsOf(int entry) const;
   std::shared_ptr<const Binding> Bind(int entry, std::span<const Tensor> inputs);
-  std::shared_ptr<const runtime::Executable> BindAtHints(int entry);
+  // To another variant than those that have missed.
+  std::shared_ptr<const Binding> BindAgain(int entry, std::span<const Tensor> inputs,
+                                           const Misses& misses);
+  // The oldest, or else a new one for the source's own hints.
+  std::shared_ptr<const Variant> FirstVariant(int entry);
   // Bindings from before this last changed must not be used.
   int64_t epoch() const { return epoch_; }
 
@@ -84,7 +99,10 @@ class ModelCore {
 
   std::shared_ptr<const Binding> FindBinding(int entry, std::span<const Tensor> inputs);
   std::shared_ptr<const Binding> NewBinding(int entry, std::span<const Tensor> inputs);
+  std::shared_ptr<const Binding> Keep(std::shared_ptr<const Binding> binding);
   Choice Choose(int entry, const Call& call) const;
+  Choice ChooseAgain(int entry, const Call& call, const Misses& misses) const;
+  std::shared_ptr<const Variant> NewVariantAfter(int entry, Call call, const Misses& misses);
   Choice Adopt(int entry, std::shared_ptr<const Variant> variant, const Call& call);
   bool NoteUse(const Binding& binding);
 

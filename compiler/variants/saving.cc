@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit::compiler {
 namespace {
@@ -51,6 +52,7 @@ class Coverage {
     const size_t most_patterns = patterns_.size() + kMostCornerVariants;
     for (size_t next = 0; next < std::min(served.size(), kMostCorners); ++next) {
       for (size_t index = served[next].second; index < symbols.size(); ++index) {
+        if (symbols[index].is_from_data) continue;
         for (int64_t value : InRange(symbols[index], {1, symbols[index].least, 0})) {
           if (hopeless.contains({index, value})) continue;
           bool is_served = false;
@@ -66,11 +68,29 @@ class Coverage {
     }
   }
 
+  // For each guard on sizes from data, a call in which those are 0, and one in which they are 1.
+  void AddSmallCounts() {
+    const size_t most_patterns = patterns_.size() + kMostCornerVariants;
+    const std::shared_ptr<const Symbols> symbols = patterns_[0].signature().symbols;
+    const std::vector<Symbol> list = symbols->list();
+    for (const SizeGuard& guard : symbols->guards()) {
+      for (const int64_t count : {0, 1}) {
+        Call call = patterns_[0].CallAtHints();
+        call.data_sizes.clear();
+        for (int64_t position : SymbolsInternals::SymbolsIn(guard)) {
+          if (list[position].is_from_data) call.data_sizes[list[position].name] = count;
+        }
+        if (patterns_.size() == most_patterns) return;
+        if (!call.data_sizes.empty()) Succeeds([&] { Add(call); });
+      }
+    }
+  }
+
   // Tries a few values of each symbol, which between them fail any common guard.
   void WarnOfGaps() const {
     const std::vector<Symbol> symbols = patterns_[0].signature().symbols->list();
     for (size_t index = 0; index < symbols.size(); ++index) {
-      const auto& [name, hint, least, most, input] = symbols[index];
+      const auto& [name, hint, least, most, input, is_from_data] = symbols[index];
       Ints probes = {hint + 1, hint - 1, 2 * hint, 16 * hint + 1, most, least, 1, 2};
       for (const SizeGuard& guard : patterns_[0].signature().symbols->guards()) {
         if (guard.right.symbols() != nullptr || guard.right.hint() > kMostProbed) continue;
@@ -116,6 +136,7 @@ void AddVariantsToSave(const std::vector<Call>& calls, const VariantSink& sink) 
   Coverage coverage(sink);
   for (const Call& call : calls) coverage.Add(call);
   coverage.AddCorners();
+  coverage.AddSmallCounts();
   coverage.WarnOfGaps();
 }
 

@@ -23,20 +23,27 @@ class StoredModel : public compiler::ModelCore {
     const auto file = std::make_shared<fritx::LoadedFile>(path);
     std::vector<const hlir::Graph*> graphs;
     for (const fritx::LoadedFile::Entry& entry : file->entries()) {
-      for (const auto& variant : entry.variants) graphs.push_back(&variant.graph);
+      for (const auto& variant : entry.variants) {
+        for (const hlir::Graph& stage : variant.later_stages) graphs.push_back(&stage);
+        graphs.push_back(&variant.graph);
+      }
     }
     std::vector<compiler::BuiltGraph> built = file->Build(graphs, options);
     const bool shares = graphs.size() > 1 || graphs[0]->module().has_symbols();
     const Variant::Parts parts{file, file->store(),
                                shares ? std::make_shared<runtime::DeviceConstants>() : nullptr};
     auto next = built.begin();
+    const auto take_next = [&](const NamedTensors& values, Variant::Stages later) {
+      AddStates(next->plan());
+      return std::make_shared<const Variant>(std::move(*next++), values, parts, std::move(later));
+    };
     try {
       for (const auto& [name, input_names, variants] : file->entries()) {
         AddEntry(name, input_names, variants.size());
-        for (const auto& [graph, values] : variants) {
-          AddStates(next->plan());
-          AddVariant(num_entries() - 1,
-                     std::make_shared<Variant>(std::move(*next++), values, parts));
+        for (const auto& [graph, values, later_stages] : variants) {
+          Variant::Stages later(later_stages.size());
+          for (auto& stage : later) stage = take_next({}, {});
+          AddVariant(num_entries() - 1, take_next(values, std::move(later)));
         }
       }
     } catch (const Error& error) {
@@ -45,7 +52,7 @@ class StoredModel : public compiler::ModelCore {
   }
 
   ModelSignature Signature(int entry) override {
-    return VariantsOf(entry)[0]->pattern().signature();
+    return VariantsOf(entry)[0]->whole().signature();
   }
 
   std::vector<runtime::State> States() override { return states_; }

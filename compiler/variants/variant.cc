@@ -2,13 +2,23 @@
 
 #include <utility>
 
+#include "frit/ir/core/stages.h"
+#include "frit/ir/error.h"
 #include "frit/ir/sizes/internals.h"
 
 namespace frit::compiler {
 
-Variant::Variant(BuiltGraph built, NamedTensors values, Parts parts)
-    : pattern_(built.module(), std::move(values)) {
+Variant::Variant(BuiltGraph built, NamedTensors values, Parts parts, Stages later_stages)
+    : pattern_(built.module(), std::move(values)), later_stages_(std::move(later_stages)) {
   SymbolsInternals::Freeze(built.module().symbols());
+  if (!later_stages_.empty()) {
+    std::vector<const Module*> modules = {&built.module()};
+    for (const auto& stage : later_stages_) {
+      Require(stage->built_.has_value(), "a later stage has no symbol");
+      modules.push_back(&stage->built_->module());
+    }
+    whole_.emplace(*OutlineOf(modules), pattern_.values());
+  }
   if (parts.device_constants != nullptr) shared_constants_ = ConstantsRead(built.plan());
   at_hints_ = built.Link(built.TakePlan(), parts.device_constants);
   if (!built.module().has_symbols()) return;

@@ -14,6 +14,7 @@ frit_cc_library(
     implementation_deps = [
         ":private_headers",
         "//frontend/attention",
+        "//frontend/host_ops",
     ],
     visibility = ["//visibility:public"],
     deps = [
@@ -26,6 +27,7 @@ frit_cc_library(
 frit_cc_library(
     name = "private_headers",
     hdrs = [
+        "loop_rule.h",
         "partial_rules.h",
         "scan_rule.h",
     ],

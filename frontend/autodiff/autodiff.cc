@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_split.h"
+#include "frit/frontend/autodiff/loop_rule.h"
 #include "frit/frontend/autodiff/partial_rules.h"
 #include "frit/frontend/autodiff/rules.h"
 #include "frit/frontend/autodiff/scan_rule.h"
@@ -25,6 +26,7 @@ struct RuleTable {
   };
   std::mutex mutex;
   std::map<std::string, Entry, std::less<>> rules;
+  std::map<std::string, JointRule, std::less<>> joint_rules;
 };
 
 RuleTable& Table() {
@@ -38,6 +40,12 @@ GradientRule FindRule(const Op& op) {
   if (found != Table().rules.end() && found->second.applies(op)) return found->second.rule;
   const bool is_arithmetic = op.Has(kElementwise) && op.def().scalar_op != ScalarOp::kNone;
   return is_arithmetic ? ElementwiseGradient : GradientRule();
+}
+
+JointRule FindJointRule(const Op& op) {
+  const std::lock_guard lock(Table().mutex);
+  const auto found = Table().joint_rules.find(op.def().name());
+  return found == Table().joint_rules.end() ? nullptr : found->second;
 }
 
 // Undoes a broadcast.
@@ -118,8 +126,16 @@ class Backward {
     const Location location = op.location();
     const GuardCause cause(GuardCause::kOp, op.def().name(), location.text());
     if (op.Is(aten::kScan)) return VisitScan(op, gradients);
+    if (op.Is(kLoop)) return Replace(op, LoopAsScan, gradients);
+    if (const JointRule joint = FindJointRule(op)) {
+      const InsertionScope scope(block_, location);
+      const Values of_operands = joint(op, gradients);
+      for (int index = 0; index < std::ssize(of_operands); ++index)
+        Accumulate(op.operand(index), of_operands[index]);
+      return op.previous();
+    }
     const GradientRule rule = num_given == 1 && gradients[0] ? FindRule(op) : nullptr;
-    if (!rule && op.def().is_composite()) return Decompose(op, gradients);
+    if (!rule && op.def().is_composite()) return Replace(op, op.def().decompose, gradients);
     const InsertionScope scope(block_, location);
     if (op.Is(kIf)) {
       DifferentiateIf(op, gradients);
@@ -136,12 +152,13 @@ class Backward {
     return op.previous();
   }
 
-  Op* Decompose(Op& op, const Values& gradients) {
+  // Puts the ops that `build` adds in the op's place, to be visited next.
+  Op* Replace(Op& op, const std::function<Values(const Op&)>& build, const Values& gradients) {
     Op* before = op.previous();
     Op& after = *op.next();
     const Values replacements = [&] {
       const InsertionScope scope(op);
-      return op.def().decompose(op);
+      return build(op);
     }();
     for (Op* step = before != nullptr ? before->next() : &block_.first_op(); step != &op;
          step = step->next()) {
@@ -242,6 +259,11 @@ Values Differentiate(const Values& outputs, const Values& seeds, const Values& s
 
 bool RegisterGradient(std::string_view op_names, const GradientRule& rule) {
   return RegisterGradientWhere(op_names, [](const Op&) { return true; }, rule);
+}
+
+bool RegisterJointGradient(std::string_view op_name, JointRule rule) {
+  const std::lock_guard lock(Table().mutex);
+  return Table().joint_rules.emplace(op_name, rule).second;
 }
 
 bool RegisterGradientWhere(std::string_view op_names, bool (*applies)(const Op&),

@@ -206,6 +206,8 @@ Value ElementwiseGradient(const Op& op, Value g, int operand) {
       return g * kErfSlope * Exp(-(x * x));
     case kErfc:
       return g * -kErfSlope * Exp(-(x * x));
+    case kLgamma:
+      return g * Cast(aten::Special("polygamma", {ScalarLike(x, 0), x}), g.dtype());
     case kSin:
       return g * Unary(kCos, x);
     case kCos:

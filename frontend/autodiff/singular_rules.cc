@@ -46,6 +46,17 @@ Value XLogY(Value x, Value y, Value g, bool first, const Op&) {
   return first ? Select(Equal(x, 0) & LessEqual(y, 0), 0, aten::XLogY(g, y)) : g * x / y;
 }
 
+Value XLog1PlusY(Value x, Value y, Value g, bool first, const Op&) {
+  return first ? Select(Equal(x, 0) & LessEqual(y, -1), 0, g * aten::Log1p(y)) : g * x / (y + 1);
+}
+
+// Ties share the gradient.
+Value MedianOfAll(const Op& op, Value g, int) {
+  const Value x = op.operand(0);
+  const Value hits = Cast(Select(aten::IsNan(op.result()), aten::IsNan(x), Equal(x, op.result())), Widen(g).dtype());
+  return hits * (Widen(g) / aten::Sum(hits, Iota(x.rank())));
+}
+
 bool ScattersExtremesAlone(const Op& op) {
   return op["reduce"].string().starts_with("am") && !op["include_self"].boolean() &&
          op["src"].value().sizes() == op["index"].value().sizes();
@@ -121,6 +132,11 @@ const bool kRegistered[] = {
     OfTwo("aten.xlogy.Tensor|aten.xlogy.Scalar_Self|aten.xlogy.Scalar_Other|aten.xlogy.default|"
           "aten.xlogy.self_scalar|aten.xlogy.other_scalar",
           XLogY),
+    OfTwo("aten.special_xlog1py.default|aten.special_xlog1py.self_scalar|aten.special_xlog1py.other_scalar", XLog1PlusY),
+    OfTwo("aten.nextafter.default", [](Value x, Value y, Value g, bool first, const Op&) {
+      return first ? Select(Equal(x, y), 0, g) : ZerosLike(g);
+    }),
+    RegisterGradient("aten.median.default|aten.nanmedian.default", MedianOfAll),
     RegisterGradientWhere(
         "aten.div.Tensor_mode|aten.div.Scalar_mode",
         [](const Op& op) { return !op["rounding_mode"].is_none(); },

@@ -6,13 +6,23 @@ frit_cc_library(
     name = "load",
     srcs = ["load.cc"],
     hdrs = ["load.h"],
-    implementation_deps = ["//ir/process"],
+    implementation_deps = [
+        ":guesses",
+        "//ir/process",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//frontend:program",
         "//ir",
         "//ir/io",
     ],
+)
+
+frit_cc_library(
+    name = "guesses",
+    srcs = ["guesses.cc"],
+    hdrs = ["guesses.h"],
+    deps = ["//ir"],
 )
 
 frit_cc_library(

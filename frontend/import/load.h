@@ -32,6 +32,8 @@ struct LoadOptions {
   // Keeps the model's symbolic sizes as symbols. `input_types` and `input_values` then only give
   // their hints. An importer that knows no symbols may ignore this.
   bool symbolic = false;
+  // The custom ops of a .pt2 file, such as "mylib.f.default", that Python's `call_back` asks for.
+  std::vector<std::string> called_back;
 };
 
 // Reads a model with the importer that is registered for the file's extension.

@@ -36,7 +36,7 @@ Program Import(ReadStoredForm read, const MappedFile& file, const LoadOptions& o
       module = *std::move(again);
   }
   if (values != module->symbols().hints()) module = WithHints(*module, values);
-  if (options.symbolic) return Program(std::move(module));
+  if (options.symbolic || ReadsSizes(*module)) return Program(std::move(module));
   Program plain(Specialize(*module, values));
   CheckValuesInEachRun(plain.module(), module->symbols().list(), options);
   return plain;

@@ -10,6 +10,9 @@ frit_cc_library(
     hdrs = [
         "copying.h",
         "define.h",
+        "fourier.h",
+        "masks.h",
+        "matrices.h",
         "scan.h",
         "support.h",
     ],
@@ -19,6 +22,7 @@ frit_cc_library(
         ":private_headers",
         "//frontend/attention",
         "//frontend/attention:ops",
+        "//frontend/host_ops",
         "//frontend/quantized",
     ],
     visibility = ["//visibility:public"],
@@ -28,7 +32,10 @@ frit_cc_library(
 
 frit_cc_library(
     name = "private_headers",
-    hdrs = ["numbers.h"],
+    hdrs = [
+        "losses.h",
+        "numbers.h",
+    ],
     deps = ["//ir"],
 )
 

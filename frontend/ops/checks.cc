@@ -1,4 +1,4 @@
-// Assertions, and the ops whose shapes depend on data.
+// Assertions.
 
 #include "frit/frontend/ops/define.h"
 
@@ -21,10 +21,6 @@ Values AssertMetadata(const Op& op) {
   return {};
 }
 
-Values RefuseDataDependentShape(const Op&) {
-  Unsupported("the shape of its result depends on data, and Frit works out shapes before a run");
-}
-
 const bool kRegistered = [] {
   Define("_assert_async.default(Tensor self)", AssertTrue, kHasEffects);
   Define("_assert_async.msg(Tensor self, str assert_msg)", AssertTrue, kHasEffects);
@@ -32,20 +28,6 @@ const bool kRegistered = [] {
       "_assert_tensor_metadata.default(Tensor a, int[]? size=None, int[]? stride=None, "
       "DType? dtype=None, Any device=None, Any layout=None)",
       AssertMetadata);
-  for (std::string_view signature : {
-           "nonzero.default|nonzero_numpy.default|argwhere.default(Tensor self)",
-           "where.default(Tensor condition)",
-           "masked_select.default(Tensor self, Tensor mask)",
-           "bincount.default(Tensor self, Tensor? weights=None, int minlength=0)",
-           "_unique2.default(Tensor self, bool sorted=True, bool return_inverse=False, "
-           "bool return_counts=False)",
-           "unique_dim.default(Tensor self, int dim, bool sorted=True, bool return_inverse=False, "
-           "bool return_counts=False)",
-           "unique_consecutive.default(Tensor self, bool return_inverse=False, "
-           "bool return_counts=False, int? dim=None)",
-       }) {
-    Define(signature, RefuseDataDependentShape);
-  }
   return true;
 }();
 

@@ -86,11 +86,17 @@ Value Linspace(const Op& op) {
   const Size count = op["steps"].size();
   const Value start = Cast(ElementWithin(op, "start", dtype), DType::kF64);
   const Value end = Cast(ElementWithin(op, "end", dtype), DType::kF64);
-  if (KnownAtMost(count, 1)) return FillWith(op.module(), op["start"], dtype, {count});
+  if (KnownAtMost(count, 1)) return BroadcastTo(AsTensor(op.module(), op["start"], dtype), {count});
   const Value step = (end - start) / Max(count - 1, 1);
   const Value i = Cast(Arange(op.module(), count), DType::kF64);
   return Cast(Select(Less(i, Max(count / 2, 1)), start + i * step, end - (count - 1 - i) * step),
               dtype);
+}
+
+Value Logspace(const Op& op) {
+  const Value exponents =
+      Call(op.module(), "aten.linspace.default", {op["start"], op["end"], op["steps"], DType::kF64});
+  return Cast(Pow(op["base"].real(), exponents), DTypeOr(op, DType::kF32));
 }
 
 Value Eye(const Op& op) {
@@ -124,6 +130,7 @@ const bool kRegistered = [] {
          Full);
   Define("new_zeros.default|new_empty.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")",
          Filled<0>);
+  Define("new_empty_strided.default(Tensor self, int[] size, int[] stride, " FRIT_TENSOR_OPTIONS ")", Filled<0>);
   Define("new_ones.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
   Define("new_full.default(Tensor self, int[] size, Scalar fill_value, " FRIT_TENSOR_OPTIONS ")",
          Full);
@@ -140,8 +147,9 @@ const bool kRegistered = [] {
   Define("arange.start(Scalar start, Scalar end, " FRIT_TENSOR_OPTIONS ")", EvenlySpaced);
   Define("arange.start_step(Scalar start, Scalar end, Scalar step=1, " FRIT_TENSOR_OPTIONS ")",
          EvenlySpaced);
-  Define("linspace.default(Scalar start, Scalar end, int steps, " FRIT_TENSOR_OPTIONS ")",
+  Define("linspace.default|linspace.Tensor_Tensor|linspace.Tensor_Scalar|linspace.Scalar_Tensor(Operand start, Operand end, int steps, " FRIT_TENSOR_OPTIONS ")",
          Linspace);
+  Define("logspace.default|logspace.Tensor_Tensor|logspace.Tensor_Scalar|logspace.Scalar_Tensor(Operand start, Operand end, int steps, float base=10.0, " FRIT_TENSOR_OPTIONS ")", Logspace);
   Define("eye.default(int n, " FRIT_TENSOR_OPTIONS ")", Eye);
   Define("eye.m(int n, int m, " FRIT_TENSOR_OPTIONS ")", Eye);
 

@@ -17,14 +17,14 @@ DType PromoteTypes(DType a, DType b) {
 }
 
 void Register(std::string_view signature, const std::function<Values(const Op&)>& decompose,
-              uint32_t traits) {
+              uint32_t traits, const std::function<void(Op&)>& read_sizes = nullptr) {
   const Schema shared(signature);
   for (std::string_view name : absl::StrSplit(shared.name(), '|')) {
     const bool has_namespace = std::ranges::count(name, '.') > 1;
     RegisterOp(
         {.schema = Schema(absl::StrCat(has_namespace ? "" : "aten.", name), shared.parameters()),
          .traits = traits,
-         .decompose = decompose});
+         .decompose = decompose, .read_sizes = read_sizes});
   }
 }
 
@@ -38,6 +38,26 @@ void Define(std::string_view signature, const Decomposition& decomposition, uint
   Register(signature, decomposition.apply, traits);
 }
 
+void DefineFromData(std::string_view signature, Values (*find)(const Op&),
+                    const Decomposition& decomposition, uint32_t traits) {
+  signature.remove_suffix(1);
+  Register(absl::StrCat(signature, ", Tensor[] found=[])"), decomposition.apply, traits,
+           [find](Op& op) {
+             if (op["found"].values().empty()) op.SetArgument("found", find(op));
+           });
+}
+
+void DefineReading(std::string_view signature, void (*read_sizes)(Op&),
+                   const Decomposition& decomposition, uint32_t traits) {
+  Register(signature, decomposition.apply, traits, read_sizes);
+}
+
+Value Found(const Op& op, size_t index) {
+  const Values& found = op["found"].values();
+  Require(index < found.size(), "'found' is too short");
+  return found[index];
+}
+
 const Argument& Optional(const Op& op, std::string_view parameter) {
   static const auto* none = new Argument;
   return op.def().schema.Find(parameter) < 0 ? *none : op[parameter];
@@ -46,6 +66,10 @@ const Argument& Optional(const Op& op, std::string_view parameter) {
 bool Flag(const Op& op, std::string_view parameter) {
   const Argument& flag = Optional(op, parameter);
   return !flag.is_none() && flag.boolean();
+}
+
+double RealOr(const Op& op, std::string_view parameter, double otherwise) {
+  return Optional(op, parameter).is_none() ? otherwise : op[parameter].real();
 }
 
 DType DTypeOr(const Op& op, DType otherwise) {

@@ -23,6 +23,15 @@ struct Decomposition {
 // one, as in "view.default|_unsafe_view.default(Tensor self, int[] size)".
 void Define(std::string_view signature, const Decomposition& decomposition, uint32_t traits = 0);
 
+// For an op whose results' shapes depend on data. `find` adds the ops that read those sizes, once,
+// as the op is made. What it returns becomes a last parameter, `found`, for the decomposition.
+void DefineFromData(std::string_view signature, Values (*find)(const Op&),
+                    const Decomposition& decomposition, uint32_t traits = 0);
+// The same, where `read_sizes` sets the op's own parameters, as `OpDef::read_sizes` says.
+void DefineReading(std::string_view signature, void (*read_sizes)(Op&),
+                   const Decomposition& decomposition, uint32_t traits = 0);
+Value Found(const Op& op, size_t index = 0);
+
 // ATen's TensorOptions, for use in a signature.
 #define FRIT_TENSOR_OPTIONS \
   "DType? dtype=None, Any layout=None, Any device=None, Any pin_memory=None"
@@ -30,6 +39,7 @@ void Define(std::string_view signature, const Decomposition& decomposition, uint
 // For a decomposition that serves several schemas: None, or false, if this one lacks the parameter.
 const Argument& Optional(const Op& op, std::string_view parameter);
 bool Flag(const Op& op, std::string_view parameter);
+double RealOr(const Op& op, std::string_view parameter, double otherwise);
 DType DTypeOr(const Op& op, DType otherwise);
 
 // The op's `size` and `dtype` where it has them, and otherwise those of its `self`.

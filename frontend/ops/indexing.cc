@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frit/frontend/ops/masks.h"
 #include "frit/frontend/ops/numbers.h"
 #include "frit/frontend/ops/support.h"
 
@@ -25,9 +26,7 @@ struct AdvancedIndex {
     Require(std::ssize(given) <= x.rank(), "too many indices for ", x);
     for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
       if (!given[axis]) continue;
-      if (IsMask(given[axis])) {
-        Unsupported("the number of elements that a mask picks depends on data; use torch.where");
-      }
+      Require(!IsMask(given[axis]), "a mask must first be turned into indices");
       indices.push_back(Wrapped(given[axis], x.dim(axis)));
       axes.push_back(axis);
       shape = BroadcastShapes(shape, given[axis].sizes());
@@ -43,6 +42,31 @@ struct AdvancedIndex {
   int64_t place = 0;
 };
 
+// Gives each of a mask's axes an index, which has the positions at which the mask is true.
+void ReplaceMasks(Op& op) {
+  const Value x = op["self"].value();
+  if (std::ranges::none_of(op["indices"].values(), IsMask)) return;
+  Values indices;
+  for (Value index : Values(op["indices"].values())) {
+    if (!IsMask(index)) {
+      indices.push_back(index);
+      continue;
+    }
+    const auto first = x.sizes().begin() + std::ssize(indices);
+    Require(index.rank() > 0 && std::ssize(indices) + index.rank() <= x.rank() &&
+                index.sizes() == Sizes(first, first + index.rank()),
+            "the mask ", index, " does not fit axis ", indices.size(), " of ", x);
+    std::ranges::copy(Unraveled(TruePositions(index), index.sizes()), std::back_inserter(indices));
+  }
+  op.SetArgument("indices", std::move(indices));
+}
+
+// That needs no count of the elements that the mask picks.
+bool PutsOneValueUnderAMask(const Op& op) {
+  return std::ranges::any_of(op["indices"].values(), IsMask) && op.num_operands() == 3 &&
+         Same(op["values"].value().numel(), 1);
+}
+
 Value Index(const Op& op) {
   const Value x = op["self"].value();
   const AdvancedIndex index(x, op["indices"].values());
@@ -55,10 +79,8 @@ Value IndexPut(const Op& op) {
   const Value x = op["self"].value();
   const Values& given = op["indices"].values();
   Value values = Cast(op["values"].value(), x.dtype());
-  const auto mask = std::ranges::find_if(given, IsMask);
-  // Assigning one value under one mask does not need to know how many elements the mask picks, so
-  // its shapes are static.
-  if (mask != given.end() && op.num_operands() == 3 && values.numel() == 1) {
+  if (PutsOneValueUnderAMask(op)) {
+    const auto mask = std::ranges::find_if(given, IsMask);
     const int64_t later_axes = x.rank() - (mask - given.begin()) - mask->rank();
     Require(later_axes >= 0, "too many indices for ", x);
     const Value picks =
@@ -188,10 +210,14 @@ Value MaskedScatter(const Op& op) {
   return Select(Reshape(mask, shape), Reshape(picked, shape), op["self"].value());
 }
 
+void CountClasses(Op& op) {
+  if (op["num_classes"].size() != -1) return;
+  op.SetArgument("num_classes", ReadSize(Max(Aten("max.default", {op["self"]}), 0) + 1, 0));
+}
+
 Value OneHot(const Op& op) {
   const Value x = op["self"].value();
   const Size classes = op["num_classes"].size();
-  if (classes < 0) Unsupported("the number of classes depends on data; pass num_classes");
   Assert(GreaterEqual(x, 0) & Less(x, classes), "a class is out of range");
   return Cast(Equal(Unsqueeze(x, x.rank()), Arange(op.module(), classes)), DType::kI64);
 }
@@ -205,7 +231,7 @@ const bool kRegistered = [] {
         Require(weight.rank() == 2, "the weight must be a matrix, not ", weight);
         return Gather(weight, {op["indices"].value()}, {0});
       });
-  Define("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", Index);
+  DefineReading("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", ReplaceMasks, Index);
   Define("index_select.default(Tensor self, int dim, Tensor index)", SelectByIndex);
   Define("gather.default(Tensor self, int dim, Tensor index, bool sparse_grad=False)", GatherAlong);
   Define("take.default(Tensor self, Tensor index)", [](const Op& op) {
@@ -213,10 +239,10 @@ const bool kRegistered = [] {
     return Gather(x, {Wrapped(op["index"].value(), x.dim(0))}, {0});
   });
   Define("take_along_dim.default(Tensor self, Tensor indices, int? dim=None)", TakeAlongDim);
-  Define("one_hot.default(Tensor self, int num_classes=-1)", OneHot, kHasEffects);
+  DefineReading("one_hot.default(Tensor self, int num_classes=-1)", CountClasses, OneHot, kHasEffects);
 
-  Define("index_put.default(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False)",
-         IndexPut);
+  DefineReading("index_put.default|_unsafe_index_put.default(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False)",
+         [](Op& op) { if (!PutsOneValueUnderAMask(op)) ReplaceMasks(op); }, IndexPut);
   Define("index_add.default(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
          [](const Op& op) {
            const Value source = op["source"].value();

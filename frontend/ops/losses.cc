@@ -1,5 +1,9 @@
 // Loss functions.
 
+#include "frit/frontend/ops/losses.h"
+
+#include <numbers>
+
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
@@ -14,13 +18,6 @@ Reduction ReductionOf(const Op& op) {
 }
 
 Value Total(Value x) { return Sum(x, Iota(x.rank())); }
-
-// A mean divides by `total_weight`, or else by the number of losses.
-Value Reduced(const Op& op, Value losses, Value total_weight = {}) {
-  if (ReductionOf(op) == kNone) return losses;
-  if (ReductionOf(op) == kSum) return Total(losses);
-  return total_weight ? Total(losses) / total_weight : Mean(losses, Iota(losses.rank()));
-}
 
 Value Weighted(Value x, Value weight) { return weight ? x * Cast(weight, x.dtype()) : x; }
 
@@ -87,6 +84,15 @@ Value BinaryCrossEntropyWithLogits(Value x, Value target, const Op& op) {
 Value KlDivergence(Value log_q, Value target, const Op& op) {
   if (Flag(op, "log_target")) return Exp(target) * (target - log_q);
   return XLogY(target, target) - target * log_q;
+}
+
+Value PoissonLoss(Value x, Value target, const Op& op) {
+  Value losses = Flag(op, "log_input") ? Exp(x) - target * x : x - target * Log(x + op["eps"].real());
+  if (Flag(op, "full")) {
+    const Value stirling = target * Log(target) - target + 0.5 * Log(2 * std::numbers::pi * target);
+    losses = losses + Select(LessEqual(target, 1), 0, stirling);
+  }
+  return Reduced(op, losses);
 }
 
 int64_t ClassAxis(Value x) {
@@ -170,6 +176,8 @@ const bool kRegistered = [] {
   DefineLoss("binary_cross_entropy_with_logits.default",
              "Tensor? weight=None, Tensor? pos_weight=None, int reduction=1",
              InDTypeOf<1, BinaryCrossEntropyWithLogits>);
+  Define("poisson_nll_loss.default(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction)",
+         [](const Op& op) { return ApplyPromoted(op, kFloating, PoissonLoss); }, kPrefersF32);
   DefineLoss("nll_loss.default|nll_loss_nd.default",
              "Tensor? weight=None, int reduction=1, int ignore_index=-100",
              [](const Op& op) { return NllLoss(op)[0]; });
@@ -183,4 +191,11 @@ const bool kRegistered = [] {
 }();
 
 }  // namespace
+
+Value Reduced(const Op& op, Value losses, Value total_weight) {
+  if (ReductionOf(op) == kNone) return losses;
+  if (ReductionOf(op) == kSum) return Total(losses);
+  return total_weight ? Total(losses) / total_weight : Mean(losses, Iota(losses.rank()));
+}
+
 }  // namespace frit::aten

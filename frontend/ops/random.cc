@@ -12,10 +12,6 @@ Value Draw(const Op& op, const Sizes& shape) {
   return UniformRandom(op.module(), shape, op["stream"]);
 }
 
-double RealOr(const Op& op, std::string_view parameter, double otherwise) {
-  return Optional(op, parameter).is_none() ? otherwise : op[parameter].real();
-}
-
 Value Stretched(Value x, double scale, double shift) {
   return shift == 0 ? Scaled(x, scale) : Scaled(x, scale) + shift;
 }
@@ -121,6 +117,10 @@ const bool kRegistered = [] {
       Normal);
   define_random("randint.default(int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
   define_random("randint.low(int low, int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
+  constexpr std::string_view kOfLike = FRIT_TENSOR_OPTIONS ", Any memory_format=None";
+  define_random(absl::StrCat("randint_like.default(Tensor self, int high, ", kOfLike), UniformInteger);
+  define_random(absl::StrCat("randint_like.low_dtype(Tensor self, int low, int high, ", kOfLike), UniformInteger);
+  define_random("normal.float_float(float mean, float std, int[] size, Any generator=None, " FRIT_TENSOR_OPTIONS, Normal);
   define_random("randperm.default(int n, " FRIT_TENSOR_OPTIONS, Permutation);
   return true;
 }();

@@ -131,36 +131,6 @@ Value CumulativeSum(const Op& op) {
   return KnownAtMost(CountOver(x, axes), 1) ? x : Cast(Cumsum(Widen(x), axes[0]), x.dtype());
 }
 
-// Multiplies two partial products, and keeps the result finite. A stretch of factors may overflow
-// although no prefix does, because it may follow a zero.
-Value RunProduct(Value x, Value y) {
-  const double largest = LargestFinite(x.dtype());
-  const Value product = x * y;
-  return Select(Less(Max(Abs(x), Abs(y)), kInfinity), Min(Max(product, -largest), largest),
-                product);
-}
-
-// Each step doubles the number of factors that an element has taken in. As in PyTorch, products of
-// narrower floats are kept in f64.
-Value CumulativeProduct(const Op& op) {
-  const Value x = Summand(op);
-  const Ints axes = AxesToReduce(op);
-  const bool is_narrow = IsFloat(x.dtype()) && x.dtype() != DType::kF64;
-  Value products = is_narrow ? Cast(x, DType::kF64) : Widen(x);
-  const Size length = CountOver(x, axes);
-  // Spare steps change nothing, and let a symbolic length grow far before it fails a guard.
-  constexpr int64_t kGenerousLength = 4096;
-  const int64_t longest = std::min(length.most(), std::max(length.hint(), kGenerousLength));
-  for (int64_t reach = 1; reach < longest || reach < length; reach *= 2) {
-    const Sizes later(x.rank() - axes[0] - 1, 0);
-    const Size shift = Min(reach, length);
-    const Value padded = PadOrCrop(products, Joined({shift}, later), Joined({0}, later), 1);
-    const Value before = Narrow(padded, axes[0], 0, length);
-    products = is_narrow ? RunProduct(products, before) : products * before;
-  }
-  return Cast(products, x.dtype());
-}
-
 Value PairwiseDistances(const Op& op) {
   const Value x = Widen(RequireFloat(op["x1"].value()));
   const Value y = Widen(op["x2"].value());
@@ -224,12 +194,12 @@ const bool kRegistered = [] {
       "linalg_vector_norm.default(Tensor self, Scalar ord=2, int[]? dim=None, bool keepdim=False, "
       "DType? dtype=None)",
       Norm, kPrefersF32);
+  Define("norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[] dim, bool keepdim, DType dtype)", Norm, kPrefersF32);
+  Define("norm.ScalarOpt_dtype(Tensor self, Scalar? p, DType dtype)", Norm, kPrefersF32);
   Define("norm.Scalar(Tensor self, Scalar p=2)", Norm, kPrefersF32);
   Define("norm.ScalarOpt_dim(Tensor self, Scalar? p, int[] dim, bool keepdim=False)", Norm,
          kPrefersF32);
   Define("cumsum.default(Tensor self, int dim, DType? dtype=None)", CumulativeSum, kPrefersF32);
-  Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct,
-         kPrefersF32);
   Define(
       "cdist.default|_cdist_forward.default(Tensor x1, Tensor x2, float p=2.0, int? "
       "compute_mode=None)",

@@ -305,6 +305,7 @@ const bool kRegistered = [] {
   DefineUpsample<Mode::kNearest, 3>("upsample_nearest3d");
   DefineUpsample<Mode::kNearestExact, 1>("_upsample_nearest_exact1d");
   DefineUpsample<Mode::kNearestExact, 2>("_upsample_nearest_exact2d");
+  DefineUpsample<Mode::kNearestExact, 3>("_upsample_nearest_exact3d");
   DefineUpsample<Mode::kLinear, 1>("upsample_linear1d");
   DefineUpsample<Mode::kLinear, 2>("upsample_bilinear2d");
   DefineUpsample<Mode::kLinear, 3>("upsample_trilinear3d");

@@ -38,7 +38,7 @@ Span Between(Value x, int64_t axis, const Argument& start, const Argument& end, 
   };
   const Size first = bound(start, 0);
   const Size extent = bound(end, length) - first;
-  if (extent <= 0) return {axis, first, 0, step};
+  if (!(MayBeEmpty(extent) && KnownAtMost(0, extent)) && extent <= 0) return {axis, first, 0, step};
   return {axis, first, step >= kMaxElements ? 1 : CeilDiv(extent, step), step};
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frit/frontend/host_ops/host_ops.h"
+
 namespace frit::aten {
 namespace {
 
@@ -16,6 +18,15 @@ List SplicedList(List shape, int64_t from, int64_t to, const List& sizes) {
 }
 
 }  // namespace
+
+Values AtenResults(std::string_view name, Arguments leading) {
+  for (const Argument& argument : leading) {
+    if (!argument.Is<Value>() && !argument.Is<Values>()) continue;
+    const Value tensor = argument.Is<Value>() ? argument.value() : argument.values().at(0);
+    return tensor.module().Create(GetOp(absl::StrCat("aten.", name)), std::move(leading)).results();
+  }
+  Fail(name, " needs a tensor");
+}
 
 int64_t AxisOf(Value x, int64_t dim) { return NormalizeAxis(dim, std::max<int64_t>(x.rank(), 1)); }
 
@@ -100,7 +111,7 @@ Value Join(Values pieces, int64_t axis) {
   std::erase_if(pieces, [&](Value piece) {
     Require(piece.rank() == first.rank() && Spliced(piece.sizes(), axis, axis + 1, {}) == others,
             "cannot join ", first, " and ", piece, " along axis ", axis);
-    return piece.dim(axis) == 0;
+    return IsAlwaysZero(piece.dim(axis));
   });
   return pieces.empty() ? first : pieces.size() == 1 ? pieces[0] : Concat(pieces, axis);
 }
@@ -124,6 +135,10 @@ Value PadOrCrop(Value x, const Sizes& before, const Sizes& after, Scalar value) 
     x = Narrow(x, axis, start, size);
   }
   return Same(front, none) && Same(back, none) ? x : Pad(x, front, back, value);
+}
+
+Value Squeezed(Value x, int64_t axis, bool keep) {
+  return keep ? x : Reshape(x, Spliced(x.sizes(), axis, axis + 1, {}));
 }
 
 Value RepeatEach(Value x, int64_t axis, Size times) {
@@ -179,6 +194,13 @@ Value WindowPositions(Module& module, Size length, Size size, int64_t stride, in
   Require(span <= length, "a window of ", span, " does not fit an axis of ", length);
   const Value starts = Steps(module, (length - span) / stride + 1, 0, stride);
   return Unsqueeze(starts, 1) + Steps(module, size, 0, dilation);
+}
+
+Value Special(std::string_view name, Values operands) {
+  Sizes shape;
+  for (Value x : operands) shape = BroadcastShapes(shape, x.sizes());
+  for (Value& x : operands) x = BroadcastTo(Cast(x, DType::kF64), shape);
+  return Call(operands.at(0).module(), frontend::kSpecialFunction, {operands, name});
 }
 
 double LargestFinite(DType dtype) {

@@ -15,6 +15,12 @@ using primitives::OtherAxes;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// Adds ATen's op, such as "sum.default". One of the arguments must be a tensor, or a list of them.
+Values AtenResults(std::string_view name, Arguments leading);
+inline Value Aten(std::string_view name, Arguments leading) {
+  return AtenResults(name, std::move(leading)).at(0);
+}
+
 // ---- Axes ----
 
 // ATen lets a rank-0 tensor be addressed as if it had one axis.
@@ -56,6 +62,8 @@ Value Flip(Value x, const Ints& axes);
 Value Join(Values pieces, int64_t axis);
 // Pads the last axes, one for each entry. A negative amount crops.
 Value PadOrCrop(Value x, const Sizes& before, const Sizes& after, Scalar value = 0);
+// Drops an axis of one element, unless `keep` is set.
+Value Squeezed(Value x, int64_t axis, bool keep = false);
 // Each element `times` times in a row.
 Value RepeatEach(Value x, int64_t axis, Size times);
 
@@ -81,6 +89,9 @@ Value WindowPositions(Module& module, Size length, Size size, int64_t stride, in
 // ---- Arithmetic ----
 
 inline Value IsNan(Value x) { return NotEqual(x, x); }
+inline Value Detached(Value x) { return Aten("detach.default", {x}); }
+// As frontend::kSpecialFunction, for operands of any dtypes that broadcast. The result is f64.
+Value Special(std::string_view name, Values operands);
 inline Value Log1p(Value x) { return Unary(ScalarOp::kLog1p, x); }
 inline Value Rsqrt(Value x) { return 1 / Sqrt(x); }
 inline Value Sigmoid(Value x) { return 1 / (1 + Exp(-x)); }

@@ -40,8 +40,14 @@ frit_cc_library(
 
 frit_cc_library(
     name = "specialize",
-    srcs = ["specialize.cc"],
-    hdrs = ["specialize.h"],
+    srcs = [
+        "specialize.cc",
+        "stages.cc",
+    ],
+    hdrs = [
+        "specialize.h",
+        "stages.h",
+    ],
     deps = [":core"],
 )
 

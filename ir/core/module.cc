@@ -173,8 +173,9 @@ Value Module::NewValue(SymbolicType type, Block& block, Op* producer, int64_t in
   for (const Size& size : type.shape) {
     if (size.symbols() == nullptr) continue;
     has_symbols = true;
-    // A call with an empty axis gets a program of its own, so no other has to allow for one.
-    if (size <= 0) size.Pin();
+    // A call with an empty axis gets a program of its own, so no other has to allow for one. Sizes
+    // from data are too many for that, and are empty too often.
+    if (MayBeEmpty(size) ? size < 0 : size <= 0) size.Pin();
   }
   return Value(&values_.emplace_back(internal::ValueStorage{.symbolic_type = std::move(type),
                                                             .type = std::move(hints),
@@ -211,6 +212,7 @@ Op& Module::InferAndInsert(const OpDef& def, Arguments bound, std::vector<Block*
     for (int index = 0; index < op.num_operands(); ++index) {
       Require(&op.operand(index).module() == this, "an operand belongs to another program");
     }
+    if (def.read_sizes) def.read_sizes(op);
     SymbolicTypes results = InferSymbolicTypes(op);
     for (const SymbolicType& type : results) CheckShape(type.shape.hints());
     Insert(op, std::move(results));

@@ -35,6 +35,8 @@ struct Use {
 
 inline constexpr std::string_view kCustomCall = "custom_call";
 inline constexpr std::string_view kReturn = "return";
+// read_size(value, symbol) gives a symbol its value in each run.
+inline constexpr std::string_view kReadSize = "read_size";
 inline constexpr int kNoGroup = -1;
 
 // One operation. Its module owns it, and keeps its address valid even after it is erased.

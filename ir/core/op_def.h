@@ -73,6 +73,10 @@ struct OpDef {
   std::function<Values(const Op&)> decompose;
   // May stand in place of `infer`, whose plain integers pin a symbolic size.
   std::function<SymbolicTypes(const Op&)> infer_symbolic;
+  // For an op whose results' shapes depend on data. It is called as the op is made, adds ops before
+  // it that end in `ReadSize`, and sets arguments that show the sizes. It must do nothing if those
+  // are set already.
+  std::function<void(Op&)> read_sizes;
 
   const std::string& name() const { return schema.name(); }
   bool is_composite() const { return decompose != nullptr; }

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "frit/ir/error.h"
+#include "frit/ir/sizes/data_hints.h"
 #include "frit/ir/sizes/internals.h"
 
 namespace frit {
@@ -39,6 +40,7 @@ Ints Match(const Module& module, const std::vector<KnownInput>& known) {
     std::vector<std::optional<int64_t>> given;
     for (const Symbol& symbol : module.symbols().list()) {
       std::optional<int64_t>& value = given.emplace_back();
+      if (symbol.is_from_data) value = DataHints::Find(symbol.name);
       const auto input = std::ranges::find(inputs, symbol.input, &Value::name);
       if (symbol.input.empty() || input == inputs.end()) continue;
       const Tensor* tensor = known[input->index()].value;
@@ -58,6 +60,14 @@ Ints Match(const Module& module, const std::vector<KnownInput>& known) {
     }
   }
   return values;
+}
+
+const Op* FirstRead(const Module& module) {
+  if (!module.has_symbols()) return nullptr;
+  for (const Op* op = &module.body().first_op(); op != nullptr; op = op->next()) {
+    if (op->Is(kReadSize)) return op;
+  }
+  return nullptr;
 }
 
 // Makes a module's ops again over new symbols, and lets type inference choose the guards.
@@ -167,8 +177,19 @@ Ints SymbolValuesFor(const Module& module, const std::map<std::string, TensorTyp
   return Match(module, known);
 }
 
+bool ReadsSizes(const Module& module) { return FirstRead(module) != nullptr; }
+
+void RefuseSizesFromData(const Module& module, std::string_view consequence) {
+  if (const Op* read = FirstRead(module)) {
+    const std::string_view place = read->location().text();
+    Unsupported("a shape depends on data", place.empty() ? "" : " at ", place, ", so ",
+                consequence);
+  }
+}
+
 std::unique_ptr<Module> Specialize(const Module& module, const Ints& values) {
   if (!module.has_symbols()) return module.Clone();
+  RefuseSizesFromData(module, "it has no one shape: use CreateModel");
   if (const auto reason = module.symbols().RangeBrokenBy(values)) Fail(*reason);
   if (const auto reason = module.symbols().GuardBrokenBy(values)) Fail(*reason);
   const SizeValues value_of(values);

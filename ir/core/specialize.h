@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "frit/ir/core/module.h"
 
@@ -15,7 +16,12 @@ Ints SymbolValuesFor(const Module& module, std::span<const Tensor> inputs);
 Ints SymbolValuesFor(const Module& module, const std::map<std::string, TensorType>& types,
                      const NamedTensors& values);
 
-// A copy with plain sizes. The values must pass the guards.
+// Whether it has a `read_size`, so that its inputs' types do not settle all of its shapes.
+bool ReadsSizes(const Module& module);
+// Throws if it has one, with the place and the consequence.
+void RefuseSizesFromData(const Module& module, std::string_view consequence);
+
+// A copy with plain sizes. The values must pass the guards, and it must read no size.
 std::unique_ptr<Module> Specialize(const Module& module, const Ints& values);
 
 // A copy whose symbols have these values as their hints. Where they fail a guard, it is inferred

@@ -55,7 +55,7 @@ class Value {
   Size dim(int64_t axis) const { return sizes()[NormalizeAxis(axis, rank())]; }
   Size numel() const { return NumElements(sizes()); }
   bool is_static() const { return !storage_->has_symbols || sizes().is_static(); }
-  // This needs no guard, because a size that is symbolic is guarded to be positive.
+  // In every call. This needs no guard, because a symbolic size that is 0 at the hints is pinned.
   bool is_empty() const {
     for (const Size& size : sizes()) size.NoteExamined();
     return storage_->type.num_elements() == 0;

@@ -68,6 +68,11 @@ void VerifyNames(const Module& module) {
 
 void VerifySymbols(const Module& module) {
   if (!module.has_symbols()) return;
+  absl::flat_hash_set<std::string_view> read;
+  for (const Op* op = &module.body().first_op(); op != nullptr; op = op->next()) {
+    if (op->Is(kReadSize) && !read.insert((*op)["symbol"].string()).second)
+      Fail(op->Describe(), ": its symbol is read twice");
+  }
   const Values& inputs = module.body().inputs();
   for (const Symbol& symbol : module.symbols().list()) {
     if (symbol.input.empty()) continue;

@@ -23,6 +23,7 @@ SymbolicTypes InferMatmul(const Op& op) {
   const bool transpose_y = op["transpose_y"].boolean();
   Require(x.dim(transpose_x ? -2 : -1) == y.dim(transpose_y ? -1 : -2), "cannot multiply ", x,
           transpose_x ? " transposed" : "", " by ", y, transpose_y ? " transposed" : "");
+  GuardNotEmpty(x.dim(transpose_x ? -2 : -1));
   return {{x.dtype(), Joined(BroadcastShapes(BatchOf(x.sizes()), BatchOf(y.sizes())),
                              {x.dim(transpose_x ? -1 : -2), y.dim(transpose_y ? -2 : -1)})}};
 }

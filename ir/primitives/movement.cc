@@ -59,14 +59,19 @@ Sizes SliceShape(const Op& op) {
   Sizes sizes = op["sizes"].sizes();
   CheckShape(sizes.hints());
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] == 0) continue;
+    if (IsAlwaysZero(sizes[axis])) continue;
     const Size limit = op.operand(0).sizes()[axis];
     const Size first = starts[axis];
     const int64_t step = op["steps"].ints()[axis];
     const __int128 reach = static_cast<__int128>(step) * (sizes[axis].hint() - 1);
     const auto is_inside = [&](const Size& index) { return index >= 0 && index < limit; };
-    Require(is_inside(first) && reach >= -kMaxElements && reach <= kMaxElements &&
-                is_inside(first + step * (sizes[axis] - 1)),
+    const auto ends_are_inside = [&] {
+      const Size last = first + step * (sizes[axis] - 1);
+      // An empty slice passes these two.
+      if (MayBeEmpty(sizes[axis])) return step > 0 ? first >= 0 && last < limit : last >= 0 && first < limit;
+      return is_inside(first) && is_inside(last);
+    };
+    Require(reach >= -kMaxElements && reach <= kMaxElements && ends_are_inside(),
             "reaches outside axis ", axis, " of ", op.operand(0));
   }
   return sizes;
@@ -130,6 +135,7 @@ SymbolicTypes InferPad(const Op& op) {
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
     for (const Size& amount : {op["before"].sizes()[axis], op["after"].sizes()[axis]}) {
       Require(amount >= 0 && amount.hint() <= kMaxElements, "cannot pad by ", amount);
+      if (!Same(amount, 0)) primitives::GuardNotEmpty(op.operand(0).dim(axis));
       type.shape[axis] += amount;
     }
   }

@@ -35,6 +35,10 @@ Value ScalarLike(Value like, Scalar value);
 Value Arange(Module& module, Size size);
 // The size as a tensor of rank 0. For a plain integer that is a fill.
 Value SizeValue(Module& module, Size size, DType dtype = DType::kI64);
+// The value of one integer as a size, which later ops may have in their shapes. It is a new symbol,
+// from `least` to `most`, and works only in a module's body. docs/shapes.md says how such a program
+// runs.
+Size ReadSize(Value value, int64_t least = -kMaxElements, Size most = kMaxElements);
 // f32 in [0, 1). Within a run, equal streams give equal numbers; None picks an unused one.
 Value UniformRandom(Module& module, const Sizes& shape, Argument stream = {});
 // The parameter holds `value` from the next run on.

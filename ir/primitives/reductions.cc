@@ -22,6 +22,7 @@ SymbolicTypes InferReduction(const Op& op) {
   const Ints& axes = op["axes"].ints();
   CheckAxes(axes, x.rank());
   Require(x.dtype() != DType::kBool || !IsArithmetic(op.def().scalar_op), "is not defined on bool");
+  for (int64_t axis : axes) GuardNotEmpty(x.dim(axis));
   if (!op["keep_dims"].boolean())
     return {{x.dtype(), Permute(x.sizes(), OtherAxes(axes, x.rank()))}};
   SymbolicType type = x.symbolic_type();

@@ -71,6 +71,12 @@ inline void CheckAxes(const Ints& axes, int64_t rank) {
   }
 }
 
+// For an axis that may be empty while the op's result is not. Kernels and passes rely on this, so
+// a call in which it is empty gets a program of its own.
+inline void GuardNotEmpty(const Size& size) {
+  if (MayBeEmpty(size) && size <= 0) size.Pin();
+}
+
 inline void CheckSameDType(Value a, Value b) {
   Require(a.dtype() == b.dtype(), "operands ", a, " and ", b, " differ in dtype");
 }

@@ -32,6 +32,7 @@ Sizes SlidShape(Value x, const Window& window) {
   check("pad_after", window.pad_after, 0);
   check("dilation", window.dilation, 1);
   Sizes shape = Permute(x.sizes(), ToChannelsFirst(window));
+  std::for_each(shape.begin() + 1, shape.end(), primitives::GuardNotEmpty);
   for (int axis = 0; axis < 2; ++axis) {
     const Size padded = shape[2 + axis] + window.pad_before[axis] + window.pad_after[axis];
     const int64_t span = (window.size[axis] - 1) * window.dilation[axis] + 1;

@@ -232,13 +232,14 @@ void ReadGuards(const proto::Module& stored, Module& module) {
 }
 
 void WriteSymbols(const Symbols& symbols, proto::Module& stored) {
-  for (const auto& [name, hint, least, most, input] : symbols.list()) {
+  for (const auto& [name, hint, least, most, input, is_from_data] : symbols.list()) {
     proto::Module::Symbol& symbol = *stored.add_symbols();
     symbol.set_name(name);
     symbol.set_hint(hint);
     symbol.set_least(least);
     symbol.set_most(most);
     symbol.set_input(input);
+    symbol.set_is_from_data(is_from_data);
   }
   for (const auto& [left, relation, right, cause] : symbols.guards()) {
     proto::Module::Guard& guard = *stored.add_guards();
@@ -264,7 +265,7 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data
   auto module = std::make_unique<Module>();
   for (const auto& symbol : stored.symbols()) {
     module->symbols().Add(
-        {symbol.name(), symbol.hint(), symbol.least(), symbol.most(), symbol.input()});
+        {symbol.name(), symbol.hint(), symbol.least(), symbol.most(), symbol.input(), symbol.is_from_data()});
   }
   // Before any guard can change what an expression is read as.
   const SymbolicTypes inputs = InputTypesOf(stored.body(), *module);

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/ir/core/specialize.h"
+#include "frit/ir/core/stages.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/interruption.h"
 #include "frit/ir/tensor/random.h"
@@ -55,7 +56,42 @@ Tensors EvaluateBlock(const Block& block, const Tensors& inputs, EvaluationState
   return take_operands(block.return_op());
 }
 
+std::vector<StageCall> EvaluateEarlierStages(const std::vector<std::unique_ptr<Module>>& stages,
+                                             const Tensors& inputs, EvaluationState& state) {
+  std::vector<StageCall> calls = {{SymbolValuesFor(*stages[0], inputs), inputs}};
+  NamedTensors known;
+  for (Value input : stages[0]->body().inputs()) known[input.name()] = inputs[input.index()];
+  while (calls.size() < stages.size()) {
+    const Module& stage = *stages[calls.size() - 1];
+    const Module& next = *stages[calls.size()];
+    StageCall call{calls.back().symbol_values};
+    if (stage.symbols().RangeBrokenBy(call.symbol_values) ||
+        stage.symbols().GuardBrokenBy(call.symbol_values)) {
+      break;
+    }
+    const Tensors outputs =
+        EvaluateBlock(Specialize(stage, call.symbol_values)->body(), calls.back().inputs, state);
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      known[stage.output_names()[index].name] = outputs[index];
+      if (call.symbol_values.size() < next.symbols().hints().size())
+        call.symbol_values.push_back(outputs[index].Get(0).AsInt());
+    }
+    for (Value input : next.body().inputs()) call.inputs.push_back(known.at(input.name()));
+    calls.push_back(std::move(call));
+  }
+  return calls;
+}
+
 Tensors Evaluate(const Module& module, const Tensors& inputs, EvaluationState& state) {
+  if (ReadsSizes(module)) {
+    const auto stages = CutIntoStages(*WithHints(module, SymbolValuesFor(module, inputs)));
+    EvaluationState earlier = state;
+    earlier.random_counter = NextRandomCounter(state.random_counter);
+    const std::vector<StageCall> calls = EvaluateEarlierStages(stages, inputs, earlier);
+    // If that stopped early, this fails with the guard.
+    return Evaluate(*Specialize(*stages[calls.size() - 1], calls.back().symbol_values),
+                    calls.back().inputs, state);
+  }
   if (module.has_symbols()) {
     const Ints values = SymbolValuesFor(module, inputs);
     return Evaluate(*Specialize(*WithHints(module, values), values), inputs, state);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "frit/ir/core/module.h"
 
@@ -27,5 +29,15 @@ Tensors EvaluateBlock(const Block& block, const Tensors& inputs, EvaluationState
 // One run, with inputs and outputs in the body's order. The inputs give any symbols their values.
 Tensors Evaluate(const Module& module, const Tensors& inputs, EvaluationState& state);
 Tensors Evaluate(const Module& module, const Tensors& inputs);
+
+// What one run gives one of the stages from `CutIntoStages`.
+struct StageCall {
+  Ints symbol_values;
+  Tensors inputs;
+};
+// Runs all but the last stage, as part of the run that `state` is in. It returns the call of each
+// stage, up to the first whose guards fail.
+std::vector<StageCall> EvaluateEarlierStages(const std::vector<std::unique_ptr<Module>>& stages,
+                                             const Tensors& inputs, EvaluationState& state);
 
 }  // namespace frit

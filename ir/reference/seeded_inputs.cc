@@ -131,7 +131,9 @@ Tensor SeededInput(Value input, int64_t index_limit, uint64_t seed) {
 
 Tensors SeededInputs(const Module& module, uint64_t seed) {
   if (module.has_symbols()) {
-    Tensors inputs = SeededInputs(*Specialize(module, module.symbols().hints()), seed);
+    const SizeValues at_hints(module.symbols().hints());
+    const auto plain = module.Clone(nullptr, [&](const Size& size) { return at_hints(size); });
+    Tensors inputs = SeededInputs(*plain, seed);
     for (const Symbol& symbol : module.symbols().list()) {
       for (Value input : module.body().inputs()) {
         Tensor& tensor = inputs[input.index()];

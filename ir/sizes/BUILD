@@ -9,10 +9,12 @@ _COPTS = ["-Wno-maybe-uninitialized"]
 frit_cc_library(
     name = "sizes",
     srcs = [
+        "data_hints.cc",
         "size.cc",
         "symbols.cc",
     ],
     hdrs = [
+        "data_hints.h",
         "internals.h",
         "size.h",
         "symbols.h",

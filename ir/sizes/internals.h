@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,16 @@ struct SymbolsInternals {
   // The size with each symbol replaced by its entry in `values`, and with no guard put in.
   static Size Substitute(const Symbols& symbols, const Size& size, const Sizes& values) {
     return symbols.Substitute(size, values);
+  }
+  // The positions of the symbols that it is written in, in order.
+  static Ints SymbolsIn(const Size& size) {
+    return size.symbols() == nullptr ? Ints() : size.symbols()->SymbolsIn(size);
+  }
+  static Ints SymbolsIn(const SizeGuard& guard);
+  static bool Holds(const SizeGuard& guard, const SizeValues& value_of);
+  // The name that `Add` would give a symbol.
+  static std::string UnusedName(Symbols& symbols, std::string name) {
+    return symbols.UnusedName(std::move(name));
   }
   // Whether anything but type inference has asked about a size. If not, the program's ops do not
   // depend on the guards.

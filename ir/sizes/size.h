@@ -118,6 +118,12 @@ inline bool Same(const Size& a, const Size& b) {
   return a.hint_ == b.hint_ && (Size::AreInts(a, b) || Size::AreSame(a, b));
 }
 bool KnownAtMost(const Size& a, const Size& b);
+// Whether the size depends on data, is positive at the hints, and may be 0 in another call. Every
+// other axis is empty in all calls or in none.
+bool MayBeEmpty(const Size& size);
+// As `size == 0`, but false with no guard if the size `MayBeEmpty`. It is for code whose usual way
+// is right for an empty axis too.
+inline bool IsAlwaysZero(const Size& size) { return !MayBeEmpty(size) && size == 0; }
 // a / b, if that is known to leave no remainder.
 std::optional<Size> ExactQuotient(const Size& a, const Size& b);
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "frit/ir/error.h"
 #include "frit/ir/sizes/algebra.h"
+#include "frit/ir/sizes/internals.h"
 
 namespace frit {
 namespace {
@@ -86,15 +87,44 @@ std::shared_ptr<Symbols> Symbols::Create() { return std::shared_ptr<Symbols>(new
 Size Symbols::Add(Symbol symbol) {
   const std::lock_guard lock(mutex_);
   Require(symbols_.size() < kMaxSymbols, "a program may have at most ", kMaxSymbols, " symbols");
-  const std::string stem = AsIdentifier(std::move(symbol.name));
-  symbol.name = stem;
-  for (int count = 2; Find(symbol.name); ++count) symbol.name = absl::StrCat(stem, "_", count);
+  symbol.name = UnusedName(std::move(symbol.name));
   symbol.least = std::max(symbol.least, -kMaxElements);
   symbol.most = std::min(symbol.most, kMaxElements);
   Require(symbol.least <= symbol.hint && symbol.hint <= symbol.most, symbol.name, " is ",
           symbol.hint, ", outside its range of ", symbol.least, " to ", symbol.most);
   symbols_.push_back(symbol);
+  has_data_symbols_ |= symbol.is_from_data;
   return SizeOf(algebra_->AddSymbol({symbol.least, symbol.most}));
+}
+
+std::string Symbols::UnusedName(std::string name) {
+  const std::string stem = name = AsIdentifier(std::move(name));
+  for (int count = 2; Find(name); ++count) name = absl::StrCat(stem, "_", count);
+  return name;
+}
+
+Ints Symbols::SymbolsIn(const Size& size) const {
+  const std::lock_guard lock(mutex_);
+  absl::flat_hash_set<int> atoms;
+  AddSymbolsOf(*algebra_, Written(size), atoms);
+  Ints positions;
+  for (int number : atoms) {
+    const Atom& atom = algebra_->atom(number);
+    if (atom.kind == Atom::kSymbol) positions.push_back(atom.symbol);
+  }
+  std::ranges::sort(positions);
+  return positions;
+}
+
+bool MayBeEmpty(const Size& size) {
+  Symbols* symbols = size.symbols();
+  if (symbols == nullptr || size.hint() <= 0) return false;
+  const std::lock_guard lock(symbols->mutex_);
+  if (!symbols->has_data_symbols_) return false;
+  const GuardCause cause(GuardCause::kTypeInference, "");
+  return size.least() <= 0 && std::ranges::any_of(symbols->SymbolsIn(size), [&](int64_t position) {
+           return symbols->symbols_[position].is_from_data;
+         });
 }
 
 std::optional<Size> Symbols::Find(std::string_view name) {
@@ -360,13 +390,9 @@ std::optional<std::string> Symbols::GuardBrokenBy(const Ints& values) const {
   const std::lock_guard lock(mutex_);
   const SizeValues value_of(values);
   for (const SizeGuard& guard : guards_) {
-    if (Holds(guard.relation, value_of(guard.left), value_of(guard.right))) continue;
-    absl::flat_hash_set<int> atoms;
-    AddSymbolsOf(*algebra_, Written(guard.left), atoms);
-    AddSymbolsOf(*algebra_, Written(guard.right), atoms);
+    if (SymbolsInternals::Holds(guard, value_of)) continue;
     std::vector<std::string> involved;
-    for (int index = 0; index < std::ssize(values); ++index) {
-      if (!atoms.contains(algebra_->SymbolAt(index).Atoms()[0])) continue;
+    for (int64_t index : SymbolsInternals::SymbolsIn(guard)) {
       involved.push_back(absl::StrCat(symbols_[index].name, " is ", values[index]));
     }
     return absl::StrCat(absl::StrJoin(involved, " and "), ", which fails the guard ",
@@ -382,6 +408,7 @@ std::shared_ptr<Symbols> Symbols::Clone(const Ints& hints) const {
   const std::shared_ptr<Symbols> clone = Create();
   *clone->algebra_ = *algebra_;
   clone->symbols_ = symbols_;
+  clone->has_data_symbols_ = has_data_symbols_;
   clone->was_examined_ = was_examined_;
   for (size_t index = 0; index < hints.size(); ++index) clone->symbols_[index].hint = hints[index];
   for (const auto& [left, relation, right, cause] : guards_) {
@@ -421,6 +448,17 @@ Size Symbols::Substitute(const Size& size, const Sizes& values) const {
     return sum;
   };
   return substitute(substitute, Written(size));
+}
+
+Ints SymbolsInternals::SymbolsIn(const SizeGuard& guard) {
+  Ints positions;
+  std::ranges::set_union(SymbolsIn(guard.left), SymbolsIn(guard.right),
+                         std::back_inserter(positions));
+  return positions;
+}
+
+bool SymbolsInternals::Holds(const SizeGuard& guard, const SizeValues& value_of) {
+  return frit::Holds(guard.relation, value_of(guard.left), value_of(guard.right));
 }
 
 SizeValues::SizeValues(Ints values)

@@ -27,6 +27,8 @@ struct Symbol {
   int64_t most = kMaxElements;
   // If not empty, the input whose one integer is its value. Otherwise the inputs' shapes give that.
   std::string input;
+  // Whether the program computes it, as `ReadSize` describes. An axis of such a size may be empty.
+  bool is_from_data = false;
 };
 
 // A condition on the sizes, which a program is right only under.
@@ -70,6 +72,7 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   friend class SizeValues;
   friend struct SymbolsInternals;
   friend bool KnownAtMost(const Size& a, const Size& b);
+  friend bool MayBeEmpty(const Size& size);
   friend std::optional<Size> ExactQuotient(const Size& a, const Size& b);
 
   Symbols();
@@ -80,6 +83,8 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   Size Counterpart(const Size& size);
   Size Substitute(const Size& size, const Sizes& values) const;
   bool was_examined() const;
+  std::string UnusedName(std::string name);
+  Ints SymbolsIn(const Size& size) const;
 
   void NoteExamined();
   algebra::Polynomial Current(const Size& size) const;
@@ -98,6 +103,7 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   std::unique_ptr<algebra::Algebra> algebra_;
   std::vector<Symbol> symbols_;
   std::vector<SizeGuard> guards_;
+  bool has_data_symbols_ = false;
   bool is_frozen_ = false;
   bool was_examined_ = false;
 };

@@ -22,6 +22,8 @@ Op* FirstBackwardOpOfVersion1(const Module& module) {
 }  // namespace
 
 int FormatVersionToStore(const Module& module) {
+  if (module.has_symbols() && std::ranges::any_of(module.symbols().list(), &Symbol::is_from_data))
+    return 4;
   const auto is_size_value = [](const Op* op) { return op->def().name() == kSizeValue; };
   if (module.has_symbols() || std::ranges::any_of(module.body().AllOps(), is_size_value)) return 3;
   const bool fits_version_1 =

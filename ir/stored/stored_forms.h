@@ -9,8 +9,9 @@
 // What the text and protobuf forms share.
 namespace frit {
 
-// Version 2 records where the backward pass starts, and version 3 has symbolic sizes.
-inline constexpr int kNewestFormatVersion = 3;
+// Version 2 records where the backward pass starts, version 3 has symbolic sizes, and version 4
+// has sizes from data.
+inline constexpr int kNewestFormatVersion = 4;
 
 // The oldest version that holds all of this module, so that older releases open what they can.
 int FormatVersionToStore(const Module& module);

@@ -94,10 +94,10 @@ class Printer {
   }
 
   void PrintSymbols(const Symbols& symbols) {
-    for (const auto& [name, hint, least, most, input] : symbols.list()) {
+    for (const auto& [name, hint, least, most, input, is_from_data] : symbols.list()) {
       absl::StrAppend(&out_, "symbol ", name, " in [", least, ", ",
                       most == kMaxElements ? "inf" : absl::StrCat(most), "] hint ", hint,
-                      input.empty() ? "" : " of %" + Spelled(input), "\n");
+                      input.empty() ? "" : " of %" + Spelled(input), is_from_data ? " from data" : "", "\n");
     }
     for (const SizeGuard& guard : symbols.guards()) {
       absl::StrAppend(&out_, "guard ", guard.ToString(),

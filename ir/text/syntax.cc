@@ -260,6 +260,8 @@ void TakeSymbol(Scanner& in) {
   symbol.hint = in.Consume("hint") ? take_integer()
                                    : std::max(symbol.least, std::min(kDefaultHint, symbol.most));
   if (in.Consume("of")) symbol.input = TakeUse(in).name;
+  symbol.is_from_data = in.Consume("from");
+  if (symbol.is_from_data) in.Expect("data");
   const absl::Status status = Guard([&] {
     Require(!in.symbols()->Find(symbol.name), "the symbol ", symbol.name, " is declared twice");
     in.AddSymbol(symbol);

@@ -24,7 +24,11 @@ using TaggedStep = std::tuple<std::string, std::vector<TaggedArgument>, std::str
 // Steps that are kept apart from Python, so that any thread can build them again for other sizes.
 class Recipe {
  public:
-  using Item = std::variant<Value, pt2::Number>;
+  // A complex tensor.
+  struct Pairs {
+    Value value;
+  };
+  using Item = std::variant<Value, pt2::Number, Pairs>;
   using Items = std::vector<Item>;
 
   Recipe(const std::vector<TaggedStep>& steps, const std::string& default_dtype);
@@ -41,6 +45,8 @@ class Recipe {
     std::string name;
     Kind kind = kOne;
     std::vector<Source> sources;
+    // Whether it is a complex number or a complex dtype.
+    bool is_complex = false;
   };
   struct Step {
     std::string name;
@@ -55,17 +61,17 @@ class Recipe {
   DType default_dtype_;
 };
 
-// A number becomes a tensor of rank 0.
+// A number becomes a tensor of rank 0, and a complex tensor its pairs.
 Value AsValue(const Recipe::Item& item, Module& module);
 // Of a Python bool, int or float. `name` is for errors.
 Scalar ScalarOf(nb::handle number, std::string_view name);
 
 // A dtype and a shape.
 using NamedType = std::tuple<std::string, Ints>;
-// The types of the last step's results, where a number has rank 0.
+// The types of the last step's results, where a number has rank 0, and a size from data is -1.
 std::vector<NamedType> InferResults(const std::vector<NamedType>& inputs,
                                     const std::vector<TaggedStep>& steps,
-                                    const std::string& default_dtype);
+                                    const std::string& default_dtype, bool is_on_gpu);
 
 bool HasOp(const std::string& name);
 

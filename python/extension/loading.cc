@@ -43,6 +43,7 @@ class Loader::Shared {
     bool hides_path;
     // If false, a saved file spends no compilation on them.
     bool takes_empty_inputs;
+    Strings called_back;
   };
 
   Shared(const MappedFile& file, Settings settings) : settings_(std::move(settings)), file_(file) {}
@@ -87,6 +88,7 @@ class Loader::Shared {
     frontend::LoadOptions options = given;
     options.default_dtype = settings_.default_dtype;
     options.for_training = settings_.for_training;
+    options.called_back = settings_.called_back;
     options.warn = [&](std::string_view warning) { warnings.emplace_back(warning); };
     options.on_value_needed = [&](std::string_view name) {
       needed_values.emplace_back(name);
@@ -118,11 +120,11 @@ class Loader::Shared {
 
 Loader NewLoader(const MappedFile& file, std::optional<NamedTensors> weights, Strings fetch,
                  const std::string& default_dtype, bool for_training, bool hides_path,
-                 bool takes_empty_inputs) {
+                 bool takes_empty_inputs, Strings called_back) {
   return {std::make_shared<Loader::Shared>(
       file, Loader::Shared::Settings{std::move(weights), std::move(fetch),
                                      ParseDType(default_dtype).value(), for_training, hides_path,
-                                     takes_empty_inputs})};
+                                     takes_empty_inputs, std::move(called_back)})};
 }
 
 void DropFile(const Loader& loader) { loader.shared->DropFile(); }

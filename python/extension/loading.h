@@ -23,7 +23,7 @@ struct Loader {
 // `weights` may be None. With `hides_path`, errors do not name the file.
 Loader NewLoader(const MappedFile& file, std::optional<NamedTensors> weights, Strings fetch,
                  const std::string& default_dtype, bool for_training, bool hides_path,
-                 bool takes_empty_inputs);
+                 bool takes_empty_inputs, Strings called_back);
 // Frees the file once no call can need another import.
 void DropFile(const Loader& loader);
 

@@ -22,6 +22,7 @@
 #include "frit/ir/text/text.h"
 #include "frit/python/extension/arrays.h"
 #include "frit/python/extension/building.h"
+#include "frit/python/extension/call_backs.h"
 #include "frit/python/extension/conversions.h"
 #include "frit/python/extension/files.h"
 #include "frit/python/extension/gil.h"
@@ -71,6 +72,13 @@ void CopyTensorOut(const NamedTensors& tensors, const std::string& name, nb::han
   Arrays output;
   AddOutput(array, tensor.type(), output);
   std::memcpy(output.tensors[0].data(), tensor.data(), tensor.num_bytes());
+}
+
+void CopyTensorIn(const NamedTensors& tensors, const std::string& name, const Arrays& arrays) {
+  const Tensor& tensor = tensors.at(name);
+  const Tensor& given = arrays.OnHost(0);
+  Require(given.type() == tensor.type(), "result ", name, " must be ", tensor.type(), ", not ", given.type());
+  std::copy_n(given.data(), given.num_bytes(), tensor.data());
 }
 
 void AddTensor(NamedTensors& tensors, const std::string& name, const std::string& dtype,
@@ -296,6 +304,7 @@ void Define(nb::module_& module) {
   module.def("write_file", WriteFile);
   module.def("list_tensors", ListTensors);
   module.def("copy_tensor_out", CopyTensorOut);
+  module.def("copy_tensor_in", CopyTensorIn);
   module.def("paths_of_tensors", PathsOfTensors);
   module.def("read_file", ReadFile);
   module.def("size_of", SizeOf);
@@ -305,7 +314,8 @@ void Define(nb::module_& module) {
   module.def("declared_inputs", DeclaredInputs);
   module.def("parse_pytree", pt2::ParsePytreeToJson);
   module.def("new_loader", NewLoader, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg());
+             nb::arg(), nb::arg(), nb::arg());
+  module.def("set_call_back", SetCallBack);
   module.def("drop_file", DropFile);
   module.def("load", Load);
   module.def("take_findings", TakeFindings);

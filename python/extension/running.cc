@@ -8,12 +8,15 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "frit/compiler/variants/session_internals.h"
 #include "frit/compiler/create_model.h"
 #include "frit/python/extension/gil.h"
 #include "frit/python/extension/options.h"
 #include "frit/tools/shapes_text.h"
 
 namespace frit::python {
+
+using compiler::SessionInternals;
 
 // A session, which one call at a time may use.
 struct Runner::Seat {
@@ -72,21 +75,22 @@ class BorrowedSession {
   BorrowedSession(const BorrowedSession&) = delete;
   ~BorrowedSession() { seat_->taken_in = 0; }
 
+  Session& operator*() const { return seat_->session; }
   Session* operator->() const { return &seat_->session; }
   nb::object& outputs() const { return seat_->outputs; }
 
-  // For the arguments of the constructor.
-  const runtime::Executable& Bind(std::string_view entry, const Arrays& inputs) {
+  // For the arguments of the constructor. Null if the shapes depend on data.
+  const runtime::Executable* Bind(std::string_view entry, const Arrays& inputs) {
     if (executable_ == nullptr) {
       seat_->outputs.reset();
       executable_ = WithoutGil([&] {
         Session& session = seat_->session;
-        return OrThrow(inputs.gpu == Arrays::kHost
-                           ? session.Bind(inputs.tensors, entry)
-                           : session.BindOn(inputs.gpu, inputs.ForGpu(), entry));
+        return inputs.gpu == Arrays::kHost
+                           ? SessionInternals::Bind(session, inputs.tensors, entry)
+                           : OrThrow(session.BindOn(inputs.gpu, inputs.ForGpu(), entry));
       });
     }
-    return *executable_;
+    return executable_;
   }
 
  private:
@@ -147,8 +151,8 @@ bool ImportEntry(const Runner& runner, const std::string& entry) {
 void Prepare(const Runner& runner, const std::string& entry, nb::handle inputs) {
   const Arrays* arrays = inputs.is_none() ? nullptr : &nb::cast<const Arrays&>(inputs);
   WithoutGil([&] {
-    OrThrow(arrays == nullptr ? runner.model.BindAtHints(entry)
-                              : runner.model.Bind(arrays->tensors, entry));
+    if (arrays != nullptr) return SessionInternals::Compile(runner.model, entry, arrays->tensors);
+    SessionInternals::CompileAtHints(runner.model, entry);
   });
 }
 
@@ -177,31 +181,41 @@ Strings TakeWarnings(const Runner& runner) { return runner.warnings->Take(); }
 
 nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs) {
   BorrowedSession session(runner, entry, &inputs);
-  const runtime::Executable& executable = session.Bind(entry, inputs);
-  if (!session.outputs()) session.outputs() = nb::cast(PortsOf(executable.outputs()));
+  const runtime::Executable* executable = session.Bind(entry, inputs);
+  if (executable == nullptr) return nb::none();
+  if (!session.outputs()) session.outputs() = nb::cast(PortsOf(executable->outputs()));
   return session.outputs();
 }
 
 void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs,
              DestinationFor destination_for, const nb::int_& random_counter, uintptr_t stream) {
   BorrowedSession session(runner, entry, &inputs);
-  const Destination& destination = destination_for(session.Bind(entry, inputs));
-  const Arrays& outputs = destination.outputs;
+  const runtime::Executable* executable = session.Bind(entry, inputs);
   // A seed may be any integer, and only its low 64 bits count.
   session->set_random_counter(PyLong_AsUnsignedLongLongMask(random_counter.ptr()));
+  if (executable == nullptr) {
+    executable =
+        WithoutGil([&] { return &SessionInternals::StartRun(*session, inputs.tensors, entry); });
+  }
+  const Destination& destination = destination_for(*executable);
+  const Arrays& outputs = destination.outputs;
   WithoutGil([&] {
     OrThrow(inputs.gpu == Arrays::kHost
-                ? session->Run(inputs.tensors, outputs.tensors, entry)
+                ? SessionInternals::FinishRun(*session, inputs.tensors, outputs.tensors)
                 : session->Enqueue(StreamOf(inputs.gpu, stream), inputs.ForGpu(), outputs.ForGpu(),
                                    entry, destination.workspace));
   });
 }
 
 // It reads the list in place, since converting it to a vector would be much of a small call's cost.
-void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
+nb::list Run(Runner& runner, const std::string& entry, const Arrays& inputs, nb::handle given,
          const nb::int_& random_counter, uintptr_t stream) {
   Destination written;
+  nb::list outputs;
   const auto view_outputs = [&](const runtime::Executable& executable) -> const Destination& {
+    outputs = nb::cast<nb::list>(nb::isinstance<nb::list>(given)
+                                     ? nb::borrow(given)
+                                     : CallPython(given, nb::cast(PortsOf(executable.outputs()))));
     Require(outputs.size() == executable.outputs().size(), "the number of outputs is wrong");
     for (const runtime::Port& port : executable.outputs()) {
       AddOutput(outputs[written.outputs.tensors.size()], port.type, written.outputs);
@@ -209,6 +223,7 @@ void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const n
     return written;
   };
   RunInto(runner, entry, inputs, view_outputs, random_counter, stream);
+  return outputs;
 }
 
 // A session that another thread is using reports to that thread.

@@ -48,9 +48,11 @@ std::string DescribeShapesOf(const Runner& runner, const std::string& entry);
 Ports InputHints(const Runner& runner, const std::string& entry);
 Strings TakeWarnings(const Runner& runner);
 
+// The outputs' `Ports`, or None if those depend on data.
 nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs);
-// If an input is on a GPU, so are the outputs, and the call is only enqueued on `stream`.
-void Run(Runner& runner, const std::string& entry, const Arrays& inputs, const nb::list& outputs,
+// If an input is on a GPU, so are the outputs, and the call is only enqueued on `stream`. `given`
+// is the list of outputs, or a function that makes it from their `Ports`.
+nb::list Run(Runner& runner, const std::string& entry, const Arrays& inputs, nb::handle given,
          const nb::int_& random_counter, uintptr_t stream);
 // For the enqueued calls.
 void Wait(Runner& runner);

@@ -57,11 +57,32 @@ def allocator(
     return functools.partial(numpy.empty, tuple(shape), numpy.dtype(name))
 
 
+def is_complex(value: Any) -> bool:
+    return bool(value.is_complex() if has_torch_tensor([value]) else numpy.iscomplexobj(value))
+
+
+def as_pairs(value: Any) -> Any:
+    """Frit holds a complex array as a real one with a last axis of two. Any other is unchanged."""
+    if not is_complex(value):
+        return value
+    if has_torch_tensor([value]):
+        return sys.modules["torch"].view_as_real(value.resolve_conj())
+    array = numpy.asarray(value)
+    return array[..., None].view(array.real.dtype)
+
+
+def as_complex(pairs: Any) -> Any:
+    if has_torch_tensor([pairs]):
+        return sys.modules["torch"].view_as_complex(pairs)
+    # NumPy has no complex halves.
+    pairs = pairs.astype(numpy.promote_types(pairs.dtype, "f4"), copy=False)
+    return pairs.view(f"c{2 * pairs.itemsize}")[..., 0]
+
+
 def copy_in(tensors: Mapping[str, Any]) -> _native.Tensors:
     names = list(tensors)
-    return _native.copy_tensors(
-        names, _native.view(list(map(_gpus.on_host, tensors.values())), names)
-    )
+    values = [as_pairs(_gpus.on_host(value)) for value in tensors.values()]
+    return _native.copy_tensors(names, _native.view(values, names))
 
 
 def copy_out(

@@ -17,6 +17,7 @@ from frit._options import (
     DEFAULT_DETERMINISTIC_MEGABYTES,
     Names,
     Options,
+    check_flag,
     check_integer,
     check_path,
     passes_for,
@@ -170,12 +171,14 @@ def compile(
     quantize: str | None = None,
     quantize_skip: Names = (),
     calibration: Any = None,
+    call_back: bool = False,
 ) -> Model:
     """Compiles a .pt2, .onnx, .frit or .fritpb file, or a `torch.export.ExportedProgram`.
 
     A dict of those names the entry points of one model. A model with symbolic sizes compiles at its
-    first call, and again for a call that fails the guards. It keeps `cache_size` compilations. The
-    other options are those of the `frit` command.
+    first call, and again for a call that fails the guards. It keeps `cache_size` compilations. With
+    `call_back`, PyTorch computes the model's custom ops in each run. The other options are those
+    of the `frit` command.
     """
     options = Options(
         target,
@@ -194,11 +197,12 @@ def compile(
     # A wrong target or pass should not wait for the first call.
     _native.pipeline(options)
     check_path("weights", weights, (Mapping,))
+    check_flag("call_back", call_back)
     fetch = split(fetch, "fetch")
     named = model if isinstance(model, Mapping) else {_ONLY_ENTRY: model}
     if not named or not all(isinstance(name, str) and name for name in named):
         raise Error("each entry point needs a str as its name, and a model needs at least one")
-    sources = {name: Source(each, weights, fetch) for name, each in named.items()}
+    sources = {name: Source(each, weights, fetch, call_back=call_back) for name, each in named.items()}
     return Model(Runner(sources, options))
 
 

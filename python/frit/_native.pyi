@@ -74,8 +74,11 @@ def new_loader(
     for_training: bool,
     hides_path: bool,
     takes_empty_inputs: bool,
+    called_back: _Strings,
     /,
 ) -> Loader: ...
+def set_call_back(function: Callable[[str, str, Tensors, Tensors], str | None], /) -> None: ...
+def copy_tensor_in(tensors: Tensors, name: str, arrays: Arrays, /) -> None: ...
 def drop_file(loader: Loader, /) -> None: ...
 def load(loader: Loader, inputs: Tensors, symbolic: bool, /) -> Program: ...
 def take_findings(
@@ -86,7 +89,7 @@ def take_findings(
 
 def checksums(array: Arrays, options: object, /) -> bytes: ...
 def infer_results(
-    inputs: list[tuple[str, tuple[int, ...]]], steps: list[Step], default_dtype: str, /
+    inputs: list[tuple[str, tuple[int, ...]]], steps: list[Step], default_dtype: str, is_on_gpu: bool, /
 ) -> list[tuple[str, list[int]]]:
     """The dtypes and shapes of the last step's results."""
 
@@ -131,18 +134,21 @@ def describe_shapes(runner: Runner, entry: str, /) -> str: ...
 def take_warnings(runner: Runner, /) -> list[str]: ...
 
 # If the model has state, only one thread at a time may call these.
-def bind(runner: Runner, entry: str, inputs: Arrays, /) -> list[_Port]:
-    """The outputs for these inputs. While the shapes stay the same, it is the same list."""
+def bind(runner: Runner, entry: str, inputs: Arrays, /) -> list[_Port] | None:
+    """The outputs for these inputs. While the shapes stay the same, it is the same list.
+
+    None if they depend on data.
+    """
 
 def run(
     runner: Runner,
     entry: str,
     inputs: Arrays,
-    outputs: list[Any],
+    outputs: list[Any] | Callable[[list[_Port]], list[Any]],
     random_counter: int,
     stream: int,
     /,
-) -> None: ...
+) -> list[Any]: ...
 def wait(runner: Runner, /) -> None: ...
 def drop_state(runner: Runner, /) -> None: ...
 def get_state(runner: Runner, /) -> Tensors: ...

@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
-from frit import _native
+from frit import _arrays, _native
 from frit._native import Error
 from frit._pt2_layouts import layouts_that_matter
 from frit._signature import Signature, Values, bind, check_names
@@ -25,6 +25,7 @@ _SEQUENCES = {
 _RETURN_TYPES = "torch.return_types."
 _ABSENT = object()
 _FLOAT_CODES = (6, 7, 8, 13)
+_COMPLEX_CODES = (9, 10, 11)
 
 
 class Record(dict[str, Any]):
@@ -141,6 +142,14 @@ class Pt2Signature(Signature):
             for kind, spec in specs
             if kind == "buffer" and not spec["persistent"]
         )
+        self.custom_ops = frozenset(_custom_ops(graph))
+        tensors = graph["tensor_values"]
+        self._complex = {name for name in tensors if tensors[name]["dtype"] in _COMPLEX_CODES}
+        self.complex_weights = frozenset(
+            spec[f"{kind}_name"]
+            for kind, spec in specs
+            if kind in ("parameter", "buffer") and spec["arg"]["name"] in self._complex
+        )
 
         args, kwargs = Tree.read(call, "in_spec", fields).children
         count = len(args.children)
@@ -150,14 +159,18 @@ class Pt2Signature(Signature):
         # The file does not say in which order `forward` would take the keywords.
         self._positional = positional if len(kwargs.children) > 1 else self._parameters
         self._is_flat = len(names) == len(self._trees) and not any(t.type for t in self._trees)
+        self._is_flat &= self._complex.isdisjoint(names)
 
         self._output_tree = Tree.read(call, "out_spec", fields)
         outputs = map(_case, module["signature"]["output_specs"])
         self._outputs = [
             spec["arg"] for kind, spec in outputs if kind != "token" and "mutation" not in kind
         ]
-        self._has_only_tensors = all("as_tensor" in output for output in self._outputs)
-        self._kinds_matter = not (self._has_only_tensors and _has_only_floats(graph))
+        self._has_only_real_tensors = all(
+            "as_tensor" in output and output["as_tensor"]["name"] not in self._complex
+            for output in self._outputs
+        )
+        self._kinds_matter = not (self._has_only_real_tensors and _has_only_floats(graph))
 
     @staticmethod
     def read(file: IO[bytes]) -> Pt2Signature:
@@ -190,7 +203,9 @@ class Pt2Signature(Signature):
                 if leaf is _ABSENT:
                     listed = ", ".join(self._parameters)
                     raise Error(f"input '{name}' is missing; the inputs are ({listed})")
-                values.append(leaf)
+                if name in self._complex and not _arrays.is_complex(leaf):
+                    raise Error(f"input '{name}' must be complex")
+                values.append(_arrays.as_pairs(leaf) if name in self._complex else leaf)
             elif leaf is not _ABSENT and not self._is_same(leaf, constant):
                 raise Error(
                     f"input '{name}' must be {constant!r}, which is compiled into the model, "
@@ -200,9 +215,17 @@ class Pt2Signature(Signature):
 
     def result(self, outputs: list[Any]) -> Any:
         arrays = iter(outputs)
-        if self._has_only_tensors:
+        if self._has_only_real_tensors:
             return self._output_tree.unflatten(arrays)
-        return self._output_tree.unflatten(_leaf(output, arrays) for output in self._outputs)
+        return self._output_tree.unflatten(self._leaf(output, arrays) for output in self._outputs)
+
+    def _leaf(self, output: Json, arrays: Iterator[Any]) -> Any:
+        if "as_none" in output or "as_string" in output:
+            return _constant(output)
+        if "as_tensor" not in output:
+            return next(arrays).item()
+        is_complex = output["as_tensor"]["name"] in self._complex
+        return _arrays.as_complex(next(arrays)) if is_complex else next(arrays)
 
     def changed_inputs(self, found: list[tuple[str, int]]) -> dict[int, int]:
         return {self.names.index(name): output for name, output in found}
@@ -236,7 +259,11 @@ def _has_only_floats(graph: Json) -> bool:
     )
 
 
-def _leaf(output: Json, arrays: Iterator[Any]) -> Any:
-    if "as_none" in output or "as_string" in output:
-        return _constant(output)
-    return next(arrays) if "as_tensor" in output else next(arrays).item()
+def _custom_ops(graph: Json) -> Iterator[str]:
+    for node in graph["nodes"]:
+        name = node["target"].removeprefix("torch.ops.")
+        if name != node["target"] and not name.startswith(("aten.", "higher_order.")):
+            yield name
+        for each in node["inputs"]:
+            if "as_graph" in each["arg"]:
+                yield from _custom_ops(each["arg"]["as_graph"]["graph"])

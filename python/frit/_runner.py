@@ -150,6 +150,8 @@ class Runner:
             raise Error("the model came from a .fritx file: copy that")
         for source in self._origin.values():
             _files.check_is_no_input(path, source.paths())
+            if names := source.called_back():
+                raise Error(f"a .fritx file cannot hold a call back into PyTorch: {names[0]}")
         named = {}
         if example is not None:
             check_present(entry.signature.names, example)
@@ -205,17 +207,33 @@ class Runner:
             _heed(self._native, self.entries)
             check_present(entry.signature.names, inputs)
             raise
+        gpu = arrays.gpu
+        if inputs or entry.source is None:
+            is_torch = _arrays.has_torch_tensor(inputs)
+        else:
+            is_torch = entry.source.is_exported_program
+        if ports is None:
+            return self._run_in_stages(entry, arrays, is_torch, updated)
         if ports is not (described := entry.outputs).ports:
             entry.outputs = described = _Outputs(ports)
             _heed(self._native, self.entries)
-        gpu = arrays.gpu
-        if inputs or entry.source is None:
-            outputs = described.allocate(_arrays.has_torch_tensor(inputs), gpu, updated)
-        else:
-            outputs = described.allocate(entry.source.is_exported_program, gpu)
+        outputs = described.allocate(is_torch, gpu, updated)
         stream = 0 if gpu == _gpus.HOST else _gpus.stream_for(self, gpu)
         _native.run(self._native, entry.name, arrays, outputs, next(self.random_counter), stream)
         return outputs
+
+    def _run_in_stages(
+        self, entry: Entry, arrays: _native.Arrays, is_torch: bool, updated: Values
+    ) -> list[Any]:
+        """The outputs' shapes are known only once most of the run is done."""
+
+        def allocate(ports: Sequence[tuple[str, str, list[int]]]) -> list[Any]:
+            entry.outputs = described = _Outputs(ports)
+            return described.allocate(is_torch, _gpus.HOST, updated)
+
+        with self._heeding():
+            counter = next(self.random_counter)
+            return _native.run(self._native, entry.name, arrays, allocate, counter, 0)
 
     @contextlib.contextmanager
     def _heeding(self) -> Iterator[None]:

@@ -19,7 +19,10 @@ class Signature:
         self.is_symbolic = is_symbolic
         # Buffers that a state_dict leaves out.
         self.transient_buffers: frozenset[str] = frozenset()
+        self.complex_weights: frozenset[str] = frozenset()
         self.layouts: list[Layout] = []
+        # The ops of the model that are a user's own.
+        self.custom_ops: frozenset[str] = frozenset()
 
     def flatten(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Values:
         """In the order of `names`."""

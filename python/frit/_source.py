@@ -42,8 +42,9 @@ class Source:
         warns: bool = True,
         takes_empty_inputs: bool = True,
         borrowed_weights: _native.Tensors | None = None,
+        call_back: bool = False,
     ) -> None:
-        self._takes_empty_inputs = takes_empty_inputs
+        self._takes_empty_inputs, self._call_back = takes_empty_inputs, call_back
         self._for_training, self._warns = for_training, warns
         self._default_dtype = _arrays.default_float()
         self.is_exported_program = not is_path(model)
@@ -108,7 +109,21 @@ class Source:
             self._for_training,
             self.is_exported_program,
             self._takes_empty_inputs,
+            self.called_back(),
         )
+
+    def called_back(self) -> tuple[str, ...]:
+        """The ops that PyTorch computes in each run."""
+        lacking = sorted(name for name in self.signature.custom_ops if not _native.has_op(name))
+        if not self._call_back or not lacking:
+            return ()
+        allow = importlib.import_module("frit._torch.call_backs").allow
+        for name in lacking:
+            allow(name)
+            if name not in self._warned:
+                self._warned.add(name)
+                _warnings.warn(f"{name} runs as a call back into PyTorch")
+        return tuple(lacking)
 
     def heed(self, loader: _native.Loader) -> list[tuple[str, int]]:
         """Gives the warnings of the loader's imports, and returns its program's changed inputs."""

@@ -225,11 +225,13 @@ class Trainer:
         transient = (model.signature if isinstance(model, Source) else model).transient_buffers
         if self._current is None and not isinstance(model, Source):
             return {name: x.clone() for name, x in model.state.items() if name not in transient}
-        return _arrays.copy_out(
+        weights = _arrays.copy_out(
             self._checkpoint(),
             self._is_torch,
             lambda name: _is_weight(name) and name not in transient,
         )
+        paired = model.signature.complex_weights if isinstance(model, Source) else frozenset()
+        return {name: _arrays.as_complex(x) if name in paired else x for name, x in weights.items()}
 
     def save(self, path: Path) -> None:
         """Writes a checkpoint, whole or not at all, which `resume` and `weights` take."""

@@ -27,6 +27,12 @@ frit_py_test(
 )
 
 frit_py_binary(
+    name = "coverage",
+    data = _SURVEY + ["coverage.py"],
+    module = "tests.opinfo.coverage",
+)
+
+frit_py_binary(
     name = "survey",
     data = _SURVEY,
     module = "tests.opinfo.survey",

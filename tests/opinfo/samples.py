@@ -36,11 +36,15 @@ def copy_of(x: torch.Tensor, values: torch.Tensor | None = None) -> torch.Tensor
     return copy.copy_(values).requires_grad_(x.requires_grad)
 
 
+def as_pairs(x: Any) -> Any:
+    return torch.view_as_real(x.resolve_conj()) if torch.is_tensor(x) and x.is_complex() else x
+
+
 def _as_tensor(x: Any) -> torch.Tensor:
     # A model with no tensor inputs returns NumPy's arrays, whose bf16 PyTorch cannot read.
     if isinstance(x, numpy.ndarray) and x.dtype.name == "bfloat16":
         return torch.tensor(x.astype("float32")).bfloat16()
-    return x if torch.is_tensor(x) else torch.tensor(x)
+    return as_pairs(x if torch.is_tensor(x) else torch.tensor(x))
 
 
 def tensors_in(tree: Any) -> Tensors:
@@ -109,6 +113,14 @@ def _transposed(x: torch.Tensor) -> torch.Tensor:
     return x.detach().permute(axes).contiguous().permute(axes).requires_grad_(x.requires_grad)
 
 
+def _function_of(op: Any, given: Any) -> Callable[..., Any]:
+    """Singular vectors and eigenvectors have open signs, which the database knows how to drop."""
+    if op.name not in ("svd", "linalg.svd", "linalg.eigh"):
+        return op.op
+    function, settled = op.op, given.output_process_fn_grad
+    return lambda *args, **kwargs: settled(function(*args, **kwargs))
+
+
 def samples_of(name: str, dtype: torch.dtype, gradients: bool) -> Iterator[Sample]:
     """Every second one is transposed in memory, if eager takes that."""
     op = OPS[name]
@@ -118,7 +130,7 @@ def samples_of(name: str, dtype: torch.dtype, gradients: bool) -> Iterator[Sampl
     torch.manual_seed(0)
     random.seed(0)
     for index, given in enumerate(list(op.sample_inputs_func(op, "cpu", dtype, gradients))):
-        sample = Sample(name, f"{str(dtype)[6:]} #{index}", op.op, given)
+        sample = Sample(name, f"{str(dtype)[6:]} #{index}", _function_of(op, given), given)
         if index % 2 and sample.eager(tensors := list(map(_transposed, sample.tensors))):
             sample.tensors = tensors
         yield sample

@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/io/files.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/ir/text/text.h"
@@ -52,6 +53,7 @@ std::string Report(const std::string& model_path) {
   Require(absl::EndsWithIgnoreCase(FLAGS_output, ".html"),
           "`frit report` needs --output, with a name that ends in .html");
   LoadedModel model = LoadModel(model_path, ShapesFromFlags());
+  RefuseSizesFromData(model.program.module(), "it has no one graph to report on: use frit bench");
   const Tensors inputs = InputsFor(model);
   const CompileOptions options = CompileOptionsFromFlags();
   nlohmann::json data = {{"model", std::filesystem::path(model_path).filename().string()},
@@ -67,7 +69,7 @@ std::string Report(const std::string& model_path) {
   build.optimize.emplace();
   std::optional<Model> compiled;
   data["build_ms"] = Milliseconds(
-      [&] { compiled = CompileAtHints(frontend::Program(graph.module().Clone()), build); });
+      [&] { compiled = CompileAtHints(model_path, frontend::Program(graph.module().Clone()), build); });
   const std::shared_ptr<const runtime::Executable> executable = OrThrow(compiled->BindAtHints());
   data["shapes"] = DescribeShapes(*OrThrow(compiled->Signature()).symbols);
   data["groups"] = DescribeGroups(graph, options.target, Profile(executable, inputs, 1));

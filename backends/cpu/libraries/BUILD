@@ -9,6 +9,7 @@ frit_cc_library(
         "binders.cc",
         "choosers.cc",
         "convolution_cost.cc",
+        "host_ops.cc",
         "pipeline.cc",
     ],
     hdrs = [
@@ -20,7 +21,9 @@ frit_cc_library(
         "//backends/cpu:constant_weights",
         "//backends/cpu/onednn",
         "//backends/cpu/packed",
+        "//backends/cpu/routines",
         "//backends/gemm:ops",
+        "//frontend/host_ops",
         "//frontend/quantized",
         "//hlir:backend",
     ],

@@ -7,5 +7,8 @@ frit_cc_library(
     name = "routines",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    deps = ["//hlir:backend"],
+    deps = [
+        "//frontend/host_ops",
+        "//hlir:backend",
+    ],
 )

@@ -45,7 +45,8 @@ bool IsBetterCopied(const Op& concat) {
   constexpr int64_t kLongRunBytes = 128;
   const AroundAxis result({concat.result().dtype(), concat.result().sizes().estimates()},
                           AxisOf(concat));
-  return concat.num_operands() > kManyPieces ||
+  const auto may_be_empty = [&](Value piece) { return MayBeEmpty(piece.dim(AxisOf(concat))); };
+  return concat.num_operands() > kManyPieces || std::ranges::any_of(concat.operands(), may_be_empty) ||
          result.length * result.inner * result.width >= kLongRunBytes * concat.num_operands();
 }
 

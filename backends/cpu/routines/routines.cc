@@ -30,6 +30,7 @@ std::optional<hlir::BuiltKernel> FindRoutine(const Op& op, int num_threads) {
   hlir::BuiltKernel built =
       build(op, SizeValues(module.has_symbols() ? module.symbols().hints() : Ints()), num_threads);
   if (!std::ranges::all_of(op.operands(), &Value::is_static)) {
+    built.takes_empty_operands = true;
     built.for_sizes = [=, &op](const SizeValues& value_of) {
       return build(op, value_of, num_threads);
     };

@@ -4,7 +4,6 @@ load("//build_defs:rules.bzl", "frit_cc_library")
 frit_cc_library(
     name = "onnx",
     srcs = [
-        "guesses.cc",
         "importer.cc",
         "inputs.cc",
         "schemas.cc",
@@ -12,7 +11,6 @@ frit_cc_library(
         "tensors.cc",
     ],
     hdrs = [
-        "guesses.h",
         "inputs.h",
         "schemas.h",
         "scope.h",
@@ -22,6 +20,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":ops",
+        "//frontend/import:guesses",
         "//ir/io:reading",
         "//ir/sizes:parse",
         "@onnx",
@@ -47,6 +46,7 @@ frit_cc_library(
     copts = ["-O1"],
     deps = [
         "//frontend/attention",
+        "//frontend/host_ops",
         "//frontend/import:load",
         "//frontend/ops",
         "//frontend/quantized",

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "frit/frontend/import/onnx/guesses.h"
+#include "frit/frontend/import/guesses.h"
 #include "frit/frontend/import/onnx/inputs.h"
 #include "frit/frontend/import/onnx/scope.h"
 
@@ -120,7 +120,7 @@ frontend::Program Import(const MappedFile& file, const frontend::LoadOptions& op
   TensorReader reader(file);
   const NamedTensors weights = TakeWeights(*model.mutable_graph(), reader);
   absl::Status first_failure;
-  for (Guesses guesses;;) {
+  for (frontend::Guesses guesses;;) {
     frontend::Program program;
     Module& module = program.module();
     InputTypes types(module, options, guesses.hints());

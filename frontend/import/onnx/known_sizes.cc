@@ -290,6 +290,33 @@ std::optional<std::vector<SizeNumber>> KnownSizes::Decide(Value value) {
   return decided;
 }
 
+// It reads the earliest integers, so that the sizes which are made from one are seen to be related.
+void KnownSizes::ReadData(Value value, int depth) {
+  constexpr int kMaxDepth = 64;
+  if (IsKnown(Evaluate(value, /*may_guard=*/true).numbers)) return;
+  const Op* op = value.producer();
+  const Values sources = known_.SourcesOf(value);
+  const auto is_float = [](Value source) { return IsFloat(source.dtype()); };
+  if (depth < kMaxDepth && (op == nullptr || IsArithmetic(*op)) && std::ranges::none_of(sources, is_float)) {
+    for (const Value source : sources) ReadData(source, depth + 1);
+    Compute(value, sources, /*may_guard=*/true);
+  }
+  if (!IsInteger(value.dtype()) || &value.block() != &module_.body()) return;
+  const InsertionScope scope(module_.body(), op ? op->location() : Location());
+  Numbers& numbers = entries_.at(value).numbers;
+  for (int64_t index = 0; index < std::ssize(numbers); ++index) {
+    if (numbers[index]) continue;
+    numbers[index] = SizeNumber::Of(ReadSize(SliceAxis(Reshape(value, {value.numel()}), 0, index, 1)));
+  }
+}
+
+std::optional<std::vector<SizeNumber>> KnownSizes::DecideOrRead(Value value) {
+  std::optional<std::vector<SizeNumber>> numbers = Decide(value);
+  if (numbers || !IsShort(value)) return numbers;
+  ReadData(value, 0);
+  return Decide(value);
+}
+
 bool KnownSizes::FollowsFromSizes(Value value) {
   if (!Follows(value)) return false;
   const Entry& entry = Evaluate(value, /*may_guard=*/false);

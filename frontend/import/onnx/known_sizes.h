@@ -17,6 +17,8 @@ class KnownSizes {
   // The elements of a value that decides a shape, with the guards that they need. Otherwise as
   // `KnownValues::FindOrSpecialise`.
   std::optional<std::vector<SizeNumber>> Decide(Value value);
+  // Like `Decide`, but each integer that depends on data is read as a size in each run.
+  std::optional<std::vector<SizeNumber>> DecideOrRead(Value value);
   // Whether the value follows from symbolic sizes and constants alone.
   bool FollowsFromSizes(Value value);
   // The value as a constant or as one size, if it was computed from sizes and needs no guard for
@@ -33,6 +35,7 @@ class KnownSizes {
 
   bool Follows(Value value) const;
   const Entry& Evaluate(Value value, bool may_guard);
+  void ReadData(Value value, int depth);
   void Compute(Value value, const Values& sources, bool may_guard);
 
   Module& module_;

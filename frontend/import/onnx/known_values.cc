@@ -24,11 +24,29 @@ Values KnownValues::SourcesOf(Value value) const {
   return outer == outer_.end() ? Values() : Values{outer->second};
 }
 
-bool KnownValues::Specialise(Value input) {
-  if (&input.block() != &module_.body() || input.rank() > 1 ||
-      input.numel().hint() > kMaxShapeElements) {
-    return false;
+bool KnownValues::MayBeSpecialised(Value input) const {
+  return &input.block() == &module_.body() && input.rank() <= 1 && input.numel().hint() <= kMaxShapeElements;
+}
+
+// It is asked first, so that nothing is pinned or compiled in on the way to a failure.
+bool KnownValues::DependsOnData(Value value) {
+  for (Values pending = {value}; !pending.empty();) {
+    const Value last = pending.back();
+    const Values sources = depends_on_data_.contains(last) ? Values() : SourcesOf(last);
+    const size_t depth = pending.size();
+    std::ranges::remove_copy_if(sources, std::back_inserter(pending), [&](Value v) { return depends_on_data_.contains(v); });
+    if (pending.size() > depth) continue;
+    const Op* op = last.producer();
+    // A loop might never end.
+    const bool is_data = op ? op->HasWithin(kRandom) || op->Is(kLoop) : sources.empty() && !MayBeSpecialised(last);
+    const bool has_data = std::ranges::any_of(sources, [&](Value v) { return depends_on_data_.at(v); });
+    depends_on_data_.emplace(last, is_data || has_data);
+    pending.pop_back();
   }
+  return depends_on_data_.at(value);
+}
+
+bool KnownValues::Specialise(Value input) {
   options_.on_value_needed(input.name());
   const auto given = options_.input_values.find(input.name());
   if (given == options_.input_values.end()) {
@@ -56,8 +74,6 @@ bool KnownValues::Compute(Value value, const Values& sources, Reach reach) {
     known_[value] = operands[0];
     return true;
   }
-  // A loop might never end.
-  if (op->HasWithin(kRandom) || op->Is(kLoop)) return false;
   if (reach == kConstants && MayReadSizes(*op)) return false;
   if (op->Is(kParameter)) parameters_read_.push_back(value);
   EvaluationState state;
@@ -67,6 +83,7 @@ bool KnownValues::Compute(Value value, const Values& sources, Reach reach) {
 }
 
 std::optional<Tensor> KnownValues::Evaluate(Value value, Reach reach) {
+  if (DependsOnData(value)) return std::nullopt;
   // Each entry is a source of the one before it.
   for (Values path = {value}; !path.empty();) {
     const Value last = path.back();

@@ -39,6 +39,8 @@ class KnownValues {
   enum Reach : uint8_t { kConstants, kSizes, kInputs };
 
   std::optional<Tensor> Evaluate(Value value, Reach reach);
+  bool MayBeSpecialised(Value input) const;
+  bool DependsOnData(Value value);
   bool Specialise(Value input);
   bool Compute(Value value, const Values& sources, Reach reach);
 
@@ -47,6 +49,7 @@ class KnownValues {
   absl::flat_hash_map<Value, Tensor> known_;
   // What `Find` has failed on.
   absl::flat_hash_set<Value> unknown_;
+  absl::flat_hash_map<Value, bool> depends_on_data_;
   absl::flat_hash_map<Value, Value> outer_;
   Values parameters_read_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "frit/frontend/import/onnx/schemas.h"
 
 namespace frit::onnx_import {
@@ -56,17 +57,17 @@ void AddDefaults(const onnx::OpSchema& schema, std::map<std::string, Attribute>&
 }
 
 void ListUnsupported(const onnx::ModelProto& model, const Nodes& nodes, int opset,
-                     std::map<std::string, std::string>& first_places) {
+                     std::map<std::string, Strings>& places) {
   for (const onnx::NodeProto& node : nodes) {
     const onnx::OpSchema* schema = SchemaOf(model, node, opset);
     const bool is_defined =
         schema != nullptr && (FindConverter(FullName(node), opset) != nullptr ||
                               schema->HasFunction() || schema->HasContextDependentFunction());
     if (!is_defined && LocalFunction(model, node) == nullptr) {
-      first_places.emplace(FullName(node), LocationOf(node));
+      places[FullName(node)].push_back(LocationOf(node));
     }
     for (const Attribute& attribute : node.attribute()) {
-      ListUnsupported(model, attribute.g().node(), opset, first_places);
+      ListUnsupported(model, attribute.g().node(), opset, places);
     }
   }
 }
@@ -148,14 +149,14 @@ int OpsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& 
 }
 
 void CheckOpsAreSupported(const onnx::ModelProto& model) {
-  std::map<std::string, std::string> first_places;
+  std::map<std::string, Strings> places;
   const int opset = OpsetOf(model.opset_import());
-  ListUnsupported(model, model.graph().node(), opset, first_places);
+  ListUnsupported(model, model.graph().node(), opset, places);
   for (const onnx::FunctionProto& function : model.functions()) {
-    ListUnsupported(model, function.node(), OpsetOf(function.opset_import(), opset), first_places);
+    ListUnsupported(model, function.node(), OpsetOf(function.opset_import(), opset), places);
   }
   std::string list;
-  for (const auto& [op, place] : first_places) absl::StrAppend(&list, "\n  ", op, " at ", place);
+  for (const auto& [op, own] : places) absl::StrAppend(&list, "\n  ", op, " at ", absl::StrJoin(own, ", "));
   if (!list.empty()) Unsupported("these ops are not supported:", list);
 }
 

@@ -5,6 +5,7 @@ frit_cc_library(
     name = "pt2",
     srcs = [
         "aten_nodes.cc",
+        "call_back_nodes.cc",
         "higher_order_nodes.cc",
         "importer.cc",
         "nodes.cc",
@@ -14,6 +15,8 @@ frit_cc_library(
     deps = [
         ":support",
         "//frontend/autodiff",
+        "//frontend/host_ops",
+        "//frontend/import/complex",
         "//frontend/ops",
     ],
     alwayslink = True,

@@ -87,7 +87,8 @@ Alias::Alias(Alias& parent, Value view, Layout layout)
       history_(parent.history_),
       owner_(parent.owner_),
       parent_(&parent),
-      first_view_(view) {}
+      first_view_(view),
+      is_conjugated_(parent.is_conjugated_) {}
 
 Value Alias::Read() {
   if (version_ == owner_->num_writes_ && has_history_) return value_;
@@ -160,6 +161,7 @@ Value Alias::Whole() {
 }
 
 Value Alias::Reapply(Value source) const {
+  if (retake_) return retake_(source);
   const Op& op = *first_view_.producer();
   // These two ops changed only the view's original gradient history, so they are not applied again.
   if (op.Is(kDetach) || op.Is(kStraightThrough)) return source;
@@ -186,6 +188,7 @@ Value Alias::ReapplyFromOwner(Value source) const {
 
 Value Alias::AfterWriting(Value whole, Value updated) const {
   if (whole.dtype() != updated.dtype()) Unsupported("it writes through a view of another dtype");
+  if (is_conjugated_) Unsupported("it writes through a conjugate view");
   Module& module = whole.module();
   const int64_t first_op = module.num_ops_created();
   Value result = Invert(whole, ReapplyFromOwner(whole), updated);

@@ -39,6 +39,13 @@ class Alias {
   // Called before anything whose effect depends on which tensors share this storage.
   void GuardSharing();
 
+  // For a view that is not one op: `take` takes it again, of another value of the parent.
+  void SetRetake(std::function<Value(Value)> take, bool conjugates) {
+    retake_ = std::move(take);
+    is_conjugated_ ^= conjugates;
+  }
+  bool is_conjugated() const { return is_conjugated_; }
+
   // From now on this tensor has a history of its own, which is empty.
   void StartHistory();
   // As `detach_`, which also reaches this tensor's views.
@@ -82,6 +89,8 @@ class Alias {
   Alias* owner_ = this;
   Alias* parent_ = nullptr;
   Value first_view_;
+  std::function<Value(Value)> retake_;
+  bool is_conjugated_ = false;
 
   // Only an owner has these.
   Value storage_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "frit/frontend/import/complex/call.h"
 #include "frit/frontend/import/pt2/aten_call.h"
 #include "frit/frontend/import/pt2/aten_rules.h"
 #include "frit/frontend/import/pt2/gradient_signs.h"
@@ -21,7 +22,15 @@ struct Input {
   bool is_run_time_number = false;
   // In place of `argument`, which is then its hint.
   std::optional<Number> symbolic_float;
+  // As `complex_ops::Input` has it.
+  std::vector<bool> is_complex;
 };
+
+// An integer that was left in a tensor, until now.
+Size SizeFromData(Value number, std::string_view parameter) {
+  if (number.dtype() != DType::kI64) Unsupported("'", parameter, "' depends on a tensor's data");
+  return ReadSize(number);
+}
 
 Argument ListOf(const Scope& scope, std::string_view kind, const Items& items, Input& input) {
   if (kind.ends_with("tensors")) {
@@ -29,6 +38,7 @@ Argument ListOf(const Scope& scope, std::string_view kind, const Items& items, I
     for (const Item& item : items) {
       values.push_back(item.alias ? scope.Read(*item.alias) : Value());
       if (item.alias != nullptr) input.aliases.push_back(item.alias);
+      input.is_complex.push_back(item.alias != nullptr && item.alias->layout().is_complex);
     }
     return values;
   }
@@ -36,9 +46,9 @@ Argument ListOf(const Scope& scope, std::string_view kind, const Items& items, I
   Sizes sizes;
   Floats floats;
   for (const Item& item : items) {
-    if (item.alias != nullptr) Unsupported("'", input.name, "' depends on a tensor's data");
-    if (has_floats) floats.push_back(item.number.Pin().AsDouble());
-    if (!has_floats) sizes.push_back(item.number.AsSize());
+    const Number number = item.alias ? SizeFromData(item.alias->Read(), input.name) : item.number;
+    if (has_floats) floats.push_back(number.Pin().AsDouble());
+    if (!has_floats) sizes.push_back(number.AsSize());
   }
   return has_floats ? Argument(floats) : Argument(sizes);
 }
@@ -57,6 +67,7 @@ Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
     if (item.alias == nullptr) return item.is_number ? item.number.AsArgument() : Argument();
     input.aliases = {item.alias};
     input.is_run_time_number = item.is_number;
+    input.is_complex = {item.alias->layout().is_complex};
     return scope.Read(*item.alias);
   }
   if (is({"as_tensors", "as_optional_tensors", "as_ints", "as_floats", "as_bools", "as_sym_ints",
@@ -64,7 +75,14 @@ Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
     return ListOf(scope, kind, scope.ResolveAll(json), input);
   }
   if (kind == "as_string") return AsString(content);
-  if (kind == "as_scalar_type") return DTypeOf(content);
+  if (kind == "as_scalar_type") {
+    input.is_complex = {IsComplexDType(content)};
+    return DTypeOf(content);
+  }
+  if (kind == "as_complex") {
+    input.is_complex = {true};
+    return Floats{NumberOf(Field(content, "real")).AsDouble(), NumberOf(Field(content, "imag")).AsDouble()};
+  }
   // A value has no place and no arrangement in memory: the backend decides both.
   if (is({"as_device", "as_layout", "as_memory_format"})) return {};
   Unsupported("'", input.name, "' is a kind of argument (", kind, ") that is not supported");
@@ -84,8 +102,12 @@ class AtenImporter {
 
     const std::string symbol(AtenSymbolOf(name_));
     const bool is_strided = symbol.starts_with("as_strided");
-    if (FindOp(name_) == nullptr && !is_strided && !IsDeclaredByName(name_)) Unsupported("");
+    if (FindOp(name_) == nullptr && !is_strided && !IsDeclaredByName(name_) && !complex_ops::IsAlwaysComplex(name_))
+      Unsupported("");
     ReadInputs();
+    is_complex_ = complex_ops::IsAlwaysComplex(name_) ||
+                  std::ranges::any_of(inputs_, [](const Input& input) { return std::ranges::count(input.is_complex, true) > 0; });
+    if (is_strided && is_complex_) Unsupported("it is not supported on complex numbers");
     if (is_strided) return ImportAsStrided(symbol);
     if (has_out) return WriteResult(Take("out"));
     // In-place view ops such as `t_` only change one tensor's shape, and later nodes read their
@@ -96,6 +118,7 @@ class AtenImporter {
       scope_.DefineView(OutputName(), Identity(Self().Read()), Self());
       return;
     }
+    if (is_complex_) return DefineComplexResults();
     scope_.state().is_autocast |= !scope_.modes().is_autocast && ShowsAutocast();
     if (scope_.modes().is_autocast || scope_.state().is_autocast) Autocast();
     if (UpdatesRunningStatistics(symbol)) return ImportTrainingBatchNorm();
@@ -118,10 +141,15 @@ class AtenImporter {
     return found == inputs_.end() ? nullptr : &*found;
   }
 
+  static void MakeSize(Input& input) {
+    if (!input.is_run_time_number) return;
+    input = {input.name, SizeFromData(input.argument.value(), input.name), {}, input.is_positional};
+  }
+
   const Argument& Get(std::string_view name) {
-    const Input* input = Find(name);
+    Input* input = Find(name);
     Require(input != nullptr, "argument '", name, "' is missing");
-    if (input->is_run_time_number) Unsupported("'", name, "' depends on a tensor's data");
+    MakeSize(*input);
     if (input->symbolic_float) input->symbolic_float->Pin();
     return input->argument;
   }
@@ -158,8 +186,8 @@ class AtenImporter {
     const OpDef* def = FindOp(name_);
     if (def == nullptr) return CreateKnownByName();
     AtenCall call(name_);
-    for (const Input& input : inputs_) {
-      std::string parameter = ParameterName(def->schema, input);
+    for (Input& input : inputs_) {
+      std::string parameter = Match(def->schema, input);
       if (input.symbolic_float) {
         call.Add(std::move(parameter), *input.symbolic_float);
       } else {
@@ -171,16 +199,60 @@ class AtenImporter {
         DefaultDTypeShownBy(node_.json, scope_.graph()).value_or(scope_.state().default_dtype));
   }
 
-  // An alias or an in-place form may name a parameter differently, as `dropout_` does.
-  std::string ParameterName(const Schema& schema, const Input& input) const {
+  // Gives the input's parameter, which an alias or an in-place form may name differently, as
+  // `dropout_` does. A number from data becomes a size, unless that parameter takes a tensor.
+  std::string Match(const Schema& schema, Input& input) const {
     int64_t index = schema.Find(input.name);
     if (index < 0 && input.is_positional) index = &input - inputs_.data();
     if (index < 0 || index >= std::ssize(schema.parameters())) return input.name;
     const Schema::Parameter& parameter = schema.parameters()[index];
-    if (input.is_run_time_number && parameter.type != "Operand" && parameter.type != "Tensor") {
-      Unsupported("'", input.name, "' depends on a tensor's data");
-    }
+    if (parameter.type != "Operand" && parameter.type != "Tensor") MakeSize(input);
     return parameter.name;
+  }
+
+  complex_ops::Call ComplexCall() {
+    complex_ops::Call call{scope_.module(), name_, {}, scope_.state().default_dtype};
+    const OpDef* def = FindOp(name_);
+    for (Input& input : inputs_) {
+      if (input.symbolic_float) input.symbolic_float->Pin();
+      if (def == nullptr) MakeSize(input);
+      std::string parameter = def ? Match(def->schema, input) : input.name;
+      call.inputs.push_back({std::move(parameter), input.argument, input.is_complex});
+    }
+    return call;
+  }
+
+  bool IsComplexView(const complex_ops::Result& result, std::string_view name) {
+    if (!inputs_[0].argument.Is<Value>()) return false;
+    if (AtenSymbolOf(name_).starts_with("resolve_")) return !Self().is_conjugated();
+    if (result.on_parts == nullptr) return AlwaysReturnsViews(name_);
+    return ReturnsView(*result.on_parts, {Self().type().shape, Self().layout().strides},
+                       {result.value.sizes(), scope_.Recorded(name).layout.strides});
+  }
+
+  void DefineComplexResults() {
+    const complex_ops::Call call = ComplexCall();
+    const complex_ops::Results results = call.Build();
+    Require(results.size() == outputs_.size(), "Frit gives it ", results.size(), " results, but the file records ", outputs_.size());
+    const std::string_view symbol = AtenSymbolOf(name_);
+    for (size_t index = 0; index < results.size(); ++index) {
+      const std::string_view name = NameOf(*outputs_[index]);
+      if (name.empty()) continue;
+      if (!IsComplexView(results[index], name)) {
+        scope_.DefineTensor(name, results[index].value);
+        continue;
+      }
+      Alias& view = scope_.DefineView(name, results[index].value, Self());
+      const auto take = [call, index](Value parent) {
+        complex_ops::Call again = call;
+        again.inputs[0].argument = parent;
+        // These change nothing, and a cast would not suit the positions that a write takes a view of.
+        const bool is_same = again.symbol() == "detach" || again.symbol() == "to" || again.symbol() == "type_as";
+        return is_same ? parent : again.Build()[index].value;
+      };
+      view.SetRetake(take, symbol == "conj" || symbol == "_conj" || symbol.ends_with('H'));
+      if (!scope_.modes().is_recorded || symbol == "detach") view.StartHistory();
+    }
   }
 
   Op& CreateKnownByName() {
@@ -251,9 +323,9 @@ class AtenImporter {
   }
 
   void WriteResult(Alias& target) {
-    const Op& op = Create();
-    Require(!op.results().empty(), "it has no result");
-    const Value updated = Cast(op.result(), target.type().dtype);
+    const Values results = is_complex_ ? Values{ComplexCall().Build().at(0).value} : Create().results();
+    Require(!results.empty(), "it has no result");
+    const Value updated = Cast(results[0], target.type().dtype);
     if (updated.sizes() != target.type().shape) Unsupported("it resizes a tensor in place");
     scope_.Adopt(OutputName(), updated);
     bool is_recorded = scope_.modes().is_recorded;
@@ -384,6 +456,7 @@ class AtenImporter {
   // The op to create.
   std::string name_;
   std::vector<Input> inputs_;
+  bool is_complex_ = false;
 };
 
 }  // namespace

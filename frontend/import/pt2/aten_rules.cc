@@ -77,11 +77,11 @@ bool AlwaysReturnsViews(std::string_view op_name) {
   return IsOneOf(op_name,
                  "_conj _reshape_alias _unsafe_view alias as_strided atleast_1d atleast_2d "
                  "atleast_3d broadcast_tensors broadcast_to chunk conj detach diagonal dsplit "
-                 "expand expand_as hsplit lift_fresh linalg_diagonal mH mT matrix_H meshgrid "
+                 "expand expand_as hsplit imag lift_fresh linalg_diagonal mH mT matrix_H meshgrid "
                  "movedim narrow numpy_T permute positive real resolve_conj resolve_neg select "
                  "slice split split_with_sizes squeeze t tensor_split transpose unbind unflatten "
                  "unfold unsafe_chunk unsafe_split unsafe_split_with_sizes unsqueeze view view_as "
-                 "vsplit");
+                 "view_as_complex view_as_real vsplit");
 }
 
 bool MayViewOrCopy(const Op& op) {

@@ -52,7 +52,9 @@ Strings GuardNamesOf(const Json& graph_module) {
 
 void CheckInputType(std::string_view name, const Json& metadata, const TensorType& given) {
   const DType dtype = DTypeOf(Field(metadata, "dtype"));
-  const Json::array_t& sizes = AsArray(Field(metadata, "sizes"));
+  Json::array_t sizes = AsArray(Field(metadata, "sizes"));
+  const bool is_complex = IsComplexDType(Field(metadata, "dtype"));
+  if (is_complex) sizes.push_back({{"as_int", 2}});
   bool fits = given.dtype == dtype && given.shape.size() == sizes.size();
   Strings wanted;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -60,8 +62,8 @@ void CheckInputType(std::string_view name, const Json& metadata, const TensorTyp
     wanted.push_back(fixed ? absl::StrCat(AsInt(*fixed)) : "?");
     fits = fits && (fixed == nullptr || AsInt(*fixed) == given.shape[axis]);
   }
-  Require(fits, "input '", name, "' must be ", dtype, "[", absl::StrJoin(wanted, ","), "], not ",
-          given);
+  Require(fits, "input '", name, "' must be ", dtype, "[", absl::StrJoin(wanted, ","), "]",
+          is_complex ? ", with the parts of its complex numbers in the last axis" : "", ", not ", given);
 }
 
 std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOptions& options) {

@@ -30,7 +30,8 @@ class ModelImporter {
         graph_module_(Field(model, "graph_module")),
         options_(options),
         stored_(ListStoredTensors(archive)),
-        state_{module, BindSymbols(model, options, module), Field(graph_module_, "graph")},
+        state_{module, BindSymbols(model, options, module), Field(graph_module_, "graph"),
+               Field(model, "range_constraints"), options.called_back},
         scope_(state_, state_.top_graph, module.body(), {}) {
     state_.default_dtype = DefaultDTypeShownIn(state_.top_graph).value_or(options.default_dtype);
     state_.for_training = options.for_training;

@@ -12,6 +12,8 @@ namespace frit::pt2 {
 struct Layout {
   Sizes strides;
   Size offset;
+  // If so the tensor has a last axis of two, and the distances count its real elements.
+  bool is_complex = false;
 };
 
 bool HaveSameStrides(const Sizes& shape, const Sizes& first, const Sizes& second);

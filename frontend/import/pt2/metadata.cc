@@ -19,7 +19,7 @@ std::optional<DType> FloatDTypeOf(const Json& argument, const Json& graph) {
   const Json* tensor = OptionalField(Field(graph, "tensor_values"), NameOf(argument));
   if (tensor == nullptr) return std::nullopt;
   const absl::StatusOr<DType> dtype = Guard([&] { return DTypeOf(Field(*tensor, "dtype")); });
-  // A dtype that Frit lacks may be complex, which counts as a float here.
+  // A dtype that Frit lacks may be a float8.
   if (!dtype.ok()) return DType::kF32;
   return IsFloat(*dtype) ? std::optional(*dtype) : std::nullopt;
 }
@@ -51,8 +51,8 @@ DType DTypeOf(const Json& code) {
   // These differ from c10's codes.
   static constexpr std::pair<int64_t, std::string_view> kNames[] = {
       {1, "u8"},          {2, "i8"},    {3, "i16"},   {4, "i32"},       {5, "i64"},
-      {6, "f16"},         {7, "f32"},   {8, "f64"},   {9, "complex32"}, {10, "complex64"},
-      {11, "complex128"}, {12, "bool"}, {13, "bf16"}, {28, "u16"},      {29, "float8"},
+      {6, "f16"},         {7, "f32"},   {8, "f64"},   {9, "f16"}, {10, "f32"},
+      {11, "f64"}, {12, "bool"}, {13, "bf16"}, {28, "u16"},      {29, "float8"},
       {30, "float8"},     {34, "u32"},  {35, "u64"}};
   for (const auto& [known, name] : kNames) {
     if (known != AsInt(code)) continue;
@@ -60,6 +60,14 @@ DType DTypeOf(const Json& code) {
     Unsupported("the dtype ", name, " is not supported");
   }
   Unsupported("the dtype with code ", AsInt(code), " is not supported");
+}
+
+bool IsComplexDType(const Json& code) { return AsInt(code) >= 9 && AsInt(code) <= 11; }
+
+std::string PlainSymbolOf(const Json& number) {
+  const Json* expression = OptionalField(number, "as_expr");
+  std::string_view text = expression ? AsString(Field(*expression, "expr_str")) : std::string_view();
+  return absl::ConsumePrefix(&text, "Symbol('") ? std::string(text.substr(0, text.find('\''))) : "";
 }
 
 std::optional<DType> DefaultDTypeShownBy(const Json& node, const Json& graph) {
@@ -157,6 +165,12 @@ RecordedTensor SymbolTable::EvaluateTensor(const Json& metadata) {
     strides[axis] = distance(recorded[axis], strides[axis]);
   }
   tensor.layout.offset = distance(Field(metadata, "storage_offset"), 0);
+  if (IsComplexDType(Field(metadata, "dtype"))) {
+    for (Size& stride : strides) stride = stride * 2;
+    strides.push_back(1);
+    tensor.layout = {strides, tensor.layout.offset * 2, true};
+    tensor.type.shape.push_back(2);
+  }
   return tensor;
 }
 

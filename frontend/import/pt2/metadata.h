@@ -25,7 +25,12 @@ std::string_view NameOf(const Json& argument);
 // A literal bool, int or float.
 Scalar NumberOf(const Json& json);
 
+// For a complex dtype, that of its parts.
 DType DTypeOf(const Json& code);
+bool IsComplexDType(const Json& code);
+
+// The symbol's name, if a recorded size or number is just a symbol. Otherwise empty.
+std::string PlainSymbolOf(const Json& number);
 
 // A file does not record PyTorch's default dtype, but a node shows it if it returns floats and
 // reads none. `DefaultDTypeShownIn` finds the first such node of a graph or its subgraphs.
@@ -38,7 +43,7 @@ std::string SourceLocationOf(const Json& node);
 struct RecordedTensor {
   SymbolicType type;
   Layout layout;
-  // False if a size depends on data. Such a size is given as 1.
+  // False if a size has a symbol that is not bound. Such a size is given as 1.
   bool is_known = true;
 };
 

@@ -1,5 +1,7 @@
 #include "frit/frontend/import/pt2/nodes.h"
 
+#include <algorithm>
+
 #include "absl/strings/strip.h"
 #include "frit/frontend/import/pt2/gradient_signs.h"
 
@@ -57,6 +59,8 @@ void ImportNodes(Scope& scope) {
     try {
       if (node.target.starts_with("higher_order.")) {
         ImportHigherOrderNode(scope, node);
+      } else if (std::ranges::count(scope.state().called_back, node.target) > 0) {
+        ImportCallBack(scope, node);
       } else if (!ImportNumberNode(scope, node)) {
         ImportAtenNode(scope, node);
       }

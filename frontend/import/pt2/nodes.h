@@ -26,5 +26,6 @@ struct Node {
 bool ImportNumberNode(Scope& scope, const Node& node);
 void ImportHigherOrderNode(Scope& scope, const Node& node);
 void ImportAtenNode(Scope& scope, const Node& node);
+void ImportCallBack(Scope& scope, const Node& node);
 
 }  // namespace frit::pt2

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "frit/frontend/import/pt2/nodes.h"
 
 namespace frit::pt2 {
@@ -55,10 +56,36 @@ void ImportAssertion(Scope& scope, const Node& node) {
   Assert(Cast(scope.ValueOf(condition), DType::kBool), message);
 }
 
-const Alias& TensorInput(Scope& scope, const Node& node) {
+Sizes ShapeOfInput(Scope& scope, const Node& node) {
   const Alias* alias = scope.Resolve(node.input(0)).alias;
   Require(alias != nullptr, "its first argument must be a tensor");
-  return *alias;
+  const Sizes& shape = alias->type().shape;
+  return Sizes(shape.begin(), shape.end() - (alias->layout().is_complex ? 1 : 0));
+}
+
+bool IsInSomeShape(const Json& graph, const std::string& symbol) {
+  const std::string quoted = absl::StrCat("'", symbol, "'");
+  return std::ranges::any_of(AsObject(Field(graph, "tensor_values")), [&](const auto& tensor) {
+    return absl::StrContains(Field(tensor.second, "sizes").dump(), quoted);
+  });
+}
+
+// Reading a size ends a stage of the run, so an integer stays a tensor unless a shape has it.
+void ImportItem(Scope& scope, const Node& node, const Json& output) {
+  const Item item = scope.Resolve(node.input(0));
+  if (item.alias != nullptr && item.alias->layout().is_complex) Unsupported("its number is complex");
+  const Json* recorded = OptionalField(Field(scope.graph(), "sym_int_values"), NameOf(output));
+  const std::string symbol = recorded ? PlainSymbolOf(*recorded) : "";
+  if (symbol.empty() || !IsInSomeShape(scope.graph(), symbol))
+    return scope.DefineRunTimeNumber(output, scope.ValueOf(item));
+  const auto bound = [&](const char* side, int64_t otherwise) {
+    const Json* range = OptionalField(scope.state().ranges, symbol);
+    const Json* number = range ? OptionalField(*range, side) : nullptr;
+    return number ? std::clamp(AsInt(*number), -kMaxElements, kMaxElements) : otherwise;
+  };
+  const Size size = ReadSize(scope.ValueOf(item), bound("min_val", -kMaxElements), bound("max_val", kMaxElements));
+  scope.state().symbols.Bind(symbol, size);
+  scope.Define(NameOf(output), Item::Of(size));
 }
 
 }  // namespace
@@ -82,13 +109,12 @@ bool ImportNumberNode(Scope& scope, const Node& node) {
   };
 
   if (node.target == "aten.item.default" || node.target == "aten._local_scalar_dense.default") {
-    scope.DefineRunTimeNumber(output, scope.ValueOf(scope.Resolve(node.input(0))));
+    ImportItem(scope, node, output);
   } else if (node.target == "aten.sym_size.int") {
-    const SymbolicType& type = TensorInput(scope, node).type();
-    define(
-        type.shape[NormalizeAxis(scope.Resolve(node.input(1)).number.Pin().AsInt(), type.rank())]);
+    const Sizes shape = ShapeOfInput(scope, node);
+    define(shape[NormalizeAxis(scope.Resolve(node.input(1)).number.Pin().AsInt(), std::ssize(shape))]);
   } else if (node.target == "aten.sym_numel.default") {
-    define(TensorInput(scope, node).type().num_elements());
+    define(NumElements(ShapeOfInput(scope, node)));
   } else if (node.target.starts_with("aten.")) {
     const std::optional<Number> recorded = scope.RecordedNumber(output);
     if (!recorded) Unsupported("its result depends on a tensor's data");

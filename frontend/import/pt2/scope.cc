@@ -15,16 +15,13 @@ void UnsupportedOps::Add(std::string_view op, std::string_view reason, std::stri
 }
 
 void UnsupportedOps::Report() const {
-  constexpr size_t kMaxLocations = 3;
   std::string message = absl::StrCat("the model uses ", locations_.size(), " unsupported op",
                                      locations_.size() == 1 ? ":" : "s:");
   for (const auto& [problem, locations] : locations_) {
     const auto& [op, reason] = problem;
     Strings shown;
     for (const std::string& location : locations) {
-      if (shown.size() < kMaxLocations && std::ranges::count(shown, location) == 0) {
-        shown.push_back(location);
-      }
+      if (std::ranges::count(shown, location) == 0) shown.push_back(location);
     }
     absl::StrAppend(&message, "\n  ", op, " at ", absl::StrJoin(shown, ", "));
     if (locations.size() > shown.size())
@@ -85,8 +82,21 @@ void Scope::Name(Value value, std::string_view name) {
   if (value.name().empty()) value.set_name(std::string(name));
 }
 
+// The export has a symbol for each size that depends on data, which first shows in an op's result.
+void Scope::BindSizesFromData(std::string_view name, Value value) {
+  const Json::array_t& sizes = AsArray(Field(Field(Field(graph_, "tensor_values"), name), "sizes"));
+  for (int64_t axis = 0; axis < std::min(std::ssize(sizes), value.rank()); ++axis) {
+    const std::string symbol = PlainSymbolOf(sizes[axis]);
+    if (!symbol.empty()) state_.symbols.Bind(symbol, value.dim(axis));
+  }
+}
+
 Layout Scope::Adopt(std::string_view name, Value value) {
   RecordedTensor recorded = Recorded(name);
+  if (!recorded.is_known) {
+    BindSizesFromData(name, value);
+    recorded = Recorded(name);
+  }
   if (recorded.is_known && recorded.type.hints() == value.symbolic_type().hints()) {
     // Later nodes hold what the export worked out from these sizes, perhaps as literals.
     for (int64_t axis = 0; axis < value.rank() && !IsUnusedResult(name); ++axis) {
@@ -99,7 +109,7 @@ Layout Scope::Adopt(std::string_view name, Value value) {
             "', but the file records ", recorded.type.hints(),
             recorded.type.shape.is_static() ? ""
                                             : ". The export may have assumed that a size is not 1");
-    recorded.layout = {RowMajorStrides(value.sizes())};
+    recorded.layout = {RowMajorStrides(value.sizes()), 0, recorded.layout.is_complex};
   }
   Name(value, name);
   return std::move(recorded.layout);

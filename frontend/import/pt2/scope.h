@@ -44,6 +44,9 @@ struct ImportState {
   Module& module;
   SymbolTable symbols;
   const Json& top_graph;
+  // Of the symbols, by name.
+  const Json& ranges;
+  const Strings& called_back;
   std::deque<Alias> aliases;
   UnsupportedOps unsupported;
   absl::flat_hash_set<std::string_view> inlined_names;
@@ -105,6 +108,7 @@ class Scope {
   };
 
   void Name(Value value, std::string_view name);
+  void BindSizesFromData(std::string_view name, Value value);
 
   ImportState& state_;
   const Json& graph_;

@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._decomp import core_aten_decompositions, decomposition_table
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._python_dispatch import _disable_current_modes
 
 from frit import _native
 
@@ -143,29 +145,64 @@ def _per_sample_weights_backward(
 
 
 @functools.cache
+def _factors_the_transpose(op: Any) -> bool:
+    """Whether the op saves the LU factors of a contiguous matrix's transpose, for its gradient."""
+    with unset_fake_temporarily(), _disable_current_modes():
+        a = torch.tensor([[2.0, 0.0], [1.0, 2.0]], device="cpu")
+        results = op(a, a) if op is aten._linalg_solve_ex.default else op(a)
+        return bool(results[2 if op is aten._linalg_slogdet.default else 1][1, 0] == 0)
+
+
+def _saved_factors(op: Any, a: Tensor) -> Any:
+    return aten.linalg_lu_factor_ex(a.mT if _factors_the_transpose(op) and a.is_contiguous() else a)
+
+
+def _diagonal_and_parity(lu: Tensor, pivots: Tensor) -> tuple[Tensor, Tensor]:
+    swaps = pivots != torch.arange(1, lu.size(-1) + 1, device=lu.device)
+    return lu.diagonal(0, -2, -1).double(), 1 - swaps.sum(-1) % 2 * 2
+
+
+def _determinant(a: Tensor) -> Any:
+    lu, pivots, _ = _saved_factors(aten._linalg_det.default, a)
+    diagonal, parity = _diagonal_and_parity(lu, pivots)
+    return (parity * diagonal.prod(-1)).to(a.dtype), lu, pivots
+
+
+def _sign_and_logarithm(a: Tensor) -> Any:
+    lu, pivots, _ = _saved_factors(aten._linalg_slogdet.default, a)
+    diagonal, parity = _diagonal_and_parity(lu, pivots)
+    results = parity * diagonal.sign().prod(-1), diagonal.abs().log().sum(-1)
+    return *(x.to(a.dtype) for x in results), lu, pivots
+
+
+def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
+    lu, pivots, info = _saved_factors(aten._linalg_solve_ex.default, a)
+    if check_errors:
+        return NotImplemented
+    is_vector = b.dim() == 1 or b.shape == a.shape[:-1]
+    adjoint = _factors_the_transpose(aten._linalg_solve_ex.default) and a.is_contiguous()
+    x = aten.linalg_lu_solve(lu, pivots, b[..., None] if is_vector else b, left=left, adjoint=adjoint)
+    return x[..., 0] if is_vector else x, lu, pivots, info
+
+
+def _of_real_matrices(how: Callable[..., Any], a: Tensor, *args: Any, **kwargs: Any) -> Any:
+    return how(a, *args, **kwargs) if a.is_cpu and not a.is_complex() else NotImplemented
+
+
+def _only_computes(op: Any) -> bool:
+    if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
+        return False
+    gives_tensors = any("Tensor" in str(result.type) for result in op._schema.returns)
+    return gives_tensors and not op._schema.is_mutable and not op.is_view
+
+
+@functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    table = dict(core_aten_decompositions().materialize())
-    # PyTorch has these too, though not among its core ones.
-    table |= get_decompositions(
-        [
-            aten._softmax_backward_data,
-            aten._log_softmax_backward_data,
-            aten._upsample_bilinear2d_aa_backward,
-            aten.batch_norm_backward,
-            aten.cudnn_batch_norm,
-            aten.cudnn_batch_norm_backward,
-            aten._fused_rms_norm,
-            aten._fused_rms_norm_backward,
-            aten.native_batch_norm_backward,
-            aten.reflection_pad1d_backward,
-            aten.reflection_pad2d_backward,
-            aten.reflection_pad3d_backward,
-            aten.replication_pad1d_backward,
-            aten.replication_pad2d_backward,
-            aten.replication_pad3d_backward,
-            aten.upsample_nearest2d_backward,
-        ]
-    )
+    table = {op: how for op, how in decomposition_table.items() if _only_computes(op)}
+    table |= core_aten_decompositions().materialize()
+    # Some of those are written with PyTorch's own primitives, each of which is an op of ATen's.
+    primitives = (getattr(torch.ops.prims, name) for name in torch._prims.__all__ if hasattr(torch.ops.prims, name))
+    table |= {each.default: each.default.impl_aten for each in primitives if hasattr(getattr(each, "default", None), "impl_aten")}
     table = {op: how for op, how in table.items() if not _native.has_op(str(op))}
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     batch_norm = aten.native_batch_norm_backward.default
@@ -174,4 +211,10 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten._embedding_bag.default] = _embedding_bag
     table[aten._embedding_bag_backward.default] = _embedding_bag_backward
     table[aten._embedding_bag_per_sample_weights_backward.default] = _per_sample_weights_backward
+    for op, how in [
+        (aten._linalg_det, _determinant),
+        (aten._linalg_slogdet, _sign_and_logarithm),
+        (aten._linalg_solve_ex, _solve),
+    ]:
+        table[op.default] = functools.partial(_of_real_matrices, how)
     return table

@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx._lazy_graph_module import _LazyGraphModule
 
-from frit import _native, _warnings
+from frit import _arrays, _native, _warnings
 from frit._native import Error, UnsupportedError
 from frit._torch.region import Region
 from frit._torch.translation import (
@@ -23,6 +23,7 @@ from frit._torch.translation import (
     Slot,
     Translation,
     hints,
+    is_complex,
     is_view,
     location_of,
     name_of,
@@ -39,6 +40,7 @@ _BOOKKEEPING = {
     aten.sym_storage_offset.default,
     aten.sym_stride.int,
 }
+_AS_COMPLEX = aten.view_as_complex.default
 _COPIES = (aten._to_copy.default, torch.ops.prims.device_put.default)
 
 
@@ -121,6 +123,14 @@ def _stand_in(traced: Any) -> Any:
 _Type = tuple[str, tuple[int, ...]]
 
 
+def _fits(inferred: _Type, traced: _Type) -> bool:
+    """Frit infers -1 for a size that depends on data."""
+    (dtype, shape), (traced_dtype, traced_shape) = inferred, traced
+    if dtype != traced_dtype or len(shape) != len(traced_shape):
+        return False
+    return all(size in (-1, own) for size, own in zip(shape, traced_shape, strict=True))
+
+
 class _Trials:
     """Tries nodes one at a time, at the sizes that were traced."""
 
@@ -142,7 +152,7 @@ class _Trials:
             position = 0 if is_single else result.args[1]
             if position >= len(types):
                 raise UnsupportedError(f"its result {position} is not supported")
-            if result.meta.get("val") is not None and types[position] != self._type_of(result):
+            if result.meta.get("val") is not None and not _fits(types[position], self._type_of(result)):
                 dtype, shape = types[position]
                 raise UnsupportedError(f"Frit's result would be {dtype}{list(shape)}")
 
@@ -166,12 +176,16 @@ class _Trials:
         for source in sources:
             if source not in translation.results:
                 translation.results[source] = _stand_in(source.meta.get("val"))
+            elif is_complex(source):
+                pairs = translation.results[source]
+                translation.results[source] = translation.call(str(_AS_COMPLEX), self=pairs)
         inputs = list(map(self._type_of, tensors))
         translation.add_node(node)
         # repr tells 1 from 1.0 and True.
         key = repr((inputs, translation.steps))
         if (types := self._inferred.get(key)) is None:
-            results = _native.infer_results(inputs, translation.steps, self._default_dtype)
+            is_on_gpu = self.device.type == "cuda"
+            results = _native.infer_results(inputs, translation.steps, self._default_dtype, is_on_gpu)
             types = self._inferred[key] = [(dtype, tuple(shape)) for dtype, shape in results]
         return types
 
@@ -182,12 +196,14 @@ class _Trials:
         ):
             place = "in host memory" if self.device.type == "cpu" else f"on {self.device}"
             raise UnsupportedError(f"it has a tensor that is not dense and {place}")
-        return DTYPES.get(traced.dtype, str(traced.dtype)), tuple(hints(traced.shape))
+        dtype, parts = (traced.dtype.to_real(), (2,)) if traced.is_complex() else (traced.dtype, ())
+        return DTYPES.get(dtype, str(dtype)), (*hints(traced.shape), *parts)
 
 
 def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[Node]:
     taken: set[Node] = set()
-    refused: dict[str, str] = {}
+    # The places of each op, by its name and the reason.
+    refused: dict[tuple[str, str], dict[str, None]] = {}
     for node in graph.nodes:
         if (
             node.op != "call_function"
@@ -212,13 +228,12 @@ def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[N
             except Error as error:
                 if node.target in STRIDED:
                     _leave_storage_to_pytorch(node, taken)
-                refused.setdefault(
-                    str(node.target), f"{node.target} at {location_of(node)}: {error}"
-                )
+                refused.setdefault((str(node.target), str(error)), {})[location_of(node)] = None
+    lines = [f"{name} at {', '.join(places)}: {why}" for (name, why), places in refused.items()]
     if strict and refused:
-        raise UnsupportedError("\n  ".join(["these ops are not supported:", *refused.values()]))
-    for name, reason in refused.items():
-        _warnings.warn_of_fallback(name, f"this op runs in PyTorch: {reason}")
+        raise UnsupportedError("\n  ".join(["these ops are not supported:", *lines]))
+    for (name, _), line in zip(refused, lines, strict=True):
+        _warnings.warn_of_fallback(name, f"this op runs in PyTorch: {line}")
     return taken
 
 
@@ -260,6 +275,23 @@ def _formulas_read_by(nodes: Sequence[Node], trials: _Trials) -> list[Node]:
     return list(found)
 
 
+def _pairs_of(graph: torch.fx.Graph, node: Node, function: Any) -> Node:
+    """A region takes and gives a complex tensor as a real one with a last axis of two."""
+    if not is_complex(node):
+        return node
+    pairs = graph.call_function(function, (node,))
+    pairs.meta = node.meta | {"val": _arrays.as_pairs(node.meta["val"])}
+    return pairs
+
+
+def _from_pairs(graph: torch.fx.Graph, pairs: Node, like: Node) -> Node:
+    if is_complex(like):
+        pairs.meta = like.meta | {"val": _arrays.as_pairs(like.meta["val"])}
+        pairs = graph.call_function(_AS_COMPLEX, (pairs,))
+    pairs.meta = like.meta
+    return pairs
+
+
 def _replace(
     graph: torch.fx.Graph,
     nodes: Sequence[Node],
@@ -278,24 +310,24 @@ def _replace(
     part = torch.fx.Graph()
     members = dict.fromkeys([*formulas, *nodes])
     sources = {s: None for node in members for s in node.all_input_nodes if s not in members}
-    copies = {source: part.placeholder(source.name) for source in sources}
-    for source, copy in copies.items():
-        copy.meta = source.meta
+    placeholders = {source: part.placeholder(source.name) for source in sources}
+    copies = {source: _from_pairs(part, given, source) for source, given in placeholders.items()}
     for node in members:
         copies[node] = part.node_copy(node, copies.__getitem__)
-    part.output([copies[node] for node in results])
+    part.output([_pairs_of(part, copies[node], aten.view_as_real.default) for node in results])
 
     outside = {source: source for source in [*sources, *formulas]}
     with graph.inserting_before(nodes[-1].next):
         if results or any(node.meta.get("val") is None for node in nodes):
             constants = {index for index, source in enumerate(sources) if source in frozen}
-            call = graph.call_function(Region(part, compilation, constants), tuple(sources))
+            given = tuple(_pairs_of(graph, source, _arrays.as_pairs) for source in sources)
+            call = graph.call_function(Region(part, compilation, constants), given)
         for node in nodes:
             if node in needed and is_view(node):
                 outside[node] = graph.node_copy(node, outside.__getitem__)
             elif node in needed:
-                outside[node] = graph.call_function(operator.getitem, (call, results.index(node)))
-                outside[node].meta = node.meta
+                result = graph.call_function(operator.getitem, (call, results.index(node)))
+                outside[node] = _from_pairs(graph, result, node)
     for node in reversed(nodes):
         if node in needed:
             node.replace_all_uses_with(outside[node])

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from frit import _locks
 from frit._native import UnsupportedError
-from frit._torch import subclasses
+from frit._torch import missing_ops, subclasses
 
 _patching = _locks.open_after_fork(threading.Lock())
 
@@ -67,7 +67,7 @@ def _hurried() -> Iterator[None]:
 
 
 def save(program: torch.export.ExportedProgram, file: IO[bytes]) -> None:
-    program = subclasses.unwrapped(program)
+    program = missing_ops.decomposed(subclasses.unwrapped(program))
     top, *others = program.module_call_graph
     signature = dataclasses.replace(
         top.signature,

@@ -82,6 +82,11 @@ def axis_order(traced: torch.Tensor) -> list[int]:
     return sorted(axes, key=lambda axis: (-strides[axis], shape[axis] == 1))
 
 
+def is_complex(node: Node) -> bool:
+    traced = node.meta.get("val")
+    return isinstance(traced, torch.Tensor) and traced.is_complex()
+
+
 def is_view(node: Node) -> bool:
     source = node.args[0] if node.target is operator.getitem else node
     return getattr(source.target, "is_view", False)
@@ -116,6 +121,10 @@ def _signature(op: torch._ops.OpOverload) -> tuple[str, list[str]]:
 def _tagged(name: str, argument: Any) -> tuple[str, str, Any]:
     if argument is None or isinstance(argument, (Slot, int, float, str)):
         return name, "one", argument
+    if isinstance(argument, complex):
+        return name, "complex", (argument.real, argument.imag)
+    if isinstance(argument, torch.dtype) and argument.is_complex:
+        return name, "complex dtype", DTYPES[argument.to_real()]
     if isinstance(argument, torch.dtype):
         return name, "dtype", DTYPES.get(argument, str(argument))
     if isinstance(argument, list | tuple):
@@ -146,7 +155,7 @@ class Translation:
 
     def permuted(self, x: Slot, order: Sequence[int], inverse: bool = False) -> Slot:
         axes = sorted(range(len(order)), key=order.__getitem__) if inverse else list(order)
-        return x if axes == sorted(axes) else self.call("transpose", x=x, axes=axes)
+        return x if axes == sorted(axes) else self.call("aten.permute.default", self=x, dims=axes)
 
     def add_node(self, node: Node, location: str = "") -> None:
         args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self.results.__getitem__)

@@ -146,6 +146,17 @@ Value Bernoulli(const Node& node) {
               node["dtype"].is_none() ? node.in(0).dtype() : DTypeOfCode(node["dtype"].integer()));
 }
 
+Value Multinomial(const Node& node) {
+  const Value weights = node.Call("softmax.int", {aten::Widen(node.in(0)), -1});
+  return Cast(node.Call("multinomial.default", {weights, node["sample_size"], true}), DTypeOfCode(node["dtype"].integer()));
+}
+
+Value BitCast(const Node& node) {
+  const DType dtype = DTypeOfCode(node["to"].integer());
+  Require(ByteWidth(dtype) == ByteWidth(node.in(0).dtype()), "cannot read ", node.in(0), " as ", dtype);
+  return node.Call("view.dtype", {node.in(0), dtype});
+}
+
 void DefineUnary() {
   for (const char* name :
        {"Abs", "Acos",  "Acosh",    "Asin", "Asinh",      "Atan",  "Atanh",     "Ceil",
@@ -179,7 +190,9 @@ void DefineUnary() {
   Define("CastLike", [](const Node& node) { return Cast(node.in(0), node.in(1).dtype()); });
   DefineMany("Identity", [](const Node& node) { return node.inputs; });
   DefineMany("Dropout", Dropout);
+  Define("BitCast", BitCast);
   Define("Bernoulli", Bernoulli);
+  Define("Multinomial", Multinomial);
   Define("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", Random);
 }
 

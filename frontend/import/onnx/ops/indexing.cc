@@ -111,31 +111,6 @@ Value ReversedSequences(const Node& node) {
   return aten::TakeAlong(x, time, BroadcastTo(sources, x.sizes()));
 }
 
-bool IsAllSet(Value x) {
-  const Op* cast = x.ProducerIf(kCast);
-  const std::optional<Scalar> number = FillValueOf(cast != nullptr ? cast->operand(0) : x);
-  return number && number->CastTo(x.dtype()).AsDouble() != 0;
-}
-
-// Exporters write a range this way before opset 11.
-Value NonZeroOfConstant(const Node& node) {
-  if (const Value ones = node.in(0); ones.rank() == 1 && !ones.is_static() && IsAllSet(ones)) {
-    return aten::Unsqueeze(Arange(node.module, ones.dim(0)), 0);
-  }
-  const std::optional<Tensor> x = node.known.FindOrPin(node.in(0));
-  if (!x) Unsupported("its result's shape depends on data");
-  const Floats elements = x->ToDoubles();
-  const Ints strides = RowMajorStrides(x->shape());
-  Ints indices;
-  for (int64_t axis = 0; axis < x->rank(); ++axis) {
-    for (int64_t position = 0; position < std::ssize(elements); ++position) {
-      if (elements[position] != 0) indices.push_back(position / strides[axis] % x->shape()[axis]);
-    }
-  }
-  const int64_t count = std::ssize(elements) - std::ranges::count(elements, 0);
-  return aten::IntsConstant(node.module, {x->rank(), count}, indices);
-}
-
 const bool kRegistered = [] {
   Define("Gather", Gathered);
   Define("GatherElements", GatheredElements);
@@ -145,7 +120,6 @@ const bool kRegistered = [] {
   Define("TensorScatter", UpdatedCache);
   Define("OneHot", OneHot);
   Define("ReverseSequence", ReversedSequences);
-  Define("NonZero", NonZeroOfConstant);
   return true;
 }();
 

@@ -120,6 +120,9 @@ const bool kRegistered = [] {
          [](const Node& node) { return node.Call("softmax.int", {node.in(0), node["axis"]}); });
   Define("LogSoftmax", LogSoftmax);
   Define("Hardmax", Hardmax);
+  Define("Det", [](const Node& node) {
+    return Cast(node.Call("linalg_det.default", {aten::Widen(node.in(0))}), node.in(0).dtype());
+  });
   return true;
 }();
 

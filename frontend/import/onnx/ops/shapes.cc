@@ -45,6 +45,9 @@ Value ConstantOfShape(const Node& node) {
   return Fill(node.module, shape, value.Get(0), value.dtype());
 }
 
+// A guard keeps the size simple, unless it depends on data and so may fail in any call.
+Size AtLeastZero(const Size& size) { return MayBeEmpty(Max(size, 0)) ? Max(size, 0) : size > 0 ? size : 0; }
+
 // Null unless the bounds are whole, and one is symbolic.
 Value RangeOfSizes(const Node& node, const std::vector<SizeNumber>& bounds) {
   if (std::ranges::all_of(bounds, &SizeNumber::is_plain) ||
@@ -55,7 +58,7 @@ Value RangeOfSizes(const Node& node, const std::vector<SizeNumber>& bounds) {
   const Size step = bounds[2].AsSize();
   const Size distance = bounds[1].AsSize() - start;
   const Size count = step > 0 ? CeilDiv(distance, step) : CeilDiv(-distance, -step);
-  return Cast(aten::Steps(node.module, count > 0 ? count : 0, start, step), node.in(0).dtype());
+  return Cast(aten::Steps(node.module, AtLeastZero(count), start, step), node.in(0).dtype());
 }
 
 Value RangeOf(const Node& node) {
@@ -114,7 +117,8 @@ Value Reshaped(const Node& node) {
   Sizes shape = node.SizesIn(1, "shape").value_or(Sizes());
   const bool allows_zero = node["allowzero"].boolean();
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (!allows_zero && shape[axis] == 0) shape[axis] = x.dim(axis);
+    const bool is_own = axis < x.rank() && Same(shape[axis], x.dim(axis));
+    if (!allows_zero && !is_own && shape[axis] == 0) shape[axis] = x.dim(axis);
   }
   return node.Call("reshape.default", {x, shape});
 }
@@ -170,6 +174,7 @@ Size Clipped(const Size& bound, const Size& length) {
   if (bound.hint() >= kMaxElements && bound.is_static()) return length;
   if (bound.is_static() && bound.hint() <= kLargestLikelyBound) return Min(bound, length);
   if (KnownAtMost(length, bound)) return length;
+  if (MayBeEmpty(bound) || MayBeEmpty(length)) return Min(bound, length);
   return bound <= length ? bound : length;
 }
 
@@ -193,15 +198,15 @@ Value Sliced(const Node& node) {
     const Size length = x.dim(axes[index]);
     const int64_t step = std::clamp(steps[index], -kMaxElements, kMaxElements);
     Require(step != 0, "a step cannot be 0");
-    if (length == 0) continue;
+    if (step > 0 ? IsAlwaysZero(length) : length == 0) continue;
     const int64_t slack = step > 0 ? 0 : -1;
     Size start = PositionOf(starts[index], length, 0, slack);
     const Size end = PositionOf(ends[index], length, slack, slack);
     // A start past the end leaves nothing, whether or not it is clipped.
-    if (step > 0 && KnownAtMost(0, starts[index]) && starts[index] < end) start = starts[index];
-    const Size distance = step > 0 ? end - start : start - end;
-    x = distance > 0 ? aten::Narrow(x, axes[index], start, CeilDiv(distance, std::abs(step)), step)
-                     : aten::Narrow(x, axes[index], 0, 0);
+    if (step > 0 && KnownAtMost(0, starts[index]) && !MayBeEmpty(end) && starts[index] < end) start = starts[index];
+    const Size distance = AtLeastZero(step > 0 ? end - start : start - end);
+    x = Same(distance, 0) ? aten::Narrow(x, axes[index], 0, 0)
+                          : aten::Narrow(x, axes[index], start, CeilDiv(distance, std::abs(step)), step);
   }
   return x;
 }

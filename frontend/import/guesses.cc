@@ -1,54 +1,41 @@
-#include "frit/frontend/import/onnx/guesses.h"
+#include "frit/frontend/import/guesses.h"
 
 #include <algorithm>
 #include <optional>
 #include <span>
 
 #include "frit/ir/error.h"
-#include "frit/ir/sizes/parse.h"
+#include "frit/ir/sizes/internals.h"
 
-namespace frit::onnx_import {
+namespace frit::frontend {
 namespace {
 
 constexpr size_t kMaxImports = 12;
 constexpr size_t kMaxGuardsRevisited = 4;
 constexpr int64_t kMaxDistance = 1 << 14;
 
-bool Holds(const SizeGuard& guard, const SizeValues& value_of) {
-  const int64_t left = value_of(guard.left);
-  const int64_t right = value_of(guard.right);
-  const bool verdicts[] = {left == right, left != right, left <= right, left >= right};
-  return verdicts[guard.relation];
-}
-
 // The positions of the open symbols that the guard reads.
 Ints SymbolsIn(const SizeGuard& guard, const std::vector<Symbol>& symbols,
                const std::vector<std::string>& open) {
-  Ints positions;
-  for (const Size& side : {guard.left, guard.right}) {
-    ParseSize(side.AsWritten(), [&](std::string_view name) -> Size {
-      const auto symbol = std::ranges::find(symbols, name, &Symbol::name);
-      const int64_t position = symbol - symbols.begin();
-      if (std::ranges::count(open, name) > 0 && !Contains(positions, position)) {
-        positions.push_back(position);
-      }
-      return symbol->hint;
-    });
-  }
+  Ints positions = SymbolsInternals::SymbolsIn(guard);
+  std::erase_if(positions, [&](int64_t position) {
+    return std::ranges::count(open, symbols[position].name) == 0;
+  });
   return positions;
 }
 
 // The nearest values that fail the last guard and pass the others. The `moved` symbols all get one
 // value.
-std::optional<Ints> ValuesThatBreakLast(std::span<const SizeGuard> guards, Ints values, Ints moved,
+std::optional<Ints> ValuesThatBreakLast(const std::vector<Symbol>& symbols, std::span<const SizeGuard> guards, Ints values, Ints moved,
                                         const std::set<Ints>& tried) {
   const int64_t start = values[moved[0]];
   for (int64_t step = 0; step <= 2 * kMaxDistance; ++step) {
     const int64_t value = start + (step % 2 == 0 ? step / 2 : -(step + 1) / 2);
-    if (value < 1) continue;
+    const auto is_in_range = [&](int64_t position) { return value <= symbols[position].most; };
+    if (value < 1 || !std::ranges::all_of(moved, is_in_range)) continue;
     for (const int64_t position : moved) values[position] = value;
     const SizeValues value_of(values);
-    const auto holds = [&](const SizeGuard& guard) { return Holds(guard, value_of); };
+    const auto holds = [&](const SizeGuard& guard) { return SymbolsInternals::Holds(guard, value_of); };
     // These values may make a divisor zero.
     const absl::StatusOr<bool> serves = Guard([&] {
       return !holds(guards.back()) && std::ranges::all_of(guards.first(guards.size() - 1), holds);
@@ -78,7 +65,7 @@ bool Guesses::Revise(const Symbols& symbols, const std::vector<std::string>& ope
       if (is_open && hints[position] == hints[read[0]]) alike.push_back(position);
     }
     for (const Ints& moved : {read, Ints{read.back()}, Ints{read.front()}, alike}) {
-      const std::optional<Ints> values = ValuesThatBreakLast(guards, hints, moved, tried_);
+      const std::optional<Ints> values = ValuesThatBreakLast(list, guards, hints, moved, tried_);
       if (!values) continue;
       for (const int64_t position : moved) hints_[list[position].name] = (*values)[position];
       return true;
@@ -87,4 +74,4 @@ bool Guesses::Revise(const Symbols& symbols, const std::vector<std::string>& ope
   return false;
 }
 
-}  // namespace frit::onnx_import
+}  // namespace frit::frontend

@@ -7,10 +7,11 @@
 
 #include "frit/ir/sizes/symbols.h"
 
-namespace frit::onnx_import {
+namespace frit::frontend {
 
-// Looks for hints under which a model imports, when there is no example. ONNX gives sizes no
-// ranges, and often leaves open one that the weights settle, such as an image's channels.
+// Looks for hints under which a model imports, where no example shows them. ONNX often leaves open
+// a size that the weights settle, such as an image's channels. A size from data may have to be
+// another's, or at least some number.
 class Guesses {
  public:
   // By the symbol's name. One that is absent has its usual hint.
@@ -26,4 +27,4 @@ class Guesses {
   std::set<Ints> tried_;
 };
 
-}  // namespace frit::onnx_import
+}  // namespace frit::frontend

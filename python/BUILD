@@ -18,6 +18,7 @@ package(default_visibility = ["//:shells"])
             "//frontend:program",
             "//frontend/host_ops",
             "//frontend/import:default_dtype",
+            "//frontend/import:guesses",
             "//frontend/import:load",
             "//frontend/import/complex",
             "//frontend/import/pt2:numbers",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import files
+from benchmarks.bench import Bench, speed_cells
 from benchmarks.building import ROOT, build, build_package
 from benchmarks.quantized import language_models, onnx_models
 from benchmarks.quantized.language_models import FRIT, GENAI, LARGE, LLAMA_CPP, SMALL
@@ -24,44 +25,9 @@ from benchmarks.worker_process import TIMING_ENVIRONMENT, WorkerProcess
 DECODERS = (FRIT, LLAMA_CPP, LLAMA_CPP_FLASH, GENAI)
 RUNTIMES = (FRIT, "onnxruntime", "openvino")
 COMPILING = "compiling"
-Times = dict[str, dict[str, float]]
 
 
-@dataclass(frozen=True)
-class Bench:
-    folder: Path
-    package: Path
-    threads: int
-    rounds: int
-
-    @contextlib.contextmanager
-    def worker(
-        self, contender: str, settings: Mapping[str, str] = TIMING_ENVIRONMENT
-    ) -> Iterator[WorkerProcess]:
-        environment = {**settings, "PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
-        log = self.folder / f"{contender}.log"
-        worker = WorkerProcess(
-            "benchmarks.quantized.worker", contender, [str(self.threads)], environment, log
-        )
-        try:
-            yield worker
-        finally:
-            worker.close()
-
-    def in_turns(self, workers: Mapping[str, WorkerProcess], method: str) -> Times:
-        """The medians of each figure, after one round to warm up."""
-        rounds = [
-            {name: worker.ask([method]) for name, worker in workers.items()}
-            for _ in range(self.rounds + 1)
-        ]
-        return {
-            name: {
-                figure: statistics.median(each[name][figure] for each in rounds[1:])
-                for figure in figures
-            }
-            for name, figures in rounds[0].items()
-        }
-
+class QuantizedBench(Bench):
     def decoder_file(self, name: str, width: str, contender: str, is_rebuilt: bool) -> Path:
         contender = contender.removesuffix("_flash")
         path = language_models.path_of(self.folder, name, width, contender)
@@ -79,13 +45,7 @@ class Bench:
         return float(subprocess.check_output(command))
 
 
-def speed_cells(times: Times, figure: str, contenders: tuple[str, ...]) -> list[str]:
-    best = min(own[figure] for name, own in times.items() if name != FRIT)
-    cells = [number(times.get(name, {}).get(figure), ".3g") for name in contenders]
-    return [*cells, number(best / times[FRIT][figure])]
-
-
-def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
+def measure_decoders(bench: QuantizedBench, name: str, width: str, reuses: bool) -> None:
     paths = {
         each: bench.decoder_file(name, width, each, each == FRIT and not reuses)
         for each in DECODERS
@@ -115,7 +75,7 @@ def measure_decoders(bench: Bench, name: str, width: str, reuses: bool) -> None:
             print(f"{each}: {paths[each].stat().st_size / 1e6:.1f} MB{divergence}", flush=True)
 
 
-def measure_compiling(bench: Bench, width: str) -> list[str]:
+def measure_compiling(bench: QuantizedBench, width: str) -> list[str]:
     """Each round has a new process, whose allocator has nothing to reuse."""
     rounds = []
     for _ in range(min(bench.rounds, 3)):
@@ -126,7 +86,7 @@ def measure_compiling(bench: Bench, width: str) -> list[str]:
     return [width, f"{seconds:.2f}", f"{megabytes:.0f}"]
 
 
-def measure_onnx(bench: Bench, name: str) -> list[str]:
+def measure_onnx(bench: QuantizedBench, name: str) -> list[str]:
     folder = bench.folder / name
     if not (folder / files.EXPECTED).exists():
         with bench.worker("onnxruntime") as worker:
@@ -163,11 +123,12 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     build("//benchmarks:read_bandwidth")
     with tempfile.TemporaryDirectory(prefix="frit-package-") as package:
-        bench = Bench(
+        bench = QuantizedBench(
             arguments.folder.resolve(),
             build_package(Path(package)),
             arguments.threads,
             arguments.rounds,
+            "benchmarks.quantized.worker",
         )
         if names := [name for name in arguments.models if name in onnx_models.MODELS]:
             titles = [

@@ -1,4 +1,4 @@
-"""A contender's process. A question is a method's name and its arguments, as a line of JSON."""
+"""A contender's process."""
 
 import json
 import os
@@ -14,6 +14,7 @@ import torch
 from safetensors.numpy import load_file
 
 from benchmarks import files, peers
+from benchmarks.bench import serve
 from benchmarks.quantized import decoders, language_models, onnx_models
 from benchmarks.quantized.language_models import FRIT, GENAI
 from benchmarks.worker import median_ms
@@ -133,15 +134,6 @@ def _frit_runner(path: Path, threads: int) -> peers.Runner:
     return run
 
 
-def serve(worker: Worker) -> None:
-    torch.set_grad_enabled(False)
-    # The frameworks print to standard output, so the replies keep it and they get standard error.
-    with os.fdopen(os.dup(1), "w", buffering=1) as replies:
-        os.dup2(2, 1)
-        for line in sys.stdin:
-            method, *arguments = json.loads(line)
-            print(json.dumps(getattr(worker, method)(*arguments)), file=replies)
-
-
 if __name__ == "__main__":
+    torch.set_grad_enabled(False)
     serve(Worker(sys.argv[1], int(sys.argv[2])))

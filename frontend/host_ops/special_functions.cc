@@ -43,6 +43,9 @@ double IncompleteGamma(double a, double x, double side) {
   if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity))) return kNan;
   if (a == 0 || x == kInfinity) return from_lower(1);
   if (x == 0 || a == kInfinity) return from_lower(0);
+  // Eigen takes the upper from 1, which leaves no digits of it. It is in proportion to so small an a.
+  constexpr double kSmall = 1e-8;
+  if (a < kSmall && side < 0) return eigen::igammac(kSmall, x) * (a / kSmall);
   if (a < kLarge) return side > 0 ? eigen::igamma(a, x) : eigen::igammac(a, x);
   const double excess = x / a - 1;
   const double eta = std::copysign(std::sqrt(2 * (excess - std::log1p(excess))), excess);

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "frit/ir/error.h"
+#include "frit/ir/sizes/data_hints.h"
 #include "frit/ir/sizes/symbols.h"
 
 namespace frit::frontend {
@@ -26,5 +28,21 @@ class Guesses {
   std::map<std::string, int64_t> hints_;
   std::set<Ints> tried_;
 };
+
+// Calls `import` again with other hints for its sizes from data, for as long as it fails on them.
+template <typename Import>
+auto GuessingSizesFromData(const Import& import) {
+  absl::Status first_failure;
+  for (Guesses guesses;;) {
+    const DataHints hints({guesses.hints().begin(), guesses.hints().end()});
+    try {
+      return import();
+    } catch (const Error& error) {
+      if (hints.guessed().empty() || !absl::IsInvalidArgument(error.status())) throw;
+      first_failure.Update(error.status());
+    }
+    if (!guesses.Revise(hints.symbols(), hints.guessed())) OrThrow(first_failure);
+  }
+}
 
 }  // namespace frit::frontend

@@ -6,7 +6,6 @@
 #include "frit/ir/core/verifier.h"
 #include "frit/frontend/import/guesses.h"
 #include "frit/ir/error.h"
-#include "frit/ir/sizes/data_hints.h"
 #include "frit/ir/process/fork.h"
 
 namespace frit::frontend {
@@ -54,21 +53,6 @@ const Importer& ImporterFor(const MappedFile& file) {
   Fail(message, look.empty() ? "" : "\nThis file looks like ", look);
 }
 
-Program ImportGuessingSizes(const Importer& importer, const MappedFile& file,
-                            const LoadOptions& options) {
-  absl::Status first_failure;
-  for (Guesses guesses;;) {
-    const DataHints hints({guesses.hints().begin(), guesses.hints().end()});
-    try {
-      return importer.import(file, options);
-    } catch (const Error& error) {
-      if (hints.guessed().empty() || !absl::IsInvalidArgument(error.status())) throw;
-      first_failure.Update(error.status());
-    }
-    if (!guesses.Revise(hints.symbols(), hints.guessed())) OrThrow(first_failure);
-  }
-}
-
 template <typename Body>
 auto NamingTheFile(const MappedFile& file, const Body& body) {
   try {
@@ -96,7 +80,7 @@ absl::StatusOr<Program> LoadProgram(const MappedFile& file, const LoadOptions& o
     if (!complete.warn) complete.warn = [](std::string_view) {};
     if (!complete.on_value_needed) complete.on_value_needed = [](std::string_view) {};
     return NamingTheFile(file, [&] {
-      Program program = ImportGuessingSizes(importer, file, complete);
+      Program program = GuessingSizesFromData([&] { return importer.import(file, complete); });
       OrThrow(Verify(program.module()));
       return program;
     });

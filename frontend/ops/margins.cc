@@ -6,9 +6,9 @@
 namespace frit::aten {
 namespace {
 
-// At 0 the gradient passes, as in PyTorch's composite losses. Its kernels use `Relu`.
+// At 0 the gradient passes, as in PyTorch's composite losses. Its kernels use `Relu`, and drop NaN.
 Value Hinge(Value x) { return Aten("clamp_min.default", {x, 0}); }
-Value Relu(Value x) { return Aten("relu.default", {x}); }
+Value Relu(Value x) { return Select(Greater(x, 0), x, 0); }
 
 Value Distance(const Op& op, Value x, Value y, bool keep_dims) {
   const Value differences = Aten("add.Tensor", {Aten("sub.Tensor", {x, y}), op["eps"]});

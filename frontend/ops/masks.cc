@@ -145,6 +145,10 @@ const bool kRegistered = [] {
       });
   DefineFromData("_unique2.default(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False)",
                  FindRuns<true>, Unique);
+  DefineFromData("_unique.default(Tensor self, bool sorted=True, bool return_inverse=False)", FindRuns<true>, [](const Op& op) {
+    const Values results = Unique(op);
+    return Values{results[0], results[1]};
+  });
   DefineFromData("unique_dim.default(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False)",
                  FindRuns<true>, Unique);
   DefineFromData("unique_consecutive.default(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None)",

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "frit/frontend/host_ops/host_ops.h"
 #include "frit/frontend/import/complex/call.h"
+#include "frit/frontend/import/guesses.h"
 #include "frit/frontend/import/pt2/aten_call.h"
 #include "frit/ir/core/specialize.h"
 #include "frit/ir/primitives/primitives.h"
@@ -203,15 +204,15 @@ std::vector<Recipe::Items> Recipe::Build(Module& module, const Items& inputs) co
   return Builder(module, default_dtype_).Run(inputs, steps_);
 }
 
-std::vector<NamedType> InferResults(const std::vector<NamedType>& inputs,
-                                    const std::vector<TaggedStep>& steps,
-                                    const std::string& default_dtype, bool is_on_gpu) {
+namespace {
+
+std::vector<NamedType> TypesOfLastStep(const std::vector<NamedType>& inputs, const Recipe& recipe, bool is_on_gpu) {
   Module module;
   Recipe::Items items;
   for (const auto& [dtype, shape] : inputs) {
     items.emplace_back(module.body().AddInput(TensorType{DTypeNamed(dtype), shape}));
   }
-  const std::vector<Recipe::Items> results = Recipe(steps, default_dtype).Build(module, items);
+  const std::vector<Recipe::Items> results = recipe.Build(module, items);
   if (is_on_gpu) RefuseWhatNeedsTheHost(module);
   std::vector<NamedType> types;
   for (const Recipe::Item& item : results.at(results.size() - 1)) {
@@ -221,6 +222,15 @@ std::vector<NamedType> InferResults(const std::vector<NamedType>& inputs,
     types.emplace_back(DTypeName(value.dtype()), shape);
   }
   return types;
+}
+
+}  // namespace
+
+std::vector<NamedType> InferResults(const std::vector<NamedType>& inputs,
+                                    const std::vector<TaggedStep>& steps,
+                                    const std::string& default_dtype, bool is_on_gpu) {
+  const Recipe recipe(steps, default_dtype);
+  return frontend::GuessingSizesFromData([&] { return TypesOfLastStep(inputs, recipe, is_on_gpu); });
 }
 
 Value AsValue(const Recipe::Item& item, Module& module) {

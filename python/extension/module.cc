@@ -359,6 +359,7 @@ void Define(nb::module_& module) {
   module.def("checkpoint", Checkpoint);
   module.def("resume", Resume);
   module.def("hand_over", HandOver);
+  module.def("runs_in_stages", training::Handover::RunsInStages);
   module.def("write_checkpoint", WriteCheckpoint);
 }
 

@@ -1,13 +1,16 @@
 #include "frit/python/extension/regions.h"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <span>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "frit/compiler/create_model.h"
+#include "frit/frontend/import/guesses.h"
 #include "frit/frontend/import/pt2/expression.h"
+#include "frit/ir/core/specialize.h"
 #include "frit/ir/primitives/primitives.h"
 #include "frit/python/extension/gil.h"
 
@@ -127,8 +130,12 @@ class Region::Source {
       values.push_back(OutputFor(results.at(step).at(position), module));
     }
     module.SetOutputs(std::move(values), std::move(names));
+    if (ReadsSizes(module)) reads_sizes_ = true;
     return program;
   }
+
+  // If so, a call may need another program even if its inputs have the same shapes.
+  bool reads_sizes() const { return reads_sizes_; }
 
  private:
   Recipe::Items AddInputs(Module& module, const frontend::LoadOptions& call) const {
@@ -182,6 +189,7 @@ class Region::Source {
   std::vector<Input> inputs_;
   Recipe recipe_;
   std::vector<Slot> outputs_;
+  mutable std::atomic<bool> reads_sizes_ = false;
 };
 
 std::tuple<Region, Runner> NewRegion(const nb::list& inputs, const std::vector<TaggedStep>& steps,
@@ -215,7 +223,7 @@ std::tuple<Region, Runner> NewRegion(const nb::list& inputs, const std::vector<T
     return Guard([&] {
       const std::shared_ptr<const Region::Source> kept = source.lock();
       Require(kept != nullptr, "a region without symbolic sizes is compiled only once");
-      return kept->Load(call);
+      return frontend::GuessingSizesFromData([&] { return kept->Load(call); });
     });
   };
   Runner runner = RunnerOf({{.load = load,
@@ -271,7 +279,7 @@ nb::list CallRegion(Region& region, Runner& runner, const nb::tuple& arguments,
     if (region.outputs[index].dtype.is_none()) results[index] = NumberIn(written.tensors[index]);
   }
   // This frees its copies of frozen weights, if the compiled program has packed them.
-  if (region.has_one_program) region.source.reset();
+  if (region.has_one_program && region.source && !region.source->reads_sizes()) region.source.reset();
   return results;
 }
 

@@ -55,7 +55,7 @@ class _Step:
             self.trainer = _native.new_trainer(self._entry.for_native(), options, settings)
         finally:
             self._entry.heed()
-        if source.is_fixed:
+        if source.is_fixed and not _native.runs_in_stages(self.trainer):
             self._entry.release()
         self._compilations = 1
 

@@ -57,6 +57,23 @@ def _has_zero_or_infinite_weights(sample: Sample, edge: str, _) -> bool:
     return edge in ("masked", "zeros", "ties") and sample.given.kwargs.get("weight") is not None
 
 
+def _has_infinite_norms(sample: Sample, edge: str, _) -> bool:
+    return edge == "masked" and "max_norm" in sample.given.kwargs
+
+
+def _has_infinite_singular_values(sample: Sample, edge: str, _) -> bool:
+    orders = [*sample.given.args[:1], sample.given.kwargs.get("ord")]
+    return edge == "masked" and any(order in (2, -2, "nuc") for order in orders)
+
+
+def _has_tied_gradient(_, edge: str, tensors: Tensors) -> bool:
+    return edge in ("zeros", "ties", "masked") and tensors[0].requires_grad
+
+
+def _has_huge_gradient(_, edge: str, tensors: Tensors) -> bool:
+    return edge == "huge" and tensors[0].requires_grad
+
+
 def _has_gradient(_, __, tensors: Tensors) -> bool:
     return tensors[0].requires_grad
 
@@ -64,7 +81,7 @@ def _has_gradient(_, __, tensors: Tensors) -> bool:
 # The reason, the ops, and a test of the sample, the edge's name and the tensors.
 _EXCLUSIONS = [
     ("its memory is not initialised", "(new_)?empty.*", _always),
-    ("PyTorch leaves the order of ties open", "topk|(arg|m)?sort", _has_open_ties),
+    ("PyTorch leaves the order of ties open", "topk|(arg|m)?sort|kthvalue|mode", _has_open_ties),
     ("a zero times an infinity makes the result itself NaN", "(masked.)?(cum)?prod", _at("masked")),
     ("the order decides if they overflow before the zero", "prod", _has_huge_factors_and_a_zero),
     ("PyTorch's slope is the f32 nearest to 1/6", ".*hardsigmoid", _has_f64_gradient),
@@ -91,7 +108,13 @@ _EXCLUSIONS = [
         ".*(nll_loss|cross_entropy)",
         _has_zero_or_infinite_weights,
     ),
-    ("the boundaries must be sorted", "bucketize|searchsorted", _at("ties", "masked")),
+    ("PyTorch's gradient is 0 or turned round where the radius is not positive", "polar", _has_tied_gradient),
+    ("PyTorch gives the initial value no share of a tie's gradient", "_segment_reduce.*", _has_tied_gradient),
+    ("the terms of the gradient cancel or underflow", "logcumsumexp|renorm|special.erfcx", _has_huge_gradient),
+    ("the boundaries must be sorted", "bucketize|searchsorted|histogram", _at("ties", "masked")),
+    ("widening a range of one point by 1 leaves it no width", "histc", _at("huge")),
+    ("the algorithm decides which results an infinity makes NaN", r"fft\.i?[rh]?fft.?|i?stft", _at("masked", "huge")),
+    ("a row with an infinite norm becomes NaN, which PyTorch's maximum skips", ".*embedding_bag", _has_infinite_norms),
     ("PyTorch gives overwritten elements a gradient", "as_strided_scatter", _has_gradient),
     ("PyTorch's kernels differ on a NaN under a norm", ".*[cp]dist", _at("masked")),
     ("kernels skip different products of an infinity and zero padding", ".*conv.*", _at("masked")),
@@ -101,6 +124,17 @@ _EXCLUSIONS = [
         r"(linalg\.)?(eig|svd|lstsq|pinv|matrix_rank|cond$|pca).*",
         _at("masked", "huge"),
     ),
+    (
+        "the order of elimination decides which factors an infinity makes NaN",
+        r"(linalg\.)?(cholesky|lu|qr|householder).*",
+        _at("masked"),
+    ),
+    (
+        "Frit fails on the singular values of a matrix that is not finite, and PyTorch may not",
+        r"linalg\.(matrix_)?norm.*|norm\.nuc",
+        _has_infinite_singular_values,
+    ),
+    ("equal or zero singular values leave the vectors open", r"(linalg\.)?(svd|eigh)", _at("ties", "zeros")),
     (
         "the scores overflow, or the softmax saturates and leaves a gradient of rounding errors",
         ".*attention.*",
@@ -115,8 +149,8 @@ _EXCLUSIONS = [
 
 
 def has_open_strides(sample: Sample) -> bool:
-    """Frit gives each element memory of its own, where these may ask for strides that overlap."""
-    return sample.op.endswith("empty_strided")
+    """The first may ask for strides that overlap. The second is traced with other strides."""
+    return sample.op.endswith("empty_strided") or sample.op.startswith("unique")
 
 
 def is_excluded(sample: Sample, edge: str, tensors: Tensors) -> bool:

@@ -11,7 +11,7 @@ import torch
 
 from tests.opinfo.exclusions import has_open_strides, is_excluded
 from tests.opinfo.routes import Untraceable
-from tests.opinfo.samples import EDGES, Result, Sample, Tensors, at_edge, in_f64
+from tests.opinfo.samples import EDGES, Result, Sample, Tensors, as_pairs, at_edge, in_f64
 
 # Relative to an element, plus the mean size of its fellows.
 TOLERANCES = {torch.float16: 2**-8, torch.bfloat16: 2**-5, torch.float32: 2e-5, torch.float64: 1e-9}
@@ -61,7 +61,7 @@ class Expectation:
         self._exact = self.result and sample.eager(in_f64(self.tensors))
         self.has_values = not is_excluded(sample, edge, self.tensors) and not sample.is_random()
         self._has_strides = not has_open_strides(sample)
-        dtypes = [x.dtype for x in self.tensors]
+        dtypes = [x.dtype.to_real() for x in self.tensors]
         self._tolerance = max((TOLERANCES.get(dtype, 0) for dtype in dtypes), default=0)
 
     def _wrong_elements(self, actual, eager, exact) -> torch.Tensor:
@@ -88,6 +88,7 @@ class Expectation:
                 return (
                     f"{index} is {ours.dtype}{[*ours.shape]}, not {theirs.dtype}{[*theirs.shape]}"
                 )
+            ours, theirs = as_pairs(ours), as_pairs(theirs)
             if ours.numel() == 0:
                 continue
             if strides and self._has_strides and _strides(ours) != _strides(theirs):
@@ -95,7 +96,7 @@ class Expectation:
             if not self.has_values:
                 continue
             ours, theirs = ours.detach().to_dense(), theirs.detach().to_dense()
-            wrong = self._wrong_elements(ours, theirs, exact[index].detach().to_dense())
+            wrong = self._wrong_elements(ours, theirs, as_pairs(exact[index]).detach().to_dense())
             if wrong.any():
                 at = tuple(wrong.nonzero()[0].tolist())
                 return f"{index} is {ours[at].item():.6g}, not {theirs[at].item():.6g}, at {[*at]}"

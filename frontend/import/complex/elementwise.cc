@@ -174,6 +174,7 @@ Results AsComplex(const Call& call) {
 
 // A name for each formula that is a template's argument.
 Complex Square(Complex z) { return Multiply(z, z); }
+Complex Silu(Complex z) { return Multiply(z, Sigmoid(z)); }
 Complex InverseRoot(Complex z) { return Reciprocal(SquareRoot(z)); }
 Complex Log2(Complex z) { return Scaled(Logarithm(z), std::numbers::log2e); }
 Complex Log10(Complex z) { return Scaled(Logarithm(z), std::numbers::log10e); }
@@ -215,6 +216,7 @@ Rules ElementwiseRules() {
           {"cosh", OfOne<Cosh>},
           {"tanh", OfOne<HyperbolicTangent>},
           {"sigmoid", OfOne<Sigmoid>},
+          {"silu", OfOne<Silu>},
           {"isnan", OfOne<IsNan>},
           {"isinf", OfOne<IsInfinite>},
           {"isfinite", OfOne<IsFinite>},

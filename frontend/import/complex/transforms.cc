@@ -84,7 +84,8 @@ Results OfTorchFft(const Call& call) {
   const Sizes lengths = given.is_none() ? Sizes() : has_one_axis ? Sizes{given.size()} : given.sizes();
   const int64_t usual_count = has_one_axis ? 1 : kind.ends_with('2') ? 2 : given.is_none() ? signal.rank : std::ssize(lengths);
   const Argument& dim = call["dim"];
-  transform.axes = signal.Axes(dim.is_none() ? aten::Range(-usual_count, 0) : dim.Is<Ints>() ? dim.ints() : Ints{dim.integer()});
+  Require(!dim.is_none() || usual_count <= signal.rank, "needs ", usual_count, " axes");
+  transform.axes = signal.Axes(dim.is_none() ? aten::Range(signal.rank - usual_count, signal.rank) : dim.Is<Ints>() ? dim.ints() : Ints{dim.integer()});
   Require(given.is_none() || lengths.size() == transform.axes.size(), "needs one length for each axis");
   Require(!transform.is_real || !transform.axes.empty(), "needs an axis");
   const bool gives_reals = transform.is_real && transform.is_inverse;

@@ -51,6 +51,13 @@ Value WeightOf(const std::string& name, const Tensor& tensor, Module& module) {
   return Parameter(module, {name}, tensor, /*trainable=*/false);
 }
 
+bool HasShapesFromData(const onnx::GraphProto& graph) {
+  const auto is_op = [](const onnx::NodeProto& node) { return node.op_type() == "NonMaxSuppression" || node.op_type() == "Unique"; };
+  return std::ranges::any_of(graph.node(), [&](const onnx::NodeProto& node) {
+    return is_op(node) || std::ranges::any_of(node.attribute(), HasShapesFromData, &onnx::AttributeProto::g);
+  });
+}
+
 template <typename Body>
 void About(std::string_view kind, const std::string& name, const Body& body) {
   try {
@@ -63,7 +70,7 @@ void About(std::string_view kind, const std::string& name, const Body& body) {
 void ImportGraph(const onnx::ModelProto& model, NamedTensors weights, TensorReader& reader,
                  const frontend::LoadOptions& options, InputTypes& types, Module& module) {
   KnownValues known(module, options);
-  KnownSizes known_sizes(module, known);
+  KnownSizes known_sizes(module, known, HasShapesFromData(model.graph()));
   ModelState state{model, module, known, known_sizes, reader};
   Scope scope(state, OpsetOf(model.opset_import()));
   std::vector<const onnx::ValueInfoProto*> inputs;

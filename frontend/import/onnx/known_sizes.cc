@@ -54,8 +54,8 @@ Tensor Numbered(Value like, DType dtype, int64_t first = 0) {
 // Computes one op for which `IsArithmetic` holds.
 class Step {
  public:
-  Step(const Op& op, Lists operands, bool may_guard)
-      : op_(op), operands_(std::move(operands)), may_guard_(may_guard) {}
+  Step(const Op& op, Lists operands, Effort effort)
+      : op_(op), operands_(std::move(operands)), effort_(effort) {}
 
   Lists Run() const {
     if (op_.results().empty()) return {};
@@ -70,7 +70,7 @@ class Step {
     if (!is_symbolic && Moves()) return {Moved()};
     if (op_.Has(kElementwise)) return {Elementwise()};
     if (op_.def().fusion_kind == FusionKind::kReduction) return {Reduced()};
-    return may_guard_ && std::ranges::all_of(operands_, IsKnown) ? Evaluated() : Unknown();
+    return effort_ == kPins && std::ranges::all_of(operands_, IsKnown) ? Evaluated() : Unknown();
   }
 
  private:
@@ -85,7 +85,7 @@ class Step {
     EvaluationState state;
     absl::StatusOr<Tensors> results = Guard([&] { return EvaluateOp(op_, operands, state); });
     if (results.ok()) return *std::move(results);
-    if (may_guard_ || absl::IsCancelled(results.status())) OrThrow(results.status());
+    if (effort_ >= kGuards || absl::IsCancelled(results.status())) OrThrow(results.status());
     return std::nullopt;
   }
 
@@ -117,9 +117,9 @@ class Step {
     for (const Value input : module->body().inputs()) numbers[input] = operands_[input.index()];
     for (const Op* op : module->body().ops()) {
       if (!IsArithmetic(*op)) {
-        return may_guard_ && std::ranges::all_of(operands_, IsKnown) ? Evaluated() : Unknown();
+        return effort_ == kPins && std::ranges::all_of(operands_, IsKnown) ? Evaluated() : Unknown();
       }
-      const Lists results = Step(*op, lists_of(op->operands()), may_guard_).Run();
+      const Lists results = Step(*op, lists_of(op->operands()), effort_).Run();
       for (const Value result : op->results()) numbers[result] = results[result.index()];
     }
     return lists_of(module->body().results());
@@ -200,7 +200,7 @@ class Step {
       MaybeNumber& number = results[index];
       if (op != ScalarOp::kSelect) {
         number = Apply(op, op_.operand(0).dtype(), op_.result().dtype(), number, last[index],
-                       may_guard_);
+                       effort_);
       } else if (number) {
         number = number->hint.AsInt() != 0 ? if_true[index] : last[index];
       }
@@ -216,30 +216,30 @@ class Step {
     Numbers results(terms.begin(), terms.begin() + op_.result().num_elements());
     for (size_t index = results.size(); index < terms.size(); ++index) {
       MaybeNumber& total = results[index % results.size()];
-      total = Apply(CombinerOf(op_), x.dtype(), x.dtype(), total, terms[index], may_guard_);
+      total = Apply(CombinerOf(op_), x.dtype(), x.dtype(), total, terms[index], effort_);
     }
     return results;
   }
 
   const Op& op_;
   Lists operands_;
-  bool may_guard_;
+  Effort effort_;
 };
 
 }  // namespace
 
 bool KnownSizes::Follows(Value value) const { return module_.has_symbols() && IsShort(value); }
 
-void KnownSizes::Compute(Value value, const Values& sources, bool may_guard) {
+void KnownSizes::Compute(Value value, const Values& sources, Effort effort) {
   const Op* op = value.producer();
   if (op == nullptr ? sources.empty() : !IsArithmetic(*op)) {
-    const std::optional<Tensor> tensor = may_guard ? known_.FindOrSpecialise(value) : std::nullopt;
+    const std::optional<Tensor> tensor = effort >= kGuards ? known_.FindOrSpecialise(value) : std::nullopt;
     entries_[value] = {.numbers = tensor ? NumbersOf(*tensor) : Numbers(value.num_elements()),
                        .has_data = true,
-                       .is_decided = may_guard};
+                       .effort = effort};
     return;
   }
-  Entry entry{.has_sizes = op != nullptr && op->Is(kSizeValue), .is_decided = may_guard};
+  Entry entry{.has_sizes = op != nullptr && op->Is(kSizeValue), .effort = effort};
   Lists operands;
   for (const Value source : sources) {
     const Entry& known = entries_.at(source);
@@ -247,18 +247,18 @@ void KnownSizes::Compute(Value value, const Values& sources, bool may_guard) {
     entry.has_sizes |= known.has_sizes;
     entry.has_data |= known.has_data;
   }
-  const Lists lists = op == nullptr ? operands : Step(*op, operands, may_guard).Run();
+  const Lists lists = op == nullptr ? operands : Step(*op, operands, effort).Run();
   const Values results = op == nullptr ? Values{value} : op->results();
   for (size_t index = 0; index < results.size(); ++index) {
     (entries_[results[index]] = entry).numbers = lists[index];
   }
 }
 
-const KnownSizes::Entry& KnownSizes::Evaluate(Value value, bool may_guard) {
+const KnownSizes::Entry& KnownSizes::Evaluate(Value value, Effort effort) {
   const auto is_done = [&](Value v) {
     const auto found = entries_.find(v);
     return found != entries_.end() &&
-           (!may_guard || found->second.is_decided || IsKnown(found->second.numbers));
+           (found->second.effort >= effort || IsKnown(found->second.numbers));
   };
   for (Values pending = {value}; !pending.empty();) {
     const Value last = pending.back();
@@ -267,7 +267,7 @@ const KnownSizes::Entry& KnownSizes::Evaluate(Value value, bool may_guard) {
     const size_t depth = pending.size();
     std::ranges::remove_copy_if(sources, std::back_inserter(pending), is_done);
     if (pending.size() > depth) continue;
-    if (!is_done(last)) Compute(last, sources, may_guard);
+    if (!is_done(last)) Compute(last, sources, effort);
     pending.pop_back();
   }
   return entries_.at(value);
@@ -276,7 +276,7 @@ const KnownSizes::Entry& KnownSizes::Evaluate(Value value, bool may_guard) {
 std::optional<std::vector<SizeNumber>> KnownSizes::Decide(Value value) {
   Numbers numbers;
   if (Follows(value)) {
-    numbers = Evaluate(value, /*may_guard=*/true).numbers;
+    numbers = Evaluate(value, kPins).numbers;
   } else if (const std::optional<Tensor> tensor = known_.FindOrSpecialise(value)) {
     numbers = NumbersOf(*tensor);
   } else {
@@ -293,13 +293,14 @@ std::optional<std::vector<SizeNumber>> KnownSizes::Decide(Value value) {
 // It reads the earliest integers, so that the sizes which are made from one are seen to be related.
 void KnownSizes::ReadData(Value value, int depth) {
   constexpr int kMaxDepth = 64;
-  if (IsKnown(Evaluate(value, /*may_guard=*/true).numbers)) return;
+  if (IsKnown(Evaluate(value, before_reading_).numbers)) return;
   const Op* op = value.producer();
   const Values sources = known_.SourcesOf(value);
   const auto is_float = [](Value source) { return IsFloat(source.dtype()); };
-  if (depth < kMaxDepth && (op == nullptr || IsArithmetic(*op)) && std::ranges::none_of(sources, is_float)) {
+  if (depth < kMaxDepth && (op == nullptr || IsArithmetic(*op)) && !IsFloat(value.dtype()) &&
+      std::ranges::none_of(sources, is_float)) {
     for (const Value source : sources) ReadData(source, depth + 1);
-    Compute(value, sources, /*may_guard=*/true);
+    Compute(value, sources, before_reading_);
   }
   if (!IsInteger(value.dtype()) || &value.block() != &module_.body()) return;
   const InsertionScope scope(module_.body(), op ? op->location() : Location());
@@ -311,21 +312,19 @@ void KnownSizes::ReadData(Value value, int depth) {
 }
 
 std::optional<std::vector<SizeNumber>> KnownSizes::DecideOrRead(Value value) {
-  std::optional<std::vector<SizeNumber>> numbers = Decide(value);
-  if (numbers || !IsShort(value)) return numbers;
-  ReadData(value, 0);
+  if (IsShort(value) && (Follows(value) || !known_.FindOrSpecialise(value))) ReadData(value, 0);
   return Decide(value);
 }
 
 bool KnownSizes::FollowsFromSizes(Value value) {
   if (!Follows(value)) return false;
-  const Entry& entry = Evaluate(value, /*may_guard=*/false);
+  const Entry& entry = Evaluate(value, kNoGuards);
   return entry.has_sizes && !entry.has_data;
 }
 
 Value KnownSizes::Simplified(Value value) {
   if (!Follows(value)) return value;
-  const Entry& entry = Evaluate(value, /*may_guard=*/false);
+  const Entry& entry = Evaluate(value, kNoGuards);
   if (!entry.has_sizes) return value;
   if (entry.numbers.size() != 1) {
     return IsPlain(entry.numbers) ? Constant(module_, Pinned(entry.numbers, value)) : value;

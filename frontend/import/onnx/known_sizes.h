@@ -12,7 +12,9 @@ namespace frit::onnx_import {
 // Follows symbolic sizes through the short tensors in which ONNX does its arithmetic on shapes.
 class KnownSizes {
  public:
-  KnownSizes(Module& module, KnownValues& known) : module_(module), known_(known) {}
+  // A model that `runs_in_stages` anyway reads a size that it could otherwise only pin.
+  KnownSizes(Module& module, KnownValues& known, bool runs_in_stages)
+      : module_(module), known_(known), before_reading_(runs_in_stages ? kGuards : kPins) {}
 
   // The elements of a value that decides a shape, with the guards that they need. Otherwise as
   // `KnownValues::FindOrSpecialise`.
@@ -30,16 +32,17 @@ class KnownSizes {
     std::vector<MaybeNumber> numbers;
     bool has_sizes = false;
     bool has_data = false;
-    bool is_decided = false;
+    Effort effort = kNoGuards;
   };
 
   bool Follows(Value value) const;
-  const Entry& Evaluate(Value value, bool may_guard);
+  const Entry& Evaluate(Value value, Effort effort);
   void ReadData(Value value, int depth);
-  void Compute(Value value, const Values& sources, bool may_guard);
+  void Compute(Value value, const Values& sources, Effort effort);
 
   Module& module_;
   KnownValues& known_;
+  const Effort before_reading_;
   absl::flat_hash_map<Value, Entry> entries_;
 };
 

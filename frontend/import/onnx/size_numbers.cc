@@ -231,7 +231,7 @@ Scalar SizeNumber::Pin() const {
 }
 
 MaybeNumber Apply(ScalarOp op, DType dtype, DType result_dtype, const MaybeNumber& a,
-                  const MaybeNumber& b, bool may_guard) {
+                  const MaybeNumber& b, Effort effort) {
   if (!a || !b) {
     const MaybeNumber& known = a ? a : b;
     const bool settles = known && dtype == DType::kBool && (op == kAnd || op == kOr) &&
@@ -242,7 +242,7 @@ MaybeNumber Apply(ScalarOp op, DType dtype, DType result_dtype, const MaybeNumbe
   if (a->is_plain() && b->is_plain()) return plain;
   // This fails where a size would overflow, or grow too intricate.
   const absl::StatusOr<MaybeNumber> result =
-      Guard([&] { return Arithmetic(dtype, result_dtype, may_guard).Apply(op, *a, *b); });
+      Guard([&] { return Arithmetic(dtype, result_dtype, effort >= kGuards).Apply(op, *a, *b); });
   if (MaybeNumber number = result.value_or(std::nullopt)) {
     // A ratio whose sizes have cancelled is still rounded by them.
     if (!number->is_plain() || number->roundings == 0) {
@@ -250,7 +250,7 @@ MaybeNumber Apply(ScalarOp op, DType dtype, DType result_dtype, const MaybeNumbe
       return number;
     }
   }
-  if (!may_guard) return std::nullopt;
+  if (effort < kPins) return std::nullopt;
   a->Pin();
   b->Pin();
   return plain;

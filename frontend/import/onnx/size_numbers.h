@@ -31,9 +31,12 @@ struct SizeNumber {
 // Nothing stands for a number that is unknown.
 using MaybeNumber = std::optional<SizeNumber>;
 
-// What an elementwise primitive of one or two operands of `dtype` makes of them. With `may_guard`
-// it adds the guards that it needs, and pins what sizes cannot express. Without, it gives up.
+// How far arithmetic goes before it gives up: it may add the guards that it needs, and also pin what
+// sizes cannot express.
+enum Effort : uint8_t { kNoGuards, kGuards, kPins };
+
+// What an elementwise primitive of one or two operands of `dtype` makes of them.
 MaybeNumber Apply(ScalarOp op, DType dtype, DType result_dtype, const MaybeNumber& a,
-                  const MaybeNumber& b, bool may_guard);
+                  const MaybeNumber& b, Effort effort);
 
 }  // namespace frit::onnx_import

@@ -204,6 +204,9 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     primitives = (getattr(torch.ops.prims, name) for name in torch._prims.__all__ if hasattr(torch.ops.prims, name))
     table |= {each.default: each.default.impl_aten for each in primitives if hasattr(getattr(each, "default", None), "impl_aten")}
     table = {op: how for op, how in table.items() if not _native.has_op(str(op))}
+    # Its strides count in the storage, as those of `as_strided` do.
+    table[aten.as_strided_copy.default] = decomposition_table[aten.as_strided_copy.default]
+    table[aten._efficientzerotensor.default] = torch.zeros
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     batch_norm = aten.native_batch_norm_backward.default
     table[batch_norm] = functools.partial(_batch_norm_backward, table[batch_norm])

@@ -49,6 +49,12 @@ def _has_op(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload) and _native.has_op(name_of(target))
 
 
+def _only_raises(node: Node) -> bool:
+    """PyTorch keeps the check after a factorisation, so that callers can catch its LinAlgError."""
+    has_token = node.target is torch.ops.higher_order.with_effects
+    return (node.args[1] if has_token else node.target) is aten._linalg_check_errors.default
+
+
 def _is_host_scalar(node: Node) -> bool:
     traced = node.meta.get("val")
     return isinstance(traced, torch.Tensor) and traced.is_cpu and traced.dim() == 0
@@ -208,6 +214,7 @@ def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[N
         if (
             node.op != "call_function"
             or node.target in _BOOKKEEPING
+            or _only_raises(node)
             or _strides_over_an_input(node)
             or (node.target is not operator.getitem and _stays_off(node, trials.device))
         ):

@@ -43,7 +43,7 @@ List WithLength(List list, size_t input, size_t length) {
 // In f32, as ONNX's shape inference does it.
 Size ScaledLength(Size length, double scale) {
   const auto apply = [](ScalarOp op, DType from, DType to, const MaybeNumber& a,
-                        const MaybeNumber& b) { return Apply(op, from, to, a, b, true); };
+                        const MaybeNumber& b) { return Apply(op, from, to, a, b, kPins); };
   const SizeNumber whole = SizeNumber::Of(length);
   const MaybeNumber extent = apply(ScalarOp::kMultiply, DType::kF32, DType::kF32,
                                    apply(ScalarOp::kCast, DType::kI64, DType::kF32, whole, whole),

@@ -14,7 +14,6 @@ from benchmarks.report import number
 from benchmarks.results import FRIT
 from benchmarks.worker_process import TIMING_ENVIRONMENT, WorkerProcess
 
-
 Times = dict[str, dict[str, float]]
 
 
@@ -33,9 +32,7 @@ class Bench:
     ) -> Iterator[WorkerProcess]:
         environment = {**settings, "PYTHONPATH": f"{self.package}{os.pathsep}{ROOT}"}
         log = self.folder / f"{contender}.log"
-        worker = WorkerProcess(
-            self.module, contender, [str(self.threads)], environment, log
-        )
+        worker = WorkerProcess(self.module, contender, [str(self.threads)], environment, log)
         try:
             yield worker
         finally:

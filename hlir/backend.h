@@ -80,7 +80,8 @@ struct BuiltKernel {
   // any thread while the group's graph and the `BuildOptions::artifacts` live.
   std::function<BuiltKernel(const SizeValues&)> for_sizes;
   // Whether `for_sizes` is right where an operand that `MayBeEmpty` is empty, and a result is not.
-  // Otherwise such a call gets a program of its own. A kernel whose results are all empty is left out.
+  // Otherwise such a call gets a program of its own. A kernel whose results are all empty is left
+  // out.
   bool takes_empty_operands = false;
 };
 

@@ -178,12 +178,12 @@ def test_a_compiled_file_is_refused_if_it_has_changed():
     frit("compile m.frit --output=m.fritx")
     whole = Path("m.fritx").read_bytes()
     Path("damaged.fritx").write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
-    Path("newer.fritx").write_bytes(whole[:8] + b"\5" + whole[9:])
+    Path("newer.fritx").write_bytes(whole[:8] + b"\6" + whole[9:])
     Path("other.fritx").write_bytes(Path("m.frit").read_bytes())
     Path("cut.fritx").write_bytes(whole[:-9])
     for line, cause in [
         ("run damaged.fritx", "damaged.fritx: the file is damaged"),
-        ("run newer.fritx", "format version 5"),
+        ("run newer.fritx", "format version 6"),
         ("run other.fritx", "not a file that `frit compile` wrote"),
         ("run cut.fritx", "cut.fritx: the file is truncated"),
         ("run m.fritx --fetch=rows", "--fetch cannot change it"),

@@ -49,7 +49,8 @@ std::string Run(const std::string& model_path) {
   const Call call = CallFromFlags(model_path);
   CheckOutputsFit(call.outputs);
   Session session(call.compile());
-  const runtime::Executable* executable = &compiler::SessionInternals::StartRun(session, call.inputs, call.entry);
+  const runtime::Executable* executable =
+      &compiler::SessionInternals::StartRun(session, call.inputs, call.entry);
   const Tensors outputs = OrThrow(executable->AllocateOutputs());
   OrThrow(compiler::SessionInternals::FinishRun(session, call.inputs, outputs));
 

@@ -31,7 +31,8 @@ std::string ShapesText(std::string_view entry, const ModelSignature& signature) 
                                   PortsText(signature.outputs), ")\n");
   for (const Symbol& symbol : signature.symbols->list()) {
     absl::StrAppend(&text, "  ", RangeText(symbol), ", with the hint ", symbol.hint,
-                    symbol.input.empty() ? "" : ", is the value of " + symbol.input, symbol.is_from_data ? ", depends on data" : "", "\n");
+                    symbol.input.empty() ? "" : ", is the value of " + symbol.input,
+                    symbol.is_from_data ? ", depends on data" : "", "\n");
   }
   for (const SizeGuard& guard : signature.symbols->guards()) {
     absl::StrAppend(&text, "  guard ", guard.ToString(), guard.cause.empty() ? "" : " from ",

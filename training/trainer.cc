@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "frit/hlir/backend.h"
 #include "frit/compiler/variants/session_internals.h"
+#include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/process/fork.h"

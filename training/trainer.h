@@ -25,8 +25,9 @@ class Trainer {
       ModelEntry model, const TrainingOptions& options = {}, ModelOptions compile = {});
 
   // The model's own inputs, without the learning rate. These two are for the last batch, or before
-  // the first for the symbols' hints, and are valid until a batch has other shapes. If shapes depend
-  // on data, the inputs are always at the hints, and the executable is the step's last stage.
+  // the first for the symbols' hints, and are valid until a batch has other shapes. If shapes
+  // depend on data, the inputs are always at the hints, and the executable is the step's last
+  // stage.
   std::span<const runtime::Port> inputs() const;
   const runtime::Executable& executable() const { return *executable_; }
   // How many times the step has been compiled. Creating the trainer does that once.

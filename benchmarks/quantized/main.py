@@ -2,13 +2,10 @@
 
 import argparse
 import contextlib
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +17,6 @@ from benchmarks.quantized.language_models import FRIT, GENAI, LARGE, LLAMA_CPP, 
 from benchmarks.quantized.worker import LLAMA_CPP_FLASH
 from benchmarks.report import header, number, row
 from benchmarks.schedule import ContenderError
-from benchmarks.worker_process import TIMING_ENVIRONMENT, WorkerProcess
 
 DECODERS = (FRIT, LLAMA_CPP, LLAMA_CPP_FLASH, GENAI)
 RUNTIMES = (FRIT, "onnxruntime", "openvino")

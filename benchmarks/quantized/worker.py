@@ -1,7 +1,5 @@
 """A contender's process."""
 
-import json
-import os
 import statistics
 import sys
 import time

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.bench import Bench, speed_cells
-from benchmarks.results import FRIT
 from benchmarks.building import build_package
 from benchmarks.report import header, row
+from benchmarks.results import FRIT
 from benchmarks.whole.models import MODELS, ONNX
 from benchmarks.whole.worker import EAGER, ONNX_RUNTIME
 
@@ -60,9 +60,13 @@ def main() -> None:
     flags.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="frit-package-") as package:
         built = build_package(Path(package))
-        bench = Bench(flags.folder.resolve(), built, flags.threads, flags.rounds, "benchmarks.whole.worker")
+        bench = Bench(
+            flags.folder.resolve(), built, flags.threads, flags.rounds, "benchmarks.whole.worker"
+        )
         times = [f"{each}, ms" for each in CONTENDERS]
-        print(header(["", "first call, s", "compilations", "size", *times, "speed-up", "difference"]))
+        print(
+            header(["", "first call, s", "compilations", "size", *times, "speed-up", "difference"])
+        )
         for name in flags.models:
             measure(bench, name)
 

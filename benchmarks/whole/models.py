@@ -48,7 +48,11 @@ def _write_piper(_module: None, _inputs: Inputs, folder: Path) -> None:
 def _utterance(count: int) -> Inputs:
     """Random phonemes, with the padding symbol between them. The scales switch the noise off."""
     ids = torch.randint(14, 120, (1, count)) * (torch.arange(count) % 2 == 0)
-    return {"input": ids, "input_lengths": torch.tensor([count]), "scales": torch.tensor([0, 1.0, 0])}
+    return {
+        "input": ids,
+        "input_lengths": torch.tensor([count]),
+        "scales": torch.tensor([0, 1.0, 0]),
+    }
 
 
 class Transcriber(nn.Module):
@@ -78,7 +82,9 @@ def _write_transcriber(module: nn.Module, inputs: Inputs, folder: Path) -> None:
 
 def _recording(seconds: int) -> Inputs:
     time = torch.arange(16_000 * seconds) / 16_000
-    waveform = 0.3 * torch.sin(900 * time + 40 * torch.sin(7 * time)) + 0.02 * torch.randn_like(time)
+    waveform = 0.3 * torch.sin(900 * time + 40 * torch.sin(7 * time)) + 0.02 * torch.randn_like(
+        time
+    )
     return {"waveform": waveform[None], "tokens": torch.randint(50_000, (1, 3 * seconds))}
 
 
@@ -90,7 +96,7 @@ def _picture(height: int, width: int) -> Inputs:
 
 
 class Detector(nn.Module):
-    """Its weights are random. Its norms are fitted to pictures, so that the scores are spread out."""
+    """Its weights are random. Its norms are fitted to pictures, so that its scores differ."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -171,8 +177,12 @@ def _graph(nodes: int) -> Inputs:
 
 
 MODELS = {
-    "piper": Model(None, lambda: {f"{n} symbols": _utterance(n) for n in (41, 121, 301)}, _write_piper),
-    "whisper": Model(Transcriber, lambda: {f"{n} s": _recording(n) for n in (3, 11, 28)}, _write_transcriber),
+    "piper": Model(
+        None, lambda: {f"{n} symbols": _utterance(n) for n in (41, 121, 301)}, _write_piper
+    ),
+    "whisper": Model(
+        Transcriber, lambda: {f"{n} s": _recording(n) for n in (3, 11, 28)}, _write_transcriber
+    ),
     "faster_rcnn": _detector("fasterrcnn_mobilenet_v3_large_320_fpn"),
     "ssd": _detector("ssdlite320_mobilenet_v3_large"),
     "mixtral": Model(
@@ -183,7 +193,9 @@ MODELS = {
     "graph_attention": Model(
         GraphAttention,
         lambda: {f"{n:,} nodes": _graph(n) for n in (500, 3000, 20_000)},
-        functools.partial(_export, axes={"x": [0], "edges": [1], "labels": [0], "is_labelled": [0]}),
+        functools.partial(
+            _export, axes={"x": [0], "edges": [1], "labels": [0], "is_labelled": [0]}
+        ),
         trains=True,
     ),
 }

@@ -12,8 +12,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from benchmarks.bench import serve
-from benchmarks.results import FRIT
 from benchmarks.peers import onnxruntime_loader
+from benchmarks.results import FRIT
 from benchmarks.whole.models import EXPORT, LEARNING_RATE, MODELS, ONNX, Inputs, module_and_cases
 from benchmarks.worker import median_ms
 
@@ -58,7 +58,9 @@ class Worker:
         return {"seconds": seconds, "compilations": getattr(self.compiled, "compilations", 0)}
 
     def time(self) -> dict[str, float]:
-        return {case: median_ms(functools.partial(self.run, x), 0.3) for case, x in self.cases.items()}
+        return {
+            case: median_ms(functools.partial(self.run, x), 0.3) for case, x in self.cases.items()
+        }
 
     def _runner(self, module: Any, folder: Path, trains: bool) -> Run:
         if self.contender == ONNX_RUNTIME:
@@ -70,7 +72,9 @@ class Worker:
 
         path = folder / EXPORT if (folder / EXPORT).exists() else folder / ONNX
         if trains:
-            self.compiled = frit.Trainer(path, optimizer="adam", lr=LEARNING_RATE, threads=self.threads)
+            self.compiled = frit.Trainer(
+                path, optimizer="adam", lr=LEARNING_RATE, threads=self.threads
+            )
             return lambda inputs: self.compiled.step(**inputs)
         self.compiled = frit.compile(path, threads=self.threads, kernel_cache=False)
         return lambda inputs: self.compiled(**inputs)

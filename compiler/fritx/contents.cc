@@ -234,8 +234,8 @@ void WriteContents(const std::string& path, const Contents& contents) {
                                [](const auto& variant) { return variant.later_stages.empty(); });
   });
   // A GPU's kernels carry PTX from version 4 on.
-  const bool fits_version_3 =
-      fits_version_4 && contents.libraries == hlir::LibraryOptions() && contents.target.key != "cuda";
+  const bool fits_version_3 = fits_version_4 && contents.libraries == hlir::LibraryOptions() &&
+                              contents.target.key != "cuda";
   if (!fits_version_3) {
     index["autotune"] = contents.libraries.autotune;
     index["deterministic_megabytes"] = contents.libraries.deterministic_megabytes;
@@ -263,7 +263,8 @@ void WriteContents(const std::string& path, const Contents& contents) {
 
   const std::string text = index.dump();
   Header header{.version = fits_version_2   ? 2
-                           : fits_version_3 ? 3 : fits_version_4 ? 4
+                           : fits_version_3 ? 3
+                           : fits_version_4 ? 4
                                             : kFormatVersion,
                 .index_bytes = std::ssize(text),
                 .data_bytes = data.size()};

@@ -186,7 +186,8 @@ hlir::Graph CompilingModel::Optimize(int entry, Stages& stages, size_t stage, co
     // The examples are of the model's inputs.
     if (stage > 0) options.optimize->quantization.calibration.clear();
   }
-  if (options.check) options.check->inputs = inputs ? inputs : InputsToCheck(program.module(), call);
+  if (options.check)
+    options.check->inputs = inputs ? inputs : InputsToCheck(program.module(), call);
   return RunPassesOn(std::move(program), options, checker);
 }
 

@@ -13,9 +13,9 @@ namespace frit::compiler {
 // outputs, which the next run uses again if its sizes are the same. Errors are thrown.
 class StagedRun {
  public:
-  using RunStage = absl::FunctionRef<void(const std::shared_ptr<const runtime::Executable>&,
-                                          std::span<const Tensor> inputs,
-                                          std::span<const Tensor> outputs)>;
+  using RunStage =
+      absl::FunctionRef<void(const std::shared_ptr<const runtime::Executable>&,
+                             std::span<const Tensor> inputs, std::span<const Tensor> outputs)>;
 
   // Runs all but the last stage, on inputs in the first one's order. If a stage refuses the sizes
   // that it is given, this adds to `misses` and returns false.

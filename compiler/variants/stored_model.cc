@@ -51,9 +51,7 @@ class StoredModel : public compiler::ModelCore {
     }
   }
 
-  ModelSignature Signature(int entry) override {
-    return VariantsOf(entry)[0]->whole().signature();
-  }
+  ModelSignature Signature(int entry) override { return VariantsOf(entry)[0]->whole().signature(); }
 
   std::vector<runtime::State> States() override { return states_; }
 

@@ -425,8 +425,9 @@ TEST(Autodiff, UsesTheForwardDropoutMask) {
 }
 
 TEST(Autodiff, NamesAnOpThatHasNoGradient) {
-  EXPECT_THAT(Guard([] { GradientAt("%y = lgamma(x=%x)", {1}); }).message(),
-              HasSubstr("lgamma at <text>:2 has no gradient"));
+  EXPECT_THAT(
+      Guard([] { GradientAt("%y = aten.igamma.default(self=%x, other=%x)", {1}); }).message(),
+      HasSubstr("igamma has no gradient for its first operand"));
 }
 
 }  // namespace

@@ -151,9 +151,13 @@ Values GridSampleBackward(const Op& op) {
 }
 
 // The name of the op whose gradient this is.
-std::string ForwardOf(const Op& op) { return absl::StrReplaceAll(op.def().name(), {{"_backward", ""}}); }
+std::string ForwardOf(const Op& op) {
+  return absl::StrReplaceAll(op.def().name(), {{"_backward", ""}});
+}
 
-Values OfSelf(const Op& op) { return Pullback(op, ForwardOf(op), op.operand(0), {{"self", op["self"]}}); }
+Values OfSelf(const Op& op) {
+  return Pullback(op, ForwardOf(op), op.operand(0), {{"self", op["self"]}});
+}
 
 Values ResizeBackward(const Op& op) {
   const Value image = Fill(op.module(), op["input_size"].sizes(), 0, op.operand(0).dtype());
@@ -164,7 +168,8 @@ Values ResizeBackward(const Op& op) {
 Value MaskedScatterBackward(const Op& op) {
   const Value grad = op.operand(0);
   const Value zeros = frontend::ZerosLike(grad);
-  const Value of_used = Pullback(op, "aten.masked_scatter.default", grad, {{"self", zeros}, {"source", Flatten(zeros)}})[1];
+  const Value of_used = Pullback(op, "aten.masked_scatter.default", grad,
+                                 {{"self", zeros}, {"source", Flatten(zeros)}})[1];
   const Sizes shape = op["sizes"].sizes();
   return Reshape(PadOrCrop(of_used, {0}, {NumElements(shape) - grad.numel()}), shape);
 }
@@ -183,7 +188,8 @@ void DefinePools() {
          MaxPoolBackward<kCount>);
   Define(absl::StrCat("adaptive_max_pool", kCount, "d", kStart, ", Tensor indices)"),
          MaxPoolBackward<kCount>);
-  Define(absl::StrCat("fractional_max_pool", kCount, "d", kStart, ", int[] kernel_size, int[] output_size, Tensor indices)"),
+  Define(absl::StrCat("fractional_max_pool", kCount, "d", kStart,
+                      ", int[] kernel_size, int[] output_size, Tensor indices)"),
          MaxPoolBackward<kCount>);
 }
 
@@ -210,18 +216,29 @@ const bool kRegistered = [] {
       "Tensor? weight, int N, int C, int HxW, int group, int[] output_mask)",
       GroupNormBackward);
   Define(
-      "grid_sampler_2d_backward.default|grid_sampler_3d_backward.default(Tensor grad_output, Tensor input, Tensor grid, "
+      "grid_sampler_2d_backward.default|grid_sampler_3d_backward.default(Tensor grad_output, "
+      "Tensor input, Tensor grid, "
       "int interpolation_mode, int padding_mode, bool align_corners, int[] output_mask)",
       GridSampleBackward);
-  Define("replication_pad1d_backward.default|replication_pad2d_backward.default|replication_pad3d_backward.default(Tensor grad_output, Tensor self, int[] padding)", OfSelf);
-  Define("_upsample_bilinear2d_aa_backward.default|_upsample_bicubic2d_aa_backward.default(Tensor grad_output, int[] output_size, int[] input_size, bool align_corners, float? scales_h=None, float? scales_w=None)", ResizeBackward);
-  Define("_cdist_backward.default(Tensor grad, Tensor x1, Tensor x2, float p, Tensor cdist)", [](const Op& op) {
-    return Pullback(op, "aten.cdist.default", op.operand(0), {{"x1", op["x1"]}});
-  });
-  Define("_pdist_backward.default(Tensor grad, Tensor self, float p, Tensor pdist)", [](const Op& op) {
-    return Pullback(op, "aten.pdist.default", op.operand(0), {{"self", op["self"]}});
-  });
-  Define("masked_scatter_backward.default(Tensor grad_output, Tensor mask, int[] sizes)", MaskedScatterBackward);
+  Define(
+      "replication_pad1d_backward.default|replication_pad2d_backward.default|replication_pad3d_"
+      "backward.default(Tensor grad_output, Tensor self, int[] padding)",
+      OfSelf);
+  Define(
+      "_upsample_bilinear2d_aa_backward.default|_upsample_bicubic2d_aa_backward.default(Tensor "
+      "grad_output, int[] output_size, int[] input_size, bool align_corners, float? scales_h=None, "
+      "float? scales_w=None)",
+      ResizeBackward);
+  Define("_cdist_backward.default(Tensor grad, Tensor x1, Tensor x2, float p, Tensor cdist)",
+         [](const Op& op) {
+           return Pullback(op, "aten.cdist.default", op.operand(0), {{"x1", op["x1"]}});
+         });
+  Define("_pdist_backward.default(Tensor grad, Tensor self, float p, Tensor pdist)",
+         [](const Op& op) {
+           return Pullback(op, "aten.pdist.default", op.operand(0), {{"self", op["self"]}});
+         });
+  Define("masked_scatter_backward.default(Tensor grad_output, Tensor mask, int[] sizes)",
+         MaskedScatterBackward);
   return true;
 }();
 

@@ -24,7 +24,8 @@ Value RealFourier(const Op& op, Value g, int) {
 Value RoiAlign(const Op& op, Value g, int operand) {
   if (operand > 0 || op["takes_max"].boolean()) Unsupported(op.Describe(), " has no gradient");
   return Call(op.module(), kRoiAlignGradient,
-              {g, op["boxes"], op["images"], op["size"], op["scale"], op["samples"], op["aligned"], op.operand(0).sizes()});
+              {g, op["boxes"], op["images"], op["size"], op["scale"], op["samples"], op["aligned"],
+               op.operand(0).sizes()});
 }
 
 Value ExpertProduct(const Op& op, Value g, int operand) {
@@ -33,7 +34,8 @@ Value ExpertProduct(const Op& op, Value g, int operand) {
 }
 
 Value ExpertGradient(const Op& op, Value g, int operand) {
-  return Call(op.module(), kExpertMatmul, {op.operand(1 - operand), operand == 0 ? g : SwapAxes(g, 1, 2), op["ends"]});
+  return Call(op.module(), kExpertMatmul,
+              {op.operand(1 - operand), operand == 0 ? g : SwapAxes(g, 1, 2), op["ends"]});
 }
 
 // In the last operand. Null for the functions that PyTorch gives no gradient.
@@ -47,10 +49,12 @@ Value SlopeOf(std::string_view name, Value first, Value x, Value y) {
   if (name == "bessel_i0") return Special("bessel_i1", {x});
   if (name == "bessel_i0e") return Special("bessel_i1e", {x}) - sign() * y;
   if (name == "bessel_i1") return Select(Equal(x, 0), 0.5, Special("bessel_i0", {x}) - y / x);
-  if (name == "bessel_i1e") return Select(Equal(x, 0), 0.5, Special("bessel_i0e", {x}) - y * (sign() + 1 / x));
+  if (name == "bessel_i1e")
+    return Select(Equal(x, 0), 0.5, Special("bessel_i0e", {x}) - y * (sign() + 1 / x));
   if (name == "zeta") return -first * Special(name, {first + 1, x});
   if (name.starts_with("igamma"))
-    return Exp((first - 1) * Log(x) - x - Unary(ScalarOp::kLgamma, first)) * (name == "igamma" ? 1 : -1);
+    return Exp((first - 1) * Log(x) - x - Unary(ScalarOp::kLgamma, first)) *
+           (name == "igamma" ? 1 : -1);
   if (name != "gamma_quantile") return {};
   // It has no closed form, and f64 leaves a central difference ten digits.
   const Value step = x * 1e-5;
@@ -61,12 +65,16 @@ Value SpecialFunction(const Op& op, Value g, int operand) {
   const std::string& name = op["name"].string();
   const int last = op.num_operands() - 1;
   const Value slope = SlopeOf(name, op.operand(0), op.operand(last), op.result());
-  if (slope && operand != last) Unsupported(name, " has no gradient for its first operand");
+  if (slope && operand != last)
+    Unsupported(op.Describe(), ": ", name, " has no gradient for its first operand");
   return slope ? g * slope : slope;
 }
 
 const bool kRegistered[] = {
-    RegisterGradient(kFft, [](const Op& op, Value g, int) { return Call(op.module(), kFft, {g, !op["inverse"].boolean()}); }),
+    RegisterGradient(kFft,
+                     [](const Op& op, Value g, int) {
+                       return Call(op.module(), kFft, {g, !op["inverse"].boolean()});
+                     }),
     RegisterGradient(kRealFft, RealFourier),
     RegisterGradient(kRoiAlign, RoiAlign),
     RegisterGradient(kExpertMatmul, ExpertProduct),

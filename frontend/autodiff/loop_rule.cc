@@ -46,9 +46,10 @@ Values LoopAsScan(const Op& loop) {
   const aten::ScanValues operands{loop["carried"].values(),
                                   {Arange(loop.module(), ReadSize(CountSteps(loop), 0))},
                                   loop["invariants"].values()};
-  return aten::Scan(operands, /*reverse=*/false, loop.location(), [&](const aten::ScanValues& step) {
-    return Apply(*loop.blocks()[1], step.carried, step.invariants);
-  });
+  return aten::Scan(operands, /*reverse=*/false, loop.location(),
+                    [&](const aten::ScanValues& step) {
+                      return Apply(*loop.blocks()[1], step.carried, step.invariants);
+                    });
 }
 
 }  // namespace frit::frontend

@@ -34,7 +34,8 @@ Values Cholesky(const Op& op, const Values& g) {
 Values TriangularSolution(const Op& op, const Values& g) {
   const bool is_upper = op["upper"].boolean();
   const int64_t skipped = op["unit"].boolean() ? 1 : 0;
-  const Value of_b = Call(op.module(), kSolveTriangular, {Transposed(op.operand(0)), g[0], !is_upper, op["unit"]});
+  const Value of_b =
+      Call(op.module(), kSolveTriangular, {Transposed(op.operand(0)), g[0], !is_upper, op["unit"]});
   const Value of_a = -Matmul(of_b, op.result(), false, true);
   return {is_upper ? Upper(of_a, skipped) : Lower(of_a, -skipped), of_b};
 }
@@ -71,7 +72,8 @@ Values Qr(const Op& op, const Values& g) {
   const Value of_rest = Columns(of_r, count, more);
   const Value of_q = OrZeros(g[0], q) + Matmul(Columns(x, count, more), of_rest, false, true);
   const Value inner = Matmul(r, Columns(of_r, 0, count), false, true) - Matmul(of_q, q, true);
-  const Value of_square = SolveTriangularFromRight(Transposed(r), aten::kLower, of_q + Matmul(q, Mirrored(inner)));
+  const Value of_square =
+      SolveTriangularFromRight(Transposed(r), aten::kLower, of_q + Matmul(q, Mirrored(inner)));
   return {aten::Join({of_square, Matmul(q, of_rest)}, x.rank() - 1)};
 }
 
@@ -87,7 +89,8 @@ Values Svd(const Op& op, const Values& g) {
   if (!g[0] && !g[2]) return {Matmul(u * AsRow(g[1]), vt)};
   const Value of_u = OrZeros(g[0], u);
   const Value of_vt = OrZeros(g[2], vt);
-  const Value turns = Skew(Matmul(u, of_u, true)) * AsRow(s) + AsColumn(s) * Skew(Matmul(vt, of_vt, false, true));
+  const Value turns =
+      Skew(Matmul(u, of_u, true)) * AsRow(s) + AsColumn(s) * Skew(Matmul(vt, of_vt, false, true));
   Value of_x = Matmul(Matmul(u, OverGaps(turns, s * s, OrZeros(g[1], s))), vt);
   // What turns the longer vectors out of their span.
   if (g[0] && u.dim(-2) > s.dim(-1)) {
@@ -105,7 +108,8 @@ Values SymmetricEigen(const Op& op, const Values& g) {
   const Value values = op.result(0);
   const Value vectors = op.result(1);
   if (!g[1]) return {Matmul(vectors * AsRow(g[0]), vectors, false, true)};
-  const Value inner = OverGaps(0.5 * Skew(Matmul(vectors, g[1], true)), values, OrZeros(g[0], values));
+  const Value inner =
+      OverGaps(0.5 * Skew(Matmul(vectors, g[1], true)), values, OrZeros(g[0], values));
   return {Matmul(Matmul(vectors, inner), vectors, false, true)};
 }
 
@@ -114,7 +118,8 @@ Values Exponential(const Op& op, const Values& g) {
   const Value turned = Transposed(op.operand(0));
   const int64_t last = turned.rank() - 1;
   const Size n = turned.dim(last);
-  const Value block = aten::Join({aten::Join({turned, g[0]}, last), aten::PadOrCrop(turned, {n}, {0})}, last - 1);
+  const Value block =
+      aten::Join({aten::Join({turned, g[0]}, last), aten::PadOrCrop(turned, {n}, {0})}, last - 1);
   return {Columns(Rows(Call(op.module(), kMatrixExponential, {block}), 0, n), n, n)};
 }
 
@@ -124,7 +129,8 @@ Values Determinant(const Op& op, const Values& g) {
   const auto spread = [](Value each) { return AsColumn(AsColumn(each)); };
   if (x.dim(-1) == 1) return {spread(g[0])};
   const LuFactors factors = LuFactors::Of(x);
-  const Value of_regular = factors.Solve(IdentityLike(x) * spread(g[0] * op.result()), /*transposes=*/true);
+  const Value of_regular =
+      factors.Solve(IdentityLike(x) * spread(g[0] * op.result()), /*transposes=*/true);
   return {Select(spread(Equal(factors.info, 0)), of_regular, 0)};
 }
 
@@ -133,8 +139,8 @@ Values PseudoInverse(const Op& op, const Values& g) {
   const Value turned = Transposed(op.result());
   const Value left = Matmul(Matmul(g[0], op.result(), true), turned);
   const Value right = Matmul(Matmul(turned, op.result()), g[0], false, true);
-  return {left - Matmul(Matmul(x, op.result()), left) + right - Matmul(Matmul(right, op.result()), x) -
-          Matmul(Matmul(turned, g[0]), turned)};
+  return {left - Matmul(Matmul(x, op.result()), left) + right -
+          Matmul(Matmul(right, op.result()), x) - Matmul(Matmul(turned, g[0]), turned)};
 }
 
 // `product` is the gradient of the matrix that was factorised, negated. Unlike a triangular

@@ -53,7 +53,8 @@ Value XLog1PlusY(Value x, Value y, Value g, bool first, const Op&) {
 // Ties share the gradient.
 Value MedianOfAll(const Op& op, Value g, int) {
   const Value x = op.operand(0);
-  const Value hits = Cast(Select(aten::IsNan(op.result()), aten::IsNan(x), Equal(x, op.result())), Widen(g).dtype());
+  const Value hits = Cast(Select(aten::IsNan(op.result()), aten::IsNan(x), Equal(x, op.result())),
+                          Widen(g).dtype());
   return hits * (Widen(g) / aten::Sum(hits, Iota(x.rank())));
 }
 
@@ -132,10 +133,13 @@ const bool kRegistered[] = {
     OfTwo("aten.xlogy.Tensor|aten.xlogy.Scalar_Self|aten.xlogy.Scalar_Other|aten.xlogy.default|"
           "aten.xlogy.self_scalar|aten.xlogy.other_scalar",
           XLogY),
-    OfTwo("aten.special_xlog1py.default|aten.special_xlog1py.self_scalar|aten.special_xlog1py.other_scalar", XLog1PlusY),
-    OfTwo("aten.nextafter.default", [](Value x, Value y, Value g, bool first, const Op&) {
-      return first ? Select(Equal(x, y), 0, g) : ZerosLike(g);
-    }),
+    OfTwo("aten.special_xlog1py.default|aten.special_xlog1py.self_scalar|aten.special_xlog1py."
+          "other_scalar",
+          XLog1PlusY),
+    OfTwo("aten.nextafter.default",
+          [](Value x, Value y, Value g, bool first, const Op&) {
+            return first ? Select(Equal(x, y), 0, g) : ZerosLike(g);
+          }),
     RegisterGradient("aten.median.default|aten.nanmedian.default", MedianOfAll),
     RegisterGradientWhere(
         "aten.div.Tensor_mode|aten.div.Scalar_mode",

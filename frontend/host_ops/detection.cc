@@ -163,7 +163,8 @@ class RegionPooling {
     const int64_t channels = image_[3];
     T* const image = As<T>(buffers[3]);
     for (int64_t pixel = 0; pixel < image_[0] * image_[1] * image_[2]; ++pixel)
-      std::fill(image + pixel * channels + first_channel, image + pixel * channels + end_channel, T{0});
+      std::fill(image + pixel * channels + first_channel, image + pixel * channels + end_channel,
+                T{0});
     ForEachTap(buffers, 0, count_, [&](int64_t bin, int64_t pixel, T weight) {
       T* __restrict to = image + pixel * channels;
       const T* __restrict from = As<T>(buffers[0]) + bin * channels;
@@ -180,7 +181,8 @@ class RegionPooling {
     const T shift = is_aligned_ ? 0.5 : 0;
     const T start = from * scale_ - shift;
     const T extent = to * scale_ - shift - start;
-    const T bin_size = (is_aligned_ ? extent : std::max<T>(extent, 1)) / static_cast<T>(size_[axis]);
+    const T bin_size =
+        (is_aligned_ ? extent : std::max<T>(extent, 1)) / static_cast<T>(size_[axis]);
     const T samples = samples_ > 0 ? static_cast<T>(samples_) : std::ceil(bin_size);
     bins.resize(size_[axis]);
     for (int64_t bin = 0; bin < size_[axis]; ++bin) {
@@ -194,7 +196,8 @@ class RegionPooling {
       const int64_t most = samples_ > 0 ? samples_ : 2 * length + 8;
       bool has_outside = first > 0 || samples > first + static_cast<double>(most);
       for (int64_t k = 0; k < most && first + static_cast<double>(k) < samples; ++k) {
-        T at = bin_start + static_cast<T>(first + static_cast<double>(k) + 0.5) * bin_size / samples;
+        T at =
+            bin_start + static_cast<T>(first + static_cast<double>(k) + 0.5) * bin_size / samples;
         if (!(at >= -1 && at <= static_cast<T>(length))) {
           has_outside = true;
           continue;

@@ -22,7 +22,8 @@ SymbolicTypes InferProduct(const Op& op) {
 SymbolicTypes InferGradient(const Op& op) {
   const Value g = op.operand(0);
   const Value x = op.operand(1);
-  Require(g.rank() == 2 && x.rank() == 2 && op.operand(2).rank() == 1, "needs two matrices and a vector");
+  Require(g.rank() == 2 && x.rank() == 2 && op.operand(2).rank() == 1,
+          "needs two matrices and a vector");
   RequireType("x", x, {RequireF32OrF64(g), {g.dim(0), x.dim(1)}});
   RequireType("the ends", op.operand(2), {DType::kI64, op.operand(2).sizes()});
   return {{x.dtype(), {op.operand(2).dim(0), g.dim(1), x.dim(1)}}};
@@ -44,13 +45,15 @@ HostWork PlanProduct(const Op& op) {
   const DType dtype = op.result().dtype();
   return {op.result().size(0), weights.shape[1] * weights.shape[2],
           [=](HostBuffers buffers, int64_t first, int64_t end) {
-            const int64_t experts = weights.shape[0], width = weights.shape[1], depth = weights.shape[2];
+            const int64_t experts = weights.shape[0], width = weights.shape[1],
+                          depth = weights.shape[2];
             for (int64_t row = first; row < end; ++row) {
               const int64_t expert = ExpertOf(row, As<int64_t>(buffers[2]), experts);
               const std::vector<double> x = RowOf(dtype, buffers[0], row, depth);
               std::vector<double> sums(width);
               for (int64_t column = 0; expert < experts && column < width; ++column) {
-                const auto weight = RowOf(weights.dtype, buffers[1], expert * width + column, depth);
+                const auto weight =
+                    RowOf(weights.dtype, buffers[1], expert * width + column, depth);
                 sums[column] = std::inner_product(x.begin(), x.end(), weight.begin(), 0.0);
               }
               StoreElements(sums.data(), width, dtype, buffers[3] + row * width * ByteWidth(dtype));

@@ -55,8 +55,8 @@ void Lu(const MatrixItem& item) {
 SymbolicTypes InferRowOrder(const Op& op) {
   const Value pivots = op.operand(0);
   const Sizes batch = LeadingSizes(pivots, 1);
-  Require(pivots.dtype() == DType::kI32 && pivots.dim(-1) <= op["rows"].size(), "the pivots ", pivots,
-          " must be i32, and at most one for each row");
+  Require(pivots.dtype() == DType::kI32 && pivots.dim(-1) <= op["rows"].size(), "the pivots ",
+          pivots, " must be i32, and at most one for each row");
   return {{DType::kI64, primitives::Joined(batch, {op["rows"].size()})}};
 }
 
@@ -70,7 +70,8 @@ HostWork PlanRowOrder(const Op& op) {
               std::iota(order, order + rows, 0);
               for (int64_t row = 0; row < count; ++row) {
                 const int64_t other = As<int32_t>(buffers[0])[item * count + row] - int64_t{1};
-                order[row] = other >= 0 && other < rows ? std::exchange(order[other], order[row]) : -1;
+                order[row] =
+                    other >= 0 && other < rows ? std::exchange(order[other], order[row]) : -1;
               }
             }
           }};
@@ -109,11 +110,12 @@ void Householder(const MatrixItem& item) {
 }  // namespace
 
 std::vector<HostOp> FactorizationOps() {
-  return {{"cholesky_factor(Tensor x)", InferCholesky, Plan<Cholesky>},
-          {"lu_factor(Tensor x)", InferLu, Plan<Lu>},
-          {"row_order(Tensor pivots, int rows)", InferRowOrder, PlanRowOrder},
-          {"solve_triangular(Tensor a, Tensor b, bool upper, bool unit=False)", InferSolve, PlanSolve},
-          {"householder_factor(Tensor x)", InferHouseholder, Plan<Householder>}};
+  return {
+      {"cholesky_factor(Tensor x)", InferCholesky, Plan<Cholesky>},
+      {"lu_factor(Tensor x)", InferLu, Plan<Lu>},
+      {"row_order(Tensor pivots, int rows)", InferRowOrder, PlanRowOrder},
+      {"solve_triangular(Tensor a, Tensor b, bool upper, bool unit=False)", InferSolve, PlanSolve},
+      {"householder_factor(Tensor x)", InferHouseholder, Plan<Householder>}};
 }
 
 }  // namespace frit::frontend

@@ -27,12 +27,13 @@ Tensors Evaluate(const HostOp& host_op, const Op& op, const Tensors& operands) {
 
 const bool kRegistered = [] {
   for (const HostOp& host_op : HostOps()) {
-    RegisterOp({.schema = host_op.schema,
-                .traits = host_op.traits,
-                .evaluate = [&host_op](const Op& op, const Tensors& operands,
-                                       EvaluationState&) { return Evaluate(host_op, op, operands); },
-                .decompose = host_op.decompose,
-                .infer_symbolic = host_op.infer});
+    RegisterOp(
+        {.schema = host_op.schema,
+         .traits = host_op.traits,
+         .evaluate = [&host_op](const Op& op, const Tensors& operands,
+                                EvaluationState&) { return Evaluate(host_op, op, operands); },
+         .decompose = host_op.decompose,
+         .infer_symbolic = host_op.infer});
   }
   return true;
 }();
@@ -52,8 +53,8 @@ const std::vector<HostOp>& HostOps() {
 }
 
 const HostOp* FindHostOp(const Op& op) {
-  const auto found = std::ranges::find(HostOps(), op.def().name(),
-                                       [](const HostOp& each) -> auto& { return each.schema.name(); });
+  const auto found = std::ranges::find(
+      HostOps(), op.def().name(), [](const HostOp& each) -> auto& { return each.schema.name(); });
   return found == HostOps().end() ? nullptr : &*found;
 }
 

@@ -17,18 +17,19 @@ inline constexpr std::string_view kCountTrue = "count_true";
 inline constexpr std::string_view kTruePositions = "true_positions";
 // top_positions(x, count, descending) is the start of an `argsort` along the last axis.
 inline constexpr std::string_view kTopPositions = "top_positions";
-// suppress_overlaps(boxes, candidates, threshold, most) takes boxes [..., n, 4] as two corners, with
-// the best first. It keeps each candidate whose intersection over union with those already kept is
-// at most the threshold, up to `most` of them, and gives a mask.
+// suppress_overlaps(boxes, candidates, threshold, most) takes boxes [..., n, 4] as two corners,
+// with the best first. It keeps each candidate whose intersection over union with those already
+// kept is at most the threshold, up to `most` of them, and gives a mask.
 inline constexpr std::string_view kSuppressOverlaps = "suppress_overlaps";
 // roi_align(x, boxes, images, size, scale, samples, aligned, takes_max) pools a region of an NHWC
-// image for each box. roi_align_gradient has the result's gradient as x, and then the image's shape.
+// image for each box. roi_align_gradient has the result's gradient as x, and then the image's
+// shape.
 inline constexpr std::string_view kRoiAlign = "roi_align";
 inline constexpr std::string_view kRoiAlignGradient = "roi_align_gradient";
 
 // expert_matmul(x, weights, ends) multiplies the rows of x up to ends[0] by weights[0] transposed,
-// those up to ends[1] by the next, and so on. Rows after the last end give zeros. The weights may be
-// of any float dtype. expert_matmul_gradient(grad, x, ends) gives their gradient.
+// those up to ends[1] by the next, and so on. Rows after the last end give zeros. The weights may
+// be of any float dtype. expert_matmul_gradient(grad, x, ends) gives their gradient.
 inline constexpr std::string_view kExpertMatmul = "expert_matmul";
 inline constexpr std::string_view kExpertMatmulGradient = "expert_matmul_gradient";
 
@@ -68,7 +69,8 @@ inline constexpr std::string_view kMatrixExponential = "matrix_exponential";
 // computes. `arguments` are the node's in a .pt2 file, and the last three give the results' types.
 inline constexpr std::string_view kCallBack = "call_back";
 // It fills the results, or throws. Until one is set, compiling a `call_back` fails.
-using CallBack = void (*)(const std::string& name, const std::string& arguments, const Tensors& operands, const Tensors& results);
+using CallBack = void (*)(const std::string& name, const std::string& arguments,
+                          const Tensors& operands, const Tensors& results);
 void SetCallBack(CallBack call_back);
 
 // The operands, and then the results.

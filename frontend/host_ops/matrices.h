@@ -10,7 +10,8 @@
 namespace frit::frontend {
 
 using Matrix = Eigen::MatrixXd;
-using MatrixView = Eigen::Map<Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+using MatrixView =
+    Eigen::Map<Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
 
 // The first operand's sizes.
 struct MatrixSizes {

@@ -70,7 +70,9 @@ SymbolicTypes InferTop(const Op& op) {
 }
 
 // Integers that are in the order of the numbers, with NaN last.
-uint64_t SortKey(int64_t x) { return static_cast<uint64_t>(x) ^ uint64_t{1} << 63; }
+uint64_t SortKey(int64_t x) {
+  return static_cast<uint64_t>(x) ^ uint64_t { 1 } << 63;
+}
 uint64_t SortKey(double x) {
   if (std::isnan(x)) return UINT64_MAX;
   const auto bits = std::bit_cast<int64_t>(x + 0.0);
@@ -110,31 +112,32 @@ void SelectTop(DType dtype, const std::byte* row, int64_t length, bool descendin
 HostWork PlanTop(const Op& op) {
   const Value x = op.operand(0);
   const int64_t length = x.size(-1);
-  return {NumLeading(x, 1), 8 * length,
-          [length, dtype = x.dtype(), count = op.result().size(-1),
-           descending = op["descending"].boolean()](HostBuffers buffers, int64_t first, int64_t end) {
-            std::vector<std::pair<uint64_t, int64_t>> best;
-            const auto select = IsFloat(dtype) ? SelectTop<double> : SelectTop<int64_t>;
-            for (int64_t row = first; row < end; ++row) {
-              select(dtype, buffers[0] + row * length * ByteWidth(dtype), length, descending,
-                     std::span(As<int64_t>(buffers[1]) + row * count, count), best);
-            }
-          }};
+  return {
+      NumLeading(x, 1), 8 * length,
+      [length, dtype = x.dtype(), count = op.result().size(-1),
+       descending = op["descending"].boolean()](HostBuffers buffers, int64_t first, int64_t end) {
+        std::vector<std::pair<uint64_t, int64_t>> best;
+        const auto select = IsFloat(dtype) ? SelectTop<double> : SelectTop<int64_t>;
+        for (int64_t row = first; row < end; ++row) {
+          select(dtype, buffers[0] + row * length * ByteWidth(dtype), length, descending,
+                 std::span(As<int64_t>(buffers[1]) + row * count, count), best);
+        }
+      }};
 }
 
 Values DecomposeTop(const Op& op) {
-  return {SliceAxis(Argsort(op.operand(0), -1, op["descending"].boolean()), -1, 0,
-                    op["count"].size())};
+  return {
+      SliceAxis(Argsort(op.operand(0), -1, op["descending"].boolean()), -1, 0, op["count"].size())};
 }
 
 }  // namespace
 
 std::vector<HostOp> SelectionOps() {
-  return {{"count_true(Tensor mask)", InferCount, PlanCount, DecomposeCount},
-          {"true_positions(Tensor mask, int size)", InferPositions, PlanPositions,
-           DecomposePositions},
-          {"top_positions(Tensor x, int count, bool descending=True)", InferTop, PlanTop,
-           DecomposeTop}};
+  return {
+      {"count_true(Tensor mask)", InferCount, PlanCount, DecomposeCount},
+      {"true_positions(Tensor mask, int size)", InferPositions, PlanPositions, DecomposePositions},
+      {"top_positions(Tensor x, int count, bool descending=True)", InferTop, PlanTop,
+       DecomposeTop}};
 }
 
 }  // namespace frit::frontend

@@ -43,7 +43,8 @@ double IncompleteGamma(double a, double x, double side) {
   if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || a == kInfinity))) return kNan;
   if (a == 0 || x == kInfinity) return from_lower(1);
   if (x == 0 || a == kInfinity) return from_lower(0);
-  // Eigen takes the upper from 1, which leaves no digits of it. It is in proportion to so small an a.
+  // Eigen takes the upper from 1, which leaves no digits of it. It is in proportion to so small an
+  // a.
   constexpr double kSmall = 1e-8;
   if (a < kSmall && side < 0) return eigen::igammac(kSmall, x) * (a / kSmall);
   if (a < kLarge) return side > 0 ? eigen::igamma(a, x) : eigen::igammac(a, x);
@@ -71,7 +72,8 @@ double Erfcx(double x) {
 }
 
 double LogNdtr(double x) {
-  return x < -1 ? std::log(Erfcx(-x / sqrt2) / 2) - x * x / 2 : std::log1p(-std::erfc(x / sqrt2) / 2);
+  return x < -1 ? std::log(Erfcx(-x / sqrt2) / 2) - x * x / 2
+                : std::log1p(-std::erfc(x / sqrt2) / 2);
 }
 
 double BinaryExponent(double x) {
@@ -154,12 +156,24 @@ constexpr Function kFunctions[] = {
     FRIT_UNARY("bessel_i1e", eigen::bessel_i1e(x)),
     FRIT_UNARY("bessel_j0", eigen::bessel_j0(x)),
     FRIT_UNARY("bessel_j1", eigen::bessel_j1(x)),
-    FRIT_UNARY("bessel_k0", x > 0 ? eigen::bessel_k0(x) : x == 0 ? kInfinity : kNan),
-    FRIT_UNARY("bessel_k0e", x > 0 ? eigen::bessel_k0e(x) : x == 0 ? kInfinity : kNan),
-    FRIT_UNARY("bessel_k1", x > 0 ? eigen::bessel_k1(x) : x == 0 ? kInfinity : kNan),
-    FRIT_UNARY("bessel_k1e", x > 0 ? eigen::bessel_k1e(x) : x == 0 ? kInfinity : kNan),
-    FRIT_UNARY("bessel_y0", x > 0 ? eigen::bessel_y0(x) : x == 0 ? -kInfinity : kNan),
-    FRIT_UNARY("bessel_y1", x > 0 ? eigen::bessel_y1(x) : x == 0 ? -kInfinity : kNan),
+    FRIT_UNARY("bessel_k0", x > 0    ? eigen::bessel_k0(x)
+                            : x == 0 ? kInfinity
+                                     : kNan),
+    FRIT_UNARY("bessel_k0e", x > 0    ? eigen::bessel_k0e(x)
+                             : x == 0 ? kInfinity
+                                      : kNan),
+    FRIT_UNARY("bessel_k1", x > 0    ? eigen::bessel_k1(x)
+                            : x == 0 ? kInfinity
+                                     : kNan),
+    FRIT_UNARY("bessel_k1e", x > 0    ? eigen::bessel_k1e(x)
+                             : x == 0 ? kInfinity
+                                      : kNan),
+    FRIT_UNARY("bessel_y0", x > 0    ? eigen::bessel_y0(x)
+                            : x == 0 ? -kInfinity
+                                     : kNan),
+    FRIT_UNARY("bessel_y1", x > 0    ? eigen::bessel_y1(x)
+                            : x == 0 ? -kInfinity
+                                     : kNan),
     FRIT_UNARY("binary_exponent", BinaryExponent(x)),
     FRIT_BINARY("chebyshev_t", Chebyshev(x, y, x)),
     FRIT_BINARY("chebyshev_u", Chebyshev(x, y, 2 * x)),

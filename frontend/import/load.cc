@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
-#include "frit/ir/core/verifier.h"
 #include "frit/frontend/import/guesses.h"
+#include "frit/ir/core/verifier.h"
 #include "frit/ir/error.h"
 #include "frit/ir/process/fork.h"
 

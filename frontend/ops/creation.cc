@@ -94,8 +94,8 @@ Value Linspace(const Op& op) {
 }
 
 Value Logspace(const Op& op) {
-  const Value exponents =
-      Call(op.module(), "aten.linspace.default", {op["start"], op["end"], op["steps"], DType::kF64});
+  const Value exponents = Call(op.module(), "aten.linspace.default",
+                               {op["start"], op["end"], op["steps"], DType::kF64});
   return Cast(Pow(op["base"].real(), exponents), DTypeOr(op, DType::kF32));
 }
 
@@ -130,7 +130,9 @@ const bool kRegistered = [] {
          Full);
   Define("new_zeros.default|new_empty.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")",
          Filled<0>);
-  Define("new_empty_strided.default(Tensor self, int[] size, int[] stride, " FRIT_TENSOR_OPTIONS ")", Filled<0>);
+  Define("new_empty_strided.default(Tensor self, int[] size, int[] stride, " FRIT_TENSOR_OPTIONS
+         ")",
+         Filled<0>);
   Define("new_ones.default(Tensor self, int[] size, " FRIT_TENSOR_OPTIONS ")", Filled<1>);
   Define("new_full.default(Tensor self, int[] size, Scalar fill_value, " FRIT_TENSOR_OPTIONS ")",
          Full);
@@ -147,9 +149,14 @@ const bool kRegistered = [] {
   Define("arange.start(Scalar start, Scalar end, " FRIT_TENSOR_OPTIONS ")", EvenlySpaced);
   Define("arange.start_step(Scalar start, Scalar end, Scalar step=1, " FRIT_TENSOR_OPTIONS ")",
          EvenlySpaced);
-  Define("linspace.default|linspace.Tensor_Tensor|linspace.Tensor_Scalar|linspace.Scalar_Tensor(Operand start, Operand end, int steps, " FRIT_TENSOR_OPTIONS ")",
-         Linspace);
-  Define("logspace.default|logspace.Tensor_Tensor|logspace.Tensor_Scalar|logspace.Scalar_Tensor(Operand start, Operand end, int steps, float base=10.0, " FRIT_TENSOR_OPTIONS ")", Logspace);
+  Define(
+      "linspace.default|linspace.Tensor_Tensor|linspace.Tensor_Scalar|linspace.Scalar_Tensor("
+      "Operand start, Operand end, int steps, " FRIT_TENSOR_OPTIONS ")",
+      Linspace);
+  Define(
+      "logspace.default|logspace.Tensor_Tensor|logspace.Tensor_Scalar|logspace.Scalar_Tensor("
+      "Operand start, Operand end, int steps, float base=10.0, " FRIT_TENSOR_OPTIONS ")",
+      Logspace);
   Define("eye.default(int n, " FRIT_TENSOR_OPTIONS ")", Eye);
   Define("eye.m(int n, int m, " FRIT_TENSOR_OPTIONS ")", Eye);
 

@@ -11,7 +11,8 @@ namespace {
 // `combine(earlier, later)` gets a value for each of `terms`, and must leave `later` as it is if
 // `earlier` has the identities.
 template <typename Combine>
-Values Accumulated(Values terms, const std::vector<Scalar>& identities, const Ints& axes, Combine combine) {
+Values Accumulated(Values terms, const std::vector<Scalar>& identities, const Ints& axes,
+                   Combine combine) {
   const Size length = CountOver(terms[0], axes);
   // Spare steps change nothing, and let a symbolic length grow far before it fails a guard.
   constexpr int64_t kGenerousLength = 4096;
@@ -89,8 +90,10 @@ Value Trapezoid(const Op& op) {
     x = Reshape(x, Joined(Sizes(std::max<int64_t>(y.rank() - x.rank(), 0), 1), x.sizes()));
     widths = Neighbours(x, axis, "sub.Tensor");
   }
-  const Value areas = Aten("div.Tensor", {Aten("mul.Tensor", {Neighbours(y, axis, "add.Tensor"), widths}), 2});
-  return kIsCumulative ? Aten("cumsum.default", {areas, axis}) : Aten("sum.dim_IntList", {areas, Ints{axis}});
+  const Value areas =
+      Aten("div.Tensor", {Aten("mul.Tensor", {Neighbours(y, axis, "add.Tensor"), widths}), 2});
+  return kIsCumulative ? Aten("cumsum.default", {areas, axis})
+                       : Aten("sum.dim_IntList", {areas, Ints{axis}});
 }
 
 // The slope of the parabola through three neighbours, which are `before` and `after` apart. At an
@@ -115,7 +118,8 @@ Value SlopesAlong(Value f, int64_t axis, const Argument& spacing, int64_t edge_o
            (2 * offset + before) / (after * span) * at(2);
   };
   const auto line_at = [&](Size start) {
-    return (Narrow(f, axis, start + 1, 1) - Narrow(f, axis, start, 1)) / Narrow(gaps, axis, start, 1);
+    return (Narrow(f, axis, start + 1, 1) - Narrow(f, axis, start, 1)) /
+           Narrow(gaps, axis, start, 1);
   };
   return Join({edge_order == 1 ? line_at(0) : slope_at(0, 0, 1), slope_at(1, 0, length - 2),
                edge_order == 1 ? line_at(length - 2) : slope_at(2, length - 3, 1)},
@@ -134,23 +138,28 @@ Values Slopes(const Op& op) {
   for (int64_t axis : axes) {
     const Argument& spacing = spacings[slopes.size()];
     const DType dtype = FloatType(ResultType({x, spacing}));
-    slopes.push_back(Cast(SlopesAlong(Cast(x, OpMath(dtype)), axis, spacing, op["edge_order"].integer()), dtype));
+    slopes.push_back(Cast(
+        SlopesAlong(Cast(x, OpMath(dtype)), axis, spacing, op["edge_order"].integer()), dtype));
   }
   return slopes;
 }
 
 const bool kRegistered = [] {
-  Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct, kPrefersF32);
-  Define("cummax.default(Tensor self, int dim)", CumulativeExtreme<ScalarOp::kMax, ScalarOp::kGreaterEqual>);
-  Define("cummin.default(Tensor self, int dim)", CumulativeExtreme<ScalarOp::kMin, ScalarOp::kLessEqual>);
+  Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct,
+         kPrefersF32);
+  Define("cummax.default(Tensor self, int dim)",
+         CumulativeExtreme<ScalarOp::kMax, ScalarOp::kGreaterEqual>);
+  Define("cummin.default(Tensor self, int dim)",
+         CumulativeExtreme<ScalarOp::kMin, ScalarOp::kLessEqual>);
   Define("logcumsumexp.default(Tensor self, int dim)", LogCumulativeSumExp, kPrefersF32);
   Define("trapezoid.x|trapz.x(Tensor y, Tensor x, int dim=-1)", Trapezoid<false>);
   Define("trapezoid.dx|trapz.dx(Tensor y, Scalar dx=1, int dim=-1)", Trapezoid<false>);
   Define("cumulative_trapezoid.x(Tensor y, Tensor x, int dim=-1)", Trapezoid<true>);
   Define("cumulative_trapezoid.dx(Tensor y, Scalar dx=1, int dim=-1)", Trapezoid<true>);
   for (std::string_view overload :
-       {"scalarint(Tensor self, Scalar? spacing=None, int? dim=None", "scalararray(Tensor self, Scalar spacing, int[] dim",
-        "array(Tensor self, int[] dim", "scalarrayint(Tensor self, float[] spacing, int? dim=None",
+       {"scalarint(Tensor self, Scalar? spacing=None, int? dim=None",
+        "scalararray(Tensor self, Scalar spacing, int[] dim", "array(Tensor self, int[] dim",
+        "scalarrayint(Tensor self, float[] spacing, int? dim=None",
         "scalarrayarray(Tensor self, float[] spacing, int[] dim",
         "tensorarrayint(Tensor self, Tensor[] spacing, int? dim=None",
         "tensorarray(Tensor self, Tensor[] spacing, int[] dim"}) {

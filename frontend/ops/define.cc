@@ -24,7 +24,8 @@ void Register(std::string_view signature, const std::function<Values(const Op&)>
     RegisterOp(
         {.schema = Schema(absl::StrCat(has_namespace ? "" : "aten.", name), shared.parameters()),
          .traits = traits,
-         .decompose = decompose, .read_sizes = read_sizes});
+         .decompose = decompose,
+         .read_sizes = read_sizes});
   }
 }
 

@@ -9,7 +9,8 @@ namespace frit::aten {
 // Null stands for an imaginary part of zeros.
 Value Pairs(Value real, Value imaginary);
 inline Value PartOf(Value pairs, int64_t part) {
-  return Reshape(SliceAxis(pairs, -1, part, 1), Sizes(pairs.sizes().begin(), pairs.sizes().end() - 1));
+  return Reshape(SliceAxis(pairs, -1, part, 1),
+                 Sizes(pairs.sizes().begin(), pairs.sizes().end() - 1));
 }
 Value Conjugate(Value pairs);
 

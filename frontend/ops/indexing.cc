@@ -231,7 +231,8 @@ const bool kRegistered = [] {
         Require(weight.rank() == 2, "the weight must be a matrix, not ", weight);
         return Gather(weight, {op["indices"].value()}, {0});
       });
-  DefineReading("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", ReplaceMasks, Index);
+  DefineReading("index.Tensor|_unsafe_index.Tensor(Tensor self, Tensor?[] indices)", ReplaceMasks,
+                Index);
   Define("index_select.default(Tensor self, int dim, Tensor index)", SelectByIndex);
   Define("gather.default(Tensor self, int dim, Tensor index, bool sparse_grad=False)", GatherAlong);
   Define("take.default(Tensor self, Tensor index)", [](const Op& op) {
@@ -239,10 +240,16 @@ const bool kRegistered = [] {
     return Gather(x, {Wrapped(op["index"].value(), x.dim(0))}, {0});
   });
   Define("take_along_dim.default(Tensor self, Tensor indices, int? dim=None)", TakeAlongDim);
-  DefineReading("one_hot.default(Tensor self, int num_classes=-1)", CountClasses, OneHot, kHasEffects);
+  DefineReading("one_hot.default(Tensor self, int num_classes=-1)", CountClasses, OneHot,
+                kHasEffects);
 
-  DefineReading("index_put.default|_unsafe_index_put.default(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False)",
-         [](Op& op) { if (!PutsOneValueUnderAMask(op)) ReplaceMasks(op); }, IndexPut);
+  DefineReading(
+      "index_put.default|_unsafe_index_put.default(Tensor self, Tensor?[] indices, Tensor values, "
+      "bool accumulate=False)",
+      [](Op& op) {
+        if (!PutsOneValueUnderAMask(op)) ReplaceMasks(op);
+      },
+      IndexPut);
   Define("index_add.default(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
          [](const Op& op) {
            const Value source = op["source"].value();

@@ -87,7 +87,8 @@ Value KlDivergence(Value log_q, Value target, const Op& op) {
 }
 
 Value PoissonLoss(Value x, Value target, const Op& op) {
-  Value losses = Flag(op, "log_input") ? Exp(x) - target * x : x - target * Log(x + op["eps"].real());
+  Value losses =
+      Flag(op, "log_input") ? Exp(x) - target * x : x - target * Log(x + op["eps"].real());
   if (Flag(op, "full")) {
     const Value stirling = target * Log(target) - target + 0.5 * Log(2 * std::numbers::pi * target);
     losses = losses + Select(LessEqual(target, 1), 0, stirling);
@@ -176,8 +177,10 @@ const bool kRegistered = [] {
   DefineLoss("binary_cross_entropy_with_logits.default",
              "Tensor? weight=None, Tensor? pos_weight=None, int reduction=1",
              InDTypeOf<1, BinaryCrossEntropyWithLogits>);
-  Define("poisson_nll_loss.default(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction)",
-         [](const Op& op) { return ApplyPromoted(op, kFloating, PoissonLoss); }, kPrefersF32);
+  Define(
+      "poisson_nll_loss.default(Tensor input, Tensor target, bool log_input, bool full, float eps, "
+      "int reduction)",
+      [](const Op& op) { return ApplyPromoted(op, kFloating, PoissonLoss); }, kPrefersF32);
   DefineLoss("nll_loss.default|nll_loss_nd.default",
              "Tensor? weight=None, int reduction=1, int ignore_index=-100",
              [](const Op& op) { return NllLoss(op)[0]; });

@@ -34,7 +34,8 @@ Value FirstNonzero(const Op& op) {
 }
 
 Sizes MaskedShape(const Op& op) {
-  Require(op["mask"].value().dtype() == DType::kBool, "the mask must be bool, not ", op["mask"].value());
+  Require(op["mask"].value().dtype() == DType::kBool, "the mask must be bool, not ",
+          op["mask"].value());
   return BroadcastShapes(op["self"].value().sizes(), op["mask"].value().sizes());
 }
 
@@ -88,7 +89,7 @@ Values FindBins(const Op& op) {
 Value Bincount(const Op& op) {
   const Value x = op["self"].value();
   const Value weights = op["weights"].value();
-  const Value terms = !weights                         ? Fill(op.module(), x.sizes(), 1, DType::kI64)
+  const Value terms = !weights ? Fill(op.module(), x.sizes(), 1, DType::kI64)
                       : weights.dtype() == DType::kF32 ? weights
                                                        : Cast(weights, DType::kF64);
   return Scatter(Fill(op.module(), Found(op).sizes(), 0, terms.dtype()), {x}, {0}, terms, "add");
@@ -104,7 +105,8 @@ std::pair<Value, int64_t> RepeatedOf(const Op& op) {
 // One for each element.
 Value RepeatsOf(const Op& op) {
   const Value repeats = op["repeats"].value();
-  Require(repeats.rank() <= 1 && IsInteger(repeats.dtype()), "the repeats must be a vector of integers, not ", repeats);
+  Require(repeats.rank() <= 1 && IsInteger(repeats.dtype()),
+          "the repeats must be a vector of integers, not ", repeats);
   if (Optional(op, "self").is_none()) return Cast(Flatten(repeats), DType::kI64);
   const auto [x, axis] = RepeatedOf(op);
   return BroadcastTo(Cast(repeats, DType::kI64), {x.dim(axis)});
@@ -120,7 +122,8 @@ Value RepeatedPositions(const Op& op) {
   const Value repeats = RepeatsOf(op);
   const Size size = op["output_size"].size();
   Assert(GreaterEqual(repeats, 0), "repeat_interleave: a repeat is negative");
-  Assert(Equal(Sum(repeats, {0}), size), "repeat_interleave: the repeats do not add up to output_size");
+  Assert(Equal(Sum(repeats, {0}), size),
+         "repeat_interleave: the repeats do not add up to output_size");
   const Value ends = Min(Max(Cumsum(repeats, 0), 0), size);
   const Value endings = Scatter(Fill(op.module(), {size + 1}, 0, DType::kI64), {ends}, {0},
                                 Fill(op.module(), ends.sizes(), 1, DType::kI64), "add");
@@ -139,26 +142,37 @@ const bool kRegistered = [] {
   Define("nonzero_static.default(Tensor self, int size, int fill_value=-1)", FirstNonzero);
   DefineFromData(
       "masked_select.default(Tensor self, Tensor mask)",
-      [](const Op& op) { return Values{TruePositions(BroadcastTo(op.operand(1), MaskedShape(op)))}; },
+      [](const Op& op) {
+        return Values{TruePositions(BroadcastTo(op.operand(1), MaskedShape(op)))};
+      },
       [](const Op& op) {
         return Gather(Flatten(BroadcastTo(op.operand(0), MaskedShape(op))), {Found(op)}, {0});
       });
-  DefineFromData("_unique2.default(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False)",
-                 FindRuns<true>, Unique);
-  DefineFromData("_unique.default(Tensor self, bool sorted=True, bool return_inverse=False)", FindRuns<true>, [](const Op& op) {
-    const Values results = Unique(op);
-    return Values{results[0], results[1]};
-  });
-  DefineFromData("unique_dim.default(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False)",
-                 FindRuns<true>, Unique);
-  DefineFromData("unique_consecutive.default(Tensor self, bool return_inverse=False, bool return_counts=False, int? dim=None)",
-                 FindRuns<false>, Unique);
-  DefineFromData("bincount.default(Tensor self, Tensor? weights=None, int minlength=0)", FindBins, Bincount);
+  DefineFromData(
+      "_unique2.default(Tensor self, bool sorted=True, bool return_inverse=False, bool "
+      "return_counts=False)",
+      FindRuns<true>, Unique);
+  DefineFromData("_unique.default(Tensor self, bool sorted=True, bool return_inverse=False)",
+                 FindRuns<true>, [](const Op& op) {
+                   const Values results = Unique(op);
+                   return Values{results[0], results[1]};
+                 });
+  DefineFromData(
+      "unique_dim.default(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool "
+      "return_counts=False)",
+      FindRuns<true>, Unique);
+  DefineFromData(
+      "unique_consecutive.default(Tensor self, bool return_inverse=False, bool "
+      "return_counts=False, int? dim=None)",
+      FindRuns<false>, Unique);
+  DefineFromData("bincount.default(Tensor self, Tensor? weights=None, int minlength=0)", FindBins,
+                 Bincount);
   DefineReading(
       "repeat_interleave.Tensor(Tensor repeats, int? output_size=None)", CountRepeats,
       [](const Op& op) { return Cast(RepeatedPositions(op), op.operand(0).dtype()); }, kHasEffects);
   DefineReading(
-      "repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, int? output_size=None)",
+      "repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, int? "
+      "output_size=None)",
       CountRepeats,
       [](const Op& op) {
         const auto [x, axis] = RepeatedOf(op);
@@ -172,7 +186,8 @@ const bool kRegistered = [] {
 
 Value TruePositions(Value x) {
   const Value mask = Cast(x, DType::kBool);
-  return Call(x.module(), frontend::kTruePositions, {mask, ReadSize(CountOf(mask), 0, mask.numel())});
+  return Call(x.module(), frontend::kTruePositions,
+              {mask, ReadSize(CountOf(mask), 0, mask.numel())});
 }
 
 Values Unraveled(Value positions, const Sizes& shape) {

@@ -5,7 +5,9 @@
 namespace frit::aten {
 namespace {
 
-Sizes BatchOf(Value x, int64_t rank = 2) { return Spliced(x.sizes(), x.rank() - rank, x.rank(), {}); }
+Sizes BatchOf(Value x, int64_t rank = 2) {
+  return Spliced(x.sizes(), x.rank() - rank, x.rank(), {});
+}
 
 Value WithBatch(Value x, const Sizes& batch, int64_t rank = 2) {
   return BroadcastTo(x, Spliced(x.sizes(), 0, x.rank() - rank, batch));
@@ -18,7 +20,8 @@ Value RowsInOrder(Value rows, Value order) {
 }
 
 Value RowOrder(const LuFactors& factors) {
-  return Call(factors.pivots.module(), frontend::kRowOrder, {factors.pivots, factors.packed.dim(-2)});
+  return Call(factors.pivots.module(), frontend::kRowOrder,
+              {factors.pivots, factors.packed.dim(-2)});
 }
 
 }  // namespace
@@ -32,7 +35,8 @@ Value MatricesOf(const Op& op, std::string_view parameter) {
 
 Value SquaresOf(const Op& op, std::string_view parameter) {
   const Value x = MatricesOf(op, parameter);
-  Require(x.dim(-1) == x.dim(-2), "'", parameter, "' must be square matrices, not ", op[parameter].value());
+  Require(x.dim(-1) == x.dim(-2), "'", parameter, "' must be square matrices, not ",
+          op[parameter].value());
   return x;
 }
 
@@ -53,11 +57,13 @@ Values Factors(std::string_view name, Arguments arguments) {
 Value SolveTriangular(Value a, Triangle triangle, Value b) {
   const Sizes batch = BroadcastShapes(BatchOf(a), BatchOf(b));
   return Call(a.module(), frontend::kSolveTriangular,
-              {WithBatch(a, batch), WithBatch(b, batch), triangle == kUpper || triangle == kUnitUpper, triangle >= kUnitLower});
+              {WithBatch(a, batch), WithBatch(b, batch),
+               triangle == kUpper || triangle == kUnitUpper, triangle >= kUnitLower});
 }
 
 Value SolveTriangularFromRight(Value a, Triangle triangle, Value b) {
-  return Transposed(SolveTriangular(Transposed(a), static_cast<Triangle>(triangle ^ 1), Transposed(b)));
+  return Transposed(
+      SolveTriangular(Transposed(a), static_cast<Triangle>(triangle ^ 1), Transposed(b)));
 }
 
 LuFactors LuFactors::Of(Value x) {
@@ -70,11 +76,14 @@ Value LuFactors::lower() const {
   return Lower(part, -1) + IdentityLike(part);
 }
 
-Value LuFactors::upper() const { return Upper(Rows(packed, 0, Min(packed.dim(-2), packed.dim(-1)))); }
+Value LuFactors::upper() const {
+  return Upper(Rows(packed, 0, Min(packed.dim(-2), packed.dim(-1))));
+}
 
 Value LuFactors::Solve(Value b, bool transposes) const {
   Require(b.rank() >= 2 && b.dim(-2) == packed.dim(-2), "cannot solve ", packed, " for ", b);
-  if (!transposes) return SolveTriangular(packed, kUpper, SolveTriangular(packed, kUnitLower, Pivoted(b)));
+  if (!transposes)
+    return SolveTriangular(packed, kUpper, SolveTriangular(packed, kUnitLower, Pivoted(b)));
   const Value turned = Transposed(packed);
   return Unpivoted(SolveTriangular(turned, kUnitUpper, SolveTriangular(turned, kLower, b)));
 }
@@ -85,7 +94,8 @@ Value LuFactors::Unpivoted(Value rows) const {
   const Value order = RowOrder(*this);
   const int64_t last = order.rank() - 1;
   const Value positions = BroadcastTo(Positions(order, last), order.sizes());
-  return RowsInOrder(rows, Scatter(order, IndicesAlong(last, order), Iota(order.rank()), positions, "assign"));
+  return RowsInOrder(
+      rows, Scatter(order, IndicesAlong(last, order), Iota(order.rank()), positions, "assign"));
 }
 
 Value LuFactors::Parity() const {

@@ -31,7 +31,9 @@ inline Value DiagonalOf(Value x) { return Diagonal(x, 0, x.rank() - 2, x.rank() 
 inline Value AsRow(Value x) { return Unsqueeze(x, x.rank() - 1); }
 inline Value AsColumn(Value x) { return Unsqueeze(x, x.rank()); }
 inline Value Rows(Value x, Size start, Size count) { return Narrow(x, x.rank() - 2, start, count); }
-inline Value Columns(Value x, Size start, Size count) { return Narrow(x, x.rank() - 1, start, count); }
+inline Value Columns(Value x, Size start, Size count) {
+  return Narrow(x, x.rank() - 1, start, count);
+}
 Value IdentityMatrix(Value like, Size rows, Size columns);
 inline Value IdentityLike(Value x) { return IdentityMatrix(x, x.dim(-2), x.dim(-1)); }
 // The results of a host op, or of a building block.

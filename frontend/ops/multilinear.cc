@@ -17,7 +17,9 @@ Value AddedTo(const Op& op, Value product) {
   product = Cast(product, OpMath(dtype));
   const Value self = BroadcastTo(Cast(op["self"].value(), product.dtype()), product.sizes());
   product = ScaledWithin(product, op, "alpha", product.dtype());
-  return Cast(op["beta"].real() == 0 ? product : ScaledWithin(self, op, "beta", product.dtype()) + product, dtype);
+  return Cast(
+      op["beta"].real() == 0 ? product : ScaledWithin(self, op, "beta", product.dtype()) + product,
+      dtype);
 }
 
 Value Inner(const Op& op) {
@@ -42,16 +44,20 @@ Value Kronecker(const Op& op) {
 
 Value Cross(const Op& op) {
   const Value x = Widen(op.operand(0)), y = Widen(op.operand(1));
-  const int64_t axis = op["dim"].is_none() ? std::ranges::find(x.sizes(), Size(3)) - x.sizes().begin()
-                                           : NormalizeAxis(op["dim"].integer(), x.rank());
+  const int64_t axis = op["dim"].is_none()
+                           ? std::ranges::find(x.sizes(), Size(3)) - x.sizes().begin()
+                           : NormalizeAxis(op["dim"].integer(), x.rank());
   Require(x.rank() == y.rank() && axis < x.rank() && x.dim(axis) == 3 && y.dim(axis) == 3,
           "needs an axis of three in both ", x, " and ", y);
-  const auto next = [&](Value z, int64_t step) { return Aten("roll.default", {z, Ints{-step}, Ints{axis}}); };
+  const auto next = [&](Value z, int64_t step) {
+    return Aten("roll.default", {z, Ints{-step}, Ints{axis}});
+  };
   return Cast(next(x, 1) * next(y, 2) - next(x, 2) * next(y, 1), op.operand(0).dtype());
 }
 
 Value Bilinear(const Op& op) {
-  const Value y = Aten("einsum.default", {"...i,oij,...j->...o", Values{op.operand(0), op.operand(2), op.operand(1)}});
+  const Value y = Aten("einsum.default", {"...i,oij,...j->...o",
+                                          Values{op.operand(0), op.operand(2), op.operand(1)}});
   return op["bias"].is_none() ? y : Aten("add.Tensor", {y, op["bias"]});
 }
 
@@ -76,7 +82,8 @@ Value MultiDot(const Op& op) {
   std::vector<double> edges;
   for (int index = 0; index < count; ++index) {
     const Value x = op.operand(index);
-    Require(x.rank() == 2 || (x.rank() == 1 && index % (count - 1) == 0), "needs matrices, not ", x);
+    Require(x.rank() == 2 || (x.rank() == 1 && index % (count - 1) == 0), "needs matrices, not ",
+            x);
     if (index == 0) edges.push_back(x.rank() == 1 ? 1 : static_cast<double>(x.dim(0).estimate()));
     edges.push_back(x.rank() == 1 && index > 0 ? 1 : static_cast<double>(x.dim(-1).estimate()));
   }
@@ -86,7 +93,8 @@ Value MultiDot(const Op& op) {
     for (int last = first + 1; last < count; ++last) {
       best[first][last] = {kInfinity, first};
       for (int cut = first; cut < last; ++cut) {
-        const double cost = best[first][cut].first + best[cut + 1][last].first + edges[first] * edges[cut + 1] * edges[last + 1];
+        const double cost = best[first][cut].first + best[cut + 1][last].first +
+                            edges[first] * edges[cut + 1] * edges[last + 1];
         best[first][last] = std::min(best[first][last], {cost, cut});
       }
     }
@@ -123,12 +131,15 @@ Value GroupedProduct(const Op& op) {
 }
 
 const bool kRegistered = [] {
-  Define("addbmm.default(Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1)", [](const Op& op) {
-    return AddedTo(op, Aten("einsum.default", {"bik,bkj->ij", Values{op.operand(1), op.operand(2)}}));
-  });
+  Define("addbmm.default(Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1)",
+         [](const Op& op) {
+           return AddedTo(
+               op, Aten("einsum.default", {"bik,bkj->ij", Values{op.operand(1), op.operand(2)}}));
+         });
   Define("addr.default(Tensor self, Tensor vec1, Tensor vec2, Scalar beta=1, Scalar alpha=1)",
          [](const Op& op) { return AddedTo(op, Aten("outer.default", {op["vec1"], op["vec2"]})); });
-  Define("vdot.default(Tensor self, Tensor other)", [](const Op& op) { return Aten("dot.default", op.arguments()); });
+  Define("vdot.default(Tensor self, Tensor other)",
+         [](const Op& op) { return Aten("dot.default", op.arguments()); });
   Define("linalg_vecdot.default(Tensor x, Tensor y, int dim=-1)", [](const Op& op) {
     const Value products = Widen(op.operand(0)) * Widen(op.operand(1));
     return Cast(Sum(products, ReducedAxes(products, op["dim"])), op.operand(0).dtype());
@@ -141,13 +152,21 @@ const bool kRegistered = [] {
     Require(op.operand(0).rank() == 2, "needs a matrix, not ", op.operand(0));
     return Aten("sum.default", {Diagonal(op.operand(0), 0, 0, 1)});
   });
-  Define("bilinear.default(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None)", Bilinear);
-  Define("_trilinear.default(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1)", Trilinear);
+  Define("bilinear.default(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None)",
+         Bilinear);
+  Define(
+      "_trilinear.default(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] "
+      "expand3, int[] sumdim, int unroll_dim=1)",
+      Trilinear);
   Define("linalg_multi_dot.default(Tensor[] tensors)", MultiDot);
   Define("linalg_vander.default(Tensor x, int? N=None)", Vandermonde);
-  Define("_grouped_mm.default(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, DType? out_dtype=None)", GroupedProduct);
+  Define(
+      "_grouped_mm.default(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, DType? "
+      "out_dtype=None)",
+      GroupedProduct);
   // What transformers exports in its place, except for bf16.
-  Define("transformers.grouped_mm_fallback.default(Tensor input, Tensor weight, Tensor offs)", GroupedProduct);
+  Define("transformers.grouped_mm_fallback.default(Tensor input, Tensor weight, Tensor offs)",
+         GroupedProduct);
   return true;
 }();
 

@@ -110,12 +110,15 @@ TEST(Composites, CompareTheIdentityOfBools) {
   EXPECT_EQ(Evaluate(*is_not, {flags})[0].ToInts(), (Ints{1, 0}));
 }
 
+TEST(Composites, ThatExportDoesNotEmit) {
+  const Tensor x = Tensor::FromInts({DType::kI64, {3}}, {5, 6, 7});
+  const auto pairs = OrThrow(Parse("%x: i64[3]", "combinations.default(self=%x)"));
+  EXPECT_EQ(Evaluate(*pairs, {x})[0].ToInts(), (Ints{5, 6, 5, 7, 6, 7}));
+  EXPECT_EQ(Evaluate(*OrThrow(Parse("%x: i64[3]", "_conj.default(self=%x)")), {x})[0], x);
+}
+
 TEST(Composites, RefuseWithTheReason) {
   constexpr std::string_view kCases[][2] = {
-      {"nonzero.default(self=%x)", "depends on data"},
-      {"masked_select.default(self=%x, mask=%mask)", "depends on data"},
-      {"index.Tensor(self=%x, indices=[%mask])", "depends on data"},
-      {"index_put.default(self=%x, indices=[%mask], values=%x)", "depends on data"},
       {"view.default(self=%x, size=[4, -1])", "cannot arrange 6 elements as [4,-1]"},
       {"sum.dim_IntList(self=%x, dim=[1, -1])", "named twice"},
       {"amax.default(self=%empty, dim=[0])", "empty axis"},
@@ -138,11 +141,11 @@ TEST(Composites, RefuseWithTheReason) {
   }
 }
 
-TEST(Aliases, NameInPlaceFormsAndOpsThatDoNotRun) {
+TEST(Aliases, NameInPlaceFormsToo) {
   EXPECT_EQ(CanonicalOpName("torch.ops.aten.true_divide_.Tensor"), "aten.div_.Tensor");
   EXPECT_EQ(CanonicalOpName("aten.inverse.default"), "aten.linalg_inv.default");
   EXPECT_TRUE(IsDeclaredByName("aten.linalg_inv.default"));
-  EXPECT_EQ(FindOp("aten.inverse.default"), nullptr);
+  EXPECT_TRUE(Parse("%x: f32[2,2]", "inverse.default(self=%x)").ok());
 }
 
 }  // namespace

@@ -118,9 +118,14 @@ const bool kRegistered = [] {
   define_random("randint.default(int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
   define_random("randint.low(int low, int high, int[] size, " FRIT_TENSOR_OPTIONS, UniformInteger);
   constexpr std::string_view kOfLike = FRIT_TENSOR_OPTIONS ", Any memory_format=None";
-  define_random(absl::StrCat("randint_like.default(Tensor self, int high, ", kOfLike), UniformInteger);
-  define_random(absl::StrCat("randint_like.low_dtype(Tensor self, int low, int high, ", kOfLike), UniformInteger);
-  define_random("normal.float_float(float mean, float std, int[] size, Any generator=None, " FRIT_TENSOR_OPTIONS, Normal);
+  define_random(absl::StrCat("randint_like.default(Tensor self, int high, ", kOfLike),
+                UniformInteger);
+  define_random(absl::StrCat("randint_like.low_dtype(Tensor self, int low, int high, ", kOfLike),
+                UniformInteger);
+  define_random(
+      "normal.float_float(float mean, float std, int[] size, Any "
+      "generator=None, " FRIT_TENSOR_OPTIONS,
+      Normal);
   define_random("randperm.default(int n, " FRIT_TENSOR_OPTIONS, Permutation);
   return true;
 }();

@@ -12,8 +12,8 @@ namespace {
 
 // A value has no storage to share, so these are the ops that they are named after.
 Values AsNamesake(const Op& op) {
-  const std::string name =
-      absl::StrReplaceAll(op.def().name(), {{"aten.", ""}, {"_copy", ""}, {"unsafe_", ""}, {"linalg_", ""}});
+  const std::string name = absl::StrReplaceAll(
+      op.def().name(), {{"aten.", ""}, {"_copy", ""}, {"unsafe_", ""}, {"linalg_", ""}});
   return AtenResults(name, op.arguments());
 }
 
@@ -124,10 +124,12 @@ Value Rotated(const Op& op) {
 Value SumToSize(const Op& op) {
   const Value x = op["self"].value();
   const Sizes shape = op["size"].sizes();
-  Require(BroadcastShapes(shape, x.sizes()) == x.sizes(), ToString(shape), " does not expand to ", x);
+  Require(BroadcastShapes(shape, x.sizes()) == x.sizes(), ToString(shape), " does not expand to ",
+          x);
   const int64_t extra = x.rank() - std::ssize(shape);
   Ints axes = Iota(x.rank());
-  std::erase_if(axes, [&](int64_t axis) { return axis >= extra && shape[axis - extra] == x.dim(axis); });
+  std::erase_if(axes,
+                [&](int64_t axis) { return axis >= extra && shape[axis - extra] == x.dim(axis); });
   return axes.empty() ? x : Reshape(Aten("sum.dim_IntList", {x, axes}), shape);
 }
 
@@ -158,8 +160,10 @@ Value ViewAsDType(const Op& op) {
 
 const bool kRegistered = [] {
   for (std::string_view signature : {
-           "alias_copy.default|detach_copy.default|squeeze_copy.default|t_copy.default(Tensor self)",
-           "as_strided_copy.default(Tensor self, int[] size, int[] stride, int? storage_offset=None)",
+           "alias_copy.default|detach_copy.default|squeeze_copy.default|t_copy.default(Tensor "
+           "self)",
+           "as_strided_copy.default(Tensor self, int[] size, int[] stride, int? "
+           "storage_offset=None)",
            "diagonal_copy.default(Tensor self, int offset=0, int dim1=0, int dim2=1)",
            "expand_copy.default(Tensor self, int[] size, bool implicit=False)",
            "linalg_diagonal.default(Tensor A, int offset=0, int dim1=-2, int dim2=-1)",
@@ -168,7 +172,8 @@ const bool kRegistered = [] {
            "select_copy.int(Tensor self, int dim, int index)",
            "slice_copy.Tensor(Tensor self, int dim=0, int? start=None, int? end=None, int step=1)",
            "split_copy.Tensor|unsafe_split.Tensor(Tensor self, int split_size, int dim=0)",
-           "split_with_sizes_copy.default|unsafe_split_with_sizes.default(Tensor self, int[] split_sizes, int dim=0)",
+           "split_with_sizes_copy.default|unsafe_split_with_sizes.default(Tensor self, int[] "
+           "split_sizes, int dim=0)",
            "squeeze_copy.dim|unsqueeze_copy.default(Tensor self, int dim)",
            "squeeze_copy.dims(Tensor self, int[] dim)",
            "transpose_copy.int(Tensor self, int dim0, int dim1)",
@@ -181,9 +186,12 @@ const bool kRegistered = [] {
   }
   Define("view.dtype|view_copy.dtype(Tensor self, DType dtype)", ViewAsDType);
   // What these do to a complex tensor is the importers' business.
-  Define("real.default|conj.default|_conj.default|conj_physical.default|_conj_physical.default|resolve_conj.default|resolve_neg.default(Tensor self)",
-         [](const Op& op) { return op.operand(0); }, kElementwise);
-  Define("matrix_H.default(Tensor self)", [](const Op& op) { return Aten("t.default", op.arguments()); });
+  Define(
+      "real.default|conj.default|_conj.default|conj_physical.default|_conj_physical.default|"
+      "resolve_conj.default|resolve_neg.default(Tensor self)",
+      [](const Op& op) { return op.operand(0); }, kElementwise);
+  Define("matrix_H.default(Tensor self)",
+         [](const Op& op) { return Aten("t.default", op.arguments()); });
 
   Define("atleast_1d.default(Tensor self)", EachAtLeast<1>);
   Define("atleast_2d.default(Tensor self)", EachAtLeast<2>);
@@ -191,7 +199,8 @@ const bool kRegistered = [] {
   Define("atleast_1d.Sequence(Tensor[] tensors)", EachAtLeast<1>);
   Define("atleast_2d.Sequence(Tensor[] tensors)", EachAtLeast<2>);
   Define("atleast_3d.Sequence(Tensor[] tensors)", EachAtLeast<3>);
-  for (std::string_view overload : {".int(Tensor self, int sections)", ".array(Tensor self, int[] indices)"}) {
+  for (std::string_view overload :
+       {".int(Tensor self, int sections)", ".array(Tensor self, int[] indices)"}) {
     Define(absl::StrCat("vsplit", overload), SplitAlong<0>);
     Define(absl::StrCat("hsplit", overload), SplitAlong<1>);
     Define(absl::StrCat("dsplit", overload), SplitAlong<2>);
@@ -210,8 +219,10 @@ const bool kRegistered = [] {
   Define("fliplr.default(Tensor self)", FlippedAlong<1>);
   Define("rot90.default(Tensor self, int k=1, int[] dims=[0,1])", Rotated);
   Define("sum_to_size.default(Tensor self, int[] size)", SumToSize);
-  Define("tril_indices.default(int row, int col, int offset=0, " FRIT_TENSOR_OPTIONS ")", TriangleIndices<true>);
-  Define("triu_indices.default(int row, int col, int offset=0, " FRIT_TENSOR_OPTIONS ")", TriangleIndices<false>);
+  Define("tril_indices.default(int row, int col, int offset=0, " FRIT_TENSOR_OPTIONS ")",
+         TriangleIndices<true>);
+  Define("triu_indices.default(int row, int col, int offset=0, " FRIT_TENSOR_OPTIONS ")",
+         TriangleIndices<false>);
   return true;
 }();
 

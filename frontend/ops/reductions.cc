@@ -194,7 +194,8 @@ const bool kRegistered = [] {
       "linalg_vector_norm.default(Tensor self, Scalar ord=2, int[]? dim=None, bool keepdim=False, "
       "DType? dtype=None)",
       Norm, kPrefersF32);
-  Define("norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[] dim, bool keepdim, DType dtype)", Norm, kPrefersF32);
+  Define("norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[] dim, bool keepdim, DType dtype)",
+         Norm, kPrefersF32);
   Define("norm.ScalarOpt_dtype(Tensor self, Scalar? p, DType dtype)", Norm, kPrefersF32);
   Define("norm.Scalar(Tensor self, Scalar p=2)", Norm, kPrefersF32);
   Define("norm.ScalarOpt_dim(Tensor self, Scalar? p, int[] dim, bool keepdim=False)", Norm,

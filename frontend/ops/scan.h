@@ -5,8 +5,8 @@
 
 #include "frit/ir/core/module.h"
 
-// A loop over the first axis of some tensors. Unlike the `loop` that it decomposes to, it has a
-// gradient.
+// A loop over the first axis of some tensors. Its length is known, so its gradient
+// can save a value for each step.
 namespace frit::aten {
 
 // scan(carried, sequences, invariants, reverse) has one block. That takes the carried values, one

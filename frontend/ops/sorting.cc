@@ -14,12 +14,11 @@ Values SortedPrefix(const Op& op, const Argument& count, bool descending) {
   Require(size >= 0 && size <= x.dim(axis), "cannot take ", size, " elements from axis ", axis,
           " of ", x);
   const int64_t last = x.rank() - 1;
-  const Value order =
-      Same(size, x.dim(axis))
-          ? Argsort(x, axis, descending)
-          : MoveAxes(Call(op.module(), frontend::kTopPositions,
-                          {MoveAxes(x, axis, last), size, descending}),
-                     last, axis);
+  const Value order = Same(size, x.dim(axis))
+                          ? Argsort(x, axis, descending)
+                          : MoveAxes(Call(op.module(), frontend::kTopPositions,
+                                          {MoveAxes(x, axis, last), size, descending}),
+                                     last, axis);
   const Sizes shape = op["self"].value().rank() == 0 ? Sizes() : order.sizes();
   return {Reshape(TakeAlong(x, axis, order), shape), Reshape(order, shape)};
 }
@@ -57,10 +56,13 @@ const bool kRegistered = [] {
          [](const Op& op) { return Aten("sort.default", {op["self"], 0}); });
   Define("topk.default(Tensor self, int k, int dim=-1, bool largest=True, bool sorted=True)",
          [](const Op& op) { return SortedPrefix(op, op["k"], Flag(op, "largest")); });
-  Define("bucketize.Tensor|bucketize.Scalar(Operand self, Tensor boundaries, bool out_int32=False, bool right=False)",
-         [](const Op& op) { return CountBefore(op, op["boundaries"].value()); });
   Define(
-      "searchsorted.Tensor|searchsorted.Scalar(Tensor sorted_sequence, Operand self, bool out_int32=False, "
+      "bucketize.Tensor|bucketize.Scalar(Operand self, Tensor boundaries, bool out_int32=False, "
+      "bool right=False)",
+      [](const Op& op) { return CountBefore(op, op["boundaries"].value()); });
+  Define(
+      "searchsorted.Tensor|searchsorted.Scalar(Tensor sorted_sequence, Operand self, bool "
+      "out_int32=False, "
       "bool right=False, str? side=None, Tensor? sorter=None)",
       [](const Op& op) { return CountBefore(op, op["sorted_sequence"].value()); });
   for (std::string_view start : {"isin.Tensor_Tensor(Tensor elements, Tensor test_elements",

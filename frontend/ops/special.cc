@@ -36,7 +36,8 @@ Value ShiftedPolynomial(Value x, Value degree, const Op& op) {
 Value Polygamma(const Op& op) {
   const Value x = op["self"].value();
   Require(op["n"].integer() >= 0, "'n' must not be negative");
-  return Cast(Special("polygamma", {SizeValue(op.module(), op["n"].integer()), x}), FloatType(x.dtype()));
+  return Cast(Special("polygamma", {SizeValue(op.module(), op["n"].integer()), x}),
+              FloatType(x.dtype()));
 }
 
 Value MultivariateLogGamma(Value x, const Op& op) {
@@ -62,7 +63,8 @@ Value TimesPowerOfTwo(Value x, Value exponent) {
 Values Frexp(const Op& op) {
   const Value x = RequireFloat(op["self"].value());
   const Value exponent = Special("binary_exponent", {Detached(x)});
-  return {Cast(TimesPowerOfTwo(Cast(x, DType::kF64), -exponent), x.dtype()), Cast(exponent, DType::kI32)};
+  return {Cast(TimesPowerOfTwo(Cast(x, DType::kF64), -exponent), x.dtype()),
+          Cast(exponent, DType::kI32)};
 }
 
 // Neighbouring floats of one sign have neighbouring bits.
@@ -99,7 +101,8 @@ Value LogAddExp2(Value x, Value y) {
 
 template <int kSign>
 Value IsInfinity(Value x) {
-  return IsFloat(x.dtype()) ? Equal(x, kSign * kInfinity) : Fill(x.module(), x.sizes(), false, DType::kBool);
+  return IsFloat(x.dtype()) ? Equal(x, kSign * kInfinity)
+                            : Fill(x.module(), x.sizes(), false, DType::kBool);
 }
 
 void Floating(std::string_view signature, const Formula& formula) {
@@ -108,53 +111,70 @@ void Floating(std::string_view signature, const Formula& formula) {
 
 const bool kRegistered = [] {
   for (std::string_view name :
-       {"erfinv", "i0", "special_i0e", "special_i1", "special_i1e", "special_erfcx", "special_log_ndtr",
-        "special_ndtri", "special_bessel_j0", "special_bessel_j1", "special_bessel_y0", "special_bessel_y1",
-        "special_modified_bessel_i0", "special_modified_bessel_i1", "special_modified_bessel_k0",
-        "special_modified_bessel_k1"}) {
+       {"erfinv", "i0", "special_i0e", "special_i1", "special_i1e", "special_erfcx",
+        "special_log_ndtr", "special_ndtri", "special_bessel_j0", "special_bessel_j1",
+        "special_bessel_y0", "special_bessel_y1", "special_modified_bessel_i0",
+        "special_modified_bessel_i1", "special_modified_bessel_k0", "special_modified_bessel_k1"}) {
     Floating(name, OfOne);
   }
-  Floating("special_scaled_modified_bessel_k0.default|special_scaled_modified_bessel_k1.default(Tensor x)", OfOne);
+  Floating(
+      "special_scaled_modified_bessel_k0.default|special_scaled_modified_bessel_k1.default(Tensor "
+      "x)",
+      OfOne);
   Floating("igamma.default|igammac.default(Tensor self, Tensor other)", OfTwo);
-  Floating("special_zeta.default|special_zeta.self_scalar|special_zeta.other_scalar(Operand self, Operand other)", OfTwo);
+  Floating(
+      "special_zeta.default|special_zeta.self_scalar|special_zeta.other_scalar(Operand self, "
+      "Operand other)",
+      OfTwo);
   const auto define_polynomial = [](std::string_view symbol, const Formula& formula) {
-    Floating(absl::StrCat("special_", symbol, ".default|special_", symbol, ".x_scalar|special_", symbol,
-                          ".n_scalar(Operand x, Operand n)"), formula);
+    Floating(absl::StrCat("special_", symbol, ".default|special_", symbol, ".x_scalar|special_",
+                          symbol, ".n_scalar(Operand x, Operand n)"),
+             formula);
   };
   for (std::string_view kind : {"t", "u", "v", "w"}) {
     define_polynomial(absl::StrCat("chebyshev_polynomial_", kind), OfTwo);
     define_polynomial(absl::StrCat("shifted_chebyshev_polynomial_", kind), ShiftedPolynomial);
   }
-  for (std::string_view symbol : {"hermite_polynomial_h", "hermite_polynomial_he", "laguerre_polynomial_l", "legendre_polynomial_p"}) {
+  for (std::string_view symbol : {"hermite_polynomial_h", "hermite_polynomial_he",
+                                  "laguerre_polynomial_l", "legendre_polynomial_p"}) {
     define_polynomial(symbol, OfTwo);
   }
   Floating("digamma", [](Value x) { return Special("polygamma", {ScalarLike(x, 0), x}); });
   Define("polygamma.default(int n, Tensor self)", Polygamma, kElementwise | kPrefersF32);
   Floating("mvlgamma.default(Tensor self, int p)", MultivariateLogGamma);
   Floating("special_entr", Entropy);
-  Floating("special_ndtr", [](Value x) { return 0.5 * Unary(ScalarOp::kErfc, x * -std::sqrt(0.5)); });
+  Floating("special_ndtr",
+           [](Value x) { return 0.5 * Unary(ScalarOp::kErfc, x * -std::sqrt(0.5)); });
   Floating("special_spherical_bessel_j0.default(Tensor x)", SphericalBessel);
-  Floating("special_xlog1py.default|special_xlog1py.self_scalar|special_xlog1py.other_scalar(Operand self, Operand other)",
-           [](Value x, Value y) { return Select(Equal(x, 0) & ~IsNan(y), 0, x * Log1p(y)); });
+  Floating(
+      "special_xlog1py.default|special_xlog1py.self_scalar|special_xlog1py.other_scalar(Operand "
+      "self, Operand other)",
+      [](Value x, Value y) { return Select(Equal(x, 0) & ~IsNan(y), 0, x * Log1p(y)); });
   Floating("logaddexp2.default(Tensor self, Tensor other)", LogAddExp2);
   Floating("deg2rad", [](Value x) { return x * (pi / 180); });
   Floating("rad2deg", [](Value x) { return x * (180 / pi); });
-  Floating("angle", [](Value x) { return Select(IsNan(x), Detached(x), Cast(Less(x, 0), x.dtype()) * pi); });
+  Floating("angle",
+           [](Value x) { return Select(IsNan(x), Detached(x), Cast(Less(x, 0), x.dtype()) * pi); });
   Floating("ldexp.Tensor(Tensor self, Tensor other)", [](Value x, Value exponent) {
     return Cast(x, DType::kF64) * Pow(2, Cast(exponent, DType::kF64));
   });
-  Define("float_power.Tensor_Tensor|float_power.Tensor_Scalar|float_power.Scalar(Operand self, Operand exponent)",
-         FloatPower, kElementwise);
+  Define(
+      "float_power.Tensor_Tensor|float_power.Tensor_Scalar|float_power.Scalar(Operand self, "
+      "Operand exponent)",
+      FloatPower, kElementwise);
   Define("frexp.Tensor(Tensor self)", Frexp);
 
   Pointwise("nextafter.default(Tensor self, Tensor other)", kExact, NextAfter);
   Pointwise("gcd.default(Tensor self, Tensor other)", kExact, Gcd);
-  Pointwise("lcm.default(Tensor self, Tensor other)", kExact, [](Value x, Value y) { return Abs(x / Gcd(x, y) * y); });
-  Pointwise("heaviside.default(Tensor self, Tensor values)", kExact,
-            [](Value x, Value y) { return Select(Equal(x, 0), y, Cast(Greater(x, 0), x.dtype())); });
+  Pointwise("lcm.default(Tensor self, Tensor other)", kExact,
+            [](Value x, Value y) { return Abs(x / Gcd(x, y) * y); });
+  Pointwise("heaviside.default(Tensor self, Tensor values)", kExact, [](Value x, Value y) {
+    return Select(Equal(x, 0), y, Cast(Greater(x, 0), x.dtype()));
+  });
   Pointwise("isposinf", kExact, IsInfinity<1>);
   Pointwise("isneginf", kExact, IsInfinity<-1>);
-  Pointwise("isreal", kExact, [](Value x) { return Fill(x.module(), x.sizes(), true, DType::kBool); });
+  Pointwise("isreal", kExact,
+            [](Value x) { return Fill(x.module(), x.sizes(), true, DType::kBool); });
   return true;
 }();
 

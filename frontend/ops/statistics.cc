@@ -13,7 +13,8 @@ class SortedLines {
  public:
   explicit SortedLines(const Op& op) : self_(op["self"].value()), keeps_dims_(Flag(op, "keepdim")) {
     axes_ = ReducedAxes(self_, Optional(op, "dim"));
-    const Value lines = axes_.size() == 1 ? MoveAxes(self_, axes_[0], self_.rank() - 1) : Flatten(self_);
+    const Value lines =
+        axes_.size() == 1 ? MoveAxes(self_, axes_[0], self_.rank() - 1) : Flatten(self_);
     last_ = lines.rank() - 1;
     Require(lines.dim(last_) > 0, "has no value over an empty axis of ", self_);
     order_ = Argsort(lines, last_, /*descending=*/false);
@@ -91,8 +92,9 @@ Value Quantile(const Op& op) {
   const Value count = lines.CountNumbers();
   const Value fraction = Select(GreaterEqual(q, 0), Min(q, 1), 0);
   const Value among_numbers = Flatten(fraction) * Cast(Max(count - 1, 0), dtype);
-  const Value rank = kSkipsNan ? among_numbers
-                               : Select(Less(count, lines.length()), lines.length() - 1, among_numbers);
+  const Value rank = kSkipsNan
+                         ? among_numbers
+                         : Select(Less(count, lines.length()), lines.length() - 1, among_numbers);
   const auto at = [&](ScalarOp rounding) {
     const Value whole = Min(Cast(Unary(rounding, rank), DType::kI64), lines.length() - 1);
     return TakeAlong(lines.sorted(), lines.axis(), whole);
@@ -105,7 +107,9 @@ Value Quantile(const Op& op) {
   } else {
     Require(how == "lower" || how == "higher" || how == "nearest",
             "'interpolation' must be linear, lower, higher, midpoint or nearest");
-    result = at(how == "lower" ? ScalarOp::kFloor : how == "higher" ? ScalarOp::kCeil : ScalarOp::kRound);
+    result = at(how == "lower"    ? ScalarOp::kFloor
+                : how == "higher" ? ScalarOp::kCeil
+                                  : ScalarOp::kRound);
   }
   return Reshape(MoveAxes(result, lines.axis(), 0), Joined(q.sizes(), lines.ReducedShape()));
 }
@@ -117,7 +121,8 @@ Value SumOfNumbers(const Op& op) {
 
 Value MeanOfNumbers(const Op& op) {
   const Value sum = RequireFloat(SumOfNumbers(op));
-  const Value count = Aten("sum.dim_IntList", {~IsNan(RequireFloat(op.operand(0))), op["dim"], op["keepdim"]});
+  const Value count =
+      Aten("sum.dim_IntList", {~IsNan(RequireFloat(op.operand(0))), op["dim"], op["keepdim"]});
   return Cast(Widen(sum) / Cast(count, OpMath(sum.dtype())), sum.dtype());
 }
 
@@ -126,7 +131,8 @@ std::pair<Value, Value> Bounds(Value x, const Floats& given) {
   Require(given.empty() || (std::isfinite(given[0] - given[1]) && given[0] <= given[1]),
           "the range must be finite, and its start at most its end");
   if (!given.empty() || x.numel() == 0)
-    return {ScalarLike(x, given.empty() ? 0 : given[0]), ScalarLike(x, given.empty() ? 0 : given[1])};
+    return {ScalarLike(x, given.empty() ? 0 : given[0]),
+            ScalarLike(x, given.empty() ? 0 : given[1])};
   const Value low = ReduceMin(x, {0});
   const Value high = ReduceMax(x, {0});
   Assert(Less(Max(Abs(low), Abs(high)), kInfinity), "a histogram's range is not finite");
@@ -135,8 +141,9 @@ std::pair<Value, Value> Bounds(Value x, const Floats& given) {
 
 // What is outside all bins goes to one more.
 Value CountInBins(Value bins, Value is_inside, Value weights, Size count) {
-  const Value sums = Scatter(Fill(bins.module(), {count + 1}, 0, weights.dtype()),
-                             {Select(is_inside, bins, count)}, {0}, BroadcastTo(weights, bins.sizes()), "add");
+  const Value sums =
+      Scatter(Fill(bins.module(), {count + 1}, 0, weights.dtype()),
+              {Select(is_inside, bins, count)}, {0}, BroadcastTo(weights, bins.sizes()), "add");
   return Narrow(sums, 0, 0, count);
 }
 
@@ -150,7 +157,8 @@ Value Histc(const Op& op) {
   const Value margin = Cast(Equal(low, high), reals.dtype());
   low = low - margin;
   high = high + margin;
-  const Value bins = Min(Max(Cast((reals - low) * count / (high - low), DType::kI64), 0), count - 1);
+  const Value bins =
+      Min(Max(Cast((reals - low) * count / (high - low), DType::kI64), 0), count - 1);
   const Value counts = CountInBins(bins, GreaterEqual(reals, low) & LessEqual(reals, high),
                                    Fill(op.module(), {}, 1, DType::kI64), count);
   return Cast(counts, op["self"].value().dtype());
@@ -160,15 +168,18 @@ Value Histc(const Op& op) {
 Values HistogramOf(const Op& op, Value points) {
   const Argument& bins = op["bins"];
   const int64_t rank = points.size(1);
-  Values edges = bins.Is<Values>() ? bins.values() : bins.Is<Value>() ? Values{bins.value()} : Values();
+  Values edges = bins.Is<Values>()  ? bins.values()
+                 : bins.Is<Value>() ? Values{bins.value()}
+                                    : Values();
   if (edges.empty()) {
     const Sizes counts = bins.Is<Ints>() ? bins.sizes() : Sizes{bins.size()};
     const Floats range = op["range"].is_none() ? Floats() : op["range"].floats();
     Require(std::ssize(counts) == rank && (range.empty() || std::ssize(range) == 2 * rank),
             "needs a count of bins, and two ends or none, for each of ", rank, " axes");
     for (int64_t axis = 0; axis < rank; ++axis) {
-      const auto [low, high] = Bounds(Flatten(Narrow(points, 1, axis, 1)),
-                                      range.empty() ? range : Floats{range[2 * axis], range[2 * axis + 1]});
+      const auto [low, high] =
+          Bounds(Flatten(Narrow(points, 1, axis, 1)),
+                 range.empty() ? range : Floats{range[2 * axis], range[2 * axis + 1]});
       const bool has_no_range = range.empty() && points.is_empty();
       const Value margin = Cast(Equal(low, high), points.dtype()) * 0.5;
       edges.push_back(Aten("linspace.default", {has_no_range ? low : low - margin,
@@ -183,22 +194,29 @@ Values HistogramOf(const Op& op, Value points) {
   Value volumes = ScalarLike(points, 1);
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Value own = edges[axis];
-    Require(own.rank() == 1 && own.dim(0) > 1, "each axis needs a vector of at least two edges, not ", own);
+    Require(own.rank() == 1 && own.dim(0) > 1,
+            "each axis needs a vector of at least two edges, not ", own);
     const Size count = shape.emplace_back(own.dim(0) - 1);
     const Value x = Flatten(Narrow(points, 1, axis, 1));
     cells = cells * count + Min(Aten("bucketize.Tensor", {x, own, false, true}) - 1, count - 1);
-    is_inside = is_inside & GreaterEqual(x, Narrow(own, 0, 0, 1)) & LessEqual(x, Narrow(own, 0, count, 1));
+    is_inside =
+        is_inside & GreaterEqual(x, Narrow(own, 0, 0, 1)) & LessEqual(x, Narrow(own, 0, count, 1));
     volumes = volumes * Along(Aten("diff.default", {own}), axis, rank);
   }
   const Value weight = op["weight"].value();
-  Value counts = Reshape(CountInBins(cells, is_inside, weight ? Flatten(weight) : ScalarLike(points, 1), NumElements(shape)), shape);
+  Value counts =
+      Reshape(CountInBins(cells, is_inside, weight ? Flatten(weight) : ScalarLike(points, 1),
+                          NumElements(shape)),
+              shape);
   if (Flag(op, "density")) counts = counts / Sum(counts, Iota(rank)) / volumes;
   edges.insert(edges.begin(), counts);
   std::ranges::transform(edges, edges.begin(), Detached);
   return edges;
 }
 
-Values Histogram(const Op& op) { return HistogramOf(op, Along(RequireFloat(op["self"].value()), 0, 2)); }
+Values Histogram(const Op& op) {
+  return HistogramOf(op, Along(RequireFloat(op["self"].value()), 0, 2));
+}
 
 Values HistogramOfPoints(const Op& op) {
   const Value x = RequireFloat(op["self"].value());
@@ -215,20 +233,27 @@ const bool kRegistered = [] {
   Define("mode.default(Tensor self, int dim=-1, bool keepdim=False)", Mode);
   constexpr std::string_view kOfQuantile =
       "(Tensor self, Operand q, int? dim=None, bool keepdim=False, str interpolation='linear')";
-  Define(absl::StrCat("quantile.default|quantile.scalar", kOfQuantile), Quantile<false>, kHasEffects);
-  Define(absl::StrCat("nanquantile.default|nanquantile.scalar", kOfQuantile), Quantile<true>, kHasEffects);
-  constexpr std::string_view kOfSum = ".default(Tensor self, int[]? dim=None, bool keepdim=False, DType? dtype=None)";
+  Define(absl::StrCat("quantile.default|quantile.scalar", kOfQuantile), Quantile<false>,
+         kHasEffects);
+  Define(absl::StrCat("nanquantile.default|nanquantile.scalar", kOfQuantile), Quantile<true>,
+         kHasEffects);
+  constexpr std::string_view kOfSum =
+      ".default(Tensor self, int[]? dim=None, bool keepdim=False, DType? dtype=None)";
   Define(absl::StrCat("nansum", kOfSum), SumOfNumbers, kPrefersF32);
   Define(absl::StrCat("nanmean", kOfSum), MeanOfNumbers, kPrefersF32);
 
-  Define("histc.default(Tensor self, int bins=100, Scalar min=0, Scalar max=0)", Histc, kHasEffects);
+  Define("histc.default(Tensor self, int bins=100, Scalar min=0, Scalar max=0)", Histc,
+         kHasEffects);
   const auto define_histogram = [](std::string_view start, const Decomposition& decomposition) {
-    Define(absl::StrCat(start, ", Tensor? weight=None, bool density=False)"), decomposition, kHasEffects);
+    Define(absl::StrCat(start, ", Tensor? weight=None, bool density=False)"), decomposition,
+           kHasEffects);
   };
   define_histogram("histogram.bin_ct(Tensor self, int bins=100, float[]? range=None", Histogram);
   define_histogram("histogram.bins_tensor(Tensor self, Tensor bins", Histogram);
-  define_histogram("histogramdd.default(Tensor self, int[] bins, float[]? range=None", HistogramOfPoints);
-  define_histogram("histogramdd.TensorList_bins(Tensor self, Tensor[] bins, float[]? range=None", HistogramOfPoints);
+  define_histogram("histogramdd.default(Tensor self, int[] bins, float[]? range=None",
+                   HistogramOfPoints);
+  define_histogram("histogramdd.TensorList_bins(Tensor self, Tensor[] bins, float[]? range=None",
+                   HistogramOfPoints);
   return true;
 }();
 

@@ -65,3 +65,14 @@ frit_cc_test(
     srcs = ["core_test.cc"],
     deps = ["//ir"],
 )
+
+frit_cc_test(
+    name = "stages_test",
+    size = "small",
+    srcs = ["stages_test.cc"],
+    deps = [
+        "//ir",
+        "//ir/proto",
+        "//ir/text",
+    ],
+)

@@ -132,8 +132,14 @@ Arguments Schema::Bind(Arguments leading) const {
 Arguments Schema::BindByName(NamedArguments named) const {
   Arguments bound(parameters_.size());
   std::vector<bool> given(parameters_.size());
-  for (auto& [name, argument] : named) {
-    const int index = Find(name);
+  // Some of ATen's aliases name their tensors `self` and so on, where the op itself does not.
+  const bool is_of_alias =
+      name_.starts_with("aten.") && !named.empty() && named[0].first == "self" && Find("self") < 0;
+  for (size_t position = 0; position < named.size(); ++position) {
+    auto& [name, argument] = named[position];
+    int index = Find(name);
+    if (index < 0 && is_of_alias && position < parameters_.size() && argument.Is<Value>())
+      index = static_cast<int>(position);
     if (index < 0) {
       std::string known;
       for (const Parameter& parameter : parameters_) {

@@ -109,7 +109,9 @@ class Cutter {
   // What follows from weights alone is in every stage that needs it, so that passes can fold it.
   void FindRepeatedOps() {
     for (const Op* op : ops_) {
-      const auto is_repeated = [&](Value operand) { return repeated_.contains(operand.producer()); };
+      const auto is_repeated = [&](Value operand) {
+        return repeated_.contains(operand.producer());
+      };
       if (!op->HasWithin(kRandom) && !op->HasWithin(kHasEffects) &&
           std::ranges::all_of(op->operands(), is_repeated)) {
         repeated_.insert(op);
@@ -174,7 +176,8 @@ class Cutter {
     const Ints next = SymbolsNewIn(stage + 1);
     Values outputs(next.size());
     std::vector<OutputName> names;
-    for (int64_t position : next) names.push_back({absl::StrCat("<", symbols_[position].name, ">")});
+    for (int64_t position : next)
+      names.push_back({absl::StrCat("<", symbols_[position].name, ">")});
     for (const Op* op : ops_) {
       if (!stages_of_.at(op).contains(stage)) continue;
       const Values operands = copies_of(op->operands());

@@ -9,7 +9,8 @@
 // are all known when it starts. docs/shapes.md describes this. Errors are thrown.
 namespace frit {
 
-// The stages of a module that `ReadsSizes`, as few as can be. Each op is in the last that it can be.
+// The stages of a module that `ReadsSizes`, as few as can be. Each op is in the last that it can
+// be.
 //
 // The first has all of the module's inputs, and the last has its outputs and effects. A later stage
 // finds each input by name, among the module's inputs and the earlier stages' outputs.

@@ -68,7 +68,8 @@ Sizes SliceShape(const Op& op) {
     const auto ends_are_inside = [&] {
       const Size last = first + step * (sizes[axis] - 1);
       // An empty slice passes these two.
-      if (MayBeEmpty(sizes[axis])) return step > 0 ? first >= 0 && last < limit : last >= 0 && first < limit;
+      if (MayBeEmpty(sizes[axis]))
+        return step > 0 ? first >= 0 && last < limit : last >= 0 && first < limit;
       return is_inside(first) && is_inside(last);
     };
     Require(reach >= -kMaxElements && reach <= kMaxElements && ends_are_inside(),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/strip.h"
 #include "frit/ir/primitives/support.h"
 #include "frit/ir/sizes/data_hints.h"
 
@@ -50,13 +51,14 @@ Size ReadSize(Value value, int64_t least, Size most) {
   const Value number = Reshape(Cast(value, DType::kI64), {});
   // Its place names it, so that another import of the model finds the same hint.
   const Op* source = number.producer();
-  const std::string_view place = source == nullptr ? number.name() : source->location().text();
+  std::string_view place = source == nullptr ? number.name() : source->location().text();
+  place = absl::StripSuffix(place.substr(place.rfind('/') + 1), "'");
   const int64_t usual = least == 0 ? kUsualCount : kUsualInteger;
-  const Size size = DataHints::Add(module.symbols(),
-                                   {.name = absl::StrCat("n", place.empty() ? "" : "_", place),
-                                    .hint = std::max(least, std::min(usual, most.hint())),
-                                    .least = least,
-                                    .most = most.most()});
+  const Size size =
+      DataHints::Add(module.symbols(), {.name = absl::StrCat("n", place.empty() ? "" : "_", place),
+                                        .hint = std::max(least, std::min(usual, most.hint())),
+                                        .least = least,
+                                        .most = most.most()});
   module.Create(GetOp(kReadSize), {number, module.symbols().list().back().name});
   return size;
 }

@@ -264,8 +264,8 @@ std::unique_ptr<Module> Deserialize(std::string_view bytes, DataReader read_data
 
   auto module = std::make_unique<Module>();
   for (const auto& symbol : stored.symbols()) {
-    module->symbols().Add(
-        {symbol.name(), symbol.hint(), symbol.least(), symbol.most(), symbol.input(), symbol.is_from_data()});
+    module->symbols().Add({symbol.name(), symbol.hint(), symbol.least(), symbol.most(),
+                           symbol.input(), symbol.is_from_data()});
   }
   // Before any guard can change what an expression is read as.
   const SymbolicTypes inputs = InputTypesOf(stored.body(), *module);

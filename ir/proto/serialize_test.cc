@@ -74,8 +74,8 @@ TEST(Protobuf, RefusesDamagedFiles) {
     EXPECT_TRUE(module.ok() ? Verify(**module).ok()
                             : module.status().message().starts_with("m.fritpb: "));
   }
-  EXPECT_EQ(DeserializeModule("\x08\x04").status().message(),
-            "<bytes>: this is format version 4, and Frit reads 1 to 3");
+  EXPECT_EQ(DeserializeModule("\x08\x05").status().message(),
+            "<bytes>: this is format version 5, and Frit reads 1 to 4");
 }
 
 TEST(Protobuf, RefusesTwoGigabytes) {

@@ -97,7 +97,8 @@ class Printer {
     for (const auto& [name, hint, least, most, input, is_from_data] : symbols.list()) {
       absl::StrAppend(&out_, "symbol ", name, " in [", least, ", ",
                       most == kMaxElements ? "inf" : absl::StrCat(most), "] hint ", hint,
-                      input.empty() ? "" : " of %" + Spelled(input), is_from_data ? " from data" : "", "\n");
+                      input.empty() ? "" : " of %" + Spelled(input),
+                      is_from_data ? " from data" : "", "\n");
     }
     for (const SizeGuard& guard : symbols.guards()) {
       absl::StrAppend(&out_, "guard ", guard.ToString(),

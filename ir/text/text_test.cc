@@ -154,7 +154,7 @@ TEST(TextIr, ErrorsNameThePlaceAndTheCause) {
       {"symbol n guard n <= 3 graph(): return ()",
        "1:16: the guard n <= 3 does not hold for the symbols' hints"},
       {"graph(%x: f32[n/0]): return ()", "1:15: a size is divided by zero"},
-      {"frit 4", "1:6: this is format version 4, and Frit reads 1 to 3"},
+      {"frit 5", "1:6: this is format version 5, and Frit reads 1 to 4"},
       {"graph(%x): return (%x)", "1:7: an input needs a type, as in %x: f32[2,3]"},
       {"graph(%x: f32[-1])", "1:15: expected a size, not '-1'"},
       {"graph(): return () x", "1:20: expected nothing after the graph's 'return', not 'x'"},

@@ -6,7 +6,8 @@ namespace {
 // On bools, being the same object is being equal. Empty for any other op.
 std::string_view ComparisonFor(const Op& op) {
   const auto is_bool = [](const Argument& argument) {
-    if (argument.Is<Scalar>()) return !argument.is_symbolic() && argument.scalar().dtype() == DType::kBool;
+    if (argument.Is<Scalar>())
+      return !argument.is_symbolic() && argument.scalar().dtype() == DType::kBool;
     return argument.Is<Value>() && argument.value().dtype() == DType::kBool;
   };
   const Arguments& arguments = op.arguments();

@@ -30,9 +30,8 @@ std::string InBlock(std::string_view body) {
 TEST(NormalizeOps, RenamesAliases) {
   Fires("NormalizeOps", InBlock("%y = torch.ops.aten.absolute.default(self=%x)"),
         InBlock("%y = aten.abs.default(self=%x)"));
-  ExpectRewriteThatStillFails(
-      "NormalizeOps", Graph("%y: f32[] = aten.det.default(self=%q) return (%y)"),
-      Graph("%y: f32[] = aten.linalg_det.default(self=%q) return (%y)"), "not implemented");
+  // Frit 0.1 knew this op only by name, and stored it in this way.
+  Stays("NormalizeOps", "%y: f32[] = aten.linalg_det.default(self=%q) return (%y)");
   ExpectRewriteThatStillFails(
       "NormalizeOps", Graph("%y: f32[3] = aten.arccos_.default(self=%v) return (%y)"),
       Graph("%y: f32[3] = aten.acos_.default(self=%v) return (%y)"), "not implemented");
@@ -79,7 +78,7 @@ TEST(AutoCast, WidensSumsButNotMatmuls) {
 
 TEST(Decomposer, ReachesPrimitivesInBlocks) {
   Fires("Decomposer", InBlock("%y = aten.neg.default(self=%x)"), InBlock("%y = negative(x=%x)"));
-  Stays("Decomposer", "%y: f32[] = aten.linalg_det.default(self=%q) return (%y)");
+  Stays("Decomposer", "%y: f32[3] = aten.acos_.default(self=%v) return (%y)");
 }
 
 TEST(Decomposer, KeepsSoftmaxAndVarianceStable) {

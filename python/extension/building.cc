@@ -70,16 +70,21 @@ class Recipe::Builder {
     if (step.name == "aten.sym_numel.default") return {NumElements(ShapeOfFirst(step))};
     if (step.name == "aten.sym_size.int") {
       const Sizes shape = ShapeOfFirst(step);
-      return {shape[NormalizeAxis(NumberAt(step.parameters.at(1).sources.at(0)).Pin().AsInt(), std::ssize(shape))]};
+      return {shape[NormalizeAxis(NumberAt(step.parameters.at(1).sources.at(0)).Pin().AsInt(),
+                                  std::ssize(shape))]};
     }
     if (absl::StartsWith(step.name, "python.")) {
       return {Number::Apply(step.name, NumbersOf(step.parameters.at(0)))};
     }
-    const auto is_complex = [&](const Parameter& each) { return std::ranges::count(ComplexParts(each), true) > 0; };
-    if (complex_ops::IsAlwaysComplex(step.name) || std::ranges::any_of(step.parameters, is_complex)) return ComplexResultsOf(step);
+    const auto is_complex = [&](const Parameter& each) {
+      return std::ranges::count(ComplexParts(each), true) > 0;
+    };
+    if (complex_ops::IsAlwaysComplex(step.name) || std::ranges::any_of(step.parameters, is_complex))
+      return ComplexResultsOf(step);
     pt2::AtenCall call(step.name);
     for (const Parameter& parameter : step.parameters)
-      std::visit([&](const auto& argument) { call.Add(parameter.name, argument); }, ArgumentOf(parameter));
+      std::visit([&](const auto& argument) { call.Add(parameter.name, argument); },
+                 ArgumentOf(parameter));
     const Values& results = std::move(call).Create(module_, default_dtype_).results();
     return {results.begin(), results.end()};
   }
@@ -89,7 +94,9 @@ class Recipe::Builder {
     for (const Parameter& parameter : step.parameters) {
       const std::variant<Argument, Number> given = ArgumentOf(parameter);
       const auto* number = std::get_if<Number>(&given);
-      call.inputs.push_back({parameter.name, number ? number->AsArgument() : std::get<Argument>(given), ComplexParts(parameter)});
+      call.inputs.push_back({parameter.name,
+                             number ? number->AsArgument() : std::get<Argument>(given),
+                             ComplexParts(parameter)});
     }
     Items items;
     for (const complex_ops::Result& result : call.Build()) {
@@ -102,7 +109,8 @@ class Recipe::Builder {
   // As `complex_ops::Input::is_complex`.
   std::vector<bool> ComplexParts(const Parameter& parameter) const {
     std::vector<bool> flags;
-    for (const Source& source : parameter.sources) flags.push_back(parameter.is_complex || IsComplex(source));
+    for (const Source& source : parameter.sources)
+      flags.push_back(parameter.is_complex || IsComplex(source));
     return flags;
   }
 
@@ -206,7 +214,8 @@ std::vector<Recipe::Items> Recipe::Build(Module& module, const Items& inputs) co
 
 namespace {
 
-std::vector<NamedType> TypesOfLastStep(const std::vector<NamedType>& inputs, const Recipe& recipe, bool is_on_gpu) {
+std::vector<NamedType> TypesOfLastStep(const std::vector<NamedType>& inputs, const Recipe& recipe,
+                                       bool is_on_gpu) {
   Module module;
   Recipe::Items items;
   for (const auto& [dtype, shape] : inputs) {
@@ -230,7 +239,8 @@ std::vector<NamedType> InferResults(const std::vector<NamedType>& inputs,
                                     const std::vector<TaggedStep>& steps,
                                     const std::string& default_dtype, bool is_on_gpu) {
   const Recipe recipe(steps, default_dtype);
-  return frontend::GuessingSizesFromData([&] { return TypesOfLastStep(inputs, recipe, is_on_gpu); });
+  return frontend::GuessingSizesFromData(
+      [&] { return TypesOfLastStep(inputs, recipe, is_on_gpu); });
 }
 
 Value AsValue(const Recipe::Item& item, Module& module) {

@@ -17,10 +17,12 @@ nb::object ByPosition(const Tensors& tensors) {
   return nb::cast(std::move(named));
 }
 
-void CallBack(const std::string& name, const std::string& arguments, const Tensors& operands, const Tensors& results) {
+void CallBack(const std::string& name, const std::string& arguments, const Tensors& operands,
+              const Tensors& results) {
   const PyGILState_STATE state = SleepIfPythonExits(PyGILState_Ensure);
   const absl::Status status = Guard([&] {
-    const nb::object failure = CallPython(handler, nb::cast(name), nb::cast(arguments), ByPosition(operands), ByPosition(results));
+    const nb::object failure = CallPython(handler, nb::cast(name), nb::cast(arguments),
+                                          ByPosition(operands), ByPosition(results));
     if (!failure.is_none()) Fail(name, ": ", nb::cast<std::string>(failure));
   });
   PyGILState_Release(state);

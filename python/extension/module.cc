@@ -77,7 +77,8 @@ void CopyTensorOut(const NamedTensors& tensors, const std::string& name, nb::han
 void CopyTensorIn(const NamedTensors& tensors, const std::string& name, const Arrays& arrays) {
   const Tensor& tensor = tensors.at(name);
   const Tensor& given = arrays.OnHost(0);
-  Require(given.type() == tensor.type(), "result ", name, " must be ", tensor.type(), ", not ", given.type());
+  Require(given.type() == tensor.type(), "result ", name, " must be ", tensor.type(), ", not ",
+          given.type());
   std::copy_n(given.data(), given.num_bytes(), tensor.data());
 }
 

@@ -279,7 +279,8 @@ nb::list CallRegion(Region& region, Runner& runner, const nb::tuple& arguments,
     if (region.outputs[index].dtype.is_none()) results[index] = NumberIn(written.tensors[index]);
   }
   // This frees its copies of frozen weights, if the compiled program has packed them.
-  if (region.has_one_program && region.source && !region.source->reads_sizes()) region.source.reset();
+  if (region.has_one_program && region.source && !region.source->reads_sizes())
+    region.source.reset();
   return results;
 }
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "frit/compiler/variants/session_internals.h"
 #include "frit/compiler/create_model.h"
+#include "frit/compiler/variants/session_internals.h"
 #include "frit/python/extension/gil.h"
 #include "frit/python/extension/options.h"
 #include "frit/tools/shapes_text.h"
@@ -86,8 +86,8 @@ class BorrowedSession {
       executable_ = WithoutGil([&] {
         Session& session = seat_->session;
         return inputs.gpu == Arrays::kHost
-                           ? SessionInternals::Bind(session, inputs.tensors, entry)
-                           : OrThrow(session.BindOn(inputs.gpu, inputs.ForGpu(), entry));
+                   ? SessionInternals::Bind(session, inputs.tensors, entry)
+                   : OrThrow(session.BindOn(inputs.gpu, inputs.ForGpu(), entry));
       });
     }
     return executable_;
@@ -209,7 +209,7 @@ void RunInto(Runner& runner, std::string_view entry, const Arrays& inputs,
 
 // It reads the list in place, since converting it to a vector would be much of a small call's cost.
 nb::list Run(Runner& runner, const std::string& entry, const Arrays& inputs, nb::handle given,
-         const nb::int_& random_counter, uintptr_t stream) {
+             const nb::int_& random_counter, uintptr_t stream) {
   Destination written;
   nb::list outputs;
   const auto view_outputs = [&](const runtime::Executable& executable) -> const Destination& {

@@ -53,7 +53,7 @@ nb::object Bind(Runner& runner, const std::string& entry, const Arrays& inputs);
 // If an input is on a GPU, so are the outputs, and the call is only enqueued on `stream`. `given`
 // is the list of outputs, or a function that makes it from their `Ports`.
 nb::list Run(Runner& runner, const std::string& entry, const Arrays& inputs, nb::handle given,
-         const nb::int_& random_counter, uintptr_t stream);
+             const nb::int_& random_counter, uintptr_t stream);
 // For the enqueued calls.
 void Wait(Runner& runner);
 

@@ -202,7 +202,9 @@ def compile(
     named = model if isinstance(model, Mapping) else {_ONLY_ENTRY: model}
     if not named or not all(isinstance(name, str) and name for name in named):
         raise Error("each entry point needs a str as its name, and a model needs at least one")
-    sources = {name: Source(each, weights, fetch, call_back=call_back) for name, each in named.items()}
+    sources = {
+        name: Source(each, weights, fetch, call_back=call_back) for name, each in named.items()
+    }
     return Model(Runner(sources, options))
 
 

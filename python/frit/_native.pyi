@@ -89,7 +89,11 @@ def take_findings(
 
 def checksums(array: Arrays, options: object, /) -> bytes: ...
 def infer_results(
-    inputs: list[tuple[str, tuple[int, ...]]], steps: list[Step], default_dtype: str, is_on_gpu: bool, /
+    inputs: list[tuple[str, tuple[int, ...]]],
+    steps: list[Step],
+    default_dtype: str,
+    is_on_gpu: bool,
+    /,
 ) -> list[tuple[str, list[int]]]:
     """The dtypes and shapes of the last step's results."""
 

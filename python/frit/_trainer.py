@@ -222,7 +222,8 @@ class Trainer:
     def state_dict(self) -> dict[str, Any]:
         """Copies of the parameters and buffers: torch tensors if the last batch had any."""
         model = self._model
-        transient = (model.signature if isinstance(model, Source) else model).transient_buffers
+        described = model.signature if isinstance(model, Source) else model
+        transient, paired = described.transient_buffers, described.complex_weights
         if self._current is None and not isinstance(model, Source):
             return {name: x.clone() for name, x in model.state.items() if name not in transient}
         weights = _arrays.copy_out(
@@ -230,7 +231,6 @@ class Trainer:
             self._is_torch,
             lambda name: _is_weight(name) and name not in transient,
         )
-        paired = model.signature.complex_weights if isinstance(model, Source) else frozenset()
         return {name: _arrays.as_complex(x) if name in paired else x for name, x in weights.items()}
 
     def save(self, path: Path) -> None:
@@ -305,7 +305,8 @@ class Trainer:
             if module.has_changed():
                 self._traces.clear()
             step = self._trace_for(module, batch)
-            return self._run(step, batch.tensors, _native.view(batch.tensors, step.signature.names))
+            tensors = list(map(_arrays.as_pairs, batch.tensors))
+            return self._run(step, tensors, _native.view(tensors, step.signature.names))
 
     def _trace_for(self, module: TrainedModule, batch: Batch) -> _Step:
         for batches, step in reversed(self._traces.items()):

@@ -84,6 +84,18 @@ PASSED_OVER = {
     ),
     "embedding_bag": leaves_indices_out,
     "searchsorted|bucketize": is_unsorted,
+    # Vectors have open signs, tied positions are open, and so is a factor that broke down.
+    r"svd\.|eigh|kthvalue|aten.mode|cholesky_ex": lambda *_: True,
+    "cholesky|linalg|geqrf|qr|lu_|solve|det": is_not_finite,
+    "trapez|trapz|_unsafe_masked": is_empty,
+    # Random edges are unsorted, and equal elements lie on an edge, where rounding picks the bin.
+    "histogram": lambda arguments, _: (
+        not isinstance(arguments["bins"], int) or arguments["self"].unique().numel() < 2
+    ),
+    # It does not check these arguments.
+    "fftfreq": lambda arguments, _: arguments["n"] < 0,
+    "quantile.scalar": lambda arguments, _: torch.is_tensor(arguments["q"]),
+    "pad1d_backward": lambda arguments, _: arguments["self"].dim() > 3,
     "_aa": lambda _, results: results[0].shape[-1] == 1,
     "upsample_nearest": has_one_size_or_twice,
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "frit/ir/error.h"
 #include "frit/tests/fuzz/pool.h"
 
@@ -136,14 +137,12 @@ bool IsCheap(const Op& op) {
 }
 
 bool CanBeGenerated(const OpDef& def) {
-  static const auto* refused = new std::set<std::string, std::less<>>{
-      "aten._unique2.default",   "aten.argwhere.default",
-      "aten.bincount.default",   "aten.masked_select.default",
-      "aten.nonzero.default",    "aten.nonzero_numpy.default",
-      "aten.unique_dim.default", "aten.unique_consecutive.default",
-      "aten.where.default"};
-  // Only CheckFusionAccuracyPass makes that one.
-  return def.is_implemented() && !refused->contains(def.name()) && def.name() != "assert_all_close";
+  // A trial compiles one stage. Indexing is of use without its masks.
+  const bool reads_sizes =
+      def.name() == kReadSize || (def.read_sizes && !absl::StrContains(def.name(), "index"));
+  // Only CheckFusionAccuracyPass makes the first of these, and only Python runs the second.
+  return def.is_implemented() && !reads_sizes && def.name() != "assert_all_close" &&
+         def.name() != "call_back";
 }
 
 Sample Generate(uint64_t seed, Flavor flavor) {

@@ -224,6 +224,8 @@ class Lifter : public Remaker {
 absl::flat_hash_map<Value, Tensor> TensorsOf(const Sample& sample) {
   absl::flat_hash_map<Value, Tensor> tensors;
   const Module& module = sample.program.module();
+  // A mask that was tried as an index has left its symbol.
+  if (module.has_symbols()) return tensors;
   for (Value input : module.body().inputs()) tensors[input] = sample.inputs[input.index()];
   EvaluationState state{.observer = [&](const Op& op, const Tensors& results) {
     for (Value result : op.results()) tensors[result] = results[result.index()];

@@ -56,7 +56,7 @@ DAMAGE = [
     (MODEL, edit(f"{GRAPH}/tensor_values/linear/dtype", 8), "but the file records f64[4,2]"),
     (MODEL, edit(f"{GRAPH}/tensor_values/linear/sizes/0/as_int", 5), "Frit infers f32[4,2]"),
     (CONFIG, edit("config/weight/use_pickle", True), "weight 'weight': it is pickled"),
-    (CONFIG, edit(f"{META}/dtype", 10), "complex64 is not supported"),
+    (CONFIG, edit(f"{META}/dtype", 29), "float8 is not supported"),
     (CONFIG, edit(f"{META}/storage_offset/as_int", 1), "too short"),
     (CONFIG, edit(f"{META}/storage_offset/as_int", -1), "negative"),
     (CONFIG, edit(f"{META}/strides/0/as_int", 2**63 - 1), "too short"),
@@ -113,8 +113,8 @@ def test_one_error_lists_every_unsupported_op(tmp_path):
     def forward(x):
         y = mystery(x).relu()
         with torch.no_grad():
-            z = torch.fft.fft(y).abs()
-        return mystery(z)[x > 0].sum(), torch.nonzero(x) + 1
+            z = torch.special.airy_ai(y).abs()
+        return mystery(z)[x > 0].sum(), (x * 1j).cumprod(0) + 1
 
     first = inspect.getsourcelines(forward)[1]
     message = harness.refusal(harness.export(forward, (torch.randn(4),), tmp_path).path)
@@ -122,13 +122,12 @@ def test_one_error_lists_every_unsupported_op(tmp_path):
     here = "refusals_test.py"
     assert listed.keys() == {
         "tests.mystery.default",
-        "aten.fft_fft.default",
-        "aten.index.Tensor",
-        "aten.nonzero.default",
+        "aten.special_airy_ai.default",
+        "aten.cumprod.default",
     }
     assert listed["tests.mystery.default"] == f"{here}:{first + 1}, {here}:{first + 4}"
-    assert listed["aten.fft_fft.default"] == f"{here}:{first + 3}"
-    assert "depends on data" in listed["aten.nonzero.default"]
+    assert listed["aten.special_airy_ai.default"] == f"{here}:{first + 3}"
+    assert "not supported on complex numbers" in listed["aten.cumprod.default"]
 
 
 def test_changing_a_buffer_that_shares_memory(tmp_path):

@@ -27,6 +27,7 @@ frit_py_test(
 frit_py_test(
     name = "models_test",
     srcs = [
+        "data_shapes_test.py",
         "models_test.py",
         "shapes_test.py",
     ],

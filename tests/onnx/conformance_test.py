@@ -24,6 +24,8 @@ BY_EVALUATOR = re.compile(r"logsoftmax_small_log_probability_.*_expanded(_ver18)
 # They miss their tolerance by a rounding error, as docs/onnx.md says.
 KNOWN_MISSES = [
     "test_attention_4d_causal_fp16_expanded",
+    "test_dft_inverse",
+    "test_dft_inverse_opset19",
     "test_geglu_expanded",
     "test_geglu_approximate_none_expanded",
     "test_geglu_float16_expanded",
@@ -113,6 +115,7 @@ def test_the_packages_cases(cases):
             counts["refused"] += 1
             named = {reason for reason in REASONS if reason in str(error)}
             unused_reasons -= named
+            counts["lacked"] += any(re.search("dtype|String|Regex", reason) for reason in named)
             if not named:
                 problems.append(f"{case.name} is refused: {error}")
         except Exception as error:
@@ -121,6 +124,11 @@ def test_the_packages_cases(cases):
     assert not unused_reasons
     figures = "{passed:,} pass, {refused} are refused by name, {random} expect the draws"
     assert figures.format_map(counts) in MANUAL, counts
+    share = counts["passed"] / (len(cases) - counts["lacked"])
+    assert (
+        f"the {counts['lacked']} on strings or on dtypes that Frit lacks, {share:.0%} pass"
+        in MANUAL
+    )
     assert "Another {excepted} ".format_map(counts) in MANUAL, counts
 
 

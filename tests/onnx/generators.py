@@ -707,3 +707,60 @@ def sequences(d):
         none = SequenceEmpty<dtype=1>()
         y2 = SequenceLength(none)"""
     return call(d.floats(d.ints(3, 2, 4)), nodes=nodes, outputs=3)
+
+
+@generates("Compress")
+def compress(d):
+    shape = d.shape()
+    axis = d.maybe(d.axis(len(shape)))
+    return call(d.floats(shape), d.integers([d.int(1, shape[axis or 0])], 0, 1, bool), axis=axis)
+
+
+@generates("Unique")
+def unique(d):
+    shape = d.shape(most=3)
+    return call(d.ties(shape), axis=d.maybe(d.axis(len(shape))), sorted=d.flag(), outputs=4)
+
+
+@generates("Det")
+def determinant(d):
+    return call(d.floats([*d.shape(0, 2), *[d.int(1, 4)] * 2]))
+
+
+@generates("NonMaxSuppression")
+def suppression(d):
+    images, count = d.int(1, 2), d.int(1, 30)
+    return call(
+        d.floats([images, count, 4], 0.1, 3),
+        d.floats([images, d.int(1, 3), count]),
+        center_point_box=d.flag(),
+        max_output_boxes_per_class=[d.int(0, 9)],
+        iou_threshold=np.float32([d.real(0, 0.6)]),
+        score_threshold=d.maybe(np.float32([d.real(-1, 1)])),
+    )
+
+
+@generates("RoiAlign")
+def roi_align(d):
+    count = d.int(1, 4)
+    corners = np.sort(d.floats([count, 2, 2], -2, 9), axis=1).reshape(count, 4)
+    return call(
+        d.floats([2, 3, 6, 7]),
+        corners,
+        d.integers([count], 0, 1),
+        mode=d.pick(None, "avg", "max"),
+        output_height=d.maybe(d.int(1, 3)),
+        output_width=d.maybe(d.int(1, 3)),
+        sampling_ratio=d.maybe(d.int(0, 3)),
+        spatial_scale=d.maybe(d.real(0.3, 2)),
+        coordinate_transformation_mode=d.pick(None, "half_pixel", "output_half_pixel"),
+    )
+
+
+@generates("Multinomial")
+def multinomial(d):
+    """With one likely class in each row, so that any generator gives the same."""
+    logits = 200 * np.eye(4, dtype=np.float32)[d.ints(3, 0, 3)]
+    return call(
+        logits, dtype=d.pick(None, 6, 7), sample_size=d.maybe(d.int(1, 3)), seed=d.maybe(1.0)
+    )

@@ -264,12 +264,15 @@ def test_bad_external_data_is_refused(tmp_path, key, value, cause):
 @pytest.mark.parametrize(
     "body, causes",
     [
-        ("{ a = Det(x) b = own.Thing(a) y = Unique(b) }", ["Det at", "own.Thing at", "Unique at"]),
+        (
+            "{ a = own.Thing(x) b = own.Thing(a) y = ImageDecoder(b) }",
+            ["ImageDecoder at", "'a', the node that makes 'b'"],
+        ),
         ("{ y = Neg(z) z = Neg(y) }", ["'z' is used before it is defined"]),
         ("{ y = Transpose<perm=[0,0]>(x) }", ["Transpose at the node that makes 'y'"]),
         ("{ y = Neg<colour=1>(x) }", ["colour"]),
         ("{ a = Constant<value_ints=[0]>() w = Unsqueeze(x, a) y = ConvTranspose(x, w) }", ["fit"]),
-        ("{ s = Cast<to=7>(x) y = ConstantOfShape(s) }", ["depends on data"]),
+        ("{ s = ReduceSum(x) y = Range(s, s, s) }", ["depends on data that are not integers"]),
         (
             '{ y = own.F(x) } <domain: "own", opset_import: ["own": 1]>'
             "F (a) => (b) { b = own.F(a) }",

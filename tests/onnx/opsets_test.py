@@ -27,10 +27,7 @@ MORE_DRAWS = {
     "AveragePool": 2,
 }
 
-REFUSED = {
-    *("Compress", "Det", "MaxRoiPool", "Multinomial", "NonMaxSuppression", "RoiAlign"),
-    *("StringNormalizer", "TfIdfVectorizer", "Unique"),
-}
+REFUSED = {"MaxRoiPool", "StringNormalizer", "TfIdfVectorizer"}
 ORT_ERRORS = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 # Frit refuses strings and the activations that take these. models_test.py has a sparse constant.
 NOT_DRAWN = {"activation_alpha", "activation_beta", "value_string", "value_strings", "sparse_value"}
@@ -140,7 +137,9 @@ def test_an_op_with_symbolic_sizes_matches_onnx_runtime(op):
         model = with_sizes(model, None)
         session, compiled = reference(model), onnx_backend.prepare(model, kernel_cache=False)
         assert_equal(compiled.run(inputs), session.run(None, inputs))
-        for size in sorted({size for x in inputs.values() for size in x.shape}):
+        # Growing its logits would give it a choice.
+        sizes = () if op == "Multinomial" else (size for x in inputs.values() for size in x.shape)
+        for size in sorted(set(sizes)):
             other = grown(inputs, {size: size + 3})
             try:
                 expected = session.run(None, other)

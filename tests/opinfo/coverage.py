@@ -1,4 +1,4 @@
-"""Writes docs/opinfo.md: how many of OpInfo's ops pass on each route, and why each other does not."""
+"""Writes docs/opinfo.md: how many of OpInfo's ops pass on each route, and why the rest fail."""
 
 import argparse
 import collections
@@ -24,9 +24,10 @@ _INTRODUCTION = f"""# OpInfo coverage
 
 <!-- bazel run //tests/opinfo:coverage -- $PWD/docs/opinfo.md writes this page. -->
 
-Each op of [PyTorch's OpInfo database](ops.md#pytorchs-opinfo-database) is run on up to {SAMPLES} of its samples, in f32 or else in
-the first dtype that it takes. It passes on a route if PyTorch traces a sample and every sample that it traces is right.
-`Trainer` gets only the ops that have a gradient. The database is that of PyTorch {torch.__version__.split("+")[0]}.
+Each op of [PyTorch's OpInfo database](ops.md#pytorchs-opinfo-database) is run on up to {SAMPLES} of
+its samples, in f32 or else in the first dtype that it takes. It passes on a route if PyTorch traces
+a sample and every sample that it traces is right. `Trainer` gets only the ops that have a gradient.
+The database is that of PyTorch {torch.__version__.split("+")[0]}.
 """
 
 
@@ -53,7 +54,7 @@ def findings_of(op: str, routes: list[str]) -> list[Finding]:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     taken = OPS[op].supported_dtypes("cpu")
-    dtypes = [name for name in [*survey.DTYPES, "complex64"] if getattr(torch, name) in taken][:1]
+    dtypes = [name for name in survey.DTYPES if getattr(torch, name) in taken][:1]
     findings = []
     for route in routes:
         verdicts = list(survey.verdicts(route, op, dtypes, SAMPLES))
@@ -70,17 +71,34 @@ def findings_of(op: str, routes: list[str]) -> list[Finding]:
 
 
 def page(findings: list[Finding]) -> str:
-    lines = [_INTRODUCTION, "| route | pass | refused | wrong | PyTorch cannot trace |", "|---|--:|--:|--:|--:|"]
+    lines = [
+        _INTRODUCTION,
+        "| route | pass | refused | wrong | PyTorch cannot trace |",
+        "|---|--:|--:|--:|--:|",
+    ]
     for route, title in _TITLES.items():
         counts = collections.Counter(each.outcome for each in findings if each.route == route)
         wrong = counts[Outcome.WRONG] + counts[Outcome.RAISED]
-        lines.append(f"| {title} | {counts[Outcome.RIGHT]} | {counts[Outcome.REFUSED]} | {wrong} | {counts[Outcome.UNTRACED]} |")
+        lines.append(
+            f"| {title} | {counts[Outcome.RIGHT]} | {counts[Outcome.REFUSED]} | {wrong} | "
+            f"{counts[Outcome.UNTRACED]} |"
+        )
     for route, title in _TITLES.items():
         own = [each for each in findings if each.route == route]
-        lines += ["", f"## Through {title}", "", "| op | what Frit says of its first sample that fails |", "|---|---|"]
+        lines += [
+            "",
+            f"## Through {title}",
+            "",
+            "| op | what Frit says of its first sample that fails |",
+            "|---|---|",
+        ]
         lines += [f"| `{each.op}` | {each.reason} |" for each in own if each.reason]
         untraced = [f"`{each.op}`" for each in own if each.outcome == Outcome.UNTRACED]
-        lines += ["", f"PyTorch cannot trace these, or its own trace differs from eager: {', '.join(untraced)}."]
+        lines += [
+            "",
+            "PyTorch cannot trace these, or its own trace differs from eager: "
+            f"{', '.join(untraced)}.",
+        ]
     return "\n".join(lines) + "\n"
 
 
@@ -95,7 +113,9 @@ def main() -> int:
     parser.add_argument("--routes", default=",".join(ROUTES))
     parser.add_argument("--findings", type=Path, help="a file that keeps them from run to run")
     flags = parser.parse_args()
-    kept = json.loads(flags.findings.read_text()) if flags.findings and flags.findings.exists() else []
+    kept = (
+        json.loads(flags.findings.read_text()) if flags.findings and flags.findings.exists() else []
+    )
     findings = {(each["op"], each["route"]): Finding(**each) for each in kept}
     tasks = [(op, flags.routes.split(",")) for op in sorted(OPS) if re.fullmatch(flags.ops, op)]
     with multiprocessing.get_context("fork").Pool(maxtasksperchild=40) as pool:

@@ -108,13 +108,34 @@ _EXCLUSIONS = [
         ".*(nll_loss|cross_entropy)",
         _has_zero_or_infinite_weights,
     ),
-    ("PyTorch's gradient is 0 or turned round where the radius is not positive", "polar", _has_tied_gradient),
-    ("PyTorch gives the initial value no share of a tie's gradient", "_segment_reduce.*", _has_tied_gradient),
-    ("the terms of the gradient cancel or underflow", "logcumsumexp|renorm|special.erfcx", _has_huge_gradient),
+    (
+        "PyTorch's gradient is 0 or turned round where the radius is not positive",
+        "polar",
+        _has_tied_gradient,
+    ),
+    (
+        "PyTorch gives the initial value no share of a tie's gradient",
+        "_segment_reduce.*",
+        _has_tied_gradient,
+    ),
+    (
+        "the terms of the gradient cancel or underflow",
+        "logcumsumexp|renorm|special.erfcx",
+        _has_huge_gradient,
+    ),
+    ("PyTorch's 1 + a rounds to 1, which drops Euler's constant", "igammac", _at("tiny")),
     ("the boundaries must be sorted", "bucketize|searchsorted|histogram", _at("ties", "masked")),
     ("widening a range of one point by 1 leaves it no width", "histc", _at("huge")),
-    ("the algorithm decides which results an infinity makes NaN", r"fft\.i?[rh]?fft.?|i?stft", _at("masked", "huge")),
-    ("a row with an infinite norm becomes NaN, which PyTorch's maximum skips", ".*embedding_bag", _has_infinite_norms),
+    (
+        "the algorithm decides which results an infinity makes NaN",
+        r"fft\.i?[rh]?fft.?|i?stft",
+        _at("masked", "huge"),
+    ),
+    (
+        "a row with an infinite norm becomes NaN, which PyTorch's maximum skips",
+        ".*embedding_bag",
+        _has_infinite_norms,
+    ),
     ("PyTorch gives overwritten elements a gradient", "as_strided_scatter", _has_gradient),
     ("PyTorch's kernels differ on a NaN under a norm", ".*[cp]dist", _at("masked")),
     ("kernels skip different products of an infinity and zero padding", ".*conv.*", _at("masked")),
@@ -134,7 +155,11 @@ _EXCLUSIONS = [
         r"linalg\.(matrix_)?norm.*|norm\.nuc",
         _has_infinite_singular_values,
     ),
-    ("equal or zero singular values leave the vectors open", r"(linalg\.)?(svd|eigh)", _at("ties", "zeros")),
+    (
+        "equal or zero singular values leave the vectors open",
+        r"(linalg\.)?(svd|eigh)",
+        _at("ties", "zeros"),
+    ),
     (
         "the scores overflow, or the softmax saturates and leaves a gradient of rounding errors",
         ".*attention.*",
@@ -149,8 +174,8 @@ _EXCLUSIONS = [
 
 
 def has_open_strides(sample: Sample) -> bool:
-    """The first may ask for strides that overlap. The second is traced with other strides."""
-    return sample.op.endswith("empty_strided") or sample.op.startswith("unique")
+    """The first may ask for strides that overlap. PyTorch traces the rest with other strides."""
+    return sample.op.endswith("empty_strided") or sample.op.startswith(("unique", "ldexp"))
 
 
 def is_excluded(sample: Sample, edge: str, tensors: Tensors) -> bool:

@@ -99,7 +99,9 @@ class _Loss(torch.nn.Module):
         for sample, tensors in zip(self.samples, inputs, strict=True):
             pairs = zip(tensors, sample.tensors, strict=True)
             values = sample([x + next(weights) if own.requires_grad else x for x, own in pairs])
-            floats = [x for x in map(as_pairs, values) if torch.is_tensor(x) and x.is_floating_point()]
+            floats = [
+                x for x in map(as_pairs, values) if torch.is_tensor(x) and x.is_floating_point()
+            ]
             terms += [(x * next(seeds)).sum().float() for x in floats]
         # A trainer refuses a loss that is not finite. Overwritten by a zero, each term still gets
         # its gradient.

@@ -15,7 +15,17 @@ from tests.opinfo.judge import Outcome, Verdict, judge, judge_error
 from tests.opinfo.routes import ROUTES
 from tests.opinfo.samples import OPS, error_samples_of, samples_of
 
-DTYPES = ["float32", "float64", "float16", "bfloat16", "int64", "int8", "uint8", "bool"]
+DTYPES = [
+    "float32",
+    "float64",
+    "float16",
+    "bfloat16",
+    "int64",
+    "int8",
+    "uint8",
+    "bool",
+    "complex64",
+]
 
 
 def _some(items: list, limit: int | None, seed: str) -> list:

@@ -10,6 +10,8 @@ import textwrap
 
 # Of Core ATen, those that the importers handle with no op of their own.
 IMPORTED = [
+    "aten._fft_c2r.default",
+    "aten._fft_r2c.default",
     "aten._local_scalar_dense.default",
     "aten.atan2.out",
     "aten.sym_is_contiguous.default",
@@ -19,15 +21,8 @@ IMPORTED = [
     "aten.sym_stride.int",
 ]
 REFUSED = {
-    "aten._fft_c2r.default": "Frit has no complex dtypes.",
-    "aten._fft_r2c.default": "Frit has no complex dtypes.",
-    "aten.nonzero.default": "The shape of its result depends on data.",
     "aten.resize_.default": "It changes a tensor's storage, which no value describes.",
 }
-# These have a record only to be refused with the reason.
-_DATA_DEPENDENT = re.compile(
-    r"nonzero(_numpy)?\.|argwhere|where\.default|masked_select|bincount|_?unique"
-)
 
 _START = """# ATen ops
 
@@ -45,7 +40,7 @@ _SUPPORTED = """
 ## Supported
 
 A name alone is the default overload. A `.pt2` file may also use their in-place and `out=` forms,
-and ATen's aliases for them.
+and ATen's aliases for them. [Complex numbers](complex.md) has the transforms.
 """
 
 
@@ -54,9 +49,8 @@ def page(ops: str) -> str:
     for name in sorted(
         re.findall(r"^aten\.([^(]+)\(", ops, re.MULTILINE) + [n[5:] for n in IMPORTED]
     ):
-        if not _DATA_DEPENDENT.match(name):
-            symbol, overload = name.split(".")
-            overloads[symbol].append(overload)
+        symbol, overload = name.split(".")
+        overloads[symbol].append(overload)
     by_letter = collections.defaultdict(list)
     for symbol in sorted(overloads, key=lambda symbol: symbol.strip("_").lower()):
         own = overloads[symbol]

@@ -17,35 +17,26 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tests import harness
-from tests.ops import elementwise_cases, network_cases, ops_page, structure_cases
+from tests.ops import elementwise_cases, long_tail_cases, network_cases, ops_page, structure_cases
 from tests.ops.inputs import INPUTS
 
 FAMILIES = {
     name.lower(): cases
-    for module in (elementwise_cases, structure_cases, network_cases)
+    for module in (elementwise_cases, structure_cases, network_cases, long_tail_cases)
     for name, cases in vars(module).items()
     if name.isupper() and not name.startswith("_")
 } | {"random": [case for case, _, _ in network_cases.RANDOM]}
 
 DETERMINISTIC = [family for family in FAMILIES if family != "random"]
+DECOMPOSED = [family for family in DETERMINISTIC if family != "as_exported"]
 
 # PyTorch's scalar and vector kernels give these ops' zeros different signs.
 UNSIGNED_ZEROS = re.compile("maximum|minimum|fmax|fmin|gelu|softshrink|grid_sampler_2d_backward")
 
-DATA_DEPENDENT = {
-    "aten.nonzero.default": "x",
-    "aten.nonzero_numpy.default": "x",
-    "aten.argwhere.default": "x",
-    "aten.where.default": "x > 0",
-    "aten.masked_select.default": "x, x > 0",
-    "aten.bincount.default": "x",
-    "aten._unique2.default": "x",
-    "aten.unique_dim.default": "x, 0",
-    "aten.unique_consecutive.default": "x",
+# Export emits none of these on real tensors, so frontend/ops/ops_test.cc runs them.
+NEVER_EXPORTED = {
+    f"aten.{name}.default" for name in ("__is__", "__isnot__", "_conj", "combinations")
 }
-
-# Export never emits these, so frontend/ops/ops_test.cc runs them.
-NEVER_EXPORTED = {"aten.__is__.default", "aten.__isnot__.default"}
 
 NAMESPACE = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "inf": math.inf}
 
@@ -95,8 +86,13 @@ def mismatch(case: str, actual: torch.Tensor, expected: torch.Tensor) -> str | N
     return None
 
 
-@pytest.mark.parametrize("form", ["exported", "decomposed"])
-@pytest.mark.parametrize("family", DETERMINISTIC)
+@pytest.mark.parametrize(
+    ("family", "form"),
+    [
+        *((family, "exported") for family in DETERMINISTIC),
+        *((family, "decomposed") for family in DECOMPOSED),
+    ],
+)
 def test_matches_eager(family, form):
     model = exported(family)
     reference = model.module
@@ -135,18 +131,6 @@ def test_bags_out_of_order_are_an_error(tmp_path):
     assert "the offsets must not decrease" in harness.refusal(model.path, inputs=model.inputs())
 
 
-def test_shapes_that_depend_on_data_are_refused_by_name(tmp_path):
-    calls = [f"{name}({arguments})" for name, arguments in DATA_DEPENDENT.items()]
-    model = harness.export(
-        lambda x: [eval(call, NAMESPACE | {"x": x}) for call in calls],
-        (INPUTS["repeats"],),
-        tmp_path,
-    )
-    lines = harness.refusal(model.path).splitlines()
-    for name in DATA_DEPENDENT:
-        assert any(name in line and "depends on data" in line for line in lines), lines
-
-
 @functools.cache
 def composites() -> dict[str, list[str]]:
     """The parameters of each aten op, as `frit ops` prints them."""
@@ -168,7 +152,7 @@ def test_schemas_are_atens():
         if name == "aten.round.default":
             continue
         ours = [parameter.split(" ")[1].partition("=") for parameter in parameters]
-        ours = [(key, text) for key, _, text in ours if key != "stream"]
+        ours = [(key, text) for key, _, text in ours if key not in ("stream", "found")]
         atens = aten_overload(name)._schema.arguments
         if [key for key, _ in ours] != [argument.name for argument in atens]:
             problems.append(f"{name} takes {[argument.name for argument in atens]}")
@@ -181,16 +165,17 @@ def test_schemas_are_atens():
             value = ast.literal_eval(text) if text else "no default"
             if isinstance(value, list) and len(value) == 1:
                 value *= len(wanted)
-            if value != wanted:
+            # It prints six digits of a float.
+            if value != (float(f"{wanted:g}") if isinstance(wanted, float) else wanted):
                 problems.append(f"{name}: {key} defaults to {wanted}, not {value}")
     assert not problems, "\n".join(problems)
 
 
 def test_every_composite_has_a_case():
     graphs = [exported(family).program.graph for family in FAMILIES]
-    graphs += [decomposed(family).program.graph for family in DETERMINISTIC]
+    graphs += [decomposed(family).program.graph for family in DECOMPOSED]
     used = {str(node.target) for graph in graphs for node in graph.nodes}
-    unused = sorted(set(composites()) - used - set(DATA_DEPENDENT) - NEVER_EXPORTED)
+    unused = sorted(set(composites()) - used - NEVER_EXPORTED)
     assert not unused, "\n".join(unused)
 
 
@@ -206,7 +191,7 @@ def test_the_page_of_ops_is_current_and_covers_core_aten():
     page = Path("docs/aten-ops.md").read_text()
     assert page == ops_page.page(harness.frit("ops").stdout), "run tests/ops/ops_page.py"
     listed = set(ops_page.IMPORTED) | set(ops_page.REFUSED)
-    assert set(core_ops()) - (set(composites()) - set(DATA_DEPENDENT)) == listed
+    assert set(core_ops()) - set(composites()) == listed
     assert len(ops_page.REFUSED) <= 15
 
 

@@ -41,6 +41,17 @@ frit_py_test(
 )
 
 frit_py_test(
+    name = "whole_models_test",
+    timeout = "long",
+    srcs = [
+        "complex_test.py",
+        "data_shapes_test.py",
+        "missing_ops_test.py",
+    ],
+    data = _DATA,
+)
+
+frit_py_test(
     name = "quantization_test",
     srcs = ["quantization_test.py"],
     data = _DATA + ["//tests:harness"],

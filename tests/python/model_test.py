@@ -101,8 +101,8 @@ def test_errors_are_exceptions_that_name_the_cause(written, tmp_path):
     ]:
         with pytest.raises(frit.Error, match=cause):
             call()
-    with pytest.raises(frit.UnsupportedError, match="aten.nonzero.default"):
-        frit.compile(exported(torch.nonzero, torch.ones(3)))
+    with pytest.raises(frit.UnsupportedError, match="aten.special_airy_ai.default"):
+        frit.compile(exported(torch.special.airy_ai, torch.ones(3)))
     with pytest.raises(TypeError, match="export it"):
         frit.compile(torch.nn.ReLU())
 

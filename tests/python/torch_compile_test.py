@@ -192,30 +192,29 @@ def test_dropout_follows_torchs_seed_and_keeps_its_mask_for_backward():
 
 def test_an_unsupported_op_runs_in_pytorch_and_the_rest_does_not():
     def function(x):
-        return (x.sin() + 2).digamma().cos().add(2).digamma() * 3
+        return torch.special.airy_ai(torch.special.airy_ai(x.sin() + 2).cos().add(2)) * 3
 
     x = torch.randn(5)
-    with pytest.raises(Exception, match="aten.digamma.default at .*torch_compile_test.py"):
+    with pytest.raises(Exception, match="aten.special_airy_ai.default at .*torch_compile_test.py"):
         compiled(function)(x)
     run = compiled(function, strict=False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         close(run(x), function(x))
     (warning,) = [w for w in caught if w.category is frit.FallbackWarning]
-    assert "aten.digamma.default" in str(warning.message)
+    assert "aten.special_airy_ai.default" in str(warning.message)
     with torch.profiler.profile() as profile:
         run(x)
     ops = {event.name for event in profile.events()}
-    assert "aten::digamma" in ops and not ops & {"aten::sin", "aten::cos", "aten::mul"}
+    assert "aten::special_airy_ai" in ops and not ops & {"aten::sin", "aten::cos", "aten::mul"}
 
 
-@pytest.mark.filterwarnings("ignore::frit.FallbackWarning")
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
-def test_shapes_that_depend_on_data_and_complex_numbers_fall_back(compilations):
+def test_shapes_that_depend_on_data_and_complex_numbers_are_compiled(compilations):
     def function(x):
         return (x[x > 0] * 2).sum() + torch.fft.rfft(x + 1).abs().sum()
 
-    run = compiled(function, strict=False)
+    run = compiled(function)
     for x in torch.randn(3, 16):
         close(run(x), function(x))
     assert set(compilations()) == {1}

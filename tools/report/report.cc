@@ -68,8 +68,9 @@ std::string Report(const std::string& model_path) {
   CompileOptions build = options;
   build.optimize.emplace();
   std::optional<Model> compiled;
-  data["build_ms"] = Milliseconds(
-      [&] { compiled = CompileAtHints(model_path, frontend::Program(graph.module().Clone()), build); });
+  data["build_ms"] = Milliseconds([&] {
+    compiled = CompileAtHints(model_path, frontend::Program(graph.module().Clone()), build);
+  });
   const std::shared_ptr<const runtime::Executable> executable = OrThrow(compiled->BindAtHints());
   data["shapes"] = DescribeShapes(*OrThrow(compiled->Signature()).symbols);
   data["groups"] = DescribeGroups(graph, options.target, Profile(executable, inputs, 1));

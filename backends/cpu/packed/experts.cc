@@ -52,17 +52,23 @@ class ExpertsKernel : public runtime::Kernel {
         const int64_t count = std::clamp(ends[expert], start, rows_) - start;
         const int64_t weight = expert * outputs_ * inputs_;
         const int64_t width = ByteWidth(y_dtype_);
-        const std::byte* own = y + (panels_ ? expert * num_panels_ * panels_->panel_bytes() : weight * width);
+        const std::byte* own =
+            y + (panels_ ? expert * num_panels_ * panels_->panel_bytes() : weight * width);
         Multiply(is_gradient_ ? Factors{{x + start * outputs_, 1, outputs_},
                                         {y + start * inputs_ * 4, 4, inputs_, 1},
-                                        outputs_, count, out + weight}
+                                        outputs_,
+                                        count,
+                                        out + weight}
                               : Factors{{x + start * inputs_, inputs_, 1},
                                         {own, width, 1, inputs_},
-                                        count, inputs_, out + start * outputs_},
+                                        count,
+                                        inputs_,
+                                        out + start * outputs_},
                  worker, scratch);
         start += count;
       }
-      if (worker == 0 && !is_gradient_) std::fill(out + start * outputs_, out + rows_ * outputs_, 0);
+      if (worker == 0 && !is_gradient_)
+        std::fill(out + start * outputs_, out + rows_ * outputs_, 0);
     });
   }
 
@@ -104,15 +110,15 @@ class ExpertsKernel : public runtime::Kernel {
       const int64_t end = std::min(start + depth_block, depth);
       for (int64_t panel = first_panel; panel < end_panel; ++panel) {
         const Epilogue epilogue{.out = {out + row * columns_ + panel * width, columns_, 1}};
-        PanelProduct product{
-            .x = {x.data + row * x.row_stride + start * x.column_stride, x.row_stride, x.column_stride},
-            .panel_dtype = y_dtype_,
-            .rows = rows,
-            .columns = std::min(width, columns_ - panel * width),
-            .depth = end - start,
-            .sums = scratch + (panel - first_panel) * rows * width,
-            .accumulate = start > 0,
-            .epilogue = end == depth ? &epilogue : nullptr};
+        PanelProduct product{.x = {x.data + row * x.row_stride + start * x.column_stride,
+                                   x.row_stride, x.column_stride},
+                             .panel_dtype = y_dtype_,
+                             .rows = rows,
+                             .columns = std::min(width, columns_ - panel * width),
+                             .depth = end - start,
+                             .sums = scratch + (panel - first_panel) * rows * width,
+                             .accumulate = start > 0,
+                             .epilogue = end == depth ? &epilogue : nullptr};
         if (panels_) {
           product.panel = packed(panel, start);
           product.next_panel = panel + 1 < end_panel ? packed(panel + 1, start)
@@ -120,7 +126,8 @@ class ExpertsKernel : public runtime::Kernel {
                                                      : nullptr;
         } else {
           auto* own = reinterpret_cast<std::byte*>(scratch + sums_floats());
-          PackPanel(y.From(start, panel * width), product.depth, product.columns, width, own, routines_);
+          PackPanel(y.From(start, panel * width), product.depth, product.columns, width, own,
+                    routines_);
           product.panel = own;
         }
         routines_.multiply(product);
@@ -154,8 +161,9 @@ bool CanMultiplyExperts(const Op& op) {
 hlir::BuiltKernel BuildExperts(const Op& op, const Routines& routines,
                                const hlir::BuildOptions& options) {
   const Value y = op.operand(1);
-  hlir::BuiltKernel built{
-      .reads = {op.operand(0), op.operand(2)}, .writes = op.results(), .takes_empty_operands = true};
+  hlir::BuiltKernel built{.reads = {op.operand(0), op.operand(2)},
+                          .writes = op.results(),
+                          .takes_empty_operands = true};
   std::optional<WeightPanels> panels;
   if (op.def().name() == frontend::kExpertMatmul && ConstantOf(y) != nullptr) {
     panels = {.routines = &routines,

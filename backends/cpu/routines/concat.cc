@@ -46,7 +46,8 @@ bool IsBetterCopied(const Op& concat) {
   const AroundAxis result({concat.result().dtype(), concat.result().sizes().estimates()},
                           AxisOf(concat));
   const auto may_be_empty = [&](Value piece) { return MayBeEmpty(piece.dim(AxisOf(concat))); };
-  return concat.num_operands() > kManyPieces || std::ranges::any_of(concat.operands(), may_be_empty) ||
+  return concat.num_operands() > kManyPieces ||
+         std::ranges::any_of(concat.operands(), may_be_empty) ||
          result.length * result.inner * result.width >= kLongRunBytes * concat.num_operands();
 }
 

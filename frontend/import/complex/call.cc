@@ -43,7 +43,9 @@ bool IsAlwaysComplex(std::string_view op_name) {
 }
 
 bool Call::IsComplex() const {
-  const auto has_complex = [](const Input& input) { return std::ranges::count(input.is_complex, true) > 0; };
+  const auto has_complex = [](const Input& input) {
+    return std::ranges::count(input.is_complex, true) > 0;
+  };
   return std::ranges::any_of(inputs, has_complex) || IsAlwaysComplex(name);
 }
 
@@ -63,10 +65,12 @@ const Input& Call::Find(std::string_view parameter) const {
 }
 
 Value PartOf(Value pairs, Part part) {
-  Require(pairs.rank() > 0 && pairs.dim(-1) == 2, "complex numbers need a last axis of two, not ", pairs);
+  Require(pairs.rank() > 0 && pairs.dim(-1) == 2, "complex numbers need a last axis of two, not ",
+          pairs);
   const int64_t last = pairs.rank() - 1;
   const Op* joined = pairs.ProducerIf(kConcat);
-  const bool has_parts = joined != nullptr && joined->num_operands() == 2 && Same(joined->operand(0).dim(last), 1);
+  const bool has_parts =
+      joined != nullptr && joined->num_operands() == 2 && Same(joined->operand(0).dim(last), 1);
   return has_parts ? aten::Squeezed(joined->operand(part), last) : aten::PartOf(pairs, part);
 }
 

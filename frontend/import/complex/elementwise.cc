@@ -42,7 +42,8 @@ Complex Multiply(Complex z, Complex w) {
 Complex Divide(Complex z, Complex w) {
   if (w.is_real) return {z.x / w.x, z.y / w.x};
   const Value scale = aten::Detached(Max(Abs(w.x), Abs(w.y)));
-  const Complex unit{Select(Equal(scale, 0), 1, w.x / scale), Select(Equal(scale, 0), 0, w.y / scale)};
+  const Complex unit{Select(Equal(scale, 0), 1, w.x / scale),
+                     Select(Equal(scale, 0), 0, w.y / scale)};
   return Divide(Multiply(z, Conjugate(unit)), Real(scale * (unit.x * unit.x + unit.y * unit.y)));
 }
 
@@ -60,8 +61,12 @@ Complex SquareRoot(Complex z) {
   return {Select(is_left, smaller, larger), Select(is_left, signed_larger, smaller)};
 }
 
-Complex Sinh(Complex z) { return {Unary(ScalarOp::kSinh, z.x) * Cos(z.y), Unary(ScalarOp::kCosh, z.x) * Sin(z.y)}; }
-Complex Cosh(Complex z) { return {Unary(ScalarOp::kCosh, z.x) * Cos(z.y), Unary(ScalarOp::kSinh, z.x) * Sin(z.y)}; }
+Complex Sinh(Complex z) {
+  return {Unary(ScalarOp::kSinh, z.x) * Cos(z.y), Unary(ScalarOp::kCosh, z.x) * Sin(z.y)};
+}
+Complex Cosh(Complex z) {
+  return {Unary(ScalarOp::kCosh, z.x) * Cos(z.y), Unary(ScalarOp::kSinh, z.x) * Sin(z.y)};
+}
 
 // By the rule for a sum, in which nothing overflows.
 Complex HyperbolicTangent(Complex z) {
@@ -100,17 +105,22 @@ class Promoted {
       has_floats |= real.Is<Value>() && IsFloat(real.value().dtype());
     }
     dtype_ = has_floats ? aten::ResultType(reals) : call.default_dtype;
-    const auto widened = [&](const Argument& part) { return aten::AsTensor(call.module, part, aten::OpMath(dtype_)); };
+    const auto widened = [&](const Argument& part) {
+      return aten::AsTensor(call.module, part, aten::OpMath(dtype_));
+    };
     for (size_t index = 0; index < count; ++index) {
       const Input& input = call.inputs[index];
       const Value x = widened(reals[index]);
       Require(static_cast<bool>(x), "'", input.name, "' is None");
-      operands_.push_back(input.IsComplex() ? Complex{x, widened(PartOf(input, kImaginary))} : Real(x));
+      operands_.push_back(input.IsComplex() ? Complex{x, widened(PartOf(input, kImaginary))}
+                                            : Real(x));
     }
   }
 
   const Complex& operator[](size_t index) const { return operands_[index]; }
-  Results Give(const Complex& z) const { return FromPairs(aten::Pairs(Cast(z.x, dtype_), Cast(z.y, dtype_))); }
+  Results Give(const Complex& z) const {
+    return FromPairs(aten::Pairs(Cast(z.x, dtype_), Cast(z.y, dtype_)));
+  }
   Results Give(Value x) const { return FromReal(x.dtype() == DType::kBool ? x : Cast(x, dtype_)); }
 
  private:
@@ -163,6 +173,9 @@ Results OnePart(const Call& call) {
 
 // With no promotion, since a view is also taken of its storage's positions.
 Results Conjugated(const Call& call) {
+  if (const Argument& z = call.inputs[0].argument; z.Is<Floats>())
+    return FromPairs(Constant(
+        call.module, Tensor::FromDoubles({DType::kF64, {2}}, {z.floats()[0], -z.floats()[1]})));
   return FromPairs(aten::Pairs(PartOf(PairsOf(call), kReal), -PartOf(PairsOf(call), kImaginary)));
 }
 
@@ -186,7 +199,9 @@ Complex FromPolar(Complex radius, Complex angle) { return Polar(radius.x, angle.
 Value AreEqual(Complex z, Complex w) { return Equal(z.x, w.x) & Equal(z.y, w.y); }
 Value Differ(Complex z, Complex w) { return ~AreEqual(z, w); }
 Value IsNan(Complex z) { return Differ(z, z); }
-Value IsInfinite(Complex z) { return Equal(Abs(z.x), aten::kInfinity) | Equal(Abs(z.y), aten::kInfinity); }
+Value IsInfinite(Complex z) {
+  return Equal(Abs(z.x), aten::kInfinity) | Equal(Abs(z.y), aten::kInfinity);
+}
 Value IsFinite(Complex z) { return ~(IsNan(z) | IsInfinite(z)); }
 Value IsReal(Complex z) { return Equal(z.y, 0); }
 
@@ -231,7 +246,8 @@ Rules ConversionRules() {
           {"polar", OfTwo<FromPolar>},
           {"imag", OnePart<kImaginary>},
           {"view_as_complex view_as_complex_copy", AsComplex},
-          {"view_as_real view_as_real_copy", [](const Call& call) { return FromReal(Identity(PairsOf(call))); }}};
+          {"view_as_real view_as_real_copy",
+           [](const Call& call) { return FromReal(Identity(PairsOf(call))); }}};
 }
 
 }  // namespace frit::complex_ops

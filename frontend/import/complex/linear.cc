@@ -26,7 +26,9 @@ Arguments PartsOf(const Call& call, Part part) {
   Arguments arguments;
   for (const Input& input : call.inputs) {
     const bool has_elements = HoldsElements(input);
-    if (input.name == "reduce" || (!has_elements && input.IsComplex() && !input.argument.Is<DType>())) Refuse();
+    if (input.name == "reduce" ||
+        (!has_elements && input.IsComplex() && !input.argument.Is<DType>()))
+      Refuse();
     arguments.push_back(has_elements ? PartOf(input, part) : input.argument);
   }
   return arguments;
@@ -34,7 +36,8 @@ Arguments PartsOf(const Call& call, Part part) {
 
 bool GivesComplex(const Call& call) {
   if (!call["dtype"].is_none()) return call.Find("dtype").IsComplex();
-  if (call.symbol() == "type_as" || call.name == "aten.to.other") return call.Find("other").IsComplex();
+  if (call.symbol() == "type_as" || call.name == "aten.to.other")
+    return call.Find("other").IsComplex();
   return call.inputs[0].IsComplex() || (call.symbol() != "copy" && !call.symbol().ends_with("_as"));
 }
 
@@ -46,7 +49,8 @@ Results ByParts(const Call& call) {
   for (Value x : real.results()) {
     const Value y = imaginary.result(x.index());
     // A cast to a real dtype drops the imaginary part, unless that dtype is bool.
-    results.push_back(GivesComplex(call) ? Result{aten::Pairs(x, y), true, &real} : Result{x.dtype() == DType::kBool ? x | y : x});
+    results.push_back(GivesComplex(call) ? Result{aten::Pairs(x, y), true, &real}
+                                         : Result{x.dtype() == DType::kBool ? x | y : x});
   }
   return results;
 }
@@ -65,7 +69,8 @@ Results Adjoint(const Call& call) { return FromPairs(aten::Conjugate(ByParts(cal
 // The sum over each choice of a part of each factor, times i to the number of imaginary ones.
 Results Product(const Call& call) {
   constexpr int kMostFactors = 6;
-  const std::string_view addend = call["bias"].is_none() && absl::StrContains(call.symbol(), "add") ? "self" : "bias";
+  const std::string_view addend =
+      call["bias"].is_none() && absl::StrContains(call.symbol(), "add") ? "self" : "bias";
   int count = 0;
   for (const Input& input : call.inputs) {
     if (input.IsComplex() && !HoldsElements(input)) Refuse();
@@ -76,7 +81,9 @@ Results Product(const Call& call) {
   for (unsigned choice = 0; choice < 1U << count; ++choice) {
     unsigned left = choice;
     const auto chosen = [&](const Input& input, Value x, size_t index) {
-      return input.IsComplex(index) ? PartOf(x, static_cast<Part>(std::exchange(left, left / 2) % 2)) : x;
+      return input.IsComplex(index)
+                 ? PartOf(x, static_cast<Part>(std::exchange(left, left / 2) % 2))
+                 : x;
     };
     Arguments arguments;
     for (const Input& input : call.inputs) {
@@ -117,27 +124,28 @@ Results Spread(const Call& call) {
 }  // namespace
 
 Rules LinearRules() {
-  return {{"_reshape_alias _to_copy _unsafe_view add alias as_strided as_strided_scatter "
-           "broadcast_to cat chunk clone constant_pad_nd contiguous copy cumsum detach diag "
-           "diag_embed diagonal diagonal_scatter diff dstack empty empty_like empty_strided expand "
-           "expand_as fft_fftshift fft_ifftshift fill flatten flip fliplr flipud full full_like "
-           "gather hstack index index_add index_copy index_fill index_put index_select lift_fresh "
-           "lift_fresh_copy mT masked_fill masked_scatter masked_select mean movedim narrow neg "
-           "new_empty new_empty_strided new_full new_zeros numpy_T pad permute positive rand "
-           "rand_like ravel reflection_pad1d reflection_pad2d repeat repeat_interleave reshape "
-           "reshape_as resolve_conj resolve_neg roll rot90 rsub scalar_tensor scatter scatter_add "
-           "select select_scatter slice slice_scatter split split_with_sizes squeeze stack sub sum "
-           "t take take_along_dim tensor_split tile to trace transpose tril triu type_as unbind "
-           "unflatten unfold unfold_backward unsqueeze view view_as vstack where zero zeros zeros_like",
-           ByParts},
-          {"arange eye new_ones ones ones_like", WithNoImaginaryPart},
-          {"randn randn_like", Normal},
-          {"mH matrix_H", Adjoint},
-          {"addmm addmv baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
-           "conv_transpose3d convolution dot einsum inner kron linear matmul mm mv outer tensordot",
-           Product},
-          {"vdot", ConjugateDot},
-          {"std var", Spread}};
+  return {
+      {"_reshape_alias _to_copy _unsafe_view add alias as_strided as_strided_scatter "
+       "broadcast_to cat chunk clone constant_pad_nd contiguous copy cumsum detach diag "
+       "diag_embed diagonal diagonal_scatter diff dstack empty empty_like empty_strided expand "
+       "expand_as fft_fftshift fft_ifftshift fill flatten flip fliplr flipud full full_like "
+       "gather hstack index index_add index_copy index_fill index_put index_select lift_fresh "
+       "lift_fresh_copy mT masked_fill masked_scatter masked_select mean movedim narrow neg "
+       "new_empty new_empty_strided new_full new_zeros numpy_T pad permute positive rand "
+       "rand_like ravel reflection_pad1d reflection_pad2d repeat repeat_interleave reshape "
+       "reshape_as resolve_conj resolve_neg roll rot90 rsub scalar_tensor scatter scatter_add "
+       "select select_scatter slice slice_scatter split split_with_sizes squeeze stack sub sum "
+       "t take take_along_dim tensor_split tile to trace transpose tril triu type_as unbind "
+       "unflatten unfold unfold_backward unsqueeze view view_as vstack where zero zeros zeros_like",
+       ByParts},
+      {"arange eye new_ones ones ones_like", WithNoImaginaryPart},
+      {"randn randn_like", Normal},
+      {"mH matrix_H", Adjoint},
+      {"addmm addmv baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
+       "conv_transpose3d convolution dot einsum inner kron linear matmul mm mv outer tensordot",
+       Product},
+      {"vdot", ConjugateDot},
+      {"std var", Spread}};
 }
 
 }  // namespace frit::complex_ops

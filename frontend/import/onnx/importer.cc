@@ -52,9 +52,12 @@ Value WeightOf(const std::string& name, const Tensor& tensor, Module& module) {
 }
 
 bool HasShapesFromData(const onnx::GraphProto& graph) {
-  const auto is_op = [](const onnx::NodeProto& node) { return node.op_type() == "NonMaxSuppression" || node.op_type() == "Unique"; };
+  const auto is_op = [](const onnx::NodeProto& node) {
+    return node.op_type() == "NonMaxSuppression" || node.op_type() == "Unique";
+  };
   return std::ranges::any_of(graph.node(), [&](const onnx::NodeProto& node) {
-    return is_op(node) || std::ranges::any_of(node.attribute(), HasShapesFromData, &onnx::AttributeProto::g);
+    return is_op(node) ||
+           std::ranges::any_of(node.attribute(), HasShapesFromData, &onnx::AttributeProto::g);
   });
 }
 

@@ -117,7 +117,8 @@ class Step {
     for (const Value input : module->body().inputs()) numbers[input] = operands_[input.index()];
     for (const Op* op : module->body().ops()) {
       if (!IsArithmetic(*op)) {
-        return effort_ == kPins && std::ranges::all_of(operands_, IsKnown) ? Evaluated() : Unknown();
+        return effort_ == kPins && std::ranges::all_of(operands_, IsKnown) ? Evaluated()
+                                                                           : Unknown();
       }
       const Lists results = Step(*op, lists_of(op->operands()), effort_).Run();
       for (const Value result : op->results()) numbers[result] = results[result.index()];
@@ -199,8 +200,8 @@ class Step {
     for (size_t index = 0; index < results.size(); ++index) {
       MaybeNumber& number = results[index];
       if (op != ScalarOp::kSelect) {
-        number = Apply(op, op_.operand(0).dtype(), op_.result().dtype(), number, last[index],
-                       effort_);
+        number =
+            Apply(op, op_.operand(0).dtype(), op_.result().dtype(), number, last[index], effort_);
       } else if (number) {
         number = number->hint.AsInt() != 0 ? if_true[index] : last[index];
       }
@@ -233,7 +234,8 @@ bool KnownSizes::Follows(Value value) const { return module_.has_symbols() && Is
 void KnownSizes::Compute(Value value, const Values& sources, Effort effort) {
   const Op* op = value.producer();
   if (op == nullptr ? sources.empty() : !IsArithmetic(*op)) {
-    const std::optional<Tensor> tensor = effort >= kGuards ? known_.FindOrSpecialise(value) : std::nullopt;
+    const std::optional<Tensor> tensor =
+        effort >= kGuards ? known_.FindOrSpecialise(value) : std::nullopt;
     entries_[value] = {.numbers = tensor ? NumbersOf(*tensor) : Numbers(value.num_elements()),
                        .has_data = true,
                        .effort = effort};
@@ -307,7 +309,8 @@ void KnownSizes::ReadData(Value value, int depth) {
   Numbers& numbers = entries_.at(value).numbers;
   for (int64_t index = 0; index < std::ssize(numbers); ++index) {
     if (numbers[index]) continue;
-    numbers[index] = SizeNumber::Of(ReadSize(SliceAxis(Reshape(value, {value.numel()}), 0, index, 1)));
+    numbers[index] =
+        SizeNumber::Of(ReadSize(SliceAxis(Reshape(value, {value.numel()}), 0, index, 1)));
   }
 }
 

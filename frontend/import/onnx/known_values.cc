@@ -25,7 +25,8 @@ Values KnownValues::SourcesOf(Value value) const {
 }
 
 bool KnownValues::MayBeSpecialised(Value input) const {
-  return &input.block() == &module_.body() && input.rank() <= 1 && input.numel().hint() <= kMaxShapeElements;
+  return &input.block() == &module_.body() && input.rank() <= 1 &&
+         input.numel().hint() <= kMaxShapeElements;
 }
 
 // It is asked first, so that nothing is pinned or compiled in on the way to a failure.
@@ -34,12 +35,15 @@ bool KnownValues::DependsOnData(Value value) {
     const Value last = pending.back();
     const Values sources = depends_on_data_.contains(last) ? Values() : SourcesOf(last);
     const size_t depth = pending.size();
-    std::ranges::remove_copy_if(sources, std::back_inserter(pending), [&](Value v) { return depends_on_data_.contains(v); });
+    std::ranges::remove_copy_if(sources, std::back_inserter(pending),
+                                [&](Value v) { return depends_on_data_.contains(v); });
     if (pending.size() > depth) continue;
     const Op* op = last.producer();
     // A loop might never end.
-    const bool is_data = op ? op->HasWithin(kRandom) || op->Is(kLoop) : sources.empty() && !MayBeSpecialised(last);
-    const bool has_data = std::ranges::any_of(sources, [&](Value v) { return depends_on_data_.at(v); });
+    const bool is_data =
+        op ? op->HasWithin(kRandom) || op->Is(kLoop) : sources.empty() && !MayBeSpecialised(last);
+    const bool has_data =
+        std::ranges::any_of(sources, [&](Value v) { return depends_on_data_.at(v); });
     depends_on_data_.emplace(last, is_data || has_data);
     pending.pop_back();
   }

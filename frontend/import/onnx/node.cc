@@ -63,8 +63,9 @@ std::vector<SizeNumber> Node::Numbers(size_t index) const {
   if (in(index).is_empty()) return {};
   std::optional<std::vector<SizeNumber>> numbers = known_sizes.DecideOrRead(in(index));
   if (!numbers) {
-    Unsupported("input ", index, " decides a shape, and depends on data ",
-                IsInteger(in(index).dtype()) ? "inside a branch or a loop" : "that are not integers");
+    Unsupported(
+        "input ", index, " decides a shape, and depends on data ",
+        IsInteger(in(index).dtype()) ? "inside a branch or a loop" : "that are not integers");
   }
   return *std::move(numbers);
 }

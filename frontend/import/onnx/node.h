@@ -69,8 +69,8 @@ struct Node {
   // The attribute `axis`, within [0, rank).
   int64_t Axis(int64_t rank) const { return NormalizeAxis((*this)["axis"].integer(), rank); }
 
-  // An input that decides a shape. Integers from data become sizes that each run reads. Those that take an
-  // attribute read it in place of an absent input, as older opsets need.
+  // An input that decides a shape. Integers from data become sizes that each run reads. Those that
+  // take an attribute read it in place of an absent input, as older opsets need.
   std::vector<SizeNumber> Numbers(size_t index) const;
   Size SizeIn(size_t index) const;
   std::optional<Sizes> SizesIn(size_t index, std::string_view attribute = "") const;

@@ -156,7 +156,8 @@ void CheckOpsAreSupported(const onnx::ModelProto& model) {
     ListUnsupported(model, function.node(), OpsetOf(function.opset_import(), opset), places);
   }
   std::string list;
-  for (const auto& [op, own] : places) absl::StrAppend(&list, "\n  ", op, " at ", absl::StrJoin(own, ", "));
+  for (const auto& [op, own] : places)
+    absl::StrAppend(&list, "\n  ", op, " at ", absl::StrJoin(own, ", "));
   if (!list.empty()) Unsupported("these ops are not supported:", list);
 }
 

@@ -31,8 +31,8 @@ struct SizeNumber {
 // Nothing stands for a number that is unknown.
 using MaybeNumber = std::optional<SizeNumber>;
 
-// How far arithmetic goes before it gives up: it may add the guards that it needs, and also pin what
-// sizes cannot express.
+// How far arithmetic goes before it gives up: it may add the guards that it needs, and also pin
+// what sizes cannot express.
 enum Effort : uint8_t { kNoGuards, kGuards, kPins };
 
 // What an elementwise primitive of one or two operands of `dtype` makes of them.

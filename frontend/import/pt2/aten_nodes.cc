@@ -81,7 +81,8 @@ Argument ReadArgument(Scope& scope, const Json& json, Input& input) {
   }
   if (kind == "as_complex") {
     input.is_complex = {true};
-    return Floats{NumberOf(Field(content, "real")).AsDouble(), NumberOf(Field(content, "imag")).AsDouble()};
+    return Floats{NumberOf(Field(content, "real")).AsDouble(),
+                  NumberOf(Field(content, "imag")).AsDouble()};
   }
   // A value has no place and no arrangement in memory: the backend decides both.
   if (is({"as_device", "as_layout", "as_memory_format"})) return {};
@@ -100,13 +101,17 @@ class AtenImporter {
     const bool has_out = overload == "out" || overload.ends_with("_out");
     if (has_out) name_ = FunctionalFormOfOut(name_).value_or(name_);
 
+    DropSavedFactors();
     const std::string symbol(AtenSymbolOf(name_));
     const bool is_strided = symbol.starts_with("as_strided");
-    if (FindOp(name_) == nullptr && !is_strided && !IsDeclaredByName(name_) && !complex_ops::IsAlwaysComplex(name_))
+    if (FindOp(name_) == nullptr && !is_strided && !IsDeclaredByName(name_) &&
+        !complex_ops::IsAlwaysComplex(name_))
       Unsupported("");
     ReadInputs();
-    is_complex_ = complex_ops::IsAlwaysComplex(name_) ||
-                  std::ranges::any_of(inputs_, [](const Input& input) { return std::ranges::count(input.is_complex, true) > 0; });
+    is_complex_ =
+        complex_ops::IsAlwaysComplex(name_) || std::ranges::any_of(inputs_, [](const Input& input) {
+          return std::ranges::count(input.is_complex, true) > 0;
+        });
     if (is_strided && is_complex_) Unsupported("it is not supported on complex numbers");
     if (is_strided) return ImportAsStrided(symbol);
     if (has_out) return WriteResult(Take("out"));
@@ -126,6 +131,17 @@ class AtenImporter {
   }
 
  private:
+  // These are their public namesakes, with two more results that serve only PyTorch's backward op.
+  void DropSavedFactors() {
+    const std::string symbol(AtenSymbolOf(name_));
+    const int64_t first = symbol == "_linalg_slogdet"                               ? 2
+                          : symbol == "_linalg_det" || symbol == "_linalg_solve_ex" ? 1
+                                                                                    : 0;
+    if (first == 0 || std::ssize(outputs_) < first + 2) return;
+    outputs_.erase(outputs_.begin() + first, outputs_.begin() + first + 2);
+    name_ = absl::StrCat("aten.", symbol.substr(1), ".default");
+  }
+
   void ReadInputs() {
     constexpr int64_t kPositional = 1;
     for (const Json& json : AsArray(Field(node_.json, "inputs"))) {
@@ -233,7 +249,8 @@ class AtenImporter {
   void DefineComplexResults() {
     const complex_ops::Call call = ComplexCall();
     const complex_ops::Results results = call.Build();
-    Require(results.size() == outputs_.size(), "Frit gives it ", results.size(), " results, but the file records ", outputs_.size());
+    Require(results.size() == outputs_.size(), "Frit gives it ", results.size(),
+            " results, but the file records ", outputs_.size());
     const std::string_view symbol = AtenSymbolOf(name_);
     for (size_t index = 0; index < results.size(); ++index) {
       const std::string_view name = NameOf(*outputs_[index]);
@@ -246,8 +263,10 @@ class AtenImporter {
       const auto take = [call, index](Value parent) {
         complex_ops::Call again = call;
         again.inputs[0].argument = parent;
-        // These change nothing, and a cast would not suit the positions that a write takes a view of.
-        const bool is_same = again.symbol() == "detach" || again.symbol() == "to" || again.symbol() == "type_as";
+        // These change nothing, and a cast would not suit the positions that a write takes a view
+        // of.
+        const bool is_same =
+            again.symbol() == "detach" || again.symbol() == "to" || again.symbol() == "type_as";
         return is_same ? parent : again.Build()[index].value;
       };
       view.SetRetake(take, symbol == "conj" || symbol == "_conj" || symbol.ends_with('H'));
@@ -323,7 +342,8 @@ class AtenImporter {
   }
 
   void WriteResult(Alias& target) {
-    const Values results = is_complex_ ? Values{ComplexCall().Build().at(0).value} : Create().results();
+    const Values results =
+        is_complex_ ? Values{ComplexCall().Build().at(0).value} : Create().results();
     Require(!results.empty(), "it has no result");
     const Value updated = Cast(results[0], target.type().dtype);
     if (updated.sizes() != target.type().shape) Unsupported("it resizes a tensor in place");

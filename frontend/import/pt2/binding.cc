@@ -63,7 +63,8 @@ void CheckInputType(std::string_view name, const Json& metadata, const TensorTyp
     fits = fits && (fixed == nullptr || AsInt(*fixed) == given.shape[axis]);
   }
   Require(fits, "input '", name, "' must be ", dtype, "[", absl::StrJoin(wanted, ","), "]",
-          is_complex ? ", with the parts of its complex numbers in the last axis" : "", ", not ", given);
+          is_complex ? ", with the parts of its complex numbers in the last axis" : "", ", not ",
+          given);
 }
 
 std::vector<Choice> ChoicesOf(const Json& graph_module, const frontend::LoadOptions& options) {

@@ -13,7 +13,8 @@ void ImportCallBack(Scope& scope, const Node& node) {
     const Json& argument = node.input(position);
     if (!IsSymbolic(argument) && !absl::StrContains(CaseOf(argument).first, "tensor")) continue;
     for (const Item& item : scope.ResolveAll(argument)) {
-      if (item.alias != nullptr && item.alias->layout().is_complex) Unsupported("it takes complex numbers");
+      if (item.alias != nullptr && item.alias->layout().is_complex)
+        Unsupported("it takes complex numbers");
       if (item.alias != nullptr || item.is_number) operands.push_back(scope.ValueOf(item));
     }
   }
@@ -30,8 +31,9 @@ void ImportCallBack(Scope& scope, const Node& node) {
     ranks.push_back(type.rank());
     sizes.insert(sizes.end(), type.shape.begin(), type.shape.end());
   }
-  const Op& op = scope.module().Create(GetOp(frontend::kCallBack),
-                                       {operands, node.target, Field(node.json, "inputs").dump(), dtypes, ranks, sizes});
+  const Op& op = scope.module().Create(
+      GetOp(frontend::kCallBack),
+      {operands, node.target, Field(node.json, "inputs").dump(), dtypes, ranks, sizes});
   for (Value result : op.results()) scope.DefineTensor(NameOf(*outputs[result.index()]), result);
 }
 

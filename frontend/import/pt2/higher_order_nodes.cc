@@ -147,6 +147,14 @@ void ImportWhileLoop(Scope& scope, const Node& node) {
                                        ImportBlock(scope, node, Subgraph(node, 1), items)}));
 }
 
+// with_effects(token, op, arguments...), whose first result is the next token.
+void ImportEffect(Scope& scope, const Node& node) {
+  const std::string name = CanonicalOpName(AsString(CaseOf(node.input(1)).second));
+  if (name != "aten._linalg_check_errors.default") Unsupported("it calls ", name);
+  scope.module().Create(GetOp(name), {scope.ValueOf(scope.Resolve(node.input(2))), "", false});
+  scope.Define(NameOf(*OutputsOf(node.json).at(0)), {});
+}
+
 bool Flag(const Node& node, size_t position) { return AsBool(CaseOf(node.input(position)).second); }
 
 }  // namespace
@@ -160,6 +168,8 @@ void ImportHigherOrderNode(Scope& scope, const Node& node) {
     // (device, dtype, enabled, cache_enabled, graph, operands...)
     Inline(scope, node, Subgraph(node, 4), InputsFrom(scope, node, 5),
            {scope.modes().is_autocast || Flag(node, 2), scope.modes().is_recorded});
+  } else if (node.target == "higher_order.with_effects") {
+    ImportEffect(scope, node);
   } else if (node.target == "higher_order.cond") {
     ImportCond(scope, node);
   } else if (node.target == "higher_order.while_loop") {

@@ -98,7 +98,7 @@ class ModelImporter {
         throw error.Within(absl::StrCat("weight '", name, "'"));
       }
     }
-    // A token orders ops with effects, which are then listed as unsupported.
+    // A token orders ops with effects, which keep their order anyway.
     if (kind == "token") return scope_.Define(NameOf(argument), {});
     if (kind != "user_input") Unsupported("an input of the kind ", kind, " is not supported");
     const std::string_view name = NameOf(argument);

@@ -50,10 +50,9 @@ Scalar NumberOf(const Json& json) {
 DType DTypeOf(const Json& code) {
   // These differ from c10's codes.
   static constexpr std::pair<int64_t, std::string_view> kNames[] = {
-      {1, "u8"},          {2, "i8"},    {3, "i16"},   {4, "i32"},       {5, "i64"},
-      {6, "f16"},         {7, "f32"},   {8, "f64"},   {9, "f16"}, {10, "f32"},
-      {11, "f64"}, {12, "bool"}, {13, "bf16"}, {28, "u16"},      {29, "float8"},
-      {30, "float8"},     {34, "u32"},  {35, "u64"}};
+      {1, "u8"},    {2, "i8"},   {3, "i16"},     {4, "i32"},     {5, "i64"},  {6, "f16"},
+      {7, "f32"},   {8, "f64"},  {9, "f16"},     {10, "f32"},    {11, "f64"}, {12, "bool"},
+      {13, "bf16"}, {28, "u16"}, {29, "float8"}, {30, "float8"}, {34, "u32"}, {35, "u64"}};
   for (const auto& [known, name] : kNames) {
     if (known != AsInt(code)) continue;
     if (const std::optional<DType> dtype = ParseDType(name)) return *dtype;
@@ -66,7 +65,8 @@ bool IsComplexDType(const Json& code) { return AsInt(code) >= 9 && AsInt(code) <
 
 std::string PlainSymbolOf(const Json& number) {
   const Json* expression = OptionalField(number, "as_expr");
-  std::string_view text = expression ? AsString(Field(*expression, "expr_str")) : std::string_view();
+  std::string_view text =
+      expression ? AsString(Field(*expression, "expr_str")) : std::string_view();
   return absl::ConsumePrefix(&text, "Symbol('") ? std::string(text.substr(0, text.find('\''))) : "";
 }
 

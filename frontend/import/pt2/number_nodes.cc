@@ -73,7 +73,8 @@ bool IsInSomeShape(const Json& graph, const std::string& symbol) {
 // Reading a size ends a stage of the run, so an integer stays a tensor unless a shape has it.
 void ImportItem(Scope& scope, const Node& node, const Json& output) {
   const Item item = scope.Resolve(node.input(0));
-  if (item.alias != nullptr && item.alias->layout().is_complex) Unsupported("its number is complex");
+  if (item.alias != nullptr && item.alias->layout().is_complex)
+    Unsupported("its number is complex");
   const Json* recorded = OptionalField(Field(scope.graph(), "sym_int_values"), NameOf(output));
   const std::string symbol = recorded ? PlainSymbolOf(*recorded) : "";
   if (symbol.empty() || !IsInSomeShape(scope.graph(), symbol))
@@ -83,7 +84,8 @@ void ImportItem(Scope& scope, const Node& node, const Json& output) {
     const Json* number = range ? OptionalField(*range, side) : nullptr;
     return number ? std::clamp(AsInt(*number), -kMaxElements, kMaxElements) : otherwise;
   };
-  const Size size = ReadSize(scope.ValueOf(item), bound("min_val", -kMaxElements), bound("max_val", kMaxElements));
+  const Size size = ReadSize(scope.ValueOf(item), bound("min_val", -kMaxElements),
+                             bound("max_val", kMaxElements));
   scope.state().symbols.Bind(symbol, size);
   scope.Define(NameOf(output), Item::Of(size));
 }
@@ -112,7 +114,8 @@ bool ImportNumberNode(Scope& scope, const Node& node) {
     ImportItem(scope, node, output);
   } else if (node.target == "aten.sym_size.int") {
     const Sizes shape = ShapeOfInput(scope, node);
-    define(shape[NormalizeAxis(scope.Resolve(node.input(1)).number.Pin().AsInt(), std::ssize(shape))]);
+    define(
+        shape[NormalizeAxis(scope.Resolve(node.input(1)).number.Pin().AsInt(), std::ssize(shape))]);
   } else if (node.target == "aten.sym_numel.default") {
     define(NumElements(ShapeOfInput(scope, node)));
   } else if (node.target.starts_with("aten.")) {

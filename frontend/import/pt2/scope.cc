@@ -100,7 +100,8 @@ Layout Scope::Adopt(std::string_view name, Value value) {
   // Where the export knows a size from data, the guard that fails shows what to guess next.
   if (recorded.is_known && recorded.type.rank() == value.rank() && !IsUnusedResult(name)) {
     for (int64_t axis = 0; axis < value.rank(); ++axis) {
-      if (value.dim(axis).hint() != recorded.type.shape[axis].hint()) EqualWithoutPinning(value.dim(axis), recorded.type.shape[axis]);
+      if (value.dim(axis).hint() != recorded.type.shape[axis].hint())
+        EqualWithoutPinning(value.dim(axis), recorded.type.shape[axis]);
     }
   }
   if (recorded.is_known && recorded.type.hints() == value.symbolic_type().hints()) {

@@ -46,6 +46,14 @@ def _batch_norm_backward(
     return decomposition(grad, x, weight, running_mean, running_var, mean, rstd, train, *rest)
 
 
+def _batch_norm_with_update(x: Tensor, *args: Any) -> Any:
+    """PyTorch's decomposition takes the variance in f32, which may overflow."""
+    if not x.is_cpu:
+        return decomposition_table[aten._batch_norm_with_update_functional.default](x, *args)
+    results = aten._native_batch_norm_legit_functional(x, *args[:4], True, *args[4:])
+    return *results[:3], x.new_empty(0, dtype=torch.uint8), *results[3:]
+
+
 def _binary_cross_entropy_backward(
     grad: Tensor,
     p: Tensor,
@@ -181,8 +189,12 @@ def _solve(a: Tensor, b: Tensor, *, left: bool = True, check_errors: bool = Fals
         return NotImplemented
     is_vector = b.dim() == 1 or b.shape == a.shape[:-1]
     adjoint = _factors_the_transpose(aten._linalg_solve_ex.default) and a.is_contiguous()
-    x = aten.linalg_lu_solve(lu, pivots, b[..., None] if is_vector else b, left=left, adjoint=adjoint)
-    return x[..., 0] if is_vector else x, lu, pivots, info
+    x = aten.linalg_lu_solve(
+        lu, pivots, b[..., None] if is_vector else b, left=left, adjoint=adjoint
+    )
+    if is_vector:
+        x = x[..., 0] if b.dim() == 1 else x[..., 0].mT.contiguous().mT
+    return x, lu, pivots, info
 
 
 def _of_real_matrices(how: Callable[..., Any], a: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -201,8 +213,16 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {op: how for op, how in decomposition_table.items() if _only_computes(op)}
     table |= core_aten_decompositions().materialize()
     # Some of those are written with PyTorch's own primitives, each of which is an op of ATen's.
-    primitives = (getattr(torch.ops.prims, name) for name in torch._prims.__all__ if hasattr(torch.ops.prims, name))
-    table |= {each.default: each.default.impl_aten for each in primitives if hasattr(getattr(each, "default", None), "impl_aten")}
+    primitives = (
+        getattr(torch.ops.prims, name)
+        for name in torch._prims.__all__
+        if hasattr(torch.ops.prims, name)
+    )
+    table |= {
+        each.default: each.default.impl_aten
+        for each in primitives
+        if hasattr(getattr(each, "default", None), "impl_aten")
+    }
     table = {op: how for op, how in table.items() if not _native.has_op(str(op))}
     # Its strides count in the storage, as those of `as_strided` do.
     table[aten.as_strided_copy.default] = decomposition_table[aten.as_strided_copy.default]
@@ -210,14 +230,12 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     batch_norm = aten.native_batch_norm_backward.default
     table[batch_norm] = functools.partial(_batch_norm_backward, table[batch_norm])
+    table[aten._batch_norm_with_update_functional.default] = _batch_norm_with_update
     table[aten.binary_cross_entropy_backward.default] = _binary_cross_entropy_backward
     table[aten._embedding_bag.default] = _embedding_bag
     table[aten._embedding_bag_backward.default] = _embedding_bag_backward
     table[aten._embedding_bag_per_sample_weights_backward.default] = _per_sample_weights_backward
-    for op, how in [
-        (aten._linalg_det, _determinant),
-        (aten._linalg_slogdet, _sign_and_logarithm),
-        (aten._linalg_solve_ex, _solve),
-    ]:
-        table[op.default] = functools.partial(_of_real_matrices, how)
+    table[aten._linalg_det.default] = functools.partial(_of_real_matrices, _determinant)
+    table[aten._linalg_slogdet.default] = functools.partial(_of_real_matrices, _sign_and_logarithm)
+    table[aten._linalg_solve_ex.default] = functools.partial(_of_real_matrices, _solve)
     return table

@@ -18,7 +18,14 @@ from frit import _native
 from frit._torch.decompositions import decompositions
 
 # The importer reads these itself.
-_NOT_OPS = ("aten.sym_", "aten._assert_", "aten.as_strided", "aten.item", "aten._local_scalar")
+_NOT_OPS = (
+    "aten.sym_",
+    "aten._assert_",
+    "aten.as_strided",
+    "aten.item",
+    "aten._local_scalar",
+    "aten._linalg_",
+)
 
 
 def _is_missing(node: Node) -> bool:

@@ -158,7 +158,9 @@ class _Trials:
             position = 0 if is_single else result.args[1]
             if position >= len(types):
                 raise UnsupportedError(f"its result {position} is not supported")
-            if result.meta.get("val") is not None and not _fits(types[position], self._type_of(result)):
+            if result.meta.get("val") is not None and not _fits(
+                types[position], self._type_of(result)
+            ):
                 dtype, shape = types[position]
                 raise UnsupportedError(f"Frit's result would be {dtype}{list(shape)}")
 
@@ -191,7 +193,9 @@ class _Trials:
         key = repr((inputs, translation.steps))
         if (types := self._inferred.get(key)) is None:
             is_on_gpu = self.device.type == "cuda"
-            results = _native.infer_results(inputs, translation.steps, self._default_dtype, is_on_gpu)
+            results = _native.infer_results(
+                inputs, translation.steps, self._default_dtype, is_on_gpu
+            )
             types = self._inferred[key] = [(dtype, tuple(shape)) for dtype, shape in results]
         return types
 

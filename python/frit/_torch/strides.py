@@ -46,7 +46,6 @@ _MODELS: dict[Any, Model] = {
     aten.div.Tensor_mode: _elementwise,
     aten.floor_divide.default: _elementwise,
     aten.heaviside.default: _elementwise,
-    aten.ldexp.Tensor: _elementwise,
     aten.logaddexp.default: _elementwise,
     aten.logical_and.default: _elementwise,
     aten.logical_or.default: _elementwise,

@@ -10,6 +10,7 @@ import numpy
 import torch
 from torch.utils import _pytree as pytree
 
+from frit import _arrays
 from frit._native import Error
 from frit._torch.attributes import Attributes
 from frit._torch.module_state import Tensors, autocast_dtypes, copies_of, gpus_of, tensors_of
@@ -111,6 +112,7 @@ class TrainedModule:
         with torch.inference_mode(False):
             # On the host, since a GPU has the step's own copy to hold.
             self.state = copies_of(tensors, dict.fromkeys(tensors, "cpu"))
+        self.complex_weights = frozenset(name for name, x in tensors.items() if x.is_complex())
         self.transient_buffers = frozenset(self.state.keys() - module.state_dict().keys())
         self._attributes = Attributes(module)
         # For each kind of batch, the shapes that it has been traced at.
@@ -124,6 +126,7 @@ class TrainedModule:
         for name, x in weights.items():
             if (own := self.state.get(name)) is None:
                 raise Error(f"the model has no weight named '{name}'")
+            own = _arrays.as_pairs(own)
             if (x.dtype, x.shape) != (own.dtype, own.shape):
                 wanted, given = (f"{each.dtype} {list(each.shape)}" for each in (own, x))
                 raise Error(f"weight '{name}' must be {wanted}, not {given}")

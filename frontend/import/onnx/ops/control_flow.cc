@@ -77,7 +77,8 @@ Items If(const Node& node) {
   const auto decide = [&] {
     // A condition from data is read as a size, so each branch gets a compilation of its own.
     const bool is_decided = node.known_sizes.Decide(node.in(0)).has_value();
-    const Subgraph& taken = (is_decided ? node.SizeIn(0) : ReadSize(node.in(0), 0, 1)) != 0 ? then : otherwise;
+    const Subgraph& taken =
+        (is_decided ? node.SizeIn(0) : ReadSize(node.in(0), 0, 1)) != 0 ? then : otherwise;
     return taken.build({}, taken.captured);
   };
   if (node.NumberIn(0) || node.known_sizes.FollowsFromSizes(node.in(0))) return decide();
@@ -100,20 +101,28 @@ Value ConditionOf(const Node& node) {
 // for each scan output that is wanted, with a row for each step.
 class LoopAsBlocks {
  public:
-  LoopAsBlocks(const Node& node, const Subgraph& body) : node_(node), body_(body), invariants_(body.captured) {
+  LoopAsBlocks(const Node& node, const Subgraph& body)
+      : node_(node), body_(body), invariants_(body.captured) {
     carried_ = {Fill(node.module, {}, 0, DType::kI64), ConditionOf(node)};
-    std::ranges::copy(TensorsOf({node.inputs.begin() + 2, node.inputs.end()}), std::back_inserter(carried_));
-    invariants_.push_back(node.optional(0) ? Reshape(node.in(0), {}) : Fill(node.module, {}, Scalar::Highest(DType::kI64), DType::kI64));
+    std::ranges::copy(TensorsOf({node.inputs.begin() + 2, node.inputs.end()}),
+                      std::back_inserter(carried_));
+    invariants_.push_back(node.optional(0)
+                              ? Reshape(node.in(0), {})
+                              : Fill(node.module, {}, Scalar::Highest(DType::kI64), DType::kI64));
   }
 
   Items Build() const {
     Values rows;
     if (node_.wants_output.size() + 2 > carried_.size()) {
       // This block is unused. It shows the types of the rows.
-      const Block& trial = *NewBlock(node_, carried_, invariants_, [&](const Values& values, const Values& fixed) { return Step(values, fixed); });
+      const Block& trial =
+          *NewBlock(node_, carried_, invariants_,
+                    [&](const Values& values, const Values& fixed) { return Step(values, fixed); });
       const Size count = CountSteps(trial);
-      for (auto row = trial.results().begin() + std::ssize(carried_); row != trial.results().end(); ++row)
-        rows.push_back(Fill(node_.module, aten::Joined(Sizes{count}, row->sizes()), 0, row->dtype()));
+      for (auto row = trial.results().begin() + std::ssize(carried_); row != trial.results().end();
+           ++row)
+        rows.push_back(
+            Fill(node_.module, aten::Joined(Sizes{count}, row->sizes()), 0, row->dtype()));
     }
     const Values results = Run(rows).results();
     return {results.begin() + 2, results.end()};
@@ -122,7 +131,8 @@ class LoopAsBlocks {
  private:
   // The next carried values, and then the scan outputs.
   Values Step(const Values& values, const Values& fixed) const {
-    Values next = TensorsOf(RunBody(body_, {values.begin(), values.begin() + std::ssize(carried_)}, fixed));
+    Values next =
+        TensorsOf(RunBody(body_, {values.begin(), values.begin() + std::ssize(carried_)}, fixed));
     next[0] = Reshape(next[0], values[1].sizes());
     next.insert(next.begin(), values[0] + 1);
     return next;
@@ -137,26 +147,30 @@ class LoopAsBlocks {
     const Value next = step.results()[1];
     const Op* copy = next.ProducerIf(kIdentity);
     const bool stays = is_true(next) || (copy ? copy->operand(0) : next) == step.inputs()[1];
-    if (node_.optional(0) && (!node_.optional(1) || (is_true(node_.in(1)) && stays))) return Max(node_.SizeIn(0), 0);
+    if (node_.optional(0) && (!node_.optional(1) || (is_true(node_.in(1)) && stays)))
+      return Max(node_.SizeIn(0), 0);
     const Op& counting = Run({});
-    if (counting.HasWithin(kRandom)) Unsupported("its steps cannot be counted, since it draws random numbers");
+    if (counting.HasWithin(kRandom))
+      Unsupported("its steps cannot be counted, since it draws random numbers");
     return ReadSize(counting.result(0), 0);
   }
 
   const Op& Run(const Values& rows) const {
     Values carried = carried_;
     carried.insert(carried.end(), rows.begin(), rows.end());
-    Block* test = NewBlock(node_, carried, invariants_, [&](const Values& values, const Values& fixed) {
-      const Value has_turns_left = Less(values[0], fixed.back());
-      return Values{node_.optional(1) ? has_turns_left & values[1] : has_turns_left};
-    });
-    Block* step = NewBlock(node_, carried, invariants_, [&](const Values& values, const Values& fixed) {
-      Values next = Step(values, fixed);
-      next.resize(carried.size());
-      for (size_t index = carried_.size(); index < next.size(); ++index)
-        next[index] = Scatter(values[index], {values[0]}, {0}, next[index], "assign");
-      return next;
-    });
+    Block* test =
+        NewBlock(node_, carried, invariants_, [&](const Values& values, const Values& fixed) {
+          const Value has_turns_left = Less(values[0], fixed.back());
+          return Values{node_.optional(1) ? has_turns_left & values[1] : has_turns_left};
+        });
+    Block* step =
+        NewBlock(node_, carried, invariants_, [&](const Values& values, const Values& fixed) {
+          Values next = Step(values, fixed);
+          next.resize(carried.size());
+          for (size_t index = carried_.size(); index < next.size(); ++index)
+            next[index] = Scatter(values[index], {values[0]}, {0}, next[index], "assign");
+          return next;
+        });
     return node_.module.Create(GetOp(kLoop), {carried, invariants_}, {test, step});
   }
 

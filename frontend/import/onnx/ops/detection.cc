@@ -11,7 +11,8 @@ namespace {
 Value CornersOf(const Node& node) {
   const Value first = aten::Narrow(node.in(0), 2, 0, 2);
   const Value second = aten::Narrow(node.in(0), 2, 2, 2);
-  if (node["center_point_box"].boolean()) return Concat({first - second / 2, first + second / 2}, 2);
+  if (node["center_point_box"].boolean())
+    return Concat({first - second / 2, first + second / 2}, 2);
   return Concat({Min(first, second), Max(first, second)}, 2);
 }
 
@@ -20,14 +21,17 @@ Value NonMaxSuppression(const Node& node) {
   Require(scores.rank() == 3 && node.in(0).sizes() == Sizes{scores.dim(0), scores.dim(2), 4},
           "the scores ", scores, " do not fit the boxes ", node.in(0));
   const auto number = [&](size_t index, DType dtype) {
-    return node.optional(index) ? Cast(Reshape(node.in(index), {}), dtype) : Fill(node.module, {}, 0, dtype);
+    return node.optional(index) ? Cast(Reshape(node.in(index), {}), dtype)
+                                : Fill(node.module, {}, 0, dtype);
   };
   const Value order = Argsort(scores, 2, /*descending=*/true);
-  const Value candidates = node.optional(4) ? Greater(aten::TakeAlong(scores, 2, order), number(4, scores.dtype()))
-                                            : Fill(node.module, order.sizes(), true, DType::kBool);
+  const Value candidates =
+      node.optional(4) ? Greater(aten::TakeAlong(scores, 2, order), number(4, scores.dtype()))
+                       : Fill(node.module, order.sizes(), true, DType::kBool);
   const Value boxes = Gather(CornersOf(node), {aten::Positions(order, 0), order}, {0, 1});
   const Value kept = aten::TruePositions(
-      node.Call(frontend::kSuppressOverlaps, {boxes, candidates, number(3, DType::kF64), number(2, DType::kI64)}));
+      node.Call(frontend::kSuppressOverlaps,
+                {boxes, candidates, number(3, DType::kF64), number(2, DType::kI64)}));
   Values columns = aten::Unraveled(kept, order.sizes());
   columns[2] = Gather(aten::Flatten(order), {kept}, {0});
   return node.Call("stack.default", {columns, 1});
@@ -39,13 +43,15 @@ Value RoiAlign(const Node& node) {
   const std::string& mode = node["mode"].string();
   const std::string& origin = node["coordinate_transformation_mode"].string();
   Require(mode == "avg" || mode == "max", "unknown mode '", mode, "'");
-  Require(origin == "half_pixel" || origin == "output_half_pixel", "unknown transformation '", origin, "'");
+  Require(origin == "half_pixel" || origin == "output_half_pixel", "unknown transformation '",
+          origin, "'");
   const Value images = node.in(2);
   Assert(GreaterEqual(images, 0) & Less(images, x.dim(0)), "a region's image is out of range");
-  const Value pooled = node.Call(frontend::kRoiAlign,
-                                 {Transpose(aten::Widen(x), {0, 2, 3, 1}), aten::Widen(node.in(1)), Cast(images, DType::kI64),
-                                  Ints{node["output_height"].integer(), node["output_width"].integer()}, node["spatial_scale"],
-                                  node["sampling_ratio"], node.opset >= 16 && origin == "half_pixel", mode == "max"});
+  const Value pooled = node.Call(
+      frontend::kRoiAlign,
+      {Transpose(aten::Widen(x), {0, 2, 3, 1}), aten::Widen(node.in(1)), Cast(images, DType::kI64),
+       Ints{node["output_height"].integer(), node["output_width"].integer()}, node["spatial_scale"],
+       node["sampling_ratio"], node.opset >= 16 && origin == "half_pixel", mode == "max"});
   return Cast(Transpose(pooled, {0, 3, 1, 2}), x.dtype());
 }
 
@@ -57,14 +63,17 @@ Value DeformConv(const Node& node) {
   const Ints pads = node.IntsOr("pads", {0, 0, 0, 0});
   const Ints strides = node.IntsOr("strides", {1, 1});
   const Ints dilations = node.IntsOr("dilations", {1, 1});
-  const Value bias = node.optional(3) ? node.in(3) : Fill(node.module, {weight.dim(0)}, 0, x.dtype());
+  const Value bias =
+      node.optional(3) ? node.in(3) : Fill(node.module, {weight.dim(0)}, 0, x.dtype());
   const bool has_mask = static_cast<bool>(node.optional(4));
   return Call(node.module, "torchvision.deform_conv2d.default",
-              {aten::PadOrCrop(x, {pads[0], pads[1]}, {pads[2], pads[3]}), weight, node.in(2), has_mask ? node.in(4) : bias, bias,
-               strides[0], strides[1], 0, 0, dilations[0], dilations[1], node["group"], node["offset_group"], has_mask});
+              {aten::PadOrCrop(x, {pads[0], pads[1]}, {pads[2], pads[3]}), weight, node.in(2),
+               has_mask ? node.in(4) : bias, bias, strides[0], strides[1], 0, 0, dilations[0],
+               dilations[1], node["group"], node["offset_group"], has_mask});
 }
 
-const bool kRegistered = (Define("NonMaxSuppression", NonMaxSuppression), Define("RoiAlign", RoiAlign), Define("DeformConv", DeformConv), true);
+const bool kRegistered = (Define("NonMaxSuppression", NonMaxSuppression),
+                          Define("RoiAlign", RoiAlign), Define("DeformConv", DeformConv), true);
 
 }  // namespace
 }  // namespace frit::onnx_import

@@ -148,12 +148,14 @@ Value Bernoulli(const Node& node) {
 
 Value Multinomial(const Node& node) {
   const Value weights = node.Call("softmax.int", {aten::Widen(node.in(0)), -1});
-  return Cast(node.Call("multinomial.default", {weights, node["sample_size"], true}), DTypeOfCode(node["dtype"].integer()));
+  return Cast(node.Call("multinomial.default", {weights, node["sample_size"], true}),
+              DTypeOfCode(node["dtype"].integer()));
 }
 
 Value BitCast(const Node& node) {
   const DType dtype = DTypeOfCode(node["to"].integer());
-  Require(ByteWidth(dtype) == ByteWidth(node.in(0).dtype()), "cannot read ", node.in(0), " as ", dtype);
+  Require(ByteWidth(dtype) == ByteWidth(node.in(0).dtype()), "cannot read ", node.in(0), " as ",
+          dtype);
   return node.Call("view.dtype", {node.in(0), dtype});
 }
 

@@ -60,7 +60,8 @@ Items Unique(const Node& node) {
   return {aten::IndexSelect(x, axis, firsts), firsts, numbers, lengths};
 }
 
-const bool kRegistered = (Define("NonZero", NonZero), Define("Compress", Compress), DefineMany("Unique", Unique), true);
+const bool kRegistered =
+    (Define("NonZero", NonZero), Define("Compress", Compress), DefineMany("Unique", Unique), true);
 
 }  // namespace
 }  // namespace frit::onnx_import

@@ -55,9 +55,12 @@ const bool kRegistered = [] {
   });
   DefineMany("SplitToSequence", Split);
   // An optional is its element, or else an absent item.
-  DefineMany("Optional OptionalGetElement", [](const Node& node) { return Items{node.inputs.empty() ? Item() : node.inputs[0]}; });
+  DefineMany("Optional OptionalGetElement",
+             [](const Node& node) { return Items{node.inputs.empty() ? Item() : node.inputs[0]}; });
   Define("OptionalHasElement", [](const Node& node) {
-    return Fill(node.module, {}, !node.inputs.empty() && (node.inputs[0].tensor || node.inputs[0].sequence), DType::kBool);
+    return Fill(node.module, {},
+                !node.inputs.empty() && (node.inputs[0].tensor || node.inputs[0].sequence),
+                DType::kBool);
   });
   Define("ConcatFromSequence", [](const Node& node) {
     return node.Call(node["new_axis"].boolean() ? "stack.default" : "cat.default",

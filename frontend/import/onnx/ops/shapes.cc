@@ -46,7 +46,9 @@ Value ConstantOfShape(const Node& node) {
 }
 
 // A guard keeps the size simple, unless it depends on data and so may fail in any call.
-Size AtLeastZero(const Size& size) { return MayBeEmpty(Max(size, 0)) ? Max(size, 0) : size > 0 ? size : 0; }
+Size AtLeastZero(const Size& size) {
+  return MayBeEmpty(Max(size, 0)) ? Max(size, 0) : size > 0 ? size : 0;
+}
 
 // Null unless the bounds are whole, and one is symbolic.
 Value RangeOfSizes(const Node& node, const std::vector<SizeNumber>& bounds) {
@@ -203,10 +205,12 @@ Value Sliced(const Node& node) {
     Size start = PositionOf(starts[index], length, 0, slack);
     const Size end = PositionOf(ends[index], length, slack, slack);
     // A start past the end leaves nothing, whether or not it is clipped.
-    if (step > 0 && KnownAtMost(0, starts[index]) && !MayBeEmpty(end) && starts[index] < end) start = starts[index];
+    if (step > 0 && KnownAtMost(0, starts[index]) && !MayBeEmpty(end) && starts[index] < end)
+      start = starts[index];
     const Size distance = AtLeastZero(step > 0 ? end - start : start - end);
-    x = Same(distance, 0) ? aten::Narrow(x, axes[index], 0, 0)
-                          : aten::Narrow(x, axes[index], start, CeilDiv(distance, std::abs(step)), step);
+    x = Same(distance, 0)
+            ? aten::Narrow(x, axes[index], 0, 0)
+            : aten::Narrow(x, axes[index], start, CeilDiv(distance, std::abs(step)), step);
   }
   return x;
 }

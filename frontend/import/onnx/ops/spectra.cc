@@ -9,7 +9,8 @@ namespace frit::onnx_import {
 namespace {
 
 bool IsReal(Value signal) {
-  Require(signal.rank() >= 2 && (signal.dim(-1) == 1 || signal.dim(-1) == 2), "needs a last axis of one or two, not ", signal);
+  Require(signal.rank() >= 2 && (signal.dim(-1) == 1 || signal.dim(-1) == 2),
+          "needs a last axis of one or two, not ", signal);
   return signal.dim(-1) == 1;
 }
 
@@ -24,15 +25,22 @@ Value Forward(Value signal, int64_t axis, bool is_one_sided) {
 Value Dft(const Node& node) {
   const Value x = node.in(0);
   IsReal(x);
-  const int64_t given = node.opset < 20 ? node["axis"].integer() : node.optional(2) ? node.StaticInt(2) : -2;
+  const int64_t given = node.opset < 20    ? node["axis"].integer()
+                        : node.optional(2) ? node.StaticInt(2)
+                                           : -2;
   const int64_t axis = NormalizeAxis(given, x.rank());
   Require(axis < x.rank() - 1, "cannot transform the axis of the parts");
   const bool is_one_sided = node["onesided"].boolean();
   const bool is_inverse = node["inverse"].boolean();
-  const Size length = node.optional(1) ? node.SizeIn(1) : is_one_sided && is_inverse ? 2 * (x.dim(axis) - 1) : x.dim(axis);
-  if (!is_inverse) return Cast(Forward(aten::Resized(x, axis, length), axis, is_one_sided), x.dtype());
-  const Value sums = is_one_sided ? aten::Unsqueeze(aten::InverseRealFourier(AsPairs(x), axis, length), x.rank() - 1)
-                                  : aten::Fourier(aten::Resized(AsPairs(x), axis, length), axis, /*inverse=*/true);
+  const Size length = node.optional(1)             ? node.SizeIn(1)
+                      : is_one_sided && is_inverse ? 2 * (x.dim(axis) - 1)
+                                                   : x.dim(axis);
+  if (!is_inverse)
+    return Cast(Forward(aten::Resized(x, axis, length), axis, is_one_sided), x.dtype());
+  const Value sums =
+      is_one_sided
+          ? aten::Unsqueeze(aten::InverseRealFourier(AsPairs(x), axis, length), x.rank() - 1)
+          : aten::Fourier(aten::Resized(AsPairs(x), axis, length), axis, /*inverse=*/true);
   return Cast(sums / length, x.dtype());
 }
 
@@ -54,16 +62,19 @@ Value MelWeightMatrix(const Node& node) {
   const Size length = node.SizeIn(1);
   const auto real = [&](size_t index) { return Cast(Reshape(node.in(index), {}), DType::kF64); };
   const Value low = aten::Log1p(real(3) / 700);
-  const Value mels = low + (aten::Log1p(real(4) / 700) - low) * Cast(Arange(node.module, count + 2), DType::kF64) / (count + 2);
+  const Value mels = low + (aten::Log1p(real(4) / 700) - low) *
+                               Cast(Arange(node.module, count + 2), DType::kF64) / (count + 2);
   const Value corners = Floor(700 * Unary(ScalarOp::kExpm1, mels) * (length + 1) / real(2));
   const auto corner = [&](int which) { return aten::Narrow(corners, 0, which, count); };
   const Value bins = aten::Unsqueeze(Cast(Arange(node.module, length / 2 + 1), DType::kF64), 1);
   const Value foot = Select(Less(bins, corner(1)), corner(0), corner(2));
   const Value slope = Select(Equal(foot, corner(1)), 0, Max((bins - foot) / (corner(1) - foot), 0));
-  return Cast(Select(Equal(bins, corner(1)), 1, slope), DTypeOfCode(node["output_datatype"].integer()));
+  return Cast(Select(Equal(bins, corner(1)), 1, slope),
+              DTypeOfCode(node["output_datatype"].integer()));
 }
 
-const bool kRegistered = (Define("DFT", Dft), Define("STFT", Stft), Define("MelWeightMatrix", MelWeightMatrix), true);
+const bool kRegistered =
+    (Define("DFT", Dft), Define("STFT", Stft), Define("MelWeightMatrix", MelWeightMatrix), true);
 
 }  // namespace
 }  // namespace frit::onnx_import

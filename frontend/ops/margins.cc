@@ -27,6 +27,7 @@ Value TripletLoss(const Op& op) {
 }
 
 Value RankingLoss(Value x, Value y, Value target, const Op& op) {
+  RequireFloat(op.operand(0));
   return Reduced(op, Hinge(op["margin"].real() - target * (x - y)));
 }
 
@@ -37,6 +38,7 @@ Value HingeLoss(Value x, Value target, const Op& op) {
 
 Value CosineLoss(Value x, Value y, const Op& op) {
   constexpr double kLeastSquare = 1e-12;
+  RequireFloat(op.operand(0));
   const Value target = op["target"].value();
   Require(target.rank() <= 1 && x.rank() == target.rank() + 1 && y.rank() == x.rank(),
           "cannot compare ", x, " and ", y, " by the target ", target);

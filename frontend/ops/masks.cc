@@ -88,6 +88,7 @@ Values FindBins(const Op& op) {
 
 Value Bincount(const Op& op) {
   const Value x = op["self"].value();
+  Assert(GreaterEqual(x, 0), "bincount: a value is negative");
   const Value weights = op["weights"].value();
   const Value terms = !weights ? Fill(op.module(), x.sizes(), 1, DType::kI64)
                       : weights.dtype() == DType::kF32 ? weights
@@ -166,7 +167,7 @@ const bool kRegistered = [] {
       "return_counts=False, int? dim=None)",
       FindRuns<false>, Unique);
   DefineFromData("bincount.default(Tensor self, Tensor? weights=None, int minlength=0)", FindBins,
-                 Bincount);
+                 Bincount, kHasEffects);
   DefineReading(
       "repeat_interleave.Tensor(Tensor repeats, int? output_size=None)", CountRepeats,
       [](const Op& op) { return Cast(RepeatedPositions(op), op.operand(0).dtype()); }, kHasEffects);

@@ -12,8 +12,9 @@ namespace {
 Value Times(Value x, Value y) { return Aten("mul.Tensor", {x, y}); }
 
 // beta * self + alpha * product. A beta of 0 drops even a NaN.
+// The product is of the widened factors, since `alpha` may bring it back into their range.
 Value AddedTo(const Op& op, Value product) {
-  const DType dtype = ResultType({op["self"], product});
+  const DType dtype = ResultType({op.operand(0), op.operand(1), op.operand(2)});
   product = Cast(product, OpMath(dtype));
   const Value self = BroadcastTo(Cast(op["self"].value(), product.dtype()), product.sizes());
   product = ScaledWithin(product, op, "alpha", product.dtype());
@@ -134,10 +135,13 @@ const bool kRegistered = [] {
   Define("addbmm.default(Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1)",
          [](const Op& op) {
            return AddedTo(
-               op, Aten("einsum.default", {"bik,bkj->ij", Values{op.operand(1), op.operand(2)}}));
+               op, Aten("einsum.default",
+                        {"bik,bkj->ij", Values{Widen(op.operand(1)), Widen(op.operand(2))}}));
          });
   Define("addr.default(Tensor self, Tensor vec1, Tensor vec2, Scalar beta=1, Scalar alpha=1)",
-         [](const Op& op) { return AddedTo(op, Aten("outer.default", {op["vec1"], op["vec2"]})); });
+         [](const Op& op) {
+           return AddedTo(op, Aten("outer.default", {Widen(op.operand(1)), Widen(op.operand(2))}));
+         });
   Define("vdot.default(Tensor self, Tensor other)",
          [](const Op& op) { return Aten("dot.default", op.arguments()); });
   Define("linalg_vecdot.default(Tensor x, Tensor y, int dim=-1)", [](const Op& op) {

@@ -160,8 +160,8 @@ Value ViewAsDType(const Op& op) {
 
 const bool kRegistered = [] {
   for (std::string_view signature : {
-           "alias_copy.default|detach_copy.default|squeeze_copy.default|t_copy.default(Tensor "
-           "self)",
+           "alias_copy.default|detach_copy.default(Tensor self)",
+           "squeeze_copy.default|t_copy.default(Tensor self)",
            "as_strided_copy.default(Tensor self, int[] size, int[] stride, int? "
            "storage_offset=None)",
            "diagonal_copy.default(Tensor self, int offset=0, int dim1=0, int dim2=1)",

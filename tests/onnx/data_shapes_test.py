@@ -5,7 +5,7 @@ import pytest
 import torch
 import torchvision
 
-from tests.onnx.support import check, export, floats, save
+from tests.onnx.support import check, export, floats, refusal, save
 
 COUNT = "c = Greater(x, zero)  i = Cast<to=7>(c)  n = ReduceSum<keepdims=0>(i)"
 CONSTANTS = """
@@ -59,6 +59,15 @@ def test_a_loop_with_a_shape_from_data_inside_is_unrolled(tmp_path):
         b = Add(a, s)  more = Identity(on)
     }>(two, yes, x)"""
     check(graph(tmp_path, body), *CALLS)
+
+
+def test_a_loop_that_shrinks_until_its_data_stops_it_is_refused(tmp_path):
+    body = """f = Flatten<axis=0>(x)
+    y = Loop<body=body (int64 step, bool on, float[] a) => (bool more, float[] b) {
+        mean = ReduceMean(a)  c = Greater(a, mean)  all = Reshape(c, last)  b = Compress(a, all)
+        n = Size(b)  more = Greater(n, one)
+    }>("", yes, f)"""
+    assert "shapes that depend on data" in refusal(graph(tmp_path, body), **CALLS[0])
 
 
 class Detector(torch.nn.Module):

@@ -12,7 +12,7 @@ from tests.opinfo.samples import OPS
 
 # Of a shard's ops, a little less than the share that has a right sample in the poorest shard. So
 # refusing them cannot pass.
-LEAST_SHARE_OF_OPS = {"export": 0.37, "train": 0.3, "compile": 0.49}
+LEAST_SHARE_OF_OPS = {"export": 0.8, "train": 0.55, "compile": 0.8}
 
 
 def ops_of_this_shard():

@@ -74,6 +74,22 @@ def _has_huge_gradient(_, edge: str, tensors: Tensors) -> bool:
     return edge == "huge" and tensors[0].requires_grad
 
 
+def _has_grown_gradient(_, edge: str, tensors: Tensors) -> bool:
+    return edge in ("large", "huge") and tensors[0].requires_grad
+
+
+def _is_f64(_, __, tensors: Tensors) -> bool:
+    return tensors[0].dtype == torch.float64
+
+
+def _is_f16(_, __, tensors: Tensors) -> bool:
+    return tensors[0].dtype == torch.float16
+
+
+def _has_integers(_, __, tensors: Tensors) -> bool:
+    return not tensors[0].is_floating_point()
+
+
 def _has_gradient(_, __, tensors: Tensors) -> bool:
     return tensors[0].requires_grad
 
@@ -125,7 +141,16 @@ _EXCLUSIONS = [
     ),
     ("PyTorch's 1 + a rounds to 1, which drops Euler's constant", "igammac", _at("tiny")),
     ("the boundaries must be sorted", "bucketize|searchsorted|histogram", _at("ties", "masked")),
-    ("widening a range of one point by 1 leaves it no width", "histc", _at("huge")),
+    ("widening a range of one point by 1 leaves it no width", "histc|histogram", _at("huge")),
+    ("PyTorch has only seven digits of these", r"special.bessel_[jy].", _is_f64),
+    ("PyTorch's value at a pole is a large rounding error", ".*polygamma.*", _has_integers),
+    ("PyTorch's steps overflow in f16", "matrix_exp", _is_f16),
+    (
+        "the matrix is so ill-conditioned that the gradient is mostly rounding errors",
+        "(linalg.)?(householder_product|ormqr|lu_solve)",
+        _has_grown_gradient,
+    ),
+    ("a singular value of zero leaves the gradient open", "norm.nuc", _has_tied_gradient),
     (
         "the algorithm decides which results an infinity makes NaN",
         r"fft\.i?[rh]?fft.?|i?stft",

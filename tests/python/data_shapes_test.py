@@ -48,6 +48,7 @@ FUNCTIONS = {
     "repeat_interleave": lambda x, w: (x @ w).repeat_interleave(counts_of(x), 0),
     "item_as_a_size": lambda x, w: w[0].expand(counts_of(x).sum().item(), 6) * 2,
     "item_as_a_bound": lambda x, w: (x @ w)[: counts_of(x).max().item()],
+    "item_as_a_start": lambda x, w: (x @ w)[counts_of(x).max().item() :],
     "item_in_a_range": lambda x, w: torch.arange(counts_of(x).max().item()) * w[0, :, None],
 }
 

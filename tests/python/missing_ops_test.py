@@ -117,3 +117,13 @@ def test_one_error_has_every_place():
         frit.UnsupportedError, match=r"(?s)ldl_factor.*airy_ai.default at (\S+:\d+(, )?){4}"
     ):
         frit.compile(torch.export.export(Airy(), (torch.randn(3, 3),)))
+
+
+def test_an_op_that_gives_views_without_saying_so_is_not_decomposed():
+    def function(x):
+        flat = x.flatten().clone()
+        torch._utils._unflatten_dense_tensors(flat, [x[0], x[1:]])[0].zero_()
+        return flat
+
+    with pytest.raises(frit.UnsupportedError, match="unflatten_dense_tensors"):
+        frit.compile(torch.export.export(Function(function), (torch.randn(4, 3),)))

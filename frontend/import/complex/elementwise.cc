@@ -68,11 +68,12 @@ Complex Cosh(Complex z) {
   return {Unary(ScalarOp::kCosh, z.x) * Cos(z.y), Unary(ScalarOp::kSinh, z.x) * Sin(z.y)};
 }
 
-// By the rule for a sum, in which nothing overflows.
+// By the rule for a sum, in which nothing overflows. Near the real tangent's poles that needs f64.
 Complex HyperbolicTangent(Complex z) {
-  const Value real = Tanh(z.x);
-  const Value imaginary = Unary(ScalarOp::kTan, z.y);
-  return Divide({real, imaginary}, {ScalarLike(real, 1), real * imaginary});
+  const Value real = Tanh(Cast(z.x, DType::kF64));
+  const Value imaginary = Unary(ScalarOp::kTan, Cast(z.y, DType::kF64));
+  const Complex wide = Divide({real, imaginary}, {ScalarLike(real, 1), real * imaginary});
+  return {Cast(wide.x, z.x.dtype()), Cast(wide.y, z.x.dtype())};
 }
 
 Complex Sigmoid(Complex z) {

@@ -19,16 +19,16 @@ bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> name
 bool HoldsElements(const Input& input) {
   if (input.argument.Is<Value>() || input.argument.Is<Values>())
     return !IsOneOf(input.name, {"condition", "index", "indices", "mask", "repeats"});
-  return IsOneOf(input.name, {"self", "other", "value", "fill_value", "s"});
+  return IsOneOf(input.name, {"self", "other", "value", "fill", "fill_value", "s"});
 }
 
 Arguments PartsOf(const Call& call, Part part) {
   Arguments arguments;
   for (const Input& input : call.inputs) {
     const bool has_elements = HoldsElements(input);
-    if (input.name == "reduce" ||
-        (!has_elements && input.IsComplex() && !input.argument.Is<DType>()))
-      Refuse();
+    if (input.name == "reduce") Refuse();
+    if (!has_elements && input.IsComplex() && !input.argument.Is<DType>())
+      Unsupported("its '", input.name, "' is complex");
     arguments.push_back(has_elements ? PartOf(input, part) : input.argument);
   }
   return arguments;
@@ -125,7 +125,8 @@ Results Spread(const Call& call) {
 
 Rules LinearRules() {
   return {
-      {"_reshape_alias _to_copy _unsafe_view add alias as_strided as_strided_scatter "
+      {"_reshape_alias _to_copy _unsafe_index _unsafe_index_put _unsafe_masked_index "
+       "_unsafe_masked_index_put_accumulate _unsafe_view add alias as_strided as_strided_scatter "
        "broadcast_to cat chunk clone constant_pad_nd contiguous copy cumsum detach diag "
        "diag_embed diagonal diagonal_scatter diff dstack empty empty_like empty_strided expand "
        "expand_as fft_fftshift fft_ifftshift fill flatten flip fliplr flipud full full_like "

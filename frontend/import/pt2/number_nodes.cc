@@ -70,6 +70,20 @@ bool IsInSomeShape(const Json& graph, const std::string& symbol) {
   });
 }
 
+// Whether all that reads the number is the assertion that export adds on its sign.
+bool IsOnlyTestedForSign(const Json& graph, std::string_view name) {
+  const std::string quoted = absl::StrCat("\"", name, "\"");
+  const auto reads = [&](const Json& part) { return absl::StrContains(part.dump(), quoted); };
+  return !reads(Field(graph, "outputs")) &&
+         std::ranges::none_of(AsArray(Field(graph, "nodes")), [&](const Json& node) {
+           const Json::array_t& inputs = AsArray(Field(node, "inputs"));
+           const bool is_sign_test = AsString(Field(node, "target")) == "_operator.ge" &&
+                                     inputs.size() == 2 &&
+                                     Field(inputs[1], "arg") == Json{{"as_int", 0}};
+           return !is_sign_test && reads(Field(node, "inputs"));
+         });
+}
+
 // Reading a size ends a stage of the run, so an integer stays a tensor unless a shape has it.
 void ImportItem(Scope& scope, const Node& node, const Json& output) {
   const Item item = scope.Resolve(node.input(0));
@@ -119,7 +133,11 @@ bool ImportNumberNode(Scope& scope, const Node& node) {
   } else if (node.target == "aten.sym_numel.default") {
     define(NumElements(ShapeOfInput(scope, node)));
   } else if (node.target.starts_with("aten.")) {
-    const std::optional<Number> recorded = scope.RecordedNumber(output);
+    std::optional<Number> recorded = scope.RecordedNumber(output);
+    // A slice that starts at a number from data has a symbol for its offset, which is not negative.
+    if (!recorded && node.target == "aten.sym_storage_offset.default" &&
+        IsOnlyTestedForSign(scope.graph(), NameOf(output)))
+      recorded = Size(0);
     if (!recorded) Unsupported("its result depends on a tensor's data");
     define(*recorded);
   } else {

@@ -114,8 +114,7 @@ Layout Scope::Adopt(std::string_view name, Value value) {
     Require(IsUnusedResult(name) || (!recorded.is_known && recorded.type.dtype == value.dtype()),
             "Frit infers ", value.symbolic_type().hints(), " for '", name,
             "', but the file records ", recorded.type.hints(),
-            recorded.type.shape.is_static() ? ""
-                                            : ". The export may have assumed that a size is not 1");
+            module().has_symbols() ? ". The export may have assumed that a size is not 1" : "");
     recorded.layout = {RowMajorStrides(value.sizes()), 0, recorded.layout.is_complex};
   }
   Name(value, name);

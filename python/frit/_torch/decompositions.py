@@ -226,6 +226,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {op: how for op, how in table.items() if not _native.has_op(str(op))}
     # Its strides count in the storage, as those of `as_strided` do.
     table[aten.as_strided_copy.default] = decomposition_table[aten.as_strided_copy.default]
+    table[aten._neg_view.default] = torch.neg
     table[aten._efficientzerotensor.default] = torch.zeros
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     batch_norm = aten.native_batch_norm_backward.default

@@ -13,6 +13,7 @@ from torch._guards import detect_fake_mode
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils import _pytree as pytree
 
 from frit import _native
 from frit._torch.decompositions import decompositions
@@ -35,6 +36,11 @@ def _is_missing(node: Node) -> bool:
     return not _native.has_op(str(op)) and not str(op).startswith(_NOT_OPS)
 
 
+def _storages(values: Any) -> set[int]:
+    tensors = (x for x in pytree.tree_leaves(values) if isinstance(x, torch.Tensor))
+    return {x.untyped_storage()._cdata for x in tensors if x.layout == torch.strided}
+
+
 def _written_out(node: Node) -> Graph | None:
     """None unless it then has only ops that Frit has, and holds for all sizes."""
     sources = node.all_input_nodes
@@ -46,7 +52,8 @@ def _written_out(node: Node) -> Graph | None:
         return node.target(*args, **kwargs)  # type: ignore[operator]
 
     mode = detect_fake_mode([node.meta.get("val"), values])
-    if mode is None or node.target.is_view:  # type: ignore[union-attr]
+    # Some ops return views without saying so, and the results here are copies.
+    if mode is None or _storages(node.meta.get("val")) & _storages(values):
         return None
     guards = mode.shape_env.guards if mode.shape_env else []
     num_guards = len(guards)

@@ -129,12 +129,17 @@ def _stand_in(traced: Any) -> Any:
 _Type = tuple[str, tuple[int, ...]]
 
 
-def _fits(inferred: _Type, traced: _Type) -> bool:
-    """Frit infers -1 for a size that depends on data."""
+def _fits(inferred: _Type, traced: _Type, value: torch.Tensor) -> bool:
+    """A size that depends on data is -1 for Frit, and has no hint for PyTorch."""
     (dtype, shape), (traced_dtype, traced_shape) = inferred, traced
     if dtype != traced_dtype or len(shape) != len(traced_shape):
         return False
-    return all(size in (-1, own) for size, own in zip(shape, traced_shape, strict=True))
+    unknown = {
+        a
+        for a, size in enumerate(value.shape)
+        if isinstance(size, torch.SymInt) and size.node.hint is None
+    }
+    return all(size in (-1, traced_shape[a]) or a in unknown for a, size in enumerate(shape))
 
 
 class _Trials:
@@ -158,9 +163,8 @@ class _Trials:
             position = 0 if is_single else result.args[1]
             if position >= len(types):
                 raise UnsupportedError(f"its result {position} is not supported")
-            if result.meta.get("val") is not None and not _fits(
-                types[position], self._type_of(result)
-            ):
+            value = result.meta.get("val")
+            if value is not None and not _fits(types[position], self._type_of(result), value):
                 dtype, shape = types[position]
                 raise UnsupportedError(f"Frit's result would be {dtype}{list(shape)}")
 

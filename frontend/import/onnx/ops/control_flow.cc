@@ -198,9 +198,14 @@ Items LoopUnrolled(const Node& node, const Subgraph& body) {
     if (!condition || condition->size() != 1) Unsupported("its condition depends on data");
     return condition->front().AsSize() != 0;
   };
+  // The sizes that a step reads are guesses, by which the loop may never end.
+  constexpr int64_t kMostSizesRead = 128;
+  const int64_t num_symbols = std::ssize(node.module.symbols().hints());
   std::vector<Values> scans;
   int64_t iteration = 0;
   for (; iteration < limit && goes_on(); ++iteration) {
+    if (std::ssize(node.module.symbols().hints()) - num_symbols > kMostSizesRead)
+      Unsupported("its steps have more than ", kMostSizesRead, " shapes that depend on data");
     inputs[0] = Fill(node.module, {}, iteration, DType::kI64);
     const Items outputs = RunBody(body, inputs, body.captured);
     std::copy_n(outputs.begin(), inputs.size() - 1, inputs.begin() + 1);

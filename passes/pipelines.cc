@@ -68,6 +68,8 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   // An identity would hide a chain, and a collapsed chain may be an identity.
   add({"RemoveIdentity", "CastCollapsing", "TransposeCollapsing", "ViewCollapsing",
        "RemoveIdentity"});
+  // While the indices still broadcast implicitly.
+  add({"IndexByRows"});
   // Every layer is now one of three primitives. The calibration runs the model while it is exact.
   if (!quantization.calibration.empty()) add({"QuantizeConvolutions"});
   if (!quantization.width.empty()) add({"Quantize"});

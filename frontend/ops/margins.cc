@@ -65,13 +65,14 @@ Value MultiMarginLoss(const Op& op) {
   Require(given.rank() <= 1, "the target must be a vector, not ", given);
   const Value target = Reshape(given, {x.dim(0), 1});
   const Value excess = op["margin"].real() - TakeAlong(x, 1, target) + x;
-  Value terms = Power(Relu(excess), power);
+  // Both sides of the weight are masked, since it may be infinite.
+  const Value counts = Greater(excess, 0) & NotEqual(Positions(x, 1), target);
+  Value terms = Power(Select(counts, excess, 0), power);
   if (const Value weight = op["weight"].value()) {
     Require(weight.rank() <= 1 && weight.numel() == x.dim(1), "needs one weight for each class");
     terms = terms * Gather(Widen(Flatten(weight)), {target}, {0});
   }
-  Value losses =
-      Mean(Select(Greater(excess, 0) & NotEqual(Positions(x, 1), target), terms, 0), {1});
+  Value losses = Mean(Select(counts, terms, 0), {1});
   if (given.rank() == 0) losses = Reshape(losses, {});
   return Cast(Reduced(op, losses), op.operand(0).dtype());
 }

@@ -100,6 +100,9 @@ REARRANGING = [
 ]
 
 PLACING = [
+    "cube.scatter_add(0, picks.clamp(max=1).view(2, 1, 1).expand(2, 3, 4), cube * 2)",
+    "cube.scatter(1, picks.view(1, 2, 1).expand(2, 2, 4), cube[:, :2] * 2)",
+    "cube.scatter(0, picks.clamp(max=1).view(2, 1, 1).expand(2, 3, 2), cube * 2)",
     "aten.put(x, picks, v3[:2], True)",
     "aten.index_reduce(x, 0, repeats, y, 'amax')",
     "aten._unsafe_index_put(x, [picks], v4)",

@@ -231,6 +231,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     batch_norm = aten.native_batch_norm_backward.default
     table[batch_norm] = functools.partial(_batch_norm_backward, table[batch_norm])
+    # Its last argument is a buffer that only cuDNN uses.
+    table[aten.batch_norm_backward.default] = lambda *args: table[batch_norm](*args[:-1])
     table[aten._batch_norm_with_update_functional.default] = _batch_norm_with_update
     table[aten.binary_cross_entropy_backward.default] = _binary_cross_entropy_backward
     table[aten._embedding_bag.default] = _embedding_bag

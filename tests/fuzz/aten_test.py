@@ -66,6 +66,17 @@ def leaves_indices_out(arguments, _):
     return arguments["include_last_offset"] and offsets[-1] != count
 
 
+def lacks_rank(arguments, _):
+    matrices = tensors_of(arguments)[0].double().nan_to_num(0, 0, 0)
+    return (torch.linalg.matrix_rank(matrices, rtol=1e-5) < min(matrices.shape[-2:])).any()
+
+
+def takes_noise_for_rank(arguments, results):
+    bounds = [arguments.get(name) for name in ("tol", "rtol", "rcond", "atol")]
+    is_tight = any(bound is not None and (torch.as_tensor(bound) <= 0).any() for bound in bounds)
+    return is_tight and lacks_rank(arguments, results)
+
+
 # Where PyTorch has no one answer, or a wrong one. docs/ops.md gives Frit's.
 PASSED_OVER = {
     "empty": lambda *_: True,
@@ -74,6 +85,7 @@ PASSED_OVER = {
     # Its kernels skip different products with 0, or order a sum differently.
     "conv|grid_sampler|upsample_(bi|tri|lin)|elu|[._]norm|(var|std)_mean|prod": is_not_finite,
     "signbit|copysign|[cp]dist|cross_entropy_loss": is_not_finite,
+    "trapez|trapz|polynomial|nanmedian.dim": is_not_finite,
     "conv|pixel_|native_(layer|group)_norm|aten.batch_norm|addmv|var|std": is_empty,
     # It rounds on the way, where Frit keeps f32.
     "grid_sampler|gru|lstm|rnn|logit|index_(put|add)|scatter": has_halves,
@@ -87,6 +99,11 @@ PASSED_OVER = {
     # Vectors have open signs, tied positions are open, and so is a factor that broke down.
     r"svd\.|eigh|kthvalue|aten.mode|cholesky_ex": lambda *_: True,
     "cholesky|linalg|geqrf|qr|lu_|solve|det": is_not_finite,
+    # Rounding errors decide what stands in for the missing directions.
+    r"geqrf|[._]qr": lacks_rank,
+    "matrix_rank|pinv": takes_noise_for_rank,
+    # Both of its points are zeros, which PyTorch misses by a rounding error.
+    "blackman": lambda arguments, _: arguments["window_length"] == 2,
     "trapez|trapz|_unsafe_masked": is_empty,
     # Random edges are unsorted, and equal elements lie on an edge, where rounding picks the bin.
     "histogram": lambda arguments, _: (

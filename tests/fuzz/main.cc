@@ -80,6 +80,10 @@ void Print(Statistics statistics) {
 
 bool HasFault(uint64_t seed, Statistics& statistics) {
   const auto report = [&](const std::optional<std::string>& fault) {
+    if (fault && FLAGS_target == "cuda" && fault->find("run only on the CPU") != fault->npos) {
+      ++statistics.events["programs with an op that the target refuses by name"];
+      return false;
+    }
     if (fault) std::cout << "seed " << seed << ": " << *fault << std::endl;
     return fault.has_value();
   };

@@ -47,15 +47,22 @@ bool IsSum(const Op& op) {
 }
 
 // About how many terms each element of the result combines.
-int64_t TermsOf(const Op& op) {
+int64_t TermsOf(const Op& op, Tensors operands) {
   if (!op.Is(kScatter) && !op.Is(kPool2d)) return ReductionLength(op);
+  if (op.Is(kScatter) && IsSum(op)) {
+    // Scattering ones counts the updates of each element.
+    for (Tensor* tensor : {&operands.front(), &operands.back()})
+      *tensor = Tensor::FromDoubles(tensor->type(), Floats(tensor->num_elements(), 1));
+    EvaluationState state;
+    return static_cast<int64_t>(LargestFiniteMagnitude(EvaluateOp(op, operands, state)[0]));
+  }
   // These are averages, which give a tighter bound than the most terms that an element may have.
   return op.operand(op.num_operands() - 1).num_elements() /
          std::max<int64_t>(op.result().num_elements(), 1);
 }
 
 // Of its dtype's epsilon. Zero for an op that does not round.
-double ErrorOf(const Op& op) {
+double ErrorOf(const Op& op, const Tensors& operands) {
   using enum ScalarOp;
   const ScalarOp kind = op.def().scalar_op;
   if (IsSum(op) || kind == ScalarOp::kMultiply || kind == ScalarOp::kDivide ||
@@ -64,7 +71,7 @@ double ErrorOf(const Op& op) {
     // Equal terms all round one way. Kernels add at most a few thousand in a row, and add halves in
     // f32, but the interpreter adds all of them in f64.
     const DType dtype = op.result().dtype();
-    return std::clamp<double>(TermsOf(op) / 16.0, 2,
+    return std::clamp<double>(TermsOf(op, operands) / 16.0, 2,
                               IsHalf(dtype)          ? 2
                               : dtype == DType::kF32 ? 128
                                                      : INFINITY);
@@ -137,7 +144,7 @@ class Noise {
 
   Tensor Disturbed(const Op& op, const Tensors& operands, const Tensor& result) {
     const ScalarOp kind = op.def().scalar_op;
-    const double error = ErrorOf(op);
+    const double error = ErrorOf(op, operands);
     Require(!op.Is(kConv2d) || IsFinite(operands[1]),
             "a kernel may or may not multiply this weight by padding");
     // Which zero these give is not defined.

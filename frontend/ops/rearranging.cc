@@ -162,8 +162,8 @@ const bool kRegistered = [] {
   for (std::string_view signature : {
            "alias_copy.default|detach_copy.default(Tensor self)",
            "squeeze_copy.default|t_copy.default(Tensor self)",
-           "as_strided_copy.default(Tensor self, int[] size, int[] stride, int? "
-           "storage_offset=None)",
+           ("as_strided_copy.default(Tensor self, int[] size, int[] stride, "
+            "int? storage_offset=None)"),
            "diagonal_copy.default(Tensor self, int offset=0, int dim1=0, int dim2=1)",
            "expand_copy.default(Tensor self, int[] size, bool implicit=False)",
            "linalg_diagonal.default(Tensor A, int offset=0, int dim1=-2, int dim2=-1)",
@@ -172,8 +172,8 @@ const bool kRegistered = [] {
            "select_copy.int(Tensor self, int dim, int index)",
            "slice_copy.Tensor(Tensor self, int dim=0, int? start=None, int? end=None, int step=1)",
            "split_copy.Tensor|unsafe_split.Tensor(Tensor self, int split_size, int dim=0)",
-           "split_with_sizes_copy.default|unsafe_split_with_sizes.default(Tensor self, int[] "
-           "split_sizes, int dim=0)",
+           ("split_with_sizes_copy.default|unsafe_split_with_sizes.default"
+            "(Tensor self, int[] split_sizes, int dim=0)"),
            "squeeze_copy.dim|unsqueeze_copy.default(Tensor self, int dim)",
            "squeeze_copy.dims(Tensor self, int[] dim)",
            "transpose_copy.int(Tensor self, int dim0, int dim1)",

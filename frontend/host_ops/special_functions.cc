@@ -21,6 +21,11 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 bool IsPole(double x) { return x <= 0 && x == std::floor(x); }
 
+// For a function that has no value below 0, and a pole there.
+double OnPositives(double x, double value, double pole) {
+  return x > 0 ? value : x == 0 ? pole : kNan;
+}
+
 double Digamma(double x) { return x == 0 ? std::copysign(kInfinity, -x) : eigen::digamma(x); }
 
 double Zeta(double x, double q) {
@@ -156,24 +161,12 @@ constexpr Function kFunctions[] = {
     FRIT_UNARY("bessel_i1e", eigen::bessel_i1e(x)),
     FRIT_UNARY("bessel_j0", eigen::bessel_j0(x)),
     FRIT_UNARY("bessel_j1", eigen::bessel_j1(x)),
-    FRIT_UNARY("bessel_k0", x > 0    ? eigen::bessel_k0(x)
-                            : x == 0 ? kInfinity
-                                     : kNan),
-    FRIT_UNARY("bessel_k0e", x > 0    ? eigen::bessel_k0e(x)
-                             : x == 0 ? kInfinity
-                                      : kNan),
-    FRIT_UNARY("bessel_k1", x > 0    ? eigen::bessel_k1(x)
-                            : x == 0 ? kInfinity
-                                     : kNan),
-    FRIT_UNARY("bessel_k1e", x > 0    ? eigen::bessel_k1e(x)
-                             : x == 0 ? kInfinity
-                                      : kNan),
-    FRIT_UNARY("bessel_y0", x > 0    ? eigen::bessel_y0(x)
-                            : x == 0 ? -kInfinity
-                                     : kNan),
-    FRIT_UNARY("bessel_y1", x > 0    ? eigen::bessel_y1(x)
-                            : x == 0 ? -kInfinity
-                                     : kNan),
+    FRIT_UNARY("bessel_k0", OnPositives(x, eigen::bessel_k0(x), kInfinity)),
+    FRIT_UNARY("bessel_k0e", OnPositives(x, eigen::bessel_k0e(x), kInfinity)),
+    FRIT_UNARY("bessel_k1", OnPositives(x, eigen::bessel_k1(x), kInfinity)),
+    FRIT_UNARY("bessel_k1e", OnPositives(x, eigen::bessel_k1e(x), kInfinity)),
+    FRIT_UNARY("bessel_y0", OnPositives(x, eigen::bessel_y0(x), -kInfinity)),
+    FRIT_UNARY("bessel_y1", OnPositives(x, eigen::bessel_y1(x), -kInfinity)),
     FRIT_UNARY("binary_exponent", BinaryExponent(x)),
     FRIT_BINARY("chebyshev_t", Chebyshev(x, y, x)),
     FRIT_BINARY("chebyshev_u", Chebyshev(x, y, 2 * x)),

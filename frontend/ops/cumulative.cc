@@ -41,8 +41,7 @@ Value RunProduct(Value x, Value y) {
 
 // As in PyTorch, products of narrower floats are kept in f64.
 Value CumulativeProduct(const Op& op) {
-  const Value self = op["self"].value();
-  const Value x = Cast(self, DTypeOr(op, IsFloat(self.dtype()) ? self.dtype() : DType::kI64));
+  const Value x = Summand(op);
   const bool is_narrow = IsFloat(x.dtype()) && x.dtype() != DType::kF64;
   const auto multiply = [&](const Values& earlier, const Values& later) {
     return Values{is_narrow ? RunProduct(later[0], earlier[0]) : later[0] * earlier[0]};

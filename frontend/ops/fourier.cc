@@ -115,15 +115,13 @@ Value RealFourier(Value x, int64_t axis) {
 }
 
 // Frequency k is the conjugate of frequency n - k.
-Value WholeSpectrum(Value pairs, int64_t axis, Size length) {
+Value InverseRealFourier(Value pairs, int64_t axis, Size length) {
   const Value k = Arange(pairs.module(), length);
   const Value mirrored =
       IndexSelect(Resized(pairs, axis, length / 2 + 1), axis, Min(k, length - k));
-  return Select(Along(LessEqual(k, length / 2), axis, pairs.rank()), mirrored, Conjugate(mirrored));
-}
-
-Value InverseRealFourier(Value pairs, int64_t axis, Size length) {
-  return PartOf(Fourier(WholeSpectrum(pairs, axis, length), axis, /*inverse=*/true), 0);
+  const Value whole =
+      Select(Along(LessEqual(k, length / 2), axis, pairs.rank()), mirrored, Conjugate(mirrored));
+  return PartOf(Fourier(whole, axis, /*inverse=*/true), 0);
 }
 
 }  // namespace frit::aten

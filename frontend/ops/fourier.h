@@ -20,8 +20,6 @@ Value Resized(Value x, int64_t axis, Size length);
 Value Fourier(Value pairs, int64_t axis, bool inverse);
 // Of real numbers. It gives the first n/2 + 1 frequencies.
 Value RealFourier(Value x, int64_t axis);
-// All `length` frequencies of a real signal, from the first.
-Value WholeSpectrum(Value pairs, int64_t axis, Size length);
 // The real signal with these first frequencies.
 Value InverseRealFourier(Value pairs, int64_t axis, Size length);
 

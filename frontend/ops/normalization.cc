@@ -26,8 +26,6 @@ Standardized StandardizeChannels(const Op& op, Value x, const Ints& axes) {
   return Standardize(x, axes, op["eps"].real(), op["input"].value().dtype() == DType::kF32);
 }
 
-Value Detached(Value x) { return Call(x.module(), "aten.detach.default", {x}); }
-
 // The statistics that a layer or batch norm also returns have no gradient. A group norm's do.
 Values WithDetachedStatistics(Values results) {
   for (int index : {1, 2}) results[index] = Detached(results[index]);

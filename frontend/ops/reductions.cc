@@ -9,12 +9,6 @@ namespace {
 
 Ints AxesToReduce(const Op& op) { return ReducedAxes(op.operand(0), Optional(op, "dim")); }
 
-// `self` as the dtype of its sum or product.
-Value Summand(const Op& op) {
-  const Value x = op["self"].value();
-  return Cast(x, DTypeOr(op, IsFloat(x.dtype()) ? x.dtype() : DType::kI64));
-}
-
 template <ScalarOp kCombine>
 Value Accumulate(const Op& op) {
   const Value x = Summand(op);

@@ -137,9 +137,7 @@ Value PadOrCrop(Value x, const Sizes& before, const Sizes& after, Scalar value) 
   return Same(front, none) && Same(back, none) ? x : Pad(x, front, back, value);
 }
 
-Value Squeezed(Value x, int64_t axis, bool keep) {
-  return keep ? x : Reshape(x, Spliced(x.sizes(), axis, axis + 1, {}));
-}
+Value Squeezed(Value x, int64_t axis) { return Reshape(x, Spliced(x.sizes(), axis, axis + 1, {})); }
 
 Value RepeatEach(Value x, int64_t axis, Size times) {
   if (Same(times, 1)) return x;
@@ -230,6 +228,11 @@ Value Power(Value x, Scalar exponent) {
 Value RequireFloat(Value x) {
   Require(IsFloat(x.dtype()), "is not defined on ", x.dtype());
   return x;
+}
+
+Value Summand(const Op& op) {
+  const Value x = op["self"].value();
+  return Cast(x, DTypeOr(op, IsFloat(x.dtype()) ? x.dtype() : DType::kI64));
 }
 
 Value ReduceOver(ScalarOp combine, Value x, const Ints& axes, bool keep_dims) {

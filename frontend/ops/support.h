@@ -62,8 +62,8 @@ Value Flip(Value x, const Ints& axes);
 Value Join(Values pieces, int64_t axis);
 // Pads the last axes, one for each entry. A negative amount crops.
 Value PadOrCrop(Value x, const Sizes& before, const Sizes& after, Scalar value = 0);
-// Drops an axis of one element, unless `keep` is set.
-Value Squeezed(Value x, int64_t axis, bool keep = false);
+// Drops an axis of one element.
+Value Squeezed(Value x, int64_t axis);
 // Each element `times` times in a row.
 Value RepeatEach(Value x, int64_t axis, Size times);
 
@@ -111,6 +111,8 @@ Value Power(Value x, Scalar exponent);
 // x itself, once it is known to be of a float dtype.
 Value RequireFloat(Value x);
 
+// `self` as the dtype of its sum or product.
+Value Summand(const Op& op);
 Value ReduceOver(ScalarOp combine, Value x, const Ints& axes, bool keep_dims);
 Value Sum(Value x, const Ints& axes, bool keep_dims = false);
 Value Mean(Value x, const Ints& axes, bool keep_dims = false);

@@ -42,13 +42,6 @@ bool IsAlwaysComplex(std::string_view op_name) {
   return rule != nullptr && rule->is_always_complex;
 }
 
-bool Call::IsComplex() const {
-  const auto has_complex = [](const Input& input) {
-    return std::ranges::count(input.is_complex, true) > 0;
-  };
-  return std::ranges::any_of(inputs, has_complex) || IsAlwaysComplex(name);
-}
-
 Results Call::Build() const {
   const Entry* rule = FindRule(name);
   if (rule == nullptr || !(*this)["out"].is_none()) Refuse();

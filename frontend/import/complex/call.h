@@ -39,7 +39,6 @@ struct Call {
   std::vector<Input> inputs;
   DType default_dtype;
 
-  bool IsComplex() const;
   // Adds the ops. Throws if the op is not supported on complex numbers.
   Results Build() const;
 

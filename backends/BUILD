@@ -37,3 +37,14 @@ frit_cc_library(
         ("compiled_file", "//compiler:compiled_file"),
     ]
 ]
+
+frit_cc_library(
+    name = "collective_calls",
+    srcs = ["collective_calls.cc"],
+    hdrs = ["collective_calls.h"],
+    visibility = ["//backends:__subpackages__"],
+    deps = [
+        "//frontend/collectives",
+        "//hlir:backend",
+    ],
+)

@@ -10,6 +10,12 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "autocast",
+    hdrs = ["autocast.h"],
+    deps = ["//ir"],
+)
+
+frit_cc_library(
     name = "builder",
     srcs = ["builder.cc"],
     hdrs = ["builder.h"],

@@ -83,6 +83,9 @@ struct BuiltKernel {
   // Otherwise such a call gets a program of its own. A kernel whose results are all empty is left
   // out.
   bool takes_empty_operands = false;
+  // If set, `kernel` only starts the work, and this waits for it. It gets the same buffers, and
+  // runs just before the first kernel that needs a result.
+  std::shared_ptr<const runtime::Kernel> finish;
 };
 
 // The places in a default pipeline where a backend may add passes.
@@ -133,6 +136,10 @@ class Backend {
 
   // Graph passes that see the groups which fusion has formed.
   virtual std::vector<std::string> PassesAfterFusion() const { return {}; }
+
+  // Whether this matmul, convolution or gradient of one, in f32, would be faster in bf16 on
+  // hardware that has that. MixedPrecision leaves the others alone.
+  virtual bool GainsFromBf16(const Op& /*product*/) const { return true; }
 };
 
 // Returns true, so that it can initialise a static in a target with `alwayslink`.

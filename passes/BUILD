@@ -61,7 +61,11 @@ frit_cc_library(
         "graph/*.h",
         "program/*.h",
     ]),
-    implementation_deps = ["//frontend/attention"],
+    implementation_deps = [
+        "//frontend:autocast",
+        "//frontend/attention",
+        "//frontend/collectives",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":manager",

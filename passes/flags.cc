@@ -24,6 +24,9 @@ DEFINE_string(disable_passes, "",
               "Passes to drop from the default pipeline, with ',' between them.");
 DEFINE_string(cinn_pass_visualize_dir, "",
               "A folder for the text IR and a Graphviz file before and after each pass.");
+DEFINE_int64(memory_budget, -1,
+             "The megabytes that a training step's arena should stay within, by computing values "
+             "again. 0 asks for the least, and -1 for no limit.");
 DEFINE_bool(time_passes, false, "Print each pass's time and op counts to standard error.");
 
 namespace frit::passes {
@@ -48,6 +51,7 @@ void TakeDefaultsFromEnvironment() {
 absl::StatusOr<PipelineOptions> PipelineOptionsFromFlags() {
   return Guard([] {
     TakeDefaultsFromEnvironment();
+    Require(FLAGS_memory_budget >= -1, "--memory_budget cannot be ", FLAGS_memory_budget);
     return PipelineOptions{
         .use_op_fusion = FLAGS_cinn_use_op_fusion,
         .use_custom_call = FLAGS_cinn_use_custom_call,
@@ -60,7 +64,8 @@ absl::StatusOr<PipelineOptions> PipelineOptionsFromFlags() {
         .enable_passes = FLAGS_enable_passes,
         .disable_passes = FLAGS_disable_passes,
         .pass_visualize_dir = FLAGS_cinn_pass_visualize_dir,
-        .time_passes = FLAGS_time_passes};
+        .time_passes = FLAGS_time_passes,
+ .memory_budget = FLAGS_memory_budget < 0 ? std::nullopt : std::optional(FLAGS_memory_budget)};
   });
 }
 

@@ -27,7 +27,8 @@ PassContext CheckedContext(const Target& target, const OptimizeOptions& options)
                              std::ranges::count(options.graph_passes, "TransToCustomCallPass") > 0,
           .quantization = options.quantization,
           .pool = options.pool,
-          .warn = options.warn};
+          .warn = options.warn,
+          .memory_budget = options.memory_budget};
 }
 
 void RunProgramPasses(frontend::Program& program, const Strings& fetch_ids,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct PipelineOptions {
   bool time_passes = false;
   // For --quantize, --quantize_skip and --calibration. Only the inference pipeline takes it.
   Quantization quantization;
+  // The megabytes that a training step's arena should stay within. 0 asks for the least.
+  std::optional<int64_t> memory_budget;
 };
 
 struct OptimizeOptions {
@@ -44,6 +47,8 @@ struct OptimizeOptions {
   std::shared_ptr<runtime::ThreadPool> pool;
   // If set, hears each warning, such as that a layer could not be quantised.
   std::function<void(std::string_view)> warn;
+  // For RecomputeForMemory, as in `PipelineOptions`.
+  std::optional<int64_t> memory_budget;
 };
 
 OptimizeOptions DefaultTrainingOptimizeOptions(const Target& target,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,6 +43,7 @@ struct PassContext {
   // As in `OptimizeOptions`.
   std::shared_ptr<runtime::ThreadPool> pool;
   std::function<void(std::string_view)> warn;
+  std::optional<int64_t> memory_budget;
 };
 
 // A version of an op that a pass accepts, such as {"fc_xpu", kEqual, 0}.

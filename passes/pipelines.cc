@@ -60,6 +60,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   opt_in("LinearDynamicFp16UnpackedWeight");
   // After those, since f16 may have no room for a weight that a norm has scaled.
   inference ? add({"FoldBatchNorm"}) : opt_in("FoldBatchNorm");
+  if (!inference) add({"BucketCollectives"});
   add({"ExpandZeroDim"});
   // A whole softmax or norm is widened, so that nothing rounds between its primitives.
   add({"AutoCast"});
@@ -94,6 +95,7 @@ Strings DefaultPipeline(const hlir::Backend& backend, const PipelineOptions& opt
   if (options.use_common_subexpression_elimination) add({"CommonSubexpressionEliminationPass"});
   // After CSE, which would undo it.
   if (!inference) add({"RecomputeCheapValues"});
+  if (!inference && options.memory_budget) add({"RecomputeForMemory"});
   // Its two stages are then fused like any other reductions.
   if (options.use_reduce_split_pass) add({"ReduceSplit"});
   add_backends(PipelinePoint::kBeforeFusion);
@@ -162,8 +164,12 @@ OptimizeOptions MakeOptions(const PipelineOptions& options,
           .push_back(name);
     }
     CheckQuantization(options.quantization, made.program_passes);
+    Require(!options.memory_budget || Has(made.graph_passes, "RecomputeForMemory"),
+            "memory_budget needs the default training pipeline, or passes that include "
+            "RecomputeForMemory");
   });
   made.quantization = options.quantization;
+  made.memory_budget = options.memory_budget;
   return made;
 }
 

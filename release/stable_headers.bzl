@@ -58,6 +58,7 @@ STABLE_HEADERS = [
     "runtime/plan.h",
     "runtime/profiler.h",
     "runtime/thread_pool.h",
+    "training/ranks.h",
     "training/schedule.h",
     "training/step.h",
     "training/trainer.h",

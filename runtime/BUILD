@@ -28,6 +28,21 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "process_group",
+    srcs = ["process_group.cc"],
+    hdrs = ["process_group.h"],
+    deps = ["//ir/tensor"],
+)
+
+frit_cc_library(
+    name = "mpi_group",
+    srcs = ["mpi_group.cc"],
+    hdrs = ["mpi_group.h"],
+    linkopts = ["-ldl"],
+    deps = [":process_group"],
+)
+
+frit_cc_library(
     name = "runtime",
     srcs = [
         "context.cc",

@@ -21,6 +21,8 @@ absl::Status Handover::MoveState(Trainer& from, Trainer& to) {
     }
     SessionInternals::MoveState(*from.session_, *to.session_);
     to.steps_done_ = from.steps_done_;
+    to.has_started_together_ = from.has_started_together_;
+    to.is_torn_ = from.is_torn_;
     for (Trainer* each : {&from, &to}) each->executable_ = each->first_executable_.get();
   });
 }

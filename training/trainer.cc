@@ -4,25 +4,42 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/crc/crc32c.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "frit/compiler/variants/session_internals.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/ir/process/fork.h"
-#include "frit/training/settings.h"
+#include "frit/ir/process/interruption.h"
+#include "frit/training/data_parallel.h"
+#include "frit/training/evaluation.h"
+#include "frit/training/outputs.h"
+#include "frit/training/together.h"
 
 namespace frit::training {
 namespace {
 
-// Version 2 may also hold settings.
-constexpr int64_t kCheckpointVersion = 2;
-constexpr char kVersionName[] = "optimizer/format_version";
-constexpr char kRandomCounterName[] = "optimizer/random_counter";
-
-Tensor Int(int64_t value) { return Tensor::Full({DType::kI64, {}}, value); }
+// A frozen weight becomes a constant, which a backend packs once.
+void FreezeWhatIsNotTrained(passes::OptimizeOptions& options) {
+  Strings& passes = options.program_passes;
+  const auto first = std::ranges::find(passes, "NormalizeOps");
+  if (first != passes.end() && std::ranges::count(passes, "FreezeParameters") == 0)
+    passes.insert(first + 1, {"RemoveDetach", "FreezeParameters"});
+}
 
 }  // namespace
+
+Trainer::Trainer() = default;
+
+Trainer::~Trainer() {
+  // An exchange that was under way may still write the arena.
+  static auto* const abandoned = new std::vector<Session>;
+  if (is_torn_ && session_)
+    abandoned->push_back(*std::move(session_));
+}
 
 absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(frontend::Program model,
                                                          const TrainingOptions& options,
@@ -41,15 +58,20 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::CreateFromEntry(ModelEntry mod
     if (!compile.compile.optimize && !hlir::GetBackend(target.key).RunsProgramsAsGiven()) {
       compile.compile.optimize = passes::DefaultTrainingOptimizeOptions(target);
     }
-    if (model.input_names) model.input_names->emplace_back(kLearningRateInput);
-    model.load = [load = std::move(model.load), options, target,
-                  owner = trainer.get()](frontend::LoadOptions call) {
-      call.input_types.erase(std::string(kLearningRateInput));
-      call.input_values.erase(std::string(kLearningRateInput));
-      return Guard([&] { return owner->BuildStep(OrThrow(load(call)), options, target); });
+    if (compile.compile.optimize) FreezeWhatIsNotTrained(*compile.compile.optimize);
+    Require(runtime::GroupOfSize(options.rank.count).rank() == options.rank.number,
+            "this process is not rank ", options.rank.number);
+    trainer->options_ = options;
+    trainer->model_ = model;
+    trainer->compile_ = compile;
+    Strings added = {std::string(kLearningRateInput)};
+    if (options.loss != Loss::kModelsOwn) added.emplace(added.begin(), kLabelsInput);
+    const auto build = [owner = trainer.get(),
+                        is_fixed = !model.has_symbolic_inputs](frontend::Program program) {
+      return owner->BuildStep(std::move(program), is_fixed);
     };
     std::vector<ModelEntry> entries;
-    entries.push_back(std::move(model));
+    entries.push_back(WithAddedInputs(std::move(model), added, build));
     const Model step = OrThrow(CreateModel(std::move(entries), std::move(compile)));
     trainer->session_.emplace(step);
     const auto stages = compiler::SessionInternals::CompileAtHints(step);
@@ -58,20 +80,21 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::CreateFromEntry(ModelEntry mod
     if (stages.size() > 1) trainer->staged_inputs_ = stages[0]->inputs();
     trainer->input_names_ = OrThrow(step.InputNames());
     trainer->input_names_.pop_back();
-    trainer->outputs_ = OrThrow(trainer->executable().AllocateOutputs());
     trainer->arguments_.resize(trainer->input_names_.size());
     trainer->arguments_.push_back(Tensor({DType::kF64, {}}));
     return trainer;
   });
 }
 
-frontend::Program Trainer::BuildStep(frontend::Program model, const TrainingOptions& options,
-                                     const Target& target) {
+frontend::Program Trainer::BuildStep(frontend::Program model, bool is_fixed) {
   for (const Op* op : model.module().body().ops()) {
     if (!op->Is(kParameter) || states_.contains(NamesOf(*op)[0])) continue;
     for (const std::string& name : NamesOf(*op)) fixed_.try_emplace(name, DataOf(*op));
+    types_[NamesOf(*op)[0]] = DataOf(*op).type();
   }
-  return OrThrow(BuildTrainingStep(std::move(model), options, target));
+  // The source of a model's only program need not last.
+  if (is_fixed && !model.module().has_symbols()) model_.load = EntryOfProgram(model).load;
+  return OrThrow(BuildTrainingStep(std::move(model), options_, compile_.compile.target));
 }
 
 void Trainer::Use(const runtime::Executable& executable) {
@@ -79,6 +102,19 @@ void Trainer::Use(const runtime::Executable& executable) {
   for (const runtime::State& state : executable.plan().states) {
     if (!states_.try_emplace(state.names[0], state.names).second) continue;
     for (const std::string& name : state.names) fixed_.erase(name);
+    for (std::unique_ptr<Evaluation>& stale : evaluations_) stale.reset();
+  }
+  if (!std::ranges::equal(outputs_, executable.outputs(), {}, &Tensor::type, &runtime::Port::type))
+    outputs_ = OrThrow(executable.AllocateOutputs());
+  output_names_.clear();
+  for (const runtime::Port& port : executable.outputs())
+    output_names_.push_back(KeyOrName(port.key, port.name));
+  const std::optional<int64_t> budget =
+      compile_.compile.optimize ? compile_.compile.optimize->memory_budget : std::nullopt;
+  const int64_t megabytes = CeilDiv(executable.workspace_bytes(), 1'000'000);
+  if (budget > 0 && megabytes > budget && compile_.warn && !std::exchange(has_warned_, true)) {
+    compile_.warn(absl::StrCat("the step's arena takes ", megabytes,
+                               " MB, which is over the memory budget of ", *budget));
   }
 }
 
@@ -95,26 +131,80 @@ void Trainer::SetLearningRate(size_t num_inputs, double learning_rate) {
   arguments_.back().Set(0, learning_rate);
 }
 
+void Trainer::StartFromFirstRank() {
+  absl::crc32c_t sum{0};
+  for (const auto& [name, tensor] : fixed_) {
+    sum = absl::ExtendCrc32c(
+        sum, absl::StrCat(name, tensor.type(),
+                          static_cast<uint32_t>(absl::ComputeCrc32c({tensor.data<char>(), static_cast<size_t>(tensor.num_bytes())}))));
+  }
+  for (const auto& [name, type] : types_) sum = absl::ExtendCrc32c(sum, absl::StrCat(name, type));
+  Agree(options_.rank,
+        absl::StrCat("starts at step ", steps_done_, " a model whose shapes and frozen weights have the checksum ",
+                     static_cast<uint32_t>(sum)));
+  for (const auto& entry : states_) {
+    const std::string& name = entry.first;
+    if (name.starts_with(kStatePrefix)) continue;
+    OrThrow(session_->SetParameter(name, FromFirstRank(options_.rank, OrThrow(session_->GetParameter(name)))));
+  }
+  const Tensor counter = Tensor::Full({DType::kI64, {}}, static_cast<int64_t>(session_->random_counter()));
+  Seed(FromFirstRank(options_.rank, counter).Get(0).AsInt());
+  has_started_together_ = true;
+}
+
+void Trainer::RunTogether(const std::function<void()>& ready, const std::function<void()>& run) {
+  const Rank rank = options_.rank;
+  if (rank.count == 1) {
+    ready();
+    return run();
+  }
+  if (!has_started_together_) StartFromFirstRank();
+  Agree(rank, "takes a step", Guard(ready));
+  const Uninterruptible whole;
+  runtime::ProcessGroup& group = runtime::GroupOfSize(rank.count);
+  const int64_t before = group.totals().exchanges;
+  absl::Status status = Guard(run);
+  is_torn_ = group.is_broken();
+  if (status.ok() || is_torn_) return OrThrow(status);
+  // A device has gone on to the end, so its ranks have made the same exchanges.
+  if (hlir::GetBackend(compile_.compile.target.key).device()->uses_host_memory()) {
+    const int64_t made = group.totals().exchanges - before;
+    if (made == 0) SumOverRanks(rank, Tensor::Full(kVoteType, 1));
+    if (made > 1) {
+      is_torn_ = true;
+      group.Break(std::string(status.message()));
+      OrThrow(status);
+    }
+  }
+  const bool is_own = !absl::StrContains(status.message(), kAnotherRankFailed);
+  Agree(rank, "has failed", is_own ? status : absl::OkStatus());
+  OrThrow(status);
+}
+
 absl::StatusOr<double> Trainer::Step(std::span<const Tensor> batch, double learning_rate,
                                      runtime::Profiler* profiler) {
   const DelayForks delay;
   return Guard([&] {
-    SetLearningRate(batch.size(), learning_rate);
-    OrThrow(Wait());
-    std::ranges::copy(batch, arguments_.begin());
-    const uint64_t random_counter = session_->random_counter();
-    const absl::Status status = Guard([&] {
-      if (session_->BoundFor(arguments_) == nullptr) {
-        // A stage that is bound to other sizes is freed.
-        if (!staged_inputs_.empty()) executable_ = first_executable_.get();
-        Use(compiler::SessionInternals::StartRun(*session_, arguments_));
+    const auto ready = [&] {
+      SetLearningRate(batch.size(), learning_rate);
+      OrThrow(Wait());
+      std::ranges::copy(batch, arguments_.begin());
+      if (const runtime::Executable* bound = session_->BoundFor(arguments_)) {
+        if (bound != executable_) Use(*bound);
+        return;
       }
+      // A stage that is bound to other sizes is freed.
+      if (!staged_inputs_.empty()) executable_ = first_executable_.get();
+      // Earlier stages draw with the run's counter.
+      const absl::Cleanup undraw = [&, counter = session_->random_counter()] { Seed(counter); };
+      Use(compiler::SessionInternals::StartRun(*session_, arguments_));
+    };
+    const auto run = [&] {
+      absl::Cleanup undraw = [&, counter = session_->random_counter()] { Seed(counter); };
       OrThrow(compiler::SessionInternals::FinishRun(*session_, arguments_, outputs_, profiler));
-    });
-    if (!status.ok()) {
-      Seed(random_counter);
-      throw Error(status);
-    }
+      std::move(undraw).Cancel();
+    };
+    RunTogether(std::cref(ready), std::cref(run));
     ++steps_done_;
     return outputs_[0].Get(0).AsDouble();
   });
@@ -124,24 +214,29 @@ absl::Status Trainer::EnqueueStep(runtime::DeviceStream stream,
                                   std::span<const runtime::DeviceTensor> batch,
                                   double learning_rate, void* loss) {
   const DelayForks delay;
-  return Guard([&] {
+  std::vector<runtime::DeviceTensor> inputs(batch.begin(), batch.end());
+  const auto ready = [&] {
     SetLearningRate(batch.size(), learning_rate);
-    std::vector<runtime::DeviceTensor> inputs(batch.begin(), batch.end());
     inputs.push_back(runtime::DeviceTensor::InHostMemory(arguments_.back()));
     if (const runtime::Executable* bound = OrThrow(session_->BindOn(stream.ordinal, inputs));
         bound != executable_)
       Use(*bound);
-    const runtime::DeviceTensor output(outputs_[0].type(), loss);
+  };
+  const auto run = [&] {
+    std::vector<runtime::DeviceTensor> outputs = {{outputs_[0].type(), loss}};
+    for (const Tensor& result : std::span(outputs_).subspan(1))
+      outputs.push_back(runtime::DeviceTensor::InHostMemory(result));
     const uint64_t random_counter = session_->random_counter();
     has_enqueued_ = true;
-    const absl::Status status = session_->Enqueue(stream, inputs, {&output, 1});
+    const absl::Status status = session_->Enqueue(stream, inputs, outputs);
     if (status.ok()) return void(++steps_done_);
     const int64_t counted = steps_done_;
     OrThrow(Wait());
     // Otherwise an earlier step has failed, and the counter has gone back to before that.
     if (steps_done_ == counted) Seed(random_counter);
     throw Error(status);
-  });
+  };
+  return Guard([&] { RunTogether(ready, run); });
 }
 
 absl::Status Trainer::Wait() {
@@ -153,70 +248,59 @@ absl::Status Trainer::Wait() {
   });
 }
 
-absl::StatusOr<double> Trainer::StepByName(const NamedTensors& batch, double learning_rate) {
-  return Guard([&] {
-    for (const auto& entry : batch) {
-      Require(std::ranges::count(input_names_, entry.first) > 0, "there is no input named '",
-              entry.first, "'; the inputs are ", absl::StrJoin(input_names_, ", "));
-    }
-    Tensors ordered;
-    for (const std::string& name : input_names_)
-      ordered.push_back(batch.contains(name) ? batch.at(name) : Tensor());
-    return OrThrow(Step(ordered, learning_rate));
-  });
-}
-
-NamedTensors Trainer::ReadState() {
-  OrThrow(Wait());
-  NamedTensors tensors = fixed_;
-  for (const auto& [first_name, names] : states_) {
-    const Tensor value = OrThrow(session_->GetParameter(first_name));
-    for (const std::string& name : names) tensors[name] = value;
+Tensors Trainer::InOrder(const NamedTensors& batch) const {
+  for (const auto& entry : batch) {
+    Require(std::ranges::count(input_names_, entry.first) > 0, "there is no input named '",
+            entry.first, "'; the inputs are ", absl::StrJoin(input_names_, ", "));
   }
-  tensors[kVersionName] = Int(kCheckpointVersion);
-  tensors[kRandomCounterName] = Int(static_cast<int64_t>(session_->random_counter()));
-  return tensors;
+  Tensors ordered;
+  for (const std::string& name : input_names_)
+    ordered.push_back(batch.contains(name) ? batch.at(name) : Tensor());
+  return ordered;
 }
 
-absl::StatusOr<NamedTensors> Trainer::Checkpoint() {
-  return Guard([&] { return ReadState(); });
+absl::StatusOr<double> Trainer::StepByName(const NamedTensors& batch, double learning_rate) {
+  return Guard([&] { return OrThrow(Step(InOrder(batch), learning_rate)); });
 }
 
-absl::Status Trainer::Resume(const NamedTensors& checkpoint) {
+NamedTensors Trainer::results() const {
+  NamedTensors named;
+  for (size_t index = 1; index < outputs_.size(); ++index) named[output_names_[index]] = outputs_[index];
+  return named;
+}
+
+std::set<std::string> Trainer::StateNames() const {
+  std::set<std::string> names;
+  for (const auto& entry : states_) names.insert(entry.second.begin(), entry.second.end());
+  return names;
+}
+
+NamedTensors Trainer::RunEvaluation(Evaluation& evaluation, std::span<const Tensor> batch) {
+  OrThrow(Wait());
+  executable_ = first_executable_.get();
+  return evaluation.Run(&session_.value(), batch);
+}
+
+absl::StatusOr<NamedTensors> Trainer::Evaluate(const NamedTensors& batch, bool all_outputs) {
   const DelayForks delay;
   return Guard([&] {
-    const auto version = checkpoint.find(kVersionName);
-    Require(version != checkpoint.end(), "this is no checkpoint: it holds no optimizer state");
-    Require(version->second == Int(1) || version->second == Int(kCheckpointVersion),
-            "the checkpoint is of a later format than version ", kCheckpointVersion);
-    const NamedTensors present = ReadState();
-    constexpr std::string_view kAdvice =
-        "; resume with the model and the optimizer options that wrote it";
-    for (const auto& [name, tensor] : checkpoint) {
-      Require(present.contains(name) || name.starts_with(kSettingsPrefix), "the checkpoint's '",
-              name, "' has no use here", kAdvice);
+    std::unique_ptr<Evaluation>& evaluation = evaluations_[all_outputs];
+    if (evaluation == nullptr) {
+      evaluation = std::make_unique<Evaluation>(
+          model_, options_, compile_, StateNames(),
+          all_outputs ? std::nullopt : std::optional(options_.metrics));
     }
-    for (const auto& [name, tensor] : present) {
-      const auto stored = checkpoint.find(name);
-      Require(stored != checkpoint.end(), "the checkpoint lacks '", name, "'", kAdvice);
-      Require(stored->second.type() == tensor.type(), "the checkpoint's '", name, "' is ",
-              stored->second.type(), ", not ", tensor.type());
-      Require(!fixed_.contains(name) || stored->second == tensor, "'", name,
-              "' is not trained, and differs from the checkpoint's; give the model the "
-              "checkpoint's weights first");
-    }
-    for (const auto& [name, all_names] : states_) {
-      OrThrow(session_->SetParameter(name, checkpoint.at(name)));
-    }
-    Seed(checkpoint.at(kRandomCounterName).Get(0).AsInt());
-    steps_done_ = checkpoint.at(std::string(kRunCount)).Get(0).AsInt();
+    return RunEvaluation(*evaluation, InOrder(batch));
   });
 }
 
-NamedTensors WeightsOf(NamedTensors checkpoint) {
-  std::erase_if(checkpoint,
-                [](const auto& entry) { return entry.first.starts_with(kStatePrefix); });
-  return checkpoint;
+absl::Status Trainer::SetWeight(std::string_view name, const Tensor& value) {
+  return Guard([&] {
+    Require(!fixed_.contains(std::string(name)), "'", name,
+            "' is not trained, so it is compiled into the step and cannot change");
+    OrThrow(Wait());
+    OrThrow(session_->SetParameter(name, value));
+  });
 }
 
 }  // namespace frit::training

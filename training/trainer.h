@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,8 +14,13 @@
 
 namespace frit::training {
 
+class Evaluation;
+
 // A compiled training step with its weights and its optimizer's state. It takes batches of any
 // shape that the model's symbolic sizes allow, and all shapes share that one state.
+//
+// With several ranks, each must call the steps alike, and with a sharded optimizer `Checkpoint` too.
+// The first step gives all of them rank 0's weights. A step that fails on one fails on all.
 class Trainer {
  public:
   // Without `compile.optimize` it uses the target's default training pipeline.
@@ -23,6 +30,8 @@ class Trainer {
   // For a model that is imported again if a batch fails the guards, such as an `EntryOfFile`.
   static absl::StatusOr<std::unique_ptr<Trainer>> CreateFromEntry(
       ModelEntry model, const TrainingOptions& options = {}, ModelOptions compile = {});
+
+  ~Trainer();
 
   // The model's own inputs, without the learning rate. These two are for the last batch, or before
   // the first for the symbols' hints, and are valid until a batch has other shapes. If shapes
@@ -45,6 +54,14 @@ class Trainer {
                            std::span<const runtime::DeviceTensor> batch, double learning_rate,
                            void* loss);
   absl::Status Wait();
+  // The last step's metrics, and with `Optimizer::kNone` its gradients. The next step overwrites them.
+  NamedTensors results() const;
+  // Runs the model on the present weights, without dropout and with the norms' running statistics.
+  // It returns the "loss" and the metrics, or with `all_outputs` whatever the model returns. It
+  // changes nothing, and involves no other rank.
+  absl::StatusOr<NamedTensors> Evaluate(const NamedTensors& batch, bool all_outputs = false);
+  // Changes a parameter that is trained, or a buffer that the model changes.
+  absl::Status SetWeight(std::string_view name, const Tensor& value);
   // Includes the steps before a checkpoint that was resumed.
   int64_t steps_done() const { return steps_done_; }
   // Seeds dropout and the other random ops.
@@ -59,13 +76,27 @@ class Trainer {
  private:
   friend struct Handover;
 
-  Trainer() = default;
-  frontend::Program BuildStep(frontend::Program model, const TrainingOptions& options,
-                              const Target& target);
+  Trainer();
+  frontend::Program BuildStep(frontend::Program model, bool is_fixed);
   void Use(const runtime::Executable& executable);
   void SetLearningRate(size_t num_inputs, double learning_rate);
-  NamedTensors ReadState();
+  // `ready` must exchange nothing.
+  void RunTogether(const std::function<void()>& ready, const std::function<void()>& run);
+  void StartFromFirstRank();
+  Tensors InOrder(const NamedTensors& batch) const;
+  NamedTensors RunEvaluation(Evaluation& evaluation, std::span<const Tensor> batch);
+  std::set<std::string> StateNames() const;
+  // A sharded optimizer's state is this rank's share.
+  NamedTensors ReadState(bool with_optimizer = true);
+  // The type of the whole, if `name` is a share of something.
+  std::optional<TensorType> WholeOf(const std::string& name) const;
 
+  TrainingOptions options_;
+  // What an evaluation is made from.
+  ModelEntry model_;
+  ModelOptions compile_;
+  // By `all_outputs`.
+  std::unique_ptr<Evaluation> evaluations_[2];
   std::optional<Session> session_;
   // The session keeps the later ones alive.
   std::shared_ptr<const runtime::Executable> first_executable_;
@@ -76,11 +107,18 @@ class Trainer {
   std::map<std::string, Strings> states_;
   // The parameters that no step changes.
   NamedTensors fixed_;
+  // Of each of the model's parameters and buffers.
+  std::map<std::string, TensorType> types_;
   Strings input_names_;
   Tensors arguments_;
   Tensors outputs_;
+  Strings output_names_;
   int64_t steps_done_ = 0;
   bool has_enqueued_ = false;
+  bool has_started_together_ = false;
+  // Whether a step has stopped amid its exchanges, and so perhaps amid its updates.
+  bool is_torn_ = false;
+  bool has_warned_ = false;
 };
 
 // A checkpoint without its optimizer state, as `Program::ReplaceWeights` takes it.

@@ -114,6 +114,8 @@ class CpuBackend : public hlir::Backend {
 
   bool KeepsWhole(const Op& composite) const override { return LibraryKeepsWhole(composite); }
 
+  bool GainsFromBf16(const Op& product) const override { return LibraryGainsFromBf16(product); }
+
   bool Accepts(const hlir::Group& group, const Target&) const override {
     return hlir::MakesAGoodKernel(group, kCosts);
   }

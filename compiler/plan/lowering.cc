@@ -44,7 +44,9 @@ class Lowering {
       plan_.outputs.push_back({name, sizes_(results[index].symbolic_type()), key});
     }
     AddStates(body, results, destinations);
-    if (!plan_.states.empty()) last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
+    const bool overlaps = std::ranges::any_of(
+        kernels_, [](const auto& entry) { return entry.second.built.finish != nullptr; });
+    if (!plan_.states.empty() || overlaps) last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
     const bool scatters = std::ranges::any_of(body.results(), [](Value result) {
       return hlir::BehindWholeViews(result).ProducerIf(kScatter) != nullptr;
     });
@@ -96,12 +98,45 @@ class Lowering {
       wanted_places_.try_emplace(hlir::BehindWholeViews(results[index]), destinations[index]);
     }
     Steps steps;
+    // No work may be under way when a run fails, since its memory may then go.
+    bool may_fail = last_op_to_fail_ != nullptr || block.parent() != nullptr;
     for (const Op* op : block.ops()) {
+      if (!unfinished_.empty()) FinishWorkBefore(may_fail ? nullptr : op, steps);
       LowerOp(*op, steps);
       if (facts != nullptr) NoteFacts(*op, steps, *facts);
+      may_fail = may_fail && op != last_op_to_fail_;
     }
+    FinishWorkBefore(nullptr, steps);
     AddCopies(PlacesOf(results), destinations, steps);
     return steps;
+  }
+
+  // Adds the waits for what `op` reads, or for everything if it is null.
+  void FinishWorkBefore(const Op* op, Steps& steps) {
+    Values reads;
+    if (const auto found = kernels_.find(op); found != kernels_.end()) {
+      reads = found->second.built.reads;
+    } else if (op != nullptr && op->api() == hlir::kMemcpyApi) {
+      reads = op->operands();
+    }
+    const Ranges places = PlacesOf(reads);
+    std::erase_if(unfinished_, [&](const Step& finish) {
+      const bool is_due = op == nullptr || !op->blocks().empty() ||
+                          std::ranges::count(places, finish.reads.back().buffer, &Range::buffer) > 0;
+      if (is_due) steps.push_back(finish);
+      return is_due;
+    });
+  }
+
+  // The wait lists the kernel's buffers as its reads, which keeps them until then. Neither step can
+  // be recorded, since a recording cannot end with work under way.
+  void LeaveUnfinished(Step& started, const hlir::BuiltKernel& built) {
+    started.is_replayable = false;
+    Step& finish = unfinished_.emplace_back(Step{.name = "wait for " + started.name,
+                                                 .kernel = built.finish,
+                                                 .reads = started.reads,
+                                                 .is_replayable = false});
+    finish.reads.insert(finish.reads.end(), started.writes.begin(), started.writes.end());
   }
 
   // For an op that has just been lowered.
@@ -130,6 +165,7 @@ class Lowering {
     if (const auto found = kernels_.find(&op); found != kernels_.end()) {
       const GroupKernel& kernel = found->second;
       steps.push_back(KernelStep(kernel.name, kernel.built, kernel.is_replayable));
+      if (kernel.built.finish != nullptr) LeaveUnfinished(steps.back(), kernel.built);
     } else if (hlir::IsData(op)) {
       const auto state = op.Is(kParameter) ? states_.find(NameOfParameter(op)) : states_.end();
       places_[op.result()] = state == states_.end() ? ConstantBuffer(DataOf(op)) : state->second;
@@ -262,6 +298,7 @@ class Lowering {
   runtime::Plan plan_;
   const Op* last_op_to_fail_ = nullptr;
   InPlaceFacts facts_;
+  Steps unfinished_;
   absl::flat_hash_map<Value, Range> places_;
   absl::flat_hash_map<Value, Range> wanted_places_;
   absl::flat_hash_map<std::string, Range> states_;

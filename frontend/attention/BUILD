@@ -1,6 +1,13 @@
 load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 frit_cc_library(
+    name = "dropout",
+    hdrs = ["dropout.h"],
+    visibility = ["//backends/cpu:__subpackages__"],
+    deps = ["//ir/tensor"],
+)
+
+frit_cc_library(
     name = "attention",
     srcs = [
         "attention.cc",
@@ -13,6 +20,7 @@ frit_cc_library(
     copts = ["-O1"],
     visibility = ["//:from_frontend"],
     deps = [
+        ":dropout",
         "//ir",
         "//ir/strided",
     ],

@@ -5,6 +5,7 @@
 
 #include "frit/ir/core/module.h"
 #include "frit/ir/error.h"
+#include "frit/ir/primitives/primitives.h"
 
 namespace frit::frontend {
 namespace {
@@ -35,6 +36,22 @@ bool Attention::IsPlain() const {
   const auto has_view = [](const ViewedOperand& operand) { return operand.view.has_value(); };
   return std::ranges::none_of(operands, has_view) && !fill && !nan_rows_give_zeros &&
          !transposed_masks && out_axes.empty() && !HasNarrowKeys();
+}
+
+bool Attention::IsAllHalves() const {
+  const DType dtype = operands[kQuery].value.dtype();
+  return IsHalf(dtype) && std::ranges::all_of(operands, [&](const ViewedOperand& each) {
+           return each.value.dtype() == dtype;
+         });
+}
+
+Attention Attention::Widened() const {
+  Attention wide = *this;
+  for (Value* value : {&wide.operands[kQuery].value, &wide.operands[kKey].value,
+                       &wide.operands[kValue].value, &wide.bias, &wide.fill}) {
+    if (*value && IsHalf(value->dtype())) *value = Cast(*value, DType::kF32);
+  }
+  return wide;
 }
 
 Attention AttentionOf(const Op& op) {

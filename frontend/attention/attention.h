@@ -65,6 +65,9 @@ struct Attention {
   // Whether it uses none of the fields that only fit it to a kernel or to an exporter's graph. Only
   // such an attention is differentiated.
   bool IsPlain() const;
+  bool IsAllHalves() const;
+  // Adds casts of its halves to f32.
+  Attention Widened() const;
 };
 
 // What `cinn_custom_call_deny_ops` calls attention with dropout.

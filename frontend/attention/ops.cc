@@ -1,6 +1,5 @@
 // The records of the attention ops.
 
-#include <algorithm>
 #include <string>
 
 #include "frit/frontend/attention/written_out.h"
@@ -10,25 +9,12 @@
 namespace frit::frontend {
 namespace {
 
-bool IsAllHalves(const Attention& attention) {
-  const DType dtype = attention.operands[0].value.dtype();
-  return IsHalf(dtype) && std::ranges::all_of(attention.operands, [&](const ViewedOperand& each) {
-           return each.value.dtype() == dtype;
-         });
-}
-
 Values Decompose(const Op& op) {
-  Attention attention = AttentionOf(op);
+  const Attention attention = AttentionOf(op);
   // A target with no kernel for halves may have one for f32.
-  if (IsAllHalves(attention)) {
-    const DType half = attention.operands[0].value.dtype();
-    for (ViewedOperand& operand : attention.operands)
-      operand.value = Cast(operand.value, DType::kF32);
-    for (Value* mask : {&attention.bias, &attention.fill}) {
-      if (*mask && IsHalf(mask->dtype())) *mask = Cast(*mask, DType::kF32);
-    }
-    const Op& wide = Create(attention);
-    return {Cast(wide.result(0), half), wide.result(1)};
+  if (attention.IsAllHalves()) {
+    const Op& wide = Create(attention.Widened());
+    return {Cast(wide.result(0), op["query"].value().dtype()), wide.result(1)};
   }
   const WrittenOutAttention written(attention);
   return {written.Result(), written.LogSumExp()};

@@ -5,9 +5,9 @@
 #include <limits>
 #include <utility>
 
+#include "frit/frontend/attention/dropout.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/support.h"
-#include "frit/ir/tensor/random.h"
 
 namespace frit::frontend {
 namespace {
@@ -92,8 +92,6 @@ Value ShiftedRight(Value bits, int64_t amount) {
   return Binary(ScalarOp::kShiftRight, bits, amount) & ((int64_t{1} << kept) - 1);
 }
 
-// Each row gets a key from SplitMix64, and each weight 24 bits from a hash that is cheap in
-// vectors. The last two multipliers are MurmurHash3's.
 Value DropoutFactors(const Attention& attention, Value weights) {
   const Value seed = attention.seed;
   const double share = attention.dropout;
@@ -109,12 +107,12 @@ Value DropoutFactors(const Attention& attention, Value weights) {
   key = (key ^ ShiftedRight(key, 27)) * static_cast<int64_t>(kRandomMultipliers[1]);
   const auto word = [](uint32_t bits) { return int64_t{static_cast<int32_t>(bits)}; };
   Value bits = Cast(Binary(ScalarOp::kShiftRight, key, 32), DType::kI32) +
-               Cast(Arange(module, weights.dim(-1)), DType::kI32) * word(kRandomIncrement >> 32);
-  bits = (bits ^ ShiftedRight(bits, 16)) * word(0x85ebca6b);
-  bits = (bits ^ ShiftedRight(bits, 13)) * word(0xc2b2ae35);
+               Cast(Arange(module, weights.dim(-1)), DType::kI32) * word(dropout::kKeyStep);
+  for (const int round : {0, 1})
+    bits = (bits ^ ShiftedRight(bits, dropout::kShifts[round])) * word(dropout::kMultipliers[round]);
   const Value is_kept =
-      GreaterEqual(ShiftedRight(bits, 8), static_cast<int64_t>(std::ceil(share * (1 << 24))));
-  return Select(is_kept, ScalarLike(weights, share == 1 ? 0 : 1 / (1 - share)), 0);
+      GreaterEqual(ShiftedRight(bits, dropout::kUnusedBits), dropout::Threshold(share));
+  return Select(is_kept, ScalarLike(weights, dropout::Factor(share)), 0);
 }
 
 }  // namespace

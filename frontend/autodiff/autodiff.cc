@@ -257,6 +257,8 @@ Values Differentiate(const Values& outputs, const Values& seeds, const Values& s
   return Backward(block, sources).Run(outputs, seeds, sources);
 }
 
+bool HasOwnGradient(const Op& op) { return FindRule(op) || FindJointRule(op) != nullptr; }
+
 bool RegisterGradient(std::string_view op_names, const GradientRule& rule) {
   return RegisterGradientWhere(op_names, [](const Op&) { return true; }, rule);
 }

@@ -6,6 +6,9 @@
 // Shared by the files of gradient rules.
 namespace frit::frontend {
 
+// Whether autodiff uses a rule for this op, and so does not decompose it.
+bool HasOwnGradient(const Op& op);
+
 // The rule of every elementwise primitive.
 Value ElementwiseGradient(const Op& op, Value g, int operand);
 

@@ -22,6 +22,7 @@ frit_cc_library(
         ":private_headers",
         "//frontend/attention",
         "//frontend/attention:ops",
+        "//frontend/collectives",
         "//frontend/host_ops",
         "//frontend/quantized",
     ],

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "absl/container/flat_hash_map.h"
+#include "frit/frontend/collectives/collectives.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/graph.h"
 #include "frit/ir/primitives/primitives.h"
@@ -86,6 +87,8 @@ class Orderer {
     for (Value input : group.inputs) ++own_reads[OwnerOf(input)];
     int64_t growth = 0;
     for (const auto& [owner, count] : own_reads) {
+      // Running now would wait for an exchange that could go on beside the other kernels.
+      if (owner.producer() != nullptr && frontend::IsCollective(*owner.producer())) return false;
       if (uses_[owner].reads_left == count) growth -= ArenaBytes(owner);
     }
     for (Value output : group.outputs) {

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "frit/hlir/graph.h"
+#include "frit/passes/graph/saved_values.h"
 #include "frit/passes/sizes.h"
 #include "frit/passes/support.h"
 
@@ -15,17 +16,9 @@ constexpr int64_t kLargeBytes = 64 << 10;
 constexpr size_t kMaxOps = 48;
 constexpr size_t kMaxLargeReads = 2;
 
-bool IsView(const Op& op) { return op.Is(kReshape) || op.Is(kBroadcastTo); }
-
 bool IsCheap(const Op& op) {
-  return IsView(op) || IsElementwisePrimitive(op) || op.Is(kFillConstant) || op.Is(kArange) ||
+  return IsFreeView(op) || IsElementwisePrimitive(op) || op.Is(kFillConstant) || op.Is(kArange) ||
          op.Is(kSizeValue) || op.Is(kUniformRandom);
-}
-
-Value BehindViews(Value value) {
-  while (value.producer() != nullptr && IsView(*value.producer()))
-    value = value.producer()->operand(0);
-  return value;
 }
 
 class Recomputer {
@@ -37,7 +30,7 @@ class Recomputer {
     for (const Op* op : backward_) {
       for (Value operand : op->operands()) {
         // What is returned or assigned is held anyway.
-        (op->Is(kAssign) ? pinned_ : saved_).insert(BehindViews(operand));
+        (op->Is(kAssign) ? pinned_ : saved_).insert(BehindFreeViews(operand));
       }
     }
     // In order, so that a value builds only on those that stay saved.
@@ -49,7 +42,7 @@ class Recomputer {
       const InsertionScope scope(*op);
       for (int index = 0; index < op->num_operands(); ++index) {
         const Value operand = op->operand(index);
-        if (!repeated_.contains(BehindViews(operand))) continue;
+        if (!repeated_.contains(BehindFreeViews(operand))) continue;
         op->SetOperand(index, Again(operand));
         leftovers_.push_back(operand.producer());
         changed = true;
@@ -73,7 +66,7 @@ class Recomputer {
       const Op& op = *chain[next].producer();
       if (!IsCheap(op) || op.group() != kNoGroup || chain.size() > kMaxOps) return;
       for (Value operand : op.operands()) {
-        const Value source = BehindViews(operand);
+        const Value source = BehindFreeViews(operand);
         if (!seen.insert(source).second) continue;
         const bool is_large = 8 * EstimatedBytes(source) > bytes;
         const Op* producer = source.producer();
@@ -94,10 +87,10 @@ class Recomputer {
   }
 
   Value Again(Value value) {
-    if (!repeated_.contains(BehindViews(value))) return value;
+    if (!repeated_.contains(BehindFreeViews(value))) return value;
     if (const auto found = copies_.find(value); found != copies_.end()) return found->second;
     Values views;
-    for (; IsView(*value.producer()); value = value.producer()->operand(0)) views.push_back(value);
+    for (; IsFreeView(*value.producer()); value = value.producer()->operand(0)) views.push_back(value);
     Value copy;
     if (views.empty()) {
       Values operands = value.producer()->operands();
@@ -122,9 +115,8 @@ class Recomputer {
 };
 
 bool Run(Module& module, const PassContext&) {
-  const std::vector<Op*> ops = module.body().ops();
-  const size_t start = std::ranges::find(ops, module.body().FirstBackwardOp()) - ops.begin();
-  return Recomputer(std::span(ops).first(start), std::span(ops).subspan(start)).Run();
+  const TwoPasses passes(module.body());
+  return Recomputer(passes.forward, passes.backward).Run();
 }
 
 const bool kRegistered = RegisterPass(

@@ -1,7 +1,5 @@
-#include <algorithm>
-
-#include "frit/hlir/backend.h"
 #include "frit/passes/program/attention_gradients.h"
+#include "frit/passes/program/linked_backend.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -23,9 +21,7 @@ bool DecomposeAllBut(Module& module, std::function<bool(const Op&)> is_taken) {
 }
 
 bool Decompose(Module& module, const PassContext& context) {
-  // A pass may be run alone, in a binary that has no backend.
-  const bool has_backend = std::ranges::count(hlir::TargetKeys(), context.target.key) > 0;
-  const hlir::Backend* backend = has_backend ? &hlir::GetBackend(context.target.key) : nullptr;
+  const hlir::Backend* backend = LinkedBackend(context.target);
   return DecomposeAllBut(module, [&](const Op& op) {
     return (backend && backend->KeepsWhole(op)) || ChooseExternalApi(op, context);
   });

@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "frit/frontend/attention/attention.h"
+#include "frit/frontend/autocast.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/program/attention_gradients.h"
+#include "frit/passes/program/linked_backend.h"
 #include "frit/passes/support.h"
 
 namespace frit::passes {
@@ -20,16 +22,21 @@ bool StaysExact(const Op& op) {
   return op.Is(kConv2d) && Conv2dOf(op).groups == 1 && Same(op.operand(1).dim(1) % 2, 1);
 }
 
-bool HoldsF32Product(const Op& op) {
-  if (IsProduct(op)) return op.result().dtype() == DType::kF32 && !StaysExact(op);
+bool HoldsF32Product(const Op& op, const hlir::Backend* backend) {
+  if (frontend::HasAutocastOff(op)) return false;
+  if (IsProduct(op)) {
+    return op.result().dtype() == DType::kF32 && !StaysExact(op) &&
+           (backend == nullptr || backend->GainsFromBf16(op));
+  }
   if (op.is_custom_call() || !op.def().is_composite() || !op.blocks().empty()) return false;
+  // The backend judges a product once it can see where the operands come from.
   const std::unique_ptr<Module> expanded = Expand(op);
   return std::ranges::any_of(expanded->body().AllOps(),
-                             [](const Op* part) { return HoldsF32Product(*part); });
+                             [](const Op* part) { return HoldsF32Product(*part, nullptr); });
 }
 
-bool MultiplyInBf16(Op& op, Rewriter& rewriter) {
-  if (!HoldsF32Product(op)) return false;
+bool MultiplyInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
+  if (!HoldsF32Product(op, LinkedBackend(context.target))) return false;
   if (!IsProduct(op)) {
     Forward(op, op.def().decompose(op), rewriter);
     return true;
@@ -53,7 +60,9 @@ bool IsExactInBf16(Value x) {
 
 // Uncovers attention, and computes it in bf16 if the target then has a kernel for it.
 bool AttendInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
-  if (!frontend::IsAttentionOrGradient(op)) return !IsProduct(op) && MultiplyInBf16(op, rewriter);
+  if (!frontend::IsAttentionOrGradient(op))
+    return !IsProduct(op) && MultiplyInBf16(op, rewriter, context);
+  if (frontend::HasAutocastOff(op)) return false;
   const bool is_backward = op.Is(frontend::kAttentionBackward);
   if (op.result().dtype() != DType::kF32 || frontend::UsesGradientOfScores(op)) return false;
   const auto narrow = [](Value x) { return x ? Cast(x, DType::kBF16) : x; };
@@ -78,14 +87,16 @@ bool AttendInBf16(Op& op, Rewriter& rewriter, const PassContext& context) {
 bool Run(Module& module, const PassContext& context) {
   bool changed = ApplyRule(
       module, [&](Op& op, Rewriter& rewriter) { return AttendInBf16(op, rewriter, context); });
+  // A kernel in f32 is better than bf16 products that hold every score.
+  const hlir::Backend* backend = LinkedBackend(context.target);
   const auto stays = KeepingDropoutAlike(module, [&](const Op& op) {
-    return frontend::IsAttentionOrGradient(op) && IsHalf(op.result().dtype()) &&
-           ChooseExternalApi(op, context);
+    return frontend::IsAttentionOrGradient(op) &&
+           (ChooseExternalApi(op, context) || (backend != nullptr && backend->KeepsWhole(op)));
   });
   changed |= DecomposeAttentionWithGradient(
-      module, [&](const Op& op) { return !stays(op) && HoldsF32Product(op); });
+      module, [&](const Op& op) { return !stays(op) && HoldsF32Product(op, backend); });
   return changed | ApplyRule(module, [&](Op& op, Rewriter& rewriter) {
-           return !stays(op) && MultiplyInBf16(op, rewriter);
+           return !stays(op) && MultiplyInBf16(op, rewriter, context);
          });
 }
 

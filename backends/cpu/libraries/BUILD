@@ -8,6 +8,7 @@ frit_cc_library(
     srcs = [
         "binders.cc",
         "choosers.cc",
+        "collectives.cc",
         "convolution_cost.cc",
         "host_ops.cc",
         "pipeline.cc",
@@ -18,6 +19,7 @@ frit_cc_library(
         "pipeline.h",
     ],
     deps = [
+        "//backends:collective_calls",
         "//backends/cpu:constant_weights",
         "//backends/cpu/onednn",
         "//backends/cpu/packed",
@@ -34,6 +36,7 @@ frit_cc_library(
 frit_cc_library(
     name = "libraries",
     srcs = [
+        "attention_gradient_pass.cc",
         "half_products_pass.cc",
         "separable_pass.cc",
         "tile_weights_pass.cc",

@@ -9,6 +9,7 @@ inline constexpr char kOnednnMatmul[] = "onednn_matmul";
 inline constexpr char kOnednnConvolution[] = "onednn_convolution";
 inline constexpr char kOnednnConvolutionGradient[] = "onednn_convolution_gradient";
 inline constexpr char kPackedAttention[] = "packed_attention";
+inline constexpr char kPackedAttentionGradient[] = "packed_attention_gradient";
 inline constexpr char kPackedGemm[] = "packed_gemm";
 inline constexpr char kPackedGemmF16[] = "packed_gemm_f16";
 inline constexpr char kPackedGemmBf16[] = "packed_gemm_bf16";

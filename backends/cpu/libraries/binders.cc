@@ -58,6 +58,11 @@ BuiltKernel BindAttention(const Op& op, const BuildOptions& options) {
                                 options.pool->num_threads());
 }
 
+BuiltKernel BindAttentionGradient(const Op& op, const BuildOptions& options) {
+  return packed::BuildAttentionGradient(op, packed::RoutinesFor(options.target),
+                                        options.pool->num_threads());
+}
+
 BuiltKernel BindPackedConvolution(const Op& op, const BuildOptions& options) {
   return packed::BuildConvolution(op, packed::RoutinesFor(options.target), options);
 }
@@ -95,6 +100,7 @@ const bool kRegistered = [] {
   add(kPackedGemmBf16, BindPackedGemm<true>);
   add(kPackedGemmOfSlice, BindPackedGemm<false>);
   add(kPackedAttention, BindAttention);
+  add(kPackedAttentionGradient, BindAttentionGradient);
   add(kPackedConvolution, BindPackedConvolution);
   add(kDepthwiseConvolution, BindDepthwise);
   add(kSeparableConvolution, BindSeparable);

@@ -108,6 +108,10 @@ Api ChooseGroupedGemm(const Op& op) {
 
 Api ChooseAttention(const Op& op) { return packed::CanAttend(op) ? Api(kPackedAttention) : Api(); }
 
+Api ChooseAttentionGradient(const Op& op) {
+  return packed::CanDifferentiateAttention(op) ? Api(kPackedAttentionGradient) : Api();
+}
+
 bool PrefersTapwise(const Op& op) {
   if (!packed::CanConvolveTapwise(op)) return false;
   const Conv2dView layer = Conv2dOf(op);
@@ -153,6 +157,7 @@ const bool kRegistered = [] {
   add({kMatmul, gemm::kCublasMatmul, gemm::kCublasGemm}, ChooseGemm);
   add({gemm::kGroupedMatmul}, ChooseGroupedGemm);
   add({frontend::kAttention, frontend::kTiledAttention}, ChooseAttention);
+  add({frontend::kAttentionBackward}, ChooseAttentionGradient);
   add({kConv2d, gemm::kFusedConv2d}, ChooseConvolution);
   add({packed::kSeparableConv2d}, ChooseSeparable);
   add({kConv2dBackwardData, kConv2dBackwardFilter}, ChooseConvolutionGradient);

@@ -151,4 +151,30 @@ bool TapwiseIsFaster(const Conv2dView& layer, const packed::Routines& routines,
          OnednnCost(layer, coverage, routines.lanes);
 }
 
+bool Bf16IsFaster(const Conv2dView& given, const runtime::Machine& machine) {
+  // Every processor with bf16 instructions has AVX-512, and they take two numbers in each lane.
+  const packed::Routines& routines = packed::kAvx512Routines;
+  constexpr double kRoundingAWeight = 2;
+  Module scratch;
+  const auto at_hints = [&](Value value, const Ints& order) {
+    return scratch.body().AddInput({DType::kF32, Permute(value.sizes(), order).hints()});
+  };
+  const Ints to_channels_last = given.window.channels_last ? Iota(4) : Ints{0, 2, 3, 1};
+  Conv2dView layer = given;
+  layer.x = at_hints(given.x, to_channels_last);
+  layer.y = at_hints(given.y, to_channels_last);
+  layer.weight = at_hints(given.weight, Iota(4));
+  const Coverage coverage = CoverageOf(layer);
+  double saving = 0;
+  for (const auto direction :
+       {Conv2dView::kForward, Conv2dView::kBackwardData, Conv2dView::kBackwardFilter}) {
+    layer.direction = direction;
+    saving += std::min(TapwiseCost(layer, coverage, routines, machine.caches),
+                       OnednnCost(layer, coverage, routines.lanes)) -
+              OnednnCost(layer, coverage, 2 * routines.lanes) -
+              kRoundingAWeight * Real(layer.weight.num_elements());
+  }
+  return saving > 0;
+}
+
 }  // namespace frit::cpu

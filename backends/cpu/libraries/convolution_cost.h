@@ -12,4 +12,8 @@ namespace frit::cpu {
 bool TapwiseIsFaster(const Conv2dView& layer, const packed::Routines& routines,
                      const runtime::Machine& machine);
 
+// Whether the same model expects a layer's three directions together to be faster in bf16, where
+// the processor has that. The layer may be in either layout, and its weight changes in each run.
+bool Bf16IsFaster(const Conv2dView& layer, const runtime::Machine& machine);
+
 }  // namespace frit::cpu

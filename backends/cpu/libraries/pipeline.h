@@ -10,5 +10,6 @@ namespace frit::cpu {
 
 std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inference);
 bool LibraryKeepsWhole(const Op& composite);
+bool LibraryGainsFromBf16(const Op& product);
 
 }  // namespace frit::cpu

@@ -13,6 +13,7 @@ frit_cc_library(
     name = "packed",
     srcs = [
         "attention.cc",
+        "attention_gradient.cc",
         "attention_layout.cc",
         "convolution.cc",
         "depthwise.cc",

@@ -29,12 +29,6 @@ constexpr int64_t kMaxHeadSize = 256;
 constexpr int64_t kChunkKeys = 16;
 constexpr int64_t kBlockKeys = 6 * kChunkKeys;
 
-// With factors, masks and the scale within `kModerate`, a masked score stays far below any score
-// over `kLiveScore`, so its weight is exactly 0.
-constexpr float kModerate = 1e8f;
-constexpr float kMasked = -1e30f;
-constexpr float kLiveScore = -1e29f;
-
 class AttentionKernel : public runtime::Kernel {
  public:
   AttentionKernel(AttentionLayout layout, const Routines& routines, int threads)
@@ -67,7 +61,7 @@ class AttentionKernel : public runtime::Kernel {
   using Widened = std::tuple<const float*, const float*, int64_t>;
 
   int64_t panel_floats() const {
-    return (layout_.depth + kBlockKeys + layout_.value_size + 2) * width_;
+    return (layout_.depth + kBlockKeys + layout_.value_size + 3) * width_;
   }
   int64_t worker_floats() const {
     const int64_t widened =
@@ -88,11 +82,6 @@ class AttentionKernel : public runtime::Kernel {
       to += of.keys * columns;
     }
     last = wanted;
-  }
-
-  static Matrix FromRow(Matrix matrix, int64_t row) {
-    if (matrix.data != nullptr) matrix.data += row * matrix.row_stride;
-    return matrix;
   }
 
   // Whether a chunk of keys is masked for every query, and holds nothing that a weight of 0 would
@@ -127,6 +116,7 @@ class AttentionKernel : public runtime::Kernel {
         has_skipped = true;
         continue;
       }
+      block.first_key = start;
       block.keys = end - start;
       block.fill = FromRow(of[kFill], start);
       block.bias = FromRow(of[kBias], start);
@@ -174,12 +164,17 @@ class AttentionKernel : public runtime::Kernel {
     float* const query_panel = scratch;
     float* const scores = query_panel + layout_.depth * width_;
     float* const results = scores + kBlockKeys * width_;
+    auto* const words = reinterpret_cast<uint32_t*>(results + (layout_.value_size + 2) * width_);
+    for (int64_t query = 0; layout_.dropout.threshold != 0 && query < queries; ++query)
+      words[query] = layout_.DropoutWord(of, query);
     const SoftmaxBlock block{.scores = scores,
                              .queries = queries,
                              .scale = layout_.scale,
                              .largest = results + layout_.value_size * width_,
                              .sum = results + (layout_.value_size + 1) * width_,
-                             .results = results};
+                             .results = results,
+ .dropout = layout_.dropout,
+ .dropout_words = words};
     PackPanel({reinterpret_cast<const std::byte*>(of[kQuery].data), 4, of[kQuery].column_stride,
                of[kQuery].row_stride},
               layout_.depth, queries, width_, reinterpret_cast<std::byte*>(query_panel), routines_);
@@ -220,7 +215,7 @@ bool CanAttend(const Op& op) {
   const Attention attention = frontend::AttentionOf(op);
   const auto is_f32 = [](Value value) { return !value || value.dtype() == DType::kF32; };
   if (!HasRoutines() || !is_f32(op.result()) || !is_f32(attention.bias) ||
-      !is_f32(attention.fill) || attention.dropout != 0 || op.result().is_empty() ||
+      !is_f32(attention.fill) || op.result().is_empty() ||
       attention.operands[Attention::kKey].value.dtype() == DType::kBF16) {
     return false;
   }

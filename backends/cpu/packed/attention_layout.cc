@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frit/backends/cpu/packed/product.h"
 #include "frit/frontend/attention/attention.h"
+#include "frit/frontend/attention/dropout.h"
 
 namespace frit::cpu::packed {
 namespace {
@@ -11,6 +13,8 @@ namespace {
 using frontend::Attention;
 using enum AttentionLayout::Operand;
 using Views = std::array<View, kNumOperands>;
+
+bool IsGradient(const Op& op) { return op.def().name() == frontend::kAttentionBackward; }
 
 View WithUnitAxes(View view, int count) {
   view.shape.insert(view.shape.end(), count, 1);
@@ -76,10 +80,15 @@ Views ViewsOf(const Op& op, const Attention& attention) {
   if (rank > 2)
     lengths[rank - 3] = std::min(views[kKey].shape[rank - 3], views[kValue].shape[rank - 3]);
   views[kLength] = Broadcast(WithUnitAxes(whole(attention.key_length), 2), lengths);
-  views[kOut] = DenseView(op.result().shape());
-  if (!attention.out_axes.empty()) {
-    views[kOut] = Transposed(views[kOut], InversePermutation(attention.out_axes));
-  }
+  views[kSeed] = views[kOfQuery] = views[kOfKey] = views[kOfValue] =
+      Broadcast(View(), with_batch(1, 1));
+  const auto by_head = [&](Value value) {
+    const Ints& axes = attention.out_axes;
+    return axes.empty() ? whole(value) : Transposed(whole(value), InversePermutation(axes));
+  };
+  views[kOut] = by_head(IsGradient(op) ? frontend::AttentionBackwardOf(op).grad : op.result());
+  for (int role = 0; IsGradient(op) && role <= kValue; ++role)
+    views[kOfQuery + role] = by_head(op.result(role));
   views[kLogSumExp] = DenseView(with_batch(queries, 1));
   SplitHeads(views);
   return views;
@@ -115,22 +124,39 @@ AttentionLayout::AttentionLayout(const Op& op, hlir::BuiltKernel& built) {
   nan_rows_give_zeros = attention.nan_rows_give_zeros;
   least_sum = attention.masked_rows_give_zeros || nan_rows_give_zeros ? 1 : 0;
   views_ = ViewsOf(op, attention);
-  if (attention.is_causal) built.constants = {CausalMask(views_[kFill])};
-  StackSharingHeads(views_);
+  is_causal = attention.is_causal;
+  dropout = {frontend::dropout::Threshold(attention.dropout),
+             static_cast<float>(frontend::dropout::Factor(attention.dropout))};
+  slots_.fill(-1);
   const auto& [query, key, value] = attention.operands;
-  const Value operands[] = {query.value,    key.value,      value.value,
-                            attention.fill, attention.bias, attention.key_length};
-  for (int index = 0; index < kOut; ++index) {
-    slots_[index] = operands[index] ? static_cast<int>(built.reads.size()) : -1;
-    if (operands[index]) built.reads.push_back(operands[index]);
-  }
-  if (attention.is_causal) slots_[kFill] = static_cast<int>(built.reads.size());
-  slots_[kOut] = static_cast<int>(built.reads.size() + built.constants.size());
-  built.writes = {op.result()};
-  slots_[kLogSumExp] = -1;
-  if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) {
-    slots_[kLogSumExp] = slots_[kOut] + 1;
-    built.writes.push_back(log_sum_exp);
+  const Value operands[] = {query.value,
+                            key.value,
+                            value.value,
+                            attention.fill,
+                            attention.bias,
+                            attention.key_length,
+                            attention.dropout != 0 ? attention.seed : Value(),
+                            IsGradient(op) ? frontend::AttentionBackwardOf(op).grad : Value()};
+  for (int index = 0; index <= kOut; ++index) slots_[index] = AddRead(operands[index], built);
+  const auto write = [&](int index, Value result) {
+    slots_[index] =
+        static_cast<int>(built.reads.size() + built.constants.size() + built.writes.size());
+    built.writes.push_back(result);
+  };
+  if (IsGradient(op)) {
+    for (int role = 0; role <= kValue; ++role) write(kOfQuery + role, op.result(role));
+    if (views_[kQuery].shape.size() > 2) {
+      sharers = attention.ShapeOf(Attention::kQuery).end()[-3] /
+                attention.ShapeOf(Attention::kKey).end()[-3];
+    }
+  } else {
+    if (is_causal) {
+      slots_[kFill] = static_cast<int>(built.reads.size());
+      built.constants = {CausalMask(views_[kFill])};
+    }
+    StackSharingHeads(views_);
+    write(kOut, op.result());
+    if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) write(kLogSumExp, log_sum_exp);
   }
 
   const Shape& shape = views_[kQuery].shape;
@@ -147,25 +173,36 @@ AttentionLayout::Matrices AttentionLayout::MatricesOf(int64_t matrix, int64_t fi
                                                       std::byte* const* buffers) const {
   Matrices found{.keys = keys};
   for (int index = 0; index < kNumOperands; ++index) {
-    if (slots_[index] < 0) continue;
+    const bool counts_rows = index == kLogSumExp && dropout.threshold != 0;
+    if (slots_[index] < 0 && !counts_rows) continue;
     const Ints& strides = views_[index].strides;
     int64_t offset = views_[index].offset;
     int64_t rest = matrix;
     for (size_t axis = batch_.size(); axis-- > 0; rest /= batch_[axis]) {
       offset += rest % batch_[axis] * strides[axis];
     }
+    if (index == kQuery || (index >= kOut && index <= kOfQuery))
+      offset += first_query * strides.end()[-2];
+    if (index == kFill || index == kBias) offset += first_query * strides.back();
+    if (counts_rows) found.row = offset;
+    if (slots_[index] < 0) continue;
     const std::byte* buffer = buffers[slots_[index]];
-    if (index == kLength) {
-      found.keys = std::clamp<int64_t>(reinterpret_cast<const int64_t*>(buffer)[offset], 0, keys);
+    if (index == kLength || index == kSeed) {
+      const int64_t number = reinterpret_cast<const int64_t*>(buffer)[offset];
+      if (index == kSeed) found.seed = number;
+      if (index == kLength) found.keys = std::clamp<int64_t>(number, 0, keys);
       continue;
     }
-    if (index == kQuery || index >= kOut) offset += first_query * strides.end()[-2];
-    if (index == kFill || index == kBias) offset += first_query * strides.back();
     const int64_t width = has_f16_keys && (index == kKey || index == kValue) ? 2 : 4;
     found.of[index] = {reinterpret_cast<const float*>(buffer + offset * width), strides.end()[-2],
                        strides.back()};
   }
   return found;
+}
+
+uint32_t AttentionLayout::DropoutWord(const Matrices& of, int64_t query) const {
+  return frontend::dropout::WordOfRow(of.seed,
+                                      of.row + query * views_[kLogSumExp].strides.end()[-2]);
 }
 
 }  // namespace frit::cpu::packed

@@ -10,7 +10,19 @@
 
 namespace frit::cpu::packed {
 
-// An attention op as a stack of matrices, which is how both of its kernels see it.
+// With factors, masks and the scale within `kModerate`, a masked score stays far below any score
+// over `kLiveScore`, so its weight is exactly 0.
+inline constexpr float kModerate = 1e8f;
+inline constexpr float kMasked = -1e30f;
+inline constexpr float kLiveScore = -1e29f;
+
+template <typename T>
+Strided<T> FromRow(Strided<T> matrix, int64_t row) {
+  if (matrix.data != nullptr) matrix.data += row * matrix.row_stride;
+  return matrix;
+}
+
+// An attention op or its gradient as a stack of matrices, which is how their kernels see them.
 class AttentionLayout {
  public:
   // The kernel's buffers. The first three are in the order of `Attention::Role`.
@@ -21,8 +33,13 @@ class AttentionLayout {
     kFill,
     kBias,
     kLength,
+    kSeed,
+    // The result, or the gradient that a backward op is given.
     kOut,
     kLogSumExp,
+    kOfQuery,
+    kOfKey,
+    kOfValue,
     kNumOperands
   };
 
@@ -32,6 +49,9 @@ class AttentionLayout {
     std::array<Strided<const float>, kNumOperands> of;
     // Those that take part.
     int64_t keys;
+    // Of the first query, as dropout counts rows.
+    int64_t row;
+    uint64_t seed;
     const Strided<const float>& operator[](Operand operand) const { return of[operand]; }
   };
 
@@ -39,6 +59,7 @@ class AttentionLayout {
   AttentionLayout(const Op& op, hlir::BuiltKernel& built);
 
   Matrices MatricesOf(int64_t matrix, int64_t first_query, std::byte* const* buffers) const;
+  uint32_t DropoutWord(const Matrices& of, int64_t query) const;
   bool HasDenseRows(Operand operand) const { return views_[operand].strides.back() == 1; }
 
   int64_t matrices;
@@ -51,6 +72,11 @@ class AttentionLayout {
   // A softmax is divided by at least this.
   float least_sum;
   bool nan_rows_give_zeros;
+  Dropout dropout;
+  // These two are for a gradient, which has no `kFill`.
+  bool is_causal;
+  // How many matrices in a row share their keys and values.
+  int64_t sharers = 1;
 
  private:
   std::array<View, kNumOperands> views_;

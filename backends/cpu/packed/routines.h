@@ -110,6 +110,12 @@ struct WinogradTile {
   int64_t width = 0;
 };
 
+// As in frit/frontend/attention/dropout.h. Nothing is dropped if the threshold is 0.
+struct Dropout {
+  int32_t threshold = 0;
+  float factor = 1;
+};
+
 // One block of keys in a softmax for each column. The scores and the results are panels.
 struct SoftmaxBlock {
   float* scores = nullptr;
@@ -125,6 +131,28 @@ struct SoftmaxBlock {
   // What those blocks' weights have added up to.
   float* results = nullptr;
   int64_t result_rows = 0;
+  Dropout dropout;
+  // Each query's word, and the position of the block's first key.
+  const uint32_t* dropout_words = nullptr;
+  int64_t first_key = 0;
+};
+
+// One query in attention's backward pass. Both rows have room for whole vectors.
+struct SoftmaxRow {
+  // From query·keyᵀ, they become the weights after dropout.
+  float* scores = nullptr;
+  // From the gradient of those weights, they become that of query·keyᵀ.
+  float* gradients = nullptr;
+  int64_t first_key = 0;
+  int64_t keys = 0;
+  // A causal mask hides the keys after this many.
+  int64_t visible_keys = 0;
+  float scale = 1;
+  // One row, or null.
+  Strided<const float> bias;
+  float least_sum = 0;
+  Dropout dropout;
+  uint32_t dropout_word = 0;
 };
 
 // A softmax over some of the keys, for fewer queries than a vector has lanes. Every row is dense,
@@ -173,6 +201,8 @@ struct Routines {
   void (*add_to_softmax)(const SoftmaxBlock&);
   // Divides the results by the sums, or by `least_sum` if that is more.
   void (*finish_softmax)(const SoftmaxBlock&, int64_t result_rows, float least_sum);
+  // Returns the largest score, or NaN if the weights are.
+  float (*differentiate_softmax)(const SoftmaxRow&);
   void (*attend_few)(const FewQueries&);
   void (*widen_f16)(Strided<const uint16_t>, int64_t rows, int64_t columns, float* to);
   // Each of `channels` groups of 9 panel rows becomes one row of each point's panel.

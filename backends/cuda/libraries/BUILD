@@ -17,6 +17,7 @@ frit_cc_library(
         "//tests/cuda:__subpackages__",
     ],
     deps = [
+        "//backends:collective_calls",
         "//backends/cuda/driver",
         "//backends/gemm:ops",
         "//hlir:backend",

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "frit/frontend/import/guesses.h"
 #include "frit/frontend/import/onnx/inputs.h"
 #include "frit/frontend/import/onnx/scope.h"
+#include "frit/frontend/import/onnx/trained_weights.h"
 
 namespace frit::onnx_import {
 namespace {
@@ -43,12 +45,11 @@ NamedTensors TakeWeights(onnx::GraphProto& graph, TensorReader& reader) {
   return weights;
 }
 
-Value WeightOf(const std::string& name, const Tensor& tensor, Module& module) {
+Value WeightOf(const std::string& name, const Tensor& tensor, bool is_trained, Module& module) {
   // A single number becomes a fill, because passes recognise numbers in that form.
   if (tensor.rank() == 0) return Fill(module, {}, tensor.Get(0), tensor.dtype());
   if (tensor.dtype() == DType::kI64) return Constant(module, tensor);
-  // The file does not say which are trained, and which are statistics or tables.
-  return Parameter(module, {name}, tensor, /*trainable=*/false);
+  return Parameter(module, {name}, tensor, is_trained);
 }
 
 bool HasShapesFromData(const onnx::GraphProto& graph) {
@@ -99,8 +100,13 @@ void ImportGraph(const onnx::ModelProto& model, NamedTensors weights, TensorRead
   for (const onnx::TensorProto& proto : model.graph().initializer()) {
     if (HasFourBits(proto)) of_four_bits.insert(proto.name());
   }
+  const WeightRoles roles = RolesOfWeights(model.graph(), weights);
+  if (options.for_training && !roles.doubtful.empty()) {
+    options.warn(absl::StrCat("these are not trained, since they may be tables or masks: ",
+                              absl::StrJoin(roles.doubtful, ", ")));
+  }
   for (const auto& [name, tensor] : weights) {
-    Item weight = WeightOf(name, tensor, module);
+    Item weight = WeightOf(name, tensor, roles.trained.contains(name), module);
     weight.has_four_bits = of_four_bits.contains(name);
     scope.Define(name, weight);
   }

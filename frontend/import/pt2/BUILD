@@ -14,6 +14,7 @@ frit_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":support",
+        "//frontend:autocast",
         "//frontend/autodiff",
         "//frontend/host_ops",
         "//frontend/import/complex",

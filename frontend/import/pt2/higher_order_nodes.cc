@@ -163,11 +163,11 @@ void ImportHigherOrderNode(Scope& scope, const Node& node) {
   if (node.target == "higher_order.wrap_with_set_grad_enabled") {
     // (enabled, graph, operands...)
     Inline(scope, node, Subgraph(node, 1), InputsFrom(scope, node, 2),
-           {scope.modes().is_autocast, Flag(node, 0)});
+           {scope.modes().is_autocast, Flag(node, 0), scope.modes().turns_autocast_off});
   } else if (node.target == "higher_order.wrap_with_autocast") {
     // (device, dtype, enabled, cache_enabled, graph, operands...)
     Inline(scope, node, Subgraph(node, 4), InputsFrom(scope, node, 5),
-           {scope.modes().is_autocast || Flag(node, 2), scope.modes().is_recorded});
+           {scope.modes().is_autocast || Flag(node, 2), scope.modes().is_recorded, !Flag(node, 2)});
   } else if (node.target == "higher_order.with_effects") {
     ImportEffect(scope, node);
   } else if (node.target == "higher_order.cond") {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/strip.h"
+#include "frit/frontend/autocast.h"
 #include "frit/frontend/import/pt2/gradient_signs.h"
 
 namespace frit::pt2 {
@@ -48,7 +49,8 @@ const Json& Node::input(size_t position) const {
 void ImportNodes(Scope& scope) {
   UnsupportedOps& unsupported = scope.state().unsupported;
   for (const Json& json : AsArray(Field(scope.graph(), "nodes"))) {
-    const Location location(LocationOf(json));
+    const Location location(absl::StrCat(
+        LocationOf(json), scope.modes().turns_autocast_off ? frontend::kAutocastOff : ""));
     const InsertionScope insertion(scope.block(), location);
     const Node node{json, CanonicalOpName(AsString(Field(json, "target"))), location.text()};
     const GuardCause cause(GuardCause::kOp, node.target, node.location);

@@ -65,6 +65,8 @@ struct Modes {
   bool is_autocast = false;
   // False under no_grad.
   bool is_recorded = true;
+  // Whether the innermost autocast region turns it off.
+  bool turns_autocast_off = false;
 };
 
 // Resolves the names of one graph, whose ops go to `block`. The JSON must outlive it.

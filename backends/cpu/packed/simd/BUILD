@@ -15,6 +15,7 @@ frit_cc_library(
     deps = [
         "//backends/cpu/math",
         "//backends/cpu/packed:routines_header",
+        "//frontend/attention:dropout",
     ],
 )
 

@@ -10,6 +10,7 @@
 #include "frit/backends/cpu/packed/simd/product.h"
 #include "frit/backends/cpu/packed/simd/range_check.h"
 #include "frit/backends/cpu/packed/simd/softmax.h"
+#include "frit/backends/cpu/packed/simd/softmax_gradient.h"
 #include "frit/backends/cpu/packed/simd/transpose.h"
 #include "frit/backends/cpu/packed/simd/winograd.h"
 
@@ -30,6 +31,7 @@ constinit const Routines FRIT_ROUTINES = {
     .is_within = IsWithin,
     .add_to_softmax = AddToSoftmax,
     .finish_softmax = FinishSoftmax,
+    .differentiate_softmax = DifferentiateSoftmax,
     .attend_few = AttendFew,
     .widen_f16 = WidenF16,
     .transform_weights =

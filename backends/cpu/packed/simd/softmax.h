@@ -5,9 +5,20 @@
 #include "frit/backends/cpu/packed/routines.h"
 #include "frit/backends/cpu/packed/simd/functions.h"
 #include "frit/backends/cpu/packed/simd/matrix.h"
+#include "frit/frontend/attention/dropout.h"
 
 // Attention's running softmax over blocks of keys.
 namespace frit::cpu::packed::FRIT_ISA {
+
+using Words = uint32_t __attribute__((vector_size(4 * kLanes), aligned(4)));
+
+// `bits` are rows' words plus keys' steps.
+FRIT_INLINE IntVector IsKept(Words bits, const Dropout& dropout) {
+  using namespace frontend::dropout;
+  bits = (bits ^ (bits >> kShifts[0])) * kMultipliers[0];
+  bits = (bits ^ (bits >> kShifts[1])) * kMultipliers[1];
+  return __builtin_bit_cast(IntVector, bits >> kUnusedBits) >= dropout.threshold;
+}
 
 static void AddToSoftmax(const SoftmaxBlock& given) {
   const SoftmaxBlock block = given;
@@ -34,6 +45,12 @@ static void AddToSoftmax(const SoftmaxBlock& given) {
       const Vector weight = Math::ExpOfNegative(Load(scores + key * kPanelWidth) - largest);
       Store(weight, scores + key * kPanelWidth);
       sum += weight;
+    }
+    for (int64_t key = 0; block.dropout.threshold != 0 && key < block.keys; ++key) {
+      const Words bits = *reinterpret_cast<const Words*>(block.dropout_words + query) +
+                         static_cast<uint32_t>(block.first_key + key) * frontend::dropout::kKeyStep;
+      const Vector factor = IsKept(bits, block.dropout) ? Splat(block.dropout.factor) : Vector{};
+      Store(Load(scores + key * kPanelWidth) * factor, scores + key * kPanelWidth);
     }
     Store(largest, block.largest + query);
     Store(Load(block.sum + query) * shrink + sum, block.sum + query);

@@ -16,6 +16,14 @@ frit_cc_library(
 )
 
 frit_cc_library(
+    name = "barrier",
+    srcs = ["barrier.cc"],
+    hdrs = ["barrier.h"],
+    deps = ["//ir"],
+    alwayslink = True,
+)
+
+frit_cc_library(
     name = "builder",
     srcs = ["builder.cc"],
     hdrs = ["builder.h"],

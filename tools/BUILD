@@ -28,6 +28,7 @@ frit_cc_library(
         "shrinking.cc",
         "stop_signals.cc",
         "train.cc",
+        "train_flags.cc",
     ],
     hdrs = [
         "call.h",
@@ -42,6 +43,7 @@ frit_cc_library(
         "shrinking.h",
         "stop_signals.h",
         "timing.h",
+        "train_flags.h",
     ],
     linkopts = ["-ldl"],
     visibility = ["//visibility:public"],

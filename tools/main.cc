@@ -132,7 +132,8 @@ int Main(std::vector<char*> arguments) {
     std::cout << Dispatch(ParseFlags(arguments)) << std::flush;
     Require(std::cout.good(), "cannot write to the standard output");
   });
-  if (!status.ok()) std::cerr << "frit: " << status.message() << "\n";
+  // A rank whose error another rank reports has no message.
+  if (!status.message().empty()) std::cerr << "frit: " << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }
 

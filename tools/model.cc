@@ -16,6 +16,7 @@
 #include "frit/ir/io/tensor_files.h"
 #include "frit/ir/reference/compare.h"
 #include "frit/passes/flags.h"
+#include "frit/runtime/process_group.h"
 #include "frit/tools/outputs.h"
 #include "frit/tools/single_use_entry.h"
 #include "frit/training/trainer.h"
@@ -110,7 +111,7 @@ class Importer {
     OrThrow(program.Fetch(SplitList(FLAGS_fetch)));
     if (!FLAGS_train) return program;
     return OrThrow(training::BuildTrainingStep(
-        std::move(program), {.precision = PrecisionFromFlags()}, TargetFromFlags()));
+        std::move(program), {.precision = PrecisionFromFlags(), .quantize = FLAGS_quantize, .quantize_skip = SplitList(FLAGS_quantize_skip)}, TargetFromFlags()));
   }
 
  private:
@@ -128,7 +129,11 @@ class Importer {
 
 }  // namespace
 
-void Warn(std::string_view warning) { std::cerr << "frit: warning: " << warning << "\n"; }
+void Warn(std::string_view warning) {
+  // Every rank has the same warnings.
+  const runtime::ProcessGroup* ranks = runtime::JoinedGroup();
+  if (ranks == nullptr || ranks->rank() == 0) std::cerr << "frit: warning: " << warning << "\n";
+}
 
 std::vector<std::string_view> WithModelFlags(std::vector<std::string_view> own) {
   own.insert(own.end(), {"inputs", "exact_shapes", "weights", "fetch", "target", "arch",
@@ -236,7 +241,8 @@ passes::OptimizeOptions PassesFromFlags() {
     Require(names.empty(), "--precision changes a default pipeline, so it cannot go with --passes");
     pipeline.enable_passes += ",MixedPrecision";
   }
-  pipeline.quantization = {FLAGS_quantize, SplitList(FLAGS_quantize_skip)};
+  // A training step has quantised its frozen weights already.
+  if (!Trains()) pipeline.quantization = {FLAGS_quantize, SplitList(FLAGS_quantize_skip)};
   if (!FLAGS_calibration.empty()) {
     pipeline.quantization.calibration =
         ReadTensorFile(FLAGS_calibration, [] { return Strings{""}; });

@@ -8,6 +8,7 @@
 #include "frit/ir/io/tensor_files.h"
 #include "frit/ir/io/writing.h"
 #include "frit/tools/plugins.h"
+#include "frit/training/shards.h"
 #include "gflags/gflags.h"
 
 namespace frit::tools {
@@ -71,9 +72,12 @@ void CheckOutputs(std::string_view command, const std::string& model_path) {
   ListOutputs(command, model_path);
   CheckIsNoOutput(model_path, "the model");
   for (const std::string& path : LoadedPlugins()) CheckIsNoOutput(path, "a plugin");
-  for (const std::string flag : {"inputs", "weights", "data", "resume"}) {
+  for (const std::string flag : {"inputs", "weights", "data", "eval_data", "resume"}) {
     if (Flag(flag).empty()) continue;
-    for (const std::string& path : PathsOfTensorFile(Flag(flag))) {
+    const bool is_data = flag.ends_with("data");
+    Require(!is_data || Flag("save").empty() || !AreOneFile(fs::absolute(Flag("save")).parent_path(), Flag(flag)),
+            "--save is in the folder of --", flag, ", where it would be taken for a shard");
+    for (const std::string& path : (is_data ? training::PathsOfData : PathsOfTensorFile)(Flag(flag))) {
       CheckIsNoOutput(path, absl::StrCat("read for --", flag));
     }
   }

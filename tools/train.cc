@@ -2,132 +2,77 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "frit/ir/error.h"
 #include "frit/ir/io/safetensors.h"
-#include "frit/ir/io/tensor_files.h"
 #include "frit/ir/process/interruption.h"
 #include "frit/tools/command.h"
 #include "frit/tools/model.h"
 #include "frit/tools/stop_signals.h"
+#include "frit/tools/train_flags.h"
 #include "frit/training/batches.h"
 #include "frit/training/schedule.h"
-#include "frit/training/settings.h"
+#include "frit/training/shards.h"
+#include "frit/training/together.h"
 #include "frit/training/trainer.h"
-#include "gflags/gflags.h"
 
-DEFINE_string(
-    data, "",
-    "A file as for --inputs, with all the batches of each input joined along its first axis.");
-DEFINE_int64(steps, 0,
-             "The step to stop after, counting resumed ones. 0 means one pass over the data.");
-DEFINE_bool(shuffle, false, "Gives each pass over the data an order of its own.");
-DEFINE_uint64(seed, 0, "Seeds dropout and the shuffling.");
-DEFINE_string(optimizer, "adamw", "sgd, adam or adamw, each as in torch.optim.");
-DEFINE_double(lr, 1e-3, "The learning rate, at its peak.");
-DEFINE_int64(warmup_steps, 0, "The learning rate rises linearly over this many steps.");
-DEFINE_string(schedule, "constant",
-              "After the warm-up: constant, or cosine down to --min_lr at --steps.");
-DEFINE_double(min_lr, 0, "Where a cosine schedule ends.");
-DEFINE_double(weight_decay, 0.01, "Unless it is given, only AdamW has any.");
-DEFINE_string(no_decay, "",
-              "Patterns of parameters with no weight decay, such as '*.bias,*norm*'.");
-DEFINE_string(freeze, "", "Patterns of parameters to leave as they are.");
-DEFINE_double(momentum, 0, "For SGD.");
-DEFINE_bool(nesterov, false, "For SGD.");
-DEFINE_double(beta1, 0.9, "For Adam and AdamW.");
-DEFINE_double(beta2, 0.999, "For Adam and AdamW.");
-DEFINE_double(eps, 1e-8, "For Adam and AdamW.");
-DEFINE_int64(accumulate, 1, "The number of batches whose mean gradient makes one step.");
-DEFINE_double(clip_norm, 0, "Scales the gradients down to this norm. 0 means never.");
-DEFINE_string(save, "", "The checkpoint to write at the end, on Ctrl-C, and when a step fails.");
-DEFINE_int64(save_every, 0, "Also writes the checkpoint after each this many steps.");
-DEFINE_string(resume, "",
-              "A checkpoint to go on from. Its settings hold unless other flags are given.");
-DEFINE_int64(log_every, 0,
-             "Prints the loss after each this many steps. 0 means about once a second.");
+DECLARE_int32(threads);
 
 namespace frit::tools {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using training::Optimizer;
+using training::Rank;
 using training::Trainer;
 
-training::TrainingOptions TrainingOptionsFromFlags() {
-  training::TrainingOptions options{.accumulation_steps = FLAGS_accumulate,
-                                    .precision = PrecisionFromFlags()};
-  const bool is_sgd = FLAGS_optimizer == "sgd";
-  Require(is_sgd || FLAGS_optimizer == "adam" || FLAGS_optimizer == "adamw",
-          "--optimizer must be sgd, adam or adamw, not '", FLAGS_optimizer, "'");
-  options.optimizer = is_sgd                      ? Optimizer::kSgd
-                      : FLAGS_optimizer == "adam" ? Optimizer::kAdam
-                                                  : Optimizer::kAdamW;
-  for (const std::string& flag :
-       is_sgd ? Strings{"beta1", "beta2", "eps"} : Strings{"momentum", "nesterov"}) {
-    Require(IsDefault(flag.c_str()), "--optimizer=", FLAGS_optimizer, " does not take --", flag);
-  }
-  options.hyperparameters = {.momentum = FLAGS_momentum,
-                             .nesterov = FLAGS_nesterov,
-                             .beta1 = FLAGS_beta1,
-                             .beta2 = FLAGS_beta2,
-                             .eps = FLAGS_eps};
-  if (!IsDefault("weight_decay")) options.hyperparameters.weight_decay = FLAGS_weight_decay;
-  options.groups = {{.patterns = SplitList(FLAGS_freeze), .is_frozen = true},
-                    {SplitList(FLAGS_no_decay), options.hyperparameters}};
-  options.groups[1].hyperparameters.weight_decay = 0;
-  if (FLAGS_clip_norm != 0) options.max_gradient_norm = FLAGS_clip_norm;
-  return options;
-}
+// How many batches all ranks have taken, which a checkpoint keeps if that is not its count of runs.
+constexpr char kBatchesSetting[] = "batches";
 
-void CheckFlags() {
-  Require(!FLAGS_data.empty(), "`frit train` needs --data");
-  Require(FLAGS_schedule == "constant" || FLAGS_schedule == "cosine",
-          "--schedule must be constant or cosine, not '", FLAGS_schedule, "'");
-  Require(FLAGS_schedule == "cosine" || IsDefault("min_lr"), "--min_lr needs --schedule=cosine");
-  Require(std::min({FLAGS_steps, FLAGS_warmup_steps, FLAGS_save_every, FLAGS_log_every}) >= 0,
-          "a number of steps cannot be negative");
-  Require(FLAGS_save_every == 0 || !FLAGS_save.empty(), "--save_every needs --save");
-  if (FLAGS_save.empty())
-    return Warn("there is no --save, so the trained weights will not be kept");
-  Require(!IsNamedForNumpy(FLAGS_save),
-          "a checkpoint is a safetensors file, so it cannot be named ", FLAGS_save);
-}
-
-// The flags that decide the weights, which a checkpoint therefore keeps.
-constexpr const char* kKeptFlags[] = {
-    "optimizer", "lr",   "weight_decay", "momentum",     "nesterov",   "beta1",
-    "beta2",     "eps",  "no_decay",     "freeze",       "accumulate", "clip_norm",
-    "precision", "seed", "shuffle",      "warmup_steps", "schedule",   "min_lr"};
-
-training::Settings SettingsFromFlags(int64_t step) {
-  training::Settings settings;
-  for (const std::string flag : kKeptFlags) {
-    if (IsDefault(flag.c_str()) && flag != "lr" && flag != "optimizer") continue;
-    gflags::GetCommandLineOption(flag.c_str(), &settings[flag]);
+// The sums of the loss and the metrics over some batches.
+class Means {
+ public:
+  void Add(const NamedTensors& results) {
+    for (const auto& [name, tensor] : results) {
+      Require(tensor.type().num_elements() == 1, "the metric '", name, "' is ", tensor.type(),
+              ", and not one number");
+      sums_[name] += tensor.Get(0).AsDouble();
+    }
+    ++count_;
   }
-  if (step < FLAGS_steps) settings["steps"] = absl::StrCat(FLAGS_steps);
-  return settings;
-}
 
-// Gives each flag that is not on the command line its value from the checkpoint.
-void AdoptSettings(training::Settings settings) {
-  if (settings.empty()) {
-    return Warn(absl::StrCat(FLAGS_resume, " holds no settings, so give each flag as it was"));
+  // Each must have the same names.
+  void AddOtherRanks(Rank rank) {
+    const auto total = [&](double own) {
+      return training::SumOverRanks(rank, Tensor::Full({DType::kF64, {}}, own)).Get(0).AsDouble();
+    };
+    for (auto& entry : sums_) entry.second = total(entry.second);
+    count_ = total(count_);
   }
-  if (!IsDefault("schedule") && FLAGS_schedule != "cosine") settings.erase("min_lr");
-  for (const auto& [flag, value] : settings) {
-    Require(flag == "steps" || std::ranges::count(kKeptFlags, flag) > 0, "its setting '", flag,
-            "' is unknown");
-    Require(!IsDefault(flag.c_str()) ||
-                !gflags::SetCommandLineOption(flag.c_str(), value.c_str()).empty(),
-            "its setting '", flag, "' cannot be '", value, "'");
+
+  // Keeps the names.
+  void Clear() {
+    for (auto& entry : sums_) entry.second = 0;
+    count_ = 0;
   }
-}
+
+  std::string Text() const {
+    std::string text = absl::StrFormat("loss %.7g", sums_.at("loss") / count_);
+    for (const auto& [name, sum] : sums_) {
+      if (name != "loss") absl::StrAppendFormat(&text, "  %s %.5g", name, sum / count_);
+    }
+    return text;
+  }
+
+ private:
+  std::map<std::string, double> sums_;
+  double count_ = 0;
+};
 
 class Progress {
  public:
@@ -137,22 +82,29 @@ class Progress {
         last_step_(last_step),
         examples_per_step_(examples_per_step) {}
 
-  void Report(int64_t step, double loss, double learning_rate) {
+  void Report(int64_t step, const Means& results, double learning_rate) {
     const double seconds = std::chrono::duration<double>(Clock::now() - reported_at_).count();
     const bool is_due =
         FLAGS_log_every > 0 ? step % FLAGS_log_every == 0 : seconds >= 1 || step == first_step_ + 1;
     if (!is_due && step != last_step_) return;
     const auto steps = static_cast<double>(step - reported_step_);
-    std::cout << absl::StrFormat("step %d/%d  loss %.7g  lr %.3g  %.3f ms/step  %.0f examples/s\n",
-                                 step, last_step_, loss, learning_rate, 1e3 * seconds / steps,
-                                 steps * static_cast<double>(examples_per_step_) / seconds)
-              << std::flush;
+    std::string line = absl::StrFormat("step %d/%d  %s  lr %.3g  %.3f ms/step  %.0f examples/s", step,
+                                       last_step_, results.Text(), learning_rate, 1e3 * seconds / steps,
+                                       steps * static_cast<double>(examples_per_step_) / seconds);
+    if (const runtime::ProcessGroup* ranks = runtime::JoinedGroup()) {
+      const runtime::ProcessGroup::Totals before = std::exchange(exchanged_, ranks->totals());
+      absl::StrAppendFormat(&line, "  %.2f MB/step exchanged  %.3f ms/step waiting",
+                            static_cast<double>(exchanged_.bytes - before.bytes) / 1e6 / steps,
+                            1e3 * (exchanged_.waited - before.waited).count() / steps);
+    }
+    std::cout << line << std::endl;
     reported_step_ = step;
     reported_at_ = Clock::now();
   }
 
  private:
   Clock::time_point reported_at_ = Clock::now();
+  runtime::ProcessGroup::Totals exchanged_;
   int64_t reported_step_;
   int64_t first_step_;
   int64_t last_step_;
@@ -179,20 +131,6 @@ frontend::Program ProgramFor(const std::string& model_path, const LazyTensors& d
   return entry.load(fitted).value_or(std::move(example));
 }
 
-std::unique_ptr<Trainer> StartTrainer(const std::string& model_path, const LazyTensors& data,
-                                      const NamedTensors& checkpoint) {
-  const training::TrainingOptions options = TrainingOptionsFromFlags();
-  frontend::Program program = ProgramFor(model_path, data);
-  if (!FLAGS_resume.empty()) {
-    About(FLAGS_resume, [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
-  }
-  std::unique_ptr<Trainer> trainer =
-      OrThrow(Trainer::Create(std::move(program), options, CompileOptionsFromFlags()));
-  trainer->Seed(FLAGS_seed);
-  if (!FLAGS_resume.empty()) About(FLAGS_resume, [&] { OrThrow(trainer->Resume(checkpoint)); });
-  return trainer;
-}
-
 bool IsFinite(const NamedTensors& checkpoint) {
   return std::ranges::all_of(checkpoint, [](const auto& entry) {
     // A buffer such as a mask may hold infinities, but a NaN always means that training has failed.
@@ -215,93 +153,213 @@ std::string SaveElsewhere(const NamedTensors& checkpoint) {
   return "";
 }
 
-// Never replaces a good checkpoint with one whose gradients have blown up.
-std::string Save(Trainer& trainer) {
-  if (FLAGS_save.empty()) return "";
-  NamedTensors checkpoint = OrThrow(trainer.Checkpoint());
-  const int64_t step = trainer.steps_done() / FLAGS_accumulate;
-  Require(IsFinite(checkpoint), "after step ", step, " the weights are not finite, so ", FLAGS_save,
-          " is left as it was");
-  training::AddSettings(SettingsFromFlags(step), checkpoint);
-  if (const absl::Status status = WriteSafetensors(FLAGS_save, checkpoint); !status.ok()) {
-    Fail(status.message(), SaveElsewhere(checkpoint));
+// Unless the caller has chosen, ranks on one machine share out its processors and its GPUs.
+void ShareTheMachine() {
+  if (FLAGS_threads == 0) FLAGS_threads = training::ThreadsForRank();
+  const Rank local = training::LocalRank();
+  const char* chosen = std::getenv("CUDA_VISIBLE_DEVICES");
+  const Strings gpus = SplitList(chosen == nullptr ? "" : chosen);
+  if (chosen == nullptr || std::ssize(gpus) >= local.count) {
+    const std::string own = chosen == nullptr ? absl::StrCat(local.number) : gpus.at(local.number);
+    setenv("CUDA_VISIBLE_DEVICES", own.c_str(), /*replace=*/1);
   }
-  return absl::StrCat("saved step ", step, " to ", FLAGS_save, "\n");
 }
 
-// Runs the batches that are left of a step, and returns their mean loss. A step that is long when
-// a signal comes is cut short, and gives nothing.
-std::optional<double> RunStep(Trainer& trainer, training::Batches& batches, int64_t step,
-                              double learning_rate) {
-  const auto should_stop = [] { return WasAskedToStop(); };
-  const Interruption interruption(should_stop);
-  const auto fail = [&](const absl::Status& status, bool trusts_weights) {
-    const Uninterruptible saving;
-    const bool keeps =
-        !trusts_weights && !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
-    const absl::StatusOr<std::string> saved = keeps ? absl::StrCat(FLAGS_save, " is left as it was")
-                                              : step == 0 ? std::string()
-                                                          : Guard([&] { return Save(trainer); });
-    Fail("step ", step + 1, ": ", status.message(), "\n",
-         saved.value_or(std::string(saved.status().message())));
-  };
-  double total = 0;
-  int64_t count = 0;
-  for (; trainer.steps_done() / FLAGS_accumulate == step; ++count) {
-    const auto batch = Guard([&] { return &batches.ForStep(trainer.steps_done()); });
-    if (!batch.ok()) fail(batch.status(), /*trusts_weights=*/true);
-    const absl::StatusOr<double> loss = trainer.Step(**batch, learning_rate);
-    if (interruption.has_happened()) return std::nullopt;
-    // The weights that gave this loss may be the cause, so they do not replace earlier ones.
-    if (!loss.ok()) fail(loss.status(), /*trusts_weights=*/false);
-    total += *loss;
+class Job {
+ public:
+  // It exchanges nothing with the other ranks.
+  Job(const std::string& model_path, Rank rank) : rank_(rank) {
+    NamedTensors checkpoint;
+    std::optional<int64_t> batches_taken;
+    if (!FLAGS_resume.empty()) {
+      checkpoint = ReadTensorFile(FLAGS_resume);
+      About(FLAGS_resume, [&] {
+        training::Settings settings = training::SettingsOf(checkpoint);
+        if (const auto taken = settings.extract(kBatchesSetting)) {
+          Require(absl::SimpleAtoi(taken.mapped(), &batches_taken.emplace()) && batches_taken >= 0,
+                  "its count of batches cannot be '", taken.mapped(), "'");
+        }
+        AdoptSettings(std::move(settings));
+      });
+    }
+    CheckTrainingFlags();
+    gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
+    training::TrainingOptions options = TrainingOptionsFromFlags();
+    options.rank = rank;
+    const NamesInOrder names = [model_path, adds_labels = options.loss != training::Loss::kModelsOwn] {
+      Strings own = InputNamesOf(OrThrow(MappedFile::Open(model_path)));
+      if (adds_labels) own.emplace_back(training::kLabelsInput);
+      return own;
+    };
+    const LazyTensors data = training::OpenData(FLAGS_data, names, FLAGS_shuffle);
+    StartTrainer(ProgramFor(model_path, data), options, checkpoint);
+    first_batch_ = batches_taken.value_or(trainer_->steps_done()) - trainer_->steps_done() * rank.count;
+    batches_ = BatchesOf(FLAGS_data, data, FLAGS_shuffle);
+    if (FLAGS_eval_data.empty()) return;
+    held_out_ = BatchesOf(FLAGS_eval_data, training::OpenData(FLAGS_eval_data, names, false), false);
   }
-  return total / static_cast<double>(count);
-}
+
+  std::string Run() {
+    const int64_t batches_per_step = FLAGS_accumulate * rank_.count;
+    const int64_t last_step =
+        FLAGS_steps > 0 ? FLAGS_steps : CeilDiv(batches_->count() - first_batch_, batches_per_step);
+    training::Agree(rank_, absl::StrCat("trains to step ", last_step), Guard([&] {
+      Require(step() < last_step, FLAGS_resume, " is at step ", step(),
+              " already; --steps counts from the start of training");
+    }));
+    const training::LearningRateSchedule schedule{
+        FLAGS_lr, FLAGS_warmup_steps, FLAGS_schedule == "cosine" ? last_step : 0, FLAGS_min_lr};
+    const bool has_rows = !trainer_->inputs().empty() && trainer_->inputs()[0].type.rank() > 0;
+    Progress progress(step(), last_step,
+                      batches_per_step * (has_rows ? trainer_->inputs()[0].type.shape[0] : 1));
+    const auto is_due = [&](int64_t every) { return every > 0 && step() % every == 0 && step() < last_step; };
+
+    CatchStopSignals();
+    while (step() < last_step) {
+      const double learning_rate = schedule.At(step());
+      const std::optional<Means> results = RunStep(learning_rate);
+      if (!results) break;
+      if (rank_.number == 0) progress.Report(step(), *results, learning_rate);
+      if (is_due(FLAGS_save_every)) Save();
+      if (is_due(FLAGS_eval_every)) Evaluate();
+    }
+    const std::string saved = Save();
+    if (step() < last_step) FailOnAll(absl::StrCat("interrupted after step ", step(), "\n", saved));
+    if (held_out_) Evaluate();
+    return rank_.number == 0 ? saved : "";
+  }
+
+ private:
+  int64_t step() const { return trainer_->steps_done() / FLAGS_accumulate; }
+  int64_t batches_taken() const { return first_batch_ + trainer_->steps_done() * rank_.count; }
+
+  [[noreturn]] void FailOnAll(const std::string& message) const {
+    Fail(rank_.number == 0 ? message : "");
+  }
+
+  void StartTrainer(frontend::Program program, const training::TrainingOptions& options,
+                    const NamedTensors& checkpoint) {
+    if (!FLAGS_resume.empty()) {
+      About(FLAGS_resume, [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
+    }
+    trainer_ = OrThrow(Trainer::CreateFromEntry(EntryOfProgram(std::move(program)), options,
+                                                {.compile = CompileOptionsFromFlags(), .warn = Warn}));
+    trainer_->Seed(FLAGS_seed);
+    if (!FLAGS_resume.empty()) About(FLAGS_resume, [&] { OrThrow(trainer_->Resume(checkpoint)); });
+    Means().Add(trainer_->results());
+  }
+
+  training::Batches BatchesOf(const std::string& path, const LazyTensors& data, bool shuffles) const {
+    training::Batches batches = About(path, [&] {
+      return training::Batches(trainer_->inputs(), data,
+                               shuffles ? std::optional(FLAGS_seed) : std::nullopt);
+    });
+    if (batches.rows_left_over() > 0 && !shuffles) {
+      Warn(absl::StrCat(path, ": the last ", batches.rows_left_over(),
+                        " rows fill no batch, and are not used"));
+    }
+    return batches;
+  }
+
+  // Never replaces a good checkpoint with one whose gradients have blown up.
+  std::string Save() {
+    if (FLAGS_save.empty()) return "";
+    const Uninterruptible whole;
+    NamedTensors checkpoint = OrThrow(trainer_->Checkpoint());
+    const auto write = [&] {
+      Require(IsFinite(checkpoint), "after step ", step(), " the weights are not finite, so ",
+              FLAGS_save, " is left as it was");
+      training::Settings settings = SettingsFromFlags(step());
+      if (batches_taken() != trainer_->steps_done()) settings[kBatchesSetting] = absl::StrCat(batches_taken());
+      training::AddSettings(settings, checkpoint);
+      if (const absl::Status status = WriteSafetensors(FLAGS_save, checkpoint); !status.ok()) {
+        Fail(status.message(), SaveElsewhere(checkpoint));
+      }
+    };
+    training::Agree(rank_, "saves", rank_.number == 0 ? Guard(write) : absl::OkStatus());
+    return absl::StrCat("saved step ", step(), " to ", FLAGS_save, "\n");
+  }
+
+  // Saves what can be trusted. If ranks are lost, that is nothing.
+  [[noreturn]] void FailInStep(const absl::Status& status, bool trusts_weights) {
+    const std::string cause = absl::StrCat("step ", step() + 1, ": ", status.message(), "\n");
+    const std::string untouched = FLAGS_save.empty() ? "" : FLAGS_save + " is left as it was";
+    if (rank_.count > 1 && !training::IsKnownToAllRanks(status)) Fail(cause, untouched);
+    const absl::StatusOr<std::string> saved = Guard([&] {
+      const bool exists = rank_.number == 0 && !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
+      if (training::Agree(rank_, "stops", absl::OkStatus(), exists && !trusts_weights)) return untouched;
+      return step() == 0 ? std::string() : Save();
+    });
+    FailOnAll(absl::StrCat(cause, saved.ok() ? *saved : saved.status().message()));
+  }
+
+  // Runs the batches that are left of a step. It gives nothing if a signal comes first, or amid a
+  // long step of a single process.
+  std::optional<Means> RunStep(double learning_rate) {
+    const auto should_stop = [&] { return rank_.count == 1 && WasAskedToStop(); };
+    const Interruption interruption(should_stop);
+    Means means;
+    const int64_t first_run = trainer_->steps_done();
+    for (const int64_t own = step(); step() == own;) {
+      const auto batch = Guard([&] { return &batches_->ForStep(batches_taken() + rank_.number); });
+      const absl::StatusOr<bool> stops = Guard([&] {
+        return training::Agree(rank_, "reads a batch", batch.status(),
+                               trainer_->steps_done() == first_run && WasAskedToStop());
+      });
+      if (!stops.ok()) FailInStep(stops.status(), /*trusts_weights=*/true);
+      if (*stops) return std::nullopt;
+      const absl::StatusOr<double> loss = trainer_->Step(**batch, learning_rate);
+      if (interruption.has_happened()) return std::nullopt;
+      // The weights that gave this loss may be the cause, so they do not replace earlier ones.
+      if (!loss.ok()) FailInStep(loss.status(), /*trusts_weights=*/false);
+      NamedTensors results = trainer_->results();
+      results["loss"] = Tensor::Full({DType::kF64, {}}, *loss);
+      means.Add(results);
+    }
+    return means;
+  }
+
+  void Evaluate() {
+    Means means;
+    const auto add_own_batches = [&] {
+      const std::vector ports(trainer_->inputs().begin(), trainer_->inputs().end());
+      // A rank with no batch of its own runs one all the same, to learn the names.
+      int64_t number = rank_.number;
+      do {
+        NamedTensors batch;
+        for (const Tensor& tensor : held_out_->ForStep(number)) batch[ports[batch.size()].name] = tensor;
+        means.Add(OrThrow(trainer_->Evaluate(batch)));
+        if (number >= held_out_->count()) means.Clear();
+      } while ((number += rank_.count) < held_out_->count() && !WasAskedToStop());
+    };
+    const absl::Status status = Guard([&] { About(FLAGS_eval_data, add_own_batches); });
+    const absl::StatusOr<bool> stops =
+        Guard([&] { return training::Agree(rank_, "evaluates", status, WasAskedToStop()); });
+    if (!stops.ok()) FailInStep(stops.status(), /*trusts_weights=*/true);
+    if (*stops) return;
+    means.AddOtherRanks(rank_);
+    if (rank_.number == 0) std::cout << "held out after step " << step() << "  " << means.Text() << std::endl;
+  }
+
+  const Rank rank_;
+  std::unique_ptr<Trainer> trainer_;
+  std::optional<training::Batches> batches_;
+  std::optional<training::Batches> held_out_;
+  // Where the data would have begun, had every step so far been taken by this many ranks.
+  int64_t first_batch_ = 0;
+};
 
 std::string Train(const std::string& model_path) {
-  NamedTensors checkpoint;
-  if (!FLAGS_resume.empty()) {
-    checkpoint = ReadTensorFile(FLAGS_resume);
-    About(FLAGS_resume, [&] { AdoptSettings(training::SettingsOf(checkpoint)); });
+  const Rank rank = OrThrow(training::JoinRanks());
+  if (rank.count > 1) ShareTheMachine();
+  try {
+    std::optional<Job> job;
+    training::Agree(rank, "starts", Guard([&] { job.emplace(model_path, rank); }));
+    return job.value().Run();
+  } catch (const Error& error) {
+    if (rank.number > 0 && training::IsKnownToAllRanks(error.status())) Fail("");
+    throw;
   }
-  CheckFlags();
-  gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
-  const LazyTensors data = OpenTensorFile(
-      FLAGS_data, [&] { return InputNamesOf(OrThrow(MappedFile::Open(model_path))); });
-  const std::unique_ptr<Trainer> trainer = StartTrainer(model_path, data, checkpoint);
-  checkpoint.clear();
-  training::Batches batches = About(FLAGS_data, [&] {
-    return training::Batches(trainer->inputs(), data,
-                             FLAGS_shuffle ? std::optional(FLAGS_seed) : std::nullopt);
-  });
-  if (batches.rows_left_over() > 0 && !FLAGS_shuffle) {
-    Warn(absl::StrCat(FLAGS_data, ": the last ", batches.rows_left_over(),
-                      " rows fill no batch, and are not used"));
-  }
-  const int64_t last_step =
-      FLAGS_steps > 0 ? FLAGS_steps : CeilDiv(batches.count(), FLAGS_accumulate);
-  int64_t step = trainer->steps_done() / FLAGS_accumulate;
-  Require(step < last_step, FLAGS_resume, " is at step ", step,
-          " already; --steps counts from the start of training");
-  const training::LearningRateSchedule schedule{
-      FLAGS_lr, FLAGS_warmup_steps, FLAGS_schedule == "cosine" ? last_step : 0, FLAGS_min_lr};
-  const bool has_rows = !trainer->inputs().empty() && trainer->inputs()[0].type.rank() > 0;
-  Progress progress(step, last_step,
-                    FLAGS_accumulate * (has_rows ? trainer->inputs()[0].type.shape[0] : 1));
-
-  CatchStopSignals();
-  for (; step < last_step && !WasAskedToStop(); ++step) {
-    const std::optional<double> loss = RunStep(*trainer, batches, step, schedule.At(step));
-    if (!loss) break;
-    progress.Report(step + 1, *loss, schedule.At(step));
-    if (FLAGS_save_every > 0 && (step + 1) % FLAGS_save_every == 0 && step + 1 < last_step)
-      Save(*trainer);
-  }
-  const std::string saved = Save(*trainer);
-  step = trainer->steps_done() / FLAGS_accumulate;
-  Require(step == last_step, "interrupted after step ", step, "\n", saved);
-  return saved;
 }
 
 }  // namespace
@@ -314,7 +372,7 @@ Command TrainCommand() {
                     "no_decay",   "freeze",       "momentum",     "nesterov",     "beta1",
                     "beta2",      "eps",          "accumulate",   "clip_norm",    "save",
                     "save_every", "resume",       "log_every",    "weights",      "target",
-                    "arch",       "threads",      "dump_kernels", "kernel_cache", "precision"},
+                    "arch",       "threads",      "dump_kernels", "kernel_cache", "precision", "eval_data", "eval_every", "loss", "metrics", "groups", "shard_optimizer", "quantize", "quantize_skip"},
           .run = Train};
 }
 

@@ -12,6 +12,7 @@ frit_cc_library(
         "handover.cc",
         "optimizers.cc",
         "outputs.cc",
+        "parameters.cc",
         "settings.cc",
         "step.cc",
         "together.cc",
@@ -26,6 +27,7 @@ frit_cc_library(
         "handover.h",
         "optimizers.h",
         "outputs.h",
+        "parameters.h",
         "ranks.h",
         "schedule.h",
         "settings.h",
@@ -34,6 +36,7 @@ frit_cc_library(
         "trainer.h",
     ],
     implementation_deps = [
+        "//frontend:barrier",
         "//frontend/collectives",
         "//ir/process",
         "//runtime:mpi_group",
@@ -53,8 +56,14 @@ frit_cc_library(
 
 frit_cc_library(
     name = "batches",
-    srcs = ["batches.cc"],
-    hdrs = ["batches.h"],
+    srcs = [
+        "batches.cc",
+        "shards.cc",
+    ],
+    hdrs = [
+        "batches.h",
+        "shards.h",
+    ],
     visibility = ["//:shells"],
     deps = [
         "//ir/io:tensor_files",

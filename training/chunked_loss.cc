@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "frit/frontend/autodiff/rules.h"
+#include "frit/frontend/barrier.h"
 #include "frit/frontend/ops/support.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
@@ -115,7 +116,8 @@ int64_t CountChunks(const Op& loss, const Target& target) {
 // A loss, rewritten to read a matrix with a row for each target.
 class Head {
  public:
-  Head(Op& loss, const Chain& chain, int64_t chunks) : chunks_(chunks), loss_(&loss) {
+  // `varied` has the values that need gradients.
+  Head(Op& loss, const Chain& chain, int64_t chunks, const absl::flat_hash_set<Value>& varied) : chunks_(chunks), loss_(&loss) {
     const InsertionScope scope(loss);
     Value x = chain.links[0].op->operand(0);
     const Size depth = x.dim(-1);
@@ -130,9 +132,9 @@ class Head {
       for (int index = 0; index < op->num_operands(); ++index) {
         Value& shared = step.operands[index];
         if (index == operand) continue;
+        const bool is_varied = varied.contains(shared) && IsFloat(shared.dtype());
         if (!op->Is(kMatmul) && shared.rank() > 0) shared = aten::Flatten(shared);
-        shared = Identity(shared);
-        if (IsFloat(shared.dtype())) shared_.push_back(shared);
+        if (is_varied) shared = shared_.emplace_back(Identity(shared));
       }
     }
     const Value targets = Cast(aten::Flatten(loss["target"].value()), DType::kI64);
@@ -173,11 +175,17 @@ class Head {
       sources.push_back(own(x_));
       // Autodiff decomposes the loss, and the copy keeps track of what takes its place.
       losses.push_back(Identity(LossesOf(sources.back(), own(targets_))));
-      if (!gradient) continue;
-      const Values found = frontend::Differentiate({losses.back()}, {own(gradient)}, sources);
-      of_rows.push_back(found.back() ? found.back() : frontend::ZerosLike(sources.back()));
-      for (size_t index = 0; index < shared_.size(); ++index)
-        of_shared[index] = of_shared[index] ? of_shared[index] + found[index] : found[index];
+      Values done = {losses.back()};
+      if (gradient) {
+        const Values found = frontend::Differentiate({losses.back()}, {own(gradient)}, sources);
+        done.push_back(of_rows.emplace_back(found.back() ? found.back() : frontend::ZerosLike(sources.back())));
+        for (size_t index = 0; index < shared_.size(); ++index) {
+          if (!found[index]) continue;
+          of_shared[index] = of_shared[index] ? of_shared[index] + found[index] : found[index];
+          done.push_back(of_shared[index]);
+        }
+      }
+      x_.module().Create(GetOp(frontend::kBarrier), {done});
     }
     for (size_t index = 0; gradient && index <= shared_.size(); ++index) {
       const bool is_x = index == shared_.size();
@@ -237,35 +245,37 @@ class Head {
   Value losses_;
 };
 
-std::vector<Head> HeadsOf(Module& module, const Target& target) {
+// In order. It adds their results to `reached`.
+std::vector<Op*> OpsThatDependOn(const Block& block, absl::flat_hash_set<Value>& reached) {
+  std::vector<Op*> ops;
+  for (Op* op : block.ops()) {
+    if (std::ranges::none_of(op->operands(), [&](Value x) { return reached.contains(x); })) continue;
+    reached.insert(op->results().begin(), op->results().end());
+    ops.push_back(op);
+  }
+  return ops;
+}
+
+std::vector<Head> HeadsOf(Module& module, const Values& sources, const Target& target) {
   EraseUnusedOps(module);
   std::vector<Head> heads;
   for (Op* op : module.body().ops()) {
     if (op->is_erased() || !IsClassLoss(*op)) continue;
     const GuardCause cause = passes::Blame(*op);
     const int64_t chunks = CountChunks(*op, target);
-    if (chunks == 1) continue;
-    if (const std::optional<Chain> chain = ChainTo(*op)) heads.emplace_back(*op, *chain, chunks);
+    const std::optional<Chain> chain = chunks > 1 ? ChainTo(*op) : std::nullopt;
+    if (!chain) continue;
+    absl::flat_hash_set<Value> varied(sources.begin(), sources.end());
+    OpsThatDependOn(module.body(), varied);
+    heads.emplace_back(*op, *chain, chunks, varied);
   }
   return heads;
-}
-
-// In order, up to but not including `end`.
-std::vector<Op*> OpsThatDependOn(const Values& values, const Op& end) {
-  absl::flat_hash_set<Value> reached(values.begin(), values.end());
-  std::vector<Op*> ops;
-  for (Op* op = &end.parent().first_op(); op != &end; op = op->next()) {
-    if (std::ranges::none_of(op->operands(), [&](Value x) { return reached.contains(x); })) continue;
-    ops.push_back(op);
-    reached.insert(op->results().begin(), op->results().end());
-  }
-  return ops;
 }
 
 }  // namespace
 
 void ChunkLosses(Module& module, const Target& target) {
-  for (Head& head : HeadsOf(module, target)) {
+  for (Head& head : HeadsOf(module, {}, target)) {
     const Value losses = head.Begin();
     const InsertionScope scope(head.loss());
     Values none;
@@ -277,7 +287,7 @@ void ChunkLosses(Module& module, const Target& target) {
 Values DifferentiateInChunks(Module& module, double scale, const Values& sources,
                              const Target& target) {
   Block& body = module.body();
-  std::vector<Head> heads = HeadsOf(module, target);
+  std::vector<Head> heads = HeadsOf(module, sources, target);
   const Value seed = Fill(module, body.results()[0].sizes(), scale, body.results()[0].dtype());
   Values outputs = {Value()};
   Values seeds = {seed};
@@ -285,10 +295,9 @@ Values DifferentiateInChunks(Module& module, double scale, const Values& sources
     Values losses;
     for (Head& head : heads) losses.push_back(head.Begin());
     const Values gradients = frontend::Differentiate({body.results()[0]}, {seed}, losses);
-    const std::vector<Op*> later = OpsThatDependOn(losses, body.return_op());
-    const auto needs_a_loss = [&](Value gradient) {
-      return gradient && std::ranges::count(later, gradient.producer()) > 0;
-    };
+    absl::flat_hash_set<Value> from_losses(losses.begin(), losses.end());
+    const std::vector<Op*> later = OpsThatDependOn(body, from_losses);
+    const auto needs_a_loss = [&](Value gradient) { return from_losses.contains(gradient); };
     // Otherwise no chunk's gradient is known until all their losses are.
     if (std::ranges::none_of(gradients, needs_a_loss) &&
         std::ranges::none_of(later, IsClassLoss, [](const Op* op) -> const Op& { return *op; })) {

@@ -13,6 +13,7 @@
 #include "frit/training/editing.h"
 #include "frit/training/frozen_weights.h"
 #include "frit/training/outputs.h"
+#include "frit/training/parameters.h"
 
 namespace frit::training {
 namespace {
@@ -88,6 +89,10 @@ Evaluation::Evaluation(ModelEntry model, const TrainingOptions& options, ModelOp
     AddLoss(module, options.loss);
     if (outputs) KeepOutputs(module, *outputs);
     MakeEvaluate(module, live, warn);
+    // Before the first step nothing is live, and still only frozen weights may be quantised.
+    if (live.empty() && !options.quantize.empty()) {
+      for (const Trained& each : ChooseParameters(module, options)) KeepAsState(each.parameter);
+    }
     QuantizeFrozenWeights(module, options);
     ChunkLosses(module, target);
     return program;

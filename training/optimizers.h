@@ -3,15 +3,9 @@
 #include <vector>
 
 #include "frit/training/data_parallel.h"
+#include "frit/training/parameters.h"
 
 namespace frit::training {
-
-struct Trained {
-  Value parameter;
-  Hyperparameters settings;
-  // After its exchange, and so a shard if the optimizer is sharded.
-  Value gradient;
-};
 
 // Adds the learning rate's input, the count of runs, and the optimizer's state and updates.
 void AddOptimizer(Module& module, const TrainingOptions& options, const DataParallel& ranks,

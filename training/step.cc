@@ -1,7 +1,5 @@
 #include "frit/training/step.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -18,14 +16,6 @@
 namespace frit::training {
 namespace {
 
-const Strings& NamesOf(Value parameter) { return frit::NamesOf(*parameter.producer()); }
-
-bool Matches(const std::string& pattern, Value parameter) {
-  return std::ranges::any_of(NamesOf(parameter), [&](const std::string& name) {
-    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-  });
-}
-
 void Check(const Hyperparameters& settings) {
   const auto check = [](std::string_view name, double value, double limit) {
     Require(value >= 0 && value < limit, name, " must be at least 0",
@@ -40,37 +30,6 @@ void Check(const Hyperparameters& settings) {
   check("beta2", settings.beta2, 1);
   Require(!settings.nesterov || (settings.momentum > 0 && settings.dampening == 0),
           "Nesterov's method needs a momentum and no dampening");
-}
-
-std::vector<Trained> ChooseParameters(const Module& module, const TrainingOptions& options) {
-  Values parameters;
-  for (const Op* op : module.body().ops()) {
-    if (!op->Is(kParameter)) continue;
-    Require(!NamesOf(op->result())[0].starts_with(kStatePrefix),
-            "the program is a training step already");
-    if (IsTrainable(*op) && IsFloat(op->result().dtype())) parameters.push_back(op->result());
-  }
-  Strings patterns = options.no_decay;
-  for (const ParameterGroup& group : options.groups)
-    patterns.insert(patterns.end(), group.patterns.begin(), group.patterns.end());
-  for (const std::string& pattern : patterns) {
-    Require(std::ranges::any_of(parameters,
-                                [&](Value parameter) { return Matches(pattern, parameter); }),
-            "no trainable parameter matches '", pattern, "'");
-  }
-  std::vector<Trained> chosen;
-  for (Value parameter : parameters) {
-    const auto is_among = [&](const Strings& list) {
-      return std::ranges::any_of(
-          list, [&](const std::string& pattern) { return Matches(pattern, parameter); });
-    };
-    const auto group = std::ranges::find_if(options.groups, is_among, &ParameterGroup::patterns);
-    if (group != options.groups.end() && group->is_frozen) continue;
-    chosen.push_back({parameter, group == options.groups.end() ? options.hyperparameters
-                                                               : group->hyperparameters});
-    if (is_among(options.no_decay)) chosen.back().settings.weight_decay = 0;
-  }
-  return chosen;
 }
 
 // The backward pass finishes the gradients in about this order.

@@ -13,6 +13,7 @@ frit_cc_library(
     ],
     deps = [
         "//backends:reference_kernel",
+        "//frontend:barrier",
         "//hlir:backend",
         "//hlir:builtin_apis",
         "//hlir:state_updates",

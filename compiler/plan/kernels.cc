@@ -6,6 +6,7 @@
 #include "frit/backends/in_parallel.h"
 #include "frit/backends/reference_kernel.h"
 #include "frit/compiler/plan/memory_kernels.h"
+#include "frit/frontend/barrier.h"
 #include "frit/hlir/builtin_apis.h"
 #include "frit/hlir/external_api_registry.h"
 #include "frit/hlir/for_each_shape.h"
@@ -15,7 +16,7 @@ namespace frit::compiler {
 namespace {
 
 bool IsRunByLowering(const Op& op) {
-  return hlir::IsData(op) || op.Is(kAssign) || (!op.blocks().empty() && !op.def().is_composite()) ||
+  return hlir::IsData(op) || op.Is(kAssign) || op.Is(frontend::kBarrier) || (!op.blocks().empty() && !op.def().is_composite()) ||
          op.api() == hlir::kViewApi || op.api() == hlir::kMemcpyApi;
 }
 

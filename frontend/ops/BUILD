@@ -20,6 +20,7 @@ frit_cc_library(
     copts = ["-O1"],
     implementation_deps = [
         ":private_headers",
+        "//frontend:barrier",
         "//frontend/attention",
         "//frontend/attention:ops",
         "//frontend/collectives",

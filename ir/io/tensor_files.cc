@@ -78,6 +78,16 @@ LazyTensors LeftOnDisk(const std::vector<SafetensorsLayout>& layouts) {
   return tensors;
 }
 
+LazyTensors InMemory(const NamedTensors& whole) {
+  LazyTensors tensors;
+  for (const auto& [name, tensor] : whole) {
+    tensors[name] = {tensor.type(), [tensor](int64_t offset, int64_t bytes, std::byte* to) {
+                       std::memcpy(to, tensor.data() + offset, bytes);
+                     }};
+  }
+  return tensors;
+}
+
 bool IsNamedNpy(const std::string& path) { return absl::EndsWithIgnoreCase(path, ".npy"); }
 
 }  // namespace
@@ -100,16 +110,13 @@ std::vector<std::string> PathsOfTensorFile(const std::string& path) {
 LazyTensors OpenTensorFile(const std::string& path, const NamesInOrder& names) {
   int64_t bytes = 0;
   for (const std::string& part : PathsOfTensorFile(path)) bytes += OpenFile(part).size();
-  if (OpenFile file(path); bytes > kMostEagerBytes && !IsNumpy(file)) {
-    return LeftOnDisk(OpenSafetensors(std::move(file)));
-  }
-  LazyTensors tensors;
-  for (const auto& [name, tensor] : ReadTensorFile(path, names)) {
-    tensors[name] = {tensor.type(), [tensor](int64_t offset, int64_t bytes, std::byte* to) {
-                       std::memcpy(to, tensor.data() + offset, bytes);
-                     }};
-  }
-  return tensors;
+  return bytes > kMostEagerBytes ? OpenShard(path, names) : InMemory(ReadTensorFile(path, names));
+}
+
+LazyTensors OpenShard(const std::string& path, const NamesInOrder& names) {
+  OpenFile file(path);
+  return IsNumpy(file) ? InMemory(ReadNumpy(file, names))
+                       : LeftOnDisk(OpenSafetensors(std::move(file)));
 }
 
 bool IsNamedForNumpy(const std::string& path) {

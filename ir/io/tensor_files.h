@@ -31,6 +31,8 @@ using LazyTensors = std::map<std::string, LazyTensor>;
 
 // As `ReadTensorFile`, but large safetensors files stay on the disk.
 LazyTensors OpenTensorFile(const std::string& path, const NamesInOrder& names);
+// The same for a shard, which is left on the disk however small, unless it is NumPy's.
+LazyTensors OpenShard(const std::string& path, const NamesInOrder& names);
 
 bool IsNamedForNumpy(const std::string& path);
 // Fails if the format that the path's extension asks for cannot hold these tensors.

@@ -17,7 +17,7 @@ constexpr int64_t kMegabyte = 1'000'000;
 // Saving less than this is cheaper than one more kernel.
 constexpr int64_t kLeastBytes = 4 << 10;
 // The backward pass holds about this many values as large as the largest, besides the saved ones.
-constexpr int64_t kWorkingValues = 3;
+constexpr int64_t kWorkingValues = 4;
 
 // A value that the forward pass computes and that takes memory of its own. Positions are those of
 // the forward pass's ops.

@@ -19,14 +19,11 @@ nb::object ByPosition(const Tensors& tensors) {
 
 void CallBack(const std::string& name, const std::string& arguments, const Tensors& operands,
               const Tensors& results) {
-  const PyGILState_STATE state = SleepIfPythonExits(PyGILState_Ensure);
-  const absl::Status status = Guard([&] {
+  WithGil([&] {
     const nb::object failure = CallPython(handler, nb::cast(name), nb::cast(arguments),
                                           ByPosition(operands), ByPosition(results));
     if (!failure.is_none()) Fail(name, ": ", nb::cast<std::string>(failure));
   });
-  PyGILState_Release(state);
-  OrThrow(status);
 }
 
 }  // namespace

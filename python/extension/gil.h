@@ -34,6 +34,15 @@ nanobind::object CallPython(nanobind::handle function, const Arguments&... argum
   return nanobind::steal(result);
 }
 
+// Calls `body` with the GIL, on any thread.
+template <typename Body>
+void WithGil(Body body) {
+  const PyGILState_STATE state = SleepIfPythonExits(PyGILState_Ensure);
+  const absl::Status status = Guard(body);
+  PyGILState_Release(state);
+  OrThrow(status);
+}
+
 inline void Reacquire(PyThreadState* thread) {
   SleepIfPythonExits([thread] { PyEval_RestoreThread(thread); });
 }

@@ -1,7 +1,6 @@
 // The functions of frit._native, which frit/_native.pyi describes.
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -17,7 +16,6 @@
 #include "frit/frontend/import/pt2/pytree.h"
 #include "frit/hlir/backend.h"
 #include "frit/ir/io/file_copy.h"
-#include "frit/ir/io/safetensors.h"
 #include "frit/ir/io/tensor_files.h"
 #include "frit/ir/text/text.h"
 #include "frit/python/extension/arrays.h"
@@ -28,18 +26,16 @@
 #include "frit/python/extension/gil.h"
 #include "frit/python/extension/loading.h"
 #include "frit/python/extension/options.h"
+#include "frit/python/extension/ranks.h"
 #include "frit/python/extension/regions.h"
 #include "frit/python/extension/running.h"
+#include "frit/python/extension/training.h"
 #include "frit/tools/version.h"
-#include "frit/training/handover.h"
-#include "frit/training/settings.h"
-#include "frit/training/trainer.h"
 
 namespace frit::python {
 namespace {
 
 using frontend::Program;
-using training::Trainer;
 
 nb::handle error_class;
 nb::handle unsupported_class;
@@ -153,104 +149,6 @@ std::string Text(Program& program, nb::handle options, std::optional<int64_t> mo
   });
 }
 
-// Training
-
-training::TrainingOptions TrainingOptionsFrom(nb::handle settings) {
-  using training::Optimizer;
-  const auto optimizer = Attribute<std::string>(settings, "optimizer");
-  const auto betas = Attribute<std::vector<double>>(settings, "betas");
-  const training::Hyperparameters common{
-      .weight_decay = Attribute<std::optional<double>>(settings, "weight_decay"),
-      .momentum = Attribute<double>(settings, "momentum"),
-      .nesterov = Attribute<bool>(settings, "nesterov"),
-      .beta1 = betas.at(0),
-      .beta2 = betas.at(1),
-      .eps = Attribute<double>(settings, "eps")};
-  training::Hyperparameters undecayed = common;
-  undecayed.weight_decay = 0;
-  return {.optimizer = optimizer == "sgd"    ? Optimizer::kSgd
-                       : optimizer == "adam" ? Optimizer::kAdam
-                                             : Optimizer::kAdamW,
-          .hyperparameters = common,
-          .groups = {{.patterns = Attribute<Strings>(settings, "freeze"), .is_frozen = true},
-                     {Attribute<Strings>(settings, "no_decay"), undecayed}},
-          .accumulation_steps = Attribute<int64_t>(settings, "accumulate"),
-          .max_gradient_norm = Attribute<std::optional<double>>(settings, "clip_norm"),
-          .precision = Attribute<std::string>(settings, "precision") == "bf16"
-                           ? training::Precision::kBf16
-                           : training::Precision::kF32};
-}
-
-std::unique_ptr<Trainer> NewTrainer(const EntrySource& source, nb::handle options,
-                                    nb::handle settings) {
-  const ModelOptions compile = ModelOptionsFrom(options);
-  const training::TrainingOptions step = TrainingOptionsFrom(settings);
-  std::unique_ptr<Trainer> trainer =
-      WithoutGil([&] { return OrThrow(Trainer::CreateFromEntry(EntryOf(source), step, compile)); });
-  trainer->Seed(Attribute<uint64_t>(settings, "seed"));
-  return trainer;
-}
-
-double Step(Trainer& trainer, const Arrays& batch, double learning_rate) {
-  return WithoutGil([&] { return OrThrow(trainer.Step(batch.tensors, learning_rate)); });
-}
-
-std::string LossDType(const Trainer& trainer) {
-  return std::string(DTypeName(trainer.executable().outputs()[0].type.dtype));
-}
-
-void EnqueueStep(Trainer& trainer, const Arrays& batch, double learning_rate, nb::handle loss,
-                 uintptr_t stream) {
-  Arrays output;
-  AddOutput(loss, trainer.executable().outputs()[0].type, output);
-  WithoutGil([&] {
-    OrThrow(trainer.EnqueueStep(StreamOf(batch.gpu, stream), batch.ForGpu(), learning_rate,
-                                output.on_gpu.at(0).second));
-  });
-}
-
-void WaitForSteps(Trainer& trainer) {
-  WithoutGil([&] { OrThrow(trainer.Wait()); });
-}
-
-int64_t StepCompilations(const Trainer& trainer) { return trainer.compilations(); }
-
-int64_t StepsDone(const Trainer& trainer) { return trainer.steps_done(); }
-
-NamedTensors Checkpoint(Trainer& trainer) {
-  return WithoutGil([&] { return OrThrow(trainer.Checkpoint()); });
-}
-
-void Resume(Trainer& trainer, const NamedTensors& checkpoint) {
-  WithoutGil([&] { OrThrow(trainer.Resume(checkpoint)); });
-}
-
-void HandOver(Trainer& from, Trainer& to) {
-  WithoutGil([&] { OrThrow(training::Handover::MoveState(from, to)); });
-}
-
-std::vector<Strings> SettingsOf(const NamedTensors& checkpoint) {
-  std::vector<Strings> pairs;
-  for (const auto& [name, text] : training::SettingsOf(checkpoint)) pairs.push_back({name, text});
-  return pairs;
-}
-
-void AddSettings(NamedTensors& checkpoint, const std::vector<Strings>& pairs) {
-  for (const Strings& pair : pairs) training::AddSettings({{pair.at(0), pair.at(1)}}, checkpoint);
-}
-
-void WriteCheckpoint(const NamedTensors& checkpoint, const std::string& path) {
-  Require(!IsNamedForNumpy(path), "a checkpoint is a safetensors file, so it cannot be named ",
-          path);
-  WithoutGil([&] {
-    for (const auto& [name, tensor] : checkpoint) {
-      Require(std::ranges::none_of(tensor.ToDoubles(), [](double x) { return std::isnan(x); }), "'",
-              name, "' holds a NaN, so ", path, " is left as it was");
-    }
-    OrThrow(WriteSafetensors(path, checkpoint));
-  });
-}
-
 // The module
 
 // The class is never released, since Python may be gone before this library's destructors run.
@@ -292,7 +190,6 @@ void Define(nb::module_& module) {
   AddOpaqueClass<Program>(module, "Program");
   AddOpaqueClass<Region>(module, "Region");
   AddOpaqueClass<Runner>(module, "Runner");
-  AddOpaqueClass<Trainer>(module, "Trainer");
 
   module.def("version", Version);
   module.def("set_adapter", SetAdapter);
@@ -321,8 +218,6 @@ void Define(nb::module_& module) {
   module.def("load", Load);
   module.def("take_findings", TakeFindings);
   module.def("checksums", Checksums);
-  module.def("settings_of", SettingsOf);
-  module.def("add_settings", AddSettings);
   module.def("infer_results", InferResults);
   module.def("new_region", NewRegion);
   module.def("call_region", CallRegion);
@@ -350,18 +245,8 @@ void Define(nb::module_& module) {
   module.def("set_state", SetState);
   module.def("add_tensor", AddTensor);
   module.def("contents_of", ContentsOf);
-  module.def("new_trainer", NewTrainer);
-  module.def("step_compilations", StepCompilations);
-  module.def("step", Step);
-  module.def("loss_dtype", LossDType);
-  module.def("enqueue_step", EnqueueStep);
-  module.def("wait_for_steps", WaitForSteps);
-  module.def("steps_done", StepsDone);
-  module.def("checkpoint", Checkpoint);
-  module.def("resume", Resume);
-  module.def("hand_over", HandOver);
-  module.def("runs_in_stages", training::Handover::RunsInStages);
-  module.def("write_checkpoint", WriteCheckpoint);
+  DefineTraining(module);
+  DefineRanks(module);
 }
 
 }  // namespace

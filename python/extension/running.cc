@@ -1,9 +1,7 @@
 #include "frit/python/extension/running.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
-#include <mutex>
 #include <string_view>
 #include <utility>
 
@@ -27,26 +25,6 @@ struct Runner::Seat {
   nb::object outputs;
   // The device that its first call was for. A call on host memory is for the first.
   int ordinal = 0;
-};
-
-// A model warns on any thread and without the GIL, so its warnings wait here for Python.
-class Runner::Warnings {
- public:
-  static std::function<void(std::string_view)> Into(std::shared_ptr<Warnings> warnings) {
-    return [warnings = std::move(warnings)](std::string_view warning) {
-      const std::lock_guard lock(warnings->mutex_);
-      warnings->waiting_.emplace_back(warning);
-    };
-  }
-
-  Strings Take() {
-    const std::lock_guard lock(mutex_);
-    return std::exchange(waiting_, {});
-  }
-
- private:
-  std::mutex mutex_;
-  Strings waiting_;
 };
 
 namespace {
@@ -101,9 +79,9 @@ class BorrowedSession {
 }  // namespace
 
 Runner RunnerOf(std::vector<ModelEntry> entries, nb::handle options) {
-  auto warnings = std::make_shared<Runner::Warnings>();
+  auto warnings = std::make_shared<Warnings>();
   ModelOptions chosen = ModelOptionsFrom(options);
-  chosen.warn = Runner::Warnings::Into(warnings);
+  chosen.warn = Warnings::Into(warnings);
   return {WithoutGil([&] { return OrThrow(CreateModel(std::move(entries), std::move(chosen))); }),
           std::move(warnings)};
 }
@@ -116,8 +94,8 @@ Runner NewRunner(const std::vector<EntrySource>& sources, nb::handle options) {
 }
 
 Runner ReadCompiled(const std::string& path, nb::handle options) {
-  auto warnings = std::make_shared<Runner::Warnings>();
-  const CompiledFileOptions load{PoolFrom(options), Runner::Warnings::Into(warnings),
+  auto warnings = std::make_shared<Warnings>();
+  const CompiledFileOptions load{PoolFrom(options), Warnings::Into(warnings),
                                  CacheDirFrom(options)};
   return {WithoutGil([&] { return OrThrow(LoadCompiledModel(path, load)); }), std::move(warnings)};
 }

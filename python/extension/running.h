@@ -12,13 +12,13 @@
 #include "frit/compiler/model.h"
 #include "frit/python/extension/arrays.h"
 #include "frit/python/extension/loading.h"
+#include "frit/python/extension/warnings.h"
 
 // The functions of frit._native that make and run a `Model`. An empty `entry` is the first one.
 namespace frit::python {
 
 struct Runner {
   struct Seat;
-  class Warnings;
 
   Model model;
   std::shared_ptr<Warnings> warnings;

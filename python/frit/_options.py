@@ -37,6 +37,7 @@ class Options:
     quantize_skip: tuple[str, ...] = ()
     # Packed, so that the options can be pickled.
     calibration: _pickling.Tensors | None = None
+    memory_budget: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("target", "arch"):
@@ -49,6 +50,8 @@ class Options:
         check_flag("kernel_cache", self.kernel_cache)
         check_flag("exact_shapes", self.exact_shapes)
         check_integer("cache_size", self.cache_size, least=1)
+        if self.memory_budget is not None:
+            check_integer("memory_budget", self.memory_budget, least=0)
 
     def with_passes(self, passes: Names | None, enable: Names, disable: Names) -> "Options":
         enable, disable = (

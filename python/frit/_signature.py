@@ -65,3 +65,16 @@ def check_present(names: Sequence[str], inputs: Values) -> None:
     for name, value in zip(names, inputs, strict=True):
         if value is None:
             raise Error(f"input '{name}' is missing")
+
+
+def split_labels(
+    args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+    """For a loss that Frit adds. Its labels go by name, or else last."""
+    others = dict(kwargs)
+    if "labels" in others:
+        labels = others.pop("labels")
+        return args, others, labels
+    if not args or others:
+        raise Error("input 'labels' is missing")
+    return args[:-1], others, args[-1]

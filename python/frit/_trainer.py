@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from frit import (
     _arrays,
-    _cache,
     _files,
     _gpus,
     _locks,
-    _memory,
     _native,
+    _ranks,
     _training_settings,
     _warnings,
 )
@@ -25,60 +25,25 @@ from frit._options import (
     DEFAULT_DETERMINISTIC_MEGABYTES,
     Names,
     Options,
+    check_flag,
+    check_integer,
     check_number,
     check_path,
+    split,
 )
-from frit._runner import Entry
-from frit._signature import Values, check_present
+from frit._signature import Values, check_present, split_labels
 from frit._source import ModelLike, Path, Source, Weights
+from frit._steps import Evaluation, Step, Traces, give_warnings
 from frit._training_settings import NOT_GIVEN
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
-    from frit._torch.trained_module import Batch, TracedBatches, TrainedModule
+    from frit._torch.trained_module import Batch, TrainedModule
 
 _STATE_PREFIX = "optimizer/"
+_GRADIENT_PREFIX = "gradient/"
 _RUN_COUNT = "optimizer/runs"
-
-
-class _Step:
-    """One program's training step. It takes any shape in range."""
-
-    def __init__(
-        self, source: Source, options: Options, settings: object, lock: threading.RLock
-    ) -> None:
-        self._lock = lock
-        self._entry = Entry("step", source.signature, source)
-        self.signature = source.signature
-        try:
-            self.trainer = _native.new_trainer(self._entry.for_native(), options, settings)
-        finally:
-            self._entry.heed()
-        if source.is_fixed and not _native.runs_in_stages(self.trainer):
-            self._entry.release()
-        self._compilations = 1
-
-    @property
-    def changed_inputs(self) -> Mapping[int, int]:
-        return self._entry.changed_inputs
-
-    def check(self, batch: Values) -> None:
-        for layout in self.signature.layouts:
-            layout.check(batch[layout.position])
-        if self.changed_inputs:
-            _memory.check_apart(self.signature.names, batch, self.changed_inputs)
-
-    def wait(self) -> None:
-        with self._lock:
-            _native.wait_for_steps(self.trainer)
-
-    def new_compilations(self) -> int:
-        """How many there have been since the last such call. It gives their warnings."""
-        before, self._compilations = self._compilations, _native.step_compilations(self.trainer)
-        if self._compilations > before:
-            self._entry.heed()
-        return self._compilations - before
 
 
 class Trainer:
@@ -102,6 +67,14 @@ class Trainer:
         clip_norm: float | None = NOT_GIVEN,
         precision: str | None = NOT_GIVEN,
         seed: int | None = NOT_GIVEN,
+        groups: Iterable[Mapping[str, Any]] | None = NOT_GIVEN,
+        loss: str | None = NOT_GIVEN,
+        quantize: str | None = NOT_GIVEN,
+        quantize_skip: Names | None = NOT_GIVEN,
+        metrics: Names = (),
+        memory_budget: int | None = None,
+        data_parallel: bool = True,
+        shard_optimizer: bool = False,
         weights: Weights = None,
         resume: Path | None = None,
         arch: str = "",
@@ -131,6 +104,10 @@ class Trainer:
                 "clip_norm": clip_norm,
                 "precision": precision,
                 "seed": seed,
+                "groups": groups,
+                "loss": loss,
+                "quantize": quantize,
+                "quantize_skip": quantize_skip,
             }
         )
         check_path("weights", weights, (Mapping,))
@@ -140,14 +117,31 @@ class Trainer:
         # The checkpoint is kept here until a step is compiled that can load it.
         self._resumed = None if resume is None else self._read_checkpoint(resume)
         self._given = {name: value for name, value in self._given.items() if value is not None}
-        self._settings = _training_settings.settings_from(self._given)
+        torch = sys.modules.get("torch")
+        module: Any = model if torch is not None and isinstance(model, torch.nn.Module) else None
+        if "groups" in self._given:
+            names = {} if module is None else {id(x): n for n, x in module.named_parameters()}
+            self._given["groups"] = _training_settings.groups_as_flag(
+                self._given["groups"], self._given, names
+            )
+        settings = _training_settings.settings_from(self._given)
+        check_integer("cache_size", cache_size, least=1)
+        rank, ranks = _ranks.join() if check_flag("data_parallel", data_parallel) else _ranks.ALONE
+        self._settings = dataclasses.replace(
+            settings,
+            metrics=split(metrics, "metrics"),
+            shard_optimizer=check_flag("shard_optimizer", shard_optimizer),
+            rank=rank,
+            ranks=ranks,
+        )
         self._lr = self._settings.lr
-        self._traces: _cache.Cache[TracedBatches, _Step] = _cache.Cache(cache_size)
+        self._metrics: dict[str, Any] = {}
+        self._has_gradients = False
         self._compilations = 0
         options = Options(
             target,
             arch,
-            threads,
+            _native.threads_for_rank() if threads == 0 and ranks > 1 else threads,
             allow_tf32,
             exact_shapes=exact_shapes,
             # A trace holds its first weights, but a variant holds only code.
@@ -155,13 +149,14 @@ class Trainer:
             autotune=autotune,
             deterministic_megabytes=deterministic_megabytes,
             is_training=True,
+            memory_budget=memory_budget,
         )
         self._options = options.with_passes(passes, enable_passes, disable_passes)
         _native.pipeline(self._options)
         # Reentrant, since a signal's handler may save amid a step.
         self._lock = _locks.open_after_fork(threading.RLock())
         # The step that holds the present weights. A module has none before its first batch.
-        self._current: _Step | None = None
+        self._current: Step | None = None
         # The files that `save` may not replace. It may replace a single file of weights, since a
         # checkpoint is a later form of that.
         self._input_paths: list[bytes] = []
@@ -169,10 +164,17 @@ class Trainer:
             paths = _files.paths_of_tensors(os.fsdecode(weights))
             self._input_paths = paths if len(paths) > 1 else []
         self._model: Source | TrainedModule
-        torch = sys.modules.get("torch")
-        if torch is not None and isinstance(model, torch.nn.Module):
-            self._model = self._take_module(model, weights)
+        if module is not None:
+            self._model = trained = self._take_module(module, weights)
             self._is_torch = True
+            # A trace has the loss in it already.
+            self._loss = self._settings.loss
+            self._settings = dataclasses.replace(self._settings, loss="")
+            tracer = trained.tracer(self._loss, self._settings.metrics, memory_budget is not None)
+            self._cache_size = cache_size
+            self._steps: Traces[Step] = Traces(tracer, cache_size, exact_shapes)
+            # By the names of the state that they read.
+            self._evaluations: dict[tuple[str, ...], Traces[Evaluation]] = {}
             return
         self._model = source = Source(model, resume or weights, for_training=True)
         self._is_torch = source.is_exported_program
@@ -204,6 +206,20 @@ class Trainer:
         """How many times the step has been compiled."""
         return self._compilations
 
+    @property
+    def rank(self) -> int:
+        """This process's number among those that train together."""
+        return self._settings.rank
+
+    @property
+    def ranks(self) -> int:
+        return self._settings.ranks
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The last step's outputs that the option `metrics` names."""
+        return self._metrics
+
     def step(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs one batch, and returns its loss. A step that fails changes nothing.
 
@@ -212,22 +228,55 @@ class Trainer:
         source = self._model
         if not isinstance(source, Source):
             return self._step_module(source, source.batch(args, kwargs))
-        batch = source.signature.flatten(args, kwargs)
-        check_present(source.signature.names, batch)
-        arrays = _native.view(batch, source.signature.names)
+        batch = self._flatten(source, args, kwargs)
+        arrays = _native.view(list(batch.values()), list(batch))
         with self._lock:
             assert self._current is not None
-            return self._run(self._current, batch, arrays)
+            return self._run(self._current, list(batch.values()), arrays)
+
+    def evaluate(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The model's outputs by name, on the present weights and in evaluation mode."""
+        source = self._model
+        with self._lock:
+            if isinstance(source, Source):
+                assert self._current is not None
+                batch = self._flatten(source, args, kwargs)
+                self._current.check(list(batch.values()))
+                is_torch = _arrays.has_torch_tensor(batch.values())
+                outputs = _native.evaluate(self._current.trainer, _arrays.copy_in(batch))
+            else:
+                is_torch, outputs = True, self._evaluate_module(source, source.batch(args, kwargs))
+        give_warnings()
+        return _with_numbers(_arrays.copy_out(outputs, is_torch, lambda _: True))
+
+    def gradients(self) -> dict[str, Any]:
+        """Copies of the last step's gradients, which only `optimizer="none"` gives."""
+        with self._lock:
+            if self._current is None or not self._has_gradients:
+                raise Error("only a step with optimizer='none' gives gradients")
+            results = _native.step_results(self._current.trainer)
+            found = _arrays.copy_out(results, self._is_torch, _is_gradient)
+        paired = self._described().complex_weights
+        named = {name.removeprefix(_GRADIENT_PREFIX): x for name, x in found.items()}
+        return {name: _arrays.as_complex(x) if name in paired else x for name, x in named.items()}
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Changes parameters that are trained, or buffers that the model changes."""
+        with self._lock:
+            if self._current is None:
+                raise Error("a module has no step to change before its first batch: use weights=")
+            for name, value in weights.items():
+                array = _native.view([_arrays.as_pairs(_gpus.on_host(value))], [name])
+                _native.set_weight(self._current.trainer, name, array)
 
     def state_dict(self) -> dict[str, Any]:
         """Copies of the parameters and buffers: torch tensors if the last batch had any."""
-        model = self._model
-        described = model.signature if isinstance(model, Source) else model
+        model, described = self._model, self._described()
         transient, paired = described.transient_buffers, described.complex_weights
         if self._current is None and not isinstance(model, Source):
             return {name: x.clone() for name, x in model.state.items() if name not in transient}
         weights = _arrays.copy_out(
-            self._checkpoint(),
+            self._weights(),
             self._is_torch,
             lambda name: _is_weight(name) and name not in transient,
         )
@@ -236,11 +285,35 @@ class Trainer:
     def save(self, path: Path) -> None:
         """Writes a checkpoint, whole or not at all, which `resume` and `weights` take."""
         _files.check_is_no_input(path, self._input_paths)
+        if self.rank > 0 and not self._settings.shard_optimizer:
+            return
         checkpoint = self._checkpoint()
+        if self.rank > 0:
+            return
         always = {"optimizer": self._settings.optimizer, "lr": self._lr}
         flags = _training_settings.as_flags(self._given | always)
         _native.add_settings(checkpoint, list(flags.items()))
         _native.write_checkpoint(checkpoint, os.fsencode(path))
+
+    def _described(self) -> Any:
+        return self._model.signature if isinstance(self._model, Source) else self._model
+
+    def _flatten(
+        self, source: Source, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        added = {}
+        if self._settings.loss:
+            args, kwargs, added["labels"] = split_labels(args, kwargs)
+        values = source.signature.flatten(args, kwargs)
+        batch = dict(zip(source.signature.names, values, strict=True)) | added
+        check_present(list(batch), list(batch.values()))
+        return batch
+
+    def _weights(self) -> _native.Tensors:
+        with self._lock:
+            if self._current is None:
+                return self._checkpoint()
+            return _native.own_state(self._current.trainer, False)
 
     def _read_checkpoint(self, path: Path) -> _native.Tensors:
         checkpoint = _native.read_tensors(os.fsencode(path))
@@ -260,12 +333,18 @@ class Trainer:
                 raise Error("a module has no checkpoint before its first step")
             return self._resumed
 
-    def _compile(self, source: Source) -> _Step:
-        step = _Step(source, self._options, self._settings, self._lock)
+    def _compile(self, source: Source) -> Step:
+        options = self._options
+        if options.memory_budget is None and options.passes is None and self._has_checkpoints():
+            options = dataclasses.replace(options, memory_budget=0)
+        step = Step(source, options, self._settings, self._lock)
         self._compilations += 1
         return step
 
-    def _switch_to(self, step: _Step) -> None:
+    def _has_checkpoints(self) -> bool:
+        return not isinstance(self._model, Source) and self._steps.tracer.purpose.saves_memory
+
+    def _switch_to(self, step: Step) -> None:
         if step is self._current:
             return
         if self._current is not None:
@@ -274,15 +353,23 @@ class Trainer:
             _native.resume(step.trainer, self._resumed)
         self._current, self._resumed = step, None
 
-    def _run(self, step: _Step, batch: Values, arrays: _native.Arrays) -> Any:
+    def _run(self, step: Step, batch: Values, arrays: _native.Arrays) -> Any:
         step.check(batch)
         self._switch_to(step)
         self._is_torch = not isinstance(self._model, Source) or _arrays.has_torch_tensor(batch)
+        self._has_gradients = False
         try:
             if (gpu := arrays.gpu) == _gpus.HOST:
-                return _native.step(step.trainer, arrays, self._lr)
-            loss = _arrays.allocator(_native.loss_dtype(step.trainer), (), True, gpu)()
-            _native.enqueue_step(step.trainer, arrays, self._lr, loss, _gpus.stream_for(step, gpu))
+                loss = _native.step(step.trainer, arrays, self._lr)
+            else:
+                loss = _arrays.allocator(_native.loss_dtype(step.trainer), (), True, gpu)()
+                stream = _gpus.stream_for(step, gpu)
+                _native.enqueue_step(step.trainer, arrays, self._lr, loss, stream)
+            self._has_gradients = self._settings.optimizer == "none"
+            if self._settings.metrics:
+                results = _native.step_results(step.trainer)
+                metrics = _arrays.copy_out(results, self._is_torch, lambda n: not _is_gradient(n))
+                self._metrics = _with_numbers(metrics)
             return loss
         finally:
             self._compilations += step.new_compilations()
@@ -302,26 +389,62 @@ class Trainer:
 
     def _step_module(self, module: TrainedModule, batch: Batch) -> Any:
         with self._lock:
-            if module.has_changed():
-                self._traces.clear()
-            step = self._trace_for(module, batch)
+            step = self._steps.find(batch, self._can_switch_to) or self._trace(module, batch)
             tensors = list(map(_arrays.as_pairs, batch.tensors))
-            return self._run(step, tensors, _native.view(tensors, step.signature.names))
+            arrays = _native.view(tensors, step.signature.names)
+            if self._settings.optimizer != "none":
+                return self._run(step, tensors, arrays)
+            is_first = self._current is None
+            self._switch_to(step)
+            self._follow_module(module)
+            loss = self._run(step, tensors, arrays)
+            self._hand_to_module(module, has_new_weights=is_first and self.ranks > 1)
+            return loss
 
-    def _trace_for(self, module: TrainedModule, batch: Batch) -> _Step:
-        for batches, step in reversed(self._traces.items()):
-            if not batches.include(batch):
-                continue
-            if module.confirms(batches, batch) and self._can_switch_to(step):
-                return self._traces.get(batches) or step
-            self._traces.drop(batches)
-        batches, step = self._trace(module, batch)
-        for earlier, _ in self._traces.items():
-            if batches.replace(earlier):
-                self._traces.drop(earlier)
-        return self._traces.put(batches, step)
+    def _follow_module(self, module: TrainedModule) -> None:
+        """Under the caller's own optimizer, the module has the present weights."""
+        present = module.present_tensors()
+        if self._current is None:
+            pairs = {name: _arrays.as_pairs(x.detach()) for name, x in present.items()}
+            module.replace_weights({name: pairs[name] for name in pairs.keys() & module.state})
+            return
+        live = _native.state_names(self._current.trainer)
+        self.set_weights({name: present[name] for name in live if name in present})
 
-    def _can_switch_to(self, step: _Step) -> bool:
+    def _hand_to_module(self, module: TrainedModule, has_new_weights: bool) -> None:
+        assert self._current is not None
+        present, gradients = module.present_tensors(), self.gradients()
+        for name, gradient in gradients.items():
+            x = present[name]
+            x.grad = gradient.to(x.device) if x.grad is None else x.grad.add_(gradient.to(x.device))
+        trained = {id(present[name]) for name in gradients}
+        live = {name for name in _native.state_names(self._current.trainer) if name in present}
+        changed = {name for name in live if has_new_weights or id(present[name]) not in trained}
+        if changed:
+            for name, value in _arrays.copy_out(self._weights(), True, changed.__contains__).items():
+                _arrays.as_pairs(present[name].detach()).copy_(value)
+
+    def _evaluate_module(self, module: TrainedModule, batch: Batch) -> _native.Tensors:
+        if self._settings.optimizer == "none":
+            self._follow_module(module)
+        trainer = None if self._current is None else self._current.trainer
+        live = () if trainer is None else tuple(_native.state_names(trainer))
+
+        def compile_source(source: Source) -> Evaluation:
+            return Evaluation(source, self._options, self._settings, live)
+
+        with module.evaluating():
+            if live not in self._evaluations:
+                tracer = module.tracer(self._loss, None, False)
+                traces = Traces[Evaluation](tracer, self._cache_size, self._options.exact_shapes)
+                self._evaluations = {live: traces}
+            traces = self._evaluations[live]
+            evaluation = traces.find(batch) or traces.add(batch, compile_source)
+        tensors = [_arrays.as_pairs(_gpus.on_host(x)) for x in batch.tensors]
+        arrays = _native.view(tensors, evaluation.names)
+        return _native.run_evaluation(evaluation.native, trainer, arrays)
+
+    def _can_switch_to(self, step: Step) -> bool:
         """Not if it has compiled in a buffer that another trace has changed since."""
         try:
             self._switch_to(step)
@@ -329,22 +452,30 @@ class Trainer:
             return False
         return True
 
-    def _trace(self, module: TrainedModule, batch: Batch) -> tuple[TracedBatches, _Step]:
-        def compile_program(program: Any) -> _Step:
-            return self._compile(Source(program, warns=False))
-
-        if self._current is not None:
-            state = _native.checkpoint(self._current.trainer)
+    def _trace(self, module: TrainedModule, batch: Batch) -> Step:
+        state = None if self._current is None else _native.own_state(self._current.trainer, True)
+        if state is not None:
             module.replace_weights(_arrays.copy_out(state, True, _is_weight))
-        batches, step = module.export(batch, compile_program, self._options.exact_shapes)
-        if self._current is not None:
-            _check_same_training(state, _native.checkpoint(step.trainer))
+
+        def check(step: Step) -> None:
+            if state is not None:
+                _check_same_training(state, _native.own_state(step.trainer, True))
+
+        step = self._steps.add(batch, self._compile, check)
         for index in step.changed_inputs:
             _warnings.warn(
                 f"the model changes input '{step.signature.names[index]}' in place, but a "
                 "training step changes only its own copy"
             )
-        return batches, step
+        return step
+
+
+def _is_gradient(name: str) -> bool:
+    return name.startswith(_GRADIENT_PREFIX)
+
+
+def _with_numbers(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: x.item() if x.ndim == 0 else x for name, x in arrays.items()}
 
 
 def _is_weight(name: str) -> bool:

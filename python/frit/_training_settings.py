@@ -1,7 +1,8 @@
 """The options of training, which a checkpoint keeps as the flags of `frit train`."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from frit._native import Error
@@ -10,6 +11,11 @@ from frit._options import check_flag, check_integer, check_number, check_precisi
 _BETAS = (0.9, 0.999)
 # This is distinct from None, which asks for the default even when a checkpoint has another value.
 NOT_GIVEN: Any = ...
+
+_UNUSED_BY = {
+    "sgd": ("betas", "eps"),
+    "none": ("betas", "eps", "momentum", "nesterov", "weight_decay", "no_decay", "groups"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +35,26 @@ class Settings:
     clip_norm: float | None = None
     precision: str = "f32"
     seed: int = 0
+    # As the flag has them.
+    groups: str = ""
+    loss: str = ""
+    quantize: str = ""
+    quantize_skip: tuple[str, ...] = ()
+    # A checkpoint keeps none of these.
+    metrics: tuple[str, ...] = ()
+    shard_optimizer: bool = False
+    rank: int = 0
+    ranks: int = 1
 
 
-def _check_optimizer(name: str, value: Any) -> str:
-    if value not in ("sgd", "adam", "adamw"):
-        raise Error(f"{name} must be 'sgd', 'adam' or 'adamw', not {value!r}")
-    return str(value)
+def _one_of(*choices: str) -> Callable[[str, Any], str]:
+    def check(name: str, value: Any) -> str:
+        if value not in choices:
+            listed = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
+            raise Error(f"{name} must be {listed}, not {value!r}")
+        return str(value)
+
+    return check
 
 
 def _check_betas(name: str, value: Any) -> tuple[float, ...]:
@@ -50,18 +70,22 @@ def _check_clip_norm(name: str, value: Any) -> float:
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "optimizer": _check_optimizer,
+    "optimizer": _one_of("sgd", "adam", "adamw", "none"),
+    "loss": _one_of("cross_entropy", "mse"),
+    "quantize": _one_of("int8", "int4"),
+    "groups": lambda _, value: value,
     "betas": _check_betas,
     "clip_norm": _check_clip_norm,
     "nesterov": check_flag,
     "seed": lambda name, value: check_integer(name, value) % 2**64,
     "accumulate": lambda name, value: check_integer(name, value, least=1),
     "precision": lambda _, value: check_precision(value),
-    **dict.fromkeys(("no_decay", "freeze"), lambda name, value: split(value, name)),
+    **dict.fromkeys(("no_decay", "freeze", "quantize_skip"), lambda name, value: split(value, name)),
 }
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("lr", "weight_decay", "momentum", "eps"), float),
     **dict.fromkeys(("optimizer", "precision", "no_decay", "freeze"), str),
+    **dict.fromkeys(("groups", "loss", "quantize", "quantize_skip"), str),
     **dict.fromkeys(("accumulate", "seed"), int),
     "nesterov": "true".__eq__,
     "clip_norm": lambda text: float(text) or None,
@@ -79,12 +103,49 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def settings_from(options: Mapping[str, Any]) -> Settings:
     optimizer = options.get("optimizer", Settings.optimizer)
-    for name in ("betas", "eps") if optimizer == "sgd" else ("momentum", "nesterov"):
+    for name in _UNUSED_BY.get(optimizer, ("momentum", "nesterov")):
         if name in options:
             raise Error(f"the optimizer {optimizer} does not take {name}")
     if options.get("nesterov") and not options.get("momentum"):
         raise Error("nesterov needs a momentum")
     return Settings(**options)
+
+
+def _patterns_of(params: Any, names: Mapping[int, str]) -> list[str]:
+    patterns = []
+    is_one = isinstance(params, str) or hasattr(params, "requires_grad")
+    for each in [params] if is_one else params:
+        if isinstance(each, str):
+            patterns += split(each)
+        elif id(each) not in names:
+            raise Error("a group's params must be patterns of names, or the module's parameters")
+        elif each.requires_grad:
+            patterns.append(re.sub(r"[][*?\\,;]", "?", names[id(each)]))
+    return patterns
+
+
+def groups_as_flag(groups: Any, options: Mapping[str, Any], names: Mapping[int, str]) -> str:
+    """`names` are those of a module's parameters, by their ids."""
+    if isinstance(groups, str):
+        return groups
+    optimizer, written = options.get("optimizer", Settings.optimizer), []
+    for group in groups if isinstance(groups, Iterable) else [None]:
+        if not isinstance(group, Mapping) or "params" not in group:
+            raise TypeError("groups must be a list of dicts that have 'params', as in torch.optim")
+        own = {name: value for name, value in group.items() if name != "params"}
+        for name in own:
+            if name not in ("lr", "weight_decay", "momentum", "betas", "eps"):
+                raise Error(f"a group takes lr, weight_decay, momentum, betas and eps, not {name}")
+        own = checked(own)
+        settings_from({**own, "optimizer": optimizer})
+        if "lr" in own:
+            if (common := options.get("lr", Settings.lr)) == 0:
+                raise Error("a group's lr follows the trainer's, which therefore cannot start at 0")
+            own["lr_scale"] = own.pop("lr") / common
+        if patterns := _patterns_of(group["params"], names):
+            settings = ",".join(f"{name}={text}" for name, text in as_flags(own).items())
+            written.append(f"{','.join(patterns)}:{settings}")
+    return ";".join(written)
 
 
 def as_flags(options: Mapping[str, Any]) -> dict[str, str]:
@@ -93,7 +154,8 @@ def as_flags(options: Mapping[str, Any]) -> dict[str, str]:
         if name == "betas":
             flags["beta1"], flags["beta2"] = map(str, value)
         else:
-            flags[name] = ",".join(value) if isinstance(value, tuple) else str(value).lower()
+            text = ",".join(value) if isinstance(value, tuple) else str(value)
+            flags[name] = text.lower() if isinstance(value, bool) else text
     return flags
 
 

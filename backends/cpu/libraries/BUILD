@@ -41,6 +41,7 @@ frit_cc_library(
         "separable_pass.cc",
         "tile_weights_pass.cc",
         "winograd_pass.cc",
+        "zero_rows_pass.cc",
     ],
     deps = [
         ":apis",

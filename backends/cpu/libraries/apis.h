@@ -13,6 +13,7 @@ inline constexpr char kPackedAttentionGradient[] = "packed_attention_gradient";
 inline constexpr char kPackedGemm[] = "packed_gemm";
 inline constexpr char kPackedGemmF16[] = "packed_gemm_f16";
 inline constexpr char kPackedGemmBf16[] = "packed_gemm_bf16";
+inline constexpr char kPackedGemmOfGradient[] = "packed_gemm_of_gradient";
 inline constexpr char kPackedConvolution[] = "packed_convolution";
 inline constexpr char kSeparableConvolution[] = "separable_convolution";
 inline constexpr char kTapwiseConvolution[] = "tapwise_convolution";

@@ -47,10 +47,10 @@ BuiltKernel BindOnednnConvolutionAnyShape(const Op& op, const BuildOptions& opti
   return onednn::BuildForAnyShape(kDescribe(op), options, /*prepack=*/false);
 }
 
-template <bool kPrepack>
+template <bool kPrepack, bool kSkipsZeroRows = false>
 BuiltKernel BindPackedGemm(const Op& op, const BuildOptions& options) {
   return packed::BuildGemms(gemm::ProblemsOf(op), packed::RoutinesFor(options.target), options,
-                            kPrepack);
+                            kPrepack, kSkipsZeroRows);
 }
 
 BuiltKernel BindAttention(const Op& op, const BuildOptions& options) {
@@ -98,6 +98,7 @@ const bool kRegistered = [] {
   add(kPackedGemm, BindPackedGemm<true>);
   add(kPackedGemmF16, BindPackedGemm<true>);
   add(kPackedGemmBf16, BindPackedGemm<true>);
+  add(kPackedGemmOfGradient, BindPackedGemm<true, true>);
   add(kPackedGemmOfSlice, BindPackedGemm<false>);
   add(kPackedAttention, BindAttention);
   add(kPackedAttentionGradient, BindAttentionGradient);

@@ -40,7 +40,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
       return {"GemmViewFolding", "AttentionViewFolding"};
     case hlir::PipelinePoint::kBeforeFusion:
       return inference ? Strings{"SeparableConvolution", "WinogradConvolution", "TileWeights"}
-                       : Strings{};
+                       : Strings{"SkipZeroGradientRows"};
     default:
       return {};
   }

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <tuple>
 
 #include "frit/backends/cpu/packed/few_queries.h"
@@ -28,6 +29,8 @@ constexpr int64_t kMaxHeadSize = 256;
 // Keys are skipped in chunks. A block's scores stay in the L1 cache.
 constexpr int64_t kChunkKeys = 16;
 constexpr int64_t kBlockKeys = 6 * kChunkKeys;
+// Rows that lie far apart share cache sets, and take a page each.
+constexpr int64_t kQueriesThatRepayACopy = 256;
 
 class AttentionKernel : public runtime::Kernel {
  public:
@@ -35,6 +38,7 @@ class AttentionKernel : public runtime::Kernel {
       : routines_(routines), width_(routines.panel_width), layout_(std::move(layout)) {
     panels_ = CeilDiv(layout_.queries, width_);
     units_ = layout_.matrices * panels_;
+    copies_keys_ = layout_.has_f16_keys || layout_.queries >= kQueriesThatRepayACopy;
     const double work =
         1.0 * units_ * layout_.keys * (layout_.depth + layout_.value_size) * routines.lanes;
     workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(work, threads), units_));
@@ -47,9 +51,9 @@ class AttentionKernel : public runtime::Kernel {
     std::atomic<int64_t> next = workers_;
     launch.pool.ParallelFor(workers_, [&](int worker) {
       float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
-      Widened widened;
+      Keys keys;
       for (int64_t unit = worker; unit < units_ && !IsInterrupted(); unit = next++) {
-        RunUnit(unit, launch.buffers, scratch, widened);
+        RunUnit(unit, launch.buffers, scratch, keys);
       }
     });
   }
@@ -58,57 +62,71 @@ class AttentionKernel : public runtime::Kernel {
   using Matrix = Strided<const float>;
   using Matrices = AttentionLayout::Matrices;
   using Operand = AttentionLayout::Operand;
-  using Widened = std::tuple<const float*, const float*, int64_t>;
+
+  // What a worker knows of the keys and the values of its last unit.
+  struct Keys {
+    std::tuple<const float*, const float*, int64_t> source;
+    // Unknown until a mask hides some. If not, a weight of 0 would turn them into NaN.
+    std::optional<bool> are_moderate;
+  };
 
   int64_t panel_floats() const {
     return (layout_.depth + kBlockKeys + layout_.value_size + 3) * width_;
   }
   int64_t worker_floats() const {
-    const int64_t widened =
-        layout_.has_f16_keys ? layout_.keys * (layout_.depth + layout_.value_size) : 0;
-    return panel_floats() + RoundUp(widened, 16);
+    const int64_t copied = copies_keys_ ? layout_.keys * (layout_.depth + layout_.value_size) : 0;
+    return panel_floats() + RoundUp(copied, 16);
   }
 
-  // Widens the keys and the values, unless the worker's last unit has left them there.
-  void Widen(Matrices& of, Widened& last, float* to) const {
-    const Widened wanted = {of[kKey].data, of[kValue].data, of.keys};
+  // Makes any dense f32 copy, unless the worker's last unit has left it there.
+  void TakeKeys(Matrices& of, Keys& last, float* to) const {
+    const Keys wanted{{of[kKey].data, of[kValue].data, of.keys}};
+    const bool is_new = last.source != wanted.source;
+    if (is_new) last = wanted;
+    if (!copies_keys_) return;
     for (const auto& [operand, columns] :
          {std::pair(kKey, layout_.depth), {kValue, layout_.value_size}}) {
       const auto [data, row_stride, column_stride] = of[operand];
-      if (last != wanted)
+      if (is_new && layout_.has_f16_keys) {
         routines_.widen_f16({reinterpret_cast<const uint16_t*>(data), row_stride, column_stride},
                             of.keys, columns, to);
+      } else if (is_new) {
+        PackPanel({reinterpret_cast<const std::byte*>(data), 4, row_stride, column_stride}, of.keys,
+                  columns, columns, reinterpret_cast<std::byte*>(to), routines_);
+      }
       of.of[operand] = {to, columns, 1};
       to += of.keys * columns;
     }
-    last = wanted;
   }
 
-  // Whether a chunk of keys is masked for every query, and holds nothing that a weight of 0 would
-  // turn into NaN.
-  bool IsMasked(const Matrices& of, int64_t first_key, int64_t queries) const {
-    const auto within = [&](Operand operand, int64_t columns, float low, float high) {
-      return routines_.is_within(FromRow(of[operand], first_key),
-                                 std::min(kChunkKeys, of.keys - first_key), columns, low, high);
+  // Whether a chunk of keys is masked for every query, and can be skipped.
+  bool IsMasked(const Matrices& of, Keys& keys, int64_t first_key, int64_t queries) const {
+    const auto within = [&](Operand mask, float high) {
+      if (mask == kFill && layout_.is_causal) return high > 0 || first_key >= of.first_query + queries;
+      return routines_.is_within(FromRow(of[mask], first_key),
+                                 std::min(kChunkKeys, of.keys - first_key), queries, -INFINITY, high);
     };
     const auto masks = [&](Operand mask, Operand other) {
-      return of[mask].data && within(mask, queries, -INFINITY, kMasked) &&
-             (!of[other].data || within(other, queries, -INFINITY, kModerate));
+      return of[mask].data && within(mask, kMasked) && (!of[other].data || within(other, kModerate));
     };
-    return (masks(kFill, kBias) || masks(kBias, kFill)) &&
-           within(kKey, layout_.depth, -kModerate, kModerate) &&
-           within(kValue, layout_.value_size, -kModerate, kModerate);
+    if (!masks(kFill, kBias) && !masks(kBias, kFill)) return false;
+    if (!keys.are_moderate) {
+      keys.are_moderate =
+          routines_.is_within(of[kKey], of.keys, layout_.depth, -kModerate, kModerate) &&
+          routines_.is_within(of[kValue], of.keys, layout_.value_size, -kModerate, kModerate);
+    }
+    return *keys.are_moderate;
   }
 
   // Returns whether it skipped any key.
-  bool Accumulate(const Matrices& of, const float* query_panel, bool may_skip,
+  bool Accumulate(const Matrices& of, Keys& keys, const float* query_panel, bool may_skip,
                   SoftmaxBlock block) const {
     std::fill_n(block.largest, width_, -std::numeric_limits<float>::max());
     std::fill_n(block.sum, width_, 0.f);
     bool has_skipped = false;
     for (int64_t start = 0, end = 0; end < of.keys; start = end) {
       while (end < std::min(start + kBlockKeys, of.keys) &&
-             !(may_skip && IsMasked(of, end, block.queries))) {
+             !(may_skip && IsMasked(of, keys, end, block.queries))) {
         end = std::min(end + kChunkKeys, of.keys);
       }
       if (end == start) {
@@ -118,7 +136,8 @@ class AttentionKernel : public runtime::Kernel {
       }
       block.first_key = start;
       block.keys = end - start;
-      block.fill = FromRow(of[kFill], start);
+      const bool is_past = layout_.is_causal && end <= of.first_query + 1;
+      block.fill = is_past ? Matrix() : FromRow(of[kFill], start);
       block.bias = FromRow(of[kBias], start);
       routines_.multiply({.x = FromRow(of[kKey], start),
                           .panel = reinterpret_cast<const std::byte*>(query_panel),
@@ -151,7 +170,7 @@ class AttentionKernel : public runtime::Kernel {
     }
   }
 
-  void RunUnit(int64_t unit, std::byte* const* buffers, float* scratch, Widened& widened) const {
+  void RunUnit(int64_t unit, std::byte* const* buffers, float* scratch, Keys& keys) const {
     // The panels are nearly equal, and a causal mask's longest comes first.
     const int64_t panel = panels_ - 1 - unit % panels_;
     const int64_t vectors = CeilDiv(layout_.queries, routines_.lanes);
@@ -160,7 +179,7 @@ class AttentionKernel : public runtime::Kernel {
     };
     const int64_t queries = start_of(panel + 1) - start_of(panel);
     Matrices of = layout_.MatricesOf(unit / panels_, start_of(panel), buffers);
-    if (layout_.has_f16_keys) Widen(of, widened, scratch + panel_floats());
+    TakeKeys(of, keys, scratch + panel_floats());
     float* const query_panel = scratch;
     float* const scores = query_panel + layout_.depth * width_;
     float* const results = scores + kBlockKeys * width_;
@@ -184,9 +203,9 @@ class AttentionKernel : public runtime::Kernel {
                           routines_.is_within({query_panel, width_, 1}, layout_.depth, queries,
                                               -kModerate, kModerate);
     // A query that is masked everywhere may still weigh its keys, as a finite mask makes it do.
-    if (Accumulate(of, query_panel, may_skip, block) &&
+    if (Accumulate(of, keys, query_panel, may_skip, block) &&
         !routines_.is_within({block.largest, 0, 1}, 1, queries, kLiveScore, INFINITY)) {
-      Accumulate(of, query_panel, /*may_skip=*/false, block);
+      Accumulate(of, keys, query_panel, /*may_skip=*/false, block);
     }
     if (of.keys == 0) std::fill_n(results, layout_.value_size * width_, 0.f);
     routines_.finish_softmax(block, layout_.value_size, layout_.least_sum);
@@ -207,6 +226,7 @@ class AttentionKernel : public runtime::Kernel {
   int64_t panels_;
   int64_t units_;
   int workers_;
+  bool copies_keys_;
 };
 
 }  // namespace

@@ -154,6 +154,7 @@ AttentionLayout::AttentionLayout(const Op& op, hlir::BuiltKernel& built) {
       slots_[kFill] = static_cast<int>(built.reads.size());
       built.constants = {CausalMask(views_[kFill])};
     }
+    is_causal = is_causal && views_[kQuery].shape.end()[-2] > 1;
     StackSharingHeads(views_);
     write(kOut, op.result());
     if (const Value log_sum_exp = frontend::UsedLogSumExp(op)) write(kLogSumExp, log_sum_exp);
@@ -171,7 +172,7 @@ AttentionLayout::AttentionLayout(const Op& op, hlir::BuiltKernel& built) {
 
 AttentionLayout::Matrices AttentionLayout::MatricesOf(int64_t matrix, int64_t first_query,
                                                       std::byte* const* buffers) const {
-  Matrices found{.keys = keys};
+  Matrices found{.keys = keys, .first_query = first_query};
   for (int index = 0; index < kNumOperands; ++index) {
     const bool counts_rows = index == kLogSumExp && dropout.threshold != 0;
     if (slots_[index] < 0 && !counts_rows) continue;

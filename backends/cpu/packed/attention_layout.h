@@ -49,7 +49,8 @@ class AttentionLayout {
     std::array<Strided<const float>, kNumOperands> of;
     // Those that take part.
     int64_t keys;
-    // Of the first query, as dropout counts rows.
+    int64_t first_query;
+    // That query's, as dropout counts rows.
     int64_t row;
     uint64_t seed;
     const Strided<const float>& operator[](Operand operand) const { return of[operand]; }
@@ -73,9 +74,9 @@ class AttentionLayout {
   float least_sum;
   bool nan_rows_give_zeros;
   Dropout dropout;
-  // These two are for a gradient, which has no `kFill`.
+  // The forward op also has that mask as its `kFill`, and only that if its queries are heads.
   bool is_causal;
-  // How many matrices in a row share their keys and values.
+  // For a gradient: how many matrices in a row share their keys and values.
   int64_t sharers = 1;
 
  private:

@@ -12,7 +12,7 @@
 namespace frit::cpu::packed {
 
 hlir::BuiltKernel BuildGemms(std::vector<gemm::Problem> problems, const Routines& routines,
-                             const hlir::BuildOptions& options, bool prepack) {
+                             const hlir::BuildOptions& options, bool prepack, bool skips_zero_rows) {
   std::vector<Product> products;
   for (gemm::Problem& problem : problems) {
     Require(CanMultiply(problem), "takes only f32 operands that are not empty");
@@ -30,6 +30,7 @@ hlir::BuiltKernel BuildGemms(std::vector<gemm::Problem> problems, const Routines
                 .column_stride = y.column_stride};
     }
     products.emplace_back(std::move(problem), routines, options, panels);
+    if (skips_zero_rows) products.back().SkipZeroRows();
   }
   return Product::Assemble(std::move(products), options);
 }

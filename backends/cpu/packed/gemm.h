@@ -19,6 +19,7 @@ bool CanMultiply(const Problem& problem) {
 // One kernel for all the problems, which `CanMultiply` and are independent. With `prepack` it packs
 // a constant `y` now. It packs any other as it runs.
 hlir::BuiltKernel BuildGemms(std::vector<gemm::Problem> problems, const Routines& routines,
-                             const hlir::BuildOptions& options, bool prepack = true);
+                             const hlir::BuildOptions& options, bool prepack = true,
+ bool skips_zero_rows = false);
 
 }  // namespace frit::cpu::packed

@@ -1,6 +1,7 @@
 #include "frit/backends/cpu/packed/product.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <memory>
 #include <utility>
 
@@ -49,6 +50,13 @@ Pieces PiecesOf(const MatrixBytes& matrix, int64_t rows, int64_t columns) {
                             : Pieces{data, columns, column_stride * width, rows * width};
 }
 
+// The part of them that goes with `count` of `all` rows, from `first` on.
+Pieces ShareOf(Pieces pieces, int64_t first, int64_t count, int64_t all) {
+  const int64_t start = pieces.count * first / all;
+  return {pieces.first + start * pieces.stride, pieces.count * (first + count) / all - start,
+          pieces.stride, pieces.bytes};
+}
+
 }  // namespace
 
 int AddRead(Value value, hlir::BuiltKernel& built) {
@@ -63,24 +71,40 @@ class Product::Kernel : public runtime::Kernel {
       workers_ = std::max(workers_, product.partition_.workers());
       worker_bytes_ = std::max(worker_bytes_, RoundUp(product.worker_bytes(), 256));
       panel_bytes_ += PanelBytesOf(product);
+      list_bytes_ = std::max(list_bytes_, 2 * product.skippable() * 8);
     }
   }
 
-  int64_t scratch_bytes() const override { return workers_ * worker_bytes_ + panel_bytes_; }
+  int64_t scratch_bytes() const override { return workers_ * worker_bytes_ + panel_bytes_ + list_bytes_; }
 
   void Run(const runtime::Launch& launch) const override {
     ForEachProduct(launch, [&](const Product& product, std::byte* y) {
       if (product.y_reading_ != Reading::kPackedForEachRun) return;
       product.panels_->Pack(launch.buffers[product.slots_.y], y, launch.pool);
     });
+    if (list_bytes_ > 0) return RunSkipping(launch);
     launch.pool.ParallelFor(workers_, [&](int worker) {
       ForEachProduct(launch, [&](const Product& product, const std::byte* y) {
-        product.Run(worker, launch.buffers, y, launch.scratch + worker * worker_bytes_);
+        product.Run(worker, {launch.buffers, y}, launch.scratch + worker * worker_bytes_);
       });
     });
   }
 
  private:
+  void RunSkipping(const runtime::Launch& launch) const {
+    auto* const lists = reinterpret_cast<int64_t*>(launch.scratch + scratch_bytes() - list_bytes_);
+    ForEachProduct(launch, [&](const Product& product, const std::byte* y) {
+      const auto run = [&](const Work& work) {
+        launch.pool.ParallelFor(workers_, [&](int worker) {
+          product.Run(worker, work, launch.scratch + worker * worker_bytes_);
+        });
+      };
+      const Work work{launch.buffers, y, product.SortRows(launch.buffers, lists, launch.pool)};
+      run(work);
+      if (!product.HasSkippedRightly(work)) run({launch.buffers, y});
+    });
+  }
+
   static int64_t PanelBytesOf(const Product& product) {
     return product.y_reading_ == Reading::kPackedForEachRun ? product.panels_->bytes() : 0;
   }
@@ -100,6 +124,7 @@ class Product::Kernel : public runtime::Kernel {
   int workers_ = 0;
   int64_t worker_bytes_ = 0;
   int64_t panel_bytes_ = 0;
+  int64_t list_bytes_ = 0;
 };
 
 Product::Product(Problem problem, const Routines& routines, const hlir::BuildOptions& options,
@@ -145,6 +170,45 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   x_block_floats_ = copies_x ? partition_.max_rows() * x_block_stride() : 0;
 }
 
+void Product::SkipZeroRows() {
+  // With less to do for each row, looking at the rows would cost about as much.
+  constexpr int64_t kLeastWorkInARow = 1 << 14;
+  const Problem& p = problem_;
+  if (patches_ || NumElements(p.batch) != 1 || p.out.column_stride != 1 ||
+      p.activation.kind != gemm::Activation::kNone) {
+    return;
+  }
+  if (y_reading_ == Reading::kPackedInBlocks && y_dtype_ == DType::kF32 && x_block_floats_ > 0 &&
+      p.x.row_stride == 1 && p.y.column_stride == 1) {
+    if (p.depth > kFewRows && p.rows * p.columns >= kLeastWorkInARow) skipping_ = Skipping::kDepth;
+  } else if (p.x.column_stride == 1 && y_reading_ != Reading::kColumnsInPlace) {
+    if (p.rows > kFewRows && p.depth * p.columns >= kLeastWorkInARow) skipping_ = Skipping::kRows;
+  }
+}
+
+int64_t Product::skippable() const {
+  return skipping_ == Skipping::kNone ? 0 : skipping_ == Skipping::kRows ? problem_.rows : problem_.depth;
+}
+
+SortedRows Product::SortRows(std::byte* const* buffers, int64_t* memory,
+                             runtime::ThreadPool& pool) const {
+  const Problem& p = problem_;
+  const auto floats = [&](int slot) { return reinterpret_cast<const float*>(buffers[slot]); };
+  const float* x = floats(slots_.x) + p.x.offset;
+  if (skipping_ == Skipping::kNone) return {};
+  if (skipping_ == Skipping::kRows)
+    return SortOutZeroRows({x, p.x.row_stride, p.depth}, {}, p.rows, memory, *routines_, pool);
+  return SortOutZeroRows({x, p.x.column_stride, p.rows},
+                         {floats(slots_.y) + p.y.offset, p.y.row_stride, p.columns}, p.depth, memory,
+                         *routines_, pool);
+}
+
+bool Product::HasSkippedRightly(const Work& work) const {
+  if (skipping_ != Skipping::kRows || work.sorted.kept.empty()) return true;
+  const float* result = EpilogueAt(work.buffers, 0, work.sorted.kept[0], 0).out.data;
+  return Rows{result, 0, problem_.columns}.IsWithin(0, FLT_MAX, *routines_);
+}
+
 hlir::BuiltKernel Product::Assemble(std::vector<Product> products,
                                     const hlir::BuildOptions& options) {
   hlir::BuiltKernel built;
@@ -185,24 +249,69 @@ int64_t Product::OffsetOf(const Problem::Matrices& matrices, int64_t matrix) con
   return offset;
 }
 
-void Product::Run(int worker, std::byte* const* buffers, const std::byte* y,
-                  std::byte* scratch) const {
+Epilogue Product::EpilogueAt(std::byte* const* buffers, int64_t matrix, int64_t row,
+                             int64_t column) const {
+  const Problem& p = problem_;
+  const auto corner = [&]<typename T = const float>(const Problem::Matrices& of, int slot) {
+    if (slot < 0) return Strided<T>();
+    return Strided<T>{reinterpret_cast<T*>(buffers[slot]) + OffsetOf(of, matrix) +
+                          row * of.row_stride + column * of.column_stride,
+                      of.row_stride, of.column_stride};
+  };
+  return {.alpha = static_cast<float>(p.alpha),
+          .beta = static_cast<float>(p.beta),
+          .bias = corner(p.bias, slots_.bias),
+          .residual = corner(p.residual, slots_.residual),
+          .activation = p.activation,
+          .out = corner.operator()<float>(p.out, slots_.out)};
+}
+
+void Product::Run(int worker, const Work& work, std::byte* scratch) const {
   if (worker >= partition_.workers()) return;
-  partition_.ForEachSpan(worker, span_columns_ / width_, [&](const Partition::Span& span) {
-    if (!IsInterrupted()) RunSpan(span, buffers, y, scratch);
+  Partition partition = partition_;
+  if (skipping_ == Skipping::kRows && !work.sorted.kept.empty()) {
+    FinishRowsLeftOut(worker, work, scratch);
+    partition = Partition(1, std::ssize(work.sorted.kept), CeilDiv(problem_.columns, width_),
+                          partition_.max_rows(), partition_.workers());
+    if (worker >= partition.workers()) return;
+  }
+  partition.ForEachSpan(worker, span_columns_ / width_, [&](const Partition::Span& span) {
+    if (!IsInterrupted()) RunSpan(span, work, scratch);
   });
 }
 
-void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, const std::byte* y,
-                      std::byte* scratch) const {
+// They are products with no depth.
+void Product::FinishRowsLeftOut(int worker, const Work& work, std::byte* scratch) const {
+  const int64_t all = std::ssize(work.sorted.left_out);
+  const int64_t end = all * (worker + 1) / partition_.workers();
+  const int64_t most = std::min(kTileRows, partition_.max_rows());
+  for (int64_t first = all * worker / partition_.workers(); first < end; first += most) {
+    const auto finish = [&](int64_t, int64_t row, int64_t rows) {
+      for (int64_t column = 0; column < problem_.columns; column += width_) {
+        const Epilogue epilogue = EpilogueAt(work.buffers, 0, row, column);
+        routines_->multiply({.rows = rows,
+                             .columns = std::min(width_, problem_.columns - column),
+                             .sums = reinterpret_cast<float*>(scratch),
+                             .epilogue = &epilogue});
+      }
+    };
+    ForEachStretch(work.sorted.left_out, first, std::min(most, end - first), finish);
+  }
+}
+
+void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch) const {
   const Problem& p = problem_;
-  const auto corner = [&]<typename T = const float>(const Problem::Matrices& of, int slot,
-                                                    int64_t column) {
-    if (slot < 0) return Strided<T>();
-    return Strided<T>{reinterpret_cast<T*>(buffers[slot]) + OffsetOf(of, span.matrix) +
-                          span.first_row * of.row_stride + column * of.column_stride,
-                      of.row_stride, of.column_stride};
+  std::byte* const* const buffers = work.buffers;
+  const RowList rows = skipping_ == Skipping::kRows ? work.sorted.kept : RowList();
+  const RowList depths = skipping_ == Skipping::kDepth ? work.sorted.kept : RowList();
+  const int64_t depth = depths.empty() ? p.depth : std::ssize(depths);
+  const int64_t depth_block =
+      depths.empty() ? depth_block_ : CeilDiv(depth, CeilDiv(depth, depth_block_));
+  const auto x_at = [&](int64_t row, int64_t column) {
+    return reinterpret_cast<const float*>(buffers[slots_.x]) + OffsetOf(p.x, span.matrix) +
+           row * p.x.row_stride + column * p.x.column_stride;
   };
+  const std::byte* y = work.y;
   if (!panels_) {
     y += OffsetOf(p.y, span.matrix) * y_bytes_;
   } else if (panels_->groups > 1) {
@@ -213,8 +322,8 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
     return y + (panel * p.depth + start) * width_ * y_bytes_;
   };
   std::byte* const own_panel = scratch + (sums_floats_ + x_block_floats_) * 4;
-  for (int64_t start = 0; start < p.depth; start += depth_block_) {
-    const int64_t end = std::min(start + depth_block_, p.depth);
+  for (int64_t start = 0; start < depth; start += depth_block) {
+    const int64_t end = std::min(start + depth_block, depth);
     PanelProduct product{.panel_dtype = y_dtype_,
                          .rows = span.rows,
                          .depth = end - start,
@@ -225,35 +334,23 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
       routines_->copy_patches(
           *patches_, reinterpret_cast<const float*>(buffers[slots_.x]),
           {span.matrix, span.first_row, span.rows, start, end, block, x_block_stride()});
-    } else {
-      product.x = corner(p.x, slots_.x, start);
-      if (x_block_floats_ > 0) {
-        PackPanel({reinterpret_cast<const std::byte*>(product.x.data), 4, p.x.row_stride,
-                   p.x.column_stride},
-                  span.rows, product.depth, x_block_stride(), reinterpret_cast<std::byte*>(block),
-                  *routines_);
-      }
+    } else if (!depths.empty()) {
+      ForEachStretch(depths, start, product.depth, [&](int64_t offset, int64_t from, int64_t count) {
+        routines_->transpose(x_at(span.first_row, from), p.x.column_stride, count, span.rows,
+                             block + offset, x_block_stride());
+      });
+    } else if (x_block_floats_ > 0) {
+      PackPanel({reinterpret_cast<const std::byte*>(x_at(span.first_row, start)), 4, p.x.row_stride,
+                 p.x.column_stride},
+                span.rows, product.depth, x_block_stride(), reinterpret_cast<std::byte*>(block),
+                *routines_);
     }
-    if (x_block_floats_ > 0) product.x = {block, x_block_stride(), 1};
     for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
       const int64_t column = panel * width_;
       product.columns = std::min(width_, p.columns - column);
-      Epilogue epilogue;
-      if (end == p.depth) {
-        epilogue = {.alpha = static_cast<float>(p.alpha),
-                    .beta = static_cast<float>(p.beta),
-                    .bias = corner(p.bias, slots_.bias, column),
-                    .residual = corner(p.residual, slots_.residual, column),
-                    .activation = p.activation,
-                    .out = corner.operator()<float>(p.out, slots_.out, column)};
-        product.epilogue = &epilogue;
-      }
       if (y_reading_ == Reading::kColumnsInPlace) {
         product.panel = unpacked.From(0, column).data;
-        routines_->multiply_columns(product, p.y.column_stride);
-        continue;
-      }
-      if (panels_) {
+      } else if (panels_) {
         product.panel = packed(panel, start);
         product.next_panel = panel + 1 < span.end_panel    ? packed(panel + 1, start)
                              : end < p.depth               ? packed(span.first_panel, end)
@@ -265,17 +362,32 @@ void Product::RunSpan(const Partition::Span& span, std::byte* const* buffers, co
       } else {
         product.panel = own_panel;
         product.panel_stride = 0;
-        PackPanel(unpacked.From(start, column), product.depth, product.columns, width_, own_panel,
-                  *routines_);
+        ForEachStretch(depths, start, product.depth, [&](int64_t offset, int64_t from, int64_t count) {
+          PackPanel(unpacked.From(from, column), count, product.columns, width_,
+                    own_panel + offset * width_ * y_bytes_, *routines_);
+        });
         const bool is_last = panel + 1 == span.end_panel;
         const int64_t next_start = is_last ? end : start;
         const int64_t next_column = is_last ? span.first_panel * width_ : column + width_;
-        product.next_source = PiecesOf(unpacked.From(next_start, next_column),
-                                       std::min(depth_block_, p.depth - next_start),
-                                       std::min(width_, p.columns - next_column));
+        if (depths.empty()) {
+          product.next_source = PiecesOf(unpacked.From(next_start, next_column),
+                                         std::min(depth_block, depth - next_start),
+                                         std::min(width_, p.columns - next_column));
+        }
       }
-      routines_->multiply(product);
-      if (depth_block_ < p.depth) product.sums += span.rows * width_;
+      ForEachStretch(rows, span.first_row, span.rows, [&](int64_t offset, int64_t row, int64_t count) {
+        PanelProduct part = product;
+        part.x = x_block_floats_ > 0 ? Strided<const float>{block, x_block_stride(), 1}
+                                     : Strided{x_at(row, start), p.x.row_stride, p.x.column_stride};
+        part.rows = count;
+        part.sums += offset * width_;
+        if (count < span.rows) part.next_source = ShareOf(product.next_source, offset, count, span.rows);
+        Epilogue epilogue;
+        if (end == depth) part.epilogue = &(epilogue = EpilogueAt(buffers, span.matrix, row, column));
+        y_reading_ == Reading::kColumnsInPlace ? routines_->multiply_columns(part, p.y.column_stride)
+                                               : routines_->multiply(part);
+      });
+      if (depth_block < depth) product.sums += span.rows * width_;
     }
   }
 }

@@ -7,6 +7,7 @@
 
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/cpu/packed/routines.h"
+#include "frit/backends/cpu/packed/row_list.h"
 #include "frit/backends/cpu/packed/weight_panels.h"
 #include "frit/backends/gemm/problem.h"
 #include "frit/hlir/backend.h"
@@ -25,6 +26,9 @@ class Product {
   Product(gemm::Problem problem, const Routines& routines, const hlir::BuildOptions& options,
           std::optional<WeightPanels> panels = {}, std::optional<Patches> patches = {});
 
+  // Has each run leave out the rows of zeros in its factors, if their layout allows that.
+  void SkipZeroRows();
+
   // One kernel for independent products.
   static hlir::BuiltKernel Assemble(std::vector<Product> products,
                                     const hlir::BuildOptions& options);
@@ -41,13 +45,28 @@ class Product {
     kColumnsInPlace,
   };
 
+  // The axis along which a run may leave some positions out.
+  enum class Skipping : uint8_t { kNone, kRows, kDepth };
+
+  // What one run does, and where.
+  struct Work {
+    std::byte* const* buffers;
+    // The packed copy, if there is one.
+    const std::byte* y;
+    SortedRows sorted;
+  };
+
+  int64_t skippable() const;
+  SortedRows SortRows(std::byte* const* buffers, int64_t* memory, runtime::ThreadPool& pool) const;
+  // A row of zeros gives zeros only if y is finite, and then any row's result is too.
+  bool HasSkippedRightly(const Work& work) const;
+  Epilogue EpilogueAt(std::byte* const* buffers, int64_t matrix, int64_t row, int64_t column) const;
+  void FinishRowsLeftOut(int worker, const Work& work, std::byte* scratch) const;
   int64_t x_block_stride() const;
   int64_t worker_bytes() const;
   int64_t OffsetOf(const gemm::Problem::Matrices& matrices, int64_t matrix) const;
-  // `y` is the packed copy, if there is one.
-  void Run(int worker, std::byte* const* buffers, const std::byte* y, std::byte* scratch) const;
-  void RunSpan(const Partition::Span& span, std::byte* const* buffers, const std::byte* y,
-               std::byte* scratch) const;
+  void Run(int worker, const Work& work, std::byte* scratch) const;
+  void RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch) const;
 
   gemm::Problem problem_;
   std::optional<WeightPanels> panels_;
@@ -57,6 +76,7 @@ class Product {
   DType y_dtype_;
   int64_t y_bytes_;
   Reading y_reading_;
+  Skipping skipping_ = Skipping::kNone;
   Partition partition_;
   int64_t span_columns_;
   int64_t depth_block_;

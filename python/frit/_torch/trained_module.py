@@ -1,20 +1,23 @@
 """A `torch.nn.Module` as `frit.Trainer` takes it: traced for each kind of batch that it meets."""
 
+import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy
 import torch
+import torch.nn.functional as F
 from torch.utils import _pytree as pytree
 
 from frit import _arrays
 from frit._native import Error
+from frit._signature import split_labels
 from frit._torch.attributes import Attributes
 from frit._torch.module_state import Tensors, autocast_dtypes, copies_of, gpus_of, tensors_of
-from frit._torch.module_step import Accept, StepExporter, T, VaryingTrace
+from frit._torch.module_step import Accept, Purpose, StepExporter, T, VaryingTrace
 from frit._torch.varying_sizes import Axes
 
 
@@ -50,13 +53,35 @@ class Batch:
                 named[name] = leaf.detach().clone()
         return named
 
-    def loss(self, module: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    def outputs(
+        self,
+        module: torch.nn.Module,
+        loss: str,
+        metrics: Sequence[str] | None,
+        tensors: Mapping[str, torch.Tensor],
+    ) -> Tensors:
+        """The loss and the metrics, or with None all that the module returns."""
         args, kwargs = self._with(list(tensors.values()))
-        loss: Any = next(iter(pytree.tree_leaves(module(*args, **kwargs))), None)
-        if not (torch.is_tensor(loss) and loss.is_floating_point() and loss.numel() == 1):
-            found = f"{loss.dtype} {list(loss.shape)}" if torch.is_tensor(loss) else repr(loss)
+        if loss:
+            args, kwargs, labels = split_labels(args, kwargs)
+        leaves = pytree.tree_leaves_with_path(module(*args, **kwargs))
+        named = {".".join(map(_name_of, path)) or "output": x for path, x in leaves}
+        if loss:
+            named = _with_loss(named, loss, labels)
+        first_name, first = next(iter(named.items()), ("", None))
+        is_loss = torch.is_tensor(first) and first.is_floating_point() and first.numel() == 1
+        if metrics is not None and not is_loss:
+            found = f"{first.dtype} {list(first.shape)}" if torch.is_tensor(first) else repr(first)
             raise Error(f"the module's first output must be its loss: one float, not {found}")
-        return loss
+        if is_loss:
+            others = {name: x for name, x in named.items() if name not in (first_name, "loss")}
+            named = {"loss": first} | others
+        named = {name: x for name, x in named.items() if torch.is_tensor(x)}
+        for name in metrics or ():
+            if name not in named:
+                known = ", ".join(named)
+                raise Error(f"the model has no output named '{name}'; its outputs are {known}")
+        return named if metrics is None else {name: named[name] for name in ("loss", *metrics)}
 
     def _with(self, tensors: list[torch.Tensor]) -> Any:
         given = iter(tensors)
@@ -93,6 +118,23 @@ class TracedBatches:
         return varying is not None and kind == self._kind and varying.guards.admit(tensors)
 
 
+def _name_of(key: Any) -> str:
+    return str(getattr(key, "key", getattr(key, "name", getattr(key, "idx", key))))
+
+
+def _with_loss(outputs: dict[str, Any], loss: str, labels: torch.Tensor) -> dict[str, Any]:
+    """As `AddLoss` does for a file."""
+    predicted = next(iter(outputs.values()))
+    shape = predicted.shape if loss == "mse" else predicted.shape[:-1]
+    if labels.shape != shape:
+        raise Error(f"the labels must have the shape {list(shape)}, not {list(labels.shape)}")
+    if loss == "mse":
+        return {"": F.mse_loss(predicted, labels)} | outputs
+    scores, labels = predicted.reshape(-1, predicted.shape[-1]), labels.reshape(-1)
+    accuracy = (scores.argmax(1) == labels).sum() / (labels != -100).sum()
+    return {"": F.cross_entropy(scores, labels)} | outputs | {"accuracy": accuracy}
+
+
 def _kind_of(leaf: Any) -> Hashable:
     if torch.is_tensor(leaf):
         return leaf.dim(), leaf.dtype
@@ -104,7 +146,7 @@ def _kind_of(leaf: Any) -> Hashable:
 
 class TrainedModule:
     def __init__(self, module: torch.nn.Module) -> None:
-        self._module = module
+        self.module = module
         tensors = tensors_of(module)
         for name, x in tensors.items():
             if torch.nn.parameter.is_lazy(x) or not (x.is_cpu or x.is_cuda):
@@ -114,10 +156,6 @@ class TrainedModule:
             self.state = copies_of(tensors, dict.fromkeys(tensors, "cpu"))
         self.complex_weights = frozenset(name for name, x in tensors.items() if x.is_complex())
         self.transient_buffers = frozenset(self.state.keys() - module.state_dict().keys())
-        self._attributes = Attributes(module)
-        # For each kind of batch, the shapes that it has been traced at.
-        self._traced_shapes: dict[Hashable, set[tuple[torch.Size, ...]]] = {}
-        self._may_vary = True
 
     def batch(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Batch:
         return Batch(args, kwargs)
@@ -131,6 +169,35 @@ class TrainedModule:
                 wanted, given = (f"{each.dtype} {list(each.shape)}" for each in (own, x))
                 raise Error(f"weight '{name}' must be {wanted}, not {given}")
             own.copy_(x)
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        modes = {inner: inner.training for inner in self.module.modules()}
+        try:
+            self.module.eval()
+            yield
+        finally:
+            for inner, was_training in modes.items():
+                inner.training = was_training
+
+    def present_tensors(self) -> Tensors:
+        return tensors_of(self.module)
+
+    def tracer(self, loss: str, metrics: Sequence[str] | None, saves_memory: bool) -> "Tracer":
+        """With None for the metrics, it traces evaluations."""
+        return Tracer(self, loss, metrics, Purpose(metrics is not None, saves_memory))
+
+
+class Tracer:
+    def __init__(
+        self, trained: TrainedModule, loss: str, metrics: Sequence[str] | None, purpose: Purpose
+    ) -> None:
+        self._module, self._state, self.purpose = trained.module, trained.state, purpose
+        self._loss, self._metrics = loss, metrics
+        self._attributes = Attributes(self._module)
+        # For each kind of batch, the shapes that it has been traced at.
+        self._traced_shapes: dict[Hashable, set[tuple[torch.Size, ...]]] = {}
+        self._may_vary = True
 
     def has_changed(self) -> bool:
         """Whether the module's attributes have changed since this last returned True."""
@@ -169,8 +236,8 @@ class TrainedModule:
     def _exporter(self, batch: Batch) -> StepExporter:
         with torch.inference_mode(False):
             tensors = batch.named_tensors(self._module)
-        loss = functools.partial(batch.loss, self._module)
-        return StepExporter(self._module, self.state, loss, tensors)
+        outputs = functools.partial(batch.outputs, self._module, self._loss, self._metrics)
+        return StepExporter(self._module, self._state, outputs, tensors, self.purpose)
 
     def _varying_axes(self, batch: Batch) -> Axes | None:
         """Those that have had two sizes. A last batch is often short, so also each first axis."""

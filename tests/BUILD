@@ -54,6 +54,21 @@ frit_cc_library(
     alwayslink = True,
 )
 
+frit_cc_library(
+    name = "collectives_cases",
+    testonly = True,
+    srcs = ["collectives_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":targets",
+        "//training",
+    ],
+    alwayslink = True,
+)
+
 frit_cc_test(
     name = "xpu_state_updates_test",
     args = ["--gtest_filter=*/xpu"],
@@ -71,6 +86,7 @@ frit_cc_test(
         "recording_target.cc",
     ],
     deps = [
+        ":collectives_cases",
         ":every_target_cases",
         ":targets",
         "//backends:reference_kernel",

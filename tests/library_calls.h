@@ -51,6 +51,11 @@ inline constexpr LibraryCall kLibraryCalls[] = {
      "%y = conv2d_backward_filter(grad=%g, x=%x, shape=[16,8,3,3])"},
     {"packed_attention", "%q: f32[5,7,70,16], %k: f32[5,7,70,16], %v: f32[5,7,70,16]",
      "%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%v, is_causal=True)"},
+    {"packed_attention_gradient", "%q: f32[5,7,70,16], %g: f32[5,7,70,16], %l: f32[5,7,70]",
+     "%y, %k, %v, %s = attention_backward(grad=%g, query=%q, key=%q, value=%q, result=%g, "
+     "log_sum_exp=%l, is_causal=True)"},
+    {"packed_gemm_of_gradient", "%x: f32[250,300], %w: f32[300,260]",
+     "backward: %y = matmul(x=%x, y=%w)"},
     {"packed_gemm", "%x: f32[250,70], %w: f32[70,260]",
      "%p = matmul(x=%x, y=%w)\n%y = aten.gelu.default(self=%p)"},
     {"packed_gemm_f16", "%x: f32[3,300], %w: f16[300,2100]", "%y = cublas_matmul(x=%x, y=%w)"},

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <limits>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
@@ -31,8 +32,9 @@ using Clock = std::chrono::steady_clock;
 using training::Rank;
 using training::Trainer;
 
-// How many batches all ranks have taken, which a checkpoint keeps if that is not its count of runs.
-constexpr char kBatchesSetting[] = "batches";
+// How many rows of the data all ranks have taken. With it, a run goes on from the same place on
+// another number of ranks, or with another size of batch.
+constexpr char kExamplesSetting[] = "examples";
 
 // The sums of the loss and the metrics over some batches.
 class Means {
@@ -170,14 +172,15 @@ class Job {
   // It exchanges nothing with the other ranks.
   Job(const std::string& model_path, Rank rank) : rank_(rank) {
     NamedTensors checkpoint;
-    std::optional<int64_t> batches_taken;
+    std::optional<int64_t> examples;
     if (!FLAGS_resume.empty()) {
       checkpoint = ReadTensorFile(FLAGS_resume);
       About(FLAGS_resume, [&] {
         training::Settings settings = training::SettingsOf(checkpoint);
-        if (const auto taken = settings.extract(kBatchesSetting)) {
-          Require(absl::SimpleAtoi(taken.mapped(), &batches_taken.emplace()) && batches_taken >= 0,
-                  "its count of batches cannot be '", taken.mapped(), "'");
+        if (const auto taken = settings.extract(kExamplesSetting)) {
+          Require(absl::SimpleAtoi(taken.mapped(), &examples.emplace()) && examples >= 0 &&
+                      examples < std::numeric_limits<int64_t>::max() / 2,
+                  "its count of examples cannot be '", taken.mapped(), "'");
         }
         AdoptSettings(std::move(settings));
       });
@@ -193,7 +196,8 @@ class Job {
     };
     const LazyTensors data = training::OpenData(FLAGS_data, names, FLAGS_shuffle);
     StartTrainer(ProgramFor(model_path, data), options, checkpoint);
-    first_batch_ = batches_taken.value_or(trainer_->steps_done()) - trainer_->steps_done() * rank.count;
+    const int64_t runs = trainer_->steps_done();
+    first_batch_ = (examples ? CeilDiv(*examples, rows_per_batch()) : runs) - runs * rank.count;
     batches_ = BatchesOf(FLAGS_data, data, FLAGS_shuffle);
     if (FLAGS_eval_data.empty()) return;
     held_out_ = BatchesOf(FLAGS_eval_data, training::OpenData(FLAGS_eval_data, names, false), false);
@@ -209,9 +213,7 @@ class Job {
     }));
     const training::LearningRateSchedule schedule{
         FLAGS_lr, FLAGS_warmup_steps, FLAGS_schedule == "cosine" ? last_step : 0, FLAGS_min_lr};
-    const bool has_rows = !trainer_->inputs().empty() && trainer_->inputs()[0].type.rank() > 0;
-    Progress progress(step(), last_step,
-                      batches_per_step * (has_rows ? trainer_->inputs()[0].type.shape[0] : 1));
+    Progress progress(step(), last_step, batches_per_step * rows_per_batch());
     const auto is_due = [&](int64_t every) { return every > 0 && step() % every == 0 && step() < last_step; };
 
     CatchStopSignals();
@@ -232,6 +234,10 @@ class Job {
  private:
   int64_t step() const { return trainer_->steps_done() / FLAGS_accumulate; }
   int64_t batches_taken() const { return first_batch_ + trainer_->steps_done() * rank_.count; }
+  int64_t rows_per_batch() const {
+    const auto inputs = trainer_->inputs();
+    return inputs.empty() || inputs[0].type.rank() == 0 ? 1 : std::max<int64_t>(1, inputs[0].type.shape[0]);
+  }
 
   [[noreturn]] void FailOnAll(const std::string& message) const {
     Fail(rank_.number == 0 ? message : "");
@@ -270,7 +276,7 @@ class Job {
       Require(IsFinite(checkpoint), "after step ", step(), " the weights are not finite, so ",
               FLAGS_save, " is left as it was");
       training::Settings settings = SettingsFromFlags(step());
-      if (batches_taken() != trainer_->steps_done()) settings[kBatchesSetting] = absl::StrCat(batches_taken());
+      settings[kExamplesSetting] = absl::StrCat(batches_taken() * rows_per_batch());
       training::AddSettings(settings, checkpoint);
       if (const absl::Status status = WriteSafetensors(FLAGS_save, checkpoint); !status.ok()) {
         Fail(status.message(), SaveElsewhere(checkpoint));

@@ -140,8 +140,12 @@ class Head {
     const Value targets = Cast(aten::Flatten(loss["target"].value()), DType::kI64);
     rows_ = targets.dim(0);
     length_ = CeilDiv(rows_, chunks);
-    x_ = Identity(Padded(Reshape(aten::MoveAxes(x, 1, x.rank() - 1), {rows_, depth}), 0));
-    targets_ = Padded(targets, loss["ignore_index"].integer());
+    const int64_t ignored = loss["ignore_index"].integer();
+    x = Reshape(aten::MoveAxes(x, 1, x.rank() - 1), {rows_, depth});
+    // A kernel may skip rows of zeros, and a NaN still shows.
+    x = x * Cast(Reshape(NotEqual(targets, ignored), {rows_, 1}), x.dtype());
+    x_ = Identity(Padded(x, 0));
+    targets_ = Padded(targets, ignored);
   }
 
   // Splits the loss into that of each row, which this returns, and its reduction.

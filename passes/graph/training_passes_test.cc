@@ -1,5 +1,9 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
+#include "absl/strings/substitute.h"
 #include "frit/ir/error.h"
 #include "frit/passes/testing/testing.h"
 
@@ -48,6 +52,51 @@ TEST(RecomputeCheapValues, LeavesWhatWouldSaveNothing) {
   ExpectNoRewrite(kRecompute,
                   "graph(%x: f32[128,128], %ok: bool[]):\n %a = tanh(x=%x) "
                   "assert(condition=%ok, message='bad') %y = exp(x=%a) return (%y)");
+}
+
+TEST(RecomputeForMemory, RepeatsOnlyWhatTheBudgetAsksFor) {
+  // Eight layers that each save a megabyte inside, and pass on a tenth of that.
+  std::string forward = "graph(%h0: f32[500,50], %up: f32[50,500], %down: f32[500,50]):\n";
+  std::string backward = "backward: %g8 = tanh(x=%h8)\n";
+  for (int layer = 0; layer < 8; ++layer) {
+    absl::SubstituteAndAppend(&forward,
+                              "%a$0 = matmul(x=%h$0, y=%up) %b$0 = tanh(x=%a$0) "
+                              "%h$1 = matmul(x=%b$0, y=%down, alpha=0.02)\n",
+                              layer, layer + 1);
+    absl::SubstituteAndAppend(&backward,
+                              "%d$0 = matmul(x=%b$0, y=%g$1, alpha=0.02) %g$0 = tanh(x=%d$0)\n",
+                              7 - layer, 8 - layer);
+  }
+  const std::string step = forward + backward + "return (%g0)";
+  const auto repeated_layers = [&](int64_t budget) {
+    const std::unique_ptr<Module> module = Parse(step);
+    GetPass("RecomputeForMemory").run(*module, {.memory_budget = budget});
+    ExpectSameValues(*module, *Parse(step));
+    return std::ranges::count(module->body().ops(), "tanh", &Op::name) - 17;
+  };
+  EXPECT_EQ(repeated_layers(13), 0);
+  EXPECT_THAT(repeated_layers(10), testing::AllOf(testing::Ge(3), testing::Le(4)));
+  EXPECT_GE(repeated_layers(0), 6);
+}
+
+TEST(BucketCollectives, JoinsSmallNeighboursOfOneKind) {
+  constexpr char kBucket[] = "BucketCollectives";
+  constexpr std::string_view kInputs = "graph(%a: f32[1,3], %b: f32[1,2,2]):\n";
+  ExpectRewrite(kBucket,
+                absl::StrCat(kInputs, "%s = reduce_scatter(x=%a) %e = exp(x=%b) %t = reduce_scatter(x=%e) "
+                             "%later = tanh(x=%a) %u = exp(x=%s) return (%u, %t, %later)"),
+                absl::StrCat(kInputs, "%e = exp(x=%b) %f = reshape(x=%e, shape=[1,4]) "
+                             "%all = concat(xs=[%a, %f], axis=1) %sum = reduce_scatter(x=%all) "
+                             "%later = tanh(x=%a) %s = slice(x=%sum, starts=[0], sizes=[3], steps=[1]) "
+                             "%u = exp(x=%s) %part = slice(x=%sum, starts=[3], sizes=[4], steps=[1]) "
+                             "%t = reshape(x=%part, shape=[2,2]) return (%u, %t, %later)"));
+  for (const char* apart : {"%s = all_reduce(x=%a) %t = all_gather(x=%b)",
+                            "%s = all_reduce(x=%a) %e = exp(x=%s) %t = all_reduce(x=%e)",
+                            "%s = all_reduce(x=%a) %big = arange(size=600000) "
+                            "%f = cast(x=%big, dtype=f64) %g = cast(x=%f, dtype=f32) "
+                            "%all = concat(xs=[%g, %g], axis=0) %t = all_reduce(x=%all)"}) {
+    ExpectNoRewrite(kBucket, absl::StrCat(kInputs, apart, " return (%s, %t)"));
+  }
 }
 
 TEST(OrderForMemory, UpdatesAfterTheGradientAndTheOtherReaders) {

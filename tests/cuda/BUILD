@@ -51,6 +51,7 @@ frit_cc_test(
 _CASES = [
     ":cases",
     "//backends/cuda:kernels_test_cases",
+    "//tests:collectives_cases",
     "//tests:every_target_cases",
     "//tests:model_cases",
 ]
@@ -118,4 +119,18 @@ sh_test(
         "--shapes",
         "--programs=20",
     ],
+)
+
+# NCCL's calls between processes, on its double.
+sh_test(
+    name = "ranks_test",
+    srcs = ["@frit_mpi_env//:mpirun"],
+    args = [
+        "-n",
+        "3",
+        "$(rootpath :emulated_test)",
+        "--gtest_filter=Collectives.*/cuda",
+        "--gtest_output=",
+    ],
+    data = [":emulated_test"],
 )

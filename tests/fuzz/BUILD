@@ -26,7 +26,9 @@ frit_cc_library(
     deps = [
         ":dice",
         "//backends/gemm:ops",
+        "//frontend:barrier",
         "//frontend:program",
+        "//frontend/collectives",
         "//frontend/import:text",
     ],
 )

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "frit/frontend/barrier.h"
+#include "frit/frontend/collectives/collectives.h"
 #include "frit/ir/error.h"
 #include "frit/tests/fuzz/pool.h"
 
@@ -141,7 +143,9 @@ bool CanBeGenerated(const OpDef& def) {
   const bool reads_sizes =
       def.name() == kReadSize || (def.read_sizes && !absl::StrContains(def.name(), "index"));
   // Only CheckFusionAccuracyPass makes the first of these, and only Python runs the second.
-  return def.is_implemented() && !reads_sizes && def.name() != "assert_all_close" &&
+  const bool needs_ranks =
+      std::ranges::count(frontend::kCollectives, def.name()) > 0 || def.name() == frontend::kRunFailure;
+  return def.is_implemented() && !needs_ranks && def.name() != frontend::kBarrier && !reads_sizes && def.name() != "assert_all_close" &&
          def.name() != "call_back";
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -82,6 +83,31 @@ TEST(Gemm, ActivationsHoldOverTheirWholeRange) {
       test.elements(0)[1] = -sample;
       test.elements(1)[0] = 1;
       test.ExpectRight("packed_gemm");
+    }
+  }
+}
+
+TEST(Gemm, LeavesOutOnlyRowsThatCannotMatter) {
+  constexpr int64_t kRows = 610;
+  constexpr int64_t kWidth = 150;
+  // The first input is the gradient, and the second has a row that meets each of its rows or columns.
+  for (const auto& [inputs, call] : std::vector<Text>{
+           {"%g: f32[610,150], %y: f32[150,131], %s: f32[610,131], %b: f32[131]",
+            "cublas_gemm(x=%g, y=%y, bias=%b, residual=%s, alpha=0.5)"},
+           {"%g: f32[610,150], %w: f32[300,150]", "cublas_matmul(x=%g, y=%w, transpose_y=True)"},
+           {"%g: f32[610,150], %x: f32[610,131]", "cublas_matmul(x=%g, y=%x, transpose_x=True)"},
+           {"%g: f32[610,150], %x: f32[610,131]", "cublas_matmul(x=%x, y=%g, transpose_x=True)"}}) {
+    for (const int64_t kept : {0, 1, 25, 60, 61}) {
+      for (const float odd : {1.f, NAN}) {
+        const Case test(inputs, call);
+        for (int64_t row = 0; row < kRows; ++row) {
+          if (row % 61 >= kept) std::fill_n(test.elements(0) + row * kWidth, kWidth, 0.f);
+        }
+        // Zeros at both ends do not make a row of zeros.
+        test.elements(0)[500 * kWidth + 7] = 3;
+        test.elements(1)[test.inputs()[1].type().num_elements() - 2] = odd;
+        test.ExpectRight("packed_gemm_of_gradient");
+      }
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
 #include "frit/backends/cpu/packed/convolution.h"
 #include "frit/backends/cpu/packed/depthwise.h"
@@ -23,7 +24,8 @@ using hlir::BuiltKernel;
 using Registry = hlir::ExternalApiRegistry;
 
 Case::Case(std::string_view inputs, std::string_view call, std::string_view results)
-    : text_(absl::Substitute("graph($0):\n  $2 = $1\n  return ($2)", inputs, call, results)),
+    : text_(absl::Substitute("graph($0):\n  $2 = $1\n  return ($3)", inputs, call, results,
+                             absl::StripSuffix(results, ", %unused"))),
       module_(passes::Parse(text_)),
       inputs_(SeededInputs(*module_)),
       op_(module_->body().first_op()) {

@@ -17,7 +17,7 @@ extern const Routines kWideAvx2Routines;
 }  // namespace packed
 
 // One op over seeded inputs, to hold library calls to the interpreter. An input whose name starts
-// with `w` becomes a constant.
+// with `w` becomes a constant. A last result named %unused is not returned.
 class Case {
  public:
   Case(std::string_view inputs, std::string_view call, std::string_view results = "%r");

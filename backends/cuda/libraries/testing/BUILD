@@ -2,7 +2,7 @@ load("//build_defs:rules.bzl", "frit_cc_library", "frit_cc_test")
 
 package(default_visibility = ["//backends/cuda:__subpackages__"])
 
-# Linking this replaces cuBLASLt, cuDNN and the driver.
+# Linking this replaces cuBLASLt, cuDNN, NCCL and the driver.
 frit_cc_library(
     name = "doubles",
     testonly = True,
@@ -10,6 +10,7 @@ frit_cc_library(
         "cublas_double.cc",
         "cudnn_double.cc",
         "cudnn_ops.cc",
+        "nccl_double.cc",
     ],
     hdrs = [
         "cudnn_ops.h",
@@ -23,6 +24,7 @@ frit_cc_library(
     deps = [
         "//backends/cuda/driver:host_driver",
         "//backends/cuda/libraries",
+        "//runtime:process_group",
     ],
     alwayslink = True,
 )
@@ -49,6 +51,7 @@ frit_cc_library(
 frit_cc_test(
     name = "libraries_test",
     size = "small",
+    srcs = ["nccl_test.cc"],
     deps = [
         ":cases",
         ":doubles",

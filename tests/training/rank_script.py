@@ -1,0 +1,44 @@
+"""Usage: rank_script.py FOLDER. Trains under any launcher or none, and saves what it saw."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+
+import frit
+from tests.training import jobs
+
+folder = Path(sys.argv[1])
+torch.manual_seed(0)
+batches = [jobs.tokens(8, length) for length in (9, 9, 12, 10)]
+# Only rank 0 starts from the weights that a single process has.
+torch.manual_seed(int(os.environ.get("RANK", os.environ.get("PMI_RANK", "0"))))
+model, seen = jobs.Decoder(layers=1), {}
+for name, options in {
+    "plain": {"lr": 0.01, "eps": 1e-3},
+    "sharded": {"lr": 0.01, "eps": 1e-3, "shard_optimizer": True, "clip_norm": 0.5},
+    "own": {"optimizer": "none"},
+}.items():
+    trainer = frit.Trainer(model, metrics="accuracy", **options)
+    optimizer, seen[name] = torch.optim.SGD(model.parameters(), 0.1), []
+    for batch in batches:
+        own = {key: x.chunk(trainer.ranks)[trainer.rank] for key, x in batch.items()}
+        seen[name] += [trainer.step(**own), trainer.metrics["accuracy"]]
+        optimizer.step()
+        optimizer.zero_grad()
+    trainer.save(folder / f"{name}.safetensors")
+
+failures = []
+try:
+    trainer.step(own["x"] + 37 * (trainer.rank == trainer.ranks - 1), own["y"])
+except frit.Error as error:
+    failures.append(str(error))
+# One rank has more batches than the others, which have ended.
+try:
+    if trainer.rank == 0:
+        trainer.step(**own)
+except frit.Error as error:
+    failures.append(str(error))
+(folder / f"{trainer.rank}.json").write_text(json.dumps([seen, failures]))

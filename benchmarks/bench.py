@@ -53,9 +53,11 @@ class Bench:
         }
 
 
-def speed_cells(times: Times, figure: str, contenders: tuple[str, ...]) -> list[str]:
+def speed_cells(
+    times: Times, figure: str, contenders: tuple[str, ...], style: str = ".3g"
+) -> list[str]:
     best = min(own[figure] for name, own in times.items() if name != FRIT)
-    cells = [number(times.get(name, {}).get(figure), ".3g") for name in contenders]
+    cells = [number(times.get(name, {}).get(figure), style) for name in contenders]
     return [*cells, number(best / times[FRIT][figure])]
 
 

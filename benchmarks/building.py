@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+COMMAND = ROOT / "bazel-bin/tools/frit"
 
 
 def build(label: str) -> None:

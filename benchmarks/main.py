@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import files, report
-from benchmarks.building import ROOT, build, build_package
+from benchmarks.building import COMMAND, build, build_package
 from benchmarks.contenders import Frit, Peer, measure_eager_memory
 from benchmarks.export import export_manifest, export_workload
 from benchmarks.floor import Peaks, measure_peaks
@@ -240,7 +240,7 @@ def main() -> int:
         return 0
     if workloads and set(FRITS) & set(arguments.contenders) and not arguments.frit:
         build("//tools:frit")
-        arguments.frit = ROOT / "bazel-bin/tools/frit"
+        arguments.frit = COMMAND
     with tempfile.TemporaryDirectory(prefix="frit-package-") as folder:
         if streams and FRIT in arguments.contenders and not arguments.package:
             arguments.package = build_package(Path(folder))

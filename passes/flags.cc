@@ -65,7 +65,8 @@ absl::StatusOr<PipelineOptions> PipelineOptionsFromFlags() {
         .disable_passes = FLAGS_disable_passes,
         .pass_visualize_dir = FLAGS_cinn_pass_visualize_dir,
         .time_passes = FLAGS_time_passes,
- .memory_budget = FLAGS_memory_budget < 0 ? std::nullopt : std::optional(FLAGS_memory_budget)};
+        .memory_budget =
+            FLAGS_memory_budget < 0 ? std::nullopt : std::optional(FLAGS_memory_budget)};
   });
 }
 

@@ -54,7 +54,8 @@ void* Library() {
   static void* const library = dlopen(LibraryPath().c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     Throw(absl::StatusCode::kFailedPrecondition,
-          absl::StrCat("several ranks need ", kLibrary, ", which MPICH 5 has, and it is neither "
+          absl::StrCat("several ranks need ", kLibrary,
+                       ", which MPICH 5 has, and it is neither "
                        "beside the launcher nor on LD_LIBRARY_PATH"));
   }
   return library;
@@ -69,7 +70,8 @@ void CallMpi(const char* name, Arguments... arguments) {
   if (code == 0) return;
   char text[kLongestError] = {};
   int length = 0;
-  reinterpret_cast<int (*)(int, char*, int*)>(dlsym(Library(), "MPI_Error_string"))(code, text, &length);
+  reinterpret_cast<int (*)(int, char*, int*)>(dlsym(Library(), "MPI_Error_string"))(code, text,
+                                                                                    &length);
   Fail(name, " failed: ", text);
 }
 

@@ -25,15 +25,18 @@ class Collectives : public TargetTest {
 
   // The batch has `rows` of the examples from `first` on.
   static NamedTensors Batch(int64_t first, int64_t rows) {
-    return {{"x", Of({DType::kF32, {rows, 5}}, [](int64_t i) { return std::sin(i); }, 5 * first)},
-            {"labels", Of({DType::kI64, {rows}}, [](int64_t i) -> double { return i % 3 == 1; }, first)}};
+    return {{"x", Of(
+                      {DType::kF32, {rows, 5}}, [](int64_t i) { return std::sin(i); }, 5 * first)},
+            {"labels",
+             Of({DType::kI64, {rows}}, [](int64_t i) -> double { return i % 3 == 1; }, first)}};
   }
 
   static std::unique_ptr<Trainer> NewTrainer(int64_t rows, training::TrainingOptions options) {
     frontend::Program program;
     Module& module = program.module();
     const auto weight = [&](const std::string& name, const Shape& shape) {
-      return Parameter(module, {name}, Of({DType::kF32, shape}, [](int64_t i) { return std::cos(3 * i); }), true);
+      return Parameter(module, {name},
+                       Of({DType::kF32, shape}, [](int64_t i) { return std::cos(3 * i); }), true);
     };
     const Value x = module.body().AddInput({DType::kF32, {rows, 5}}, "x");
     const Value hidden = Tanh(Matmul(x, weight("first", {5, 7})) + weight("bias", {7}));
@@ -58,7 +61,9 @@ TEST_P(Collectives, GiveEachRankItsPart) {
         %half = subtract(x=%last, y=%x)
         return (%sum, %row, %all, %half))",
                                                      DTypeName(dtype), count, count - 1));
-    const Tensor x = Of({dtype, {count, 3}}, [](int64_t i) { return static_cast<double>(i); }, int64_t{100} * number);
+    const Tensor x = Of(
+        {dtype, {count, 3}}, [](int64_t i) { return static_cast<double>(i); },
+        int64_t{100} * number);
     // A GPU records its kernels in the second run.
     for (int run = 0; run < 3; ++run) {
       const NamedTensors got = OrThrow(context->Run({{"x", x}}));
@@ -75,7 +80,8 @@ TEST_P(Collectives, GiveEachRankItsPart) {
 }
 
 TEST_P(Collectives, RefuseAnotherNumberOfRanks) {
-  const auto context = NewContext("graph(%x: f32[2]):\n %y = all_reduce(x=%x, ranks=9) return (%y)");
+  const auto context =
+      NewContext("graph(%x: f32[2]):\n %y = all_reduce(x=%x, ranks=9) return (%y)");
   ExpectError(context->Run({{"x", Tensor::Full({DType::kF32, {2}}, 1)}}).status(), "for 9 ranks");
 }
 
@@ -87,7 +93,8 @@ TEST_P(Collectives, RanksFollowOneProcessAndFailTogether) {
     for (int64_t step = 0; step < 4; ++step) {
       const int64_t first = step * kRows * rank_.count;
       const NamedTensors batch = Batch(first + kRows * rank_.number, kRows);
-      for (const auto& [name, value, cause] : {std::tuple("x", Scalar(NAN), "not finite"), {"labels", 3, "index"}}) {
+      for (const auto& [name, value, cause] :
+           {std::tuple("x", Scalar(NAN), "not finite"), {"labels", 3, "index"}}) {
         NamedTensors spoilt = Batch(first, kRows);
         if (rank_.number == step % rank_.count) spoilt[name].Set(0, value);
         ExpectError(own->StepByName(spoilt, 0.1).status(), cause);
@@ -99,7 +106,8 @@ TEST_P(Collectives, RanksFollowOneProcessAndFailTogether) {
     for (const auto& [name, expected] : OrThrow(whole->Checkpoint())) {
       ASSERT_EQ(actual.at(name).type(), expected.type()) << name;
       for (int64_t index = 0; index < expected.type().num_elements(); ++index)
-        EXPECT_NEAR(actual.at(name).Get(index).AsDouble(), expected.Get(index).AsDouble(), 1e-4) << name;
+        EXPECT_NEAR(actual.at(name).Get(index).AsDouble(), expected.Get(index).AsDouble(), 1e-4)
+            << name;
     }
   }
 }

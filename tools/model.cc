@@ -110,8 +110,11 @@ class Importer {
     }
     OrThrow(program.Fetch(SplitList(FLAGS_fetch)));
     if (!FLAGS_train) return program;
-    return OrThrow(training::BuildTrainingStep(
-        std::move(program), {.precision = PrecisionFromFlags(), .quantize = FLAGS_quantize, .quantize_skip = SplitList(FLAGS_quantize_skip)}, TargetFromFlags()));
+    return OrThrow(training::BuildTrainingStep(std::move(program),
+                                               {.precision = PrecisionFromFlags(),
+                                                .quantize = FLAGS_quantize,
+                                                .quantize_skip = SplitList(FLAGS_quantize_skip)},
+                                               TargetFromFlags()));
   }
 
  private:

@@ -75,9 +75,11 @@ void CheckOutputs(std::string_view command, const std::string& model_path) {
   for (const std::string flag : {"inputs", "weights", "data", "eval_data", "resume"}) {
     if (Flag(flag).empty()) continue;
     const bool is_data = flag.ends_with("data");
-    Require(!is_data || Flag("save").empty() || !AreOneFile(fs::absolute(Flag("save")).parent_path(), Flag(flag)),
+    Require(!is_data || Flag("save").empty() ||
+                !AreOneFile(fs::absolute(Flag("save")).parent_path(), Flag(flag)),
             "--save is in the folder of --", flag, ", where it would be taken for a shard");
-    for (const std::string& path : (is_data ? training::PathsOfData : PathsOfTensorFile)(Flag(flag))) {
+    for (const std::string& path :
+         (is_data ? training::PathsOfData : PathsOfTensorFile)(Flag(flag))) {
       CheckIsNoOutput(path, absl::StrCat("read for --", flag));
     }
   }

@@ -90,9 +90,10 @@ class Progress {
         FLAGS_log_every > 0 ? step % FLAGS_log_every == 0 : seconds >= 1 || step == first_step_ + 1;
     if (!is_due && step != last_step_) return;
     const auto steps = static_cast<double>(step - reported_step_);
-    std::string line = absl::StrFormat("step %d/%d  %s  lr %.3g  %.3f ms/step  %.0f examples/s", step,
-                                       last_step_, results.Text(), learning_rate, 1e3 * seconds / steps,
-                                       steps * static_cast<double>(examples_per_step_) / seconds);
+    std::string line =
+        absl::StrFormat("step %d/%d  %s  lr %.3g  %.3f ms/step  %.0f examples/s", step, last_step_,
+                        results.Text(), learning_rate, 1e3 * seconds / steps,
+                        steps * static_cast<double>(examples_per_step_) / seconds);
     if (const runtime::ProcessGroup* ranks = runtime::JoinedGroup()) {
       const runtime::ProcessGroup::Totals before = std::exchange(exchanged_, ranks->totals());
       absl::StrAppendFormat(&line, "  %.2f MB/step exchanged  %.3f ms/step waiting",
@@ -189,7 +190,8 @@ class Job {
     gflags::SetCommandLineOptionWithMode("pipeline", "training", gflags::SET_FLAGS_DEFAULT);
     training::TrainingOptions options = TrainingOptionsFromFlags();
     options.rank = rank;
-    const NamesInOrder names = [model_path, adds_labels = options.loss != training::Loss::kModelsOwn] {
+    const NamesInOrder names = [model_path,
+                                adds_labels = options.loss != training::Loss::kModelsOwn] {
       Strings own = InputNamesOf(OrThrow(MappedFile::Open(model_path)));
       if (adds_labels) own.emplace_back(training::kLabelsInput);
       return own;
@@ -200,7 +202,8 @@ class Job {
     first_batch_ = (examples ? CeilDiv(*examples, rows_per_batch()) : runs) - runs * rank.count;
     batches_ = BatchesOf(FLAGS_data, data, FLAGS_shuffle);
     if (FLAGS_eval_data.empty()) return;
-    held_out_ = BatchesOf(FLAGS_eval_data, training::OpenData(FLAGS_eval_data, names, false), false);
+    held_out_ =
+        BatchesOf(FLAGS_eval_data, training::OpenData(FLAGS_eval_data, names, false), false);
   }
 
   std::string Run() {
@@ -208,13 +211,15 @@ class Job {
     const int64_t last_step =
         FLAGS_steps > 0 ? FLAGS_steps : CeilDiv(batches_->count() - first_batch_, batches_per_step);
     training::Agree(rank_, absl::StrCat("trains to step ", last_step), Guard([&] {
-      Require(step() < last_step, FLAGS_resume, " is at step ", step(),
-              " already; --steps counts from the start of training");
-    }));
+                      Require(step() < last_step, FLAGS_resume, " is at step ", step(),
+                              " already; --steps counts from the start of training");
+                    }));
     const training::LearningRateSchedule schedule{
         FLAGS_lr, FLAGS_warmup_steps, FLAGS_schedule == "cosine" ? last_step : 0, FLAGS_min_lr};
     Progress progress(step(), last_step, batches_per_step * rows_per_batch());
-    const auto is_due = [&](int64_t every) { return every > 0 && step() % every == 0 && step() < last_step; };
+    const auto is_due = [&](int64_t every) {
+      return every > 0 && step() % every == 0 && step() < last_step;
+    };
 
     CatchStopSignals();
     while (step() < last_step) {
@@ -236,7 +241,9 @@ class Job {
   int64_t batches_taken() const { return first_batch_ + trainer_->steps_done() * rank_.count; }
   int64_t rows_per_batch() const {
     const auto inputs = trainer_->inputs();
-    return inputs.empty() || inputs[0].type.rank() == 0 ? 1 : std::max<int64_t>(1, inputs[0].type.shape[0]);
+    return inputs.empty() || inputs[0].type.rank() == 0
+               ? 1
+               : std::max<int64_t>(1, inputs[0].type.shape[0]);
   }
 
   [[noreturn]] void FailOnAll(const std::string& message) const {
@@ -246,16 +253,19 @@ class Job {
   void StartTrainer(frontend::Program program, const training::TrainingOptions& options,
                     const NamedTensors& checkpoint) {
     if (!FLAGS_resume.empty()) {
-      About(FLAGS_resume, [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
+      About(FLAGS_resume,
+            [&] { OrThrow(program.ReplaceWeights(training::WeightsOf(checkpoint))); });
     }
-    trainer_ = OrThrow(Trainer::CreateFromEntry(EntryOfProgram(std::move(program)), options,
-                                                {.compile = CompileOptionsFromFlags(), .warn = Warn}));
+    trainer_ =
+        OrThrow(Trainer::CreateFromEntry(EntryOfProgram(std::move(program)), options,
+                                         {.compile = CompileOptionsFromFlags(), .warn = Warn}));
     trainer_->Seed(FLAGS_seed);
     if (!FLAGS_resume.empty()) About(FLAGS_resume, [&] { OrThrow(trainer_->Resume(checkpoint)); });
     Means().Add(trainer_->results());
   }
 
-  training::Batches BatchesOf(const std::string& path, const LazyTensors& data, bool shuffles) const {
+  training::Batches BatchesOf(const std::string& path, const LazyTensors& data,
+                              bool shuffles) const {
     training::Batches batches = About(path, [&] {
       return training::Batches(trainer_->inputs(), data,
                                shuffles ? std::optional(FLAGS_seed) : std::nullopt);
@@ -292,8 +302,10 @@ class Job {
     const std::string untouched = FLAGS_save.empty() ? "" : FLAGS_save + " is left as it was";
     if (rank_.count > 1 && !training::IsKnownToAllRanks(status)) Fail(cause, untouched);
     const absl::StatusOr<std::string> saved = Guard([&] {
-      const bool exists = rank_.number == 0 && !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
-      if (training::Agree(rank_, "stops", absl::OkStatus(), exists && !trusts_weights)) return untouched;
+      const bool exists =
+          rank_.number == 0 && !FLAGS_save.empty() && std::filesystem::exists(FLAGS_save);
+      if (training::Agree(rank_, "stops", absl::OkStatus(), exists && !trusts_weights))
+        return untouched;
       return step() == 0 ? std::string() : Save();
     });
     FailOnAll(absl::StrCat(cause, saved.ok() ? *saved : saved.status().message()));
@@ -333,7 +345,8 @@ class Job {
       int64_t number = rank_.number;
       do {
         NamedTensors batch;
-        for (const Tensor& tensor : held_out_->ForStep(number)) batch[ports[batch.size()].name] = tensor;
+        for (const Tensor& tensor : held_out_->ForStep(number))
+          batch[ports[batch.size()].name] = tensor;
         means.Add(OrThrow(trainer_->Evaluate(batch)));
         if (number >= held_out_->count()) means.Clear();
       } while ((number += rank_.count) < held_out_->count() && !WasAskedToStop());
@@ -344,7 +357,8 @@ class Job {
     if (!stops.ok()) FailInStep(stops.status(), /*trusts_weights=*/true);
     if (*stops) return;
     means.AddOtherRanks(rank_);
-    if (rank_.number == 0) std::cout << "held out after step " << step() << "  " << means.Text() << std::endl;
+    if (rank_.number == 0)
+      std::cout << "held out after step " << step() << "  " << means.Text() << std::endl;
   }
 
   const Rank rank_;
@@ -373,12 +387,16 @@ std::string Train(const std::string& model_path) {
 Command TrainCommand() {
   return {.name = "train",
           .summary = "Trains a model whose first output is its loss.",
-          .flags = {"data",       "steps",        "shuffle",      "seed",         "optimizer",
-                    "lr",         "warmup_steps", "schedule",     "min_lr",       "weight_decay",
-                    "no_decay",   "freeze",       "momentum",     "nesterov",     "beta1",
-                    "beta2",      "eps",          "accumulate",   "clip_norm",    "save",
-                    "save_every", "resume",       "log_every",    "weights",      "target",
-                    "arch",       "threads",      "dump_kernels", "kernel_cache", "precision", "eval_data", "eval_every", "loss", "metrics", "groups", "shard_optimizer", "quantize", "quantize_skip"},
+          .flags = {"data",         "steps",        "shuffle",      "seed",
+                    "optimizer",    "lr",           "warmup_steps", "schedule",
+                    "min_lr",       "weight_decay", "no_decay",     "freeze",
+                    "momentum",     "nesterov",     "beta1",        "beta2",
+                    "eps",          "accumulate",   "clip_norm",    "save",
+                    "save_every",   "resume",       "log_every",    "weights",
+                    "target",       "arch",         "threads",      "dump_kernels",
+                    "kernel_cache", "precision",    "eval_data",    "eval_every",
+                    "loss",         "metrics",      "groups",       "shard_optimizer",
+                    "quantize",     "quantize_skip"},
           .run = Train};
 }
 

@@ -8,14 +8,16 @@
 DECLARE_string(quantize);
 DECLARE_string(quantize_skip);
 
-DEFINE_string(
-    data, "",
-    "A file as for --inputs, with all the batches of each input joined along its first axis, or a folder of such files.");
+DEFINE_string(data, "",
+              "A file as for --inputs, with all the batches of each input joined along its first "
+              "axis, or a folder of such files.");
 DEFINE_string(eval_data, "", "Held-out data in the same form, to evaluate on at the end.");
 DEFINE_int64(eval_every, 0, "Also evaluates after each this many steps.");
-DEFINE_string(loss, "",
-              "cross_entropy or mse, for a model that returns no loss. The data then has 'labels'.");
-DEFINE_string(metrics, "", "Outputs of one number to print beside the loss, with ',' between them.");
+DEFINE_string(
+    loss, "",
+    "cross_entropy or mse, for a model that returns no loss. The data then has 'labels'.");
+DEFINE_string(metrics, "",
+              "Outputs of one number to print beside the loss, with ',' between them.");
 DEFINE_int64(steps, 0,
              "The step to stop after, counting resumed ones. 0 means one pass over the data.");
 DEFINE_bool(shuffle, false, "Gives each pass over the data an order of its own.");
@@ -30,8 +32,9 @@ DEFINE_double(weight_decay, 0.01, "Unless it is given, only AdamW has any.");
 DEFINE_string(no_decay, "",
               "Patterns of parameters with no weight decay, such as '*.bias,*norm*'.");
 DEFINE_string(freeze, "", "Patterns of parameters to leave as they are.");
-DEFINE_string(groups, "",
-              "Parameters with settings of their own, as in 'head.*:lr_scale=10,weight_decay=0;...'.");
+DEFINE_string(
+    groups, "",
+    "Parameters with settings of their own, as in 'head.*:lr_scale=10,weight_decay=0;...'.");
 DEFINE_bool(shard_optimizer, false, "Each rank holds only its share of the optimizer's state.");
 DEFINE_double(momentum, 0, "For SGD.");
 DEFINE_bool(nesterov, false, "For SGD.");
@@ -72,8 +75,10 @@ training::TrainingOptions TrainingOptionsFromFlags() {
                              .beta2 = FLAGS_beta2,
                              .eps = FLAGS_eps};
   if (!IsDefault("weight_decay")) options.hyperparameters.weight_decay = FLAGS_weight_decay;
-  options.groups = About("--groups", [&] { return training::ParseGroups(FLAGS_groups, options.hyperparameters); });
-  options.groups.insert(options.groups.begin(), {.patterns = SplitList(FLAGS_freeze), .is_frozen = true});
+  options.groups = About(
+      "--groups", [&] { return training::ParseGroups(FLAGS_groups, options.hyperparameters); });
+  options.groups.insert(options.groups.begin(),
+                        {.patterns = SplitList(FLAGS_freeze), .is_frozen = true});
   if (FLAGS_clip_norm != 0) options.max_gradient_norm = FLAGS_clip_norm;
   return options;
 }
@@ -83,7 +88,8 @@ void CheckTrainingFlags() {
   Require(FLAGS_schedule == "constant" || FLAGS_schedule == "cosine",
           "--schedule must be constant or cosine, not '", FLAGS_schedule, "'");
   Require(FLAGS_schedule == "cosine" || IsDefault("min_lr"), "--min_lr needs --schedule=cosine");
-  Require(std::min({FLAGS_steps, FLAGS_warmup_steps, FLAGS_save_every, FLAGS_log_every, FLAGS_eval_every}) >= 0,
+  Require(std::min({FLAGS_steps, FLAGS_warmup_steps, FLAGS_save_every, FLAGS_log_every,
+                    FLAGS_eval_every}) >= 0,
           "a number of steps cannot be negative");
   Require(FLAGS_save_every == 0 || !FLAGS_save.empty(), "--save_every needs --save");
   Require(FLAGS_eval_every == 0 || !FLAGS_eval_data.empty(), "--eval_every needs --eval_data");
@@ -97,7 +103,8 @@ void CheckTrainingFlags() {
 constexpr const char* kKeptFlags[] = {
     "optimizer", "lr",   "weight_decay", "momentum",     "nesterov",   "beta1",
     "beta2",     "eps",  "no_decay",     "freeze",       "accumulate", "clip_norm",
-    "precision", "seed", "shuffle",      "warmup_steps", "schedule",   "min_lr", "groups", "loss", "quantize", "quantize_skip"};
+    "precision", "seed", "shuffle",      "warmup_steps", "schedule",   "min_lr",
+    "groups",    "loss", "quantize",     "quantize_skip"};
 
 training::Settings SettingsFromFlags(int64_t step) {
   training::Settings settings;

@@ -22,7 +22,8 @@ Tensor Int(int64_t value) { return Tensor::Full({DType::kI64, {}}, value); }
 Tensor ShareOf(const Tensor& whole, const TensorType& share, int rank) {
   Tensor own = Tensor::Full(share, 0);
   const int64_t start = std::min(rank * own.num_bytes(), whole.num_bytes());
-  std::copy_n(whole.data() + start, std::min(own.num_bytes(), whole.num_bytes() - start), own.data());
+  std::copy_n(whole.data() + start, std::min(own.num_bytes(), whole.num_bytes() - start),
+              own.data());
   return own;
 }
 
@@ -38,7 +39,8 @@ std::optional<TensorType> Trainer::WholeOf(const std::string& name) const {
 }
 
 NamedTensors Trainer::ReadState(bool with_optimizer) {
-  Require(!is_torn_, "a step has lost the other ranks amid its updates, so the weights are not whole");
+  Require(!is_torn_,
+          "a step has lost the other ranks amid its updates, so the weights are not whole");
   OrThrow(Wait());
   NamedTensors tensors = fixed_;
   for (const auto& [first_name, names] : states_) {
@@ -72,7 +74,7 @@ absl::Status Trainer::Resume(const NamedTensors& checkpoint) {
     const auto version = checkpoint.find(kVersionName);
     Require(version != checkpoint.end(), "this is no checkpoint: it holds no optimizer state");
     Require(version->second == Int(1) || version->second == Int(2) ||
- version->second == Int(kCheckpointVersion),
+                version->second == Int(kCheckpointVersion),
             "the checkpoint is of a later format than version ", kCheckpointVersion);
     const NamedTensors present = ReadState();
     constexpr std::string_view kAdvice =
@@ -94,7 +96,8 @@ absl::Status Trainer::Resume(const NamedTensors& checkpoint) {
     for (const auto& [name, all_names] : states_) {
       const Tensor& stored = checkpoint.at(name);
       OrThrow(session_->SetParameter(
-          name, WholeOf(name) ? ShareOf(stored, present.at(name).type(), options_.rank.number) : stored));
+          name,
+          WholeOf(name) ? ShareOf(stored, present.at(name).type(), options_.rank.number) : stored));
     }
     Seed(checkpoint.at(kRandomCounterName).Get(0).AsInt());
     steps_done_ = checkpoint.at(std::string(kRunCount)).Get(0).AsInt();

@@ -117,7 +117,8 @@ int64_t CountChunks(const Op& loss, const Target& target) {
 class Head {
  public:
   // `varied` has the values that need gradients.
-  Head(Op& loss, const Chain& chain, int64_t chunks, const absl::flat_hash_set<Value>& varied) : chunks_(chunks), loss_(&loss) {
+  Head(Op& loss, const Chain& chain, int64_t chunks, const absl::flat_hash_set<Value>& varied)
+      : chunks_(chunks), loss_(&loss) {
     const InsertionScope scope(loss);
     Value x = chain.links[0].op->operand(0);
     const Size depth = x.dim(-1);
@@ -182,7 +183,8 @@ class Head {
       Values done = {losses.back()};
       if (gradient) {
         const Values found = frontend::Differentiate({losses.back()}, {own(gradient)}, sources);
-        done.push_back(of_rows.emplace_back(found.back() ? found.back() : frontend::ZerosLike(sources.back())));
+        done.push_back(of_rows.emplace_back(found.back() ? found.back()
+                                                         : frontend::ZerosLike(sources.back())));
         for (size_t index = 0; index < shared_.size(); ++index) {
           if (!found[index]) continue;
           of_shared[index] = of_shared[index] ? of_shared[index] + found[index] : found[index];
@@ -218,7 +220,8 @@ class Head {
   Value TotalWeight(DType dtype) const {
     const Value counts = NotEqual(targets_, (*loss_)["ignore_index"].integer());
     const Value weight = (*loss_)["weight"].value();
-    const Value each = weight ? Select(counts, Gather(weight, {Select(counts, targets_, 0)}, {0}), 0) : counts;
+    const Value each =
+        weight ? Select(counts, Gather(weight, {Select(counts, targets_, 0)}, {0}), 0) : counts;
     return ReduceSum(Cast(each, dtype), {0});
   }
 
@@ -253,7 +256,8 @@ class Head {
 std::vector<Op*> OpsThatDependOn(const Block& block, absl::flat_hash_set<Value>& reached) {
   std::vector<Op*> ops;
   for (Op* op : block.ops()) {
-    if (std::ranges::none_of(op->operands(), [&](Value x) { return reached.contains(x); })) continue;
+    if (std::ranges::none_of(op->operands(), [&](Value x) { return reached.contains(x); }))
+      continue;
     reached.insert(op->results().begin(), op->results().end());
     ops.push_back(op);
   }

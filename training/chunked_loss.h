@@ -10,8 +10,9 @@ namespace frit::training {
 // For a model that is only run forward.
 void ChunkLosses(Module& module, const Target& target);
 
-// As `frontend::Differentiate`, for `scale` times the module's first output. Each chunk's gradients follow its
-// logits at once, so no logit is computed twice. What depends on the loss moves after them.
+// As `frontend::Differentiate`, for `scale` times the module's first output. Each chunk's gradients
+// follow its logits at once, so no logit is computed twice. What depends on the loss moves after
+// them.
 Values DifferentiateInChunks(Module& module, double scale, const Values& sources,
                              const Target& target);
 

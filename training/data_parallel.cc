@@ -28,9 +28,11 @@ bool Precedes(const Op& first, const Op& second) {
 }  // namespace
 
 DataParallel::DataParallel(Module& module, const TrainingOptions& options, const Values& trained)
-    : module_(module), rank_(options.rank), is_sharded_(options.shard_optimizer && rank_.count > 1) {
-  Require(rank_.number >= 0 && rank_.number < rank_.count, "there is no rank ", rank_.number, " of ",
-          rank_.count);
+    : module_(module),
+      rank_(options.rank),
+      is_sharded_(options.shard_optimizer && rank_.count > 1) {
+  Require(rank_.number >= 0 && rank_.number < rank_.count, "there is no rank ", rank_.number,
+          " of ", rank_.count);
   if (rank_.count == 1) return;
   for (Op* op : module.body().AllOps()) {
     if (op->Has(kRandom))
@@ -42,10 +44,9 @@ DataParallel::DataParallel(Module& module, const TrainingOptions& options, const
   }
   const int64_t own = Fingerprint(module, trained, is_sharded_);
   const Value failure = Cast(Call(module, frontend::kRunFailure, {computed}), DType::kI64);
-  const Value votes =
-      Collective(frontend::kAllReduce, Concat({Reshape(failure, {1}),
-                                               aten::IntsConstant(module, {2}, {own, own * own})},
-                                              0));
+  const Value votes = Collective(
+      frontend::kAllReduce,
+      Concat({Reshape(failure, {1}), aten::IntsConstant(module, {2}, {own, own * own})}, 0));
   const auto sum = [&](int64_t index) { return SliceAxis(votes, 0, index, 1); };
   // Every rank must find the same fault, so a failure hides the second.
   Assert(Equal(sum(0), 0), std::string(kAnotherRankFailed));

@@ -18,7 +18,8 @@ class DataParallel {
 
   // Gives the outputs their means, and the buffers the values that rank 0 has.
   void ShareResults(const Values& trained);
-  // The sum over the ranks, or this rank's shard of that. It starts as soon as the gradient is there.
+  // The sum over the ranks, or this rank's shard of that. It starts as soon as the gradient is
+  // there.
   Value Exchanged(Value gradient);
 
   bool is_sharded() const { return is_sharded_; }

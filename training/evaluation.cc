@@ -61,7 +61,8 @@ void MakeEvaluate(Module& module, const std::set<std::string>& live,
 
 ModelEntry WithAddedInputs(ModelEntry model, const Strings& added,
                            std::function<frontend::Program(frontend::Program)> finish) {
-  if (model.input_names) model.input_names->insert(model.input_names->end(), added.begin(), added.end());
+  if (model.input_names)
+    model.input_names->insert(model.input_names->end(), added.begin(), added.end());
   model.load = [load = std::move(model.load), added,
                 finish = std::move(finish)](frontend::LoadOptions call) {
     for (const std::string& name : added) {
@@ -97,7 +98,8 @@ Evaluation::Evaluation(ModelEntry model, const TrainingOptions& options, ModelOp
     ChunkLosses(module, target);
     return program;
   };
-  const Strings added = options.loss == Loss::kModelsOwn ? Strings() : Strings{std::string(kLabelsInput)};
+  const Strings added =
+      options.loss == Loss::kModelsOwn ? Strings() : Strings{std::string(kLabelsInput)};
   std::vector<ModelEntry> entries;
   entries.push_back(WithAddedInputs(std::move(model), added, finish));
   session_.emplace(OrThrow(CreateModel(std::move(entries), std::move(compile))));

@@ -15,7 +15,8 @@ namespace frit::training {
 class Evaluation {
  public:
   // The parameters named in `live` are the session's, and the others are constants. It returns the
-  // first output and those in `outputs`, or all if that is absent. `compile` are the step's options.
+  // first output and those in `outputs`, or all if that is absent. `compile` are the step's
+  // options.
   Evaluation(ModelEntry model, const TrainingOptions& options, ModelOptions compile,
              std::set<std::string> live, std::optional<Strings> outputs);
 

@@ -10,9 +10,11 @@
 namespace frit::training {
 
 void QuantizeFrozenWeights(Module& module, const TrainingOptions& options) {
-  Require(!options.quantize.empty() || options.quantize_skip.empty(), "quantize_skip needs quantize");
+  Require(!options.quantize.empty() || options.quantize_skip.empty(),
+          "quantize_skip needs quantize");
   if (options.quantize.empty()) return;
-  // Inputs stay unrounded on this target, so the step is exactly that of a model with these weights.
+  // Inputs stay unrounded on this target, so the step is exactly that of a model with these
+  // weights.
   const passes::PassContext context{.target = {"interpreter"},
                                     .quantization = {options.quantize, options.quantize_skip}};
   passes::GetPass("LabelWeights").run(module, context);

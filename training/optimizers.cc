@@ -27,7 +27,7 @@ Value ValueAfterForward(Value parameter) {
 class Updater {
  public:
   Updater(Module& module, const TrainingOptions& options, const DataParallel& ranks)
- : module_(module), options_(options), ranks_(ranks) {
+      : module_(module), options_(options), ranks_(ranks) {
     learning_rate_ = module.body().AddInput({DType::kF64, {}}, std::string(kLearningRateInput));
     const Value count =
         Parameter(module, {std::string(kRunCount)}, Tensor::Full({DType::kI64, {}}, 0), false);
@@ -47,7 +47,8 @@ class Updater {
     for (const Trained& each : all) {
       const Value weight = ranks_.ShardOf(ValueAfterForward(each.parameter));
       const bool is_sgd = options_.optimizer == Optimizer::kSgd;
-      const Value next = IfDue(is_sgd ? Sgd(each, Widen(weight)) : Adam(each, Widen(weight)), weight);
+      const Value next =
+          IfDue(is_sgd ? Sgd(each, Widen(weight)) : Adam(each, Widen(weight)), weight);
       ranks_.is_sharded() ? rows.push_back(ranks_.Gathered(next)) : Assign(each.parameter, next);
     }
     // Only now, so that each exchange runs beside the later updates.
@@ -57,8 +58,10 @@ class Updater {
 
  private:
   Value State(const Trained& owner, std::string_view kind) const {
-    return Parameter(module_, {absl::StrCat(kStatePrefix, kind, "/", NamesOf(*owner.parameter.producer())[0])},
-                     Tensor({owner.parameter.dtype(), owner.gradient.shape()}, zeros_.data(), zeros_.storage()), false);
+    return Parameter(
+        module_, {absl::StrCat(kStatePrefix, kind, "/", NamesOf(*owner.parameter.producer())[0])},
+        Tensor({owner.parameter.dtype(), owner.gradient.shape()}, zeros_.data(), zeros_.storage()),
+        false);
   }
 
   Value IfDue(Value next, Value present) const {
@@ -83,7 +86,8 @@ class Updater {
       const Value g = each.gradient;
       squares = squares + Cast(ReduceSum(g * g, Iota(g.rank())), DType::kF64);
     }
-    const Value scale = Min(*options_.max_gradient_norm / (Sqrt(ranks_.SumOverShards(squares)) + 1e-6), 1);
+    const Value scale =
+        Min(*options_.max_gradient_norm / (Sqrt(ranks_.SumOverShards(squares)) + 1e-6), 1);
     for (Trained& each : all) each.gradient = each.gradient * Cast(scale, each.gradient.dtype());
   }
 

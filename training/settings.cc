@@ -42,7 +42,8 @@ std::vector<ParameterGroup> ParseGroups(std::string_view text, const Hyperparame
             "' must be patterns, a colon and settings, as in 'head.*:lr_scale=10'");
     Hyperparameters own = common;
     for (const std::string& setting : items(written.substr(colon + 1), ',')) {
-      const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(setting, absl::MaxSplits('=', 1));
+      const std::pair<std::string_view, std::string_view> parts =
+          absl::StrSplit(setting, absl::MaxSplits('=', 1));
       const std::string_view name = absl::StripAsciiWhitespace(parts.first);
       double* const field = name == "lr_scale"       ? &own.learning_rate_scale
                             : name == "weight_decay" ? &own.weight_decay.emplace()
@@ -72,7 +73,9 @@ Optimizer ParseOptimizer(std::string_view name) {
 Loss ParseLoss(std::string_view name) {
   Require(name.empty() || name == "cross_entropy" || name == "mse",
           "the loss must be cross_entropy or mse, not '", name, "'");
-  return name.empty() ? Loss::kModelsOwn : name == "mse" ? Loss::kMeanSquaredError : Loss::kCrossEntropy;
+  return name.empty()    ? Loss::kModelsOwn
+         : name == "mse" ? Loss::kMeanSquaredError
+                         : Loss::kCrossEntropy;
 }
 
 }  // namespace frit::training

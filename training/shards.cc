@@ -108,7 +108,8 @@ LazyTensors OpenData(const std::string& path, const NamesInOrder& names, bool is
   if (std::error_code absent; !fs::is_directory(path, absent)) return OpenTensorFile(path, names);
   const auto shards = std::make_shared<Shards>(PathsOfData(path), names);
   int64_t held_bytes = 0;
-  for (size_t number = 0; number < shards->size(); ++number) held_bytes += shards->HeldBytes(number);
+  for (size_t number = 0; number < shards->size(); ++number)
+    held_bytes += shards->HeldBytes(number);
   Require(!is_read_at_random || held_bytes <= kMostHeldBytes, path,
           ": over 1 GB of .npz files cannot be shuffled, since each is read whole; save the shards "
           "as safetensors");
@@ -119,20 +120,25 @@ LazyTensors OpenData(const std::string& path, const NamesInOrder& names, bool is
     const LazyTensors& own = shards->Open(number);
     const std::string& file = shards->path(number);
     for (const auto& entry : joined) {
-      Require(own.contains(entry.first), file, " lacks '", entry.first, "', which ", shards->path(0), " has");
+      Require(own.contains(entry.first), file, " lacks '", entry.first, "', which ",
+              shards->path(0), " has");
     }
     for (const auto& [name, part] : own) {
-      Require(number == 0 || joined.contains(name), file, " has '", name, "', which ", shards->path(0), " lacks");
-      Require(part.type.rank() > 0, file, ": '", name, "' is a single number, and a shard's tensors need a first axis");
+      Require(number == 0 || joined.contains(name), file, " has '", name, "', which ",
+              shards->path(0), " lacks");
+      Require(part.type.rank() > 0, file, ": '", name,
+              "' is a single number, and a shard's tensors need a first axis");
       TensorType& type = joined[name].type;
       Ints& own_starts = starts[name];
       if (number == 0) {
         type = part.type;
         own_starts = {0};
       } else {
-        Require(part.type.dtype == type.dtype && std::ranges::equal(std::span(part.type.shape).subspan(1),
-                                                                    std::span(type.shape).subspan(1)),
-                file, ": '", name, "' is ", part.type, ", which does not go after the earlier shards' ", type);
+        Require(part.type.dtype == type.dtype &&
+                    std::ranges::equal(std::span(part.type.shape).subspan(1),
+                                       std::span(type.shape).subspan(1)),
+                file, ": '", name, "' is ", part.type,
+                ", which does not go after the earlier shards' ", type);
         type.shape[0] += part.type.shape[0];
       }
       own_starts.push_back(own_starts.back() + part.type.num_bytes());
@@ -146,7 +152,8 @@ LazyTensors OpenData(const std::string& path, const NamesInOrder& names, bool is
     }
   }
   for (auto& [name, tensor] : joined) {
-    tensor.read = [shards, name, own = std::move(starts[name])](int64_t offset, int64_t bytes, std::byte* to) {
+    tensor.read = [shards, name, own = std::move(starts[name])](int64_t offset, int64_t bytes,
+                                                                std::byte* to) {
       ReadJoined(*shards, name, own, offset, bytes, to);
     };
   }

@@ -52,7 +52,8 @@ void Check(const TrainingOptions& options) {
   Require(options.accumulation_steps >= 1, "the number of accumulation steps must be at least 1");
   Require(options.max_gradient_norm.value_or(1) > 0, "the largest gradient norm must be above 0");
   Require(options.optimizer != Optimizer::kNone ||
-              (options.accumulation_steps == 1 && !options.max_gradient_norm && !options.shard_optimizer),
+              (options.accumulation_steps == 1 && !options.max_gradient_norm &&
+               !options.shard_optimizer),
           "accumulating, clipping and sharding need one of Frit's optimizers");
   Check(options.hyperparameters);
   for (const ParameterGroup& group : options.groups) Check(group.hyperparameters);

@@ -69,7 +69,8 @@ struct TrainingOptions {
   // in `passes::Quantization`.
   std::string quantize;
   std::vector<std::string> quantize_skip;
-  // From `JoinRanks`. The gradients, the loss and each metric of one float are means over the ranks.
+  // From `JoinRanks`. The gradients, the loss and each metric of one float are means over the
+  // ranks.
   Rank rank;
   // Each rank then holds and updates only its share of the optimizer's state.
   bool shard_optimizer = false;

@@ -99,9 +99,15 @@ bool IsKnownToAllRanks(const absl::Status& status) {
   return status.GetPayload(kKnownToAll).has_value();
 }
 
-Tensor SumOverRanks(Rank rank, const Tensor& own) { return Exchanged(rank, Exchange::kAllReduce, own); }
-Tensor FromFirstRank(Rank rank, const Tensor& own) { return Exchanged(rank, Exchange::kBroadcast, own); }
-Tensor FromEachRank(Rank rank, const Tensor& own) { return Exchanged(rank, Exchange::kAllGather, own); }
+Tensor SumOverRanks(Rank rank, const Tensor& own) {
+  return Exchanged(rank, Exchange::kAllReduce, own);
+}
+Tensor FromFirstRank(Rank rank, const Tensor& own) {
+  return Exchanged(rank, Exchange::kBroadcast, own);
+}
+Tensor FromEachRank(Rank rank, const Tensor& own) {
+  return Exchanged(rank, Exchange::kAllGather, own);
+}
 
 Rank JoinRanks(std::unique_ptr<runtime::ProcessGroup> group) {
   const Rank rank = RankOf(*group);
@@ -135,7 +141,8 @@ bool LeaveRanks() {
   runtime::ProcessGroup& group = *runtime::JoinedGroup();
   const auto is_leaving = [](const Report& report) { return report.text == kLeaving; };
   return Guard([&] {
-           while (!std::ranges::all_of(ReportsOfAll(RankOf(group), kLeaving, {}, false), is_leaving))
+           while (
+               !std::ranges::all_of(ReportsOfAll(RankOf(group), kLeaving, {}, false), is_leaving))
              continue;
            group.Break("they have all ended");
          })
@@ -144,8 +151,9 @@ bool LeaveRanks() {
 
 Rank LocalRank() {
   return {FromLauncher({"MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK"}).value_or(0),
-          std::max(1, FromLauncher({"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_WORLD_SIZE"})
-                          .value_or(1))};
+          std::max(
+              1, FromLauncher({"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_WORLD_SIZE"})
+                     .value_or(1))};
 }
 
 int ThreadsForRank() {

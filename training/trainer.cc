@@ -37,8 +37,7 @@ Trainer::Trainer() = default;
 Trainer::~Trainer() {
   // An exchange that was under way may still write the arena.
   static auto* const abandoned = new std::vector<Session>;
-  if (is_torn_ && session_)
-    abandoned->push_back(*std::move(session_));
+  if (is_torn_ && session_) abandoned->push_back(*std::move(session_));
 }
 
 absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(frontend::Program model,
@@ -136,18 +135,21 @@ void Trainer::StartFromFirstRank() {
   for (const auto& [name, tensor] : fixed_) {
     sum = absl::ExtendCrc32c(
         sum, absl::StrCat(name, tensor.type(),
-                          static_cast<uint32_t>(absl::ComputeCrc32c({tensor.data<char>(), static_cast<size_t>(tensor.num_bytes())}))));
+                          static_cast<uint32_t>(absl::ComputeCrc32c(
+                              {tensor.data<char>(), static_cast<size_t>(tensor.num_bytes())}))));
   }
   for (const auto& [name, type] : types_) sum = absl::ExtendCrc32c(sum, absl::StrCat(name, type));
-  Agree(options_.rank,
-        absl::StrCat("starts at step ", steps_done_, " a model whose shapes and frozen weights have the checksum ",
-                     static_cast<uint32_t>(sum)));
+  Agree(options_.rank, absl::StrCat("starts at step ", steps_done_,
+                                    " a model whose shapes and frozen weights have the checksum ",
+                                    static_cast<uint32_t>(sum)));
   for (const auto& entry : states_) {
     const std::string& name = entry.first;
     if (name.starts_with(kStatePrefix)) continue;
-    OrThrow(session_->SetParameter(name, FromFirstRank(options_.rank, OrThrow(session_->GetParameter(name)))));
+    OrThrow(session_->SetParameter(
+        name, FromFirstRank(options_.rank, OrThrow(session_->GetParameter(name)))));
   }
-  const Tensor counter = Tensor::Full({DType::kI64, {}}, static_cast<int64_t>(session_->random_counter()));
+  const Tensor counter =
+      Tensor::Full({DType::kI64, {}}, static_cast<int64_t>(session_->random_counter()));
   Seed(FromFirstRank(options_.rank, counter).Get(0).AsInt());
   has_started_together_ = true;
 }
@@ -265,7 +267,8 @@ absl::StatusOr<double> Trainer::StepByName(const NamedTensors& batch, double lea
 
 NamedTensors Trainer::results() const {
   NamedTensors named;
-  for (size_t index = 1; index < outputs_.size(); ++index) named[output_names_[index]] = outputs_[index];
+  for (size_t index = 1; index < outputs_.size(); ++index)
+    named[output_names_[index]] = outputs_[index];
   return named;
 }
 

@@ -19,8 +19,8 @@ class Evaluation;
 // A compiled training step with its weights and its optimizer's state. It takes batches of any
 // shape that the model's symbolic sizes allow, and all shapes share that one state.
 //
-// With several ranks, each must call the steps alike, and with a sharded optimizer `Checkpoint` too.
-// The first step gives all of them rank 0's weights. A step that fails on one fails on all.
+// With several ranks, each must call the steps alike, and with a sharded optimizer `Checkpoint`
+// too. The first step gives all of them rank 0's weights. A step that fails on one fails on all.
 class Trainer {
  public:
   // Without `compile.optimize` it uses the target's default training pipeline.
@@ -54,7 +54,8 @@ class Trainer {
                            std::span<const runtime::DeviceTensor> batch, double learning_rate,
                            void* loss);
   absl::Status Wait();
-  // The last step's metrics, and with `Optimizer::kNone` its gradients. The next step overwrites them.
+  // The last step's metrics, and with `Optimizer::kNone` its gradients. The next step overwrites
+  // them.
   NamedTensors results() const;
   // Runs the model on the present weights, without dropout and with the norms' running statistics.
   // It returns the "loss" and the metrics, or with `all_outputs` whatever the model returns. It

@@ -1,4 +1,6 @@
-"""The training jobs: a model that returns its loss, and its batches."""
+"""The training jobs: a model that returns its loss, and its batches. None has dropout, so
+that losses can be compared.
+"""
 
 import functools
 import random
@@ -17,13 +19,12 @@ Batch = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Job:
-    # It takes whether the model has dropout.
-    build: Callable[[bool], tuple[nn.Module, list[Batch]]]
+    build: Callable[[], tuple[nn.Module, list[Batch]]]
     learning_rate: float
     varies: bool = True
 
 
-def gpt(rows: int, tokens: int, _drops: bool = False) -> tuple[nn.Module, list[Batch]]:
+def gpt(rows: int, tokens: int) -> tuple[nn.Module, list[Batch]]:
     """The model of the workload gpt_step, at any length."""
     model = Classifier(Gpt(256, tokens, width=256, layers=4))
     draw = functools.partial(torch.randint, 256, (rows, tokens))
@@ -51,28 +52,30 @@ def _batches(name: str, texts: list[tuple[str, int]], rows: int, most: int) -> l
     batches = []
     for start in range(0, len(texts), rows):
         words, labels = zip(*texts[start : start + rows], strict=True)
-        tokens = tokenizer(words, padding=True, truncation=True, max_length=most, return_tensors="pt")
+        tokens = tokenizer(
+            words, padding=True, truncation=True, max_length=most, return_tensors="pt"
+        )
         batch = {key: tokens[key] for key in ("input_ids", "attention_mask")}
         batches.append(batch | {"labels": torch.tensor(labels)})
     return batches
 
 
-def distilbert(drops: bool) -> tuple[nn.Module, list[Batch]]:
+def distilbert() -> tuple[nn.Module, list[Batch]]:
     from transformers import AutoModelForSequenceClassification
 
     name = "distilbert/distilbert-base-uncased"
-    rates = {} if drops else {"dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0}
+    rates = {"dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0}
     model = AutoModelForSequenceClassification.from_pretrained(name, **rates)
     return model.train(), _batches(name, _texts(r"(?<=\.)\s", 12 * 16), 16, 128)
 
 
-def smollm2_lora(drops: bool) -> tuple[nn.Module, list[Batch]]:
+def smollm2_lora() -> tuple[nn.Module, list[Batch]]:
     import peft
     from transformers import AutoModelForCausalLM
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     base = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_cache=False)
-    lora = peft.LoraConfig(r=8, lora_alpha=16, lora_dropout=0.05 * drops, task_type="CAUSAL_LM")
+    lora = peft.LoraConfig(r=8, lora_alpha=16, task_type="CAUSAL_LM")
     batches = _batches(name, _texts(r"\n\n", 8 * 8), 8, 256)
     for batch in batches:
         batch["labels"] = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
@@ -90,6 +93,6 @@ JOBS = {
 }
 
 
-def build(job: Job, drops: bool) -> tuple[nn.Module, list[Batch]]:
+def build(job: Job) -> tuple[nn.Module, list[Batch]]:
     torch.manual_seed(0)
-    return job.build(drops)
+    return job.build()

@@ -16,8 +16,9 @@ namespace frit::compiler {
 namespace {
 
 bool IsRunByLowering(const Op& op) {
-  return hlir::IsData(op) || op.Is(kAssign) || op.Is(frontend::kBarrier) || (!op.blocks().empty() && !op.def().is_composite()) ||
-         op.api() == hlir::kViewApi || op.api() == hlir::kMemcpyApi;
+  return hlir::IsData(op) || op.Is(kAssign) || op.Is(frontend::kBarrier) ||
+         (!op.blocks().empty() && !op.def().is_composite()) || op.api() == hlir::kViewApi ||
+         op.api() == hlir::kMemcpyApi;
 }
 
 bool NeedsKernel(const hlir::Group& group) {

@@ -46,7 +46,8 @@ class Lowering {
     AddStates(body, results, destinations);
     const bool overlaps = std::ranges::any_of(
         kernels_, [](const auto& entry) { return entry.second.built.finish != nullptr; });
-    if (!plan_.states.empty() || overlaps) last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
+    if (!plan_.states.empty() || overlaps)
+      last_op_to_fail_ = LastOpThatCanFail(body, kernels_, sizes_);
     const bool scatters = std::ranges::any_of(body.results(), [](Value result) {
       return hlir::BehindWholeViews(result).ProducerIf(kScatter) != nullptr;
     });
@@ -121,8 +122,9 @@ class Lowering {
     }
     const Ranges places = PlacesOf(reads);
     std::erase_if(unfinished_, [&](const Step& finish) {
-      const bool is_due = op == nullptr || !op->blocks().empty() ||
-                          std::ranges::count(places, finish.reads.back().buffer, &Range::buffer) > 0;
+      const bool is_due =
+          op == nullptr || !op->blocks().empty() ||
+          std::ranges::count(places, finish.reads.back().buffer, &Range::buffer) > 0;
       if (is_due) steps.push_back(finish);
       return is_due;
     });

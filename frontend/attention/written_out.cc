@@ -109,7 +109,8 @@ Value DropoutFactors(const Attention& attention, Value weights) {
   Value bits = Cast(Binary(ScalarOp::kShiftRight, key, 32), DType::kI32) +
                Cast(Arange(module, weights.dim(-1)), DType::kI32) * word(dropout::kKeyStep);
   for (const int round : {0, 1})
-    bits = (bits ^ ShiftedRight(bits, dropout::kShifts[round])) * word(dropout::kMultipliers[round]);
+    bits =
+        (bits ^ ShiftedRight(bits, dropout::kShifts[round])) * word(dropout::kMultipliers[round]);
   const Value is_kept =
       GreaterEqual(ShiftedRight(bits, dropout::kUnusedBits), dropout::Threshold(share));
   return Select(is_kept, ScalarLike(weights, dropout::Factor(share)), 0);

@@ -57,12 +57,14 @@ const bool kRegistered = [] {
                 .evaluate = Evaluate,
                 .infer_symbolic = Infer});
   }
-  return RegisterOp(
-      {.schema = absl::StrCat(kRunFailure, "(Tensor[] after)"),
-       .traits = kHasEffects,
-       .evaluate = [](const Op&, const Tensors&,
-                      EvaluationState&) -> Tensors { return {Tensor::Full({DType::kI32, {}}, 0)}; },
-       .infer_symbolic = [](const Op&) -> SymbolicTypes { return {SymbolicType(DType::kI32, {})}; }});
+  return RegisterOp({.schema = absl::StrCat(kRunFailure, "(Tensor[] after)"),
+                     .traits = kHasEffects,
+                     .evaluate = [](const Op&, const Tensors&, EvaluationState&) -> Tensors {
+                       return {Tensor::Full({DType::kI32, {}}, 0)};
+                     },
+                     .infer_symbolic = [](const Op&) -> SymbolicTypes {
+                       return {SymbolicType(DType::kI32, {})};
+                     }});
 }();
 
 }  // namespace

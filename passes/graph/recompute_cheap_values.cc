@@ -90,7 +90,8 @@ class Recomputer {
     if (!repeated_.contains(BehindFreeViews(value))) return value;
     if (const auto found = copies_.find(value); found != copies_.end()) return found->second;
     Values views;
-    for (; IsFreeView(*value.producer()); value = value.producer()->operand(0)) views.push_back(value);
+    for (; IsFreeView(*value.producer()); value = value.producer()->operand(0))
+      views.push_back(value);
     Value copy;
     if (views.empty()) {
       Values operands = value.producer()->operands();

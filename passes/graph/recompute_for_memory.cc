@@ -85,7 +85,9 @@ class Recomputer {
     Plan best{{}, PeakOf({})};
     const auto cost = [&](const Plan& plan) {
       const bool fits = plan.peak <= budget;
-      return std::pair(!fits, !fits ? plan.peak : plan.ends.empty() ? 0 : int64_t(plan.ends.back()));
+      return std::pair(!fits, !fits               ? plan.peak
+                              : plan.ends.empty() ? 0
+                                                  : int64_t(plan.ends.back()));
     };
     constexpr double kMostSegments = 128;
     for (double count = 1.5; count <= kMostSegments; count *= std::numbers::sqrt2) {
@@ -219,7 +221,8 @@ bool Run(Module& module, const PassContext& context) {
     const double most = std::min<double>(room * static_cast<double>(gauge.hint()), kMaxElements);
     Require(gauge <= static_cast<int64_t>(most), "the plan does not fit its own budget");
   }
-  context.note(absl::StrCat(plan.ends.size(), " segments, about ", CeilDiv(plan.peak, kMegabyte), " MB"));
+  context.note(
+      absl::StrCat(plan.ends.size(), " segments, about ", CeilDiv(plan.peak, kMegabyte), " MB"));
   recomputer.Apply(plan.ends);
   return !plan.ends.empty();
 }
@@ -227,7 +230,8 @@ bool Run(Module& module, const PassContext& context) {
 const bool kRegistered = RegisterPass(
     {.name = "RecomputeForMemory",
      .kind = PassKind::kGraph,
-     .description = "Has a backward pass compute segments of the forward pass again, to fit a budget.",
+     .description =
+         "Has a backward pass compute segments of the forward pass again, to fit a budget.",
      .run = Run});
 
 }  // namespace

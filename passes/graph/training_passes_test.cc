@@ -82,14 +82,17 @@ TEST(RecomputeForMemory, RepeatsOnlyWhatTheBudgetAsksFor) {
 TEST(BucketCollectives, JoinsSmallNeighboursOfOneKind) {
   constexpr char kBucket[] = "BucketCollectives";
   constexpr std::string_view kInputs = "graph(%a: f32[1,3], %b: f32[1,2,2]):\n";
-  ExpectRewrite(kBucket,
-                absl::StrCat(kInputs, "%s = reduce_scatter(x=%a) %e = exp(x=%b) %t = reduce_scatter(x=%e) "
-                             "%later = tanh(x=%a) %u = exp(x=%s) return (%u, %t, %later)"),
-                absl::StrCat(kInputs, "%e = exp(x=%b) %f = reshape(x=%e, shape=[1,4]) "
-                             "%all = concat(xs=[%a, %f], axis=1) %sum = reduce_scatter(x=%all) "
-                             "%later = tanh(x=%a) %s = slice(x=%sum, starts=[0], sizes=[3], steps=[1]) "
-                             "%u = exp(x=%s) %part = slice(x=%sum, starts=[3], sizes=[4], steps=[1]) "
-                             "%t = reshape(x=%part, shape=[2,2]) return (%u, %t, %later)"));
+  ExpectRewrite(
+      kBucket,
+      absl::StrCat(kInputs,
+                   "%s = reduce_scatter(x=%a) %e = exp(x=%b) %t = reduce_scatter(x=%e) "
+                   "%later = tanh(x=%a) %u = exp(x=%s) return (%u, %t, %later)"),
+      absl::StrCat(kInputs,
+                   "%e = exp(x=%b) %f = reshape(x=%e, shape=[1,4]) "
+                   "%all = concat(xs=[%a, %f], axis=1) %sum = reduce_scatter(x=%all) "
+                   "%later = tanh(x=%a) %s = slice(x=%sum, starts=[0], sizes=[3], steps=[1]) "
+                   "%u = exp(x=%s) %part = slice(x=%sum, starts=[3], sizes=[4], steps=[1]) "
+                   "%t = reshape(x=%part, shape=[2,2]) return (%u, %t, %later)"));
   for (const char* apart : {"%s = all_reduce(x=%a) %t = all_gather(x=%b)",
                             "%s = all_reduce(x=%a) %e = exp(x=%s) %t = all_reduce(x=%e)",
                             "%s = all_reduce(x=%a) %big = arange(size=600000) "

@@ -1,5 +1,5 @@
-// Each exchange has a latency, so neighbouring small ones become one. A bucket starts where its last
-// member did, and so still runs beside the rest of a backward pass.
+// Each exchange has a latency, so neighbouring small ones become one. A bucket starts where its
+// last member did, and so still runs beside the rest of a backward pass.
 
 #include <algorithm>
 #include <vector>
@@ -40,7 +40,9 @@ std::vector<Bucket> BucketsOf(const Block& block) {
     bytes = 0;
   };
   for (Op* op : block.ops()) {
-    const auto is_open = [&](Value x) { return std::ranges::count(buckets.back(), x.producer()) > 0; };
+    const auto is_open = [&](Value x) {
+      return std::ranges::count(buckets.back(), x.producer()) > 0;
+    };
     if (!buckets.back().empty() && std::ranges::any_of(op->operands(), is_open)) close();
     if (!frontend::IsCollective(*op) || op->is_custom_call() || !op->operand(0).is_static()) {
       if (op->HasWithin(kHasEffects) && !op->Is(kAssign)) close();
@@ -78,7 +80,8 @@ bool MergeIn(Block& block) {
       }
       const InsertionScope at_user(*user);
       const Size count = pieces[index].dim(-1);
-      op.result().ReplaceAllUsesWith(Reshape(SliceAxis(merged, -1, start, count), op.result().sizes()));
+      op.result().ReplaceAllUsesWith(
+          Reshape(SliceAxis(merged, -1, start, count), op.result().sizes()));
       start += count;
     }
     for (Op* op : bucket) op->Erase();

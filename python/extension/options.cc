@@ -31,7 +31,7 @@ passes::OptimizeOptions PassesFrom(nb::handle options) {
       .quantization = {Attribute<std::string>(options, "quantize"),
                        Attribute<Strings>(options, "quantize_skip"),
                        nb::cast<NamedTensors>(options.attr("examples")())},
- .memory_budget = Attribute<std::optional<int64_t>>(options, "memory_budget")};
+      .memory_budget = Attribute<std::optional<int64_t>>(options, "memory_budget")};
   const bool is_given = hlir::GetBackend(target.key).RunsProgramsAsGiven();
   const bool adds_passes = !pipeline.enable_passes.empty() || !pipeline.quantization.width.empty();
   Require(!names || pipeline.quantization.width.empty(), "quantize cannot go with passes");

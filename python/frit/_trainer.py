@@ -421,7 +421,9 @@ class Trainer:
         live = {name for name in _native.state_names(self._current.trainer) if name in present}
         changed = {name for name in live if has_new_weights or id(present[name]) not in trained}
         if changed:
-            for name, value in _arrays.copy_out(self._weights(), True, changed.__contains__).items():
+            for name, value in _arrays.copy_out(
+                self._weights(), True, changed.__contains__
+            ).items():
                 _arrays.as_pairs(present[name].detach()).copy_(value)
 
     def _evaluate_module(self, module: TrainedModule, batch: Batch) -> _native.Tensors:

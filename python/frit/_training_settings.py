@@ -80,7 +80,9 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "seed": lambda name, value: check_integer(name, value) % 2**64,
     "accumulate": lambda name, value: check_integer(name, value, least=1),
     "precision": lambda _, value: check_precision(value),
-    **dict.fromkeys(("no_decay", "freeze", "quantize_skip"), lambda name, value: split(value, name)),
+    **dict.fromkeys(
+        ("no_decay", "freeze", "quantize_skip"), lambda name, value: split(value, name)
+    ),
 }
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("lr", "weight_decay", "momentum", "eps"), float),

@@ -189,6 +189,57 @@ def test_training(run):
     assert model(images, labels) < before / 2
 
 
+def small_classifier():
+    sizes = {"dim": 16, "hidden_dim": 32, "n_layers": 1, "n_heads": 2, "vocab_size": 50}
+    config = transformers.DistilBertConfig(
+        dropout=0, attention_dropout=0, seq_classif_dropout=0, **sizes
+    )
+    return transformers.DistilBertForSequenceClassification(config)
+
+
+def texts(length):
+    return {"input_ids": torch.randint(50, (4, length)), "labels": torch.randint(2, (4,))}
+
+
+def test_fine_tuning(run):
+    model, held_out = small_classifier(), texts(5)
+    before = model(**held_out).loss.item()
+    names = run(model=model, batches=[texts(5), texts(5)], held_out=held_out)
+    assert names["logits"].shape == (4, 2)
+    assert before != names["held_out_loss"] == pytest.approx(model(**held_out).loss.item())
+
+
+def test_fine_tuning_frozen_weights(run):
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "vocab_size": 50}
+    config = transformers.LlamaConfig(num_attention_heads=2, use_cache=False, **sizes)
+    ids = texts(6)["input_ids"]
+    batches = 3 * [{"input_ids": ids, "labels": ids}]
+    first, second, third = run(base=transformers.LlamaForCausalLM(config), batches=batches)[
+        "losses"
+    ]
+    assert first > second > third
+
+
+def assert_follows_transformers(run):
+    model, data = small_classifier(), texts(5)
+    examples = [{name: x[row] for name, x in data.items()} for row in range(4)]
+    arguments = transformers.TrainingArguments(
+        per_device_train_batch_size=2, learning_rate=0.5, optim="sgd", use_cpu=True
+    )
+    eager = copy.deepcopy(model)
+    transformers.Trainer(eager, arguments, train_dataset=examples).train()
+    run(model=model, arguments=arguments, examples=examples)
+    torch.testing.assert_close(model.state_dict(), eager.state_dict())
+
+
+def test_fine_tuning_hugging_face_s_trainer(run):
+    assert_follows_transformers(run)
+
+
+def test_fine_tuning_with_frit_s_whole_step(run):
+    assert_follows_transformers(run)
+
+
 # The Python blocks that have no test named after them.
 COVERED_OTHERWISE = {
     "cuda": "//tests/cuda/pytorch:emulated_test runs it",

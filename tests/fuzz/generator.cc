@@ -143,10 +143,10 @@ bool CanBeGenerated(const OpDef& def) {
   const bool reads_sizes =
       def.name() == kReadSize || (def.read_sizes && !absl::StrContains(def.name(), "index"));
   // Only CheckFusionAccuracyPass makes the first of these, and only Python runs the second.
-  const bool needs_ranks =
-      std::ranges::count(frontend::kCollectives, def.name()) > 0 || def.name() == frontend::kRunFailure;
-  return def.is_implemented() && !needs_ranks && def.name() != frontend::kBarrier && !reads_sizes && def.name() != "assert_all_close" &&
-         def.name() != "call_back";
+  const bool needs_ranks = std::ranges::count(frontend::kCollectives, def.name()) > 0 ||
+                           def.name() == frontend::kRunFailure;
+  return def.is_implemented() && !needs_ranks && def.name() != frontend::kBarrier && !reads_sizes &&
+         def.name() != "assert_all_close" && def.name() != "call_back";
 }
 
 Sample Generate(uint64_t seed, Flavor flavor) {

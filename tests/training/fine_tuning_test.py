@@ -3,6 +3,7 @@
 import copy
 import re
 
+import frit
 import numpy
 import peft
 import pytest
@@ -11,7 +12,6 @@ import torch.nn.functional as F
 import transformers
 from torch import nn
 
-import frit
 from tests import harness
 from tests.training import jobs
 
@@ -153,7 +153,9 @@ def test_a_model_with_no_loss_gets_one(form, loss, tmp_path):
 
 def llama_with_lora():
     sizes = {"hidden_size": 64, "intermediate_size": 128, "vocab_size": 37, "num_hidden_layers": 2}
-    config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, use_cache=False, **sizes)
+    config = transformers.LlamaConfig(
+        num_attention_heads=4, num_key_value_heads=2, use_cache=False, **sizes
+    )
     lora = peft.LoraConfig(r=4, init_lora_weights=False, task_type="CAUSAL_LM")
     return peft.get_peft_model(transformers.LlamaForCausalLM(config), lora).train()
 
@@ -191,7 +193,9 @@ def test_lora_on_int4_has_the_gradient_of_the_quantised_model():
             x.data += x.grad * (distance / length)
         return trainer.evaluate(**batch)["loss"]
 
-    assert (loss_after_moving(0.01) - loss_after_moving(-0.02)) / 0.02 == pytest.approx(length, rel=2e-3)
+    assert (loss_after_moving(0.01) - loss_after_moving(-0.02)) / 0.02 == pytest.approx(
+        length, rel=2e-3
+    )
 
 
 def test_quantised_weights_stay_narrow_in_a_step(tmp_path):
@@ -199,7 +203,9 @@ def test_quantised_weights_stay_narrow_in_a_step(tmp_path):
     model.words.requires_grad_()
     path = jobs.saved(model, jobs.tokens(2), tmp_path / "model.pt2")
     log = jobs.succeeds(harness.frit("bench", path, "--train", "--quantize=int4", "--seconds=0"))
-    weights, arena = map(float, re.search(r"(\S+) MB of weights and an arena of (\S+)", log).groups())
+    weights, arena = map(
+        float, re.search(r"(\S+) MB of weights and an arena of (\S+)", log).groups()
+    )
     assert weights + arena < 0.5 * sum(x.nbytes for x in model.parameters()) / 1e6
 
 

@@ -14,7 +14,9 @@ class Block(nn.Module):
     def __init__(self, width, dropout=0.0):
         super().__init__()
         self.norm, self.qkv = nn.LayerNorm(width), nn.Linear(width, 2 * width)
-        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
         self.dropout = dropout
 
     def forward(self, x):

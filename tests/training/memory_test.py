@@ -3,13 +3,13 @@
 import copy
 import re
 
+import frit
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-import frit
 from tests import harness
 from tests.training import jobs
 
@@ -35,7 +35,9 @@ def assert_gradients_of_eager(model, batches, **options):
         expected = reference(**batch)["loss"]
         expected.backward()
         assert trainer.step(**batch) == pytest.approx(expected.item(), rel=1e-5)
-        jobs.assert_same_tensors(*({n: x.grad for n, x in m.named_parameters()} for m in (model, reference)))
+        jobs.assert_same_tensors(
+            *({n: x.grad for n, x in m.named_parameters()} for m in (model, reference))
+        )
     return trainer
 
 
@@ -96,7 +98,9 @@ def test_a_large_loss_never_holds_all_its_logits(name, tmp_path):
     model, batch = Head(LOSSES[name]), with_ignored(517)
     assert arena(model, batch, tmp_path, "--train") < 0.6 * batch["y"].numel() * WORDS * 4e-6
     trainer = assert_gradients_of_eager(model, [batch])
-    assert trainer.evaluate(**batch)["loss"] == pytest.approx(model(**batch)["loss"].item(), rel=1e-5)
+    assert trainer.evaluate(**batch)["loss"] == pytest.approx(
+        model(**batch)["loss"].item(), rel=1e-5
+    )
 
 
 def test_chunks_follow_a_varying_length():
@@ -112,7 +116,11 @@ def test_a_budget_changes_the_arena_and_not_the_weights(tmp_path):
     model, batch = jobs.Decoder(width=64, layers=12, dropout=0.2), jobs.tokens(16, 128)
     free = arena(model, batch, tmp_path, "--train")
     budget = int(0.6 * free)
-    assert 0.6 * budget < arena(model, batch, tmp_path, "--train", f"--memory_budget={budget}") < budget
+    assert (
+        0.6 * budget
+        < arena(model, batch, tmp_path, "--train", f"--memory_budget={budget}")
+        < budget
+    )
     assert arena(model, batch, tmp_path, "--train", "--memory_budget=0") < 0.4 * free
 
     def trained(**options):
@@ -159,7 +167,9 @@ def test_bf16_leaves_alone_where_autocast_is_off(tmp_path):
 
     path = jobs.saved(Exact(), {"x": torch.randn(4, 8)}, tmp_path / "model.pt2")
     flags = "--train", "--precision=bf16", "--passes=DeadCodeEliminate"
-    halves = re.findall(r": bf16\[(\S+)\] = matmul", jobs.succeeds(harness.frit("opt", path, *flags)))
+    halves = re.findall(
+        r": bf16\[(\S+)\] = matmul", jobs.succeeds(harness.frit("opt", path, *flags))
+    )
     assert sorted(halves) == ["10,8", "4,10"]
 
 

@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+import frit
 import torch
 
-import frit
 from tests.training import jobs
 
 folder = Path(sys.argv[1])

@@ -17,7 +17,12 @@ from tests.training import jobs
 
 MPIRUN = Path(os.environ["MPIRUN"]).resolve()
 # MPICH takes each rank for a machine of its own, and reaches it over the loopback interface.
-OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+OVER_TCP = {
+    "MPIR_CVAR_NOLOCAL": "1",
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "FI_PROVIDER": "tcp",
+    "FI_TCP_IFACE": "lo",
+}
 ROWS, STEPS = 8, 6
 
 
@@ -191,7 +196,9 @@ def test_a_script_follows_one_process_under_each_launcher(tmp_path):
     for name, launcher in launchers.items():
         (folder := tmp_path / name).mkdir()
         command = [*launcher, "tests/training/rank_script.py", folder]
-        jobs.succeeds(subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240))
+        jobs.succeeds(
+            subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240)
+        )
     expected, _ = json.loads((tmp_path / "alone/0.json").read_text())
     for name in ("mpirun", "torchrun"):
         for rank in (0, 1):

@@ -63,12 +63,14 @@ TEST(Attention, SkipsOnlyKeysThatCannotMatter) {
 }
 
 TEST(Attention, DropsTheWeightsThatTheInterpreterDrops) {
-  for (const char* sizes : {"%q: f32[2,4,83,8], %k: f32[2,2,211,8]", "%q: f32[2,4,1,8], %k: f32[2,1,40,8]",
-                            "%q: f32[300,8], %k: f32[300,8]"}) {
+  for (const char* sizes :
+       {"%q: f32[2,4,83,8], %k: f32[2,2,211,8]", "%q: f32[2,4,1,8], %k: f32[2,1,40,8]",
+        "%q: f32[300,8], %k: f32[300,8]"}) {
     for (const char* rest : {"dropout=0.3", "dropout=0.1, is_causal=True", "dropout=1"}) {
-      ExpectRightAttention(Case(absl::StrCat(sizes, ", %s: i64[]"),
-                                absl::StrCat("attention(query=%q, key=%k, value=%k, seed=%s, ", rest, ")"),
-                                "%r, %unused"));
+      ExpectRightAttention(
+          Case(absl::StrCat(sizes, ", %s: i64[]"),
+               absl::StrCat("attention(query=%q, key=%k, value=%k, seed=%s, ", rest, ")"),
+               "%r, %unused"));
     }
   }
 }
@@ -77,7 +79,8 @@ TEST(Attention, DropsTheWeightsThatTheInterpreterDrops) {
 Case Gradient(std::string_view inputs, std::string_view rest) {
   return Case(inputs,
               absl::StrCat("attention_backward(grad=%g, query=%q, key=%k, value=%v, result=%g, "
-                           "log_sum_exp=%l, ", rest, ")"),
+                           "log_sum_exp=%l, ",
+                           rest, ")"),
               "%of_q, %of_k, %of_v, %unused");
 }
 
@@ -85,7 +88,8 @@ void ExpectRightGradient(const Case& test) {
   ASSERT_EQ(test.api(), "packed_attention_gradient");
   for (const auto* routines : {&packed::kAvx2Routines, &packed::kWideAvx2Routines}) {
     const auto on = [&](int threads) {
-      return test.ExpectRight(packed::BuildAttentionGradient(test.op(), *routines, threads), threads);
+      return test.ExpectRight(packed::BuildAttentionGradient(test.op(), *routines, threads),
+                              threads);
     };
     EXPECT_EQ(on(1), on(3));
   }
@@ -100,15 +104,18 @@ TEST(AttentionGradient, AgreesWithTheInterpreterOnAnyThreads) {
            {"%q: f32[2,6,70,8], %k: f32[2,2,45,8], %v: f32[2,2,45,8], %g: f32[2,6,70,8], "
             "%l: f32[2,6,70], %b: f32[2,1,1,45], %s: i64[]",
             "bias=%b, is_causal=True, dropout=0.25, seed=%s"},
-           {"%q: f32[3,1,8], %k: f32[1,40,8], %v: f32[1,40,8], %g: f32[3,1,8], %l: f32[3,1], %b: f32[1,1]",
+           {"%q: f32[3,1,8], %k: f32[1,40,8], %v: f32[1,40,8], %g: f32[3,1,8], %l: f32[3,1], %b: "
+            "f32[1,1]",
             "bias=%b"},
-           {"%q: f32[5,2,9,8], %k: f32[5,2,40,8], %v: f32[5,2,40,4], %g: f32[5,2,9,4], %l: f32[5,2,9], "
+           {"%q: f32[5,2,9,8], %k: f32[5,2,40,8], %v: f32[5,2,40,4], %g: f32[5,2,9,4], %l: "
+            "f32[5,2,9], "
             "%n: i64[5,1]",
             "key_length=%n, masked_rows_give_zeros=True"},
            {"%q: f32[2,30,8], %k: f32[8,50], %v: f32[2,50,8], %g: f32[2,30,8], %l: f32[2,30]",
             "key_shape=[2,50,8], key_strides=[0,1,50]"},
            // Long enough that each head is dealt into parts.
-           {"%q: f32[4,790,4], %k: f32[2,600,4], %v: f32[2,600,4], %g: f32[4,790,4], %l: f32[4,790], "
+           {"%q: f32[4,790,4], %k: f32[2,600,4], %v: f32[2,600,4], %g: f32[4,790,4], %l: "
+            "f32[4,790], "
             "%s: i64[]",
             "is_causal=True, dropout=0.5, seed=%s"}}) {
     ExpectRightGradient(Gradient(inputs, rest));
@@ -117,19 +124,23 @@ TEST(AttentionGradient, AgreesWithTheInterpreterOnAnyThreads) {
 
 TEST(AttentionGradient, SkipsOnlyKeysThatCannotMatter) {
   constexpr int64_t kTokens = 230;
-  for (const char* form : {"bias=%m", "bias=%m, masked_rows_give_zeros=True", "bias=%m, is_causal=True"}) {
+  for (const char* form :
+       {"bias=%m", "bias=%m, masked_rows_give_zeros=True", "bias=%m, is_causal=True"}) {
     for (float masked : {-INFINITY, std::numeric_limits<float>::lowest()}) {
       // In turn: nothing odd; an odd query, key, value and gradient; a query masked everywhere.
       for (int oddity = -1; oddity < 5; ++oddity) {
         const Case test = Gradient(
-            "%q: f32[230,2], %k: f32[230,2], %v: f32[230,2], %g: f32[230,2], %m: f32[230,230], %l: f32[230]", form);
+            "%q: f32[230,2], %k: f32[230,2], %v: f32[230,2], %g: f32[230,2], %m: f32[230,230], %l: "
+            "f32[230]",
+            form);
         for (int64_t index = 0; index < kTokens * kTokens; ++index) {
           const int64_t query = index / kTokens;
           const int64_t key = index % kTokens;
           const bool is_seen = key <= query && key > query - 70 && !(oddity == 4 && query == 2);
           test.elements(4)[index] = is_seen ? 0 : masked;
         }
-        if (oddity >= 0 && oddity < 4) test.elements(oddity)[oddity % 3 == 0 ? 0 : kTokens * 2 - 1] = NAN;
+        if (oddity >= 0 && oddity < 4)
+          test.elements(oddity)[oddity % 3 == 0 ? 0 : kTokens * 2 - 1] = NAN;
         ExpectRightGradient(test);
       }
     }

@@ -90,7 +90,8 @@ TEST(Gemm, ActivationsHoldOverTheirWholeRange) {
 TEST(Gemm, LeavesOutOnlyRowsThatCannotMatter) {
   constexpr int64_t kRows = 610;
   constexpr int64_t kWidth = 150;
-  // The first input is the gradient, and the second has a row that meets each of its rows or columns.
+  // The first input is the gradient, and the second has a row that meets each of its rows or
+  // columns.
   for (const auto& [inputs, call] : std::vector<Text>{
            {"%g: f32[610,150], %y: f32[150,131], %s: f32[610,131], %b: f32[131]",
             "cublas_gemm(x=%g, y=%y, bias=%b, residual=%s, alpha=0.5)"},

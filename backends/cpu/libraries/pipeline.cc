@@ -23,10 +23,10 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
       // A folded scale or transpose may have hidden an add or an activation.
       Strings passes = {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput",
                         "GemmRewriter", "TileAttention"};
-      const Strings first =
-          inference ? Strings{"NarrowWeights", "WidenHalfProducts"}
-                    : Strings{"FitAttentionGradient", "TransposeCollapsing", "ViewCollapsing",
-                              "RemoveIdentity", "NarrowWeights"};
+      const Strings first = inference
+                                ? Strings{"NarrowWeights", "WidenHalfProducts"}
+                                : Strings{"FitAttentionGradient", "TransposeCollapsing",
+                                          "ViewCollapsing", "RemoveIdentity", "NarrowWeights"};
       passes.insert(passes.begin(), first.begin(), first.end());
       // It takes over what the GEMM has fused.
       passes.emplace_back("GroupedWeights");
@@ -61,8 +61,8 @@ bool LibraryGainsFromBf16(const Op& product) {
   // Such a product is part of attention, which TileAttention finds only in f32.
   if (product.Is(kMatmul)) return product.operand(0).rank() < 3 || product.operand(1).rank() < 3;
   const Conv2dView layer = Conv2dOf(product);
-  return layer.groups > 1 || layer.x.is_empty() || layer.y.is_empty() ||
-         IsFixed(layer.weight) || Bf16IsFaster(layer, runtime::ThisMachine());
+  return layer.groups > 1 || layer.x.is_empty() || layer.y.is_empty() || IsFixed(layer.weight) ||
+         Bf16IsFaster(layer, runtime::ThisMachine());
 }
 
 }  // namespace frit::cpu

@@ -32,7 +32,8 @@ bool Run(Module& module, const passes::PassContext&) {
   for (Op* op : ops) {
     // Looking costs next to nothing, so a product that has this kernel anyway needs no sign.
     const bool may_change = op->api() == kPackedGemm || (is_padded && op->api() == kOnednnMatmul);
-    if (!op->is_backward() || !may_change || !std::ranges::all_of(gemm::SymbolicProblemsOf(*op), suits))
+    if (!op->is_backward() || !may_change ||
+        !std::ranges::all_of(gemm::SymbolicProblemsOf(*op), suits))
       continue;
     op->set_api(kPackedGemmOfGradient);
     changed = true;

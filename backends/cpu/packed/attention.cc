@@ -102,12 +102,15 @@ class AttentionKernel : public runtime::Kernel {
   // Whether a chunk of keys is masked for every query, and can be skipped.
   bool IsMasked(const Matrices& of, Keys& keys, int64_t first_key, int64_t queries) const {
     const auto within = [&](Operand mask, float high) {
-      if (mask == kFill && layout_.is_causal) return high > 0 || first_key >= of.first_query + queries;
+      if (mask == kFill && layout_.is_causal)
+        return high > 0 || first_key >= of.first_query + queries;
       return routines_.is_within(FromRow(of[mask], first_key),
-                                 std::min(kChunkKeys, of.keys - first_key), queries, -INFINITY, high);
+                                 std::min(kChunkKeys, of.keys - first_key), queries, -INFINITY,
+                                 high);
     };
     const auto masks = [&](Operand mask, Operand other) {
-      return of[mask].data && within(mask, kMasked) && (!of[other].data || within(other, kModerate));
+      return of[mask].data && within(mask, kMasked) &&
+             (!of[other].data || within(other, kModerate));
     };
     if (!masks(kFill, kBias) && !masks(kBias, kFill)) return false;
     if (!keys.are_moderate) {
@@ -192,8 +195,8 @@ class AttentionKernel : public runtime::Kernel {
                              .largest = results + layout_.value_size * width_,
                              .sum = results + (layout_.value_size + 1) * width_,
                              .results = results,
- .dropout = layout_.dropout,
- .dropout_words = words};
+                             .dropout = layout_.dropout,
+                             .dropout_words = words};
     PackPanel({reinterpret_cast<const std::byte*>(of[kQuery].data), 4, of[kQuery].column_stride,
                of[kQuery].row_stride},
               layout_.depth, queries, width_, reinterpret_cast<std::byte*>(query_panel), routines_);

@@ -53,10 +53,9 @@ class GradientKernel : public runtime::Kernel {
     blocks_ = std::max(CeilDiv(layout_.queries, kBlockQueries),
                        layout_.is_causal ? std::min(kLeastBlocks, layout_.queries / 32) : 1);
     block_queries_ = CeilDiv(layout_.queries, blocks_);
-    parts_ = static_cast<int64_t>(std::bit_floor<uint64_t>(
-        std::clamp<int64_t>(std::min(CeilDiv(kWantedUnits, heads_),
-                                     layout_.sharers * blocks_ / kLeastBlocksInAPart),
-                            1, kMostParts)));
+    parts_ = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
+        std::min(CeilDiv(kWantedUnits, heads_), layout_.sharers * blocks_ / kLeastBlocksInAPart), 1,
+        kMostParts)));
     const double work = 1.0 * layout_.matrices * layout_.queries * layout_.keys * layout_.depth;
     workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(5 * work, threads), heads_ * parts_));
     heads_at_once_ = CeilDiv(workers_, parts_);
@@ -96,7 +95,8 @@ class GradientKernel : public runtime::Kernel {
         });
       };
       in_parts([&](const Head& head, int64_t part, int) { Pack(head, part, parts_); });
-      in_parts([&](const Head& head, int64_t part, int worker) { RunPart(head, part, own(worker)); });
+      in_parts(
+          [&](const Head& head, int64_t part, int worker) { RunPart(head, part, own(worker)); });
       in_parts([&](const Head& head, int64_t part, int) { Finish(head, part, parts_); });
     }
   }
@@ -129,7 +129,9 @@ class GradientKernel : public runtime::Kernel {
   };
 
   int64_t pair_floats() const { return padded_keys_ * (layout_.depth + layout_.value_size); }
-  int64_t head_floats() const { return (1 + parts_) * pair_floats() + padded_keys_ * padded_depth_; }
+  int64_t head_floats() const {
+    return (1 + parts_) * pair_floats() + padded_keys_ * padded_depth_;
+  }
   int64_t worker_floats() const {
     return RoundUp(
         block_queries_ * (2 * strip_stride_ + padded_depth_ + layout_.depth + layout_.value_size),
@@ -345,13 +347,15 @@ bool CanDifferentiateAttention(const Op& op) {
   const Sizes value = attention.SizesOf(Attention::kValue);
   const Ints& axes = attention.out_axes;
   return CanAttend(op) && !attention.HasNarrowKeys() && !frontend::UsesGradientOfScores(op) &&
-         NumElements(value.hints()) > 0 && (key.size() == 2 || Same(key.end()[-3], value.end()[-3])) &&
+         NumElements(value.hints()) > 0 &&
+         (key.size() == 2 || Same(key.end()[-3], value.end()[-3])) &&
          (axes.empty() || axes.back() + 1 == std::ssize(axes));
 }
 
 hlir::BuiltKernel BuildAttentionGradient(const Op& op, const Routines& routines, int threads) {
-  Require(CanDifferentiateAttention(op),
-          "takes only small f32 heads that stay the last axis, and gives no gradient of the scores");
+  Require(
+      CanDifferentiateAttention(op),
+      "takes only small f32 heads that stay the last axis, and gives no gradient of the scores");
   hlir::BuiltKernel built;
   built.kernel = std::make_shared<GradientKernel>(AttentionLayout(op, built), routines, threads);
   return built;

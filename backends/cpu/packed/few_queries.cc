@@ -106,8 +106,8 @@ class Kernel : public runtime::Kernel {
 bool HasFewQueries(const AttentionLayout& layout, const Routines& routines) {
   return layout.queries < routines.lanes && layout.depth % routines.lanes == 0 &&
          layout.value_size % routines.lanes == 0 && !layout.nan_rows_give_zeros &&
- layout.dropout.threshold == 0 &&
-         layout.HasDenseRows(kQuery) && layout.HasDenseRows(kKey) && layout.HasDenseRows(kValue);
+         layout.dropout.threshold == 0 && layout.HasDenseRows(kQuery) &&
+         layout.HasDenseRows(kKey) && layout.HasDenseRows(kValue);
 }
 
 std::shared_ptr<runtime::Kernel> FewQueriesKernel(const AttentionLayout& layout,

@@ -12,7 +12,8 @@
 namespace frit::cpu::packed {
 
 hlir::BuiltKernel BuildGemms(std::vector<gemm::Problem> problems, const Routines& routines,
-                             const hlir::BuildOptions& options, bool prepack, bool skips_zero_rows) {
+                             const hlir::BuildOptions& options, bool prepack,
+                             bool skips_zero_rows) {
   std::vector<Product> products;
   for (gemm::Problem& problem : problems) {
     Require(CanMultiply(problem), "takes only f32 operands that are not empty");

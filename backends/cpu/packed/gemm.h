@@ -20,6 +20,6 @@ bool CanMultiply(const Problem& problem) {
 // a constant `y` now. It packs any other as it runs.
 hlir::BuiltKernel BuildGemms(std::vector<gemm::Problem> problems, const Routines& routines,
                              const hlir::BuildOptions& options, bool prepack = true,
- bool skips_zero_rows = false);
+                             bool skips_zero_rows = false);
 
 }  // namespace frit::cpu::packed

@@ -75,7 +75,9 @@ class Product::Kernel : public runtime::Kernel {
     }
   }
 
-  int64_t scratch_bytes() const override { return workers_ * worker_bytes_ + panel_bytes_ + list_bytes_; }
+  int64_t scratch_bytes() const override {
+    return workers_ * worker_bytes_ + panel_bytes_ + list_bytes_;
+  }
 
   void Run(const runtime::Launch& launch) const override {
     ForEachProduct(launch, [&](const Product& product, std::byte* y) {
@@ -187,7 +189,9 @@ void Product::SkipZeroRows() {
 }
 
 int64_t Product::skippable() const {
-  return skipping_ == Skipping::kNone ? 0 : skipping_ == Skipping::kRows ? problem_.rows : problem_.depth;
+  return skipping_ == Skipping::kNone   ? 0
+         : skipping_ == Skipping::kRows ? problem_.rows
+                                        : problem_.depth;
 }
 
 SortedRows Product::SortRows(std::byte* const* buffers, int64_t* memory,
@@ -199,8 +203,8 @@ SortedRows Product::SortRows(std::byte* const* buffers, int64_t* memory,
   if (skipping_ == Skipping::kRows)
     return SortOutZeroRows({x, p.x.row_stride, p.depth}, {}, p.rows, memory, *routines_, pool);
   return SortOutZeroRows({x, p.x.column_stride, p.rows},
-                         {floats(slots_.y) + p.y.offset, p.y.row_stride, p.columns}, p.depth, memory,
-                         *routines_, pool);
+                         {floats(slots_.y) + p.y.offset, p.y.row_stride, p.columns}, p.depth,
+                         memory, *routines_, pool);
 }
 
 bool Product::HasSkippedRightly(const Work& work) const {
@@ -335,10 +339,11 @@ void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* 
           *patches_, reinterpret_cast<const float*>(buffers[slots_.x]),
           {span.matrix, span.first_row, span.rows, start, end, block, x_block_stride()});
     } else if (!depths.empty()) {
-      ForEachStretch(depths, start, product.depth, [&](int64_t offset, int64_t from, int64_t count) {
-        routines_->transpose(x_at(span.first_row, from), p.x.column_stride, count, span.rows,
-                             block + offset, x_block_stride());
-      });
+      ForEachStretch(depths, start, product.depth,
+                     [&](int64_t offset, int64_t from, int64_t count) {
+                       routines_->transpose(x_at(span.first_row, from), p.x.column_stride, count,
+                                            span.rows, block + offset, x_block_stride());
+                     });
     } else if (x_block_floats_ > 0) {
       PackPanel({reinterpret_cast<const std::byte*>(x_at(span.first_row, start)), 4, p.x.row_stride,
                  p.x.column_stride},
@@ -362,10 +367,11 @@ void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* 
       } else {
         product.panel = own_panel;
         product.panel_stride = 0;
-        ForEachStretch(depths, start, product.depth, [&](int64_t offset, int64_t from, int64_t count) {
-          PackPanel(unpacked.From(from, column), count, product.columns, width_,
-                    own_panel + offset * width_ * y_bytes_, *routines_);
-        });
+        ForEachStretch(depths, start, product.depth,
+                       [&](int64_t offset, int64_t from, int64_t count) {
+                         PackPanel(unpacked.From(from, column), count, product.columns, width_,
+                                   own_panel + offset * width_ * y_bytes_, *routines_);
+                       });
         const bool is_last = panel + 1 == span.end_panel;
         const int64_t next_start = is_last ? end : start;
         const int64_t next_column = is_last ? span.first_panel * width_ : column + width_;
@@ -375,18 +381,23 @@ void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* 
                                          std::min(width_, p.columns - next_column));
         }
       }
-      ForEachStretch(rows, span.first_row, span.rows, [&](int64_t offset, int64_t row, int64_t count) {
-        PanelProduct part = product;
-        part.x = x_block_floats_ > 0 ? Strided<const float>{block, x_block_stride(), 1}
-                                     : Strided{x_at(row, start), p.x.row_stride, p.x.column_stride};
-        part.rows = count;
-        part.sums += offset * width_;
-        if (count < span.rows) part.next_source = ShareOf(product.next_source, offset, count, span.rows);
-        Epilogue epilogue;
-        if (end == depth) part.epilogue = &(epilogue = EpilogueAt(buffers, span.matrix, row, column));
-        y_reading_ == Reading::kColumnsInPlace ? routines_->multiply_columns(part, p.y.column_stride)
-                                               : routines_->multiply(part);
-      });
+      ForEachStretch(
+          rows, span.first_row, span.rows, [&](int64_t offset, int64_t row, int64_t count) {
+            PanelProduct part = product;
+            part.x = x_block_floats_ > 0
+                         ? Strided<const float>{block, x_block_stride(), 1}
+                         : Strided{x_at(row, start), p.x.row_stride, p.x.column_stride};
+            part.rows = count;
+            part.sums += offset * width_;
+            if (count < span.rows)
+              part.next_source = ShareOf(product.next_source, offset, count, span.rows);
+            Epilogue epilogue;
+            if (end == depth)
+              part.epilogue = &(epilogue = EpilogueAt(buffers, span.matrix, row, column));
+            y_reading_ == Reading::kColumnsInPlace
+                ? routines_->multiply_columns(part, p.y.column_stride)
+                : routines_->multiply(part);
+          });
       if (depth_block < depth) product.sums += span.rows * width_;
     }
   }

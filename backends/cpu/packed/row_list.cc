@@ -14,8 +14,11 @@ SortedRows SortOutZeroRows(Rows x, Rows y, int64_t count, int64_t* memory, const
   };
   // A glance at the ends of each row settles it for most gradients.
   int64_t* const is_zero = memory + count;
-  for (int64_t row = 0; row < count; ++row) is_zero[row] = may_be_zero(x, row) || may_be_zero(y, row);
-  const auto are_few = [&] { return kLeastShare * std::count(is_zero, is_zero + count, 1) < count; };
+  for (int64_t row = 0; row < count; ++row)
+    is_zero[row] = may_be_zero(x, row) || may_be_zero(y, row);
+  const auto are_few = [&] {
+    return kLeastShare * std::count(is_zero, is_zero + count, 1) < count;
+  };
   if (are_few()) return {};
 
   const auto cancels = [&](const Rows& zeros, const Rows& other, int64_t row) {

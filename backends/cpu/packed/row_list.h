@@ -40,8 +40,8 @@ struct SortedRows {
 };
 
 // Leaves out the rows that are zero in `x` or in `y`, and finite in the other. `y` may be absent.
-// One such row is kept, so that `kept` is not empty. Both lists are empty if too few rows would go to repay it. They live
-// in `memory`, which has room for two numbers for each row.
+// One such row is kept, so that `kept` is not empty. Both lists are empty if too few rows would go
+// to repay it. They live in `memory`, which has room for two numbers for each row.
 SortedRows SortOutZeroRows(Rows x, Rows y, int64_t count, int64_t* memory, const Routines& routines,
                            runtime::ThreadPool& pool);
 

@@ -20,7 +20,9 @@ using runtime::Exchange;
 const NcclApi& Nccl() { return Library<NcclApi>::Get(); }
 
 void CheckNccl(int result) {
-  if (result != 0) Throw(absl::StatusCode::kInternal, absl::StrCat("NCCL failed: ", Nccl().ncclGetErrorString(result)));
+  if (result != 0)
+    Throw(absl::StatusCode::kInternal,
+          absl::StrCat("NCCL failed: ", Nccl().ncclGetErrorString(result)));
 }
 
 NcclApi::Type TypeOf(DType dtype) {

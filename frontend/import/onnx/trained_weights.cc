@@ -52,7 +52,8 @@ WeightRoles RolesOfWeights(const onnx::GraphProto& graph, const NamedTensors& we
       }
     }
   }
-  std::erase_if(roles.doubtful, [&](const std::string& name) { return roles.trained.contains(name); });
+  std::erase_if(roles.doubtful,
+                [&](const std::string& name) { return roles.trained.contains(name); });
   return roles;
 }
 

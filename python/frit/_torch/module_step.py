@@ -112,7 +112,7 @@ def _without_onednn() -> Iterator[None]:
 
 
 class _Exportable(torch.nn.Module):
-    """Has the module's tensors under the same names, and returns only the outputs that are wanted."""
+    """Has the module's tensors under the same names, and returns only the wanted outputs."""
 
     def __init__(self, module: torch.nn.Module, outputs: Outputs) -> None:
         super().__init__()

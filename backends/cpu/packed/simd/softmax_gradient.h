@@ -43,8 +43,9 @@ FRIT_INLINE float MaskScores(const SoftmaxRow& row) {
 template <bool kDrops>
 FRIT_INLINE float DifferentiateScores(const SoftmaxRow& row, float largest) {
   using frontend::dropout::kKeyStep;
-  Words bits = row.dropout_word + (__builtin_bit_cast(Words, LaneNumbers()) +
-                                   static_cast<uint32_t>(row.first_key)) * kKeyStep;
+  Words bits =
+      row.dropout_word +
+      (__builtin_bit_cast(Words, LaneNumbers()) + static_cast<uint32_t>(row.first_key)) * kKeyStep;
   const Vector growth = Splat(row.dropout.factor);
   Vector sums{};
   Vector products{};
@@ -89,7 +90,7 @@ static float DifferentiateSoftmax(const SoftmaxRow& given) {
   const SoftmaxRow row = given;
   const float largest = MaskScores(row);
   const float sum = row.dropout.threshold == 0 ? DifferentiateScores<false>(row, largest)
-                             : DifferentiateScores<true>(row, largest);
+                                               : DifferentiateScores<true>(row, largest);
   return sum >= 0 ? largest : sum;
 }
 

@@ -21,8 +21,12 @@ int Enqueue(Exchange::Kind kind, const void* from, void* to, size_t count, NcclA
                       : type == NcclApi::kInt32   ? DType::kI32
                       : type == NcclApi::kInt64   ? DType::kI64
                                                   : DType::kU8;
-  const Exchange exchange{kind, dtype, static_cast<int64_t>(count), static_cast<const std::byte*>(from),
-                          static_cast<std::byte*>(to), root};
+  const Exchange exchange{kind,
+                          dtype,
+                          static_cast<int64_t>(count),
+                          static_cast<const std::byte*>(from),
+                          static_cast<std::byte*>(to),
+                          root};
   const auto run = [=] { static_cast<runtime::ProcessGroup*>(ranks)->Run(exchange); };
   return EnqueueOnHost(stream, run) == CUDA_SUCCESS ? 0 : kInvalidArgument;
 }
@@ -57,8 +61,8 @@ const NcclApi kDouble = {
           return Enqueue(Exchange::kBroadcast, from, to, count, type, root, ranks, stream);
         },
     .ncclAllGather =
-        [](const void* from, void* to, size_t count, NcclApi::Type type, NcclApi::Communicator ranks,
-           CUstream stream) {
+        [](const void* from, void* to, size_t count, NcclApi::Type type,
+           NcclApi::Communicator ranks, CUstream stream) {
           return Enqueue(Exchange::kAllGather, from, to, count, type, 0, ranks, stream);
         }};
 

@@ -25,14 +25,18 @@ TEST(Nccl, IsDeclaredAsInItsHeader) {
                                     {NcclApi::kFloat64, ncclFloat64}}) {
     EXPECT_EQ(int{own}, int{theirs});
   }
-  using Sum = ncclResult_t(const void*, void*, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t, CUstream);
+  using Sum =
+      ncclResult_t(const void*, void*, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t, CUstream);
   static_assert(std::is_same_v<decltype(ncclAllReduce), Sum>);
   static_assert(std::is_same_v<decltype(ncclReduceScatter), Sum>);
   static_assert(std::is_same_v<decltype(ncclBroadcast),
-                               ncclResult_t(const void*, void*, size_t, ncclDataType_t, int, ncclComm_t, CUstream)>);
-  static_assert(std::is_same_v<decltype(ncclAllGather),
-                               ncclResult_t(const void*, void*, size_t, ncclDataType_t, ncclComm_t, CUstream)>);
-  static_assert(std::is_same_v<decltype(ncclCommInitRank), ncclResult_t(ncclComm_t*, int, ncclUniqueId, int)>);
+                               ncclResult_t(const void*, void*, size_t, ncclDataType_t, int,
+                                            ncclComm_t, CUstream)>);
+  static_assert(
+      std::is_same_v<decltype(ncclAllGather), ncclResult_t(const void*, void*, size_t,
+                                                           ncclDataType_t, ncclComm_t, CUstream)>);
+  static_assert(std::is_same_v<decltype(ncclCommInitRank),
+                               ncclResult_t(ncclComm_t*, int, ncclUniqueId, int)>);
 #else
   GTEST_SKIP() << "the toolkit has no nccl.h";
 #endif

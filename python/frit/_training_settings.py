@@ -114,7 +114,7 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
 
 
 def _patterns_of(params: Any, names: Mapping[int, str]) -> list[str]:
-    patterns = []
+    patterns: list[str] = []
     is_one = isinstance(params, str) or hasattr(params, "requires_grad")
     for each in [params] if is_one else params:
         if isinstance(each, str):

@@ -68,6 +68,7 @@ class Batch:
         named = {".".join(map(_name_of, path)) or "output": x for path, x in leaves}
         if loss:
             named = _with_loss(named, loss, labels)
+        first: Any
         first_name, first = next(iter(named.items()), ("", None))
         is_loss = torch.is_tensor(first) and first.is_floating_point() and first.numel() == 1
         if metrics is not None and not is_loss:

@@ -166,6 +166,25 @@ struct Event {
   }
 };
 
+// Places the buffers of at least `large` bytes first, and the others in a region after those.
+MemoryPlan Place(const std::vector<Event>& events, size_t num_buffers, int64_t large) {
+  MemoryPlan placed{Ints(num_buffers)};
+  for (const bool places_large : {true, false}) {
+    Arena arena;
+    for (const Event& event : events) {
+      if ((event.bytes >= large) != places_large) continue;
+      int64_t& offset = placed.offsets[event.buffer];
+      if (event.is_release) {
+        arena.Free(offset - placed.arena_bytes, event.bytes);
+      } else {
+        offset = placed.arena_bytes + arena.Allocate(event.bytes);
+      }
+    }
+    placed.arena_bytes += arena.size();
+  }
+  return placed;
+}
+
 }  // namespace
 
 MemoryPlan PlanMemory(const Plan& plan) {
@@ -180,16 +199,13 @@ MemoryPlan PlanMemory(const Plan& plan) {
   }
   std::sort(events.begin(), events.end());
 
-  Arena arena;
-  Ints offsets(plan.buffers.size());
-  for (const Event& event : events) {
-    if (event.is_release) {
-      arena.Free(offsets[event.buffer], event.bytes);
-    } else {
-      offsets[event.buffer] = arena.Allocate(event.bytes);
-    }
-  }
-  return {std::move(offsets), arena.size()};
+  MemoryPlan mixed = Place(events, plan.buffers.size(), 0);
+  if (events.empty()) return mixed;
+  // A small buffer that lives long can spoil the gap that the next large one needs.
+  const int64_t largest = std::ranges::max(events, {}, &Event::bytes).bytes;
+  MemoryPlan apart = Place(events, plan.buffers.size(), largest / 2);
+  const bool saves_much = apart.arena_bytes < mixed.arena_bytes - mixed.arena_bytes / 16;
+  return saves_much ? std::move(apart) : std::move(mixed);
 }
 
 }  // namespace frit::runtime

@@ -96,6 +96,21 @@ TEST(PlanMemory, ALongChainNeedsTwoBuffers) {
   EXPECT_EQ(PlanMemory(plan).arena_bytes, 2 * 1024);
 }
 
+TEST(PlanMemory, SmallResultsDoNotSpoilTheGapsOfLargeOnes) {
+  Plan plan;
+  Step last;
+  for (int round = 0; round < 8; ++round) {
+    const Range first = NewTemporary(plan, 6400);
+    const Range second = NewTemporary(plan, 6400);
+    last.reads.push_back(NewTemporary(plan, 64));
+    plan.steps.push_back({.writes = {first}});
+    plan.steps.push_back({.reads = {first}, .writes = {second}});
+    plan.steps.push_back({.reads = {second}, .writes = {last.reads.back()}});
+  }
+  plan.steps.push_back(last);
+  EXPECT_EQ(PlanMemory(plan).arena_bytes, 2 * 6400 + 8 * 64);
+}
+
 TEST(PlanMemory, PrefersTheSpaceThatWasFreedLast) {
   Plan plan;
   const Range cold = NewTemporary(plan, 256);

@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "frit/ir/error.h"
 
@@ -26,13 +27,17 @@ constexpr int kThreadSerialized = 2048;
 constexpr int kLongestError = 512;
 constexpr char kLibrary[] = "libmpi_abi.so.1";
 
+// Ranks leave in a handler at exit, when a static table might have been destroyed.
 Handle TypeOf(DType dtype) {
-  static const std::map<DType, Handle> kTypes = {{DType::kF32, 0x210},
+  constexpr std::pair<DType, Handle> kTypes[] = {{DType::kF32, 0x210},
                                                  {DType::kF64, 0x214},
                                                  {DType::kU8, 0x247},
                                                  {DType::kI32, 0x250},
                                                  {DType::kI64, 0x258}};
-  return kTypes.at(dtype);
+  for (const auto& [own, handle] : kTypes) {
+    if (own == dtype) return handle;
+  }
+  Fail("MPI cannot exchange ", DTypeName(dtype));
 }
 
 // The library must be the launcher's own, and a launcher does not put it on the loader's path.

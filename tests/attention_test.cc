@@ -103,7 +103,7 @@ TEST(CpuAttention, TakesAKeyAndAValueThatShareHeadsDifferently) {
   ExpectRight(unlike, Optimized(unlike), SeededInputs(unlike.module()));
 }
 
-TEST(CpuAttention, HasOneBackwardOpThatReusesTheForwardWeights) {
+TEST(CpuAttention, HasOneBackwardOpWhichWithNoKernelReusesTheForwardWeights) {
   frontend::Program program = ProgramOf(
       "%q: f32[2,4,5,3], %k: f32[2,2,7,3], %v: f32[2,2,7,3], %g: f32[2,4,5,3]",
       "%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%v, is_causal=True, "
@@ -117,7 +117,13 @@ TEST(CpuAttention, HasOneBackwardOpThatReusesTheForwardWeights) {
   outputs.push_back(module.body().results()[0]);
   module.SetOutputs(outputs, {{"dq"}, {"dk"}, {"dv"}, {"y"}});
 
-  const hlir::Graph graph = Optimized(program, {.use_common_subexpression_elimination = false});
+  const hlir::Graph tiled = Optimized(program, {});
+  EXPECT_EQ(Count(tiled, frontend::kAttentionBackward), 1);
+  EXPECT_EQ(Count(tiled, "exp"), 0);
+  ExpectRight(program, tiled, SeededInputs(module));
+
+  const hlir::Graph graph = Optimized(program, {.custom_call_deny_ops = "attention",
+                                                .use_common_subexpression_elimination = false});
   EXPECT_EQ(Count(graph, frontend::kAttention), 0);
   EXPECT_EQ(Count(graph, "exp"), 1);
   ExpectRight(program, graph, SeededInputs(module));

@@ -82,11 +82,16 @@ TEST_P(Collectives, GiveEachRankItsPart) {
 TEST_P(Collectives, RefuseAnotherNumberOfRanks) {
   const auto context =
       NewContext("graph(%x: f32[2]):\n %y = all_reduce(x=%x, ranks=9) return (%y)");
-  ExpectError(context->Run({{"x", Tensor::Full({DType::kF32, {2}}, 1)}}).status(), "for 9 ranks");
+  ExpectError(context->Run({{"x", Tensor::Full({DType::kF32, {2}}, 1)}}).status(),
+              GetParam() == "recording" ? "all_reduce" : "for 9 ranks");
 }
 
 TEST_P(Collectives, RanksFollowOneProcessAndFailTogether) {
   constexpr int64_t kRows = 4;
+  if (GetParam() == "recording" && rank_.count > 1) {
+    return ExpectError(Guard([&] { NewTrainer(kRows, {.rank = rank_}); }),
+                       "cannot train on several ranks");
+  }
   for (const bool shards : {false, true}) {
     const auto whole = NewTrainer(kRows * rank_.count, {});
     const auto own = NewTrainer(kRows, {.rank = rank_, .shard_optimizer = shards});
@@ -94,7 +99,7 @@ TEST_P(Collectives, RanksFollowOneProcessAndFailTogether) {
       const int64_t first = step * kRows * rank_.count;
       const NamedTensors batch = Batch(first + kRows * rank_.number, kRows);
       for (const auto& [name, value, cause] :
-           {std::tuple("x", Scalar(NAN), "not finite"), {"labels", 3, "index"}}) {
+           {std::tuple("x", Scalar(NAN), "not finite"), {"labels", 3, "out of range"}}) {
         NamedTensors spoilt = Batch(first, kRows);
         if (rank_.number == step % rank_.count) spoilt[name].Set(0, value);
         ExpectError(own->StepByName(spoilt, 0.1).status(), cause);

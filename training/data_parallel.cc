@@ -7,6 +7,8 @@
 #include "frit/frontend/ops/support.h"
 #include "frit/ir/error.h"
 #include "frit/ir/primitives/views.h"
+#include "frit/passes/program/linked_backend.h"
+#include "frit/passes/support.h"
 
 namespace frit::training {
 namespace {
@@ -27,7 +29,8 @@ bool Precedes(const Op& first, const Op& second) {
 
 }  // namespace
 
-DataParallel::DataParallel(Module& module, const TrainingOptions& options, const Values& trained)
+DataParallel::DataParallel(Module& module, const TrainingOptions& options, const Values& trained,
+                           const Target& target)
     : module_(module),
       rank_(options.rank),
       is_sharded_(options.shard_optimizer && rank_.count > 1) {
@@ -43,7 +46,14 @@ DataParallel::DataParallel(Module& module, const TrainingOptions& options, const
     if (op->Is(kAssign)) computed.push_back(op->operand(1));
   }
   const int64_t own = Fingerprint(module, trained, is_sharded_);
-  const Value failure = Cast(Call(module, frontend::kRunFailure, {computed}), DType::kI64);
+  const Value word = Call(module, frontend::kRunFailure, {computed});
+  // On the host a failure stops the run, but a device must be able to tell the others of one.
+  const hlir::Backend* backend = passes::LinkedBackend(target);
+  if (backend != nullptr && !backend->device()->uses_host_memory() &&
+      !passes::ChooseExternalApi(*word.producer(), {.target = target})) {
+    Unsupported("target '", target.key, "' cannot train on several ranks");
+  }
+  const Value failure = Cast(word, DType::kI64);
   const Value votes = Collective(
       frontend::kAllReduce,
       Concat({Reshape(failure, {1}), aten::IntsConstant(module, {2}, {own, own * own})}, 0));

@@ -14,7 +14,8 @@ class DataParallel {
  public:
   // At the end of the forward pass, which gives each rank random numbers of its own. `trained` is
   // in the order in which the gradients will be exchanged.
-  DataParallel(Module& module, const TrainingOptions& options, const Values& trained);
+  DataParallel(Module& module, const TrainingOptions& options, const Values& trained,
+               const Target& target);
 
   // Gives the outputs their means, and the buffers the values that rank 0 has.
   void ShareResults(const Values& trained);

@@ -79,7 +79,7 @@ absl::StatusOr<frontend::Program> BuildTrainingStep(frontend::Program model,
     const Values parameters = ParametersOf(trained);
     if (!options.quantize.empty()) std::ranges::for_each(parameters, KeepAsState);
     QuantizeFrozenWeights(module, options);
-    DataParallel ranks(module, options, parameters);
+    DataParallel ranks(module, options, parameters, target);
     const double batches = static_cast<double>(options.accumulation_steps) * options.rank.count;
     const Values gradients = DifferentiateInChunks(module, 1 / batches, parameters, target);
     ranks.ShareResults(parameters);

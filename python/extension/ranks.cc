@@ -45,6 +45,16 @@ void JoinEngine(int rank, int size, nb::handle engine) {
   training::JoinRanks(std::make_unique<PythonGroup>(rank, size, engine));
 }
 
+// Takes this rank's part in a step that it cannot start, so that the others fail too.
+void FailStep(const std::string& cause) {
+  const runtime::ProcessGroup& group = *runtime::JoinedGroup();
+  WithoutGil([&] {
+    return Guard([&] {
+      training::Agree({group.rank(), group.size()}, "", absl::InvalidArgumentError(cause));
+    });
+  }).IgnoreError();
+}
+
 double RankTimeout() { return runtime::RankTimeout().count(); }
 
 }  // namespace
@@ -53,6 +63,7 @@ void DefineRanks(nb::module_& module) {
   module.def("join_mpi", JoinMpi);
   module.def("join_engine", JoinEngine);
   module.def("leave_ranks", [] { return WithoutGil(training::LeaveRanks); });
+  module.def("fail_step", FailStep);
   module.def("threads_for_rank", training::ThreadsForRank);
   module.def("rank_timeout", RankTimeout);
 }

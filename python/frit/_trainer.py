@@ -138,6 +138,8 @@ class Trainer:
         self._metrics: dict[str, Any] = {}
         self._has_gradients = False
         self._compilations = 0
+        # The steps that have reached the compiled code, which tells other ranks of a failure.
+        self._started = 0
         options = Options(
             target,
             arch,
@@ -225,6 +227,15 @@ class Trainer:
 
         The loss is a float. For a batch on a GPU it is a tensor there, which is not waited for.
         """
+        started = self._started
+        try:
+            return self._step(args, kwargs)
+        except Exception as error:
+            if self.ranks > 1 and self._started == started:
+                _native.fail_step(f"{type(error).__name__}: {error}"[:200])
+            raise
+
+    def _step(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         source = self._model
         if not isinstance(source, Source):
             return self._step_module(source, source.batch(args, kwargs))
@@ -358,6 +369,7 @@ class Trainer:
         self._switch_to(step)
         self._is_torch = not isinstance(self._model, Source) or _arrays.has_torch_tensor(batch)
         self._has_gradients = False
+        self._started += 1
         try:
             if (gpu := arrays.gpu) == _gpus.HOST:
                 loss = _native.step(step.trainer, arrays, self._lr)

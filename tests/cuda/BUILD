@@ -124,13 +124,14 @@ sh_test(
 # NCCL's calls between processes, on its double.
 sh_test(
     name = "ranks_test",
-    srcs = ["@frit_mpi_env//:mpirun"],
+    timeout = "short",
+    srcs = ["ranks_test.sh"],
     args = [
-        "-n",
-        "3",
+        "$(rootpath @frit_mpi_env//:mpirun)",
         "$(rootpath :emulated_test)",
-        "--gtest_filter=Collectives.*/cuda",
-        "--gtest_output=",
     ],
-    data = [":emulated_test"],
+    data = [
+        ":emulated_test",
+        "@frit_mpi_env//:mpirun",
+    ],
 )

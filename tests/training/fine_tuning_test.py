@@ -75,7 +75,7 @@ def test_an_evaluation_reads_the_live_weights_and_changes_nothing(from_file, tmp
     trainer, undisturbed = (frit.Trainer(source, lr=0.01, metrics="accuracy") for _ in range(2))
     for _ in range(3):
         reference = Normed().eval()
-        reference.load_state_dict(trainer.state_dict())
+        reference.load_state_dict({n: torch.as_tensor(x) for n, x in trainer.state_dict().items()})
         expected = {name: x.item() for name, x in reference(**held_out).items()}
         assert trainer.evaluate(**held_out) == pytest.approx(expected, rel=1e-5)
         assert trainer.step(**batch) == undisturbed.step(**batch)

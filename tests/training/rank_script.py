@@ -31,10 +31,13 @@ for name, options in {
     trainer.save(folder / f"{name}.safetensors")
 
 failures = []
-try:
-    trainer.step(own["x"] + 37 * (trainer.rank == trainer.ranks - 1), own["y"])
-except frit.Error as error:
-    failures.append(str(error))
+bad = own["x"] + 37 * (trainer.rank == trainer.ranks - 1)
+# The compiled step meets the first. The second is a new kind of call, so PyTorch meets it.
+for arguments, named in (((), {"x": bad}), ((bad,), {})):
+    try:
+        trainer.step(*arguments, **named, y=own["y"])
+    except (frit.Error, IndexError) as error:
+        failures.append(str(error))
 # One rank has more batches than the others, which have ended.
 try:
     if trainer.rank == 0:

@@ -34,9 +34,9 @@ def launch(ranks, *command, environment=None):
 
 def finish(process):
     try:
-        output, errors = process.communicate(timeout=120)
+        output, errors = process.communicate(timeout=60)
     finally:
-        process.terminate()
+        process.kill()
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 
@@ -67,7 +67,7 @@ class Job:
         deadline = time.monotonic() + 60
         while not self.state.exists():
             if process.poll() is not None or time.monotonic() > deadline:
-                process.terminate()
+                process.kill()
                 pytest.fail(finish(process).stderr)
             time.sleep(0.05)
         ids = [int((self.folder / f"{rank}.id").read_text()) for rank in (0, 1)]
@@ -140,8 +140,8 @@ def test_each_rank_draws_its_own_masks(job):
 def test_exchanges_start_amid_the_backward_pass(job):
     job.model = jobs.Decoder(width=384, layers=3)
     jobs.succeeds(job.run(2, "--steps=1", f"--cinn_pass_visualize_dir={job.folder / 'passes'}"))
-    last_graph = max((job.folder / "passes").rglob("*.frit")).read_text()
-    ops = re.findall(r"\b(all_reduce|attention_backward)\(", last_graph)
+    last_graph = max((job.folder / "passes").rglob("*.after.frit")).read_text()
+    ops = re.findall(r'original_op="(all_reduce|attention_backward)"', last_graph)
     assert 4 <= ops.count("all_reduce") <= 12 < len(list(job.model.parameters()))
     assert ops[::-1].index("attention_backward") <= ops.count("all_reduce") / 2
 
@@ -206,7 +206,8 @@ def test_a_script_follows_one_process_under_each_launcher(tmp_path):
             for kind, numbers in expected.items():
                 assert seen[kind] == pytest.approx(numbers, rel=1e-4)
             assert "index" in failures[0]
-            assert rank == 1 or "rank 1 has ended" in failures[1]
+            assert "index" in failures[1]
+            assert rank == 1 or "rank 1 has ended" in failures[2]
         for kind in expected:
             paths = (tmp_path / each / f"{kind}.safetensors" for each in (name, "alone"))
             jobs.assert_same_tensors(*map(jobs.tensors_in, paths))

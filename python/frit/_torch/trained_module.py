@@ -49,7 +49,8 @@ class Batch:
                 is_named = kind.idx == 0 and first.idx < len(parameters)
                 path = parameters[first.idx] if is_named else str(first)
                 name = "_".join(re.findall(r"[A-Za-z0-9]+", path + pytree.keystr(tuple(rest))))
-                name = name if name.isidentifier() and name not in named else f"input_{len(named)}"
+                # Not input_N, which is what an export calls an argument named `input`.
+                name = name if name.isidentifier() and name not in named else f"tensor_{len(named)}"
                 named[name] = leaf.detach().clone()
         return named
 

@@ -37,6 +37,7 @@ frit_cc_library(
     name = "libraries",
     srcs = [
         "attention_gradient_pass.cc",
+        "depthwise_gradient_pass.cc",
         "half_products_pass.cc",
         "separable_pass.cc",
         "tile_weights_pass.cc",

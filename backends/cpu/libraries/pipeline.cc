@@ -34,7 +34,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
     }
     case hlir::PipelinePoint::kBeforeAutoBroadcast:
       return inference ? Strings{"ChannelsLast", "IntegerLayers", "ConvolutionRewriter"}
-                       : Strings{"ChannelsLast", "ConvolutionRewriter"};
+                       : Strings{"ChannelsLast", "ConvolutionRewriter", "WidenDepthwiseGradients"};
     case hlir::PipelinePoint::kBeforeCustomCalls:
       // After DenseMergePass, whose slices they fold.
       return {"GemmViewFolding", "AttentionViewFolding"};

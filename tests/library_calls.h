@@ -55,7 +55,7 @@ inline constexpr LibraryCall kLibraryCalls[] = {
      "%y, %k, %v, %s = attention_backward(grad=%g, query=%q, key=%q, value=%q, result=%g, "
      "log_sum_exp=%l, is_causal=True)"},
     {"packed_gemm_of_gradient", "%x: f32[250,300], %w: f32[300,260]",
-     "backward: %y = matmul(x=%x, y=%w)"},
+     "%y = custom_call(api=\"packed_gemm_of_gradient\", original_op=\"matmul\", x=%x, y=%w)"},
     {"packed_gemm", "%x: f32[250,70], %w: f32[70,260]",
      "%p = matmul(x=%x, y=%w)\n%y = aten.gelu.default(self=%p)"},
     {"packed_gemm_f16", "%x: f32[3,300], %w: f16[300,2100]", "%y = cublas_matmul(x=%x, y=%w)"},

@@ -93,7 +93,7 @@ class Importer {
     }
     options.for_training = FLAGS_train || Trains();
     options.warn = [&](std::string_view warning) {
-      if (warnings_.emplace(warning).second) Warn(warning);
+      if (warnings_.emplace(warning).second) wanted.warn ? wanted.warn(warning) : Warn(warning);
     };
     frontend::Program program = OrThrow(frontend::LoadProgram(Open(), options));
     for (const FileCopy* part : Open().copy().WithCompanions()) {

@@ -114,10 +114,17 @@ class Progress {
   int64_t examples_per_step_;
 };
 
-// The model's example gives the size of a batch, and the data any other size that is symbolic.
+// The flag or the model's example gives the size of a batch, and the data any other size that is
+// symbolic.
 frontend::Program ProgramFor(const std::string& model_path, const LazyTensors& data) {
   const ModelEntry entry = EntryOfPath(model_path, /*takes_inputs=*/false);
-  frontend::Program example = OrThrow(entry.load({}));
+  const auto warn = [](std::string_view warning) {
+    const size_t advice = warning.find("give the model its inputs");
+    if (advice == std::string_view::npos) return Warn(warning);
+    if (FLAGS_batch_size == 0)
+      Warn(absl::StrCat(warning.substr(0, advice), "--batch_size and the data choose others"));
+  };
+  frontend::Program example = OrThrow(entry.load({.warn = warn}));
   frontend::LoadOptions fitted;
   bool differs = false;
   for (const Value input : example.module().body().inputs()) {
@@ -127,9 +134,14 @@ frontend::Program ProgramFor(const std::string& model_path, const LazyTensors& d
       continue;
     std::copy(given->second.type.shape.begin() + 1, given->second.type.shape.end(),
               type.shape.begin() + 1);
+    if (FLAGS_batch_size > 0) type.shape[0] = FLAGS_batch_size;
     differs = differs || type != input.type();
   }
   if (!differs) return example;
+  if (FLAGS_batch_size > 0) {
+    return About(absl::StrCat("--batch_size=", FLAGS_batch_size),
+                 [&] { return OrThrow(entry.load(fitted)); });
+  }
   // If the model has no such shapes, `Batches` says which tensor does not fit.
   return entry.load(fitted).value_or(std::move(example));
 }
@@ -387,16 +399,19 @@ std::string Train(const std::string& model_path) {
 Command TrainCommand() {
   return {.name = "train",
           .summary = "Trains a model whose first output is its loss.",
-          .flags = {"data",         "steps",        "shuffle",      "seed",
-                    "optimizer",    "lr",           "warmup_steps", "schedule",
-                    "min_lr",       "weight_decay", "no_decay",     "freeze",
-                    "momentum",     "nesterov",     "beta1",        "beta2",
-                    "eps",          "accumulate",   "clip_norm",    "save",
-                    "save_every",   "resume",       "log_every",    "weights",
-                    "target",       "arch",         "threads",      "dump_kernels",
-                    "kernel_cache", "precision",    "eval_data",    "eval_every",
-                    "loss",         "metrics",      "groups",       "shard_optimizer",
-                    "quantize",     "quantize_skip"},
+          .flags = {"data",         "steps",         "shuffle",
+                    "seed",         "optimizer",     "lr",
+                    "warmup_steps", "schedule",      "min_lr",
+                    "weight_decay", "no_decay",      "freeze",
+                    "momentum",     "nesterov",      "beta1",
+                    "beta2",        "eps",           "accumulate",
+                    "clip_norm",    "save",          "save_every",
+                    "resume",       "log_every",     "weights",
+                    "target",       "arch",          "threads",
+                    "dump_kernels", "kernel_cache",  "precision",
+                    "eval_data",    "eval_every",    "loss",
+                    "metrics",      "groups",        "shard_optimizer",
+                    "quantize",     "quantize_skip", "batch_size"},
           .run = Train};
 }
 

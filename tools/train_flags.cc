@@ -20,6 +20,8 @@ DEFINE_string(metrics, "",
               "Outputs of one number to print beside the loss, with ',' between them.");
 DEFINE_int64(steps, 0,
              "The step to stop after, counting resumed ones. 0 means one pass over the data.");
+DEFINE_int64(batch_size, 0,
+             "The rows of a batch on each rank, for a model whose first axes are symbolic.");
 DEFINE_bool(shuffle, false, "Gives each pass over the data an order of its own.");
 DEFINE_uint64(seed, 0, "Seeds dropout and the shuffling.");
 DEFINE_string(optimizer, "adamw", "sgd, adam or adamw, each as in torch.optim.");
@@ -91,6 +93,7 @@ void CheckTrainingFlags() {
   Require(std::min({FLAGS_steps, FLAGS_warmup_steps, FLAGS_save_every, FLAGS_log_every,
                     FLAGS_eval_every}) >= 0,
           "a number of steps cannot be negative");
+  Require(FLAGS_batch_size >= 0, "--batch_size cannot be negative");
   Require(FLAGS_save_every == 0 || !FLAGS_save.empty(), "--save_every needs --save");
   Require(FLAGS_eval_every == 0 || !FLAGS_eval_data.empty(), "--eval_every needs --eval_data");
   if (FLAGS_save.empty())
@@ -101,10 +104,10 @@ void CheckTrainingFlags() {
 
 // The flags that decide the weights, which a checkpoint therefore keeps.
 constexpr const char* kKeptFlags[] = {
-    "optimizer", "lr",   "weight_decay", "momentum",     "nesterov",   "beta1",
-    "beta2",     "eps",  "no_decay",     "freeze",       "accumulate", "clip_norm",
-    "precision", "seed", "shuffle",      "warmup_steps", "schedule",   "min_lr",
-    "groups",    "loss", "quantize",     "quantize_skip"};
+    "optimizer", "lr",   "weight_decay", "momentum",      "nesterov",   "beta1",
+    "beta2",     "eps",  "no_decay",     "freeze",        "accumulate", "clip_norm",
+    "precision", "seed", "shuffle",      "warmup_steps",  "schedule",   "min_lr",
+    "groups",    "loss", "quantize",     "quantize_skip", "batch_size"};
 
 training::Settings SettingsFromFlags(int64_t step) {
   training::Settings settings;

@@ -8,6 +8,7 @@ DECLARE_string(data);
 DECLARE_string(eval_data);
 DECLARE_int64(eval_every);
 DECLARE_int64(steps);
+DECLARE_int64(batch_size);
 DECLARE_bool(shuffle);
 DECLARE_uint64(seed);
 DECLARE_double(lr);

@@ -98,6 +98,18 @@ std::optional<Chain> ChainTo(Op& loss) {
   return chain;
 }
 
+// Whether zeros surely give a finite result and gradient, as they do not in a root or a logarithm.
+bool TakesZeros(const Op& op) {
+  if (op.Is("log_softmax")) return true;
+  if (op.def().is_composite()) {
+    const std::unique_ptr<Module> expanded = Expand(op);
+    return std::ranges::all_of(expanded->body().ops(),
+                               [](const Op* part) { return TakesZeros(*part); });
+  }
+  return !op.Has(kElementwise) || op.Is(kIdentity) || op.Is(kCast) || op.Is(kAdd) ||
+         op.Is(kMultiply) || op.Is("tanh");
+}
+
 // 1 if the logits are small. With symbols, a guard asks for more chunks once they grow too long.
 int64_t CountChunks(const Op& loss, const Target& target) {
   const hlir::Backend* backend = passes::LinkedBackend(target);
@@ -143,9 +155,13 @@ class Head {
     length_ = CeilDiv(rows_, chunks);
     const int64_t ignored = loss["ignore_index"].integer();
     x = Reshape(aten::MoveAxes(x, 1, x.rank() - 1), {rows_, depth});
-    // A kernel may skip rows of zeros, and a NaN still shows.
-    x = x * Cast(Reshape(NotEqual(targets, ignored), {rows_, 1}), x.dtype());
-    x_ = Identity(Padded(x, 0));
+    if (std::ranges::all_of(steps_, [](const Step& step) { return TakesZeros(*step.op); })) {
+      // A kernel may skip rows of zeros, and a NaN still shows.
+      x = Padded(x * Cast(Reshape(NotEqual(targets, ignored), {rows_, 1}), x.dtype()), 0);
+    } else if (const Size spare = chunks * length_ - rows_; !Same(spare, 0)) {
+      x = Concat({x, BroadcastTo(SliceAxis(x, 0, 0, 1), {spare, depth})}, 0);
+    }
+    x_ = Identity(x);
     targets_ = Padded(targets, ignored);
   }
 

@@ -51,6 +51,16 @@ void MakeEvaluate(Module& module, const std::set<std::string>& live,
   if (warn && !random.empty()) {
     warn(absl::StrCat("the evaluation still draws random numbers, in ", random[0]->Describe()));
   }
+  // As ONNX's batch norm in training mode does, which keeps no running statistics.
+  const std::vector<Op*> ops = module.body().AllOps();
+  const auto by_batch = std::ranges::find_if(ops, [](const Op* op) {
+    return op->Is("standardize") && op->operand(0).rank() > 1 &&
+           std::ranges::count((*op)["axes"].ints(), 0) > 0;
+  });
+  if (warn && by_batch != ops.end()) {
+    warn(absl::StrCat("the evaluation still uses each batch's own statistics, in ",
+                      (*by_batch)->Describe()));
+  }
   for (const Op* op : module.body().ops()) {
     const auto is_live = [&](const std::string& name) { return live.contains(name); };
     if (op->Is(kParameter) && std::ranges::any_of(NamesOf(*op), is_live)) KeepAsState(op->result());

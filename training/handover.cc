@@ -27,4 +27,11 @@ absl::Status Handover::MoveState(Trainer& from, Trainer& to) {
   });
 }
 
+void Handover::ReplaceIfHeld(Trainer& trainer, std::string_view name, const Tensor& value) {
+  OrThrow(trainer.Wait());
+  runtime::Context* context = SessionInternals::ContextOf(trainer.session_.value());
+  if (context != nullptr && context->has_parameter(name))
+    OrThrow(context->SetParameter(name, value));
+}
+
 }  // namespace frit::training

@@ -8,6 +8,9 @@ namespace frit::training {
 struct Handover {
   // Lets `to` go on where `from` has stopped, on the very same memory. On an error nothing changes.
   static absl::Status MoveState(Trainer& from, Trainer& to);
+  // A weight that an earlier trace trained stays in the state. This keeps it equal to a new value
+  // that a later trace is to compile in. Errors are thrown.
+  static void ReplaceIfHeld(Trainer& trainer, std::string_view name, const Tensor& value);
   // As `Checkpoint`, but of this rank alone.
   static NamedTensors OwnState(Trainer& trainer, bool with_optimizer) {
     return trainer.ReadState(with_optimizer);

@@ -139,12 +139,15 @@ void Trainer::StartFromFirstRank() {
                               {tensor.data<char>(), static_cast<size_t>(tensor.num_bytes())}))));
   }
   for (const auto& [name, type] : types_) sum = absl::ExtendCrc32c(sum, absl::StrCat(name, type));
-  Agree(options_.rank, absl::StrCat("starts at step ", steps_done_,
-                                    " a model whose shapes and frozen weights have the checksum ",
-                                    static_cast<uint32_t>(sum)));
+  const auto is_weight = [](const auto& entry) { return !entry.first.starts_with(kStatePrefix); };
+  Agree(options_.rank,
+        absl::StrCat("starts at step ", steps_done_, " to train ",
+                     std::ranges::count_if(states_, is_weight),
+                     " weights of a model whose shapes and other weights have the checksum ",
+                     static_cast<uint32_t>(sum)));
   for (const auto& entry : states_) {
     const std::string& name = entry.first;
-    if (name.starts_with(kStatePrefix)) continue;
+    if (!is_weight(entry)) continue;
     OrThrow(session_->SetParameter(
         name, FromFirstRank(options_.rank, OrThrow(session_->GetParameter(name)))));
   }
@@ -161,7 +164,9 @@ void Trainer::RunTogether(const std::function<void()>& ready, const std::functio
     return run();
   }
   if (!has_started_together_) StartFromFirstRank();
-  Agree(rank, "takes a step", Guard(ready));
+  const absl::Status is_ready = Guard(ready);
+  Agree(rank, absl::StrCat("takes a step at the rate ", arguments_.back().Get(0).AsDouble()),
+        is_ready);
   const Uninterruptible whole;
   runtime::ProcessGroup& group = runtime::GroupOfSize(rank.count);
   const int64_t before = group.totals().exchanges;

@@ -233,11 +233,24 @@ bool WidensQuantisedWeight(const Op& op) {
          SourceOf(x)->result().num_elements() >= kLeastWeightElements;
 }
 
+// Such as the sums of a weight's columns, which correct for an input's zero point.
+bool FoldReducedWeight(Op& op, Rewriter& rewriter) {
+  if (op.fusion_kind() != FusionKind::kReduction || op.num_operands() != 1) return false;
+  const Op* cast = op.operand(0).ProducerIf(kCast);
+  if (cast == nullptr || !cast->operand(0).ProducerIf(kConstant) || !WidensQuantisedWeight(*cast) ||
+      op.results().size() != 1 || 4 * op.result().num_elements() > op.operand(0).num_elements()) {
+    return false;
+  }
+  const Tensor reduced = EvaluateOn(op, EvaluateOn(*cast, {CompactTensor(cast->operand(0))}))[0];
+  rewriter.Replace(op, ValueFor(reduced, op.result()));
+  return true;
+}
+
 bool FoldOp(Op& op, Rewriter& rewriter) {
   if (op.is_custom_call() || IsFused(op)) return false;
   if (FoldCondition(op, rewriter)) return true;
   if (op.num_operands() == 0 || op.results().empty()) return false;
-  if (FoldEmpty(op, rewriter)) return true;
+  if (FoldEmpty(op, rewriter) || FoldReducedWeight(op, rewriter)) return true;
   for (int index = op.num_operands(); index-- > 0;) {
     if (SourceOf(op.operand(index)) == nullptr) return false;
   }

@@ -154,6 +154,10 @@ void SetWeight(Trainer& trainer, const std::string& name, const Arrays& value) {
   WithoutGil([&] { OrThrow(trainer.SetWeight(name, value.OnHost(0))); });
 }
 
+void ReplaceIfHeld(Trainer& trainer, const std::string& name, const Arrays& value) {
+  WithoutGil([&] { Handover::ReplaceIfHeld(trainer, name, value.OnHost(0)); });
+}
+
 NamedTensors Evaluate(Trainer& trainer, const NamedTensors& batch) {
   return WithoutGil([&] { return OrThrow(trainer.Evaluate(batch, /*all_outputs=*/true)); });
 }
@@ -200,6 +204,7 @@ void DefineTraining(nb::module_& module) {
   module.def("own_state", OwnState);
   module.def("state_names", StateNames);
   module.def("set_weight", SetWeight);
+  module.def("replace_if_held", ReplaceIfHeld);
   module.def("evaluate", Evaluate);
   module.def("new_evaluation", NewEvaluation);
   module.def("run_evaluation", RunEvaluation, nb::arg(), nb::arg().none(), nb::arg());

@@ -75,6 +75,6 @@ def split_labels(
     if "labels" in others:
         labels = others.pop("labels")
         return args, others, labels
-    if not args or others:
+    if len(args) < 2 or others:
         raise Error("input 'labels' is missing")
     return args[:-1], others, args[-1]

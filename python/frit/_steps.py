@@ -82,6 +82,9 @@ class Traces(Generic[T]):
         self.tracer, self._exact_shapes = tracer, exact_shapes
         self._compiled: _cache.Cache[TracedBatches, T] = _cache.Cache(size)
 
+    def clear(self) -> None:
+        self._compiled.clear()
+
     def find(self, batch: Batch, is_usable: Callable[[T], bool] = lambda _: True) -> T | None:
         if self.tracer.has_changed():
             self._compiled.clear()

@@ -115,10 +115,14 @@ class Trainer:
         if weights is not None and resume is not None:
             raise Error("a checkpoint holds the weights, so weights cannot go with resume")
         # The checkpoint is kept here until a step is compiled that can load it.
+        if resume is not None and "lr" not in self._given and "groups" in self._given:
+            self._given["groups"] = _training_settings.without_own_rates(groups)
         self._resumed = None if resume is None else self._read_checkpoint(resume)
         self._given = {name: value for name, value in self._given.items() if value is not None}
         torch = sys.modules.get("torch")
         module: Any = model if torch is not None and isinstance(model, torch.nn.Module) else None
+        if module is not None and self._given.get("optimizer") == "none" and (weights or resume):
+            raise Error("with optimizer='none' the module has the weights, so load them into it")
         if "groups" in self._given:
             names = {} if module is None else {id(x): n for n, x in module.named_parameters()}
             self._given["groups"] = _training_settings.groups_as_flag(
@@ -159,6 +163,7 @@ class Trainer:
         self._lock = _locks.open_after_fork(threading.RLock())
         # The step that holds the present weights. A module has none before its first batch.
         self._current: Step | None = None
+        self._evaluations: Traces[Evaluation] | None = None
         # The files that `save` may not replace. It may replace a single file of weights, since a
         # checkpoint is a later form of that.
         self._input_paths: list[bytes] = []
@@ -175,8 +180,6 @@ class Trainer:
             tracer = trained.tracer(self._loss, self._settings.metrics, memory_budget is not None)
             self._cache_size = cache_size
             self._steps: Traces[Step] = Traces(tracer, cache_size, exact_shapes)
-            # By the names of the state that they read.
-            self._evaluations: dict[tuple[str, ...], Traces[Evaluation]] = {}
             return
         self._model = source = Source(model, resume or weights, for_training=True)
         self._is_torch = source.is_exported_program
@@ -284,6 +287,9 @@ class Trainer:
         """Copies of the parameters and buffers: torch tensors if the last batch had any."""
         model, described = self._model, self._described()
         transient, paired = described.transient_buffers, described.complex_weights
+        if not isinstance(model, Source) and self._settings.optimizer == "none":
+            present = model.present_tensors().items()
+            return {n: x.detach().to("cpu", copy=True) for n, x in present if n not in transient}
         if self._current is None and not isinstance(model, Source):
             return {name: x.clone() for name, x in model.state.items() if name not in transient}
         weights = _arrays.copy_out(
@@ -296,6 +302,10 @@ class Trainer:
     def save(self, path: Path) -> None:
         """Writes a checkpoint, whole or not at all, which `resume` and `weights` take."""
         _files.check_is_no_input(path, self._input_paths)
+        if not isinstance(self._model, Source) and self._settings.optimizer == "none":
+            raise Error(
+                "with optimizer='none' the module has the weights, so save its state_dict()"
+            )
         if self.rank > 0 and not self._settings.shard_optimizer:
             return
         checkpoint = self._checkpoint()
@@ -360,8 +370,13 @@ class Trainer:
             return
         if self._current is not None:
             _native.hand_over(self._current.trainer, step.trainer)
+            # What was live is now compiled in, or the other way round.
+            if _native.state_names(self._current.trainer) != _native.state_names(step.trainer):
+                self._evaluations = None
         elif self._resumed is not None:
             _native.resume(step.trainer, self._resumed)
+        if self._current is None:
+            self._evaluations = None
         self._current, self._resumed = step, None
 
     def _run(self, step: Step, batch: Values, arrays: _native.Arrays) -> Any:
@@ -401,27 +416,46 @@ class Trainer:
 
     def _step_module(self, module: TrainedModule, batch: Batch) -> Any:
         with self._lock:
+            self._follow_module()
             step = self._steps.find(batch, self._can_switch_to) or self._trace(module, batch)
             tensors = list(map(_arrays.as_pairs, batch.tensors))
             arrays = _native.view(tensors, step.signature.names)
             if self._settings.optimizer != "none":
                 return self._run(step, tensors, arrays)
             is_first = self._current is None
-            self._switch_to(step)
-            self._follow_module(module)
+            if step is not self._current:
+                self._switch_to(step)
+                self._follow_module()
             loss = self._run(step, tensors, arrays)
             self._hand_to_module(module, has_new_weights=is_first and self.ranks > 1)
             return loss
 
-    def _follow_module(self, module: TrainedModule) -> None:
+    def _follow_module(self) -> None:
         """Under the caller's own optimizer, the module has the present weights."""
-        present = module.present_tensors()
-        if self._current is None:
-            pairs = {name: _arrays.as_pairs(x.detach()) for name, x in present.items()}
-            module.replace_weights({name: pairs[name] for name in pairs.keys() & module.state})
+        module = self._model
+        if isinstance(module, Source) or self._settings.optimizer != "none":
             return
-        live = _native.state_names(self._current.trainer)
-        self.set_weights({name: present[name] for name in live if name in present})
+        present = module.present_tensors()
+        live = set() if self._current is None else set(_native.state_names(self._current.trainer))
+        if changed := module.follow(present.keys() - live, self._options):
+            if self._current is not None:
+                _warnings.warn(
+                    f"'{min(changed)}' is frozen but has changed, so Frit compiles again"
+                )
+                for name in changed:
+                    array = _native.view([_arrays.as_pairs(module.state[name].detach())], [name])
+                    _native.replace_if_held(self._current.trainer, name, array)
+            self._steps.clear()
+            self._evaluations = None
+        if live:
+            self.set_weights({name: present[name] for name in live if name in present})
+
+    def _update_copies(self, module: TrainedModule) -> None:
+        """Gives the next trace the present weights."""
+        if self._settings.optimizer == "none":
+            module.follow(module.present_tensors(), self._options)
+        elif self._current is not None:
+            module.replace_weights(_arrays.copy_out(self._weights(), True, _is_weight))
 
     def _hand_to_module(self, module: TrainedModule, has_new_weights: bool) -> None:
         assert self._current is not None
@@ -439,8 +473,7 @@ class Trainer:
                 _arrays.as_pairs(present[name].detach()).copy_(value)
 
     def _evaluate_module(self, module: TrainedModule, batch: Batch) -> _native.Tensors:
-        if self._settings.optimizer == "none":
-            self._follow_module(module)
+        self._follow_module()
         trainer = None if self._current is None else self._current.trainer
         live = () if trainer is None else tuple(_native.state_names(trainer))
 
@@ -448,12 +481,13 @@ class Trainer:
             return Evaluation(source, self._options, self._settings, live)
 
         with module.evaluating():
-            if live not in self._evaluations:
+            if (traces := self._evaluations) is None:
                 tracer = module.tracer(self._loss, None, False)
                 traces = Traces[Evaluation](tracer, self._cache_size, self._options.exact_shapes)
-                self._evaluations = {live: traces}
-            traces = self._evaluations[live]
-            evaluation = traces.find(batch) or traces.add(batch, compile_source)
+                self._evaluations = traces
+            if (evaluation := traces.find(batch)) is None:
+                self._update_copies(module)
+                evaluation = traces.add(batch, compile_source)
         tensors = [_arrays.as_pairs(_gpus.on_host(x)) for x in batch.tensors]
         arrays = _native.view(tensors, evaluation.names)
         return _native.run_evaluation(evaluation.native, trainer, arrays)
@@ -468,8 +502,7 @@ class Trainer:
 
     def _trace(self, module: TrainedModule, batch: Batch) -> Step:
         state = None if self._current is None else _native.own_state(self._current.trainer, True)
-        if state is not None:
-            module.replace_weights(_arrays.copy_out(state, True, _is_weight))
+        self._update_copies(module)
 
         def check(step: Step) -> None:
             if state is not None:

@@ -126,6 +126,19 @@ def _patterns_of(params: Any, names: Mapping[int, str]) -> list[str]:
     return patterns
 
 
+def without_own_rates(groups: Any) -> Any:
+    """For a trainer whose rate is a checkpoint's, which a schedule may have changed."""
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
+        return groups
+    listed = list(groups)
+    if any(isinstance(group, Mapping) and "lr" in group for group in listed):
+        raise Error(
+            "a group's lr is relative to the trainer's, so with resume give lr too, or leave out "
+            "groups to keep the checkpoint's"
+        )
+    return listed
+
+
 def groups_as_flag(groups: Any, options: Mapping[str, Any], names: Mapping[int, str]) -> str:
     """`names` are those of a module's parameters, by their ids."""
     if isinstance(groups, str):

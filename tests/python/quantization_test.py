@@ -193,6 +193,15 @@ def test_torchao(config, bytes_each, tmp_path):
     assert "0.weight" in program.state_dict
 
 
+def test_the_sums_of_a_weights_columns_need_no_second_copy(tmp_path):
+    weight = torch.randint(-128, 128, (512, 512), dtype=torch.int8)
+    model = harness.Function(lambda x: torch._int_mm(x, weight.t()) - weight.t().sum(0))
+    x = torch.randint(-128, 128, (5, 512), dtype=torch.int8)
+    fast = frit.compile(torch.export.export(model, (x,)))
+    assert torch.equal(fast(x), model(x))
+    assert saved_size(fast, tmp_path) < 1.2 * 512 * 512
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_weights_stay_halves(dtype, tmp_path):
     model = nn.Linear(512, 500).to(dtype).eval()

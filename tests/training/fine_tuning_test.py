@@ -39,6 +39,8 @@ def test_groups_are_torchs_and_a_checkpoint_keeps_them(tmp_path):
     trainer = frit.Trainer(model, lr=1e-2, eps=1e-3, groups=groups, no_decay="head.bias")
     trainer.step(**batches[0])
     trainer.save(tmp_path / "state.safetensors")
+    with pytest.raises(frit.Error, match="with resume give lr too"):
+        frit.Trainer(model, resume=tmp_path / "state.safetensors", groups=groups)
     trainer = frit.Trainer(model, resume=tmp_path / "state.safetensors")
     losses = [trainer.step(**batch) for batch in batches[1:]]
     assert losses == pytest.approx(jobs.eager_losses(reference, optimizer, batches)[1:], rel=1e-5)
@@ -81,6 +83,73 @@ def test_an_evaluation_reads_the_live_weights_and_changes_nothing(from_file, tmp
         assert trainer.step(**batch) == undisturbed.step(**batch)
     assert model.training
     assert trainer.compilations == 1
+
+
+def classified():
+    return torch.randn(6, 8) * 3 + 2, torch.randint(3, (6,))
+
+
+def classifier(layer):
+    return nn.Sequential(nn.Linear(8, 8), layer, nn.Linear(8, 3))
+
+
+def test_an_evaluation_follows_buffers_that_only_some_steps_change():
+    model, (x, y) = classifier(nn.BatchNorm1d(8)), classified()
+    trainer, reference = frit.Trainer(model, loss="cross_entropy"), copy.deepcopy(model).eval()
+    for _ in range(2):
+        for is_training in (True, False):
+            model[1].train(is_training)
+            trainer.step(x, y)
+        reference.load_state_dict(trainer.state_dict())
+        expected = F.cross_entropy(reference(x), y).item()
+        assert trainer.evaluate(x, y)["loss"] == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(frit.Error, match="'labels' is missing"):
+        trainer.evaluate(x)
+
+
+def test_an_onnx_file_in_training_mode_is_evaluated_without_dropout(tmp_path):
+    x, y = classified()
+
+    def trainer_of(model):
+        mode = {"training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
+        torch.onnx.export(model, (x,), tmp_path / "model.onnx", dynamo=False, **mode)
+        return frit.Trainer(tmp_path / "model.onnx", loss="cross_entropy", lr=0)
+
+    model = classifier(nn.Dropout(0.5))
+    trainer, expected = trainer_of(model), F.cross_entropy(model.eval()(x), y).item()
+    assert trainer.step(x, y) != trainer.evaluate(x, y)["loss"] == pytest.approx(expected, rel=1e-5)
+    with pytest.warns(UserWarning, match="each batch's own statistics"):
+        trainer_of(classifier(nn.BatchNorm1d(8))).evaluate(x, y)
+
+
+def test_the_callers_optimizer_may_change_any_weight(tmp_path):
+    model, (x, y) = classifier(nn.Tanh()), classified()
+    trainer = frit.Trainer(model, optimizer="none", loss="cross_entropy")
+
+    def assert_follows(*runs):
+        for run in runs:
+            assert run() == pytest.approx(F.cross_entropy(model(x), y).item(), rel=1e-5)
+        jobs.assert_same_tensors(trainer.state_dict(), model.state_dict())
+
+    step, evaluate = lambda: trainer.step(x, y), lambda: trainer.evaluate(x, y)["loss"]
+    assert_follows(evaluate)
+    model[0].weight.data *= 0.5
+    assert_follows(evaluate, step)
+    model[0].weight.data *= 0.5
+    model[0].requires_grad_(False)
+    assert_follows(step, evaluate)
+    for runs in ((evaluate, step), (step, evaluate)):
+        model[0].weight.data *= 2
+        with pytest.warns(UserWarning, match="'0.weight' is frozen but has changed"):
+            assert_follows(*runs)
+    compilations = trainer.compilations
+    model[2].weight.data *= 2
+    assert_follows(step, evaluate)
+    assert trainer.compilations == compilations
+    with pytest.raises(frit.Error, match="save its state_dict"):
+        trainer.save(tmp_path / "state.safetensors")
+    with pytest.raises(frit.Error, match="load them into it"):
+        frit.Trainer(model, optimizer="none", weights=model.state_dict())
 
 
 def test_a_step_returns_its_metrics():
@@ -262,3 +331,16 @@ def test_held_out_data_is_evaluated_as_in_pytorch(job, tmp_path):
     model.load_state_dict(jobs.tensors_in(state), strict=False)
     expected = [x.item() for x in model(**held_out).values()]
     assert list(map(float, found[-1][1:])) == pytest.approx(expected, rel=1e-4)
+
+
+def test_batch_size_sets_a_symbolic_first_axis(tmp_path):
+    model, x, labels = nn.Linear(4, 3).eval(), torch.randn(10, 4), torch.randint(3, (10,))
+    path, shapes = tmp_path / "model.onnx", ({0: torch.export.Dim("batch")},)
+    torch.onnx.export(model, (x,), path, dynamic_shapes=shapes, input_names=["x"])
+    data = harness.save_tensors({"x": x, "labels": labels}, tmp_path / "data")
+    command = "train", path, f"--data={data}", "--loss=cross_entropy", "--lr=0", "--log_every=1"
+    assert "--batch_size" in harness.frit(*command).stderr
+    result = harness.frit(*command, "--batch_size=5")
+    expected = F.cross_entropy(model(x), labels, reduction="none").view(2, 5).mean(1).tolist()
+    assert jobs.losses_in(jobs.succeeds(result)) == pytest.approx(expected, rel=1e-5)
+    assert "symbolic" not in result.stderr

@@ -108,6 +108,16 @@ def test_chunks_follow_a_varying_length():
     assert assert_gradients_of_eager(Head(LOSSES["shifted"]), batches).compilations == 2
 
 
+def test_spare_rows_give_no_nan_to_a_head_that_is_singular_at_zero():
+    model = Head(lambda m, z, y: rows(z.square().log(), y))
+    model.head.bias = None
+    trainer = frit.Trainer(model, optimizer="none")
+    for length in (201, 203, 202):
+        batch = with_ignored(length)
+        assert trainer.step(**batch) == pytest.approx(model(**batch)["loss"].item(), rel=1e-4)
+        assert model.words.weight.grad.isfinite().all()
+
+
 def test_a_gradient_that_needs_every_loss_is_still_right():
     assert_gradients_of_eager(Head(lambda m, z, y: rows(z, y).square()), [with_ignored(180)])
 

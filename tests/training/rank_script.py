@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import frit
+import safetensors.torch
 import torch
 
 from tests.training import jobs
@@ -28,7 +29,10 @@ for name, options in {
         seen[name] += [trainer.step(**own), trainer.metrics["accuracy"]]
         optimizer.step()
         optimizer.zero_grad()
-    trainer.save(folder / f"{name}.safetensors")
+    if name != "own":
+        trainer.save(folder / f"{name}.safetensors")
+    elif trainer.rank == 0:
+        safetensors.torch.save_file(model.state_dict(), folder / "own.safetensors")
 
 failures = []
 bad = own["x"] + 37 * (trainer.rank == trainer.ranks - 1)
@@ -38,6 +42,11 @@ for arguments, named in (((), {"x": bad}), ((bad,), {})):
         trainer.step(*arguments, **named, y=own["y"])
     except (frit.Error, IndexError) as error:
         failures.append(str(error))
+trainer.lr = trainer.rank
+try:
+    trainer.step(**own)
+except frit.Error as error:
+    failures.append(str(error))
 # One rank has more batches than the others, which have ended.
 try:
     if trainer.rank == 0:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -14,8 +14,10 @@ from torch.utils import _pytree as pytree
 
 from frit import _arrays
 from frit._native import Error
+from frit._options import Options
 from frit._signature import split_labels
 from frit._torch.attributes import Attributes
+from frit._torch.freezing import fingerprint
 from frit._torch.module_state import Tensors, autocast_dtypes, copies_of, gpus_of, tensors_of
 from frit._torch.module_step import Accept, Purpose, StepExporter, T, VaryingTrace
 from frit._torch.varying_sizes import Axes
@@ -158,6 +160,23 @@ class TrainedModule:
             self.state = copies_of(tensors, dict.fromkeys(tensors, "cpu"))
         self.complex_weights = frozenset(name for name, x in tensors.items() if x.is_complex())
         self.transient_buffers = frozenset(self.state.keys() - module.state_dict().keys())
+        # Those of the module's tensors, when `follow` last saw them.
+        self._fingerprints: dict[str, bytes] = {}
+
+    def follow(self, names: Iterable[str], options: Options) -> list[str]:
+        """Copies again those of these tensors that have changed, and returns their names."""
+        present, changed = self.present_tensors(), []
+        for name in names:
+            x, own = present[name], self.state.get(name)
+            if own is None or own.shape != x.shape or own.dtype != x.dtype:
+                raise Error(f"'{name}' is new or has another type: make a new Trainer")
+            if (found := fingerprint(_arrays.as_pairs(x), options)) == self._fingerprints.get(name):
+                continue
+            if found != fingerprint(_arrays.as_pairs(own), options):
+                own.detach().copy_(x.detach())
+                changed.append(name)
+            self._fingerprints[name] = found
+        return changed
 
     def batch(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Batch:
         return Batch(args, kwargs)

@@ -121,6 +121,12 @@ Items Dropout(const Node& node) {
   Value keeps = Fill(node.module, x.sizes(), true, DType::kBool);
   const std::optional<Scalar> is_training = node.optional(2) ? node.NumberIn(2) : Scalar(false);
   if (is_training && is_training->AsInt() == 0) return {x, keeps};
+  const std::optional<Scalar> share = node.optional(1) ? node.NumberIn(1) : Scalar(0.5);
+  // An evaluation can turn this op off.
+  if (is_training && share && share->AsDouble() >= 0 && share->AsDouble() < 1) {
+    const Op& dropout = node.Create("native_dropout.default", {x, share->AsDouble(), true});
+    return {dropout.result(0), dropout.result(1)};
+  }
   const Value ratio =
       node.optional(1) ? Cast(node.in(1), DType::kF32) : Fill(node.module, {}, 0.5, DType::kF32);
   const Value p = Select(node.in(2), ratio, 0);

@@ -28,7 +28,8 @@ def measure_memory(bench: Bench) -> None:
         "Frit's arena",
         "with `--memory_budget=0`",
         "Frit's peak",
-        "eager's peak, less imports",
+        "eager's peak",
+        "less PyTorch's imports",
     ]
     print(header(["tokens", *titles]))
     for tokens in (512, 1024, 2048, 4096, 8192):
@@ -36,7 +37,7 @@ def measure_memory(bench: Bench) -> None:
             eager = worker.ask(["memory_of_gpt", tokens])
             worker.ask(["export_gpt", 1, tokens, str(bench.folder)])
         free, least = frit_bench(), frit_bench("--memory_budget=0")
-        sizes = free["arena_bytes"], least["arena_bytes"], free["peak_rss_bytes"], eager
+        sizes = free["arena_bytes"], least["arena_bytes"], free["peak_rss_bytes"], *eager
         print(row([f"{tokens:,}", *(f"{size / 1e6:.0f}" for size in sizes)]), flush=True)
 
 

@@ -6,16 +6,29 @@ import torch
 from torch import Tensor
 
 
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _on_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return result
+
+
+def _empty_result(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return x.new_empty(*x.shape[:-1], weight.shape[0])
+
+
+# Inductor takes oneDNN's own op only with frozen weights.
+_library = torch.library.Library("at_scale", "DEF")
+_library.define("product(Tensor x, Tensor weight, Tensor? bias=None) -> Tensor")
+_library.impl("product", _on_onednn, "CPU")
+_library.impl("product", _empty_result, "Meta")
+_product = torch.ops.at_scale.product.default
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(x if weight.requires_grad else None, weight)
-        return _product(x, weight, bias)
+        result: Tensor = _product(x, weight, bias)
+        return result
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

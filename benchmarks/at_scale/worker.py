@@ -1,5 +1,6 @@
 """A contender's process."""
 
+import ctypes
 import re
 import sys
 import time
@@ -28,8 +29,8 @@ class Worker:
         torch.export.save(program, Path(folder, "model.pt2"))
         safetensors.torch.save_file(batch, Path(folder, "data.safetensors"))
 
-    def memory_of_gpt(self, tokens: int) -> int:
-        """What training adds to the peak of a process that has loaded PyTorch's code."""
+    def memory_of_gpt(self, tokens: int) -> list[int]:
+        """The peak, and what training has added to it once PyTorch's code was loaded."""
         # The first optimizer imports much of it.
         torch.optim.AdamW([torch.zeros(1)], fused=True).step()
         before, job = _peak_bytes(), gpt_job(1, tokens)
@@ -37,7 +38,7 @@ class Worker:
         step = step_of(self.contender, model, job.learning_rate)
         for batch in batches:
             step(batch)
-        return _peak_bytes() - before
+        return [_peak_bytes(), _peak_bytes() - before]
 
     def load(self, name: str) -> dict[str, object]:
         """Takes the first pass over the batches, with all the compiling that it needs."""
@@ -46,7 +47,10 @@ class Worker:
         start = time.perf_counter()
         self.step = step_of(self.contender, model, job.learning_rate, job.varies)
         losses = list(map(self.step, self.batches))
-        return {"losses": losses, "seconds": time.perf_counter() - start}
+        seconds = time.perf_counter() - start
+        # This malloc would keep all that tracing took, which leaves the others no room.
+        ctypes.CDLL(None).malloc_trim(0)
+        return {"losses": losses, "seconds": seconds}
 
     def time(self) -> dict[str, float]:
         start = time.perf_counter()

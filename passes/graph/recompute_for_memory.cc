@@ -87,7 +87,7 @@ class Recomputer {
       const bool fits = plan.peak <= budget;
       return std::pair(!fits, !fits               ? plan.peak
                               : plan.ends.empty() ? 0
-                                                  : int64_t(plan.ends.back()));
+                                                  : static_cast<int64_t>(plan.ends.back()));
     };
     constexpr double kMostSegments = 128;
     for (double count = 1.5; count <= kMostSegments; count *= std::numbers::sqrt2) {

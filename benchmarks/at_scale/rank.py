@@ -20,3 +20,6 @@ if __name__ == "__main__":
         step(batches[0])
         if torch.distributed.get_rank() == 0:
             print(f"  {1e3 * (time.perf_counter() - start)} ms/step  ")
+    # Without these, gloo sometimes aborts as the process exits.
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()

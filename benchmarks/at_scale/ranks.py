@@ -30,9 +30,10 @@ Figures = dict[str, float]
 
 def _launch(command: list[object], environment: Mapping[str, str]) -> Figures:
     environment = {**os.environ, **TIMING_ENVIRONMENT, **environment}
-    log = subprocess.check_output(
-        list(map(str, command)), env=environment, text=True, stderr=subprocess.STDOUT
-    )
+    run = subprocess.run(list(map(str, command)), env=environment, text=True, capture_output=True)
+    log = run.stdout + run.stderr
+    if run.returncode != 0:
+        sys.exit(f"{log}\n{run.args} failed")
     found = {name: re.findall(pattern, log)[WARMING_STEPS:] for name, pattern in FIGURES.items()}
     return {name: statistics.median(map(float, each)) for name, each in found.items() if each}
 

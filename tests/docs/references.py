@@ -24,7 +24,10 @@ OTHER_PROGRAMS = {
     "hf",
 }
 # Scripts that leave their flags to another file.
-PARSERS = {"benchmarks/run": "benchmarks/main.py"}
+PARSERS = {
+    "benchmarks/at_scale/run": "benchmarks/at_scale/main.py",
+    "benchmarks/run": "benchmarks/main.py",
+}
 
 
 def output_of(*command: str) -> list[str]:

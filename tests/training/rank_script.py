@@ -1,5 +1,6 @@
 """Usage: rank_script.py FOLDER. Trains under any launcher or none, and saves what it saw."""
 
+import atexit
 import json
 import os
 import sys
@@ -11,7 +12,16 @@ import torch
 
 from tests.training import jobs
 
+
+def gloo_threads():
+    return sum("gloo" in name.read_text() for name in Path("/proc/self/task").glob("*/comm"))
+
+
 folder = Path(sys.argv[1])
+# It runs after Frit's own handler.
+atexit.register(
+    lambda: (folder / f"{trainer.rank}.ended").write_text(str(threads - gloo_threads()))
+)
 torch.manual_seed(0)
 batches = [jobs.tokens(8, length) for length in (9, 9, 12, 10)]
 # Only rank 0 starts from the weights that a single process has.
@@ -53,4 +63,5 @@ try:
         trainer.step(**own)
 except frit.Error as error:
     failures.append(str(error))
+threads = gloo_threads()
 (folder / f"{trainer.rank}.json").write_text(json.dumps([seen, failures]))

@@ -209,6 +209,8 @@ def test_a_script_follows_one_process_under_each_launcher(tmp_path):
             assert "index" in failures[1]
             assert "rank 1 takes a step at the rate 1" in failures[2]
             assert rank == 1 or "rank 1 has ended" in failures[3]
+            # A thread of gloo's that outlives Python may abort the process.
+            assert name == "mpirun" or int((tmp_path / name / f"{rank}.ended").read_text()) > 0
         for kind in expected:
             paths = (tmp_path / each / f"{kind}.safetensors" for each in (name, "alone"))
             jobs.assert_same_tensors(*map(jobs.tensors_in, paths))

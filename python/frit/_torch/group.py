@@ -20,7 +20,7 @@ def _tensor_at(address: int, count: int, dtype: torch.dtype) -> torch.Tensor:
 
 
 class _Engine:
-    """The extension calls both methods. Each returns why it has failed, or None."""
+    """The extension calls `begin` and `wait`. Each returns why it has failed, or None."""
 
     def __init__(self, group: Any) -> None:
         self._group = group
@@ -55,10 +55,13 @@ class _Engine:
             return str(error)
         return None
 
-
-def _leave(owns_default_group: bool) -> None:
-    if distributed.is_initialized() and _native.leave_ranks() and owns_default_group:
-        distributed.destroy_process_group()
+    def leave(self, owns_default_group: bool) -> None:
+        if distributed.is_initialized():
+            if not _native.leave_ranks():
+                return
+            distributed.destroy_process_group(None if owns_default_group else self._group)
+        # This ends gloo's threads. One that frees a tensor while Python shuts down would abort.
+        del self._group
 
 
 def join() -> tuple[int, int]:
@@ -67,6 +70,7 @@ def join() -> tuple[int, int]:
         distributed.init_process_group("gloo", timeout=timeout)
     # A group of its own keeps these exchanges apart from the program's, which may be NCCL's.
     group = distributed.new_group(backend="gloo", timeout=timeout)
-    _native.join_engine(group.rank(), group.size(), _Engine(group))
-    atexit.register(_leave, owns_default_group)
+    engine = _Engine(group)
+    _native.join_engine(group.rank(), group.size(), engine)
+    atexit.register(engine.leave, owns_default_group)
     return group.rank(), group.size()

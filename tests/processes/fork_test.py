@@ -42,10 +42,10 @@ def ticks_of_each_thread():
 
 def count_working_threads(call):
     """Calls until enough threads have used the processor. A worker that gets no task sleeps."""
-    for _ in range(5000):
+    count, end = 0, time.monotonic() + PATIENCE / 4
+    while count < THREADS and time.monotonic() < end:
         call()
-        if (count := sum(ticks >= 3 for ticks in ticks_of_each_thread())) >= THREADS:
-            break
+        count = sum(ticks >= 3 for ticks in ticks_of_each_thread())
     return count
 
 

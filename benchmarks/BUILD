@@ -8,6 +8,7 @@ filegroup(
         "held_out.py",
         "streams/models.py",
         "streams/traffic.py",
+        "unseen.py",
         "workloads.py",
     ] + glob(["training_*.py"]),
     visibility = ["//:shells"],
@@ -95,4 +96,17 @@ frit_cc_binary(
     name = "read_bandwidth",
     srcs = ["read_bandwidth.cc"],
     deps = ["@com_google_absl//absl/strings"],
+)
+
+frit_cc_binary(
+    name = "many_cores",
+    srcs = ["many_cores.cc"],
+    deps = [
+        "//backends/cpu",
+        "//compiler",
+        "//frontend/import:load",
+        "//frontend/import/pt2",
+        "//ir/io:tensor_files",
+        "@com_github_gflags_gflags//:gflags",
+    ],
 )

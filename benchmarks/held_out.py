@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from benchmarks import training_models, workloads
 from benchmarks.training_settings import TRAINING
+from benchmarks.unseen import UNSEEN
 from benchmarks.workloads import WORKLOADS, Instance, Workload
 
 
@@ -99,4 +100,4 @@ HELD_OUT = {
         ),
     ]
 }
-ALL_WORKLOADS = WORKLOADS | HELD_OUT
+ALL_WORKLOADS = WORKLOADS | HELD_OUT | UNSEEN

@@ -37,12 +37,15 @@ from benchmarks.streams.results import StreamResult
 from benchmarks.streams.traffic import STREAMS, STREAMS_SET, Stream
 from benchmarks.training_peers import TRAINING_PEERS
 from benchmarks.training_settings import TRAINING
+from benchmarks.unseen import UNSEEN
 from benchmarks.workloads import Workload
 
 PACKAGES = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "JAX": "jax"}
 
 
 def set_of(workload: Workload) -> str:
+    if workload.name in UNSEEN:
+        return "unseen"
     return "held_out" if workload.name in HELD_OUT else workload.kind
 
 

@@ -61,9 +61,11 @@ def require_vector_isa() -> None:
 
 
 def inductor(name: str, directory: Path, threads: int) -> Compiled:
+    from torch._dynamo import config as dynamo_config
     from torch._inductor import config
 
     config.freezing = True
+    dynamo_config.allow_rnn = True
     compiled = pytorch(name, threads, use_inductor=True)
     require_vector_isa()
     return compiled

@@ -7,7 +7,9 @@ frit_cc_library(
     srcs = [
         "host_device.cc",
         "machine.cc",
+        "team.cc",
         "thread_pool.cc",
+        "topology.cc",
     ],
     hdrs = [
         "device.h",
@@ -17,9 +19,18 @@ frit_cc_library(
     ],
     implementation_deps = [
         ":architecture",
+        ":threads_headers",
         "//ir/process",
     ],
     deps = ["//ir/tensor"],
+)
+
+frit_cc_library(
+    name = "threads_headers",
+    hdrs = [
+        "team.h",
+        "topology.h",
+    ],
 )
 
 frit_cc_library(

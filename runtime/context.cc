@@ -305,9 +305,10 @@ absl::Status Context::Run(std::span<const Tensor> inputs, std::span<const Tensor
     if (!is_host_) return RunOnDevice(nullptr, /*waits=*/true);
     UseWorkspace(nullptr);
     PointAt(inputs, outputs);
-    RunUpToOverwrites(/*waits=*/true);
-    if (overwrites_state()) return OverwriteStatesOnHost(inputs, outputs);
-    SwapStates(swapped_states_);
+    executable_->pool_->AsOneCaller([&] {
+      RunUpToOverwrites(/*waits=*/true);
+      overwrites_state() ? OverwriteStatesOnHost(inputs, outputs) : SwapStates(swapped_states_);
+    });
   });
 }
 

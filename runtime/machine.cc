@@ -1,14 +1,13 @@
 #include "frit/runtime/machine.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
-#include <thread>
 
 #include "frit/ir/tensor/shape.h"
 #include "frit/runtime/architecture.h"
+#include "frit/runtime/topology.h"
 
 namespace frit::runtime {
 namespace {
@@ -30,10 +29,7 @@ Machine::Caches ReadCaches() {
 }
 
 int ReadCores() {
-  cpu_set_t allowed;
-  int64_t count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : std::thread::hardware_concurrency();
+  int64_t count = std::ssize(AllowedProcessors());
   // With no limit the first word is "max", which does not read as a number.
   int64_t quota = 0;
   int64_t period = 0;

@@ -19,7 +19,8 @@ TEST(Machine, HasCachesThatKernelsCanBeTunedFor) {
 }
 
 TEST(Machine, TheDefaultThreadCountFollowsAChangeOfAffinity) {
-  EXPECT_EQ(DefaultThreadCount(), ThisMachine().cores);
+  EXPECT_GE(DefaultThreadCount(), std::min(ThisMachine().cores, 4));
+  EXPECT_LE(DefaultThreadCount(), ThisMachine().cores);
   // Affinity belongs to a thread, so the other tests keep theirs.
   std::jthread([] {
     cpu_set_t one;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <random>
 
 #include "frit/backends/cpu/codegen/generate.h"
 #include "frit/backends/testing/generic_cases.h"
@@ -176,34 +177,86 @@ TEST(Kernels, ReportAFailedAssertion) {
   EXPECT_THAT(Guard([&] { RunCase(test); }).message(), HasSubstr("x must be positive"));
 }
 
+// Every binade, the range where most functions do their work, and each special value.
+Tensor MathSamples(DType dtype, uint64_t seed) {
+  constexpr double kSpecial[] = {0, INFINITY, NAN, 0.5, 1, 2, 3, 10, 1e-45, 5e-324, 3e38, 1e308};
+  constexpr size_t kSigned = 2 * std::size(kSpecial);
+  std::mt19937_64 random(seed);
+  Floats values(1 << 18);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const uint64_t bits = random();
+    const double unit = static_cast<double>(bits >> 11) * 0x1p-52 - 1;
+    const double any = dtype == DType::kF64 ? std::bit_cast<double>(bits)
+                                            : std::bit_cast<float>(static_cast<uint32_t>(bits));
+    const double choices[] = {any, unit, 4 * unit, 30 * unit, 750 * unit, 1e9 * unit, 1 + unit / 64};
+    // Two seeds meet in every pair of kinds.
+    const size_t kind = seed == 0 ? i : i / kSigned;
+    values[i] = i >= kSigned * kSigned ? choices[kind % std::size(choices)]
+                                       : kSpecial[kind % kSigned / 2] * (kind % 2 == 0 ? 1 : -1);
+  }
+  return Tensor::FromDoubles({dtype, {std::ssize(values)}}, values);
+}
+
+// Infinite unless zeros, infinities and NaN are exact.
+double UlpsOff(double actual, long double exact, DType dtype) {
+  const bool is_wide = dtype == DType::kF64;
+  const double rounded = is_wide ? static_cast<double>(exact) : static_cast<float>(exact);
+  if (std::isnan(rounded) || std::isnan(actual))
+    return std::isnan(rounded) == std::isnan(actual) ? 0 : INFINITY;
+  if (std::isinf(rounded) || exact == 0) return Scalar(rounded) == Scalar(actual) ? 0 : INFINITY;
+  const int exponent = std::max(std::ilogb(exact), is_wide ? -1022 : -126) - (is_wide ? 52 : 23);
+  return static_cast<double>(std::ldexp(std::abs(actual - exact), -exponent));
+}
+
 // These are the bounds that docs/cpu.md states.
 TEST(VectorMath, StaysWithinItsBounds) {
-  const Tensor sweep({DType::kF32, {1 << 21}});
-  for (uint32_t i = 0; i < sweep.num_elements(); ++i)
-    sweep.data<uint32_t>()[i] = i * 2048 + i % 2039;
-  const std::pair<ScalarOp, double> bounds[] = {{ScalarOp::kExp, 1.5}, {ScalarOp::kExpm1, 4},
-                                                {ScalarOp::kLog, 1},   {ScalarOp::kLog1p, 3},
-                                                {ScalarOp::kTanh, 6},  {ScalarOp::kErf, 6}};
-  const Floats x = sweep.ToDoubles();
-  for (const auto& [op, bound] : bounds) {
-    const Floats actual = RunCase(MakeCase(
-        "", [&](const AddInput& input) { return Values{Unary(op, input(sweep))}; }))[0]
-                              .ToDoubles();
-    Floats exact(x.size());
-    ApplyScalarOp(op, x.data(), x.data(), std::ssize(x), exact.data());
-    double worst = 0;
-    for (size_t i = 0; i < x.size(); ++i) {
-      const auto rounded = static_cast<float>(exact[i]);
-      if (std::isfinite(rounded) && exact[i] != 0) {
-        const double ulp = std::ldexp(1, std::max(std::ilogb(exact[i]), -126) - 23);
-        worst = std::isnan(actual[i]) ? INFINITY
-                                      : std::max(worst, std::abs(actual[i] - exact[i]) / ulp);
-      } else if (std::isnan(rounded) ? !std::isnan(actual[i])
-                                     : Scalar(rounded) != Scalar(actual[i])) {
-        worst = INFINITY;
-      }
+  struct Function {
+    ScalarOp op;
+    long double (*exact)(long double, long double);
+    double in_f32;
+    double in_f64;
+  };
+#define FRIT_OF_ONE(op, name) ScalarOp::op, [](long double x, long double) { return name(x); }
+  const Function functions[] = {
+      {FRIT_OF_ONE(kExp, expl), 1.5, 1},     {FRIT_OF_ONE(kExpm1, expm1l), 2, 2},
+      {FRIT_OF_ONE(kLog, logl), 1, 1},       {FRIT_OF_ONE(kLog1p, log1pl), 3, 3},
+      {FRIT_OF_ONE(kSin, sinl), 2, 2},       {FRIT_OF_ONE(kCos, cosl), 2, 2},
+      {FRIT_OF_ONE(kTan, tanl), 4, 4},       {FRIT_OF_ONE(kAsin, asinl), 3, 3},
+      {FRIT_OF_ONE(kAcos, acosl), 2, 2},     {FRIT_OF_ONE(kAtan, atanl), 2, 2},
+      {FRIT_OF_ONE(kSinh, sinhl), 4, 4},     {FRIT_OF_ONE(kCosh, coshl), 4, 4},
+      {FRIT_OF_ONE(kTanh, tanhl), 6, 3},     {FRIT_OF_ONE(kAsinh, asinhl), 4, 4},
+      {FRIT_OF_ONE(kAcosh, acoshl), 4, 4},   {FRIT_OF_ONE(kAtanh, atanhl), 4, 4},
+      {FRIT_OF_ONE(kErf, erfl), 6, 2},       {FRIT_OF_ONE(kErfc, erfcl), 6, 5},
+      {FRIT_OF_ONE(kLgamma, lgammal), 1, 8}, {ScalarOp::kPow, powl, 0.51, 1},
+      {ScalarOp::kAtan2, atan2l, 2, 2},      {ScalarOp::kMod, fmodl, 0, 0}};
+#undef FRIT_OF_ONE
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    const Tensors samples = {MathSamples(dtype, 0), MathSamples(dtype, 1)};
+    const Floats x = samples[0].ToDoubles();
+    const Floats y = samples[1].ToDoubles();
+    for (const auto& [op, exact, in_f32, in_f64] : functions) {
+      const KernelCase test = MakeCase("", [&, op = op](const AddInput& input) {
+        const Value first = input(samples[0]);
+        return Values{op < ScalarOp::kAdd ? Unary(op, first) : Binary(op, first, input(samples[1]))};
+      });
+      const Floats actual = RunCase(test)[0].ToDoubles();
+      std::pair<double, size_t> worst;
+      for (size_t i = 0; i < x.size(); ++i)
+        worst = std::max(worst, {UlpsOff(actual[i], exact(x[i], y[i]), dtype), i});
+      EXPECT_LE(worst.first, dtype == DType::kF32 ? in_f32 : in_f64)
+          << PrintModule(test.program.module()) << "at " << x[worst.second] << ", "
+          << y[worst.second];
     }
-    EXPECT_LE(worst, bound) << "scalar op " << static_cast<int>(op);
+  }
+}
+
+TEST(VectorMath, GivesWholePowersExactly) {
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    const KernelCase test = MakeCase("", [&](const AddInput& input) {
+      const Value bases = input(Tensor::FromDoubles({dtype, {7, 1}}, {-10, -3, 0.5, 1.5, 2, 5, 7}));
+      return Values{Pow(bases, input(Tensor::FromDoubles({dtype, {6}}, {1, 2, 3, 4, 7, 8})))};
+    });
+    EXPECT_EQ(RunCase(test), Evaluate(test.program.module(), test.inputs));
   }
 }
 

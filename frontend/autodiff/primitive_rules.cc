@@ -50,6 +50,25 @@ Value ReduceProduct(const Op& op, Value g, int) {
   return WithReducedAxes(op, g) * Cast(others, g.dtype());
 }
 
+Value SumsFromEnd(Value x, int64_t axis) {
+  return aten::Flip(Cumsum(aten::Flip(x, {axis}), axis), {axis});
+}
+
+// Before a line's first zero a factor can be divided out. That zero's gradient comes from the products
+// without it, and later factors have none.
+Value RunningProduct(const Op& op, Value g, int) {
+  const int64_t axis = AxisOf(op);
+  const Value x = Cast(op.operand(0), DType::kF64);
+  const Value zeros = Cumsum(Cast(Equal(x, 0), DType::kI32), axis);
+  const Value is_first_zero = Equal(x, 0) & Equal(zeros, 1);
+  const Value terms = Cast(g, DType::kF64) *
+                      Call(op.module(), "running_product", {Select(is_first_zero, 1, x), axis});
+  const Value is_early = Equal(zeros, 0);
+  const Value of_zero = ReduceSum(Select(is_early, 0, terms), {axis}, kKeepDims);
+  return Select(is_early, SumsFromEnd(Select(is_early, terms, 0), axis) / x,
+                Select(is_first_zero, of_zero, 0));
+}
+
 Value SliceGradient(const Op& op, Value g, int) {
   if (g.is_empty()) return {};
   for (int64_t axis = 0; axis < g.rank(); ++axis) {
@@ -143,10 +162,8 @@ const bool kRegistered[] = {
     RegisterGradient("reduce_max|reduce_min", ReduceExtreme),
     RegisterGradient("reduce_prod", ReduceProduct),
     RegisterGradient("cumsum",
-                     [](const Op& op, Value g, int) {
-                       const int64_t axis = op["axis"].integer();
-                       return aten::Flip(Cumsum(aten::Flip(g, {axis}), axis), {axis});
-                     }),
+                     [](const Op& op, Value g, int) { return SumsFromEnd(g, AxisOf(op)); }),
+    RegisterGradient("running_product", RunningProduct),
     RegisterGradient("matmul", MatmulGradient),
 };
 

@@ -6,7 +6,10 @@ package(default_visibility = ["//:from_frontend"])
 frit_cc_library(
     name = "host_ops",
     srcs = glob(["*.cc"]),
-    hdrs = ["host_ops.h"],
+    hdrs = [
+        "host_ops.h",
+        "ordering.h",
+    ],
     copts = [
         "-ftree-vectorize",
         "-fvect-cost-model=dynamic",

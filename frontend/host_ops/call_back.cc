@@ -25,7 +25,7 @@ SymbolicTypes Infer(const Op& op) {
   return types;
 }
 
-Tensors ViewsOf(const Types& types, HostBuffers buffers) {
+Tensors ViewsOf(const Types& types, std::byte* const* buffers) {
   Tensors tensors;
   for (const TensorType& type : types) tensors.emplace_back(type, buffers[tensors.size()], nullptr);
   return tensors;
@@ -38,8 +38,8 @@ HostWork Plan(const Op& op) {
   return {.run = [call_back, name = op["name"].string(), arguments = op["arguments"].string(),
                   operands = TypesOf(op.operands()),
                   results = TypesOf(op.results())](HostBuffers buffers, int64_t, int64_t) {
-    call_back(name, arguments, ViewsOf(operands, buffers),
-              ViewsOf(results, buffers + operands.size()));
+    call_back(name, arguments, ViewsOf(operands, buffers.tensors),
+              ViewsOf(results, buffers.tensors + operands.size()));
   }};
 }
 

@@ -21,7 +21,8 @@ Tensors Evaluate(const HostOp& host_op, const Op& op, const Tensors& operands) {
   std::vector<std::byte*> buffers;
   for (const Tensor& tensor : all) buffers.push_back(tensor.data());
   const HostWork work = host_op.plan(op);
-  work.run(buffers.data(), 0, work.num_items);
+  const Tensor scratch({DType::kU8, {work.scratch_bytes}});
+  work.run({buffers.data(), scratch.data()}, 0, work.num_items);
   return results;
 }
 

@@ -17,6 +17,12 @@ inline constexpr std::string_view kCountTrue = "count_true";
 inline constexpr std::string_view kTruePositions = "true_positions";
 // top_positions(x, count, descending) is the start of an `argsort` along the last axis.
 inline constexpr std::string_view kTopPositions = "top_positions";
+// ranked_position(x, rank) is the element of that `argsort` which has each line's rank. The ranks
+// are i64 with a last axis of one, and are clamped to the line.
+inline constexpr std::string_view kRankedPosition = "ranked_position";
+// search_sorted(boundaries, x, right) counts the boundaries before each x, by bisection. Both are
+// matrices of one dtype, which is f32, f64 or i64, and have a row for each search.
+inline constexpr std::string_view kSearchSorted = "search_sorted";
 // suppress_overlaps(boxes, candidates, threshold, most) takes boxes [..., n, 4] as two corners,
 // with the best first. It keeps each candidate whose intersection over union with those already
 // kept is at most the threshold, up to `most` of them, and gives a mask.
@@ -73,8 +79,14 @@ using CallBack = void (*)(const std::string& name, const std::string& arguments,
                           const Tensors& operands, const Tensors& results);
 void SetCallBack(CallBack call_back);
 
-// The operands, and then the results.
-using HostBuffers = std::byte* const*;
+struct HostBuffers {
+  std::byte* operator[](size_t index) const { return tensors[index]; }
+
+  // The operands, and then the results.
+  std::byte* const* tensors;
+  // The calling thread's own.
+  std::byte* scratch;
+};
 
 // One call's work, as items that threads may do in any order. It refers to nothing in the op.
 struct HostWork {
@@ -82,6 +94,7 @@ struct HostWork {
   // Roughly, in arithmetic operations.
   int64_t item_cost = 0;
   std::function<void(HostBuffers buffers, int64_t first_item, int64_t end_item)> run;
+  int64_t scratch_bytes = 0;
 };
 
 struct HostOp {

@@ -1,13 +1,10 @@
-// Finding the elements that a mask picks, and the largest ones.
+// Finding the elements that a mask picks, those of some ranks, and places in sorted lines.
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <span>
-#include <utility>
 
 #include "frit/frontend/host_ops/families.h"
-#include "frit/ir/tensor/elements.h"
+#include "frit/frontend/host_ops/ordering.h"
 
 namespace frit::frontend {
 namespace {
@@ -69,65 +66,134 @@ SymbolicTypes InferTop(const Op& op) {
   return {{DType::kI64, primitives::Joined(rows, {count})}};
 }
 
-// Integers that are in the order of the numbers, with NaN last.
-uint64_t SortKey(int64_t x) {
-  return static_cast<uint64_t>(x) ^ uint64_t { 1 } << 63;
-}
-uint64_t SortKey(double x) {
-  if (std::isnan(x)) return UINT64_MAX;
-  const auto bits = std::bit_cast<int64_t>(x + 0.0);
-  return bits < 0 ? ~static_cast<uint64_t>(bits) : SortKey(bits);
-}
-
-// It keeps a list of the best so far, and cuts that back whenever it has doubled. Most elements
-// then fail one comparison with the worst that was kept.
-template <typename Wide>
-void SelectTop(DType dtype, const std::byte* row, int64_t length, bool descending,
-               std::span<int64_t> positions, std::vector<std::pair<uint64_t, int64_t>>& best) {
-  constexpr int64_t kChunk = 256;
-  const int64_t count = std::ssize(positions);
-  const auto cut_back = [&] {
-    std::ranges::nth_element(best, best.begin() + count - 1);
-    best.resize(count);
-  };
-  best.clear();
-  uint64_t worst = UINT64_MAX;
-  Wide chunk[kChunk];
-  for (int64_t start = 0; start < length; start += kChunk) {
-    const int64_t size = std::min(kChunk, length - start);
-    LoadElements(dtype, row + start * ByteWidth(dtype), size, chunk);
-    for (int64_t index = 0; index < size; ++index) {
-      const uint64_t key = descending ? ~SortKey(chunk[index]) : SortKey(chunk[index]);
-      if (key <= worst) best.emplace_back(key, start + index);
-    }
-    if (std::ssize(best) < 2 * count) continue;
-    cut_back();
-    worst = best.back().first;
-  }
-  cut_back();
-  std::ranges::sort(best);
-  std::ranges::transform(best, positions.begin(), &std::pair<uint64_t, int64_t>::second);
-}
-
 HostWork PlanTop(const Op& op) {
   const Value x = op.operand(0);
-  const int64_t length = x.size(-1);
-  return {
-      NumLeading(x, 1), 8 * length,
-      [length, dtype = x.dtype(), count = op.result().size(-1),
-       descending = op["descending"].boolean()](HostBuffers buffers, int64_t first, int64_t end) {
-        std::vector<std::pair<uint64_t, int64_t>> best;
-        const auto select = IsFloat(dtype) ? SelectTop<double> : SelectTop<int64_t>;
-        for (int64_t row = first; row < end; ++row) {
-          select(dtype, buffers[0] + row * length * ByteWidth(dtype), length, descending,
-                 std::span(As<int64_t>(buffers[1]) + row * count, count), best);
-        }
-      }};
+  const LineOrder order(x.dtype(), x.size(-1), op["descending"].boolean());
+  return {NumLeading(x, 1), 4 * x.size(-1),
+          [order, line_bytes = x.size(-1) * ByteWidth(x.dtype()), count = op.result().size(-1)](
+              HostBuffers buffers, int64_t first, int64_t end) {
+            for (int64_t row = first; row < end; ++row) {
+              order.Find(buffers[0] + row * line_bytes, 0, count,
+                         As<int64_t>(buffers[1]) + row * count, 1, buffers.scratch);
+            }
+          },
+          order.scratch_bytes()};
 }
 
 Values DecomposeTop(const Op& op) {
   return {
       SliceAxis(Argsort(op.operand(0), -1, op["descending"].boolean()), -1, 0, op["count"].size())};
+}
+
+SymbolicTypes InferRanked(const Op& op) {
+  const Value x = op.operand(0);
+  const SymbolicType type{DType::kI64, primitives::Joined(LeadingSizes(x, 1), {1})};
+  Require(x.dim(-1) > 0, "no element of ", x, " has a rank");
+  RequireType("the rank", op.operand(1), type);
+  return {type};
+}
+
+HostWork PlanRanked(const Op& op) {
+  const Value x = op.operand(0);
+  const LineOrder order(x.dtype(), x.size(-1), /*descending=*/false);
+  return {NumLeading(x, 1), 16 * x.size(-1),
+          [order, length = x.size(-1), width = ByteWidth(x.dtype())](HostBuffers buffers,
+                                                                     int64_t first, int64_t end) {
+            for (int64_t row = first; row < end; ++row) {
+              const int64_t rank = std::clamp<int64_t>(As<int64_t>(buffers[1])[row], 0, length - 1);
+              order.Find(buffers[0] + row * length * width, rank, 1, As<int64_t>(buffers[2]) + row,
+                         1, buffers.scratch);
+            }
+          },
+          order.scratch_bytes()};
+}
+
+// From each line along the last axis.
+Value Picked(Value lines, Value positions) {
+  const Size rows = NumElements(LeadingSizes(lines, 1));
+  const Value row_numbers = Reshape(Arange(lines.module(), rows), {rows, 1});
+  return Reshape(Gather(Reshape(lines, {rows, lines.dim(-1)}),
+                        {row_numbers, Reshape(positions, {rows, positions.dim(-1)})}, {0, 1}),
+                 positions.sizes());
+}
+
+Values DecomposeRanked(const Op& op) {
+  const Value x = op.operand(0);
+  return {Picked(Argsort(x, -1, /*descending=*/false), Min(Max(op.operand(1), 0), x.dim(-1) - 1))};
+}
+
+SymbolicTypes InferSearch(const Op& op) {
+  const Value boundaries = op.operand(0);
+  const Value x = op.operand(1);
+  if (x.dtype() != DType::kI64) RequireF32OrF64(x);
+  Require(x.rank() == 2 && boundaries.rank() == 2 && boundaries.dtype() == x.dtype() &&
+              boundaries.dim(0) == x.dim(0),
+          "cannot search ", boundaries, " for ", x);
+  return {{DType::kI64, x.sizes()}};
+}
+
+// It probes where PyTorch does, which shows if a boundary is NaN. Several searches go in step, so
+// that their loads overlap.
+template <typename T>
+void Search(const T* boundaries, int64_t length, const T* x, int64_t count, bool right,
+            int64_t* found) {
+  constexpr int64_t kAtOnce = 32;
+  for (int64_t first = 0; first < count; first += kAtOnce) {
+    const int64_t size = std::min(kAtOnce, count - first);
+    int64_t lefts[kAtOnce];
+    std::fill_n(lefts, size, length);
+    std::fill_n(found + first, size, 0);
+    for (int64_t reach = length; reach > 0; reach /= 2) {
+      for (int64_t i = 0; i < size; ++i) {
+        const int64_t half = lefts[i] >> 1;
+        const T boundary = boundaries[std::min(found[first + i] + half, length - 1)];
+        const bool stays = right ? boundary > x[first + i] : boundary >= x[first + i];
+        const int64_t goes_on = -static_cast<int64_t>(!stays & (lefts[i] > 0));
+        found[first + i] += (half + 1) & goes_on;
+        lefts[i] = half - (~lefts[i] & 1 & goes_on);
+      }
+    }
+  }
+}
+
+template <typename T>
+HostWork PlanSearchOf(const Op& op) {
+  const int64_t length = op.operand(0).size(1);
+  return {op.result().num_elements(), 8 * std::bit_width<uint64_t>(length),
+          [length, columns = op.result().size(1), right = op["right"].boolean()](
+              HostBuffers buffers, int64_t first, int64_t end) {
+            for (int64_t count = 0; first < end; first += count) {
+              count = std::min(end - first, columns - first % columns);
+              Search(As<T>(buffers[0]) + first / columns * length, length,
+                     As<T>(buffers[1]) + first, count, right, As<int64_t>(buffers[2]) + first);
+            }
+          }};
+}
+
+HostWork PlanSearch(const Op& op) {
+  const DType dtype = op.operand(0).dtype();
+  return dtype == DType::kF32   ? PlanSearchOf<float>(op)
+         : dtype == DType::kF64 ? PlanSearchOf<double>(op)
+                                : PlanSearchOf<int64_t>(op);
+}
+
+Values DecomposeSearch(const Op& op) {
+  const Value x = op.operand(1);
+  const Size length = op.operand(0).dim(1);
+  // Spare steps change nothing, and let a symbolic length grow far before it fails a guard.
+  const int64_t longest = std::min(length.most(), std::max<int64_t>(length.hint(), 1 << 20));
+  // The extra last element is what a finished search reads.
+  const Value boundaries = Pad(op.operand(0), {0, 0}, {0, 1}, 0);
+  Value start = Fill(op.module(), x.sizes(), 0, DType::kI64);
+  Value end = start + length;
+  for (int64_t reach = 1; reach <= longest || reach <= length; reach *= 2) {
+    const Value middle = Binary(ScalarOp::kShiftRight, start + end, 1);
+    const Value boundary = Picked(boundaries, middle);
+    const Value stays = op["right"].boolean() ? Greater(boundary, x) : GreaterEqual(boundary, x);
+    start = Select(stays, start, Min(middle + 1, end));
+    end = Select(stays, middle, end);
+  }
+  return {start};
 }
 
 }  // namespace
@@ -137,7 +203,10 @@ std::vector<HostOp> SelectionOps() {
       {"count_true(Tensor mask)", InferCount, PlanCount, DecomposeCount},
       {"true_positions(Tensor mask, int size)", InferPositions, PlanPositions, DecomposePositions},
       {"top_positions(Tensor x, int count, bool descending=True)", InferTop, PlanTop,
-       DecomposeTop}};
+       DecomposeTop},
+      {"ranked_position(Tensor x, Tensor rank)", InferRanked, PlanRanked, DecomposeRanked},
+      {"search_sorted(Tensor boundaries, Tensor x, bool right=False)", InferSearch, PlanSearch,
+       DecomposeSearch}};
 }
 
 }  // namespace frit::frontend

@@ -120,30 +120,48 @@ double Legendre(double x, double degree) {
   });
 }
 
-// The least number in (low, high] at which `is_enough` holds, by bisection. With `is_whole` it
-// tries only whole numbers.
-template <typename IsEnough>
-double Quantile(double low, double high, bool is_whole, IsEnough is_enough) {
-  for (int step = 0; step < 64; ++step) {
-    const double middle = is_whole ? std::floor((low + high) / 2) : (low + high) / 2;
-    if (!(middle > low && middle < high)) break;
-    (is_enough(middle) ? high : low) = middle;
-  }
-  return high;
-}
-
 // Far enough in a distribution's tail that no draw is beyond it.
 double FarTail(double mean) { return std::ceil(mean + 10 * std::sqrt(mean) + 30); }
 
 double PoissonQuantile(double u, double rate) {
-  return Quantile(-1, FarTail(rate), true,
-                  [=](double k) { return IncompleteGamma(k + 1, rate, -1) > u; });
+  constexpr double kQuickToSum = 200;
+  double high = FarTail(rate);
+  if (rate < kQuickToSum) {
+    double count = 0;
+    for (double term = std::exp(-rate), sum = term; sum <= u && count < high; sum += term)
+      term *= rate / ++count;
+    return count;
+  }
+  // By bisection, from a few counts around the normal approximation if those enclose it.
+  const auto is_enough = [=](double count) { return IncompleteGamma(count + 1, rate, -1) > u; };
+  const double z = Ndtri(u);
+  const double guess = std::floor(rate + z * std::sqrt(rate) + (z * z + 2) / 6);
+  double low = is_enough(guess - 2) ? -1 : guess - 2;
+  if (is_enough(guess + 2)) high = guess + 2;
+  for (double middle = 0; (middle = std::floor((low + high) / 2)) > low && middle < high;)
+    (is_enough(middle) ? high : low) = middle;
+  return high;
 }
 
+// By Halley's method on log x, with bisection wherever that leaves the known range.
 double GammaQuantile(double u, double shape) {
-  return std::exp(Quantile(-745, std::log(FarTail(shape)), false, [=](double log_x) {
-    return IncompleteGamma(shape, std::exp(log_x), 1) > u;
-  }));
+  int sign = 0;
+  const double log_gamma = lgamma_r(shape, &sign);
+  double low = -745;
+  double high = std::log(FarTail(shape));
+  // The first guess is right near 0. The second, Wilson and Hilferty's, is for large shapes.
+  const double root = 1 - 1 / (9 * shape) + Ndtri(u) / (3 * std::sqrt(shape));
+  double log_x = std::fmax((std::log(u * shape) + log_gamma) / shape, std::log(shape * root * root * root));
+  for (int round = 0; round < 64; ++round) {
+    if (!(log_x > low && log_x < high)) log_x = (low + high) / 2;
+    const double x = std::exp(log_x);
+    const double excess = IncompleteGamma(shape, x, 1) - u;
+    (excess > 0 ? high : low) = log_x;
+    const double newton = excess / std::exp(shape * log_x - x - log_gamma);
+    log_x -= newton / std::max(1 - newton * (shape - x) / 2, 0.5);
+    if (std::abs(newton) * std::sqrt(1 + shape) < 1e-5) return std::exp(log_x);
+  }
+  return std::exp(high);
 }
 
 struct Function {

@@ -53,43 +53,75 @@ Value SpreadOut(Value x, int64_t axis, int64_t stride) {
   return Reshape(padded, Spliced(x.sizes(), axis, axis + 1, {x.dim(axis) * stride}));
 }
 
-// If the strides divide the kernel's size, the result splits into phases (positions modulo the
-// stride), and each phase is a plain convolution of the image itself. One convolution makes them
-// all, as its channels.
-Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
-                      const Ints& output_padding, int64_t groups) {
+// The result of a transposed convolution splits into phases (positions modulo the stride), and each
+// phase is a plain convolution of the image itself. This gives them as its channels, in the order
+// [groups, phases..., outputs]. If the strides divide the kernel's size, that is one convolution.
+Value EvenPhases(Value x, Value weight, const Ints& stride, const Ints& extra, int64_t groups) {
   const int64_t count = x.rank() - 2;
   const Size outputs = weight.dim(1);
   Sizes split = {groups, weight.dim(0) / groups, outputs};
-  Ints taps, reach, tap_axes, phase_axes;
+  Ints taps, before, after, tap_axes, phase_axes;
   for (int64_t i = 0; i < count; ++i) {
-    taps.push_back(weight.size(2 + i) / window.stride[i]);
-    reach.push_back(taps[i] - 1);
-    split = Joined(split, {taps[i], window.stride[i]});
+    taps.push_back(weight.size(2 + i) / stride[i]);
+    before.push_back(taps[i] - 1);
+    after.push_back(before[i] + extra[i]);
+    split = Joined(split, {taps[i], stride[i]});
     tap_axes.push_back(3 + 2 * i);
     phase_axes.push_back(4 + 2 * i);
   }
   const Ints order = Joined(Joined({0}, phase_axes), Joined({2, 1}, tap_axes));
   weight = Reshape(Transpose(Flip(Reshape(weight, split), tap_axes), order),
-                   Joined({groups * NumElements(window.stride) * outputs, split[1]}, taps));
+                   Joined({groups * NumElements(stride) * outputs, split[1]}, taps));
   const Ints ones(count, 1);
-  Value y =
-      Convolve(x, weight, {},
-               {.stride = ones, .pad_before = reach, .pad_after = reach, .dilation = ones}, groups);
+  return Convolve(x, weight, {},
+                  {.stride = ones, .pad_before = before, .pad_after = after, .dilation = ones},
+                  groups);
+}
+
+// Otherwise the first phases along an axis have one more tap than the others, and the two kinds are
+// convolved apart. Taps of zero would turn an infinity into NaN. The result is channels-last:
+// [batch, steps..., groups, phases..., outputs].
+Value Phases(Value x, Value weight, const Ints& stride, const Ints& extra, int64_t groups) {
+  const int64_t count = x.rank() - 2;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t axis = 2 + i;
+    const int64_t taps = weight.size(axis) / stride[i];
+    const int64_t longer = weight.size(axis) % stride[i];
+    if (longer == 0) continue;
+    const Sizes none(weight.rank(), 0);
+    const Value table =
+        Reshape(Pad(weight, none, Spliced(none, axis, axis + 1, {stride[i] - longer}), 0),
+                Spliced(weight.sizes(), axis, axis + 1, {taps + 1, stride[i]}));
+    const auto of_kind = [&](int64_t first, int64_t phases, int64_t own_taps) {
+      const Value part = Narrow(Narrow(table, axis, 0, own_taps), axis + 1, first, phases);
+      return Phases(x, Reshape(part, Spliced(weight.sizes(), axis, axis + 1, {own_taps * phases})),
+                    Spliced(stride, i, i + 1, {phases}),
+                    Spliced(extra, i, i + 1, {taps + 1 - own_taps}), groups);
+    };
+    return Concat({of_kind(0, longer, taps + 1), of_kind(longer, stride[i] - longer, taps)},
+                  2 + count + i);
+  }
+  const Value y = MoveAxes(EvenPhases(x, weight, stride, extra, groups), 1, count + 1);
+  return Reshape(y, Spliced(y.sizes(), count + 1, count + 2,
+                            Joined(Joined({groups}, stride), {weight.dim(1)})));
+}
+
+Value ConvolveByPhase(Value x, Value weight, Value bias, const Window& window,
+                      const Ints& output_padding, int64_t groups) {
+  const int64_t count = x.rank() - 2;
+  const Size outputs = weight.dim(1);
+  Value y = Phases(x, weight, window.stride, Ints(count, 0), groups);
 
   // The phases are interleaved channels-last, where that moves whole rows of channels.
-  const Sizes steps = Spliced(y.sizes(), 0, 2, {});
   Sizes image = {x.dim(0)};
   Ints interleaved = {0}, before, after;
   for (int64_t i = 0; i < count; ++i) {
-    image.push_back(steps[i] * window.stride[i]);
+    image.push_back(y.dim(1 + i) * window.stride[i]);
     interleaved = Joined(interleaved, {1 + i, 2 + count + i});
     before.push_back(-window.pad_before[i]);
-    after.push_back(output_padding[i] - window.pad_before[i]);
+    const int64_t surplus = RoundUp(weight.size(2 + i), window.stride[i]) - weight.size(2 + i);
+    after.push_back(output_padding[i] - window.pad_before[i] - surplus);
   }
-  y = Reshape(
-      MoveAxes(y, 1, count + 1),
-      Joined(Joined({x.dim(0)}, steps), Joined(Joined({groups}, window.stride), {outputs})));
   y = Reshape(Transpose(y, Joined(interleaved, {1 + count, 2 + 2 * count})),
               Joined(image, {groups * outputs}));
   y = PadOrCrop(y, Joined(before, {0}), Joined(after, {0}));
@@ -105,8 +137,7 @@ Value ConvolveTransposed(Value x, Value weight, Value bias, Window window,
           " groups");
   const auto has_phases = [&](int64_t i) {
     const int64_t stride = window.stride[i];
-    return stride > 0 && weight.dim(2 + i) % stride == 0 && window.dilation[i] == 1 &&
-
+    return stride > 0 && weight.dim(2 + i) >= stride && window.dilation[i] == 1 &&
            (x.dim(2 + i) - 1) * stride + weight.dim(2 + i) > 2 * window.pad_before[i];
   };
   if (std::ranges::all_of(Iota(x.rank() - 2), has_phases) && std::ranges::max(window.stride) > 1 &&

@@ -40,29 +40,50 @@ Value RunProduct(Value x, Value y) {
 }
 
 // As in PyTorch, products of narrower floats are kept in f64.
-Value CumulativeProduct(const Op& op) {
-  const Value x = Summand(op);
+Values RunningProduct(const Op& op) {
+  const Value x = op["x"].value();
   const bool is_narrow = IsFloat(x.dtype()) && x.dtype() != DType::kF64;
   const auto multiply = [&](const Values& earlier, const Values& later) {
     return Values{is_narrow ? RunProduct(later[0], earlier[0]) : later[0] * earlier[0]};
   };
   const Value factors = is_narrow ? Cast(x, DType::kF64) : Widen(x);
-  return Cast(Accumulated({factors}, {1}, ReducedAxes(x, op["dim"]), multiply)[0], x.dtype());
+  return {Cast(Accumulated({factors}, {1}, {op["axis"].integer()}, multiply)[0], x.dtype())};
 }
 
-// The later of a tie wins, and so does a NaN.
-template <ScalarOp kExtreme, ScalarOp kWins>
+Value CumulativeProduct(const Op& op) {
+  const Value x = Summand(op);
+  const Ints axes = ReducedAxes(x, op["dim"]);
+  return axes.empty() ? x : Cast(Call(op.module(), "running_product", {Widen(x), axes[0]}), x.dtype());
+}
+
+// Gives positions. The later of a tie wins, and so does a NaN.
+Values RunningExtreme(const Op& op) {
+  const Value x = op["x"].value();
+  const int64_t axis = op["axis"].integer();
+  const bool is_largest = op["largest"].boolean();
+  const auto pick = [&](const Values& earlier, const Values& later) {
+    const Value wins = (is_largest ? GreaterEqual : LessEqual)(later[0], earlier[0]) | IsNan(later[0]);
+    return Values{Select(wins, later[0], earlier[0]), Select(wins, later[1], earlier[1])};
+  };
+  const Scalar worst = ReductionIdentity(is_largest ? ScalarOp::kMax : ScalarOp::kMin, x.dtype());
+  return {Accumulated({x, BroadcastTo(Positions(x, axis), x.sizes())}, {worst, 0}, {axis}, pick)[1]};
+}
+
+template <bool kIsLargest>
 Values CumulativeExtreme(const Op& op) {
   const Value self = op["self"].value();
   const Value x = AtLeast1d(self);
   const int64_t axis = AxisOf(x, op["dim"].integer());
-  const auto pick = [](const Values& earlier, const Values& later) {
-    const Value wins = Binary(kWins, later[0], earlier[0]) | IsNan(later[0]);
-    return Values{Select(wins, later[0], earlier[0]), Select(wins, later[1], earlier[1])};
-  };
-  const Value positions = Accumulated({x, BroadcastTo(Positions(x, axis), x.sizes())},
-                                      {ReductionIdentity(kExtreme, x.dtype()), 0}, {axis}, pick)[1];
+  const Value positions = Call(op.module(), "running_extreme", {Widen(x), axis, kIsLargest});
   return {Reshape(TakeAlong(x, axis, positions), self.sizes()), Reshape(positions, self.sizes())};
+}
+
+// Apart from the decomposition, which guards the length.
+template <bool kGivesPositions>
+SymbolicTypes InferRunning(const Op& op) {
+  const Value x = op["x"].value();
+  primitives::CheckAxes({op["axis"].integer()}, x.rank());
+  return {{kGivesPositions ? DType::kI64 : x.dtype(), x.sizes()}};
 }
 
 Value LogCumulativeSumExp(const Op& op) {
@@ -144,12 +165,18 @@ Values Slopes(const Op& op) {
 }
 
 const bool kRegistered = [] {
+  RegisterOp({.schema = "running_product(Tensor x, int axis)",
+              .decompose = RunningProduct,
+              .infer_symbolic = InferRunning<false>});
+  RegisterOp({.schema = "running_extreme(Tensor x, int axis, bool largest)",
+              .decompose = RunningExtreme,
+              .infer_symbolic = InferRunning<true>});
   Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct,
          kPrefersF32);
   Define("cummax.default(Tensor self, int dim)",
-         CumulativeExtreme<ScalarOp::kMax, ScalarOp::kGreaterEqual>);
+         CumulativeExtreme<true>);
   Define("cummin.default(Tensor self, int dim)",
-         CumulativeExtreme<ScalarOp::kMin, ScalarOp::kLessEqual>);
+         CumulativeExtreme<false>);
   Define("logcumsumexp.default(Tensor self, int dim)", LogCumulativeSumExp, kPrefersF32);
   Define("trapezoid.x|trapz.x(Tensor y, Tensor x, int dim=-1)", Trapezoid<false>);
   Define("trapezoid.dx|trapz.dx(Tensor y, Scalar dx=1, int dim=-1)", Trapezoid<false>);

@@ -88,13 +88,15 @@ class Sampler {
       is_inside = is_inside ? is_inside & fits : fits;
     }
     const int64_t rank = grid_.rank() - 1;
-    Values indices = {Along(Arange(input_.module(), input_.dim(0)), 0, rank)};
-    for (Value position : positions) {
-      indices.push_back(Cast(
-          Reshape(Select(is_inside, position, 0), Spliced(position.sizes(), rank, rank + 1, {})),
-          DType::kI64));
+    Value place;
+    for (int64_t index = 0; index < std::ssize(positions); ++index) {
+      const Value whole = Cast(Squeezed(Select(is_inside, positions[index], 0), rank), DType::kI64);
+      place = place ? place * input_.dim(2 + index) + whole : whole;
     }
-    return Select(is_inside, Widen(Gather(input_, indices, OtherAxes({1}, input_.rank()))), 0);
+    const Value planes =
+        Reshape(input_, {input_.dim(0), input_.dim(1), CountOver(input_, Range(2, input_.rank()))});
+    const Value images = Along(Arange(input_.module(), input_.dim(0)), 0, rank);
+    return Select(is_inside, Widen(Gather(planes, {images, place}, {0, 2})), 0);
   }
 
   Value input_;

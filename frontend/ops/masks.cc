@@ -72,7 +72,10 @@ Values Unique(const Op& op) {
             runs.Lengths()};
   }
   const Value none = Fill(op.module(), {0}, 0, DType::kI64);
-  return {entries, Flag(op, "return_inverse") ? Reshape(runs.Numbers(), x.sizes()) : none,
+  const Value numbers = op.def().name().starts_with("aten.unique_consecutive")
+                            ? Cumsum(Cast(runs.is_first, DType::kI64), 0) - 1
+                            : runs.Numbers();
+  return {entries, Flag(op, "return_inverse") ? Reshape(numbers, x.sizes()) : none,
           Flag(op, "return_counts") ? runs.Lengths() : none};
 }
 

@@ -34,6 +34,11 @@ Value Linear(const Op& op) {
 
 Value ScaledProduct(Value x, Value y, double alpha) {
   Require(x.rank() >= 1 && y.rank() >= 1, "cannot multiply ", x, " by ", y);
+  // Threads can share one long sum, where they could not share a product of one element.
+  if (x.rank() == 1 && y.rank() == 1 && IsFloat(x.dtype())) {
+    Require(x.symbolic_type() == y.symbolic_type(), "cannot multiply ", x, " by ", y);
+    return Cast(Scaled(Sum(Widen(x) * Widen(y), {0}), alpha), x.dtype());
+  }
   const auto multiply = [&](Value a, Value b) { return Matmul(a, b, false, false, alpha); };
   if (y.rank() == 1) return Reshape(multiply(AsRows(x), Unsqueeze(y, 1)), WithLast(x, {}));
   if (y.rank() == 2) return Reshape(multiply(AsRows(x), y), WithLast(x, {y.dim(1)}));
@@ -149,7 +154,55 @@ Term Simplified(Term term) {
   return {Reshape(term.value, term.SizesOf(labels)), labels};
 }
 
-// Multiplies the terms from left to right, and sums over each label that is not in `output`.
+// The labels that are still needed once the terms at `first` and `second` are contracted.
+Ints NeededBeyond(const std::vector<Ints>& terms, size_t first, size_t second, Ints output) {
+  for (size_t other = 0; other < terms.size(); ++other) {
+    if (other != first && other != second) output = Joined(output, terms[other]);
+  }
+  return output;
+}
+
+// Each step's result takes the place of its first term, and its second is removed.
+struct ContractionOrder {
+  std::vector<std::pair<size_t, size_t>> steps;
+  double multiplies = 0;
+};
+
+// It tries every order for a few terms. With more it takes the cheapest step each time. Only a clear
+// gain moves it from the order of writing, which is the one that rounds as PyTorch does.
+ContractionOrder CheapestOrder(const std::vector<Ints>& terms, const Ints& output,
+                               const std::map<int64_t, Size>& sizes) {
+  constexpr size_t kFewTerms = 6;
+  constexpr double kClearGain = 1.25;
+  const auto labels_of = [&](size_t first, size_t second) {
+    return Joined(terms[first], Except(terms[second], terms[first]));
+  };
+  const auto completed = [&](size_t first, size_t second) {
+    std::vector<Ints> rest = terms;
+    rest[first] = Only(labels_of(first, second), NeededBeyond(terms, first, second, output));
+    rest.erase(rest.begin() + static_cast<int64_t>(second));
+    return CheapestOrder(rest, output, sizes);
+  };
+  ContractionOrder best;
+  const size_t candidates = std::min(terms.size(), 4 * kFewTerms);
+  for (size_t first = 0; first < candidates; ++first) {
+    for (size_t second = first + 1; second < candidates; ++second) {
+      ContractionOrder order = terms.size() <= kFewTerms ? completed(first, second) : ContractionOrder();
+      double multiplies = 1;
+      for (int64_t label : labels_of(first, second))
+        multiplies *= static_cast<double>(sizes.at(label).estimate());
+      order.multiplies += multiplies;
+      order.steps.insert(order.steps.begin(), {first, second});
+      if (best.steps.empty() || kClearGain * order.multiplies < best.multiplies) best = order;
+    }
+  }
+  if (terms.size() <= kFewTerms) return best;
+  ContractionOrder order = completed(best.steps[0].first, best.steps[0].second);
+  order.steps.insert(order.steps.begin(), best.steps[0]);
+  return order;
+}
+
+// Multiplies the terms, and sums over each label that is not in `output`.
 Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
   std::map<int64_t, Size> sizes;
   for (const Term& term : terms) {
@@ -166,15 +219,19 @@ Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
             "each label of the output must be distinct, and be an operand's");
     shape.push_back(sizes[label]);
   }
-  Term result = terms[0];
-  for (size_t next = 1; next < terms.size(); ++next) {
-    Ints kept = output;
-    for (size_t later = next + 1; later < terms.size(); ++later) {
-      kept = Joined(kept, terms[later].labels);
-    }
-    result = Contract(result, terms[next], kept);
+  const auto all_labels = [&] {
+    std::vector<Ints> labels;
+    for (const Term& term : terms) labels.push_back(term.labels);
+    return labels;
+  };
+  const bool is_alone = terms.size() == 1;
+  for (const auto& [first, second] : CheapestOrder(all_labels(), output, sizes).steps) {
+    terms[first] =
+        Contract(terms[first], terms[second], NeededBeyond(all_labels(), first, second, output));
+    terms.erase(terms.begin() + static_cast<int64_t>(second));
   }
-  if (terms.size() == 1 && sizes.size() > output.size() && !IsFloat(result.value.dtype())) {
+  Term result = terms[0];
+  if (is_alone && sizes.size() > output.size() && !IsFloat(result.value.dtype())) {
     result.value = Cast(result.value, DType::kI64);
   }
   result = SumAllBut(result, output);

@@ -142,12 +142,9 @@ Value CondensedDistances(const Op& op) {
   Require(x.rank() == 2, "needs a matrix, not ", x);
   const int64_t rows = x.size(0);
   Require(rows <= 1 << 14, "takes at most 16384 rows, not ", rows);
-  const Value square = Flatten(Call(op.module(), "aten.cdist.default", {x, x, op["p"]}));
-  Values pieces = {Narrow(square, 0, 0, 0)};
-  for (int64_t row = 0; row + 1 < rows; ++row) {
-    pieces.push_back(Narrow(square, 0, row * (rows + 1) + 1, rows - row - 1));
-  }
-  return Join(std::move(pieces), 0);
+  const Value pairs = Call(op.module(), "aten.triu_indices.default", {rows, rows, 1});
+  return Gather(Call(op.module(), "aten.cdist.default", {x, x, op["p"]}),
+                {Flatten(Narrow(pairs, 0, 0, 1)), Flatten(Narrow(pairs, 0, 1, 1))}, {0, 1});
 }
 
 const bool kRegistered = [] {

@@ -26,6 +26,20 @@ Values SortedPrefix(const Op& op, const Argument& count, bool descending) {
 Values Sort(const Op& op) { return SortedPrefix(op, {}, Flag(op, "descending")); }
 Value SortOrder(const Op& op) { return Sort(op)[1]; }
 
+// Comparing with each of so few fuses with other ops, and is quicker than a search.
+constexpr int64_t kFewToSearch = 32;
+
+// The boundaries are one line for all of x, or one for each of its lines.
+Value Searched(Value boundaries, Value x, bool is_right) {
+  const Size rows = CountOver(boundaries, Iota(boundaries.rank() - 1));
+  const Size columns = boundaries.rank() == 1 ? x.numel() : x.dim(-1);
+  const DType dtype = IsFloat(x.dtype()) ? OpMath(x.dtype()) : DType::kI64;
+  return Reshape(Call(x.module(), frontend::kSearchSorted,
+                      {Reshape(Cast(boundaries, dtype), {rows, boundaries.dim(-1)}),
+                       Reshape(Cast(x, dtype), {rows, columns}), is_right}),
+                 x.sizes());
+}
+
 // Counts the boundaries, along their last axis, that lie before each element of `self`.
 Value CountBefore(const Op& op, Value boundaries) {
   const DType dtype = ResultType({op["self"], boundaries});
@@ -35,15 +49,29 @@ Value CountBefore(const Op& op, Value boundaries) {
   if (const Value order = Optional(op, "sorter").value()) {
     boundaries = TakeAlong(boundaries, boundaries.rank() - 1, order);
   }
-  if (boundaries.rank() > 1) boundaries = Unsqueeze(boundaries, x.rank() - 1);
   const bool is_right = Flag(op, "right") || Optional(op, "side") == Argument("right");
+  const DType counts = Flag(op, "out_int32") ? DType::kI32 : DType::kI64;
+  if (!KnownAtMost(boundaries.dim(-1), kFewToSearch))
+    return Cast(Searched(Cast(boundaries, dtype), x, is_right), counts);
+  if (boundaries.rank() > 1) boundaries = Unsqueeze(boundaries, x.rank() - 1);
   const Value lies_before = ~Binary(is_right ? ScalarOp::kLess : ScalarOp::kLessEqual,
                                     Unsqueeze(x, x.rank()), Cast(boundaries, dtype));
-  return Sum(Cast(lies_before, Flag(op, "out_int32") ? DType::kI32 : DType::kI64), {x.rank()});
+  return Sum(Cast(lies_before, counts), {x.rank()});
+}
+
+Value IsAmongMany(Value x, Value members) {
+  const Value sorted = Gather(members, {Argsort(members, 0, /*descending=*/false)}, {0});
+  const Value boundaries = IsFloat(x.dtype()) ? Select(IsNan(sorted), kInfinity, sorted) : sorted;
+  const Value places = Min(Searched(boundaries, x, /*is_right=*/false), members.dim(0) - 1);
+  return Equal(Gather(sorted, {places}, {0}), x);
 }
 
 Value IsIn(Value x, Value members, const Op& op) {
-  const Value found = ReduceMax(Equal(Unsqueeze(x, x.rank()), Flatten(members)), {-1});
+  members = Flatten(members);
+  // A search costs about as much as this many comparisons in vectors.
+  const bool are_many = members.dim(0).estimate() > 8 * kFewToSearch && !MayBeEmpty(members.dim(0));
+  const Value found = are_many ? IsAmongMany(x, members)
+                               : ReduceMax(Equal(Unsqueeze(x, x.rank()), members), {-1});
   return Flag(op, "invert") ? ~found : found;
 }
 

@@ -62,9 +62,15 @@ Value TimesPowerOfTwo(Value x, Value exponent) {
 
 Values Frexp(const Op& op) {
   const Value x = RequireFloat(op["self"].value());
+  if (x.dtype() != DType::kF64) {
+    // f64 tells a power of two from the next narrower float, with room for the logarithm's error.
+    const Value wide = Cast(x, DType::kF64);
+    const Value log = Log(Abs(Detached(wide))) * std::numbers::log2e;
+    const Value exponent = Select(Less(Abs(log), kInfinity), Floor(log + 1e-10) + 1, 0);
+    return {Cast(wide * Pow(2, -exponent), x.dtype()), Cast(exponent, DType::kI32)};
+  }
   const Value exponent = Special("binary_exponent", {Detached(x)});
-  return {Cast(TimesPowerOfTwo(Cast(x, DType::kF64), -exponent), x.dtype()),
-          Cast(exponent, DType::kI32)};
+  return {TimesPowerOfTwo(x, -exponent), Cast(exponent, DType::kI32)};
 }
 
 // Neighbouring floats of one sign have neighbouring bits.

@@ -3,29 +3,30 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frit/frontend/host_ops/host_ops.h"
 #include "frit/frontend/ops/support.h"
 
 namespace frit::aten {
 namespace {
 
-// The lines of `self` along `dim`, or all of it as one line, in order along the last axis.
-class SortedLines {
+// The lines of `self` along `dim`, or all of it as one line, along the last axis.
+class Lines {
  public:
-  explicit SortedLines(const Op& op) : self_(op["self"].value()), keeps_dims_(Flag(op, "keepdim")) {
+  explicit Lines(const Op& op) : self_(op["self"].value()), keeps_dims_(Flag(op, "keepdim")) {
     axes_ = ReducedAxes(self_, Optional(op, "dim"));
-    const Value lines =
+    lines_ =
         axes_.size() == 1 ? MoveAxes(self_, axes_[0], self_.rank() - 1) : Flatten(self_);
-    last_ = lines.rank() - 1;
-    Require(lines.dim(last_) > 0, "has no value over an empty axis of ", self_);
-    order_ = Argsort(lines, last_, /*descending=*/false);
-    sorted_ = TakeAlong(lines, last_, order_);
+    last_ = lines_.rank() - 1;
+    Require(lines_.dim(last_) > 0, "has no value over an empty axis of ", self_);
   }
 
-  Value sorted() const { return sorted_; }
+  Value Sorted() const {
+    return TakeAlong(lines_, last_, Argsort(lines_, last_, /*descending=*/false));
+  }
   int64_t axis() const { return last_; }
-  Size length() const { return sorted_.dim(last_); }
+  Size length() const { return lines_.dim(last_); }
   // How many of each line are not NaN, which come last.
-  Value CountNumbers() const { return Sum(Cast(~IsNan(sorted_), DType::kI64), {last_}, kKeepDims); }
+  Value CountNumbers() const { return Sum(Cast(~IsNan(lines_), DType::kI64), {last_}, kKeepDims); }
 
   // The shape of the op's result.
   Sizes ReducedShape() const {
@@ -36,9 +37,10 @@ class SortedLines {
 
   // The element of each line that has this rank, and where it was.
   Values At(Value rank) const {
-    rank = BroadcastTo(rank, Spliced(sorted_.sizes(), last_, last_ + 1, {1}));
-    return {Reshape(TakeAlong(sorted_, last_, rank), ReducedShape()),
-            Reshape(TakeAlong(order_, last_, rank), ReducedShape())};
+    rank = BroadcastTo(rank, Spliced(lines_.sizes(), last_, last_ + 1, {1}));
+    const Value position = Call(rank.module(), frontend::kRankedPosition, {lines_, rank});
+    return {Reshape(TakeAlong(lines_, last_, position), ReducedShape()),
+            Reshape(position, ReducedShape())};
   }
 
  private:
@@ -46,14 +48,13 @@ class SortedLines {
   bool keeps_dims_;
   Ints axes_;
   int64_t last_;
-  Value order_;
-  Value sorted_;
+  Value lines_;
 };
 
 // The lower of the two middle elements.
 template <bool kSkipsNan>
 Values Median(const Op& op) {
-  const SortedLines lines(op);
+  const Lines lines(op);
   const Value count = lines.CountNumbers();
   const Value middle = Max(count - 1, 0) / 2;
   return lines.At(kSkipsNan ? middle : Select(Less(count, lines.length()), count, middle));
@@ -66,7 +67,7 @@ Value MedianOfAll(const Op& op) {
 }
 
 Values KthValue(const Op& op) {
-  const SortedLines lines(op);
+  const Lines lines(op);
   const Size k = op["k"].size();
   Require(k >= 1 && k <= lines.length(), "'k' must be from 1 to ", lines.length(), ", not ", k);
   return lines.At(SizeValue(op.module(), k - 1));
@@ -74,8 +75,8 @@ Values KthValue(const Op& op) {
 
 // The last element of the first longest run.
 Values Mode(const Op& op) {
-  const SortedLines lines(op);
-  const Value x = lines.sorted();
+  const Lines lines(op);
+  const Value x = lines.Sorted();
   const Value positions = Positions(x, lines.axis());
   const Value previous = IndexSelect(x, lines.axis(), Max(Flatten(positions) - 1, 0));
   const Value starts = Aten("cummax.default", {Select(NotEqual(x, previous), positions, 0), -1});
@@ -88,16 +89,17 @@ Value Quantile(const Op& op) {
   const Value q = AsTensor(op.module(), op["q"], dtype);
   Require(q.rank() <= 1, "'q' must be a number or a vector, not ", q);
   Assert(GreaterEqual(q, 0) & LessEqual(q, 1), "quantile: q is not from 0 to 1");
-  const SortedLines lines(op);
+  const Lines lines(op);
   const Value count = lines.CountNumbers();
   const Value fraction = Select(GreaterEqual(q, 0), Min(q, 1), 0);
   const Value among_numbers = Flatten(fraction) * Cast(Max(count - 1, 0), dtype);
   const Value rank = kSkipsNan
                          ? among_numbers
                          : Select(Less(count, lines.length()), lines.length() - 1, among_numbers);
+  const Value sorted = lines.Sorted();
   const auto at = [&](ScalarOp rounding) {
     const Value whole = Min(Cast(Unary(rounding, rank), DType::kI64), lines.length() - 1);
-    return TakeAlong(lines.sorted(), lines.axis(), whole);
+    return TakeAlong(sorted, lines.axis(), whole);
   };
   const std::string& how = op["interpolation"].string();
   Value result;

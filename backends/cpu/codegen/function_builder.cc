@@ -116,6 +116,11 @@ Expr Intrinsic(std::string_view name, const std::vector<Term>& operands) {
   return x[0].builder().CallIntrinsic(name, {x[0].type()}, x);
 }
 
+Expr AnyLane(Expr mask) {
+  if (mask.lanes() == 1) return mask;
+  return mask.builder().CallIntrinsic("llvm.vector.reduce.or", {mask.type()}, {mask});
+}
+
 FunctionBuilder::FunctionBuilder()
     : context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("kernel", context_)),
@@ -281,6 +286,16 @@ void FunctionBuilder::If(Expr condition, const std::function<void()>& then,
     LLVMBuildBr(builder_, after);
   }
   LLVMPositionBuilderAtEnd(builder_, after);
+}
+
+void FunctionBuilder::IfRarely(Expr condition, const std::function<void()>& then) {
+  LLVMBasicBlockRef before = current_block();
+  If(condition, then);
+  if (condition.constant()) return;
+  constexpr std::string_view kWeights = "branch_weights";
+  Annotate(Wrap(LLVMGetBasicBlockTerminator(before)), "prof",
+           {Wrap(LLVMMDStringInContext(context_, kWeights.data(), kWeights.size())),
+            Constant(1, Type(DType::kI32)), Constant(1000, Type(DType::kI32))});
 }
 
 Expr FunctionBuilder::InBlock(LLVMBasicBlockRef block, const std::function<Expr()>& emit) {

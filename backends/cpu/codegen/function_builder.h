@@ -63,6 +63,8 @@ Expr Compare(LLVMIntPredicate on_ints, LLVMRealPredicate on_floats, const Term& 
 Expr Select(Expr condition, const Term& if_true, const Term& if_false);
 // An intrinsic that is overloaded on the one type of its operands and result.
 Expr Intrinsic(std::string_view name, const std::vector<Term>& operands);
+// A scalar.
+Expr AnyLane(Expr mask);
 
 inline Expr operator+(Term a, Term b) { return Arithmetic(LLVMAdd, LLVMFAdd, a, b); }
 inline Expr operator-(Term a, Term b) { return Arithmetic(LLVMSub, LLVMFSub, a, b); }
@@ -132,6 +134,8 @@ class FunctionBuilder {
   void For(Expr begin, Expr end, const std::function<void(Expr)>& body);
   void If(Expr condition, const std::function<void()>& then,
           const std::function<void()>& otherwise = nullptr);
+  // Registers are given out as if `then` never ran.
+  void IfRarely(Expr condition, const std::function<void()>& then);
   LLVMBasicBlockRef current_block() const { return LLVMGetInsertBlock(builder_); }
   // What `emit` makes goes at the end of an earlier block.
   Expr InBlock(LLVMBasicBlockRef block, const std::function<Expr()>& emit);

@@ -82,7 +82,9 @@ class LoopEmitter {
     const Expr whole_steps = builder_.Number(extent / step);
     if (whole_steps.constant() != 0) {
       builder_.For(begin, Same(rest, 0) ? end : AtMost(end, whole_steps),
-                   [&](Expr number) { iteration(number, number * step, step); });
+                   [&](Expr number) {
+                     iteration(number, Same(extent, step) ? builder_.Int(0) : number * step, step);
+                   });
     }
     if (Same(rest, 0)) return;
     builder_.If(end > whole_steps, [&] {
@@ -160,6 +162,15 @@ class LoopEmitter {
   }
 
   void Stores(const std::vector<int>& numbers) {
+    const auto interleaves = [&](int number) { return tiles_.Interleaves(form_.stores[number]); };
+    if (std::ranges::all_of(numbers, interleaves)) {
+      // A store may overwrite what another's value is loaded from.
+      for (int number : numbers) {
+        for (int row = 0; row < tile().rows; ++row) tiles_.Value(form_.stores[number].value, row);
+      }
+      for (int number : numbers) tiles_.StoreInterleaved(form_.stores[number]);
+      return;
+    }
     for (int row = 0; row < tile().rows; ++row) {
       for (int number : numbers) tiles_.Value(form_.stores[number].value, row);
       for (int number : numbers) {

@@ -29,6 +29,17 @@ Expr CallReference(ScalarOp op, DType dtype, Expr a, Expr b) {
   return EmitCast(builder.Load(builder.Type(wide, lanes), first), wide, dtype);
 }
 
+// The rare vector that has a lane outside the inline form's range goes to the C library.
+Expr OrReference(const math::Partial& partial, ScalarOp op, DType dtype, Expr a, Expr b) {
+  FunctionBuilder& builder = a.builder();
+  const Expr result = builder.Variable(partial.value.type());
+  builder.Store(partial.value, result);
+  builder.IfRarely(AnyLane(partial.holds ^ true), [&] {
+    builder.Store(Select(partial.holds, partial.value, CallReference(op, dtype, a, b)), result);
+  });
+  return builder.Load(partial.value.type(), result);
+}
+
 Expr IsLess(DType dtype, Expr a, Expr b) { return IsSigned(dtype) ? a < b : IsBelowUnsigned(a, b); }
 
 Expr IsAtMost(DType dtype, Expr a, Expr b) {
@@ -102,8 +113,8 @@ Expr EmitCast(Expr x, DType from, DType to) {
 Expr EmitScalarOp(ScalarOp op, DType dtype, const std::vector<Expr>& operands) {
   const Expr a = operands.front();
   const Expr b = operands.back();
-  const auto inline_in_f32 = [&](Expr (*function)(Expr)) {
-    return dtype == DType::kF32 ? function(a) : CallReference(op, dtype, a, a);
+  const auto or_reference = [&](const math::Partial& partial) {
+    return OrReference(partial, op, dtype, a, b);
   };
   switch (op) {
     case kNegate:
@@ -125,17 +136,47 @@ Expr EmitScalarOp(ScalarOp op, DType dtype, const std::vector<Expr>& operands) {
     case kSqrt:
       return Intrinsic("llvm.sqrt", {a});
     case kExp:
-      return inline_in_f32(math::Exp);
+      return math::Exp(a);
     case kExpm1:
-      return inline_in_f32(math::Expm1);
+      return math::Expm1(a);
     case kLog:
-      return inline_in_f32(math::Log);
+      return math::Log(a);
     case kLog1p:
-      return inline_in_f32(math::Log1p);
+      return math::Log1p(a);
     case kTanh:
-      return inline_in_f32(math::Tanh);
+      return math::Tanh(a);
     case kErf:
-      return inline_in_f32(math::Erf);
+      return math::Erf(a);
+    case kErfc:
+      return math::Erfc(a);
+    case kAsin:
+      return math::Asin(a);
+    case kAcos:
+      return math::Acos(a);
+    case kSinh:
+      return math::Sinh(a);
+    case kCosh:
+      return math::Cosh(a);
+    case kAsinh:
+      return math::Asinh(a);
+    case kAcosh:
+      return math::Acosh(a);
+    case kAtanh:
+      return math::Atanh(a);
+    case kSin:
+      return or_reference(math::Sin(a));
+    case kCos:
+      return or_reference(math::Cos(a));
+    case kTan:
+      return or_reference(math::Tan(a));
+    case kLgamma:
+      return dtype == DType::kF32 ? or_reference(math::Lgamma(a)) : CallReference(op, dtype, a, a);
+    case kAtan:
+      return math::Atan2(a, a.Like(1));
+    case kAtan2:
+      return math::Atan2(a, b);
+    case kPow:
+      return IsFloat(dtype) ? math::Pow(a, b) : CallReference(op, dtype, a, b);
     case kAdd:
       return a + b;
     case kSubtract:
@@ -145,7 +186,7 @@ Expr EmitScalarOp(ScalarOp op, DType dtype, const std::vector<Expr>& operands) {
     case kDivide:
       return IsFloat(dtype) ? a / b : DivideIntegers(op, dtype, a, b);
     case kMod:
-      return IsFloat(dtype) ? CallReference(op, dtype, a, b) : DivideIntegers(op, dtype, a, b);
+      return IsFloat(dtype) ? or_reference(math::Mod(a, b)) : DivideIntegers(op, dtype, a, b);
     case kMax:
     case kMin:
       return Extreme(op, dtype, a, b);

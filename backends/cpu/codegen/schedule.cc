@@ -34,6 +34,7 @@ class Scheduler {
 
   Schedule Run() && {
     schedule_.masked_lanes = isa_.vector_lanes;
+    schedule_.permuted_lanes = (isa_.llvm_cpu == kAvx512.llvm_cpu ? kAvx512 : kAvx2).vector_lanes;
     ChooseVectorAxis();
     MakeStages();
     form_.is_contraction ? TileContraction() : TilePointwise();
@@ -59,6 +60,13 @@ class Scheduler {
            !(form_.VariesAlong({.nodes = index.nodes}) & AxisBit(axis));
   }
 
+  // The short axis within this one in every result, such as that of a complex number's parts.
+  int InterleavedAxis(int vector_axis) const {
+    const int axis = vector_axis + 1;
+    if (reduction_axes_ != 0 || axis != num_axes() - 1) return kNoAxis;
+    return IsShortStride(form_.axes[axis].extent) ? axis : kNoAxis;
+  }
+
   // Roughly the instructions that the kernel takes with this vector axis.
   double CostWithVectorsAlong(int axis) const {
     const double vectors_per_point = static_cast<double>(CeilDiv(extent(axis), isa_.vector_lanes)) /
@@ -69,7 +77,10 @@ class Scheduler {
         return rows * (IsReduction(axis) ? 1 : vectors_per_point);
       return rows * static_cast<double>(Points(reduction_axes_)) * vectors_per_point;
     };
-    const auto access = [&](const GenericAffine& index) {
+    const bool interleaves = InterleavedAxis(axis) != kNoAxis;
+    const auto access = [&](const GenericAffine& index, bool is_shuffled) {
+      if (is_shuffled && IsShortStride(index.FactorOf(axis)) && index.nodes.empty())
+        return static_cast<double>(index.FactorOf(axis).hint());
       return IsContiguous(index, axis)
                  ? 1.0
                  : static_cast<double>(std::min<int64_t>(extent(axis), isa_.vector_lanes));
@@ -77,7 +88,7 @@ class Scheduler {
     double cost = 0;
     for (NodeId id = 0; id < std::ssize(form_.nodes); ++id) {
       const GenericNode& each = node(id);
-      double each_cost = each.kind == GenericNode::kLoad ? access(each.index) : hlir::CostOf(each);
+      double each_cost = each.kind == GenericNode::kLoad ? access(each.index, each.predicate == kNoNode) : hlir::CostOf(each);
       if (each.kind == GenericNode::kReduce && IsReduction(axis)) each_cost = 12;
       if (each.predicate != kNoNode && (node(each.predicate).varies_along & AxisBit(axis)))
         each_cost += 2;
@@ -88,7 +99,7 @@ class Scheduler {
       cost += each_cost * times(each.varies_along);
     }
     for (const hlir::GenericStore& store : form_.stores) {
-      cost += 1.5 * access(store.index) * times(form_.VariesAlong(store.index));
+      cost += 1.5 * access(store.index, interleaves) * times(form_.VariesAlong(store.index));
     }
     return cost;
   }
@@ -167,6 +178,12 @@ class Scheduler {
       if (!IsContiguous(store.index, vector_axis)) schedule_.lanes = isa_.vector_lanes;
     }
 
+    if (const int axis = InterleavedAxis(vector_axis); axis != kNoAxis) {
+      schedule_.tile_axis = axis;
+      schedule_.rows = static_cast<int>(extent(axis));
+      return;
+    }
+
     // A load across the vector axis is read along its own rows, and transposed in registers.
     constexpr int64_t kMaxUnrolledCost = 64;
     if (reduction_axes_ != 0 || cost > kMaxUnrolledCost + 2 * isa_.vector_lanes ||
@@ -176,7 +193,7 @@ class Scheduler {
       if (load.kind != GenericNode::kLoad || IsContiguous(load.index, vector_axis)) continue;
       if (load.predicate != kNoNode || !load.index.nodes.empty()) continue;
       for (const auto& [axis, factor] : load.index.axes) {
-        if (!Same(factor, 1) || extent(axis) < kTransposeTile) continue;
+        if (!hlir::IsUnit(factor) || extent(axis) < kTransposeTile) continue;
         schedule_.tile_axis = axis;
         schedule_.rows = schedule_.lanes = kTransposeTile;
       }

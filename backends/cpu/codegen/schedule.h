@@ -12,6 +12,12 @@ namespace frit::cpu {
 
 inline constexpr int kNoAxis = -1;
 
+// With such a stride, whole vectors are loaded or stored, and shuffled.
+inline constexpr int kLongestShortStride = 4;
+inline bool IsShortStride(const Size& stride) {
+  return stride.is_static() && stride.hint() >= 2 && stride.hint() <= kLongestShortStride;
+}
+
 // A node's values over all the reduction axes, kept in the task's scratch memory.
 struct Stash {
   hlir::NodeId node;
@@ -37,6 +43,8 @@ struct Schedule {
   int rows = 1;
   // Those of the masked steps that end an axis whose extent is symbolic.
   int masked_lanes = 1;
+  // How many lanes one instruction picks by a vector of positions.
+  int permuted_lanes = 1;
 
   // Outermost first.
   std::vector<int> parallel_loops;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "frit/backends/cpu/codegen/scalar_ops.h"
+#include "frit/backends/cpu/codegen/shuffles.h"
 #include "frit/backends/cpu/generated/generated_kernel.h"
 #include "frit/hlir/kernel/overwriting.h"
 #include "frit/ir/error.h"
@@ -22,36 +23,10 @@ using hlir::NodeId;
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kMaxZerosBytes = 16 << 10;
 
-Expr Reversed(Expr vector) {
-  std::vector<int> picks;
-  for (int lane = vector.lanes(); lane-- > 0;) picks.push_back(lane);
-  return vector.Shuffle(vector, picks);
-}
-
 // For AVX2, LLVM 21 can turn a mask that it finds to be all false into a load of every lane.
 Expr Opaque(Expr mask) {
   const Expr lanes = mask.Convert(LLVMSExt, mask.builder().Type(DType::kI32)).BitsAs(DType::kF32);
   return Intrinsic("llvm.arithmetic.fence", {lanes}).BitsAs(DType::kI32) < 0;
-}
-
-// Of a square whose side is a power of two. Each round swaps one bit of the row with that bit of
-// the lane.
-void Transpose(std::vector<Expr>& rows) {
-  const int side = static_cast<int>(rows.size());
-  for (int bit = 1; bit < side; bit *= 2) {
-    std::vector<int> low;
-    std::vector<int> high;
-    for (int lane = 0; lane < side; ++lane) {
-      low.push_back(lane & bit ? side + lane - bit : lane);
-      high.push_back(low.back() + bit);
-    }
-    for (int row = 0; row < side; ++row) {
-      if (row & bit) continue;
-      const Expr first = rows[row];
-      rows[row] = first.Shuffle(rows[row + bit], low);
-      rows[row + bit] = first.Shuffle(rows[row + bit], high);
-    }
-  }
 }
 
 }  // namespace
@@ -231,29 +206,87 @@ Expr TileEmitter::Load(NodeId id, int row) {
         {Address(load.buffer, ScalarOffset(load.index, row)),
          builder_.Constant(1, builder_.Type(DType::kI32)), Opaque(predicate), zeros});
   }
-  std::vector<Expr> elements;
   if (is_affine && !predicate) {
-    if (Same(load.index.FactorOf(schedule_.tile_axis), 1) && load.index.nodes.empty() &&
+    if (hlir::IsUnit(load.index.FactorOf(schedule_.tile_axis)) && load.index.nodes.empty() &&
         tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) && !form_.is_contraction) {
       return LoadTransposed(id, row);
     }
+    if (IsShortStride(stride) && lanes >= kLongestShortStride) return LoadStrided(load, row, lanes);
     const Expr first = ScalarOffset(load.index, row);
+    std::vector<Expr> elements;
     for (int lane = 0; lane < lanes; ++lane) {
       elements.push_back(LoadInput(load.buffer, element,
                                    Address(load.buffer, first + builder_.Number(lane * stride))));
     }
     return builder_.FromLanes(elements);
   }
-  // Lanes that are switched off read element 0, which saves a branch for each.
-  const DType offset_type = form_.Needs64BitIndices() ? DType::kI64 : DType::kI32;
-  Expr offsets = LaneOffsets(load.index, row, offset_type);
+  const Expr offsets =
+      LaneOffsets(load.index, row, form_.Needs64BitIndices() ? DType::kI64 : DType::kI32);
+  const bool may_be_near = stride.is_static() && std::abs(stride.hint()) <= 2 &&
+                           !form_.Needs64BitIndices() && 2 * lanes > schedule_.permuted_lanes;
+  const Expr value =
+      may_be_near ? LoadNearby(load, offsets, predicate) : LoadEachLane(load, offsets, predicate);
+  return predicate ? Select(predicate, value, 0) : value;
+}
+
+// Lanes that are switched off read element 0, which saves a branch for each.
+Expr TileEmitter::LoadEachLane(const GenericNode& load, Expr offsets, Expr predicate) {
   if (predicate) offsets = Select(predicate, offsets, 0);
+  std::vector<Expr> elements;
   for (int lane = 0; lane < offsets.lanes(); ++lane) {
-    const Expr offset = EmitCast(offsets.Lane(lane), offset_type, DType::kI64);
-    elements.push_back(LoadInput(load.buffer, element, Address(load.buffer, offset)));
+    const Expr offset = offsets.Lane(lane).Convert(LLVMSExt, builder_.Type(DType::kI64));
+    elements.push_back(
+        LoadInput(load.buffer, StoredType(load.dtype, 1), Address(load.buffer, offset)));
   }
-  return predicate ? Select(predicate, builder_.FromLanes(elements), 0)
-                   : builder_.FromLanes(elements);
+  return builder_.FromLanes(elements);
+}
+
+// Padding and resizing pick elements that are close together. Where those of a register lie within
+// two registers' worth of memory, that is loaded and permuted.
+Expr TileEmitter::LoadNearby(const GenericNode& load, Expr offsets, Expr predicate) {
+  const int lanes = schedule_.permuted_lanes;
+  const int window = 2 * lanes;
+  const Expr last_start = EmitCast(builder_.Number(NumElements(form_.buffers[load.buffer].shape) - window),
+                                   DType::kI64, DType::kI32);
+  LLVMTypeRef type = StoredType(load.dtype, lanes);
+  LLVMTypeRef bits = LLVMIntTypeInContext(LLVMGetTypeContext(type), 8 * ByteWidth(load.dtype));
+  std::vector<Expr> parts;
+  for (int first = 0; first < offsets.lanes(); first += lanes) {
+    const Expr own = LanesFrom(offsets, first, lanes);
+    const Expr is_on = predicate ? LanesFrom(predicate.Spread(offsets.lanes()), first, lanes) : Expr();
+    const Expr least = builder_.CallIntrinsic("llvm.vector.reduce.smin", {own.type()},
+                                              {is_on ? Select(is_on, own, last_start) : own});
+    const Expr start = AtMost(least, last_start);
+    const Expr picks = is_on ? Select(is_on, own - start, 0) : own - start;
+    const Expr part = builder_.Variable(type);
+    builder_.If(
+        AnyLane(picks > window - 1) | (last_start < 0),
+        [&] { builder_.Store(LoadEachLane(load, own, is_on), part); },
+        [&] {
+          const Expr from = Address(load.buffer, EmitCast(start, DType::kI32, DType::kI64));
+          const Expr nearby = builder_.Load(FunctionBuilder::WithLanes(bits, window), from);
+          builder_.Store(Permuted(nearby, picks).Convert(LLVMBitCast, LLVMGetElementType(type)), part);
+        });
+    parts.push_back(builder_.Load(type, part));
+  }
+  return LanesFrom(Concatenated(parts), 0, offsets.lanes());
+}
+
+// Loads all that lies between the lanes. The last piece overlaps, so as to end at the last lane.
+Expr TileEmitter::LoadStrided(const GenericNode& load, int row, int lanes) {
+  const auto stride = static_cast<int>(load.index.FactorOf(schedule_.vector_axis).hint());
+  const Expr first = ScalarOffset(load.index, row);
+  const int last_piece = (stride - 1) * lanes;
+  std::vector<Expr> pieces;
+  for (int start = 0; start <= last_piece; start += lanes) {
+    const Expr from = Address(load.buffer, first + (start < last_piece ? start : start - stride + 1));
+    pieces.push_back(LoadInput(load.buffer, StoredType(load.dtype, lanes), from));
+  }
+  std::vector<int> picks;
+  for (int at = 0; at < lanes * stride; at += stride)
+    picks.push_back(at < last_piece ? at : at + stride - 1);
+  const Expr all = Concatenated(pieces);
+  return all.Shuffle(all, picks);
 }
 
 Expr TileEmitter::LoadContiguous(const GenericNode& load, int row, int lanes, int64_t stride) {
@@ -289,7 +322,8 @@ Expr TileEmitter::LoadContiguous(const GenericNode& load, int row, int lanes, in
 
 Expr TileEmitter::LoadTransposed(NodeId id, int row) {
   const GenericNode& load = form_.nodes[id];
-  const Expr first = ScalarOffset(load.index, 0);
+  const bool runs_backwards = load.index.FactorOf(schedule_.tile_axis).hint() < 0;
+  const Expr first = ScalarOffset(load.index, runs_backwards ? tile_.rows - 1 : 0);
   std::vector<Expr> square;
   for (int lane = 0; lane < tile_.lanes; ++lane) {
     const Expr offset = first + builder_.Number(lane * load.index.FactorOf(schedule_.vector_axis));
@@ -297,17 +331,35 @@ Expr TileEmitter::LoadTransposed(NodeId id, int row) {
         LoadInput(load.buffer, StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
   }
   Transpose(square);
+  if (runs_backwards) std::ranges::reverse(square);
   for (int other = 0; other < tile_.rows; ++other)
     tile_.values[{id, other}] = FromStored(square[other], load.dtype);
   return square[row];
 }
 
+bool TileEmitter::Interleaves(const hlir::GenericStore& store) const {
+  return store.buffer >= 0 && tile_.rows > 1 && tile_.lanes > 1 && !tile_.active_lanes &&
+         Same(store.index.FactorOf(schedule_.tile_axis), 1) &&
+         Same(store.index.FactorOf(schedule_.vector_axis), tile_.rows);
+}
+
+void TileEmitter::StoreInterleaved(const hlir::GenericStore& store) {
+  std::vector<Expr> rows;
+  for (int row = 0; row < tile_.rows; ++row) rows.push_back(ValueToStore(store, row));
+  builder_.Store(Interleaved(rows), Address(store.buffer, ScalarOffset(store.index, 0)));
+}
+
+Expr TileEmitter::ValueToStore(const hlir::GenericStore& store, int row) {
+  const Expr value = Value(store.value, row).Spread(LanesOf(form_.VariesAlong(store.index)));
+  const DType dtype = form_.buffers[store.buffer].dtype;
+  return dtype == DType::kBool ? EmitCast(value, dtype, DType::kU8) : value;
+}
+
 void TileEmitter::Store(const hlir::GenericStore& store, int row, bool streams) {
   if (store.buffer < 0) return FailWhere(Value(store.value, row) ^ true, store.check);
   const DType dtype = form_.buffers[store.buffer].dtype;
-  const int lanes = LanesOf(form_.VariesAlong(store.index));
-  Expr value = Value(store.value, row).Spread(lanes);
-  if (dtype == DType::kBool) value = EmitCast(value, dtype, DType::kU8);
+  const Expr value = ValueToStore(store, row);
+  const int lanes = value.lanes();
   const Expr first = ScalarOffset(store.index, row);
   const Size stride = store.index.FactorOf(schedule_.vector_axis);
   const bool is_masked = tile_.active_lanes && lanes > 1;
@@ -366,9 +418,7 @@ void TileEmitter::PrefetchNextRow(NodeId load) {
 
 void TileEmitter::FailWhere(Expr failed, int check) {
   if (failed.lanes() > 1 && tile_.active_lanes) failed = failed & Mask();
-  if (failed.lanes() > 1)
-    failed = builder_.CallIntrinsic("llvm.vector.reduce.or", {failed.type()}, {failed});
-  builder_.If(failed, [&] {
+  builder_.IfRarely(AnyLane(failed), [&] {
     const Expr state = builder_.Argument(offsetof(KernelCall, state), builder_.PointerType());
     const Expr error =
         builder_.Argument(offsetof(KernelCall, first_error), builder_.Type(DType::kI32)) + check;

@@ -43,6 +43,9 @@ class TileEmitter {
 
   // `streams` writes past the caches.
   void Store(const hlir::GenericStore& store, int row, bool streams);
+  // Whether the tile's rows, lane by lane, are one run of memory, which `StoreInterleaved` writes.
+  bool Interleaves(const hlir::GenericStore& store) const;
+  void StoreInterleaved(const hlir::GenericStore& store);
   void Fill(const Stash& stash);
   void PrefetchNextRow(hlir::NodeId load);
 
@@ -59,10 +62,14 @@ class TileEmitter {
 
   Expr Load(hlir::NodeId id, int row);
   Expr LoadContiguous(const hlir::GenericNode& load, int row, int lanes, int64_t stride);
+  Expr LoadStrided(const hlir::GenericNode& load, int row, int lanes);
+  Expr LoadEachLane(const hlir::GenericNode& load, Expr offsets, Expr predicate);
+  Expr LoadNearby(const hlir::GenericNode& load, Expr offsets, Expr predicate);
   Expr PredicateOf(const hlir::GenericNode& load, int row, int lanes);
   Expr LoadTransposed(hlir::NodeId id, int row);
   Expr LoadInput(int buffer, LLVMTypeRef type, Expr pointer);
   Expr FromStored(Expr value, DType dtype);
+  Expr ValueToStore(const hlir::GenericStore& store, int row);
   void FailWhere(Expr failed, int check);
 
   FunctionBuilder& builder_;

@@ -18,10 +18,12 @@
 namespace frit::cpu {
 namespace {
 
-// A long kernel runs in slices, between which it can be interrupted. These count work in the
-// smallest tasks, which take a few microseconds.
+// A kernel runs in pieces, which an idle thread can take over, and between which a long one can be
+// interrupted. These count work in the smallest tasks, which take a few microseconds.
+constexpr int64_t kLeastPiece = 4;
+constexpr int64_t kMostPiece = 256;
 constexpr int64_t kLongKernel = 16384;
-constexpr int64_t kSlice = 32;
+constexpr int64_t kPiecesForEachThread = 8;
 
 class GeneratedKernel : public runtime::Kernel {
  public:
@@ -33,21 +35,22 @@ class GeneratedKernel : public runtime::Kernel {
         task_scratch_(value_of(code.scratch_bytes_per_task)) {
     const int64_t max_tasks = value_of(code.max_tasks);
     num_tasks_ = static_cast<int>(std::min<int64_t>({max_tasks, num_units_, num_threads}));
-    num_slices_ = max_tasks < kLongKernel ? 1 : max_tasks / kSlice;
+    const int64_t piece = std::clamp(max_tasks / (kPiecesForEachThread * num_threads), kLeastPiece, kMostPiece);
+    grain_ = CeilDiv(num_units_, std::max<int64_t>(max_tasks / piece, 1));
+    is_long_ = max_tasks >= kLongKernel;
   }
 
   void Run(const runtime::Launch& launch) const override {
-    launch.pool.ParallelFor(num_tasks_, [&](int task) {
-      const int64_t end = num_units_ * (task + 1) / num_tasks_;
-      const int64_t slice = CeilDiv(num_units_, num_slices_);
-      for (int64_t begin = num_units_ * task / num_tasks_; begin < end; begin += slice) {
-        if (num_slices_ > 1 && IsInterrupted()) return;
+    launch.pool.ShareOut(num_tasks_, num_units_, grain_, [&](int task, int64_t first, int64_t end) {
+      const int64_t step = is_long_ ? grain_ : end - first;
+      for (int64_t begin = first; begin < end; begin += step) {
+        if (is_long_ && IsInterrupted()) return;
         const KernelCall call{.buffers = launch.buffers,
                               .scratch = launch.scratch + task * task_scratch_,
                               .state = launch.state,
                               .first_error = launch.first_error,
                               .begin = begin,
-                              .end = std::min(begin + slice, end),
+                              .end = std::min(begin + step, end),
                               .apply_to_floats = ApplyScalarOp,
                               .apply_to_ints = ApplyScalarOp,
                               .numbers = numbers_.data()};
@@ -64,7 +67,8 @@ class GeneratedKernel : public runtime::Kernel {
   int64_t num_units_;
   int64_t task_scratch_;
   int num_tasks_;
-  int64_t num_slices_;
+  int64_t grain_;
+  bool is_long_;
 };
 
 std::shared_ptr<void> MapExecutable(std::string_view image) {

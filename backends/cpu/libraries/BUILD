@@ -12,6 +12,7 @@ frit_cc_library(
         "convolution_cost.cc",
         "host_ops.cc",
         "pipeline.cc",
+        "routine_calls.cc",
     ],
     hdrs = [
         "apis.h",
@@ -39,6 +40,7 @@ frit_cc_library(
         "attention_gradient_pass.cc",
         "depthwise_gradient_pass.cc",
         "half_products_pass.cc",
+        "scatter_pass.cc",
         "separable_pass.cc",
         "tile_weights_pass.cc",
         "winograd_pass.cc",

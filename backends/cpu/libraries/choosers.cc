@@ -89,6 +89,12 @@ Api ChooseVaryingGemm(const Op& op) {
 Api ChooseGemm(const Op& op) {
   if (HasVaryingSizes(op)) return ChooseVaryingGemm(op);
   const gemm::Problem problem = gemm::ProblemOf(op);
+  // A generated kernel does a vector of such products at once, where a library makes a call for each.
+  constexpr int64_t kFewMultiplies = 64;
+  if (NumElements(problem.batch) >= kFewMultiplies && problem.x.value.dtype() == problem.y.value.dtype() &&
+      problem.rows * problem.columns <= kFewMultiplies / std::max<int64_t>(problem.depth, 1)) {
+    return {};
+  }
   const bool can_pack = packed::CanMultiply(problem);
   if (!can_pack || !PrefersPacked(problem)) {
     const std::optional<onednn::Call> call = onednn::MatmulCall(problem);

@@ -30,6 +30,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
       passes.insert(passes.begin(), first.begin(), first.end());
       // It takes over what the GEMM has fused.
       passes.emplace_back("GroupedWeights");
+      passes.emplace_back("SpecializeScatter");
       return passes;
     }
     case hlir::PipelinePoint::kBeforeAutoBroadcast:

@@ -34,6 +34,7 @@ frit_cc_library(
         "attention.h",
         "attention_layout.h",
         "convolution.h",
+        "countdowns.h",
         "depthwise.h",
         "experts.h",
         "few_queries.h",

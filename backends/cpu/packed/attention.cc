@@ -6,7 +6,7 @@
 #include "frit/backends/cpu/packed/attention.h"
 
 #include <algorithm>
-#include <atomic>
+#include <memory>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -44,17 +44,16 @@ class AttentionKernel : public runtime::Kernel {
     workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(work, threads), units_));
   }
 
-  int64_t scratch_bytes() const override { return workers_ * worker_floats() * 4; }
+  int64_t scratch_bytes() const override { return workers_ * (worker_floats() * 4 + int64_t{sizeof(Keys)}); }
 
   void Run(const runtime::Launch& launch) const override {
-    // Masks make the units unequal, so after its first each worker takes the next that is free.
-    std::atomic<int64_t> next = workers_;
-    launch.pool.ParallelFor(workers_, [&](int worker) {
-      float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
-      Keys keys;
-      for (int64_t unit = worker; unit < units_ && !IsInterrupted(); unit = next++) {
-        RunUnit(unit, launch.buffers, scratch, keys);
-      }
+    auto* const last_keys = reinterpret_cast<Keys*>(launch.scratch);
+    auto* const floats = reinterpret_cast<float*>(last_keys + workers_);
+    std::uninitialized_fill_n(last_keys, workers_, Keys());
+    // Masks make the units unequal, so they go one at a time.
+    launch.pool.ShareOut(workers_, units_, 1, [&](int worker, int64_t first, int64_t end) {
+      for (int64_t unit = first; unit < end && !IsInterrupted(); ++unit)
+        RunUnit(unit, launch.buffers, floats + worker * worker_floats(), last_keys[worker]);
     });
   }
 
@@ -64,7 +63,7 @@ class AttentionKernel : public runtime::Kernel {
   using Operand = AttentionLayout::Operand;
 
   // What a worker knows of the keys and the values of its last unit.
-  struct Keys {
+  struct alignas(64) Keys {
     std::tuple<const float*, const float*, int64_t> source;
     // Unknown until a mask hides some. If not, a weight of 0 would turn them into NaN.
     std::optional<bool> are_moderate;

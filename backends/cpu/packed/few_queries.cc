@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "frit/backends/cpu/packed/countdowns.h"
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/ir/process/interruption.h"
 
@@ -12,8 +12,10 @@ namespace {
 
 using enum AttentionLayout::Operand;
 
-// Each matrix's keys are cut into as many parts as give every worker the same share. A part leaves
-// a softmax of its own, and those are then merged.
+// Each matrix's keys are cut into parts by their number alone, so that no bit depends on the threads. A part
+// leaves a softmax of its own, and whichever worker ends a matrix's last part merges them.
+constexpr int64_t kPartKeys = 256;
+
 class Kernel : public runtime::Kernel {
  public:
   Kernel(const AttentionLayout& layout, const Routines& routines, int threads)
@@ -22,7 +24,9 @@ class Kernel : public runtime::Kernel {
         threads_(threads),
         part_floats_(RoundUp(layout.queries * (layout.value_size + 2), 16)) {}
 
-  int64_t scratch_bytes() const override { return layout_.matrices * threads_ * part_floats_ * 4; }
+  int64_t scratch_bytes() const override {
+    return Countdowns::BytesFor(layout_.matrices) + layout_.matrices * PartsOf(layout_.keys) * part_floats_ * 4;
+  }
 
   void Run(const runtime::Launch& launch) const override {
     // A cache may be nearly empty, so the work is judged by the keys in use.
@@ -30,24 +34,26 @@ class Kernel : public runtime::Kernel {
     const int workers = WorkersFor(
         1.0 * layout_.matrices * layout_.queries * keys * (layout_.depth + layout_.value_size),
         threads_);
-    const int64_t parts = workers / std::gcd<int64_t>(workers, layout_.matrices);
-    const int64_t each = layout_.matrices * parts / workers;
-    auto* const scratch = reinterpret_cast<float*>(launch.scratch);
-    launch.pool.ParallelFor(workers, [&](int worker) {
-      for (int64_t unit = worker * each; unit < (worker + 1) * each && !IsInterrupted(); ++unit) {
-        const AttentionLayout::Matrices of = layout_.MatricesOf(unit / parts, 0, launch.buffers);
+    const int64_t parts = PartsOf(keys);
+    const int64_t units = layout_.matrices * parts;
+    const Countdowns unfinished(launch.scratch, parts);
+    unfinished.Start(layout_.matrices);
+    auto* const scratch = reinterpret_cast<float*>(launch.scratch + Countdowns::BytesFor(layout_.matrices));
+    launch.pool.ShareOut(workers, units, 1, [&](int, int64_t first, int64_t end) {
+      for (int64_t unit = first; unit < end && !IsInterrupted(); ++unit) {
+        const int64_t matrix = unit / parts;
+        const AttentionLayout::Matrices of = layout_.MatricesOf(matrix, 0, launch.buffers);
         Attend(of, of.keys * (unit % parts) / parts, of.keys * (unit % parts + 1) / parts,
                scratch + unit * part_floats_);
-        if (parts == 1) Merge(of, scratch + unit * part_floats_, 1);
+        if (unfinished.IsLast(matrix)) Merge(of, scratch + matrix * parts * part_floats_, parts);
       }
     });
-    for (int64_t matrix = 0; parts > 1 && matrix < layout_.matrices; ++matrix) {
-      Merge(layout_.MatricesOf(matrix, 0, launch.buffers), scratch + matrix * parts * part_floats_,
-            parts);
-    }
   }
 
  private:
+  // An even number, so that two workers have equal shares of any number of heads.
+  static int64_t PartsOf(int64_t keys) { return keys <= kPartKeys / 2 ? 1 : 2 * CeilDiv(keys, 2 * kPartKeys); }
+
   // A part is the results, then the largest scores, and then the sums.
   void Attend(const AttentionLayout::Matrices& of, int64_t first_key, int64_t end_key,
               float* part) const {

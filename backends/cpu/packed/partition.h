@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "frit/backends/cpu/packed/routines.h"
+#include "frit/ir/process/interruption.h"
 #include "frit/ir/tensor/shape.h"
+#include "frit/runtime/thread_pool.h"
 
 namespace frit::cpu::packed {
 
@@ -35,7 +38,9 @@ class Partition {
              (CeilDiv(rows, blocks) + kPanelCost);
     };
     const int64_t fewest = blocks_ = CeilDiv(rows, max_rows);
-    for (int64_t blocks = fewest; blocks < fewest + max_workers && blocks <= rows; ++blocks) {
+    // A product of one tile sums in an order of its own, so its rows stay together.
+    const int64_t most = rows <= kTileRows ? fewest : std::min(fewest + max_workers - 1, rows);
+    for (int64_t blocks = fewest; blocks <= most; ++blocks) {
       if (slowest_worker(blocks) < slowest_worker(blocks_)) blocks_ = blocks;
     }
     workers_ = static_cast<int>(std::min<int64_t>(max_workers, units()));
@@ -44,11 +49,27 @@ class Partition {
   int workers() const { return workers_; }
   int64_t max_rows() const { return CeilDiv(rows_, blocks_); }
 
-  // Calls visit(span) for the worker's units, at most `max_panels` at a time.
+  int64_t units() const { return matrices_ * blocks_ * panels_; }
+
+  // How many units a worker takes at a time. Each span starts with work on its rows, which
+  // `least_panels` repay.
+  int64_t GrainFor(int64_t least_panels) const {
+    constexpr int64_t kPiecesForEachWorker = 8;
+    const int64_t least = CeilDiv(panels_, CeilDiv(panels_, least_panels));
+    return least * CeilDiv(units(), least * kPiecesForEachWorker * workers_);
+  }
+
+  // Calls visit(worker, span) for all the units, at most `max_panels` at a time.
   template <typename Visit>
-  void ForEachSpan(int worker, int64_t max_panels, Visit visit) const {
-    const int64_t end = units() * (worker + 1) / workers_;
-    for (int64_t unit = units() * worker / workers_; unit < end;) {
+  void Run(runtime::ThreadPool& pool, int64_t least_panels, int64_t max_panels, Visit visit) const {
+    pool.ShareOut(workers_, units(), GrainFor(least_panels), [&](int worker, int64_t first, int64_t end) {
+      ForEachSpan(first, end, max_panels, [&](const Span& span) { visit(worker, span); });
+    });
+  }
+
+  template <typename Visit>
+  void ForEachSpan(int64_t unit, int64_t end, int64_t max_panels, Visit visit) const {
+    while (unit < end && !IsInterrupted()) {
       const int64_t block = unit / panels_ % blocks_;
       const int64_t first_row = rows_ * block / blocks_;
       const int64_t panel = unit % panels_;
@@ -61,8 +82,6 @@ class Partition {
   }
 
  private:
-  int64_t units() const { return matrices_ * blocks_ * panels_; }
-
   int64_t matrices_ = 0;
   int64_t rows_ = 0;
   int64_t panels_ = 0;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <functional>
 #include <memory>
 #include <utility>
 
+#include "frit/backends/cpu/packed/countdowns.h"
 #include "frit/backends/cpu/packed/pack_panel.h"
-#include "frit/ir/process/interruption.h"
 #include "frit/runtime/machine.h"
 
 namespace frit::cpu::packed {
@@ -18,6 +19,8 @@ using gemm::Problem;
 constexpr int64_t kMaxSpanColumns = 256;
 // A product with at most this many rows is bound by reading a y that is not packed yet.
 constexpr int64_t kFewRows = 4 * kTileRows;
+
+constexpr int64_t kMostDepthParts = 16;
 
 // How many rows of x to multiply by each panel in turn. The block of x and its unfinished sums must
 // fit in the L2 cache.
@@ -64,69 +67,80 @@ int AddRead(Value value, hlir::BuiltKernel& built) {
   return value ? static_cast<int>(built.reads.size()) - 1 : -1;
 }
 
+// The units of all its products are one list, so that they take one job.
 class Product::Kernel : public runtime::Kernel {
  public:
-  explicit Kernel(std::vector<Product> products) : products_(std::move(products)) {
+  Kernel(std::vector<Product> products, int threads) : products_(std::move(products)) {
     for (const Product& product : products_) {
-      workers_ = std::max(workers_, product.partition_.workers());
+      workers_ += product.workers_;
       worker_bytes_ = std::max(worker_bytes_, RoundUp(product.worker_bytes(), 256));
-      panel_bytes_ += PanelBytesOf(product);
+      shared_bytes_ += product.shared_bytes();
       list_bytes_ = std::max(list_bytes_, 2 * product.skippable() * 8);
+      units_ += product.units();
+      grain_ = std::max(grain_, product.grain());
     }
+    workers_ = std::min(workers_, threads);
   }
 
   int64_t scratch_bytes() const override {
-    return workers_ * worker_bytes_ + panel_bytes_ + list_bytes_;
+    return workers_ * worker_bytes_ + shared_bytes_ + list_bytes_;
   }
 
   void Run(const runtime::Launch& launch) const override {
-    ForEachProduct(launch, [&](const Product& product, std::byte* y) {
-      if (product.y_reading_ != Reading::kPackedForEachRun) return;
-      product.panels_->Pack(launch.buffers[product.slots_.y], y, launch.pool);
-    });
+    ForEachProduct(launch, [&](const Product& product, const Work& work) { product.Prepare(work, launch.pool); });
     if (list_bytes_ > 0) return RunSkipping(launch);
-    launch.pool.ParallelFor(workers_, [&](int worker) {
-      ForEachProduct(launch, [&](const Product& product, const std::byte* y) {
-        product.Run(worker, {launch.buffers, y}, launch.scratch + worker * worker_bytes_);
+    launch.pool.ShareOut(workers_, units_, grain_, [&](int worker, int64_t first, int64_t end) {
+      ForEachProduct(launch, [&](const Product& product, const Work& work) {
+        const int64_t units = product.units();
+        product.Run(std::max<int64_t>(first, 0), std::min(end, units), work, ScratchOf(launch, worker));
+        first -= units;
+        end -= units;
       });
     });
   }
 
  private:
+  std::byte* ScratchOf(const runtime::Launch& launch, int worker) const {
+    return launch.scratch + worker * worker_bytes_;
+  }
+
   void RunSkipping(const runtime::Launch& launch) const {
     auto* const lists = reinterpret_cast<int64_t*>(launch.scratch + scratch_bytes() - list_bytes_);
-    ForEachProduct(launch, [&](const Product& product, const std::byte* y) {
+    ForEachProduct(launch, [&](const Product& product, const Work& all) {
+      Work some = all;
+      some.sorted = product.SortRows(launch.buffers, lists, launch.pool);
       const auto run = [&](const Work& work) {
-        launch.pool.ParallelFor(workers_, [&](int worker) {
-          product.Run(worker, work, launch.scratch + worker * worker_bytes_);
+        const Partition partition = product.PartitionOf(work);
+        const int64_t left_out = product.SkipsRows(work) ? std::ssize(work.sorted.left_out) : 0;
+        launch.pool.ShareOut(workers_, left_out, left_out, [&](int worker, int64_t first, int64_t end) {
+          product.FinishRowsLeftOut(first, end, work, ScratchOf(launch, worker));
         });
+        launch.pool.ShareOut(workers_, partition.units() * product.depth_parts_, partition.GrainFor(product.least_panels()),
+                             [&](int worker, int64_t first, int64_t end) {
+                               product.Run(first, end, work, ScratchOf(launch, worker));
+                             });
       };
-      const Work work{launch.buffers, y, product.SortRows(launch.buffers, lists, launch.pool)};
-      run(work);
-      if (!product.HasSkippedRightly(work)) run({launch.buffers, y});
+      run(some);
+      if (!product.HasSkippedRightly(some)) run(all);
     });
   }
 
-  static int64_t PanelBytesOf(const Product& product) {
-    return product.y_reading_ == Reading::kPackedForEachRun ? product.panels_->bytes() : 0;
-  }
-
-  // Calls visit(product, where its workers read y).
   template <typename Visit>
   void ForEachProduct(const runtime::Launch& launch, Visit visit) const {
-    std::byte* panels = launch.scratch + workers_ * worker_bytes_;
+    std::byte* shared = ScratchOf(launch, workers_);
     for (const Product& product : products_) {
-      const int64_t bytes = PanelBytesOf(product);
-      visit(product, bytes > 0 ? panels : launch.buffers[product.slots_.y]);
-      panels += bytes;
+      visit(product, Work{launch.buffers, shared});
+      shared += product.shared_bytes();
     }
   }
 
   std::vector<Product> products_;
   int workers_ = 0;
   int64_t worker_bytes_ = 0;
-  int64_t panel_bytes_ = 0;
+  int64_t shared_bytes_ = 0;
   int64_t list_bytes_ = 0;
+  int64_t units_ = 0;
+  int64_t grain_ = 1;
 };
 
 Product::Product(Problem problem, const Routines& routines, const hlir::BuildOptions& options,
@@ -143,9 +157,8 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   const int64_t matrices = NumElements(p.batch);
   const int64_t num_panels = CeilDiv(p.columns, width_);
   const double work = 1.0 * matrices * std::max(p.rows, kTileRows) * num_panels * width_ * p.depth;
-  const int threads = options.pool->num_threads();
-  partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine),
-                         WorkersFor(work, threads));
+  workers_ = WorkersFor(work, options.pool->num_threads());
+  partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine), workers_);
   if (panels_) {
     y_reading_ = panels_->is_prepacked ? Reading::kPrepacked : Reading::kPackedForEachRun;
   } else if (!patches_ && SuitsDotProducts(p, routines)) {
@@ -155,9 +168,15 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   }
 
   int64_t most_depth = routines.depth_block;
-  if (y_reading_ == Reading::kColumnsInPlace || (panels_ && p.rows <= kTileRows)) {
+  const bool streams_panels = panels_ && p.rows <= kTileRows;
+  if (y_reading_ == Reading::kColumnsInPlace) {
     // No weight is read twice from afar, so blocking the depth would gain nothing.
     most_depth = p.depth;
+  } else if (streams_panels && !patches_) {
+    // These blocks are only for workers to share, and a lone worker reads straight through a panel.
+    constexpr int64_t kSharedDepth = 128;
+    most_depth = std::max(kSharedDepth, p.depth / kMostDepthParts);
+    span_columns_ = width_;
   } else if (y_reading_ == Reading::kRowsInPlace && num_panels > 2) {
     // Long pieces of a few of y's rows at a time, which the processor can fetch ahead.
     constexpr int64_t kStreamedRows = 64;
@@ -166,6 +185,13 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
     span_columns_ = kStreamedColumns;
   }
   depth_block_ = RoundUp(CeilDiv(p.depth, CeilDiv(p.depth, most_depth)), 4);
+  // With few panels for each worker, some would have one more than others, or none.
+  constexpr int64_t kEnoughUnitsEach = 4;
+  if (streams_panels && y_reading_ == Reading::kPrepacked && partition_.units() < kEnoughUnitsEach * workers_ &&
+      partition_.units() % workers_ != 0) {
+    depth_parts_ = CeilDiv(p.depth, depth_block_);
+  }
+  workers_ = static_cast<int>(std::min<int64_t>(workers_, units()));
   sums_floats_ = partition_.max_rows() * span_columns_;
   // Read in place, a transposed x would take a new cache line at each step of every panel.
   const bool copies_x = patches_ || (p.x.column_stride > 1 && num_panels > 2);
@@ -208,7 +234,7 @@ SortedRows Product::SortRows(std::byte* const* buffers, int64_t* memory,
 }
 
 bool Product::HasSkippedRightly(const Work& work) const {
-  if (skipping_ != Skipping::kRows || work.sorted.kept.empty()) return true;
+  if (!SkipsRows(work)) return true;
   const float* result = EpilogueAt(work.buffers, 0, work.sorted.kept[0], 0).out.data;
   return Rows{result, 0, problem_.columns}.IsWithin(0, FLT_MAX, *routines_);
 }
@@ -232,7 +258,7 @@ hlir::BuiltKernel Product::Assemble(std::vector<Product> products,
     product.slots_.y = slot++;
   }
   for (Product& product : products) product.slots_.out = slot++;
-  built.kernel = std::make_shared<Kernel>(std::move(products));
+  built.kernel = std::make_shared<Kernel>(std::move(products), options.pool->num_threads());
   return built;
 }
 
@@ -270,26 +296,69 @@ Epilogue Product::EpilogueAt(std::byte* const* buffers, int64_t matrix, int64_t 
           .out = corner.operator()<float>(p.out, slots_.out)};
 }
 
-void Product::Run(int worker, const Work& work, std::byte* scratch) const {
-  if (worker >= partition_.workers()) return;
-  Partition partition = partition_;
-  if (skipping_ == Skipping::kRows && !work.sorted.kept.empty()) {
-    FinishRowsLeftOut(worker, work, scratch);
-    partition = Partition(1, std::ssize(work.sorted.kept), CeilDiv(problem_.columns, width_),
-                          partition_.max_rows(), partition_.workers());
-    if (worker >= partition.workers()) return;
+int64_t Product::least_panels() const { return x_block_floats_ > 0 ? span_columns_ / width_ : 1; }
+
+int64_t Product::grain() const {
+  // Reading y in place goes by long pieces of its rows.
+  return partition_.GrainFor(span_columns_ > kMaxSpanColumns ? span_columns_ / width_ : least_panels());
+}
+
+int64_t Product::shared_bytes() const {
+  if (y_reading_ == Reading::kPackedForEachRun) return panels_->bytes();
+  if (depth_parts_ == 1) return 0;
+  return Countdowns::BytesFor(partition_.units()) + units() * problem_.rows * width_ * 4;
+}
+
+void Product::Prepare(const Work& work, runtime::ThreadPool& pool) const {
+  if (y_reading_ == Reading::kPackedForEachRun) panels_->Pack(work.buffers[slots_.y], work.shared, pool);
+  Countdowns(work.shared, depth_parts_).Start(partition_.units());
+}
+
+bool Product::SkipsRows(const Work& work) const {
+  return skipping_ == Skipping::kRows && !work.sorted.kept.empty();
+}
+
+Partition Product::PartitionOf(const Work& work) const {
+  if (!SkipsRows(work)) return partition_;
+  return {1, std::ssize(work.sorted.kept), CeilDiv(problem_.columns, width_), partition_.max_rows(),
+          workers_};
+}
+
+void Product::Run(int64_t first, int64_t end, const Work& work, std::byte* scratch) const {
+  if (depth_parts_ > 1) {
+    for (int64_t unit = first; unit < end; ++unit) RunPart(unit, work, scratch);
+    return;
   }
-  partition.ForEachSpan(worker, span_columns_ / width_, [&](const Partition::Span& span) {
-    if (!IsInterrupted()) RunSpan(span, work, scratch);
+  PartitionOf(work).ForEachSpan(first, end, span_columns_ / width_, [&](const Partition::Span& span) {
+    RunSpan(span, work, scratch, reinterpret_cast<float*>(scratch), std::nullopt);
+  });
+}
+
+// The parts are added in the order in which one worker would add its blocks, which gives the same bits.
+void Product::RunPart(int64_t unit, const Work& work, std::byte* scratch) const {
+  const int64_t whole = unit / depth_parts_;
+  const int64_t size = problem_.rows * width_;
+  float* const parts = reinterpret_cast<float*>(work.shared + Countdowns::BytesFor(partition_.units())) +
+                       whole * depth_parts_ * size;
+  partition_.ForEachSpan(whole, whole + 1, 1, [&](const Partition::Span& span) {
+    RunSpan(span, work, scratch, parts + unit % depth_parts_ * size, unit % depth_parts_);
+    if (!Countdowns(work.shared, depth_parts_).IsLast(whole)) return;
+    for (int64_t part = 1; part < depth_parts_; ++part)
+      std::transform(parts, parts + size, parts + part * size, parts, std::plus());
+    const int64_t column = span.first_panel * width_;
+    const Epilogue epilogue = EpilogueAt(work.buffers, span.matrix, 0, column);
+    routines_->multiply({.rows = span.rows,
+                         .columns = std::min(width_, problem_.columns - column),
+                         .sums = parts,
+                         .accumulate = true,
+                         .epilogue = &epilogue});
   });
 }
 
 // They are products with no depth.
-void Product::FinishRowsLeftOut(int worker, const Work& work, std::byte* scratch) const {
-  const int64_t all = std::ssize(work.sorted.left_out);
-  const int64_t end = all * (worker + 1) / partition_.workers();
+void Product::FinishRowsLeftOut(int64_t first, int64_t end, const Work& work, std::byte* scratch) const {
   const int64_t most = std::min(kTileRows, partition_.max_rows());
-  for (int64_t first = all * worker / partition_.workers(); first < end; first += most) {
+  for (; first < end; first += most) {
     const auto finish = [&](int64_t, int64_t row, int64_t rows) {
       for (int64_t column = 0; column < problem_.columns; column += width_) {
         const Epilogue epilogue = EpilogueAt(work.buffers, 0, row, column);
@@ -303,7 +372,7 @@ void Product::FinishRowsLeftOut(int worker, const Work& work, std::byte* scratch
   }
 }
 
-void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch) const {
+void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch, float* sums, std::optional<int64_t> only_block) const {
   const Problem& p = problem_;
   std::byte* const* const buffers = work.buffers;
   const RowList rows = skipping_ == Skipping::kRows ? work.sorted.kept : RowList();
@@ -315,7 +384,7 @@ void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* 
     return reinterpret_cast<const float*>(buffers[slots_.x]) + OffsetOf(p.x, span.matrix) +
            row * p.x.row_stride + column * p.x.column_stride;
   };
-  const std::byte* y = work.y;
+  const std::byte* y = y_reading_ == Reading::kPackedForEachRun ? work.shared : buffers[slots_.y];
   if (!panels_) {
     y += OffsetOf(p.y, span.matrix) * y_bytes_;
   } else if (panels_->groups > 1) {
@@ -326,14 +395,17 @@ void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* 
     return y + (panel * p.depth + start) * width_ * y_bytes_;
   };
   std::byte* const own_panel = scratch + (sums_floats_ + x_block_floats_) * 4;
-  for (int64_t start = 0; start < depth; start += depth_block) {
+  const int64_t first = only_block.value_or(0) * depth_block;
+  for (int64_t start = first; start < (only_block ? first + 1 : depth); start += depth_block) {
     const int64_t end = std::min(start + depth_block, depth);
     PanelProduct product{.panel_dtype = y_dtype_,
                          .rows = span.rows,
                          .depth = end - start,
-                         .sums = reinterpret_cast<float*>(scratch),
-                         .accumulate = start > 0};
-    float* const block = product.sums + sums_floats_;
+                         .sums = sums,
+                         .accumulate = start > first,
+                         // The rows of a tile follow the number of threads.
+                         .sums_in_order = p.rows > kTileRows};
+    float* const block = reinterpret_cast<float*>(scratch) + sums_floats_;
     if (patches_) {
       routines_->copy_patches(
           *patches_, reinterpret_cast<const float*>(buffers[slots_.x]),
@@ -392,7 +464,7 @@ void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* 
             if (count < span.rows)
               part.next_source = ShareOf(product.next_source, offset, count, span.rows);
             Epilogue epilogue;
-            if (end == depth)
+            if (end == depth && !only_block)
               part.epilogue = &(epilogue = EpilogueAt(buffers, span.matrix, row, column));
             y_reading_ == Reading::kColumnsInPlace
                 ? routines_->multiply_columns(part, p.y.column_stride)

@@ -51,8 +51,8 @@ class Product {
   // What one run does, and where.
   struct Work {
     std::byte* const* buffers;
-    // The packed copy, if there is one.
-    const std::byte* y;
+    // The packed copy of y, or the sums of each part of the depth.
+    std::byte* shared;
     SortedRows sorted;
   };
 
@@ -61,12 +61,23 @@ class Product {
   // A row of zeros gives zeros only if y is finite, and then any row's result is too.
   bool HasSkippedRightly(const Work& work) const;
   Epilogue EpilogueAt(std::byte* const* buffers, int64_t matrix, int64_t row, int64_t column) const;
-  void FinishRowsLeftOut(int worker, const Work& work, std::byte* scratch) const;
+  void FinishRowsLeftOut(int64_t first, int64_t end, const Work& work, std::byte* scratch) const;
   int64_t x_block_stride() const;
   int64_t worker_bytes() const;
   int64_t OffsetOf(const gemm::Problem::Matrices& matrices, int64_t matrix) const;
-  void Run(int worker, const Work& work, std::byte* scratch) const;
-  void RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch) const;
+  int64_t shared_bytes() const;
+  int64_t units() const { return partition_.units() * depth_parts_; }
+  int64_t least_panels() const;
+  int64_t grain() const;
+  bool SkipsRows(const Work& work) const;
+  Partition PartitionOf(const Work& work) const;
+  void Prepare(const Work& work, runtime::ThreadPool& pool) const;
+  // Does some of the units.
+  void Run(int64_t first, int64_t end, const Work& work, std::byte* scratch) const;
+  void RunPart(int64_t unit, const Work& work, std::byte* scratch) const;
+  // With `only_block` it leaves the sums of that block of the depth.
+  void RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch, float* sums,
+               std::optional<int64_t> only_block) const;
 
   gemm::Problem problem_;
   std::optional<WeightPanels> panels_;
@@ -78,6 +89,9 @@ class Product {
   Reading y_reading_;
   Skipping skipping_ = Skipping::kNone;
   Partition partition_;
+  int workers_;
+  // More than 1 if each block of the depth is a unit of its own.
+  int64_t depth_parts_ = 1;
   int64_t span_columns_;
   int64_t depth_block_;
   int64_t sums_floats_;

@@ -9,7 +9,6 @@
 #include "frit/backends/cpu/packed/partition.h"
 #include "frit/backends/gemm/ops.h"
 #include "frit/ir/error.h"
-#include "frit/ir/process/interruption.h"
 #include "frit/runtime/machine.h"
 
 namespace frit::cpu::packed {
@@ -65,11 +64,9 @@ class WinogradKernel : public runtime::Kernel {
 
   void Run(const runtime::Launch& launch) const override {
     std::atomic<bool> all_finite = true;
-    launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
+    partition_.Run(launch.pool, out_[3], out_[3], [&](int worker, const Partition::Span& span) {
       float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
-      partition_.ForEachSpan(worker, out_[3], [&](const Partition::Span& span) {
-        if (!IsInterrupted() && !RunSpan(span, launch.buffers, scratch)) all_finite = false;
-      });
+      if (!RunSpan(span, launch.buffers, scratch)) all_finite = false;
     });
     if (all_finite) return;
     // The direct kernel takes the same buffers, except for the packed weights.
@@ -118,7 +115,8 @@ class WinogradKernel : public runtime::Kernel {
                             .columns = columns,
                             .depth = channels,
                             .sums = sums + point * sums_stride_,
-                            .next_panel = weights + panel_bytes});
+                            .next_panel = weights + panel_bytes,
+.sums_in_order = TilesOf(out_, size_) > kTileRows});
       }
       for (int64_t row = 0; row < span.rows; ++row) {
         WinogradTile tile{size_, columns, sums + row * width, sums_stride_, 0, 0, out_[1], out_[2]};

@@ -7,7 +7,6 @@
 #include "frit/backends/cpu/quantized/ops.h"
 #include "frit/backends/cpu/quantized/strips.h"
 #include "frit/ir/error.h"
-#include "frit/ir/process/interruption.h"
 #include "frit/runtime/machine.h"
 
 namespace frit::cpu::quantized {
@@ -69,12 +68,11 @@ class GroupedLinearKernel : public runtime::Kernel {
   int64_t scratch_bytes() const override { return partition_.workers() * worker_bytes_; }
 
   void Run(const runtime::Launch& launch) const override {
-    launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
-      partition_.ForEachSpan(
-          worker, members_.back().end_panel, [&](const packed::Partition::Span& span) {
-            if (!IsInterrupted())
-              RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
-          });
+    const int64_t panels = members_.back().end_panel;
+    // Each span rounds its rows again.
+    constexpr int64_t kLeastPanels = 16;
+    partition_.Run(launch.pool, kLeastPanels, panels, [&](int worker, const packed::Partition::Span& span) {
+      RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
     });
   }
 

@@ -8,7 +8,6 @@
 #include "frit/backends/cpu/quantized/kernels.h"
 #include "frit/backends/cpu/quantized/strips.h"
 #include "frit/ir/error.h"
-#include "frit/ir/process/interruption.h"
 #include "frit/runtime/machine.h"
 
 namespace frit::cpu::quantized {
@@ -51,11 +50,8 @@ class IntegerProductKernel : public runtime::Kernel {
   int64_t scratch_bytes() const override { return partition_.workers() * worker_bytes_; }
 
   void Run(const runtime::Launch& launch) const override {
-    launch.pool.ParallelFor(partition_.workers(), [&](int worker) {
-      partition_.ForEachSpan(worker, span_panels_, [&](const packed::Partition::Span& span) {
-        if (!IsInterrupted())
-          RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
-      });
+    partition_.Run(launch.pool, span_panels_, span_panels_, [&](int worker, const packed::Partition::Span& span) {
+      RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
     });
   }
 

@@ -7,6 +7,10 @@ frit_cc_library(
     name = "routines",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    copts = [
+        "-ftree-vectorize",
+        "-fvect-cost-model=dynamic",
+    ],
     deps = [
         "//frontend/host_ops",
         "//hlir:backend",

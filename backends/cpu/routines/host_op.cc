@@ -20,13 +20,18 @@ class HostOpKernel : public runtime::Kernel {
         work_.num_items, TasksFor(work_.num_items * cost / kCostOfAnElement, num_threads)));
   }
 
+  int64_t scratch_bytes() const override { return num_tasks_ * work_.scratch_bytes; }
+
   void Run(const runtime::Launch& launch) const override {
+    const auto buffers = [&](int task) {
+      return frontend::HostBuffers{launch.buffers, launch.scratch + task * work_.scratch_bytes};
+    };
     // On the caller's thread, where it may throw.
-    if (num_tasks_ == 1) return work_.run(launch.buffers, 0, work_.num_items);
+    if (num_tasks_ == 1) return work_.run(buffers(0), 0, work_.num_items);
     std::atomic<bool> lacks_memory = false;
     launch.pool.ParallelFor(num_tasks_, [&](int task) {
       try {
-        work_.run(launch.buffers, work_.num_items * task / num_tasks_,
+        work_.run(buffers(task), work_.num_items * task / num_tasks_,
                   work_.num_items * (task + 1) / num_tasks_);
       } catch (const std::bad_alloc&) {
         lacks_memory = true;

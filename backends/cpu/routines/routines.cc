@@ -4,7 +4,7 @@
 
 #include "frit/backends/cpu/routines/argsort.h"
 #include "frit/backends/cpu/routines/concat.h"
-#include "frit/backends/cpu/routines/cumsum.h"
+#include "frit/backends/cpu/routines/running.h"
 #include "frit/backends/cpu/routines/scatter.h"
 #include "frit/ir/core/module.h"
 #include "frit/ir/primitives/primitives.h"
@@ -16,7 +16,7 @@ using Builder = hlir::BuiltKernel (*)(const Op&, const SizeValues&, int num_thre
 
 Builder BuilderFor(const Op& op) {
   if (op.Is(kConcat) && routines::IsBetterCopied(op)) return routines::BuildConcat;
-  if (op.Is(kCumsum)) return routines::BuildCumsum;
+  if (op.Is(kCumsum)) return routines::BuildRunning;
   if (op.Is(kArgsort)) return routines::BuildArgsort;
   return op.Is(kScatter) ? routines::BuildScatter : nullptr;
 }

@@ -1,25 +1,35 @@
 #include "frit/backends/cpu/routines/scatter.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "frit/backends/cpu/routines/support.h"
+#include "frit/backends/cpu/routines/scatter_ops.h"
+#include "frit/backends/cpu/routines/updates.h"
 #include "frit/ir/primitives/views.h"
-#include "frit/ir/tensor/elements.h"
 
 namespace frit::cpu::routines {
 namespace {
 
-// One thread applies all the updates, so that those to one element combine in order.
-template <typename Wide>
+bool AreBelow(const std::byte* buffer, int64_t count, int64_t limit) {
+  const auto* indices = reinterpret_cast<const uint64_t*>(buffer);
+  uint64_t signs = 0;
+  for (int64_t i = 0; i < count; ++i) signs |= indices[i] | (limit - 1 - indices[i]);
+  return signs >> 63 == 0;
+}
+
+// Each task goes through all the picks, and takes those whose rows it owns.
 class ScatterKernel : public runtime::Kernel {
  public:
   ScatterKernel(const Op& op, const SizeValues& value_of, int num_threads)
       : type_(value_of(op.result().symbolic_type())),
         copy_tasks_(TasksFor(type_.num_elements(), num_threads)),
-        combine_(CombinerOf(op)),
-        num_picks_(NumElements(value_of(op.operand(1).sizes()))) {
+        apply_(Updater::ApplierFor(CombinerNamed(op["combine"].string()), type_.dtype)),
+        num_picks_(NumElements(value_of(op.operand(1).sizes()))),
+        num_operands_(op.num_operands()) {
     const Ints& axes = AxesOf(op);
     const Ints strides = RowMajorStrides(type_.shape);
     sizes_ = Permute(type_.shape, axes);
@@ -35,6 +45,12 @@ class ScatterKernel : public runtime::Kernel {
       run_starts_ = std::move(starts);
     }
     if (run_ == 0 || run_starts_.empty()) num_picks_ = 0;
+    if (op.def().name() == kScatterGathered) table_rows_ = value_of(op["table"].value().dim(0));
+    // Looking at a pick costs about as much as updating this many elements.
+    constexpr int64_t kCostOfAPick = 4;
+    const int64_t pick_size = run_ * std::ssize(run_starts_);
+    num_tasks_ = static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
+        pick_size / kCostOfAPick, 1, TasksFor(num_picks_ * pick_size, num_threads))));
   }
 
   void Run(const runtime::Launch& launch) const override {
@@ -42,18 +58,9 @@ class ScatterKernel : public runtime::Kernel {
       launch.state->error = launch.first_error;
       return;
     }
-    const int64_t width = ByteWidth(type_.dtype);
-    const std::byte* update = launch.buffers[1 + sizes_.size()];
-    std::byte* result = launch.buffers[2 + sizes_.size()];
+    std::byte* result = launch.buffers[num_operands_];
     if (result != launch.buffers[0]) CopyOperand(launch, result);
-    for (int64_t pick = 0; pick < num_picks_; ++pick) {
-      int64_t offset = 0;
-      for (size_t k = 0; k < sizes_.size(); ++k) offset += Indices(launch, k)[pick] * strides_[k];
-      for (int64_t start : run_starts_) {
-        Combine(update, result + (offset + start) * width, width);
-        update += run_ * width;
-      }
-    }
+    if (num_picks_ > 0) launch.pool.ParallelFor(num_tasks_, [&](int task) { Update(launch, task); });
   }
 
  private:
@@ -63,11 +70,9 @@ class ScatterKernel : public runtime::Kernel {
 
   bool AreIndicesInRange(const runtime::Launch& launch) const {
     for (size_t k = 0; k < sizes_.size(); ++k) {
-      const auto is_outside = [&](int64_t index) { return index < 0 || index >= sizes_[k]; };
-      if (std::any_of(Indices(launch, k), Indices(launch, k) + num_picks_, is_outside))
-        return false;
+      if (!AreBelow(launch.buffers[1 + k], num_picks_, sizes_[k])) return false;
     }
-    return true;
+    return !table_rows_ || AreBelow(launch.buffers[num_operands_ - 1], num_picks_, *table_rows_);
   }
 
   void CopyOperand(const runtime::Launch& launch, std::byte* result) const {
@@ -79,52 +84,167 @@ class ScatterKernel : public runtime::Kernel {
     });
   }
 
-  void Combine(const std::byte* update, std::byte* target, int64_t width) const {
-    if (combine_ == ScalarOp::kNone) {
-      std::copy_n(update, run_ * width, target);
-      return;
-    }
-    // A fast path for an embedding's gradient. One f32 addition gives the same result as through
-    // f64.
-    if (combine_ == ScalarOp::kAdd && type_.dtype == DType::kF32) {
-      const auto* terms = reinterpret_cast<const float*>(update);
-      auto* sums = reinterpret_cast<float*>(target);
-      for (int64_t i = 0; i < run_; ++i) sums[i] += terms[i];
-      return;
-    }
-    Wide present[kChunk];
-    Wide values[kChunk];
-    for (int64_t start = 0; start < run_; start += kChunk) {
-      const int64_t count = std::min(kChunk, run_ - start);
-      LoadElements(type_.dtype, target + start * width, count, present);
-      LoadElements(type_.dtype, update + start * width, count, values);
-      ApplyScalarOp(combine_, present, values, count, present);
-      StoreElements(present, count, type_.dtype, target + start * width);
+  void Update(const runtime::Launch& launch, int task) const {
+    // Tasks own the result in turns, by blocks that are large enough to share few cache lines.
+    const int block_bits = std::bit_width<uint64_t>(std::max<int64_t>(run_ - 1, 255));
+    const int64_t* rows = table_rows_ ? Indices(launch, num_operands_ - 2) : nullptr;
+    const int64_t num_runs = std::ssize(run_starts_);
+    Updater updater(apply_, type_.dtype, launch.buffers[num_operands_],
+                    launch.buffers[1 + sizes_.size()], run_);
+    int64_t offsets[kChunk];
+    for (int64_t first = 0; first < num_picks_; first += kChunk) {
+      const int64_t count = std::min(kChunk, num_picks_ - first);
+      std::fill_n(offsets, count, 0);
+      for (size_t k = 0; k < sizes_.size(); ++k) {
+        const int64_t* indices = Indices(launch, k) + first;
+        for (int64_t i = 0, stride = strides_[k]; i < count; ++i) offsets[i] += indices[i] * stride;
+      }
+      for (int64_t number = 0; number < num_runs; ++number) {
+        updater.ApplyEach(count, [&, start = run_starts_[number], run = run_, mask = num_tasks_ - 1](
+                                     int64_t i, int64_t& target, int64_t& source) {
+          target = offsets[i] + start;
+          source = ((rows != nullptr ? rows[first + i] : first + i) * num_runs + number) * run;
+          return ((offsets[i] + start) >> block_bits & mask) == task;
+        });
+      }
     }
   }
 
   TensorType type_;
   int copy_tasks_;
-  ScalarOp combine_;
+  Updater::Apply apply_;
   int64_t num_picks_;
+  int num_operands_;
+  int num_tasks_;
   // The sizes and strides of the indexed axes.
   Ints sizes_;
   Ints strides_;
   // One pick updates runs of this many elements, at these offsets.
   int64_t run_ = 0;
   Ints run_starts_ = {0};
+  // Set if the updates are gathered.
+  std::optional<int64_t> table_rows_;
 };
+
+// Lines along the axis share no element, so tasks take whole lines, or strips of them.
+class ScatterAlongKernel : public runtime::Kernel {
+ public:
+  ScatterAlongKernel(const Op& op, const SizeValues& value_of, int num_threads)
+      : result_(value_of(op.result().symbolic_type()), AxisOf(op)),
+        apply_(Updater::ApplierFor(CombinerNamed(op["combine"].string()), result_.dtype)),
+        repeats_x_(value_of(op["x"].value().numel()) == 1),
+        update_step_(value_of(op["updates"].value().numel()) == 1 ? 0 : 1) {
+    const int64_t axis = AxisOf(op);
+    const Shape shape = value_of(UpdatedSizes(op));
+    const Shape of_index = value_of(op["index"].value().sizes());
+    picks_ = shape[axis];
+    index_columns_ = RowMajorStrides(of_index)[axis];
+    outer_sizes_.assign(shape.begin(), shape.begin() + axis);
+    index_strides_ = BroadcastStrides(of_index, shape);
+    num_tasks_ = TasksFor(result_.outer * (result_.length + 4 * picks_) * result_.inner, num_threads);
+    const int64_t strips = CeilDiv(num_tasks_, std::max<int64_t>(result_.outer, 1));
+    strip_ = std::clamp<int64_t>(RoundUp(CeilDiv(result_.inner, strips), 16), 16, kChunk);
+  }
+
+  void Run(const runtime::Launch& launch) const override {
+    const int64_t strips = CeilDiv(result_.inner, strip_);
+    ShareOut(launch, num_tasks_, result_.outer * strips, [&](int, int64_t item) {
+      const int64_t column = item % strips * strip_;
+      const int64_t columns = std::min(strip_, result_.inner - column);
+      Start(launch, item / strips, column, columns);
+      if (Update(launch, item / strips, column, columns)) return;
+      std::atomic_ref(launch.state->error).store(launch.first_error, std::memory_order_relaxed);
+    });
+  }
+
+ private:
+  void Start(const runtime::Launch& launch, int64_t line, int64_t column, int64_t columns) const {
+    const auto& [dtype, width, outer, length, inner] = result_;
+    const int64_t rows = columns == inner ? 1 : length;
+    const int64_t bytes = length * columns / rows * width;
+    for (int64_t row = 0; row < rows && bytes > 0; ++row) {
+      const int64_t start = ((line * length + row) * inner + column) * width;
+      std::byte* to = launch.buffers[3] + start;
+      std::copy_n(launch.buffers[0] + (repeats_x_ ? 0 : start), repeats_x_ ? width : bytes, to);
+      for (int64_t done = width; repeats_x_ && done < bytes; done *= 2)
+        std::copy_n(to, std::min(done, bytes - done), to + done);
+    }
+  }
+
+  // Returns whether the indices are in range.
+  bool Update(const runtime::Launch& launch, int64_t line, int64_t column, int64_t columns) const {
+    const auto* index = reinterpret_cast<const int64_t*>(launch.buffers[1]);
+    for (int64_t axis = std::ssize(outer_sizes_), rest = line; axis-- > 0; rest /= outer_sizes_[axis])
+      index += rest % outer_sizes_[axis] * index_strides_[axis];
+    const int64_t length = result_.length;
+    const int64_t inner = result_.inner;
+    const int64_t step = update_step_;
+    const bool moves_runs = index_columns_ == 1 && (step == 1 || inner == 1);
+    Updater updater(apply_, result_.dtype,
+                    launch.buffers[3] + (line * length * inner + column) * result_.width,
+                    launch.buffers[2] + (line * picks_ * inner + column) * step * result_.width,
+                    moves_runs ? columns : 1);
+    if (moves_runs) {
+      if (!AreBelow(reinterpret_cast<const std::byte*>(index), picks_, length)) return false;
+      updater.ApplyEach(picks_, [=](int64_t pick, int64_t& target, int64_t& source) {
+        target = index[pick] * inner;
+        source = pick * inner * step;
+        return true;
+      });
+      return true;
+    }
+    const int64_t index_step = index_columns_ == 1 ? 0 : 1;
+    for (int64_t pick = 0; pick < picks_; ++pick) {
+      const int64_t* own = index + pick * index_columns_ + column * index_step;
+      if (!AreBelow(reinterpret_cast<const std::byte*>(own), index_step == 0 ? 1 : columns, length))
+        return false;
+      updater.ApplyEach(columns, [=](int64_t i, int64_t& target, int64_t& source) {
+        target = own[i * index_step] * inner + i;
+        source = (pick * inner + i) * step;
+        return true;
+      });
+    }
+    return true;
+  }
+
+  AroundAxis result_;
+  Updater::Apply apply_;
+  bool repeats_x_;
+  int64_t update_step_;
+  int64_t picks_;
+  // 1 if the index is the same across the axes after the indexed one.
+  int64_t index_columns_;
+  Ints outer_sizes_;
+  Ints index_strides_;
+  int num_tasks_;
+  int64_t strip_;
+};
+
+Strings ChecksOf(const Op& op, const SizeValues& value_of) {
+  const std::string table =
+      op.def().name() == kScatterGathered
+          ? absl::StrCat(value_of(op["table"].value().symbolic_type()), " or ")
+          : "";
+  return {absl::StrCat(op.Describe(), ": an index is out of range for ", table,
+                       value_of(op.result().symbolic_type()))};
+}
 
 }  // namespace
 
 hlir::BuiltKernel BuildScatter(const Op& op, const SizeValues& value_of, int num_threads) {
-  return {.kernel = ForDType<ScatterKernel>(op, value_of, num_threads),
+  return {.kernel = std::make_shared<ScatterKernel>(op, value_of, num_threads),
           .reads = op.operands(),
           .writes = op.results(),
-          .checks = {absl::StrCat(op.Describe(), ": an index is out of range for ",
-                                  value_of(op.result().symbolic_type()))},
+          .checks = ChecksOf(op, value_of),
           .overwrites = {{.read = 0, .write = 0}},
           .checks_before_writing = true};
+}
+
+hlir::BuiltKernel BuildScatterAlong(const Op& op, const SizeValues& value_of, int num_threads) {
+  return {.kernel = std::make_shared<ScatterAlongKernel>(op, value_of, num_threads),
+          .reads = op.operands(),
+          .writes = op.results(),
+          .checks = ChecksOf(op, value_of)};
 }
 
 }  // namespace frit::cpu::routines

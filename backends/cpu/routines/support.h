@@ -11,7 +11,7 @@
 // What the routines have in common.
 namespace frit::cpu::routines {
 
-// How many elements a routine converts to f64 or i64 at a time.
+// How many elements or offsets a routine keeps on the stack.
 inline constexpr int64_t kChunk = 256;
 
 // A dense tensor as [outer, length, inner], around one axis.
@@ -37,22 +37,14 @@ inline int TasksFor(int64_t num_elements, int num_threads) {
   return static_cast<int>(std::clamp<int64_t>(num_elements / kElementsPerTask, 1, num_threads));
 }
 
-// Calls body(task, item) for each item, with each task taking a run of them.
+// Calls body(task, item) for each item.
 template <typename Body>
 void ShareOut(const runtime::Launch& launch, int num_tasks, int64_t num_items, Body body) {
-  launch.pool.ParallelFor(num_tasks, [&](int task) {
-    const int64_t end = num_items * (task + 1) / num_tasks;
-    for (int64_t item = num_items * task / num_tasks; item < end; ++item) body(task, item);
-  });
-}
-
-// A Kernel<double> for an op on floats, and a Kernel<int64_t> for any other.
-template <template <typename> class Kernel>
-std::shared_ptr<const runtime::Kernel> ForDType(const Op& op, const SizeValues& value_of,
-                                                int num_threads) {
-  if (IsFloat(op.operand(0).dtype()))
-    return std::make_shared<Kernel<double>>(op, value_of, num_threads);
-  return std::make_shared<Kernel<int64_t>>(op, value_of, num_threads);
+  constexpr int64_t kPiecesForEachTask = 4;
+  launch.pool.ShareOut(num_tasks, num_items, CeilDiv(num_items, kPiecesForEachTask * std::max(num_tasks, 1)),
+                       [&](int task, int64_t first, int64_t end) {
+                         for (int64_t item = first; item < end; ++item) body(task, item);
+                       });
 }
 
 }  // namespace frit::cpu::routines

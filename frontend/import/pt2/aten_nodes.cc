@@ -101,6 +101,8 @@ class AtenImporter {
     const bool has_out = overload == "out" || overload.ends_with("_out");
     if (has_out) name_ = FunctionalFormOfOut(name_).value_or(name_);
 
+    // Export may copy a result that nothing reads.
+    if (name_ == "aten.clone.default" && CopiesASpare()) return scope_.DefineSpare(OutputName());
     DropSavedFactors();
     const std::string symbol(AtenSymbolOf(name_));
     const bool is_strided = symbol.starts_with("as_strided");
@@ -131,6 +133,11 @@ class AtenImporter {
   }
 
  private:
+  bool CopiesASpare() const {
+    const auto& inputs = AsArray(Field(node_.json, "inputs"));
+    return !inputs.empty() && scope_.IsSpare(NameOf(Field(inputs[0], "arg")));
+  }
+
   // These are their public namesakes, with two more results that serve only PyTorch's backward op.
   void DropSavedFactors() {
     const std::string symbol(AtenSymbolOf(name_));
@@ -297,9 +304,11 @@ class AtenImporter {
     const bool views_each = op.num_operands() > 1 && inputs_[0].argument.Is<Values>();
     for (size_t index = 0; index < outputs_.size(); ++index) {
       const std::string_view name = NameOf(*outputs_[index]);
-      // The further results of `embedding_bag` serve only PyTorch's own backward op.
-      const bool is_spare = IsUnusedResult(name) || absl::StrContains(name_, "embedding_bag");
-      if (name.empty() || (index >= op.results().size() && is_spare)) continue;
+      if (name.empty() || (index >= op.results().size() && IsUnusedResult(name))) continue;
+      if (index > 0 && absl::StrContains(name_, "embedding_bag")) {
+        scope_.DefineSpare(name);
+        continue;
+      }
       Require(index < op.results().size(), "Frit gives it ", op.results().size(),
               " results, but the file records ", outputs_.size());
       Value result = op.results()[index];

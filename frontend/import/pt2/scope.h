@@ -95,6 +95,9 @@ class Scope {
   Value ValueOf(const Item& item) const;
 
   void Define(std::string_view name, Item item);
+  // For a result that serves only PyTorch's own backward op. Resolving it is an error.
+  void DefineSpare(std::string_view name) { spares_.insert(name); }
+  bool IsSpare(std::string_view name) const { return spares_.contains(name); }
   // Names the value, and checks it against the recorded type. Returns the recorded layout.
   Layout Adopt(std::string_view name, Value value);
   // Each adopts the value and defines the name: with its own storage, or as a view of `parent`.
@@ -117,6 +120,7 @@ class Scope {
   Block& block_;
   Modes modes_;
   absl::flat_hash_map<std::string_view, Entry> items_;
+  absl::flat_hash_set<std::string_view> spares_;
 };
 
 // The node's outputs, with lists flattened.

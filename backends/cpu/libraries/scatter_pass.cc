@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <optional>
+
+#include "frit/backends/cpu/routines/scatter_ops.h"
+#include "frit/backends/gemm/rewriting.h"
+#include "frit/ir/primitives/support.h"
+#include "frit/ir/primitives/views.h"
+#include "frit/passes/support.h"
+
+namespace frit::cpu {
+namespace {
+
+using primitives::Joined;
+using primitives::OtherAxes;
+
+// With the same rank, and one element along the axes that repeat.
+Value Unbroadcast(Value x) {
+  const int64_t rank = x.rank();
+  while (const Op* broadcast = x.ProducerIf(kBroadcastTo)) x = broadcast->operand(0);
+  return Reshape(x, Joined(Sizes(rank - x.rank(), 1), x.sizes()));
+}
+
+// The axis along which the index counts from 0 to `length`, which must be more than 1.
+std::optional<int64_t> CountedAxis(Value index, Size length) {
+  const int64_t rank = index.rank();
+  while (const Op* broadcast = index.ProducerIf(kBroadcastTo)) index = broadcast->operand(0);
+  const Op* reshape = index.ProducerIf(kReshape);
+  if (!(reshape ? reshape->operand(0) : index).ProducerIf(kArange) || !Same(index.numel(), length))
+    return std::nullopt;
+  for (int64_t axis = 0; axis < index.rank(); ++axis) {
+    if (Same(index.dim(axis), length)) return rank - index.rank() + axis;
+  }
+  return std::nullopt;
+}
+
+bool IsZeroOfOne(Value index, Size length) {
+  while (index.ProducerIf(kBroadcastTo) || index.ProducerIf(kReshape))
+    index = index.producer()->operand(0);
+  return Same(length, 1) && Same(index.numel(), 1) && index.ProducerIf(kArange) != nullptr;
+}
+
+Value OneElementIfFilled(Value x) {
+  const std::optional<Scalar> filler = FillValueOf(x);
+  return filler ? ScalarLike(x, *filler) : Value();
+}
+
+// For a scatter in which one index is data, and any others only say where each update came from.
+Value AlongOneAxis(const Op& op) {
+  const Value x = op.operand(0);
+  const Value updates = op["updates"].value();
+  const Ints& axes = AxesOf(op);
+  const int64_t index_rank = IndicesOf(op)[0].rank();
+  // The axes of the updates that make up each axis of x.
+  std::vector<Ints> sources(x.rank());
+  Ints counted;
+  Value index;
+  int64_t axis = 0;
+  for (size_t k = 0; k < axes.size(); ++k) {
+    const Value each = IndicesOf(op)[k];
+    if (IsZeroOfOne(each, x.dim(axes[k]))) continue;
+    const std::optional<int64_t> along = CountedAxis(each, x.dim(axes[k]));
+    if (along && !Contains(counted, *along)) {
+      sources[axes[k]] = {counted.emplace_back(*along)};
+    } else if (std::exchange(index, each)) {
+      return {};
+    } else {
+      axis = axes[k];
+    }
+  }
+  // A scatter of whole rows is as good as it is.
+  if (!index || (axes == Ints{0} && !FillValueOf(updates))) return {};
+  sources[axis] = OtherAxes(counted, index_rank);
+  int64_t next = index_rank;
+  for (int64_t other : OtherAxes(axes, x.rank())) sources[other] = {next++};
+
+  index = Unbroadcast(index);
+  index = Reshape(index, Joined(index.sizes(), Sizes(updates.rank() - index_rank, 1)));
+  Sizes spread = index.sizes();
+  Ints later;
+  for (int64_t other = axis + 1; other < x.rank(); ++other) later = Joined(later, sources[other]);
+  if (Same(NumElements(Permute(spread, later)), 1)) later.clear();
+  for (int64_t source : Joined(sources[axis], later)) spread[source] = updates.dim(source);
+  const auto arranged = [&](Value value) {
+    Ints order;
+    Sizes shape;
+    for (const Ints& own : sources) {
+      order = Joined(order, own);
+      shape.push_back(NumElements(Permute(value.sizes(), own)));
+    }
+    if (const Op* transpose = value.ProducerIf(kTranspose)) {
+      order = Permute(AxesOf(*transpose), order);
+      value = transpose->operand(0);
+    }
+    return Reshape(std::ranges::is_sorted(order) ? value : Transpose(value, order), shape);
+  };
+  const Value start = OneElementIfFilled(x);
+  const Value update = OneElementIfFilled(updates);
+  return Call(op.module(), routines::kScatterAlong,
+              {start ? start : x, arranged(BroadcastTo(index, spread)),
+               update ? update : arranged(updates), axis, x.sizes(), op["combine"]});
+}
+
+// As in a bag of embeddings, or in passing messages along a graph's edges.
+Value WithoutGathering(const Op& op) {
+  const Value updates = op["updates"].value();
+  const Op* gather = updates.ProducerIf(kGather);
+  if (gather == nullptr || updates.num_uses() > 1 || AxesOf(op) != Ints{0} ||
+      AxesOf(*gather) != Ints{0} || !Same(gather->operand(1).sizes(), op.operand(1).sizes()) ||
+      gather->operand(0) == op.operand(0)) {
+    return {};
+  }
+  return Call(op.module(), routines::kScatterGathered,
+              {op["x"], op["indices"], gather->operand(0), gather->operand(1), Ints{0}, op["combine"]});
+}
+
+// Only the plain scatter updates state in place, which matters if it changes a small part.
+bool MayUpdateState(const Op& scatter) {
+  constexpr int64_t kSmallPart = 8;
+  const Value x = scatter.operand(0);
+  return !FillValueOf(x) && (x.ProducerIf(kParameter) || scatter["updates"].value().numel().estimate() <
+                                                             x.numel().estimate() / kSmallPart);
+}
+
+bool Specialize(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
+  if (!op.Is(kScatter) || op["updates"].value().is_empty() || MayUpdateState(op) ||
+      passes::IsDenied(op, context)) {
+    return false;
+  }
+  Value special = WithoutGathering(op);
+  if (!special) special = AlongOneAxis(op);
+  if (special) rewriter.Replace(op, special);
+  return static_cast<bool>(special);
+}
+
+const bool kRegistered = gemm::RegisterRule(
+    "SpecializeScatter", passes::PassKind::kProgram,
+    "Gives a scatter along one axis, or of gathered rows, a routine of its own.", Specialize);
+
+}  // namespace
+}  // namespace frit::cpu

@@ -254,7 +254,8 @@ TEST(VectorMath, GivesWholePowersExactly) {
   for (const DType dtype : {DType::kF32, DType::kF64}) {
     const KernelCase test = MakeCase("", [&](const AddInput& input) {
       const Value bases = input(Tensor::FromDoubles({dtype, {7, 1}}, {-10, -3, 0.5, 1.5, 2, 5, 7}));
-      return Values{Pow(bases, input(Tensor::FromDoubles({dtype, {6}}, {1, 2, 3, 4, 7, 8})))};
+      return Values{Pow(bases, input(Tensor::FromDoubles({dtype, {6}}, {1, 2, 3, 4, 7, 8}))),
+                    Pow(2, Cast(Arange(bases.module(), 400) - 200, dtype))};
     });
     EXPECT_EQ(RunCase(test), Evaluate(test.program.module(), test.inputs));
   }

@@ -32,6 +32,7 @@ frit_cc_library(
         "convolution_rewriter.cc",
         "gemm_rewriter.cc",
         "gemm_view_folding.cc",
+        "raise_activations.cc",
         "raise_attention.cc",
         "rewriting.cc",
         "transpose_folding_input.cc",

@@ -50,12 +50,12 @@ class Loss(torch.nn.Module):
 
 
 def _written_out(case: Case, inputs: Tensors) -> list[Tensor]:
-    """Eager's views are copied, since Frit's results are dense tensors of their own."""
+    """Eager's views and transposed results are copied, since Frit's results are dense tensors of their own."""
     addresses = {x.untyped_storage().data_ptr() for x in inputs.values()}
     return [
         y.clone(memory_format=torch.contiguous_format)
         if y.untyped_storage().data_ptr() in addresses
-        else y
+        else y.contiguous()
         for y in case(inputs)
     ]
 

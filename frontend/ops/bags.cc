@@ -9,7 +9,7 @@ enum Mode : uint8_t { kSum, kMean, kMaximum };
 
 // The row that is left out, or -1. Only the public op counts a negative one from the end.
 int64_t PaddingRow(const Op& op) {
-  if (op["padding_idx"].is_none()) return -1;
+  if (Optional(op, "padding_idx").is_none()) return -1;
   const int64_t row = op["padding_idx"].integer();
   if (!op.Is("aten.embedding_bag.padding_idx")) return row;
   const int64_t rows = op["weight"].value().size(0);
@@ -78,6 +78,10 @@ const bool kRegistered = [] {
   Define(absl::StrCat("_embedding_bag.default|_embedding_bag_forward_only.default", kParameters,
                       "=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, "
                       "bool include_last_offset=False, int padding_idx=-1)"),
+         EmbeddingBag);
+  Define(absl::StrCat("embedding_bag.default", kParameters,
+                      "=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, "
+                      "bool include_last_offset=False)"),
          EmbeddingBag);
   Define(
       absl::StrCat("embedding_bag.padding_idx", kParameters,

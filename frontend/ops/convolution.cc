@@ -32,9 +32,12 @@ Value Convolve(Value x, Value weight, Value bias, const Window& window, int64_t 
     const Value positions =
         WindowPositions(x.module(), x.dim(2), taps, window.stride[0], window.dilation[0]);
     const Size depth = positions.dim(0);
-    const Value slabs = Reshape(MoveAxes(IndexSelect(x, 2, positions), 2, 1),
+    Require(groups >= 1 && x.dim(1) == weight.dim(1) * groups, "weight ", weight, " does not fit ", x, " in ", groups, " groups");
+    // Each tap's channels stay together, so that they move as rows.
+    const Value grouped = Reshape(x, Spliced(x.sizes(), 1, 2, {groups, weight.dim(1)}));
+    const Value slabs = Reshape(Transpose(IndexSelect(grouped, 3, positions), {0, 3, 1, 4, 2, 5, 6}),
                                 Spliced(x.sizes(), 0, 3, {x.dim(0) * depth, x.dim(1) * taps}));
-    weight = Reshape(weight, Spliced(weight.sizes(), 1, 3, {weight.dim(1) * taps}));
+    weight = Reshape(SwapAxes(weight, 1, 2), Spliced(weight.sizes(), 1, 3, {weight.dim(1) * taps}));
     const Value y = Convolve(slabs, weight, bias, WithAxes(window, 1, 0), groups);
     return MoveAxes(Reshape(y, Spliced(y.sizes(), 0, 1, {x.dim(0), depth})), 1, 2);
   }

@@ -64,15 +64,24 @@ Value Bilinear(const Op& op) {
 
 // What autograd traces `bilinear` and its gradients as.
 Value Trilinear(const Op& op) {
-  Value product;
+  Values factors;
   for (int index = 0; index < 3; ++index) {
     Value x = op.operand(index);
     Ints added = op.arguments()[3 + index].ints();
     std::ranges::sort(added);
     for (int64_t axis : added) x = Aten("unsqueeze.default", {x, axis});
-    product = product ? product * Widen(x) : Widen(x);
+    factors.push_back(Widen(x));
   }
-  return Cast(Sum(product, AxesOf(product, op["sumdim"].ints())), op.operand(0).dtype());
+  Require(factors[0].rank() <= 26, "takes at most 26 axes");
+  const auto letters = [](const Ints& axes) {
+    std::string text;
+    for (int64_t axis : axes) text += static_cast<char>('a' + axis);
+    return text;
+  };
+  const std::string all = letters(Iota(factors[0].rank()));
+  const Ints kept = OtherAxes(AxesOf(factors[0], op["sumdim"].ints()), factors[0].rank());
+  return Cast(Aten("einsum.default", {absl::StrCat(all, ",", all, ",", all, "->", letters(kept)), factors}),
+              op.operand(0).dtype());
 }
 
 // In the order that takes the fewest multiplications.

@@ -276,9 +276,14 @@ Value Upsample(const Op& op) {
   Require(input.rank() == kCount + 2, "needs ", kCount + 2, " axes, not ", input);
   constexpr bool kBlends = kMode >= Mode::kLinear;
   Value x = kBlends ? Widen(RequireFloat(input)) : input;
-  for (int64_t index = kCount - 1; index >= 0; --index) {
-    const DType math = OpMath(FloatType(x.dtype()));
-    const Resize resize = ResizeOf(op, index, kCount, math);
+  const DType math = OpMath(FloatType(x.dtype()));
+  std::vector<Resize> resizes;
+  for (int64_t index = kCount - 1; index >= 0; --index) resizes.push_back(ResizeOf(op, index, kCount, math));
+  // The last axis costs most for each element, so it comes where there are fewest.
+  std::ranges::stable_partition(resizes, [](const Resize& resize) {
+    return resize.axis <= kCount && resize.to.estimate() < resize.from.estimate();
+  });
+  for (const Resize& resize : resizes) {
     x = kBlends ? Interpolate(x, resize, kMode)
                 : Nearest(x, resize, kMode == Mode::kNearest ? 0 : 0.5, math);
   }

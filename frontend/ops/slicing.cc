@@ -248,6 +248,7 @@ Value Diff(const Op& op) {
 
 // Pads one axis with copies of x's own elements. A negative amount crops.
 Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_view mode) {
+  Require(mode == "reflect" || mode == "replicate" || mode == "circular", "'mode' must be constant, reflect, replicate or circular");
   if (Same(before, 0) && Same(after, 0)) return x;
   const Size length = x.dim(axis);
   const auto fits = [&](Size amount) {
@@ -257,11 +258,22 @@ Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_
   };
   Require(length > 0 && fits(before) && fits(after), "cannot pad axis ", axis, " of ", x, " by ",
           before, " and ", after);
+  // Whole rows can be picked at no cost, but along the last axis slices are quicker.
+  if (axis == x.rank() - 1 && before.is_static() && after.is_static() && before >= 0 && after >= 0) {
+    const auto edge = [&](Size amount, bool is_before) {
+      if (mode == "replicate") return SliceAxis(x, axis, is_before ? 0 : length - 1, amount, 0);
+      if (mode == "reflect") return SliceAxis(x, axis, is_before ? amount : length - 2, amount, -1);
+      return SliceAxis(x, axis, is_before ? length - amount : 0, amount);
+    };
+    Values pieces = {x};
+    if (before > 0) pieces.insert(pieces.begin(), edge(before, true));
+    if (after > 0) pieces.push_back(edge(after, false));
+    return Concat(pieces, axis);
+  }
   const Value positions = Steps(x.module(), before + length + after, -before);
   const Size last = length - 1;
   if (mode == "reflect") return IndexSelect(x, axis, last - Abs(last - Abs(positions)));
   if (mode == "replicate") return IndexSelect(x, axis, Min(Max(positions, 0), last));
-  Require(mode == "circular", "'mode' must be constant, reflect, replicate or circular");
   if (before < 0 || after < 0) Unsupported("circular padding cannot be negative");
   return IndexSelect(x, axis, (positions + length) % length);
 }
@@ -283,7 +295,7 @@ Value PadInMode(const Op& op, std::string_view mode) {
     return PadOrCrop(x, before, after,
                      op["value"].is_none() ? Scalar(0) : NumberWithin(op, "value", x.dtype()));
   }
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = count; i-- > 0;)
     x = PadFromItself(x, x.rank() - count + i, before[i], after[i], mode);
   return x;
 }

@@ -116,6 +116,28 @@ bool MultipliesCostlyWork(const Group& group, const GenericForm& form) {
   return enlarges && fused > 2 * unfused + kTolerableWaste;
 }
 
+// The loads that take their lanes from places that data decides, along the innermost axis.
+bool GathersLanes(const GenericForm& form, const GenericNode& node) {
+  return node.kind == GenericNode::kLoad &&
+         std::bit_width(form.VariesAlong({.nodes = node.index.nodes})) == std::ssize(form.axes);
+}
+
+// Resizing an image's width and then enlarging its height in one kernel would resize each row again for
+// every row that is made from it.
+bool MultipliesGathers(const Group& group, const GenericForm& form) {
+  const auto is_gather = [](const Op* op) { return op->Is(kGather); };
+  if (std::ranges::count_if(group.ops, is_gather) < 2) return false;
+  int64_t fused = 0;
+  for (const GenericNode& node : form.nodes) {
+    if (GathersLanes(form, node)) fused += TypicalExtent(form, node.varies_along);
+  }
+  int64_t unfused = 0;
+  for (const Op* op : group.ops) {
+    if (is_gather(op) && Contains(AxesOf(*op), op->operand(0).rank() - 1)) unfused += op->result().numel().estimate();
+  }
+  return unfused > 0 && fused > unfused + unfused / 2 + kTolerableWaste;
+}
+
 // Each piece of a fused concat is computed for every element, as a decoder's one new key would be
 // for its whole cache.
 bool BurdensAConcat(const Group& group, const Op& concat) {
@@ -144,10 +166,7 @@ bool RepeatsCostlyWork(const GenericForm& form) {
     const bool is_in_reduction = (node.varies_along & form.reduction_axes()) != 0;
     const AxisSet repeated =
         loops & ~node.varies_along & (is_in_reduction ? ~0 : form.parallel_axes());
-    // Along the innermost axis, a gather takes its elements one by one.
-    const bool gathers =
-        node.kind == GenericNode::kLoad &&
-        std::bit_width(form.VariesAlong({.nodes = node.index.nodes})) == std::ssize(form.axes);
+    const bool gathers = GathersLanes(form, node);
     if ((node.kind != GenericNode::kApply && !gathers) || repeated == 0) continue;
     const int own_cost = gathers ? kGatherCost : CostOf(node);
     cost += own_cost;
@@ -236,7 +255,8 @@ bool LowersWithoutWaste(const Group& group) {
   }
   const std::optional<GenericGroup> lowered = LowerWithoutGuards(group);
   return lowered && !BurdensAContraction(group, lowered->form) &&
-         !RepeatsCostlyWork(lowered->form) && !MultipliesCostlyWork(group, lowered->form);
+         !RepeatsCostlyWork(lowered->form) && !MultipliesCostlyWork(group, lowered->form) &&
+!MultipliesGathers(group, lowered->form);
 }
 
 }  // namespace frit::hlir

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "frit/frontend/quantized/ops.h"
 #include "frit/ir/primitives/views.h"
 #include "frit/passes/sizes.h"
@@ -35,6 +36,7 @@ Value Rebuild(const Op& op, const NamedArguments& changes) {
 class Converter {
  public:
   bool Run(Module& module) {
+    FindWhatConvolutionsNeed(module);
     std::vector<Op*> leftovers;
     for (Op* op : module.body().AllOps()) {
       const InsertionScope scope(*op);
@@ -52,6 +54,18 @@ class Converter {
   }
 
  private:
+  void FindWhatConvolutionsNeed(const Module& module) {
+    const std::vector<Op*> ops = module.body().AllOps();
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+      const auto is_needed = [&](const Op* user) { return before_convolutions_.contains(user); };
+      const auto leads_on = [&](Value result) { return std::ranges::any_of(result.users(), is_needed); };
+      if ((*op)->Has(kConvolves) || (*op)->Has(kIsConvolutionGradient) || (*op)->Is(frontend::kIntegerConv2d) ||
+          std::ranges::any_of((*op)->results(), leads_on)) {
+        before_convolutions_.insert(*op);
+      }
+    }
+  }
+
   // Null if the op stays as it is.
   Value Convert(const Op& op) {
     if (op.is_custom_call() || op.results().size() != 1) return {};
@@ -66,6 +80,9 @@ class Converter {
       return Join(Rebuild(op, {{"x", Nhwc(operands[0])}, {"channels_last", true}}));
     }
     if (op.Has(kIsConvolutionGradient)) return ConvertGradient(op);
+    if (op.Is(kReshape)) return ConvertReshape(op);
+    const auto grouped = std::ranges::find_if(operands, [&](Value operand) { return grouped_.contains(operand); });
+    if (grouped != operands.end()) return ConvertGrouped(op, *grouped);
     if (op.Is(kTranspose) && !reads_region) return ConvertResampling(op);
     if (!reads_region) return {};
     if (op.Is(kTranspose)) return Reorder(Nhwc(operands[0]), Permute(kToNchw, AxesOf(op)));
@@ -87,11 +104,95 @@ class Converter {
                                : Recreate(op, converted, op.module()).result());
   }
 
+  // A group norm sees an image as [N, groups, channels, pixels] or as [N, groups, all the rest], and
+  // attention sees it as [N, channels, pixels]. Such a view stays in the region.
+  Value ConvertReshape(const Op& op) {
+    const Value x = op.operand(0);
+    const Sizes& shape = op.result().sizes();
+    if (const auto found = grouped_.find(x); found != grouped_.end()) {
+      if (Same(shape, Permute(found->second.sizes(), kToNchw))) return Join(found->second);
+    }
+    const Op* transpose = x.ProducerIf(kTranspose);
+    if (transpose != nullptr && AxesOf(*transpose) == Ints{0, 2, 1} && shape.size() == 4 && !region_.empty() &&
+        Same(shape[0], x.dim(0)) && Same(shape[1], x.dim(1))) {
+      return Join(Reshape(transpose->operand(0), Permute(shape, kToNhwc)));
+    }
+    const auto& known = region_.contains(x) ? region_ : grouped_;
+    if (const auto found = known.find(x); found != known.end() && IsGrouping(shape, found->second)) {
+      grouped_[op.result()] = Value(found->second);
+    }
+    return {};
+  }
+
+  static bool IsGrouping(const Sizes& shape, Value nhwc) {
+    const Size pixels = nhwc.dim(1) * nhwc.dim(2);
+    return (shape.size() == 3 || (shape.size() == 4 && Same(shape[3], pixels))) && !Same(pixels, 1) &&
+           !nhwc.is_empty() && Same(shape[0], nhwc.dim(0)) && shape[1].is_static() &&
+           nhwc.dim(3).is_static() && nhwc.size(3) % shape[1].hint() == 0;
+  }
+
+  Value ConvertGrouped(const Op& op, Value view) {
+    const Value image = grouped_.at(view);
+    const Sizes nchw = Permute(image.sizes(), kToNchw);
+    const int64_t last = view.rank() - 1;
+    // The view of one pixel.
+    const auto of_channels = [&](Size batch) {
+      Sizes shape = {batch, view.dim(1), nchw[1] / view.dim(1), 1};
+      shape.resize(view.rank());
+      return shape;
+    };
+    if (op.Is(kTranspose) && AxesOf(op) == Ints{0, 2, 1} && Same(view.dim(1), nchw[1]))
+      return Reshape(image, op.result().sizes());
+    if (op.fusion_kind() == FusionKind::kReduction && Contains(AxesOf(op), last) && !IsHalf(view.dtype())) {
+      const ScalarOp combine = op.def().scalar_op;
+      return Reduce(combine, Reshape(Reduce(combine, image, {1, 2}), of_channels(nchw[0])), AxesOf(op), KeepsDims(op));
+    }
+    const auto suits = [&](Value x) { return x.rank() == 0 || Same(x.sizes(), view.sizes()) || Same(x.dim(-1), 1); };
+    if (!IsElementwisePrimitive(op) || op.Has(kRandom) || !Same(op.result().sizes(), view.sizes()) ||
+        !std::ranges::all_of(op.operands(), suits)) {
+      return {};
+    }
+    Values converted;
+    for (Value x : op.operands()) {
+      const auto found = grouped_.find(x);
+      if (found != grouped_.end() && Same(found->second.sizes(), image.sizes())) {
+        converted.push_back(found->second);
+      } else if (Same(x.sizes(), view.sizes())) {
+        converted.push_back(Nhwc(Reshape(x, nchw)));
+      } else {
+        converted.push_back(ForEachChannel(x, of_channels(x.rank() == view.rank() ? x.dim(0) : 1)));
+      }
+    }
+    const Value result = Recreate(op, converted, op.module()).result();
+    const Value replacement = Reshape(Reorder(result, kToNchw), view.sizes());
+    grouped_[replacement] = result;
+    return replacement;
+  }
+
+  // As [N, 1, 1, C]. A broadcast would fuse with its reader, and cut its vectors to one group's length.
+  static Value ForEachChannel(Value x, const Sizes& shape) {
+    if (Same(x.numel(), 1)) return Reshape(x, {});
+    const int64_t group_size = shape[2].hint();
+    const int64_t channels = shape[1].hint() * group_size;
+    if (Same(x.numel(), NumElements(shape))) return Reshape(x, {shape[0], 1, 1, channels});
+    Ints sources = Iota(channels);
+    const bool varies_within = shape.size() == 4 && x.rank() >= 2 && !Same(x.dim(-2), 1);
+    if (varies_within || !Same(x.numel(), shape[0] * shape[1])) return Reshape(BroadcastTo(x, shape), {shape[0], 1, 1, channels});
+    for (int64_t& source : sources) source /= group_size;
+    const Value groups = Constant(x.module(), Tensor::FromInts({DType::kI64, {channels}}, sources));
+    return Reshape(Reorder(Gather(Reshape(x, {shape[0], shape[1]}), {groups}, {1}), {1, 0}), {shape[0], 1, 1, channels});
+  }
+
   // A gather along one axis puts that axis first, and `transpose` puts it back.
   Value ConvertResampling(const Op& transpose) {
     const Op* gather = transpose.operand(0).ProducerIf(kGather);
     if (gather == nullptr || gather->num_operands() != 2 || gather->operand(1).rank() != 1 ||
         !region_.contains(gather->operand(0))) {
+      return {};
+    }
+    // An image that only grows on its way out is better transposed while it is small.
+    if (!before_convolutions_.contains(&transpose) &&
+        EstimatedElements(gather->result()) > EstimatedElements(gather->operand(0))) {
       return {};
     }
     const auto putting_back = [](int64_t axis) {
@@ -174,6 +275,9 @@ class Converter {
   // The NHWC form of each NCHW value that the regions make, and of each that they read.
   absl::flat_hash_map<Value, Value> region_;
   absl::flat_hash_map<Value, Value> entries_;
+  // The NHWC image behind each view that `ConvertReshape` keeps.
+  absl::flat_hash_map<Value, Value> grouped_;
+  absl::flat_hash_set<const Op*> before_convolutions_;
 };
 
 const bool kRegistered = RegisterPass(

@@ -203,6 +203,7 @@ _ALL = "[True, True, True]"
 
 BAGS = [
     *(f"F.embedding_bag(repeats, w45, picks.flip(0), mode='{mode}')" for mode in ("sum", "mean")),
+    f"aten.embedding_bag({_BAGS}, mode=1)[0]",
     *(f"aten._embedding_bag({_BAGS}, False, {mode}, padding_idx=0)[0]" for mode in range(3)),
     f"aten._embedding_bag_forward_only({_BAGS}, per_sample_weights=w45[0], "
     "include_last_offset=True)[0]",

@@ -82,15 +82,18 @@ ExpParts SplitExp(Expr x, Expr correction, int bias) {
   return {BitsOf(shifted), r, Fma(r * r, tail, error)};
 }
 
-// exp(x + correction). The power of two is applied in two halves, as in f32.
-Expr ExpInF64(Expr x, Expr correction = {}) {
+// exp(x + correction). The power of two is applied in two halves, as in `Shared::Exp`.
+Expr CorrectedExp(Expr x, Expr correction = {}) {
   const Format format = FormatOf(x);
-  const auto [exponents, r, rest] = SplitExp(AtMost(AtLeast(x, -1418), format.highest_exponent),
+  const double lowest = IsF64(x) ? -1418 : -176;
+  // Out of range, the correction may be anything.
+  if (correction) correction = Select(Abs(x) < -lowest, correction, 0);
+  const auto [exponents, r, rest] = SplitExp(AtMost(AtLeast(x, lowest), format.highest_exponent),
                                              correction, 2 * format.bias);
   const auto [mantissa, error] = ExactSum(r.Like(1), r);
   const Expr first = (exponents >> 1) << format.mantissa_bits;
   const Expr second = (exponents << format.mantissa_bits) - first;
-  return (mantissa + (error + rest)) * first.BitsAs(DType::kF64) * second.BitsAs(DType::kF64);
+  return (mantissa + (error + rest)) * first.BitsAs(format.dtype) * second.BitsAs(format.dtype);
 }
 
 // x = 2^e (1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).
@@ -148,7 +151,7 @@ Expr PowerOfPositive(Expr x, Expr y) {
   if (!IsF64(x)) return ToF32(Exp(ToF64(y) * Log(ToF64(x))));
   const Extended log = ExtendedLog(x);
   const Extended product = ExactProduct(log.high, y);
-  return ExpInF64(product.high, Select(Abs(product.high) < 800, Fma(log.low, y, product.low), 0));
+  return CorrectedExp(product.high, Fma(log.low, y, product.low));
 }
 
 // Beyond this, exp(-x) is lost beside exp(x), and only its square root is safe from overflow.
@@ -158,7 +161,7 @@ constexpr double kHuge = 0x1p56;
 
 }  // namespace
 
-Expr Exp(Expr x) { return IsF64(x) ? ExpInF64(x) : Shared::Exp(x); }
+Expr Exp(Expr x) { return IsF64(x) ? CorrectedExp(x) : Shared::Exp(x); }
 
 Expr Expm1(Expr x) {
   // By way of half the result, since the whole power of two may overflow.
@@ -196,6 +199,10 @@ Expr Log1p(Expr x) {
 }
 
 Expr Pow(Expr x, Expr y) {
+  if (!IsF64(x) && x.get() == x.Like(2).get()) {
+    const Extended product = ExactProduct(y, ln2);
+    return CorrectedExp(product.high, Fma(y, ln2 - static_cast<float>(ln2), product.low));
+  }
   const Expr size = Select(IsEqual(Abs(x), 1) & IsEqual(y, y), 1, PowerOfPositive(Abs(x), y));
   const Expr is_whole = IsEqual(Trunc(y), y);
   const Expr is_odd = is_whole & IsNotEqual(Trunc(y * 0.5), y * 0.5);

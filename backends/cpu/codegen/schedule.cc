@@ -191,9 +191,8 @@ class Scheduler {
       return;
     for (const GenericNode& load : form_.nodes) {
       if (load.kind != GenericNode::kLoad || IsContiguous(load.index, vector_axis)) continue;
-      if (load.predicate != kNoNode || !load.index.nodes.empty()) continue;
       for (const auto& [axis, factor] : load.index.axes) {
-        if (!hlir::IsUnit(factor) || extent(axis) < kTransposeTile) continue;
+        if (!IsSquareAcross(form_, load, vector_axis, axis) || extent(axis) < kTransposeTile) continue;
         schedule_.tile_axis = axis;
         schedule_.rows = schedule_.lanes = kTransposeTile;
       }
@@ -351,6 +350,15 @@ class Scheduler {
 };
 
 }  // namespace
+
+bool IsSquareAcross(const GenericForm& form, const GenericNode& load, int vector_axis, int tile_axis) {
+  const AxisSet both = AxisBit(vector_axis) | AxisBit(tile_axis);
+  if (!hlir::IsUnit(load.index.FactorOf(tile_axis)) || (form.VariesAlong({.nodes = load.index.nodes}) & both))
+    return false;
+  // A square that is switched off is read from the buffer's start, which must hold one.
+  return load.predicate == kNoNode ||
+         (!(form.nodes[load.predicate].varies_along & both) && KnownAtMost(0, load.index.FactorOf(vector_axis)));
+}
 
 Schedule MakeSchedule(const GenericForm& form, const Isa& isa, const runtime::Machine& machine) {
   return Scheduler(form, isa, machine).Run();

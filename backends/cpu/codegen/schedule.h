@@ -68,6 +68,11 @@ struct Schedule {
   int Step(int axis) const { return axis == vector_axis ? lanes : axis == tile_axis ? rows : 1; }
 };
 
+// Whether a load that is not contiguous along the vector axis can be read along `tile_axis` in a
+// square, which is then transposed.
+bool IsSquareAcross(const hlir::GenericForm& form, const hlir::GenericNode& load, int vector_axis,
+                    int tile_axis);
+
 Schedule MakeSchedule(const hlir::GenericForm& form, const Isa& isa,
                       const runtime::Machine& machine);
 

@@ -188,6 +188,13 @@ Expr TileEmitter::PredicateOf(const GenericNode& load, int row, int lanes) {
   return predicate ? predicate & Mask() : Mask();
 }
 
+bool TileEmitter::MayStrayFar(const GenericNode& load) const {
+  constexpr int64_t kNear = 1024;
+  const auto [least, greatest] = form_.Range(load.index);
+  return !KnownAtMost(-kNear, least) ||
+         !KnownAtMost(greatest, NumElements(form_.buffers[load.buffer].shape) + kNear);
+}
+
 Expr TileEmitter::Load(NodeId id, int row) {
   const GenericNode& load = form_.nodes[id];
   const int lanes = LanesOf(form_.VariesAlong(load.index));
@@ -201,16 +208,19 @@ Expr TileEmitter::Load(NodeId id, int row) {
   }
   if (is_affine && Same(stride, 1) && ByteWidth(load.dtype) >= 4) {
     const Expr zeros = builder_.Constant(0, StoredType(load.dtype, lanes));
+    Expr offset = ScalarOffset(load.index, row);
+    // Lanes that are switched off cannot fault, but on an unmapped page they take a hundred cycles.
+    if (load.predicate != kNoNode && MayStrayFar(load)) offset = Select(AnyLane(predicate), offset, 0);
     return builder_.CallIntrinsic(
         "llvm.masked.load", {zeros.type(), builder_.PointerType()},
-        {Address(load.buffer, ScalarOffset(load.index, row)),
+        {Address(load.buffer, offset),
          builder_.Constant(1, builder_.Type(DType::kI32)), Opaque(predicate), zeros});
   }
+  if (IsSquareAcross(form_, load, schedule_.vector_axis, schedule_.tile_axis) && !tile_.active_lanes &&
+      tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) && !form_.is_contraction) {
+    return LoadTransposed(id, row);
+  }
   if (is_affine && !predicate) {
-    if (hlir::IsUnit(load.index.FactorOf(schedule_.tile_axis)) && load.index.nodes.empty() &&
-        tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) && !form_.is_contraction) {
-      return LoadTransposed(id, row);
-    }
     if (IsShortStride(stride) && lanes >= kLongestShortStride) return LoadStrided(load, row, lanes);
     const Expr first = ScalarOffset(load.index, row);
     std::vector<Expr> elements;
@@ -323,7 +333,9 @@ Expr TileEmitter::LoadContiguous(const GenericNode& load, int row, int lanes, in
 Expr TileEmitter::LoadTransposed(NodeId id, int row) {
   const GenericNode& load = form_.nodes[id];
   const bool runs_backwards = load.index.FactorOf(schedule_.tile_axis).hint() < 0;
-  const Expr first = ScalarOffset(load.index, runs_backwards ? tile_.rows - 1 : 0);
+  Expr first = ScalarOffset(load.index, runs_backwards ? tile_.rows - 1 : 0);
+  const Expr predicate = load.predicate == kNoNode ? Expr() : Value(load.predicate, 0);
+  if (predicate) first = Select(predicate, first, 0);
   std::vector<Expr> square;
   for (int lane = 0; lane < tile_.lanes; ++lane) {
     const Expr offset = first + builder_.Number(lane * load.index.FactorOf(schedule_.vector_axis));
@@ -331,6 +343,7 @@ Expr TileEmitter::LoadTransposed(NodeId id, int row) {
         LoadInput(load.buffer, StoredType(load.dtype, tile_.rows), Address(load.buffer, offset)));
   }
   Transpose(square);
+  for (Expr& line : square) line = predicate ? Select(predicate, line, 0) : line;
   if (runs_backwards) std::ranges::reverse(square);
   for (int other = 0; other < tile_.rows; ++other)
     tile_.values[{id, other}] = FromStored(square[other], load.dtype);

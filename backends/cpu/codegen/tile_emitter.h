@@ -60,6 +60,7 @@ class TileEmitter {
   Expr Address(int buffer, Expr offset);
   Expr StashAddress(const Stash& stash);
 
+  bool MayStrayFar(const hlir::GenericNode& load) const;
   Expr Load(hlir::NodeId id, int row);
   Expr LoadContiguous(const hlir::GenericNode& load, int row, int lanes, int64_t stride);
   Expr LoadStrided(const hlir::GenericNode& load, int row, int lanes);

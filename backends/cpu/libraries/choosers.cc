@@ -128,6 +128,20 @@ bool PrefersTapwise(const Op& op) {
          TapwiseIsFaster(layer, packed::RoutinesFor({}), runtime::ThisMachine());
 }
 
+// oneDNN skips the taps that fall on padding, of which a widely dilated window has many.
+bool MeetsMuchPadding(const Op& op) {
+  constexpr double kMostlyInside = 0.7;
+  const packed::Patches patches = packed::PatchesOf(op);
+  double inside = 1;
+  for (const packed::Slide& slide : {patches.down, patches.across}) {
+    const int64_t reach = (slide.taps - 1) * slide.dilation;
+    if (slide.dilation == 1 || slide.pad_before == 0) continue;
+    // Each tap misses as many pixels as it lies from the window's middle.
+    inside *= std::max(1 - static_cast<double>(reach) / 3 / static_cast<double>(slide.image), 0.0);
+  }
+  return inside < kMostlyInside;
+}
+
 Api ChooseConvolution(const Op& op) {
   if (PrefersTapwise(op)) return kTapwiseConvolution;
   if (HasVaryingSizes(op)) {
@@ -138,11 +152,15 @@ Api ChooseConvolution(const Op& op) {
   // With fewer channels, copying the patches costs more than streaming the weight gains.
   constexpr int64_t kLeastChannels = 16;
   const gemm::Convolution convolution = gemm::ConvolutionOf(op);
-  if (Streams(convolution.weight) && convolution.weight.size(1) >= kLeastChannels &&
-      convolution.groups == 1 && packed::CanConvolve(op)) {
-    return kPackedConvolution;
-  }
-  return onednn::IsFast(onednn::ConvolutionCall(op)) ? Api(kOnednnConvolution) : Api();
+  const bool can_pack = convolution.weight.size(1) >= kLeastChannels && convolution.groups == 1 &&
+                        packed::CanConvolve(op) && !MeetsMuchPadding(op);
+  if (can_pack && Streams(convolution.weight)) return kPackedConvolution;
+  if (onednn::IsFast(onednn::ConvolutionCall(op))) return kOnednnConvolution;
+  // These two have the activations that oneDNN's calls lack.
+  if (ConstantOf(convolution.weight) == nullptr) return {};
+  constexpr int64_t kLeastLanes = 8;
+  if (packed::CanConvolveDepthwise(op) && convolution.groups % kLeastLanes == 0) return kDepthwiseConvolution;
+  return can_pack ? Api(kPackedConvolution) : Api();
 }
 
 Api ChooseSeparable(const Op& op) {

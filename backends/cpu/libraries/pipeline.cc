@@ -24,7 +24,7 @@ std::vector<std::string> LibraryPassesAt(hlir::PipelinePoint point, bool inferen
       Strings passes = {"TransposeFoldingInput", "GemmRewriter", "TransposeFoldingOutput",
                         "GemmRewriter", "TileAttention"};
       const Strings first = inference
-                                ? Strings{"NarrowWeights", "WidenHalfProducts"}
+                                ? Strings{"NarrowWeights", "WidenHalfProducts", "RaiseActivations"}
                                 : Strings{"FitAttentionGradient", "TransposeCollapsing",
                                           "ViewCollapsing", "RemoveIdentity", "NarrowWeights"};
       passes.insert(passes.begin(), first.begin(), first.end());

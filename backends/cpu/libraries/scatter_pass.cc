@@ -117,8 +117,9 @@ Value WithoutGathering(const Op& op) {
 bool MayUpdateState(const Op& scatter) {
   constexpr int64_t kSmallPart = 8;
   const Value x = scatter.operand(0);
-  return !FillValueOf(x) && (x.ProducerIf(kParameter) || scatter["updates"].value().numel().estimate() <
-                                                             x.numel().estimate() / kSmallPart);
+  const auto is_assign = [](const Op* user) { return user->Is(kAssign); };
+  return std::ranges::any_of(x.users(), is_assign) ||
+         (!FillValueOf(x) && scatter["updates"].value().numel().estimate() < x.numel().estimate() / kSmallPart);
 }
 
 bool Specialize(Op& op, Rewriter& rewriter, const passes::PassContext& context) {

@@ -29,13 +29,16 @@ class Partition {
   };
 
   Partition() = default;
-  Partition(int64_t matrices, int64_t rows, int64_t panels, int64_t max_rows, int max_workers)
+  // The last panel may be a part of one.
+  Partition(int64_t matrices, int64_t rows, int64_t panels, int64_t max_rows, int max_workers, double last_panel = 1)
       : matrices_(matrices), rows_(rows), panels_(panels) {
     // What reading a panel once more costs, in rows.
     constexpr int64_t kPanelCost = 4;
     const auto slowest_worker = [&](int64_t blocks) {
-      return CeilDiv(matrices * blocks * panels, max_workers) *
-             (CeilDiv(rows, blocks) + kPanelCost);
+      const int64_t units = CeilDiv(matrices * blocks * panels, max_workers);
+      const int64_t last_panels = units / panels;
+      return (static_cast<double>(units) - static_cast<double>(last_panels) * (1 - last_panel)) *
+             static_cast<double>(CeilDiv(rows, blocks) + kPanelCost);
     };
     const int64_t fewest = blocks_ = CeilDiv(rows, max_rows);
     // A product of one tile sums in an order of its own, so its rows stay together.

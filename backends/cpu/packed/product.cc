@@ -158,7 +158,8 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   const int64_t num_panels = CeilDiv(p.columns, width_);
   const double work = 1.0 * matrices * std::max(p.rows, kTileRows) * num_panels * width_ * p.depth;
   workers_ = WorkersFor(work, options.pool->num_threads());
-  partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine), workers_);
+  partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine), workers_,
+ static_cast<double>(RoundUp(p.columns - (num_panels - 1) * width_, routines.lanes)) / static_cast<double>(width_));
   if (panels_) {
     y_reading_ = panels_->is_prepacked ? Reading::kPrepacked : Reading::kPackedForEachRun;
   } else if (!patches_ && SuitsDotProducts(p, routines)) {

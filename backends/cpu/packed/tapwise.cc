@@ -101,11 +101,10 @@ class ImageKernel : public runtime::Kernel {
         batch_(layer.x.size(0)),
         from_(layer.x.shape()),
         to_(layer.y.shape()),
-        from_stride_(std::ssize(links_)),
-        to_stride_(from_.channels * from_stride_) {
-    if (layer.direction == Conv2dView::kBackwardData) {
+        is_reversed_(layer.direction == Conv2dView::kBackwardData),
+        depth_block_(taps() == 1 ? routines.depth_block : CeilDiv(3 * routines.depth_block, taps())) {
+    if (is_reversed_) {
       std::swap(from_, to_);
-      std::swap(from_stride_, to_stride_);
       for (std::vector<Link>& of_tap : links_) {
         for (Link& link : of_tap) std::swap(link.from, link.to);
       }
@@ -125,30 +124,52 @@ class ImageKernel : public runtime::Kernel {
   }
 
  private:
+  int64_t taps() const { return std::ssize(links_); }
+  int64_t panel_rows() const { return depth_block_ * taps() + routines_.lanes; }
   int64_t task_floats() const {
-    return (routines_.depth_block + tasks_.most_pieces() * batch_) * routines_.panel_width;
+    return (panel_rows() + tasks_.most_pieces() * batch_) * routines_.panel_width;
+  }
+
+  // Each channel of `from_` gets a row for each tap. That goes by whole vectors, where picking out one
+  // tap would go element by element.
+  void PackTaps(const std::byte* weight, int64_t start, int64_t depth, int64_t first, int64_t columns,
+                float* panel) const {
+    const int64_t width = routines_.panel_width;
+    if (!is_reversed_) {
+      const MatrixBytes filters{weight, 4, 1, from_.channels * taps()};
+      return PackPanel(filters.From(start * taps(), first), depth * taps(), columns, width, Bytes(panel), routines_);
+    }
+    if (taps() == 1) {
+      return PackPanel(MatrixBytes{weight, 4, to_.channels, 1}.From(start, first), depth, columns, width, Bytes(panel), routines_);
+    }
+    for (int64_t row = 0; row < depth; ++row) {
+      // The spare rows are overwritten by the next channel's. After the last there is nothing to read.
+      const bool has_more = (from_.channels - 1 - start - row) * to_.channels * taps() >= routines_.lanes;
+      const MatrixBytes filters{weight + ((start + row) * to_.channels + first) * taps() * 4, 4, 1, taps()};
+      PackPanel(filters, has_more ? RoundUp(taps(), routines_.lanes) : taps(), columns, width,
+                Bytes(panel + row * taps() * width), routines_);
+    }
   }
 
   void RunPanel(const Launch& launch, int64_t first, int64_t first_pixel, int64_t end_pixel,
                 float* panel) const {
     const int64_t width = routines_.panel_width;
     const int64_t columns = std::min(width, to_.channels - first);
-    float* const sums = panel + routines_.depth_block * width;
+    float* const sums = panel + panel_rows() * width;
     std::fill_n(sums, (end_pixel - first_pixel) * batch_ * width, 0.f);
-    for (int64_t start = 0; start < from_.channels; start += routines_.depth_block) {
-      const int64_t depth = std::min(routines_.depth_block, from_.channels - start);
-      for (int64_t tap = 0; tap < std::ssize(links_); ++tap) {
+    for (int64_t start = 0; start < from_.channels; start += depth_block_) {
+      const int64_t depth = std::min(depth_block_, from_.channels - start);
+      PackTaps(launch.buffers[1], start, depth, first, columns, panel);
+      for (int64_t tap = 0; tap < taps(); ++tap) {
         const auto link_to = [&](int64_t pixel) {
           return std::ranges::lower_bound(links_[tap], pixel, {}, &Link::to);
         };
         const std::span links(link_to(first_pixel), link_to(end_pixel));
-        if (links.empty()) continue;
-        const MatrixBytes weights{launch.buffers[1] + tap * 4, 4, from_stride_, to_stride_};
-        PackPanel(weights.From(start, first), depth, columns, width, Bytes(panel), routines_);
         for (const Link& link : links) {
           const float* pixel = Floats(launch.buffers[0]) + link.from * from_.channels;
           routines_.multiply({.x = {pixel + start, from_.stride(), 1},
-                              .panel = Bytes(panel),
+                              .panel = Bytes(panel + tap * width),
+                              .panel_stride = taps() * width,
                               .rows = batch_,
                               .columns = columns,
                               .depth = depth,
@@ -171,9 +192,9 @@ class ImageKernel : public runtime::Kernel {
   int64_t batch_;
   Images from_;
   Images to_;
-  // The weight's strides along the channels of `from_` and of `to_`.
-  int64_t from_stride_;
-  int64_t to_stride_;
+  bool is_reversed_;
+  // Of the channels of `from_`.
+  int64_t depth_block_;
   Tasks tasks_;
 };
 

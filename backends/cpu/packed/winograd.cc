@@ -39,6 +39,9 @@ class WinogradKernel : public runtime::Kernel {
         points_(PointsOf(tile_size)),
         in_(op.operand(0).shape()),
         out_(op.result().shape()),
+        tiles_(TilesOf(out_, size_)),
+        panels_(CeilDiv(out_[3], routines.panel_width)),
+        threads_(options.pool->num_threads()),
         num_reads_(std::ssize(direct.reads)) {
     const gemm::Convolution convolution = gemm::ConvolutionOf(op);
     pad_ = convolution.window.pad_before;
@@ -52,22 +55,23 @@ class WinogradKernel : public runtime::Kernel {
     // A block's transformed input stays in the L2 cache, beside its sums and the weights.
     const int64_t block_bytes = std::min(options.machine->caches.l2 / 2, kEnoughBlockBytes);
     const int64_t block_tiles = block_bytes / (points_ * in_[3] * 4) / kTileRows * kTileRows;
-    partition_ = Partition(1, TilesOf(out_, size_), CeilDiv(out_[3], routines.panel_width),
-                           std::max(block_tiles, kLeastBlockTiles), options.pool->num_threads());
-    input_stride_ = partition_.max_rows() * in_[3] + kPointPadding;
-    sums_stride_ = partition_.max_rows() * routines.panel_width + kPointPadding;
+    const int64_t most_tiles = std::max(block_tiles, kLeastBlockTiles);
+    partition_ = Partition(1, tiles_, panels_, most_tiles, threads_);
+    // Blocks that are cut small to give each worker one would each read all the weights.
+    runs_in_stages_ = partition_.units() < threads_ || partition_.max_rows() < std::min(tiles_, most_tiles) / 2;
+    const int64_t rows = runs_in_stages_ ? tiles_ : partition_.max_rows();
+    input_stride_ = rows * in_[3] + kPointPadding;
+    sums_stride_ = rows * routines.panel_width + kPointPadding;
   }
 
   int64_t scratch_bytes() const override {
-    return std::max(partition_.workers() * worker_floats() * 4, direct_->scratch_bytes());
+    const int64_t floats = runs_in_stages_ ? points_ * (input_stride_ + panels_ * sums_stride_)
+                                           : partition_.workers() * worker_floats();
+    return std::max(floats * 4, direct_->scratch_bytes());
   }
 
   void Run(const runtime::Launch& launch) const override {
-    std::atomic<bool> all_finite = true;
-    partition_.Run(launch.pool, out_[3], out_[3], [&](int worker, const Partition::Span& span) {
-      float* scratch = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
-      if (!RunSpan(span, launch.buffers, scratch)) all_finite = false;
-    });
+    const bool all_finite = runs_in_stages_ ? RunInStages(launch) : RunInBlocks(launch);
     if (all_finite) return;
     // The direct kernel takes the same buffers, except for the packed weights.
     std::byte* buffers[5];
@@ -89,49 +93,87 @@ class WinogradKernel : public runtime::Kernel {
     return index / across / down;
   }
 
-  bool RunSpan(const Partition::Span& span, std::byte* const* buffers, float* inputs) const {
-    const auto floats = [&](int64_t slot) { return reinterpret_cast<float*>(buffers[slot]); };
-    const int64_t channels = in_[3];
-    for (int64_t row = 0; row < span.rows; ++row) {
-      WinogradTile tile{size_,  channels, inputs + row * channels, input_stride_, 0, 0,
-                        in_[1], in_[2]};
-      const int64_t image = Locate(span.first_row + row, tile);
-      tile.top -= pad_[0];
-      tile.left -= pad_[1];
-      routines_.transform_input(tile, floats(x_slot_) + image * in_[1] * in_[2] * channels);
-    }
-
-    const int64_t width = routines_.panel_width;
-    const int64_t panel_bytes = channels * width * 4;
-    float* const sums = inputs + points_ * input_stride_;
-    bool all_finite = true;
-    for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
-      const int64_t columns = std::min(width, out_[3] - panel * width);
-      for (int64_t point = 0; point < points_; ++point) {
-        const std::byte* weights = buffers[num_reads_] + (panel * points_ + point) * panel_bytes;
-        routines_.multiply({.x = {inputs + point * input_stride_, channels, 1},
-                            .panel = weights,
-                            .rows = span.rows,
-                            .columns = columns,
-                            .depth = channels,
-                            .sums = sums + point * sums_stride_,
-                            .next_panel = weights + panel_bytes,
-.sums_in_order = TilesOf(out_, size_) > kTileRows});
-      }
-      for (int64_t row = 0; row < span.rows; ++row) {
-        WinogradTile tile{size_, columns, sums + row * width, sums_stride_, 0, 0, out_[1], out_[2]};
-        const int64_t image = Locate(span.first_row + row, tile);
-        const int64_t offset = image * out_[1] * out_[2] * out_[3] + panel * width;
-        Epilogue epilogue{.activation = activation_,
-                          .out = {floats(num_reads_ + 1) + offset, out_[3], 1}};
-        if (bias_slot_ < num_reads_) epilogue.bias = {floats(bias_slot_) + panel * width, 0, 1};
-        if (residual_slot_ < num_reads_) {
-          epilogue.residual = {floats(residual_slot_) + offset, out_[3], 1};
+  // Each worker takes blocks of tiles through all three steps. Both of these return whether every sum
+  // was finite.
+  bool RunInBlocks(const runtime::Launch& launch) const {
+    std::atomic<bool> all_finite = true;
+    partition_.Run(launch.pool, panels_, panels_, [&](int worker, const Partition::Span& span) {
+      float* const inputs = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
+      float* const sums = inputs + points_ * input_stride_;
+      for (int64_t row = 0; row < span.rows; ++row) TransformInput(launch, span.first_row + row, inputs + row * in_[3]);
+      for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
+        for (int64_t point = 0; point < points_; ++point) Multiply(launch, panel, point, span.rows, inputs, sums);
+        for (int64_t row = 0; row < span.rows; ++row) {
+          if (!TransformOutput(launch, span.first_row + row, panel, sums + row * routines_.panel_width)) all_finite = false;
         }
-        all_finite &= routines_.transform_output(tile, epilogue);
       }
-    }
+    });
     return all_finite;
+  }
+
+  // The workers share each step in turn, and so can divide the products by their points.
+  bool RunInStages(const runtime::Launch& launch) const {
+    auto* const inputs = reinterpret_cast<float*>(launch.scratch);
+    const auto sums_of = [&](int64_t panel) { return inputs + points_ * (input_stride_ + panel * sums_stride_); };
+    const auto share = [&](int64_t units, double work_in_each, auto body) {
+      launch.pool.ShareOut(WorkersFor(static_cast<double>(units) * work_in_each, threads_), units, units,
+                           [&](int, int64_t first, int64_t end) {
+                             for (int64_t unit = first; unit < end; ++unit) body(unit);
+                           });
+    };
+    // Transforming a value takes about as long as this many multiply-adds in a product.
+    constexpr int64_t kTransformWork = 24;
+    const int64_t width = routines_.panel_width;
+    std::atomic<bool> all_finite = true;
+    share(tiles_, points_ * in_[3] * kTransformWork, [&](int64_t tile) { TransformInput(launch, tile, inputs + tile * in_[3]); });
+    share(panels_ * points_, tiles_ * in_[3] * width, [&](int64_t unit) {
+      Multiply(launch, unit / points_, unit % points_, tiles_, inputs, sums_of(unit / points_));
+    });
+    share(tiles_ * panels_, points_ * width * kTransformWork, [&](int64_t unit) {
+      const int64_t tile = unit / panels_;
+      if (!TransformOutput(launch, tile, unit % panels_, sums_of(unit % panels_) + tile * width)) all_finite = false;
+    });
+    return all_finite;
+  }
+
+  static float* Floats(const runtime::Launch& launch, int64_t slot) {
+    return reinterpret_cast<float*>(launch.buffers[slot]);
+  }
+
+  void TransformInput(const runtime::Launch& launch, int64_t number, float* points) const {
+    WinogradTile tile{size_, in_[3], points, input_stride_, 0, 0, in_[1], in_[2]};
+    const int64_t image = Locate(number, tile);
+    tile.top -= pad_[0];
+    tile.left -= pad_[1];
+    routines_.transform_input(tile, Floats(launch, x_slot_) + image * in_[1] * in_[2] * in_[3]);
+  }
+
+  int64_t ColumnsOf(int64_t panel) const {
+    return std::min(routines_.panel_width, out_[3] - panel * routines_.panel_width);
+  }
+
+  void Multiply(const runtime::Launch& launch, int64_t panel, int64_t point, int64_t tiles,
+                const float* inputs, float* sums) const {
+    const int64_t panel_bytes = in_[3] * routines_.panel_width * 4;
+    const std::byte* weights = launch.buffers[num_reads_] + (panel * points_ + point) * panel_bytes;
+    routines_.multiply({.x = {inputs + point * input_stride_, in_[3], 1},
+                        .panel = weights,
+                        .rows = tiles,
+                        .columns = ColumnsOf(panel),
+                        .depth = in_[3],
+                        .sums = sums + point * sums_stride_,
+                        .next_panel = weights + panel_bytes,
+                        .sums_in_order = tiles_ > kTileRows});
+  }
+
+  bool TransformOutput(const runtime::Launch& launch, int64_t number, int64_t panel, float* points) const {
+    const int64_t column = panel * routines_.panel_width;
+    WinogradTile tile{size_, ColumnsOf(panel), points, sums_stride_, 0, 0, out_[1], out_[2]};
+    const int64_t offset = Locate(number, tile) * out_[1] * out_[2] * out_[3] + column;
+    Epilogue epilogue{.activation = activation_, .out = {Floats(launch, num_reads_ + 1) + offset, out_[3], 1}};
+    if (bias_slot_ < num_reads_) epilogue.bias = {Floats(launch, bias_slot_) + column, 0, 1};
+    if (residual_slot_ < num_reads_) epilogue.residual = {Floats(launch, residual_slot_) + offset, out_[3], 1};
+    return routines_.transform_output(tile, epilogue);
   }
 
   std::shared_ptr<const runtime::Kernel> direct_;
@@ -141,6 +183,9 @@ class WinogradKernel : public runtime::Kernel {
   // NHWC.
   Shape in_;
   Shape out_;
+  int64_t tiles_;
+  int64_t panels_;
+  int threads_;
   Ints pad_;
   gemm::Activation activation_;
   // The packed weights and then the result follow the reads. An absent operand's slot is past them.
@@ -149,6 +194,7 @@ class WinogradKernel : public runtime::Kernel {
   int64_t bias_slot_;
   int64_t residual_slot_;
   Partition partition_;
+  bool runs_in_stages_;
   int64_t input_stride_;
   int64_t sums_stride_;
 };

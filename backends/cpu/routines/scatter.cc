@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "frit/backends/cpu/routines/scatter_ops.h"
+#include "frit/backends/cpu/routines/support.h"
 #include "frit/backends/cpu/routines/updates.h"
 #include "frit/ir/primitives/views.h"
 
@@ -27,7 +28,7 @@ class ScatterKernel : public runtime::Kernel {
   ScatterKernel(const Op& op, const SizeValues& value_of, int num_threads)
       : type_(value_of(op.result().symbolic_type())),
         copy_tasks_(TasksFor(type_.num_elements(), num_threads)),
-        apply_(Updater::ApplierFor(CombinerNamed(op["combine"].string()), type_.dtype)),
+        apply_(ApplierFor(CombinerNamed(op["combine"].string()), type_.dtype)),
         num_picks_(NumElements(value_of(op.operand(1).sizes()))),
         num_operands_(op.num_operands()) {
     const Ints& axes = AxesOf(op);
@@ -89,9 +90,9 @@ class ScatterKernel : public runtime::Kernel {
     const int block_bits = std::bit_width<uint64_t>(std::max<int64_t>(run_ - 1, 255));
     const int64_t* rows = table_rows_ ? Indices(launch, num_operands_ - 2) : nullptr;
     const int64_t num_runs = std::ssize(run_starts_);
-    Updater updater(apply_, type_.dtype, launch.buffers[num_operands_],
-                    launch.buffers[1 + sizes_.size()], run_);
     int64_t offsets[kChunk];
+    int64_t targets[kChunk];
+    int64_t sources[kChunk];
     for (int64_t first = 0; first < num_picks_; first += kChunk) {
       const int64_t count = std::min(kChunk, num_picks_ - first);
       std::fill_n(offsets, count, 0);
@@ -100,19 +101,26 @@ class ScatterKernel : public runtime::Kernel {
         for (int64_t i = 0, stride = strides_[k]; i < count; ++i) offsets[i] += indices[i] * stride;
       }
       for (int64_t number = 0; number < num_runs; ++number) {
-        updater.ApplyEach(count, [&, start = run_starts_[number], run = run_, mask = num_tasks_ - 1](
-                                     int64_t i, int64_t& target, int64_t& source) {
-          target = offsets[i] + start;
-          source = ((rows != nullptr ? rows[first + i] : first + i) * num_runs + number) * run;
-          return ((offsets[i] + start) >> block_bits & mask) == task;
-        });
+        int64_t kept = 0;
+        for (int64_t i = 0, run = run_, mask = num_tasks_ - 1, start = run_starts_[number]; i < count; ++i) {
+          targets[kept] = offsets[i] + start;
+          sources[kept] = ((rows != nullptr ? rows[first + i] : first + i) * num_runs + number) * run;
+          kept += ((offsets[i] + start) >> block_bits & mask) == task ? 1 : 0;
+        }
+        apply_({.dtype = type_.dtype,
+                .result = launch.buffers[num_operands_],
+                .values = launch.buffers[1 + sizes_.size()],
+                .run = run_,
+                .count = kept,
+                .targets = targets,
+                .sources = sources});
       }
     }
   }
 
   TensorType type_;
   int copy_tasks_;
-  Updater::Apply apply_;
+  ApplyUpdates apply_;
   int64_t num_picks_;
   int num_operands_;
   int num_tasks_;
@@ -131,7 +139,7 @@ class ScatterAlongKernel : public runtime::Kernel {
  public:
   ScatterAlongKernel(const Op& op, const SizeValues& value_of, int num_threads)
       : result_(value_of(op.result().symbolic_type()), AxisOf(op)),
-        apply_(Updater::ApplierFor(CombinerNamed(op["combine"].string()), result_.dtype)),
+        apply_(ApplierFor(CombinerNamed(op["combine"].string()), result_.dtype)),
         repeats_x_(value_of(op["x"].value().numel()) == 1),
         update_step_(value_of(op["updates"].value().numel()) == 1 ? 0 : 1) {
     const int64_t axis = AxisOf(op);
@@ -139,31 +147,45 @@ class ScatterAlongKernel : public runtime::Kernel {
     const Shape of_index = value_of(op["index"].value().sizes());
     picks_ = shape[axis];
     index_columns_ = RowMajorStrides(of_index)[axis];
-    outer_sizes_.assign(shape.begin(), shape.begin() + axis);
+    // With one index for all lines, none needs its place worked out.
+    if (NumElements(of_index) > picks_ * index_columns_) outer_sizes_.assign(shape.begin(), shape.begin() + axis);
     index_strides_ = BroadcastStrides(of_index, shape);
     num_tasks_ = TasksFor(result_.outer * (result_.length + 4 * picks_) * result_.inner, num_threads);
     const int64_t strips = CeilDiv(num_tasks_, std::max<int64_t>(result_.outer, 1));
     strip_ = std::clamp<int64_t>(RoundUp(CeilDiv(result_.inner, strips), 16), 16, kChunk);
+    // A block of the result stays in the L1 cache from its start to its updates.
+    constexpr int64_t kBlockElements = 2048;
+    lines_at_once_ = CeilDiv(kBlockElements, std::max<int64_t>(std::max(result_.length, picks_) * result_.inner, 1));
   }
 
   void Run(const runtime::Launch& launch) const override {
     const int64_t strips = CeilDiv(result_.inner, strip_);
-    ShareOut(launch, num_tasks_, result_.outer * strips, [&](int, int64_t item) {
+    ShareOut(launch, num_tasks_, CeilDiv(result_.outer, lines_at_once_) * strips, [&](int, int64_t item) {
+      const int64_t first = item / strips * lines_at_once_;
       const int64_t column = item % strips * strip_;
-      const int64_t columns = std::min(strip_, result_.inner - column);
-      Start(launch, item / strips, column, columns);
-      if (Update(launch, item / strips, column, columns)) return;
+      const Block block{first, std::min(first + lines_at_once_, result_.outer), column,
+                        std::min(strip_, result_.inner - column)};
+      Start(launch, block);
+      if (Update(launch, block)) return;
       std::atomic_ref(launch.state->error).store(launch.first_error, std::memory_order_relaxed);
     });
   }
 
  private:
-  void Start(const runtime::Launch& launch, int64_t line, int64_t column, int64_t columns) const {
+  struct Block {
+    int64_t first_line;
+    int64_t end_line;
+    int64_t column;
+    int64_t columns;
+  };
+
+  void Start(const runtime::Launch& launch, const Block& block) const {
     const auto& [dtype, width, outer, length, inner] = result_;
-    const int64_t rows = columns == inner ? 1 : length;
-    const int64_t bytes = length * columns / rows * width;
+    const int64_t all_rows = (block.end_line - block.first_line) * length;
+    const int64_t rows = block.columns == inner ? 1 : all_rows;
+    const int64_t bytes = (block.columns == inner ? all_rows : 1) * block.columns * width;
     for (int64_t row = 0; row < rows && bytes > 0; ++row) {
-      const int64_t start = ((line * length + row) * inner + column) * width;
+      const int64_t start = ((block.first_line * length + row) * inner + block.column) * width;
       std::byte* to = launch.buffers[3] + start;
       std::copy_n(launch.buffers[0] + (repeats_x_ ? 0 : start), repeats_x_ ? width : bytes, to);
       for (int64_t done = width; repeats_x_ && done < bytes; done *= 2)
@@ -171,44 +193,51 @@ class ScatterAlongKernel : public runtime::Kernel {
     }
   }
 
-  // Returns whether the indices are in range.
-  bool Update(const runtime::Launch& launch, int64_t line, int64_t column, int64_t columns) const {
+  const int64_t* IndexOf(const runtime::Launch& launch, int64_t line) const {
     const auto* index = reinterpret_cast<const int64_t*>(launch.buffers[1]);
-    for (int64_t axis = std::ssize(outer_sizes_), rest = line; axis-- > 0; rest /= outer_sizes_[axis])
-      index += rest % outer_sizes_[axis] * index_strides_[axis];
-    const int64_t length = result_.length;
-    const int64_t inner = result_.inner;
-    const int64_t step = update_step_;
-    const bool moves_runs = index_columns_ == 1 && (step == 1 || inner == 1);
-    Updater updater(apply_, result_.dtype,
-                    launch.buffers[3] + (line * length * inner + column) * result_.width,
-                    launch.buffers[2] + (line * picks_ * inner + column) * step * result_.width,
-                    moves_runs ? columns : 1);
-    if (moves_runs) {
-      if (!AreBelow(reinterpret_cast<const std::byte*>(index), picks_, length)) return false;
-      updater.ApplyEach(picks_, [=](int64_t pick, int64_t& target, int64_t& source) {
-        target = index[pick] * inner;
-        source = pick * inner * step;
-        return true;
-      });
-      return true;
-    }
-    const int64_t index_step = index_columns_ == 1 ? 0 : 1;
-    for (int64_t pick = 0; pick < picks_; ++pick) {
-      const int64_t* own = index + pick * index_columns_ + column * index_step;
-      if (!AreBelow(reinterpret_cast<const std::byte*>(own), index_step == 0 ? 1 : columns, length))
-        return false;
-      updater.ApplyEach(columns, [=](int64_t i, int64_t& target, int64_t& source) {
-        target = own[i * index_step] * inner + i;
-        source = (pick * inner + i) * step;
-        return true;
-      });
+    for (int64_t axis = std::ssize(outer_sizes_); axis-- > 0; line /= outer_sizes_[axis])
+      index += line % outer_sizes_[axis] * index_strides_[axis];
+    return index;
+  }
+
+  // Returns whether the indices are in range.
+  bool Update(const runtime::Launch& launch, const Block& block) const {
+    const auto& [dtype, width, outer, length, inner] = result_;
+    const auto are_in_range = [&, length = length](const int64_t* index, int64_t count) {
+      return AreBelow(reinterpret_cast<const std::byte*>(index), count, length);
+    };
+    const int64_t* checked = nullptr;
+    for (int64_t line = block.first_line; line < block.end_line; ++line) {
+      const int64_t* index = IndexOf(launch, line);
+      Updates updates{
+          .dtype = dtype,
+          .result = launch.buffers[3] + (line * length * inner + block.column) * width,
+          .values = launch.buffers[2] + (line * picks_ * inner + block.column) * update_step_ * width,
+          .target_step = inner};
+      if (index_columns_ == 1) {
+        if (std::exchange(checked, index) != index && !are_in_range(index, picks_)) return false;
+        updates.count = picks_;
+        updates.targets = index;
+        updates.source_step = inner * update_step_;
+        // One element stands for all the updates of a row only by a call for each column.
+        updates.run = update_step_ == 0 ? 1 : block.columns;
+        for (int64_t done = 0; done < block.columns; done += updates.run, updates.result += width) apply_(updates);
+        continue;
+      }
+      updates.count = block.columns;
+      updates.target_drift = 1;
+      updates.source_step = update_step_;
+      for (int64_t pick = 0; pick < picks_; ++pick, updates.values += inner * update_step_ * width) {
+        updates.targets = index + pick * inner + block.column;
+        if (!are_in_range(updates.targets, block.columns)) return false;
+        apply_(updates);
+      }
     }
     return true;
   }
 
   AroundAxis result_;
-  Updater::Apply apply_;
+  ApplyUpdates apply_;
   bool repeats_x_;
   int64_t update_step_;
   int64_t picks_;
@@ -218,6 +247,7 @@ class ScatterAlongKernel : public runtime::Kernel {
   Ints index_strides_;
   int num_tasks_;
   int64_t strip_;
+  int64_t lines_at_once_;
 };
 
 Strings ChecksOf(const Op& op, const SizeValues& value_of) {

@@ -9,14 +9,13 @@
 namespace frit::cpu::routines {
 namespace {
 
-using Batch = Updater::Batch;
-
 template <ScalarOp kCombine, typename T>
 T Combined(T x, T y) {
   if (kCombine == ScalarOp::kAdd) return static_cast<T>(Wrapping<T>(x) + Wrapping<T>(y));
   if (kCombine == ScalarOp::kMultiply) return static_cast<T>(Wrapping<T>(x) * Wrapping<T>(y));
-  const T extreme = kCombine == ScalarOp::kMax ? std::max(x, y) : std::min(x, y);
-  return kCombine == ScalarOp::kNone || std::isnan(y) ? y : extreme;
+  const T extreme = (kCombine == ScalarOp::kMax ? y > x : y < x) ? y : x;
+  if (kCombine == ScalarOp::kNone || __builtin_expect(std::isnan(y), 0)) return y;
+  return extreme;
 }
 
 void FetchRun(const std::byte* buffer, int64_t offset, int64_t run, int64_t width) {
@@ -26,54 +25,50 @@ void FetchRun(const std::byte* buffer, int64_t offset, int64_t run, int64_t widt
     __builtin_prefetch(buffer + offset * width + byte);
 }
 
+// The CPU target needs AVX2 anyway.
 template <typename Elements, ScalarOp kCombine>
-void Apply(const Batch& batch, int64_t count) {
+[[gnu::target("avx2")]] void Apply(const Updates& updates) {
+  const auto [dtype, result, values, run, count, targets, target_step, target_drift, sources, source_step] = updates;
   Elements elements;
-  if constexpr (requires { elements.dtype; }) elements.dtype = batch.dtype;
-  std::byte* const result = batch.result;
-  const std::byte* const updates = batch.updates;
-  const int64_t run = batch.run;
-  const auto update = [&](int64_t target, int64_t source) {
-    const auto present = elements.Get(result, target);
-    elements.Set(result, target, Combined<kCombine>(present, elements.Get(updates, source)));
-  };
-  if (run == 1) {
-    for (int64_t k = 0; k < count; ++k) update(batch.targets[k], batch.sources[k]);
-    return;
-  }
+  if constexpr (requires { elements.dtype; }) elements.dtype = dtype;
   constexpr int64_t kAhead = 4;
-  const int64_t width = ByteWidth(batch.dtype);
-  for (int64_t k = 0; k < count; ++k) {
-    if (k + kAhead < count) {
-      FetchRun(result, batch.targets[k + kAhead], run, width);
-      FetchRun(updates, batch.sources[k + kAhead], run, width);
+  const int64_t width = ByteWidth(dtype);
+  for (int64_t k = 0; run == 1 && k < count; ++k) {
+    const int64_t target = targets[k] * target_step + k * target_drift;
+    const auto value = elements.Get(values, sources != nullptr ? sources[k] : k * source_step);
+    elements.Set(result, target, Combined<kCombine>(elements.Get(result, target), value));
+  }
+  for (int64_t k = 0; run > 1 && k < count; ++k) {
+    if (const int64_t next = k + kAhead; next < count && sources != nullptr) {
+      if (targets[next] != targets[next - 1]) FetchRun(result, targets[next], run, width);
+      FetchRun(values, sources[next], run, width);
     }
-    const int64_t target = batch.targets[k];
-    const int64_t source = batch.sources[k];
+    std::byte* const to = result + (targets[k] * target_step + k * target_drift) * width;
+    const std::byte* const from = values + (sources != nullptr ? sources[k] : k * source_step) * width;
     if (kCombine == ScalarOp::kNone) {
-      std::memcpy(result + target * width, updates + source * width, run * width);
+      std::memcpy(to, from, run * width);
       continue;
     }
-    for (int64_t i = 0; i < run; ++i) update(target + i, source + i);
+    for (int64_t i = 0; i < run; ++i)
+      elements.Set(to, i, Combined<kCombine>(elements.Get(to, i), elements.Get(from, i)));
   }
 }
 
 }  // namespace
 
-Updater::Apply Updater::ApplierFor(ScalarOp combine, DType dtype) {
-  using enum ScalarOp;
-  if (combine == kNone) {
+ApplyUpdates ApplierFor(ScalarOp combine, DType dtype) {
+  if (combine == ScalarOp::kNone) {
     const int64_t width = ByteWidth(dtype);
-    return width == 1   ? routines::Apply<PlainElements<uint8_t>, kNone>
-           : width == 2 ? routines::Apply<PlainElements<uint16_t>, kNone>
-           : width == 4 ? routines::Apply<PlainElements<uint32_t>, kNone>
-                        : routines::Apply<PlainElements<uint64_t>, kNone>;
+    return width == 1   ? Apply<PlainElements<uint8_t>, ScalarOp::kNone>
+           : width == 2 ? Apply<PlainElements<uint16_t>, ScalarOp::kNone>
+           : width == 4 ? Apply<PlainElements<uint32_t>, ScalarOp::kNone>
+                        : Apply<PlainElements<uint64_t>, ScalarOp::kNone>;
   }
-  return WithElements(dtype, [combine]<typename Elements>(Elements) -> Apply {
-    return combine == ScalarOp::kAdd        ? routines::Apply<Elements, ScalarOp::kAdd>
-           : combine == ScalarOp::kMultiply ? routines::Apply<Elements, ScalarOp::kMultiply>
-           : combine == ScalarOp::kMax      ? routines::Apply<Elements, ScalarOp::kMax>
-                                            : routines::Apply<Elements, ScalarOp::kMin>;
+  return WithElements(dtype, [combine]<typename Elements>(Elements) -> ApplyUpdates {
+    return combine == ScalarOp::kAdd        ? Apply<Elements, ScalarOp::kAdd>
+           : combine == ScalarOp::kMultiply ? Apply<Elements, ScalarOp::kMultiply>
+           : combine == ScalarOp::kMax      ? Apply<Elements, ScalarOp::kMax>
+                                            : Apply<Elements, ScalarOp::kMin>;
   });
 }
 

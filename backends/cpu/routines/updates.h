@@ -3,53 +3,29 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "frit/backends/cpu/routines/support.h"
 #include "frit/ir/core/scalar_op.h"
+#include "frit/ir/tensor/dtype.h"
 
 namespace frit::cpu::routines {
 
-// Combines runs of elements into a result, in order. It works through a
-// batch at a time, so that it can fetch ahead and need not ask for the dtype at each.
-class Updater {
- public:
-  struct Batch {
-    DType dtype;
-    std::byte* result;
-    const std::byte* updates;
-    int64_t run;
-    // In elements.
-    int64_t targets[kChunk];
-    int64_t sources[kChunk];
-  };
-  using Apply = void (*)(const Batch&, int64_t count);
-
-  // `kNone` assigns.
-  static Apply ApplierFor(ScalarOp combine, DType dtype);
-
-  Updater(Apply apply, DType dtype, std::byte* result, const std::byte* updates, int64_t run)
-      : apply_(apply) {
-    batch_.dtype = dtype;
-    batch_.result = result;
-    batch_.updates = updates;
-    batch_.run = run;
-  }
-
-  // Applies the updates that `describe(k, target, source)` returns true for, with k from 0 to
-  // `count`. No branch depends on that answer.
-  template <typename Describe>
-  void ApplyEach(int64_t count, Describe describe) {
-    for (int64_t first = 0; first < count; first += kChunk) {
-      const int64_t end = std::min(first + kChunk, count);
-      int64_t kept = 0;
-      for (int64_t k = first; k < end; ++k)
-        kept += describe(k, batch_.targets[kept], batch_.sources[kept]) ? 1 : 0;
-      apply_(batch_, kept);
-    }
-  }
-
- private:
-  Apply apply_;
-  Batch batch_;
+// Runs of elements to combine into a result, in order. The offsets are in elements.
+struct Updates {
+  DType dtype;
+  std::byte* result;
+  const std::byte* values;
+  int64_t run = 1;
+  int64_t count = 0;
+  // Update k goes to `targets[k] * target_step + k * target_drift`.
+  const int64_t* targets = nullptr;
+  int64_t target_step = 1;
+  int64_t target_drift = 0;
+  // It comes from `sources[k]`, or if that is null from `k * source_step`.
+  const int64_t* sources = nullptr;
+  int64_t source_step = 0;
 };
+
+using ApplyUpdates = void (*)(const Updates&);
+// `kNone` assigns.
+ApplyUpdates ApplierFor(ScalarOp combine, DType dtype);
 
 }  // namespace frit::cpu::routines

@@ -1,5 +1,10 @@
 load("//build_defs:rules.bzl", "frit_cc_binary", "frit_py_binary", "frit_py_test")
 
+exports_files(
+    ["ops/cases.py"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 filegroup(
     name = "workloads",
     srcs = [

@@ -17,13 +17,13 @@ from safetensors.numpy import load_file
 from benchmarks import files
 from benchmarks.accuracy import BF16_TOLERANCE, check_losses, worst_error
 from benchmarks.export import export_onnx
-from benchmarks.results import EagerMemory, Measurement, Memory
+from benchmarks.results import OPENVINO, OPENVINO_BF16, EagerMemory, Measurement, Memory
 from benchmarks.schedule import ContenderError
 from benchmarks.training_settings import CHECKED_STEPS, LEARNING_RATE
 from benchmarks.worker_process import TIMEOUT_SECONDS, TIMING_ENVIRONMENT, WorkerProcess, last_line
 from benchmarks.workloads import Workload
 
-ONNX_PEERS = ("onnxruntime", "openvino")
+ONNX_PEERS = ("onnxruntime", OPENVINO, OPENVINO_BF16)
 # ONNX Runtime has no such setting.
 AVX2_ENVIRONMENT = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -131,7 +131,8 @@ class Peer:
         self.process = WorkerProcess(
             "benchmarks.worker", self.name, self.arguments, self.environment, log
         )
-        return Measurement(**self.process.receive())
+        lenient = {"tolerance": BF16_TOLERANCE} if self.name == OPENVINO_BF16 else {}
+        return Measurement(**self.process.receive(), **lenient)
 
     def time_slice(self, seconds: float) -> float:
         assert self.process

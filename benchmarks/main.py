@@ -27,6 +27,8 @@ from benchmarks.results import (
     FRIT_BF16,
     FRIT_ONE_THREAD,
     FRITS,
+    NOT_PEERS,
+    OPENVINO_BF16,
     WorkloadResult,
 )
 from benchmarks.schedule import Contender, measure_in_turns
@@ -111,6 +113,8 @@ def parse_arguments() -> argparse.Namespace:
 def takes_part(contender: str, workload: Workload) -> bool:
     if contender in (FRIT_BF16, FRIT_ONE_THREAD):
         return set_of(workload) in ("inference", TRAINING)
+    if contender == OPENVINO_BF16:
+        return set_of(workload) == "inference"
     if workload.kind == TRAINING:
         return contender in (FRIT, FRIT_BASELINE, *TRAINING_PEERS)
     if contender == "onnxruntime":
@@ -182,7 +186,7 @@ def run_suite(
 
 
 def suite_tables(results: list[WorkloadResult], peaks: Peaks, contenders: list[str]) -> list[str]:
-    columns = [name for name in contenders if name == FRIT or name not in FRITS]
+    columns = [name for name in contenders if name == FRIT or name not in NOT_PEERS]
     times = [report.time_header(columns), *(report.time_row(row, columns) for row in results)]
     return [describe_times(peaks), "\n".join(times), report.summary(results)]
 

@@ -1,6 +1,7 @@
-// Models how a program scales to more cores than the machine has. It is built for that many workers,
-// whose tasks then run one after another on this thread. Each is timed, and a job counts for as long
-// as its slowest worker would take. The model knows nothing of shared bandwidth or of other caches.
+// Models how a program scales to more cores than the machine has. It is built for that many
+// workers, whose tasks then run one after another on this thread. Each is timed, and a job counts
+// for as long as its slowest worker would take. The model knows nothing of shared bandwidth or of
+// other caches.
 
 #include <algorithm>
 #include <chrono>
@@ -109,7 +110,8 @@ class ModelledPool : public runtime::ThreadPool {
 // A program that is built for one number of workers.
 class Trial {
  public:
-  Trial(const frontend::Program& program, int workers) : pool_(std::make_shared<ModelledPool>(workers)) {
+  Trial(const frontend::Program& program, int workers)
+      : pool_(std::make_shared<ModelledPool>(workers)) {
     CompileOptions options;
     options.pool = pool_;
     executable_ = OrThrow(Compile(program, options));
@@ -119,11 +121,13 @@ class Trial {
 
   void Run(const NamedTensors& inputs) {
     runtime::Profiler profiler(*executable_);
-    OrThrow(context_->Run(runtime::OrderInputs(executable_->inputs(), inputs), outputs_, &profiler));
+    OrThrow(
+        context_->Run(runtime::OrderInputs(executable_->inputs(), inputs), outputs_, &profiler));
     std::map<const runtime::Step*, double> totals;
     auto job = pool_->jobs.begin();
     for (const auto& [step, start_ms, milliseconds] : profiler.last_run()) {
-      const auto end = pool_->run_start + std::chrono::duration<double, std::milli>(start_ms + milliseconds);
+      const auto end =
+          pool_->run_start + std::chrono::duration<double, std::milli>(start_ms + milliseconds);
       totals[step] += milliseconds;
       for (; job != pool_->jobs.end() && job->start < end; ++job) totals[step] -= job->saved_ms;
     }

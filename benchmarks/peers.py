@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from safetensors.numpy import load_file
 
@@ -84,21 +85,26 @@ def onnxruntime_loader(threads: int) -> Loader:
     return load
 
 
-def openvino_loader(threads: int) -> Loader:
+def openvino_compiler(threads: int, precision: str, goal: str) -> Callable[[Path], Any]:
     # Importing OpenVINO reports home, unless its telemetry package cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
 
     # Left alone, OpenVINO computes in bf16 where the processor has it.
     config = {
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": precision,
+        "PERFORMANCE_HINT": goal,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
     }
+    return lambda path: ov.Core().compile_model(path, "CPU", config)
+
+
+def openvino_loader(threads: int, precision: str = "f32") -> Loader:
+    compile_model = openvino_compiler(threads, precision, "LATENCY")
 
     def load(path: Path) -> Runner:
-        infer = ov.Core().compile_model(path, "CPU", config).create_infer_request().infer
+        infer = compile_model(path).create_infer_request().infer
         return lambda inputs: infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
     return load
@@ -119,6 +125,10 @@ def openvino(name: str, directory: Path, threads: int) -> Compiled:
     return from_onnx(openvino_loader(threads), directory)
 
 
+def openvino_bf16(name: str, directory: Path, threads: int) -> Compiled:
+    return from_onnx(openvino_loader(threads, "bf16"), directory)
+
+
 def xla(name: str, directory: Path, threads: int) -> Compiled:
     """XLA has no thread setting: it sizes its pool by the processor affinity it inherits."""
     import jax
@@ -133,4 +143,6 @@ def xla(name: str, directory: Path, threads: int) -> Compiled:
     return warmed_up(lambda: jax.block_until_ready(jax.tree.leaves(function(*arrays))), start)
 
 
-PEERS = {peer.__name__: peer for peer in [eager, inductor, onnxruntime, openvino, xla]}
+PEERS = {
+    peer.__name__: peer for peer in [eager, inductor, onnxruntime, openvino, openvino_bf16, xla]
+}

@@ -11,6 +11,7 @@ from benchmarks.results import (
     FRIT_ONE_THREAD,
     INDUCTOR,
     OPENVINO,
+    OPENVINO_BF16,
     Measurement,
     Memory,
     WorkloadResult,
@@ -26,6 +27,7 @@ TITLES = {
     INDUCTOR: "Inductor",
     "onnxruntime": "ONNX Runtime",
     OPENVINO: "OpenVINO",
+    OPENVINO_BF16: "OpenVINO in bf16",
     "xla": "XLA",
 }
 RATIO_TITLES = ["speed-up over Inductor", "speed-up over fastest peer", "Frit / floor"]
@@ -143,6 +145,24 @@ def settings_table(results: Sequence[WorkloadResult]) -> str:
     return "\n".join([header(titles), *lines]) if lines else ""
 
 
+def bf16_table(results: Sequence[WorkloadResult]) -> str:
+    both = (FRIT_BF16, OPENVINO_BF16)
+    lines = [
+        row(
+            [
+                result.name,
+                *(time_cell(result.measurements[name]) for name in both),
+                verdict(divide(result.median_ms(OPENVINO_BF16), result.median_ms(FRIT_BF16))),
+                *(number(measured(result, name).error, ".1e") for name in both),
+            ]
+        )
+        for result in results
+        if result.measurements.keys() >= set(both)
+    ]
+    titles = ["bf16", "Frit", "OpenVINO", "speed-up", "Frit's error", "OpenVINO's"]
+    return "\n".join([header(titles), *lines]) if lines else ""
+
+
 def baseline_table(results: Sequence[WorkloadResult]) -> str:
     """Each figure is the baseline's over Frit's, so more than 1 is a gain.
 
@@ -190,6 +210,7 @@ def summary(results: Sequence[WorkloadResult]) -> str:
         means_table,
         compile_table,
         settings_table,
+        bf16_table,
         baseline_table,
         training_memory_table,
         problems_list,

@@ -15,6 +15,9 @@ FRIT_BACKEND = "frit_backend"
 FRITS = (FRIT, FRIT_BASELINE, FRIT_BF16, FRIT_ONE_THREAD, FRIT_BACKEND)
 INDUCTOR = "inductor"
 OPENVINO = "openvino"
+# It is compared only with Frit's bf16.
+OPENVINO_BF16 = "openvino_bf16"
+NOT_PEERS = (*FRITS, OPENVINO_BF16)
 
 
 @dataclass(frozen=True)
@@ -70,5 +73,5 @@ class WorkloadResult:
         return self.measurements.get(contender, Measurement()).median_ms
 
     def fastest_peer_ms(self) -> float | None:
-        peers = [self.median_ms(name) for name in self.measurements if name not in FRITS]
+        peers = [self.median_ms(name) for name in self.measurements if name not in NOT_PEERS]
         return min((median for median in peers if median is not None), default=None)

@@ -88,9 +88,11 @@ frit_cc_test(
         "machine_test.cc",
         "memory_plan_test.cc",
         "thread_pool_test.cc",
+        "topology_test.cc",
     ],
     deps = [
         ":runtime",
+        ":threads_headers",
         "//ir/process",
     ],
 )

@@ -238,7 +238,9 @@ void Team::Work(const Worker& worker) {
     Seat& seat = seats_[post.seat];
     const uint64_t announcement = seat.announcement;
     for (int lane = post.lane; TryLane(seat, announcement, lane);) ++lane;
-    const auto has_news = [&] { return seat.announcement != announcement || worker.post.load() != post; };
+    const auto has_news = [&] {
+      return seat.announcement != announcement || worker.post.load() != post;
+    };
     if (post.seat != kMostSeats && SpinUntil(has_news)) continue;
     ++seat.sleepers;
     const uint32_t wakeups = seat.wakeups;

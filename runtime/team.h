@@ -19,10 +19,10 @@ namespace frit::runtime {
 // The threads of Frit's pool. Each caller takes a seat, and each seat has a crew of workers. The
 // callers count among the threads, so with as many of them as threads, every worker sleeps.
 //
-// A job has a lane for the caller and one for each of its crew. A thread always has the same lane, and
-// so meets the same data in kernel after kernel. A lane has a cache line of its own, so that starting
-// and ending a job take no longer with more threads. Any thread may claim a lane that has not begun,
-// and so one that is asleep or descheduled holds up only what it has started.
+// A job has a lane for the caller and one for each of its crew. A thread always has the same lane,
+// and so meets the same data in kernel after kernel. A lane has a cache line of its own, so that
+// starting and ending a job take no longer with more threads. Any thread may claim a lane that has
+// not begun, and so one that is asleep or descheduled holds up only what it has started.
 class Team {
  public:
   explicit Team(int num_threads);

@@ -24,8 +24,8 @@ class ThreadPool {
   // at a time, and a worker that has finished takes from the end of another's.
   virtual void ShareOut(int workers, int64_t units, int64_t grain, Work work);
 
-  // Calls `run`, which may throw, and which makes many of the calls above. While several threads are
-  // in here, Frit's pool gives each an equal part of its workers.
+  // Calls `run`, which may throw, and which makes many of the calls above. While several threads
+  // are in here, Frit's pool gives each an equal part of its workers.
   virtual void AsOneCaller(absl::FunctionRef<void()> run) { run(); }
 };
 

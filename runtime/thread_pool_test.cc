@@ -8,6 +8,7 @@
 #include <functional>
 #include <latch>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -77,6 +78,68 @@ TEST_P(LargePool, TakesNestedLoopsFromSeveralThreadsAtOnce) {
   }
   callers.clear();
   EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), std::ssize(runs));
+}
+
+TEST_P(LargePool, SharesOutEachUnitOnceAndEachWorkerToOneThread) {
+  for (const auto& [units, grain] : {std::pair(1, 1), {17, 1}, {1000, 7}, {5000, 5000}}) {
+    std::vector<std::atomic<int>> runs(units);
+    std::vector<std::atomic<int>> users(GetParam() - 3);
+    pool_->ShareOut(GetParam() - 3, units, grain, [&](int worker, int64_t first, int64_t end) {
+      EXPECT_EQ(++users.at(worker), 1);
+      for (int64_t unit = first; unit < end; ++unit) ++runs[unit];
+      --users[worker];
+    });
+    EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), units);
+  }
+}
+
+// The threads on which `count` tasks meet, in the order of the tasks.
+std::vector<std::thread::id> ThreadsOfTasks(ThreadPool& pool, int count) {
+  std::vector<std::thread::id> threads(count);
+  std::latch all_begun(count);
+  pool.ParallelFor(count, [&](int task) {
+    threads[task] = std::this_thread::get_id();
+    all_begun.arrive_and_wait();
+  });
+  return threads;
+}
+
+TEST_P(LargePool, GivesATaskToTheSameThreadEachTime) {
+  const std::vector<std::thread::id> first = ThreadsOfTasks(*pool_, GetParam());
+  for (int round = 0; round < 5; ++round) EXPECT_EQ(ThreadsOfTasks(*pool_, GetParam()), first);
+}
+
+TEST_P(LargePool, DividesItsThreadsAmongCallersAndThenTakesThemBack) {
+  constexpr int kCallers = 4;
+  std::latch all_seated(kCallers);
+  std::latch all_done(kCallers);
+  std::vector<std::vector<std::thread::id>> crews(kCallers);
+  std::vector<std::jthread> callers;
+  for (std::vector<std::thread::id>& crew : crews) {
+    callers.emplace_back([&] {
+      pool_->AsOneCaller([&] {
+        all_seated.arrive_and_wait();
+        crew = ThreadsOfTasks(*pool_, GetParam() / kCallers);
+        all_done.arrive_and_wait();
+      });
+    });
+  }
+  callers.clear();
+  std::set<std::thread::id> all;
+  for (const auto& crew : crews) all.insert(crew.begin(), crew.end());
+  EXPECT_EQ(std::ssize(all), GetParam());
+  usleep(10'000);
+  EXPECT_TRUE(MeetOnAllThreads(*pool_));
+}
+
+TEST(Pool, TakesOverTheWorkOfAThreadThatIsHeldUp) {
+  constexpr int kUnits = 100;
+  std::latch others_done(kUnits - 1);
+  // Unit 0 ends only after the rest of its own worker's share.
+  SharedThreadPool(2)->ShareOut(2, kUnits, 1, [&](int, int64_t first, int64_t end) {
+    first == 0 ? others_done.wait() : others_done.count_down(end - first);
+  });
+  EXPECT_TRUE(others_done.try_wait());
 }
 
 INSTANTIATE_TEST_SUITE_P(Threads, LargePool, testing::Values(16, 64));

@@ -23,8 +23,9 @@ std::vector<Processor> ReadProcessors(const std::vector<int>& numbers,
 int CountCores(const std::vector<Processor>& processors);
 
 // For each of a pool's threads, the processors that it should keep to: those of one L3 cache, with
-// neighbouring threads on one cache and one node. It is empty, and leaves that to the system, if there
-// is one cache or if the pool is too small to fill the cores, which it may then share with others.
+// neighbouring threads on one cache and one node. It is empty, and leaves that to the system, if
+// there is one cache or if the pool is too small to fill the cores, which it may then share with
+// others.
 std::vector<std::vector<int>> PlaceThreads(const std::vector<Processor>& processors, int threads);
 
 void KeepThisThreadTo(const std::vector<int>& processors);

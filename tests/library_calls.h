@@ -51,6 +51,9 @@ inline constexpr LibraryCall kLibraryCalls[] = {
      "%y = conv2d_backward_filter(grad=%g, x=%x, shape=[16,8,3,3])"},
     {"packed_attention", "%q: f32[5,7,70,16], %k: f32[5,7,70,16], %v: f32[5,7,70,16]",
      "%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%v, is_causal=True)"},
+    // One query, so that tasks share the keys.
+    {"packed_attention", "%q: f32[1,3,1,32], %k: f32[1,3,1500,32], %v: f32[1,3,1500,32]",
+     "%y = aten.scaled_dot_product_attention.default(query=%q, key=%k, value=%v)"},
     {"packed_attention_gradient", "%q: f32[5,7,70,16], %g: f32[5,7,70,16], %l: f32[5,7,70]",
      "%y, %k, %v, %s = attention_backward(grad=%g, query=%q, key=%q, value=%q, result=%g, "
      "log_sum_exp=%l, is_causal=True)"},
@@ -58,6 +61,8 @@ inline constexpr LibraryCall kLibraryCalls[] = {
      "%y = custom_call(api=\"packed_gemm_of_gradient\", original_op=\"matmul\", x=%x, y=%w)"},
     {"packed_gemm", "%x: f32[250,70], %w: f32[70,260]",
      "%p = matmul(x=%x, y=%w)\n%y = aten.gelu.default(self=%p)"},
+    // Few rows, so that tasks share the depth.
+    {"packed_gemm", "%x: f32[2,3000], %w: f32[3000,130]", "%y = matmul(x=%x, y=%w)"},
     {"packed_gemm_f16", "%x: f32[3,300], %w: f16[300,2100]", "%y = cublas_matmul(x=%x, y=%w)"},
     {"packed_gemm_bf16", "%x: f32[3,300], %w: bf16[300,2100]", "%y = cublas_matmul(x=%x, y=%w)"},
     {"grouped_linear", "%x: f32[20,128], %w: u8[2100,64], %ws: bf16[2100,4]",
@@ -70,6 +75,8 @@ inline constexpr LibraryCall kLibraryCalls[] = {
      "%y = integer_conv2d(x=%x, weight=%w, groups=130)"},
     {"packed_convolution", "%x: f32[1,130,10,14], %w: f32[260,130,2,2]",
      "%y = conv2d(x=%x, weight=%w, stride=[2,2])"},
+    {"depthwise_convolution", "%x: f32[2,48,30,21], %w: f32[48,1,3,3]",
+     "%c = conv2d(x=%x, weight=%w, groups=48)\n%y = aten.silu.default(self=%c)"},
     {"separable_convolution",
      "%x: f32[1,8,30,21], %w1: f32[136,8,1,1], %w2: f32[136,1,3,3], %w3: f32[12,136,1,1]",
      "%a = conv2d(x=%x, weight=%w1)\n%b = conv2d(x=%a, weight=%w2, groups=136)\n"
@@ -84,6 +91,9 @@ inline constexpr LibraryCall kLibraryCalls[] = {
      "pad_after=[1,1])"},
     {"winograd_convolution", "%x: f32[2,32,15,19], %w: f32[70,32,3,3]",
      "%y = conv2d(x=%x, weight=%w)"},
+    // Few tiles, so that tasks share the points of each.
+    {"winograd_convolution", "%x: f32[1,192,12,12], %w: f32[192,192,3,3]",
+     "%y = conv2d(x=%x, weight=%w, pad_before=[1,1], pad_after=[1,1])"},
 };
 
 }  // namespace frit

@@ -29,7 +29,15 @@ std::vector<frontend::Program> ProgramsWithoutLibraries() {
       {"%x: f32[701,1003]", "%y = aten.sum.default(self=%x)"},
       {"%x: f32[701,1003]", "%t = aten.t.default(self=%x)\n%y = exp(x=%t)"},
       {"%x: f64[250,70], %k: f64[70,260]", "%y = matmul(x=%x, y=%k)"},
-      {"%x: f32[701,1003]", "%y = aten.cumsum.default(self=%x, dim=1)"}};
+      {"%x: f32[701,1003]", "%y = aten.cumsum.default(self=%x, dim=1)"},
+      {"%x: f32[701,1003]", "%y, %i = aten.cummax.default(self=%x, dim=0)"},
+      {"%x: f32[701,1003]", "%y, %i = aten.topk.default(self=%x, k=9)"},
+      {"%x: f32[301,503]",
+       "%i = aten.argsort.default(self=%x, dim=1)\n"
+       "%y = aten.scatter_add.default(self=%x, dim=1, index=%i, src=%x)"},
+      {"%x: f32[301,503], %k: f32[301]",
+       "%i = aten.argsort.default(self=%k, dim=0)\n"
+       "%y = aten.index_add.default(self=%x, dim=0, index=%i, source=%x)"}};
   std::vector<frontend::Program> programs;
   for (const auto& [inputs, lines] : texts) programs.push_back(ParseWithWeights(inputs, lines));
   return programs;
@@ -63,6 +71,25 @@ TEST(LargePools, RunGeneratedKernels) {
 
 TEST(LargePools, RunEveryLibraryCall) {
   for (const LibraryCall& call : kLibraryCalls) ExpectRightOnLargePools(call.program(), &call);
+}
+
+TEST(LargePools, GiveTheBitsOfOneThread) {
+  std::vector<frontend::Program> programs = ProgramsWithoutLibraries();
+  for (const LibraryCall& call : kLibraryCalls) {
+    // oneDNN divides its sums by the number of threads.
+    if (!call.api.starts_with("onednn_")) programs.push_back(call.program());
+  }
+  for (const frontend::Program& program : programs) {
+    const auto result_on = [&](int threads) {
+      return ResultOf(OrThrow(Compile(program, {.pool = runtime::SharedThreadPool(threads)})),
+                      program);
+    };
+    const Tensor expected = result_on(1);
+    for (int threads : {3, 64}) {
+      EXPECT_TRUE(result_on(threads) == expected)
+          << PrintModule(program.module()).substr(0, 300) << "\non " << threads << " threads";
+    }
+  }
 }
 
 // What `CompileToFile` would write on a machine with these caches.

@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -292,6 +293,21 @@ def test_report_has_passes_groups_and_memory():
     assert any("library call" in why for group in data["groups"] for _, why in group["sources"])
     assert 0 < max(live for _, live in data["memory"]) <= data["arena_bytes"]
     assert not re.search(r"\b(src|href)=.(http|//)", page)
+
+
+def test_report_warns_of_a_floor_that_was_measured_under_load():
+    cpu = {min(os.sched_getaffinity(0))}
+    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, cpu)}
+    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"], **pinned) for _ in "ab"]
+    try:
+        command = [FRIT, "report", "m.frit", "--inputs=in.safetensors", "--output=r.html"]
+        done = subprocess.run(command, capture_output=True, text=True, check=True, **pinned)
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    assert "measured under load" in done.stderr
+    assert '"warning":"the floor was measured under load' in Path("r.html").read_text()
 
 
 def test_names_from_a_model_stay_text():

@@ -188,7 +188,8 @@ Tensor MathSamples(DType dtype, uint64_t seed) {
     const double unit = static_cast<double>(bits >> 11) * 0x1p-52 - 1;
     const double any = dtype == DType::kF64 ? std::bit_cast<double>(bits)
                                             : std::bit_cast<float>(static_cast<uint32_t>(bits));
-    const double choices[] = {any, unit, 4 * unit, 30 * unit, 750 * unit, 1e9 * unit, 1 + unit / 64};
+    const double choices[] = {any,        unit,       4 * unit,     30 * unit,
+                              750 * unit, 1e9 * unit, 1 + unit / 64};
     // Two seeds meet in every pair of kinds.
     const size_t kind = seed == 0 ? i : i / kSigned;
     values[i] = i >= kSigned * kSigned ? choices[kind % std::size(choices)]
@@ -237,7 +238,8 @@ TEST(VectorMath, StaysWithinItsBounds) {
     for (const auto& [op, exact, in_f32, in_f64] : functions) {
       const KernelCase test = MakeCase("", [&, op = op](const AddInput& input) {
         const Value first = input(samples[0]);
-        return Values{op < ScalarOp::kAdd ? Unary(op, first) : Binary(op, first, input(samples[1]))};
+        return Values{op < ScalarOp::kAdd ? Unary(op, first)
+                                          : Binary(op, first, input(samples[1]))};
       });
       const Floats actual = RunCase(test)[0].ToDoubles();
       std::pair<double, size_t> worst;

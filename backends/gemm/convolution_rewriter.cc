@@ -32,6 +32,7 @@ bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& c
   } else {
     return false;
   }
+  const InsertionScope scope(add, add.operand(side).producer()->location());
   return ReplaceIfAccepted(add, Create(*convolution), rewriter, context);
 }
 
@@ -42,6 +43,7 @@ bool Rewrite(Op& op, Rewriter& rewriter, const passes::PassContext& context) {
   const auto activation = convolution ? FollowedBy(convolution->activation, op) : std::nullopt;
   if (!activation) return false;
   convolution->activation = *activation;
+  const InsertionScope scope(op, x.producer()->location());
   return ReplaceIfAccepted(op, Create(*convolution), rewriter, context);
 }
 

@@ -22,6 +22,7 @@ bool FuseAdd(Op& add, int side, Rewriter& rewriter, const passes::PassContext& c
   const std::optional<Sizes> shape =
       AddendShape(addend, add.result().sizes(), producer->result().sizes());
   if (!shape) return false;
+  const InsertionScope scope(add, producer->location());
   (gemm.bias ? gemm.residual : gemm.bias) = Reshape(addend, *shape);
   return ReplaceIfAccepted(add, Create(gemm), rewriter, context);
 }
@@ -34,6 +35,7 @@ bool FuseActivation(Op& op, Rewriter& rewriter, const passes::PassContext& conte
   const std::optional<Activation> activation = FollowedBy(gemm.activation, op);
   if (!activation) return false;
   gemm.activation = *activation;
+  const InsertionScope scope(op, producer->location());
   return ReplaceIfAccepted(op, Create(gemm), rewriter, context);
 }
 

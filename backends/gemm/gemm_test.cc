@@ -295,12 +295,64 @@ TEST(TileAttention, LeavesWhatIsNoAttention) {
 TEST(ChannelsLast, CarriesThroughResampling) {
   Expect(
       "ChannelsLast",
-      {{"%x: f32[2,3,5,4], %w: f32[3,3,1,1], %i: i64[7]",
+      {{"%x: f32[2,3,5,4], %w: f32[3,3,1,1], %i: i64[3]",
         "%c = conv2d(x=%x, weight=%w); %g = gather(x=%c, indices=[%i], axes=[3]); "
         "%r = transpose(x=%g, axes=[1,2,3,0])",
         "%t = transpose(x=%x, axes=[0,2,3,1]); %c = conv2d(x=%t, weight=%w, channels_last=True); "
         "%g = gather(x=%c, indices=[%i], axes=[2]); %h = transpose(x=%g, axes=[1,2,0,3]); "
         "%r = transpose(x=%h, axes=[0,3,1,2])"}});
+}
+
+TEST(ChannelsLast, LeavesBeforeAnImageGrowsForTheLastTime) {
+  Expect(
+      "ChannelsLast",
+      {{"%x: f32[2,3,5,4], %w: f32[3,3,1,1], %i: i64[7]",
+        "%c = conv2d(x=%x, weight=%w); %g = gather(x=%c, indices=[%i], axes=[3]); "
+        "%r = transpose(x=%g, axes=[1,2,3,0])",
+        "%t = transpose(x=%x, axes=[0,2,3,1]); %c = conv2d(x=%t, weight=%w, channels_last=True); "
+        "%u = transpose(x=%c, axes=[0,3,1,2]); %g = gather(x=%u, indices=[%i], axes=[3]); "
+        "%r = transpose(x=%g, axes=[1,2,3,0])"}});
+}
+
+TEST(ChannelsLast, SumsAGroupOverItsPixelsAndThenItsChannels) {
+  Expect(
+      "ChannelsLast",
+      {{"%x: f32[2,3,5,4], %w: f32[6,3,1,1]",
+        "%c = conv2d(x=%x, weight=%w); %g = reshape(x=%c, shape=[2,3,2,20]); "
+        "%r = reduce_sum(x=%g, axes=[2,3])",
+        "%t = transpose(x=%x, axes=[0,2,3,1]); %c = conv2d(x=%t, weight=%w, channels_last=True); "
+        "%s = reduce_sum(x=%c, axes=[1,2]); %g = reshape(x=%s, shape=[2,3,2,1]); "
+        "%r = reduce_sum(x=%g, axes=[2,3])"}});
+}
+
+#define NUMBERS                                                                             \
+  "%one = fill_constant(shape=[], value=1.0); %half = fill_constant(shape=[], value=0.5); " \
+  "%root = fill_constant(shape=[], value=1.4142135623730951); "
+
+TEST(RaiseActivations, TakesAnyArrangementOfTheFormula) {
+  constexpr char kRow[] = "%x: f32[5]";
+  Expect(
+      "RaiseActivations",
+      {{kRow,
+        NUMBERS "%s = divide(x=%x, y=%root); %e = erf(x=%s); %p = elementwise_add(x=%one, y=%e); "
+                "%h = elementwise_mul(x=%p, y=%half); %r = elementwise_mul(x=%x, y=%h)",
+        "%r = aten.gelu.default(self=%x)"},
+       {kRow,
+        "%one = fill_constant(shape=[], value=1.0); "
+        "%n = negative(x=%x); %e = exp(x=%n); %p = elementwise_add(x=%e, y=%one); "
+        "%r = divide(x=%x, y=%p)",
+        "%r = aten.silu.default(self=%x)"}});
+}
+
+TEST(RaiseActivations, LeavesOtherFormulas) {
+  Expect("RaiseActivations",
+         {{"%x: f32[5]",
+           NUMBERS "%s = elementwise_mul(x=%x, y=%root); %e = erf(x=%s); "
+                   "%p = elementwise_add(x=%one, y=%e); %h = elementwise_mul(x=%p, y=%half); "
+                   "%r = elementwise_mul(x=%x, y=%h)"},
+          {"%x: f32[5], %y: f32[5]",
+           "%one = fill_constant(shape=[], value=1.0); %n = negative(x=%y); %e = exp(x=%n); "
+           "%p = elementwise_add(x=%e, y=%one); %r = divide(x=%x, y=%p)"}});
 }
 
 TEST(ChannelsLast, TransposesOnlyAtARegionsEnds) {

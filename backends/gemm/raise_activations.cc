@@ -44,7 +44,8 @@ std::optional<Cubic> Product(const Cubic& a, const Cubic& b) {
 
 // A model's constants have f32's digits.
 bool IsNear(const Cubic& a, const Cubic& b) {
-  return std::ranges::equal(a, b, [](double p, double q) { return std::abs(p - q) <= 3e-7 * std::abs(q); });
+  return std::ranges::equal(
+      a, b, [](double p, double q) { return std::abs(p - q) <= 3e-7 * std::abs(q); });
 }
 
 class Reader {
@@ -53,7 +54,8 @@ class Reader {
 
   Found Read(Value value) {
     if (value == x_) return Formula{.plain = {0, 1}};
-    if (const std::optional<Scalar> number = FillValueOf(value)) return Formula{.plain = {number->AsDouble()}};
+    if (const std::optional<Scalar> number = FillValueOf(value))
+      return Formula{.plain = {number->AsDouble()}};
     const Op* op = value.producer();
     if (op == nullptr || !passes::IsElementwisePrimitive(*op) || --ops_left_ < 0 ||
         !Same(value.symbolic_type(), x_.symbolic_type())) {
@@ -66,14 +68,16 @@ class Reader {
     const Found second = Read(op->operand(1));
     if (!second) return std::nullopt;
     return first->curve == ScalarOp::kNone ? OfTwo(kind, *second, first->plain, /*is_swapped=*/true)
-           : second->curve == ScalarOp::kNone ? OfTwo(kind, *first, second->plain, /*is_swapped=*/false)
-                                              : std::nullopt;
+           : second->curve == ScalarOp::kNone
+               ? OfTwo(kind, *first, second->plain, /*is_swapped=*/false)
+               : std::nullopt;
   }
 
  private:
   static Found OfOne(ScalarOp kind, const Formula& x) {
     if (kind == ScalarOp::kNegate) return OfTwo(ScalarOp::kMultiply, x, {-1}, false);
-    const bool is_curve = kind == ScalarOp::kTanh || kind == ScalarOp::kErf || kind == ScalarOp::kExp;
+    const bool is_curve =
+        kind == ScalarOp::kTanh || kind == ScalarOp::kErf || kind == ScalarOp::kExp;
     if (!is_curve || x.curve != ScalarOp::kNone) return std::nullopt;
     return Formula{.factor = {1}, .curve = kind, .argument = x.plain};
   }
@@ -106,14 +110,15 @@ class Reader {
 
 Activation::Kind KindOf(const Formula& formula) {
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  if (!IsNear(formula.plain, {0, 0.5}) || !IsNear(formula.factor, {0, 0.5})) return Activation::kNone;
+  if (!IsNear(formula.plain, {0, 0.5}) || !IsNear(formula.factor, {0, 0.5}))
+    return Activation::kNone;
   const auto is = [&](ScalarOp curve, const Cubic& argument) {
     return formula.curve == curve && IsNear(formula.argument, argument);
   };
-  return is(ScalarOp::kErf, {0, std::numbers::sqrt2 / 2})              ? Activation::kGelu
+  return is(ScalarOp::kErf, {0, std::numbers::sqrt2 / 2})         ? Activation::kGelu
          : is(ScalarOp::kTanh, {0, kSlope, 0, 0.044715 * kSlope}) ? Activation::kGeluTanh
-         : is(ScalarOp::kTanh, {0, 0.5})                              ? Activation::kSilu
-                                                                       : Activation::kNone;
+         : is(ScalarOp::kTanh, {0, 0.5})                          ? Activation::kSilu
+                                                                  : Activation::kNone;
 }
 
 // Each of the three multiplies by x within a step or two of its end.
@@ -140,9 +145,9 @@ bool Raise(Op& op, Rewriter& rewriter, const passes::PassContext&) {
   return false;
 }
 
-const bool kRegistered =
-    RegisterRule("RaiseActivations", passes::PassKind::kProgram,
-                 "Makes one op of a GELU or a SiLU that is written out, so that a GEMM can take it.", Raise);
+const bool kRegistered = RegisterRule(
+    "RaiseActivations", passes::PassKind::kProgram,
+    "Makes one op of a GELU or a SiLU that is written out, so that a GEMM can take it.", Raise);
 
 }  // namespace
 }  // namespace frit::gemm

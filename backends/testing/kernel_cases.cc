@@ -133,6 +133,31 @@ void AddMovement(CaseList& list) {
   }
 }
 
+// Elements that lie near one another are moved by shuffles of whole vectors.
+void AddShortStrides(CaseList& list) {
+  for (const int64_t length : {7, 37, 128}) {
+    for (DType dtype : {kF32, kBF16, kF64}) {
+      for (const int64_t step : {2, 3, 4}) {
+        const Shape shape = {19, length, step};
+        list.Add(absl::StrCat("short strides of ", dtype), shape, [&](const AddInput& input) {
+          const Value wide = input(Normal({19, length * step}, dtype));
+          const Value planes = input(Normal({19, step, length}, dtype));
+          Ints nearby = Iota(length * step);
+          for (int64_t& source : nearby) source /= step;
+          const Value sources =
+              Constant(wide.module(), Tensor::FromInts({kI64, {length * step}}, nearby));
+          return Values{-SliceAxis(wide, 1, step - 1, length, step),
+                        -Transpose(planes, {0, 2, 1}),
+                        -Transpose(input(Normal(shape, dtype)), {0, 2, 1}),
+                        Transpose(Gather(wide, {sources}, {1}), {1, 0}),
+                        Pad(Transpose(wide, {1, 0}), {1, 2}, {3, 1}, 1),
+                        Transpose(SliceAxis(wide, 1, length - 1, length, -1), {1, 0})};
+        });
+      }
+    }
+  }
+}
+
 void AddContractions(CaseList& list) {
   for (const Shape& mnk : {Shape{1, 37, 100}, {7, 1, 33}, {5, 3, 2}, {50, 83, 65}, {2, 3, 70000}}) {
     list.Add("matmul", mnk, [&](const AddInput& input) {
@@ -211,6 +236,7 @@ std::vector<KernelCase> ShapeCases() {
   CaseList list;
   AddReductions(list);
   AddMovement(list);
+  AddShortStrides(list);
   AddContractions(list);
   return std::move(list.cases);
 }

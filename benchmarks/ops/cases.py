@@ -7,9 +7,28 @@ def calls(names: str, *argument_lists: str) -> list[str]:
 
 
 # These read a size or check a condition, their elements are undefined, or no export has them.
-NOT_TIMED = """_conj combinations __is__ __isnot__ _assert_async _assert_tensor_metadata _linalg_check_errors
-    _local_scalar_dense empty empty_like empty_permuted empty_strided new_empty new_empty_strided
-    scalar_tensor sym_is_contiguous sym_numel sym_size sym_storage_offset sym_stride""".split()
+NOT_TIMED = [
+    "_conj",
+    "combinations",
+    "__is__",
+    "__isnot__",
+    "_assert_async",
+    "_assert_tensor_metadata",
+    "_linalg_check_errors",
+    "_local_scalar_dense",
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_strided",
+    "new_empty",
+    "new_empty_strided",
+    "scalar_tensor",
+    "sym_is_contiguous",
+    "sym_numel",
+    "sym_size",
+    "sym_storage_offset",
+    "sym_stride",
+]
 
 _POLYNOMIALS = " ".join(
     [
@@ -99,9 +118,7 @@ FAMILIES = {
     ],
     "random": [
         *calls("rand randn", "[1024, 1024]"),
-        *calls(
-            "rand_like randn_like uniform normal_functional exponential cauchy log_normal", "x"
-        ),
+        *calls("rand_like randn_like uniform normal_functional exponential cauchy log_normal", "x"),
         *calls("bernoulli", "p"),
         *calls("poisson _standard_gamma _sample_dirichlet", "big[:256]"),
         *calls("dropout native_dropout alpha_dropout", "x, 0.1, True"),
@@ -176,7 +193,9 @@ FAMILIES = {
         "aten.take(x, n * n2)",
         "aten.take_along_dim(x, n, 1)",
         "aten.one_hot(labels, 1024)",
-        *calls("index_put _unsafe_index_put", "x, [shuffled], y", "nodes, [targets], messages, True"),
+        *calls(
+            "index_put _unsafe_index_put", "x, [shuffled], y", "nodes, [targets], messages, True"
+        ),
         "aten.index_put(x, [mask], v[0])",
         *calls("index_add", "nodes, 0, targets, messages", "x, 1, labels, y"),
         *calls("index_copy", "x, 0, shuffled, y", "x, 1, shuffled, y"),
@@ -228,7 +247,8 @@ FAMILIES = {
         *calls("cdist", "points, points2", "points, points2, 1"),
         "aten._cdist_forward(points, points2, 3.0, None)",
         *calls("pdist _pdist_forward", "points[:256]"),
-        "aten._cdist_backward(a, points[:512], points2[:512], 2.0, torch.cdist(points[:512], points2[:512]))",
+        "aten._cdist_backward(a, points[:512], points2[:512], 2.0, "
+        "torch.cdist(points[:512], points2[:512]))",
         "aten._pdist_backward(flat[:32640], points[:256], 2.0, torch.pdist(points[:256]))",
     ],
     "scans": [
@@ -334,7 +354,8 @@ FAMILIES = {
         "aten._adaptive_avg_pool2d_backward(image[..., :6, :6], image)",
         "aten._adaptive_avg_pool3d_backward(video[..., :3, :7, :7], video)",
         "aten.avg_pool2d_backward(image[..., :28, :28], image, [3], [2], [1], False, True, None)",
-        "aten.avg_pool3d_backward(video[..., :4, :16, :16], video, [2], [], [0], False, True, None)",
+        "aten.avg_pool3d_backward(video[..., :4, :16, :16], video, [2], [], [0], "
+        "False, True, None)",
         "aten.max_pool2d_with_indices_backward(image[..., :28, :28], image, [2], [], [0], [1], "
         "False, aten.max_pool2d_with_indices(image, [2])[1])",
         "aten.max_pool3d_with_indices_backward(video[..., :4, :16, :16], video, [2], [], [0], [1], "
@@ -350,7 +371,9 @@ FAMILIES = {
     ],
     "resizing": [
         *calls("upsample_nearest1d _upsample_nearest_exact1d", "signal, [4096]", "signal, [3000]"),
-        *calls("upsample_nearest2d _upsample_nearest_exact2d", "image, [112] * 2", "image, [80] * 2"),
+        *calls(
+            "upsample_nearest2d _upsample_nearest_exact2d", "image, [112] * 2", "image, [80] * 2"
+        ),
         *calls("upsample_nearest3d _upsample_nearest_exact3d", "video[:1], [16, 64, 64]"),
         "aten.upsample_linear1d(signal, [4096], False)",
         *calls(
@@ -388,8 +411,8 @@ FAMILIES = {
         "aten.renorm(x, 2, 0, 1.5)",
         "aten.native_layer_norm_backward(y, x, [1024], p[0].view(-1, 1), p2[0].view(-1, 1), v, v2, "
         "[True] * 3)",
-        "aten.native_group_norm_backward(image, image, p[0, :64].view(8, 8), p2[0, :64].view(8, 8), "
-        "gain, 8, 64, 3136, 8, [True] * 3)",
+        "aten.native_group_norm_backward(image, image, p[0, :64].view(8, 8), "
+        "p2[0, :64].view(8, 8), gain, 8, 64, 3136, 8, [True] * 3)",
     ],
     "losses": [
         *calls("mse_loss l1_loss smooth_l1_loss huber_loss kl_div soft_margin_loss", "x, p"),

@@ -94,9 +94,11 @@ MAKERS: dict[str, Callable[[], Tensor]] = {
     "targets": lambda: randint(20000, (100000,)),
     "counts": lambda: randint(1, 4, (1024,)),
     "lengths": lambda: torch.full((20000,), 5),
-    "pooled_places": lambda: torch.max_pool2d(randn(8, 64, 112, 112), 2).long().abs() % 2
-    + torch.arange(0, 112, 2)[:, None] * 112
-    + torch.arange(0, 112, 2),
+    "pooled_places": lambda: (
+        torch.max_pool2d(randn(8, 64, 112, 112), 2).long().abs() % 2
+        + torch.arange(0, 112, 2)[:, None] * 112
+        + torch.arange(0, 112, 2)
+    ),
     "places": lambda: torch.arange(0, 2 * 8 * 32 * 32, 2).view(8, 32, 32).repeat(2, 64, 1, 1, 1),
 }
 

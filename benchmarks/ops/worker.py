@@ -46,11 +46,12 @@ class Loss(torch.nn.Module):
     def forward(self, others: Tensors, seeds: list[Tensor]) -> Tensor:
         weights = {name.removeprefix("w_"): x for name, x in self.weights.items()}
         outputs = [y for y in self.case(others | weights) if y.is_floating_point()]
-        return torch.stack([(y * s).sum().float() for y, s in zip(outputs, seeds)]).sum()
+        terms = [(y * seed).sum().float() for y, seed in zip(outputs, seeds, strict=True)]
+        return torch.stack(terms).sum()
 
 
 def _written_out(case: Case, inputs: Tensors) -> list[Tensor]:
-    """Eager's views and transposed results are copied, since Frit's results are dense tensors of their own."""
+    """Views and transposed results are copied, since Frit's are dense tensors of their own."""
     addresses = {x.untyped_storage().data_ptr() for x in inputs.values()}
     return [
         y.clone(memory_format=torch.contiguous_format)

@@ -184,7 +184,7 @@ Checker::Checker(const Module& original, CheckOptions options) : options_(std::m
 Checker::Results Checker::Evaluate(const Module& module) const {
   if (module.has_symbols()) return Evaluate(*AtHints(module));
   ResultTolerances tolerances(module, options_);
-  EvaluationState state{.observer = tolerances.Observer()};
+  EvaluationState state{.observer = tolerances.Observer(), .evaluator = std::ref(known_)};
   const Tensors outputs = frit::Evaluate(module, inputs_, state);
   tolerances.Observe(module.body().inputs(), inputs_);
   Results results;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "frit/compiler/check/approximations.h"
+#include "frit/compiler/check/known_results.h"
 #include "frit/compiler/check/rounding.h"
 #include "frit/compiler/plan/built_graph.h"
 #include "frit/ir/reference/compare.h"
@@ -50,6 +51,7 @@ class Checker {
   Results expected_;
   // Before any lossy pass.
   Results exact_;
+  mutable KnownResults known_;
   std::optional<ApproximationMeter> meter_;
   std::optional<PassAligner> aligner_;
 };

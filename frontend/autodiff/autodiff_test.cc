@@ -166,6 +166,7 @@ TEST(FiniteDifferences, MovementAndReductions) {
            "%y = reduce_max(x=%x, axes=[2], keep_dims=True)",
            "%y = reduce_min(x=%x, axes=[0,1])",
            "%y = cumsum(x=%x, axis=1)",
+           "%y = aten.cumprod.default(self=%x, dim=2)",
        }) {
     ExpectFiniteDifferences("%x: f64[2,3,5], %i: i64[4]", body);
   }

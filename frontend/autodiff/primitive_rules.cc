@@ -54,8 +54,8 @@ Value SumsFromEnd(Value x, int64_t axis) {
   return aten::Flip(Cumsum(aten::Flip(x, {axis}), axis), {axis});
 }
 
-// Before a line's first zero a factor can be divided out. That zero's gradient comes from the products
-// without it, and later factors have none.
+// Before a line's first zero a factor can be divided out. That zero's gradient comes from the
+// products without it, and later factors have none.
 Value RunningProduct(const Op& op, Value g, int) {
   const int64_t axis = AxisOf(op);
   const Value x = Cast(op.operand(0), DType::kF64);

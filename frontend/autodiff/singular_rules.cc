@@ -120,7 +120,8 @@ Value Distances(const Op& op, Value g, int operand) {
   const Value y = Widen(op.operand(1));
   // Two products, which in f64 have the digits to take the differences afterwards.
   if (op["p"].real() == 2 && x.dtype() == DType::kF32) {
-    const Value weights = Select(Equal(op.result(), 0), 0, Cast(g, DType::kF64) / Cast(op.result(), DType::kF64));
+    const Value weights =
+        Select(Equal(op.result(), 0), 0, Cast(g, DType::kF64) / Cast(op.result(), DType::kF64));
     const int64_t last = weights.rank() - 1;
     const Value totals = aten::Sum(weights, {last - operand});
     return Cast(operand == 0 ? x : y, DType::kF64) * aten::Unsqueeze(totals, last) -

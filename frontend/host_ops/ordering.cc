@@ -101,7 +101,8 @@ void SortRanks(Entry<Key>* entries, Entry<Key>* spare, int64_t size, int64_t fir
   std::fill_n(ends, buckets, 0);
   for (int64_t i = 0; i < size; ++i) ++ends[above_least(entries[i].key) >> shift];
   std::exclusive_scan(ends, ends + buckets, ends, Key{0});
-  for (int64_t i = 0; i < size; ++i) spare[ends[above_least(entries[i].key) >> shift]++] = entries[i];
+  for (int64_t i = 0; i < size; ++i)
+    spare[ends[above_least(entries[i].key) >> shift]++] = entries[i];
   std::copy_n(spare, size, entries);
   if (shift == 0) return;
   // One pass over a run of small buckets costs less than a call for each.

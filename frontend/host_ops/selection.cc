@@ -202,8 +202,7 @@ std::vector<HostOp> SelectionOps() {
   return {
       {"count_true(Tensor mask)", InferCount, PlanCount, DecomposeCount},
       {"true_positions(Tensor mask, int size)", InferPositions, PlanPositions, DecomposePositions},
-      {"top_positions(Tensor x, int count, bool descending=True)", InferTop, PlanTop,
-       DecomposeTop},
+      {"top_positions(Tensor x, int count, bool descending=True)", InferTop, PlanTop, DecomposeTop},
       {"ranked_position(Tensor x, Tensor rank)", InferRanked, PlanRanked, DecomposeRanked},
       {"search_sorted(Tensor boundaries, Tensor x, bool right=False)", InferSearch, PlanSearch,
        DecomposeSearch}};

@@ -151,7 +151,8 @@ double GammaQuantile(double u, double shape) {
   double high = std::log(FarTail(shape));
   // The first guess is right near 0. The second, Wilson and Hilferty's, is for large shapes.
   const double root = 1 - 1 / (9 * shape) + Ndtri(u) / (3 * std::sqrt(shape));
-  double log_x = std::fmax((std::log(u * shape) + log_gamma) / shape, std::log(shape * root * root * root));
+  double log_x =
+      std::fmax((std::log(u * shape) + log_gamma) / shape, std::log(shape * root * root * root));
   for (int round = 0; round < 64; ++round) {
     if (!(log_x > low && log_x < high)) log_x = (low + high) / 2;
     const double x = std::exp(log_x);

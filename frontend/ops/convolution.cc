@@ -32,11 +32,13 @@ Value Convolve(Value x, Value weight, Value bias, const Window& window, int64_t 
     const Value positions =
         WindowPositions(x.module(), x.dim(2), taps, window.stride[0], window.dilation[0]);
     const Size depth = positions.dim(0);
-    Require(groups >= 1 && x.dim(1) == weight.dim(1) * groups, "weight ", weight, " does not fit ", x, " in ", groups, " groups");
+    Require(groups >= 1 && x.dim(1) == weight.dim(1) * groups, "weight ", weight, " does not fit ",
+            x, " in ", groups, " groups");
     // Each tap's channels stay together, so that they move as rows.
     const Value grouped = Reshape(x, Spliced(x.sizes(), 1, 2, {groups, weight.dim(1)}));
-    const Value slabs = Reshape(Transpose(IndexSelect(grouped, 3, positions), {0, 3, 1, 4, 2, 5, 6}),
-                                Spliced(x.sizes(), 0, 3, {x.dim(0) * depth, x.dim(1) * taps}));
+    const Value slabs =
+        Reshape(Transpose(IndexSelect(grouped, 3, positions), {0, 3, 1, 4, 2, 5, 6}),
+                Spliced(x.sizes(), 0, 3, {x.dim(0) * depth, x.dim(1) * taps}));
     weight = Reshape(SwapAxes(weight, 1, 2), Spliced(weight.sizes(), 1, 3, {weight.dim(1) * taps}));
     const Value y = Convolve(slabs, weight, bias, WithAxes(window, 1, 0), groups);
     return MoveAxes(Reshape(y, Spliced(y.sizes(), 0, 1, {x.dim(0), depth})), 1, 2);
@@ -140,8 +142,10 @@ Value ConvolveTransposed(Value x, Value weight, Value bias, Window window,
           " groups");
   const auto has_phases = [&](int64_t i) {
     const int64_t stride = window.stride[i];
+    // No guard, since the other way serves every size.
     return stride > 0 && weight.dim(2 + i) >= stride && window.dilation[i] == 1 &&
-           (x.dim(2 + i) - 1) * stride + weight.dim(2 + i) > 2 * window.pad_before[i];
+           KnownAtMost(2 * window.pad_before[i],
+                       (x.dim(2 + i) - 1) * stride + weight.dim(2 + i) - 1);
   };
   if (std::ranges::all_of(Iota(x.rank() - 2), has_phases) && std::ranges::max(window.stride) > 1 &&
       !x.is_empty() && !weight.is_empty()) {

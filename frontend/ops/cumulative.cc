@@ -53,7 +53,8 @@ Values RunningProduct(const Op& op) {
 Value CumulativeProduct(const Op& op) {
   const Value x = Summand(op);
   const Ints axes = ReducedAxes(x, op["dim"]);
-  return axes.empty() ? x : Cast(Call(op.module(), "running_product", {Widen(x), axes[0]}), x.dtype());
+  return axes.empty() ? x
+                      : Cast(Call(op.module(), "running_product", {Widen(x), axes[0]}), x.dtype());
 }
 
 // Gives positions. The later of a tie wins, and so does a NaN.
@@ -62,11 +63,13 @@ Values RunningExtreme(const Op& op) {
   const int64_t axis = op["axis"].integer();
   const bool is_largest = op["largest"].boolean();
   const auto pick = [&](const Values& earlier, const Values& later) {
-    const Value wins = (is_largest ? GreaterEqual : LessEqual)(later[0], earlier[0]) | IsNan(later[0]);
+    const Value wins =
+        (is_largest ? GreaterEqual : LessEqual)(later[0], earlier[0]) | IsNan(later[0]);
     return Values{Select(wins, later[0], earlier[0]), Select(wins, later[1], earlier[1])};
   };
   const Scalar worst = ReductionIdentity(is_largest ? ScalarOp::kMax : ScalarOp::kMin, x.dtype());
-  return {Accumulated({x, BroadcastTo(Positions(x, axis), x.sizes())}, {worst, 0}, {axis}, pick)[1]};
+  return {
+      Accumulated({x, BroadcastTo(Positions(x, axis), x.sizes())}, {worst, 0}, {axis}, pick)[1]};
 }
 
 template <bool kIsLargest>
@@ -173,10 +176,8 @@ const bool kRegistered = [] {
               .infer_symbolic = InferRunning<true>});
   Define("cumprod.default(Tensor self, int dim, DType? dtype=None)", CumulativeProduct,
          kPrefersF32);
-  Define("cummax.default(Tensor self, int dim)",
-         CumulativeExtreme<true>);
-  Define("cummin.default(Tensor self, int dim)",
-         CumulativeExtreme<false>);
+  Define("cummax.default(Tensor self, int dim)", CumulativeExtreme<true>);
+  Define("cummin.default(Tensor self, int dim)", CumulativeExtreme<false>);
   Define("logcumsumexp.default(Tensor self, int dim)", LogCumulativeSumExp, kPrefersF32);
   Define("trapezoid.x|trapz.x(Tensor y, Tensor x, int dim=-1)", Trapezoid<false>);
   Define("trapezoid.dx|trapz.dx(Tensor y, Scalar dx=1, int dim=-1)", Trapezoid<false>);

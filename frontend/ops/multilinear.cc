@@ -80,8 +80,9 @@ Value Trilinear(const Op& op) {
   };
   const std::string all = letters(Iota(factors[0].rank()));
   const Ints kept = OtherAxes(AxesOf(factors[0], op["sumdim"].ints()), factors[0].rank());
-  return Cast(Aten("einsum.default", {absl::StrCat(all, ",", all, ",", all, "->", letters(kept)), factors}),
-              op.operand(0).dtype());
+  return Cast(
+      Aten("einsum.default", {absl::StrCat(all, ",", all, ",", all, "->", letters(kept)), factors}),
+      op.operand(0).dtype());
 }
 
 // In the order that takes the fewest multiplications.

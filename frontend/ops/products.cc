@@ -168,8 +168,8 @@ struct ContractionOrder {
   double multiplies = 0;
 };
 
-// It tries every order for a few terms. With more it takes the cheapest step each time. Only a clear
-// gain moves it from the order of writing, which is the one that rounds as PyTorch does.
+// It tries every order for a few terms. With more it takes the cheapest step each time. Only a
+// clear gain moves it from the order of writing, which is the one that rounds as PyTorch does.
 ContractionOrder CheapestOrder(const std::vector<Ints>& terms, const Ints& output,
                                const std::map<int64_t, Size>& sizes) {
   constexpr size_t kFewTerms = 6;
@@ -187,7 +187,8 @@ ContractionOrder CheapestOrder(const std::vector<Ints>& terms, const Ints& outpu
   const size_t candidates = std::min(terms.size(), 4 * kFewTerms);
   for (size_t first = 0; first < candidates; ++first) {
     for (size_t second = first + 1; second < candidates; ++second) {
-      ContractionOrder order = terms.size() <= kFewTerms ? completed(first, second) : ContractionOrder();
+      ContractionOrder order =
+          terms.size() <= kFewTerms ? completed(first, second) : ContractionOrder();
       double multiplies = 1;
       for (int64_t label : labels_of(first, second))
         multiplies *= static_cast<double>(sizes.at(label).estimate());

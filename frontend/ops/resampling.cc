@@ -278,7 +278,8 @@ Value Upsample(const Op& op) {
   Value x = kBlends ? Widen(RequireFloat(input)) : input;
   const DType math = OpMath(FloatType(x.dtype()));
   std::vector<Resize> resizes;
-  for (int64_t index = kCount - 1; index >= 0; --index) resizes.push_back(ResizeOf(op, index, kCount, math));
+  for (int64_t index = kCount - 1; index >= 0; --index)
+    resizes.push_back(ResizeOf(op, index, kCount, math));
   // The last axis costs most for each element, so it comes where there are fewest.
   std::ranges::stable_partition(resizes, [](const Resize& resize) {
     return resize.axis <= kCount && resize.to.estimate() < resize.from.estimate();

@@ -248,7 +248,8 @@ Value Diff(const Op& op) {
 
 // Pads one axis with copies of x's own elements. A negative amount crops.
 Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_view mode) {
-  Require(mode == "reflect" || mode == "replicate" || mode == "circular", "'mode' must be constant, reflect, replicate or circular");
+  Require(mode == "reflect" || mode == "replicate" || mode == "circular",
+          "'mode' must be constant, reflect, replicate or circular");
   if (Same(before, 0) && Same(after, 0)) return x;
   const Size length = x.dim(axis);
   const auto fits = [&](Size amount) {
@@ -259,7 +260,8 @@ Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_
   Require(length > 0 && fits(before) && fits(after), "cannot pad axis ", axis, " of ", x, " by ",
           before, " and ", after);
   // Whole rows can be picked at no cost, but along the last axis slices are quicker.
-  if (axis == x.rank() - 1 && before.is_static() && after.is_static() && before >= 0 && after >= 0) {
+  if (axis == x.rank() - 1 && before.is_static() && after.is_static() && before >= 0 &&
+      after >= 0) {
     const auto edge = [&](Size amount, bool is_before) {
       if (mode == "replicate") return SliceAxis(x, axis, is_before ? 0 : length - 1, amount, 0);
       if (mode == "reflect") return SliceAxis(x, axis, is_before ? amount : length - 2, amount, -1);

@@ -70,8 +70,8 @@ Value IsIn(Value x, Value members, const Op& op) {
   members = Flatten(members);
   // A search costs about as much as this many comparisons in vectors.
   const bool are_many = members.dim(0).estimate() > 8 * kFewToSearch && !MayBeEmpty(members.dim(0));
-  const Value found = are_many ? IsAmongMany(x, members)
-                               : ReduceMax(Equal(Unsqueeze(x, x.rank()), members), {-1});
+  const Value found =
+      are_many ? IsAmongMany(x, members) : ReduceMax(Equal(Unsqueeze(x, x.rank()), members), {-1});
   return Flag(op, "invert") ? ~found : found;
 }
 

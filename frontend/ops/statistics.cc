@@ -14,8 +14,7 @@ class Lines {
  public:
   explicit Lines(const Op& op) : self_(op["self"].value()), keeps_dims_(Flag(op, "keepdim")) {
     axes_ = ReducedAxes(self_, Optional(op, "dim"));
-    lines_ =
-        axes_.size() == 1 ? MoveAxes(self_, axes_[0], self_.rank() - 1) : Flatten(self_);
+    lines_ = axes_.size() == 1 ? MoveAxes(self_, axes_[0], self_.rank() - 1) : Flatten(self_);
     last_ = lines_.rank() - 1;
     Require(lines_.dim(last_) > 0, "has no value over an empty axis of ", self_);
   }

@@ -122,8 +122,8 @@ bool GathersLanes(const GenericForm& form, const GenericNode& node) {
          std::bit_width(form.VariesAlong({.nodes = node.index.nodes})) == std::ssize(form.axes);
 }
 
-// Resizing an image's width and then enlarging its height in one kernel would resize each row again for
-// every row that is made from it.
+// Resizing an image's width and then enlarging its height in one kernel would resize each row again
+// for every row that is made from it.
 bool MultipliesGathers(const Group& group, const GenericForm& form) {
   const auto is_gather = [](const Op* op) { return op->Is(kGather); };
   if (std::ranges::count_if(group.ops, is_gather) < 2) return false;
@@ -133,7 +133,8 @@ bool MultipliesGathers(const Group& group, const GenericForm& form) {
   }
   int64_t unfused = 0;
   for (const Op* op : group.ops) {
-    if (is_gather(op) && Contains(AxesOf(*op), op->operand(0).rank() - 1)) unfused += op->result().numel().estimate();
+    if (is_gather(op) && Contains(AxesOf(*op), op->operand(0).rank() - 1))
+      unfused += op->result().numel().estimate();
   }
   return unfused > 0 && fused > unfused + unfused / 2 + kTolerableWaste;
 }
@@ -256,7 +257,7 @@ bool LowersWithoutWaste(const Group& group) {
   const std::optional<GenericGroup> lowered = LowerWithoutGuards(group);
   return lowered && !BurdensAContraction(group, lowered->form) &&
          !RepeatsCostlyWork(lowered->form) && !MultipliesCostlyWork(group, lowered->form) &&
-!MultipliesGathers(group, lowered->form);
+         !MultipliesGathers(group, lowered->form);
 }
 
 }  // namespace frit::hlir

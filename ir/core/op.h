@@ -13,12 +13,19 @@ namespace frit {
 class Location {
  public:
   Location() = default;
-  explicit Location(std::string text)
-      : text_(std::make_shared<const std::string>(std::move(text))) {}
-  std::string_view text() const { return text_ ? *text_ : std::string_view(); }
+  explicit Location(std::string text, std::string layer = "")
+      : parts_(std::make_shared<const Parts>(Parts{std::move(text), std::move(layer)})) {}
+  std::string_view text() const { return parts_ ? parts_->text : std::string_view(); }
+  // The model's own name for the part that has the op, such as "encoder.0.attention". No file
+  // stores it.
+  std::string_view layer() const { return parts_ ? parts_->layer : std::string_view(); }
 
  private:
-  std::shared_ptr<const std::string> text_;
+  struct Parts {
+    std::string text;
+    std::string layer;
+  };
+  std::shared_ptr<const Parts> parts_;
 };
 
 namespace internal {

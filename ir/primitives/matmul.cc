@@ -1,5 +1,7 @@
 #include "frit/ir/primitives/support.h"
 
+#include <algorithm>
+
 #include "frit/ir/process/interruption.h"
 
 namespace frit {
@@ -38,6 +40,35 @@ Tensor Stacked(const Tensor& operand, const Shape& batch, bool transpose) {
   return operand.CopyOfView(shape, strides);
 }
 
+// Each sum goes in the order of the depth. A tile of them at a time stays in registers.
+template <typename Sum, typename Wide>
+void Multiply(const Wide* a, const Wide* b, int64_t rows, int64_t columns, int64_t depth,
+              Wide* result) {
+  constexpr int64_t kRows = 3;
+  constexpr int64_t kColumns = 8;
+  std::vector<Sum> strip(depth * kColumns);
+  for (int64_t left = 0; left < columns; left += kColumns) {
+    CheckInterruption();
+    const int64_t width = std::min(kColumns, columns - left);
+    for (int64_t k = 0; k < depth; ++k)
+      std::copy_n(b + k * columns + left, width, &strip[k * kColumns]);
+    for (int64_t top = 0; top < rows; top += kRows) {
+      Sum sums[kRows][kColumns] = {};
+      for (int64_t k = 0; k < depth; ++k) {
+#pragma GCC unroll 3
+        for (int64_t row = 0; row < kRows; ++row) {
+          const Sum factor = a[std::min(top + row, rows - 1) * depth + k];
+#pragma GCC unroll 8
+          for (int64_t column = 0; column < kColumns; ++column)
+            sums[row][column] += factor * strip[k * kColumns + column];
+        }
+      }
+      for (int64_t row = top; row < std::min(top + kRows, rows); ++row)
+        std::copy_n(sums[row - top], width, result + row * columns + left);
+    }
+  }
+}
+
 Tensors EvaluateMatmul(const Op& op, const Tensors& operands, EvaluationState&) {
   const TensorType& type = op.result().type();
   const Shape batch = BatchOf(type.shape);
@@ -52,14 +83,9 @@ Tensors EvaluateMatmul(const Op& op, const Tensors& operands, EvaluationState&) 
     const std::vector<Wide> a = Widen<Wide>(x);
     const std::vector<Wide> b = Widen<Wide>(y);
     std::vector<Wide> result(type.num_elements());
-    for (int64_t row = 0; row * columns < std::ssize(result); ++row) {
-      CheckInterruption();
-      Wide* out = result.data() + row * columns;
-      for (int64_t k = 0; k < depth; ++k) {
-        const Sum factor = a[row * depth + k];
-        const Wide* in = b.data() + (row / rows * depth + k) * columns;
-        for (int64_t column = 0; column < columns; ++column) out[column] += factor * in[column];
-      }
+    for (int64_t matrix = 0; matrix * rows * columns < std::ssize(result); ++matrix) {
+      Multiply<Sum>(a.data() + matrix * rows * depth, b.data() + matrix * depth * columns, rows,
+                    columns, depth, result.data() + matrix * rows * columns);
     }
     const auto alpha = static_cast<Wide>(op["alpha"].real());
     for (Wide& element : result) element *= alpha;

@@ -12,9 +12,11 @@ namespace frit {
 Tensors EvaluateOp(const Op& op, const Tensors& operands, EvaluationState& state) {
   CheckInterruption();
   try {
-    if (op.def().evaluate) return op.def().evaluate(op, operands, state);
+    if (op.def().evaluate)
+      return (state.evaluator ? state.evaluator : op.def().evaluate)(op, operands, state);
     if (!op.def().is_composite()) Unsupported("not implemented");
-    EvaluationState unobserved{.random_counter = state.random_counter};
+    EvaluationState unobserved{.random_counter = state.random_counter,
+                               .evaluator = state.evaluator};
     return EvaluateBlock(Expand(op)->body(), operands, unobserved);
   } catch (const Error& error) {
     throw error.Within(op.Describe());

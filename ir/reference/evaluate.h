@@ -20,6 +20,8 @@ struct EvaluationState {
   NamedTensors assignments;
   // If set, sees each op of the module with its results.
   std::function<void(const Op&, const Tensors&)> observer;
+  // If set, is called in place of each primitive's evaluation, in composites too.
+  std::function<Tensors(const Op&, const Tensors& operands, EvaluationState&)> evaluator;
 };
 
 // Results may share memory with operands and constants. These two pin symbolic sizes.

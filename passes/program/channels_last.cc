@@ -58,9 +58,11 @@ class Converter {
     const std::vector<Op*> ops = module.body().AllOps();
     for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
       const auto is_needed = [&](const Op* user) { return before_convolutions_.contains(user); };
-      const auto leads_on = [&](Value result) { return std::ranges::any_of(result.users(), is_needed); };
-      if ((*op)->Has(kConvolves) || (*op)->Has(kIsConvolutionGradient) || (*op)->Is(frontend::kIntegerConv2d) ||
-          std::ranges::any_of((*op)->results(), leads_on)) {
+      const auto leads_on = [&](Value result) {
+        return std::ranges::any_of(result.users(), is_needed);
+      };
+      if ((*op)->Has(kConvolves) || (*op)->Has(kIsConvolutionGradient) ||
+          (*op)->Is(frontend::kIntegerConv2d) || std::ranges::any_of((*op)->results(), leads_on)) {
         before_convolutions_.insert(*op);
       }
     }
@@ -81,7 +83,8 @@ class Converter {
     }
     if (op.Has(kIsConvolutionGradient)) return ConvertGradient(op);
     if (op.Is(kReshape)) return ConvertReshape(op);
-    const auto grouped = std::ranges::find_if(operands, [&](Value operand) { return grouped_.contains(operand); });
+    const auto grouped =
+        std::ranges::find_if(operands, [&](Value operand) { return grouped_.contains(operand); });
     if (grouped != operands.end()) return ConvertGrouped(op, *grouped);
     if (op.Is(kTranspose) && !reads_region) return ConvertResampling(op);
     if (!reads_region) return {};
@@ -104,8 +107,8 @@ class Converter {
                                : Recreate(op, converted, op.module()).result());
   }
 
-  // A group norm sees an image as [N, groups, channels, pixels] or as [N, groups, all the rest], and
-  // attention sees it as [N, channels, pixels]. Such a view stays in the region.
+  // A group norm sees an image as [N, groups, channels, pixels] or as [N, groups, all the rest],
+  // and attention sees it as [N, channels, pixels]. Such a view stays in the region.
   Value ConvertReshape(const Op& op) {
     const Value x = op.operand(0);
     const Sizes& shape = op.result().sizes();
@@ -113,12 +116,13 @@ class Converter {
       if (Same(shape, Permute(found->second.sizes(), kToNchw))) return Join(found->second);
     }
     const Op* transpose = x.ProducerIf(kTranspose);
-    if (transpose != nullptr && AxesOf(*transpose) == Ints{0, 2, 1} && shape.size() == 4 && !region_.empty() &&
-        Same(shape[0], x.dim(0)) && Same(shape[1], x.dim(1))) {
+    if (transpose != nullptr && AxesOf(*transpose) == Ints{0, 2, 1} && shape.size() == 4 &&
+        !region_.empty() && Same(shape[0], x.dim(0)) && Same(shape[1], x.dim(1))) {
       return Join(Reshape(transpose->operand(0), Permute(shape, kToNhwc)));
     }
     const auto& known = region_.contains(x) ? region_ : grouped_;
-    if (const auto found = known.find(x); found != known.end() && IsGrouping(shape, found->second)) {
+    if (const auto found = known.find(x);
+        found != known.end() && IsGrouping(shape, found->second)) {
       grouped_[op.result()] = Value(found->second);
     }
     return {};
@@ -126,9 +130,9 @@ class Converter {
 
   static bool IsGrouping(const Sizes& shape, Value nhwc) {
     const Size pixels = nhwc.dim(1) * nhwc.dim(2);
-    return (shape.size() == 3 || (shape.size() == 4 && Same(shape[3], pixels))) && !Same(pixels, 1) &&
-           !nhwc.is_empty() && Same(shape[0], nhwc.dim(0)) && shape[1].is_static() &&
-           nhwc.dim(3).is_static() && nhwc.size(3) % shape[1].hint() == 0;
+    return (shape.size() == 3 || (shape.size() == 4 && Same(shape[3], pixels))) &&
+           !Same(pixels, 1) && !nhwc.is_empty() && Same(shape[0], nhwc.dim(0)) &&
+           shape[1].is_static() && nhwc.dim(3).is_static() && nhwc.size(3) % shape[1].hint() == 0;
   }
 
   Value ConvertGrouped(const Op& op, Value view) {
@@ -143,13 +147,17 @@ class Converter {
     };
     if (op.Is(kTranspose) && AxesOf(op) == Ints{0, 2, 1} && Same(view.dim(1), nchw[1]))
       return Reshape(image, op.result().sizes());
-    if (op.fusion_kind() == FusionKind::kReduction && Contains(AxesOf(op), last) && !IsHalf(view.dtype())) {
+    if (op.fusion_kind() == FusionKind::kReduction && Contains(AxesOf(op), last) &&
+        !IsHalf(view.dtype())) {
       const ScalarOp combine = op.def().scalar_op;
-      return Reduce(combine, Reshape(Reduce(combine, image, {1, 2}), of_channels(nchw[0])), AxesOf(op), KeepsDims(op));
+      return Reduce(combine, Reshape(Reduce(combine, image, {1, 2}), of_channels(nchw[0])),
+                    AxesOf(op), KeepsDims(op));
     }
-    const auto suits = [&](Value x) { return x.rank() == 0 || Same(x.sizes(), view.sizes()) || Same(x.dim(-1), 1); };
-    if (!IsElementwisePrimitive(op) || op.Has(kRandom) || !Same(op.result().sizes(), view.sizes()) ||
-        !std::ranges::all_of(op.operands(), suits)) {
+    const auto suits = [&](Value x) {
+      return x.rank() == 0 || Same(x.sizes(), view.sizes()) || Same(x.dim(-1), 1);
+    };
+    if (!IsElementwisePrimitive(op) || op.Has(kRandom) ||
+        !Same(op.result().sizes(), view.sizes()) || !std::ranges::all_of(op.operands(), suits)) {
       return {};
     }
     Values converted;
@@ -169,7 +177,8 @@ class Converter {
     return replacement;
   }
 
-  // As [N, 1, 1, C]. A broadcast would fuse with its reader, and cut its vectors to one group's length.
+  // As [N, 1, 1, C]. A broadcast would fuse with its reader, and cut its vectors to one group's
+  // length.
   static Value ForEachChannel(Value x, const Sizes& shape) {
     if (Same(x.numel(), 1)) return Reshape(x, {});
     const int64_t group_size = shape[2].hint();
@@ -177,10 +186,12 @@ class Converter {
     if (Same(x.numel(), NumElements(shape))) return Reshape(x, {shape[0], 1, 1, channels});
     Ints sources = Iota(channels);
     const bool varies_within = shape.size() == 4 && x.rank() >= 2 && !Same(x.dim(-2), 1);
-    if (varies_within || !Same(x.numel(), shape[0] * shape[1])) return Reshape(BroadcastTo(x, shape), {shape[0], 1, 1, channels});
+    if (varies_within || !Same(x.numel(), shape[0] * shape[1]))
+      return Reshape(BroadcastTo(x, shape), {shape[0], 1, 1, channels});
     for (int64_t& source : sources) source /= group_size;
     const Value groups = Constant(x.module(), Tensor::FromInts({DType::kI64, {channels}}, sources));
-    return Reshape(Reorder(Gather(Reshape(x, {shape[0], shape[1]}), {groups}, {1}), {1, 0}), {shape[0], 1, 1, channels});
+    return Reshape(Reorder(Gather(Reshape(x, {shape[0], shape[1]}), {groups}, {1}), {1, 0}),
+                   {shape[0], 1, 1, channels});
   }
 
   // A gather along one axis puts that axis first, and `transpose` puts it back.

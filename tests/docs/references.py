@@ -26,6 +26,8 @@ OTHER_PROGRAMS = {
 # Scripts that leave their flags to another file.
 PARSERS = {
     "benchmarks/at_scale/run": "benchmarks/at_scale/main.py",
+    "benchmarks/callers/run": "benchmarks/callers/main.py",
+    "benchmarks/ops/run": "benchmarks/ops/main.py",
     "benchmarks/run": "benchmarks/main.py",
 }
 

@@ -105,6 +105,10 @@ PASSED_OVER = {
     # Both of its points are zeros, which PyTorch misses by a rounding error.
     "blackman": lambda arguments, _: arguments["window_length"] == 2,
     "trapez|trapz|_unsafe_masked": is_empty,
+    # Which of the sums overflow depends on their order.
+    "trapz|trapez": lambda arguments, _: (
+        not arguments["y"].is_floating_point() and largest([arguments["y"]]) > 2**60
+    ),
     # Random edges are unsorted, and equal elements lie on an edge, where rounding picks the bin.
     "histogram": lambda arguments, _: (
         not isinstance(arguments["bins"], int) or arguments["self"].unique().numel() < 2

@@ -32,10 +32,12 @@ class Guesser {
     const std::string& name = parameter.name;
     const std::string& type = parameter.type;
     if (name == "stream" || type == "Any") return parameter.default_value.value_or(Argument());
+    // A guess would not sort the sequence.
+    if (name == "sorter") return {};
     if (parameter.default_value && dice_.OneIn(2)) return *parameter.default_value;
     if (parameter.takes_none && dice_.OneIn(3)) return {};
     if (type == "Operand" && has_used_first_ && dice_.OneIn(2)) return Number();
-    if (type == "Tensor" || type == "Operand") return Operand(name);
+    if (type == "Tensor" || type == "Operand") return WithinDomain(name, Operand(name));
     if (type == "Tensor[]" || type == "Tensor?[]") {
       Values list(1 + dice_.Below(3));
       for (Value& value : list)
@@ -155,6 +157,17 @@ class Guesser {
     const DType dtype = dice_.OneIn(8) ? pool_.AnyDType() : first_.dtype();
     if (HasAny(name, "weight bias running")) return pool_.Leaf({dtype, shape}, Pool::kWeight);
     return pool_.OfType({dtype, shape});
+  }
+
+  // A search of an unsorted sequence has no one answer, and a polynomial takes a step for each
+  // degree.
+  Value WithinDomain(std::string_view name, Value x) const {
+    constexpr int kHighestDegree = 100;
+    if (name == "n" && absl::StrContains(def_.name(), "polynomial"))
+      return Call(x.module(), "aten.clamp_max.default", {x, kHighestDegree});
+    if (name != "sorted_sequence" && name != "boundaries") return x;
+    x = Call(x.module(), "aten.nan_to_num.default", {x});
+    return Call(x.module(), "aten.sort.default", {x}).producer()->result(0);
   }
 
   const OpDef& def_;

@@ -193,6 +193,9 @@ class Noise {
       if (cancels && op.Has(kElementwise) && IsSum(op) && !reassociates_) continue;
       // Where the fused activations underflow.
       if (result.dtype() == DType::kF32 && std::abs(value) < 1e-35 && dice_.OneIn(4)) value *= 0;
+      // Such a zero has underflowed, and may as well round up.
+      if (kind == ScalarOp::kErfc && value == 0 && !IsHalf(result.dtype()) && dice_.OneIn(2))
+        value = format.smallest * format.epsilon;
       if (std::isfinite(scale) && scale > 0) {
         value += dice_.Signed() * error * std::max(format.epsilon * scale, format.smallest);
       } else if (std::isinf(scale) && (had_finite_operands || IsHalf(result.dtype())) &&

@@ -1,6 +1,8 @@
 """Weights, inputs and outputs, as the archive records them."""
 
 import collections
+import json
+import re
 import zipfile
 
 import pytest
@@ -122,3 +124,13 @@ def test_missing_and_wrong_inputs(stored):
         ({"ids": torch.tensor([0, 1, 5])}, "out of range"),
     ]:
         assert cause in harness.refusal(stored.path, inputs=inputs)
+
+
+def test_a_report_names_each_kernel_by_its_layer(tmp_path):
+    block = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Softmax(1))
+    model = torch.nn.Sequential(collections.OrderedDict(block=block, head=torch.nn.Linear(8, 3)))
+    path = harness.export(model, (torch.randn(4, 8),), tmp_path).path
+    assert harness.frit("report", path, f"--output={tmp_path}/r.html").returncode == 0
+    data = json.loads(re.search(r'id="data">(.*)</script>', (tmp_path / "r.html").read_text())[1])
+    layers = [group["layers"] for group in data["groups"] if group.get("ms")]
+    assert layers == [["block.0"], ["block.1"], ["head"]]

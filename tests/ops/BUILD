@@ -7,6 +7,7 @@ frit_py_test(
     data = glob(["*_cases.py"]) + [
         "inputs.py",
         "ops_page.py",
+        "//benchmarks:ops/cases.py",
         "//docs:aten-ops.md",
         "//tests:harness",
     ],

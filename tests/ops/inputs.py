@@ -91,4 +91,9 @@ INPUTS = {
     "large": torch.tensor([40000.0, 40001, 40002, 40003]),
     "scores": _normal(25),
     "int_min": torch.tensor([-(2**31)], dtype=torch.int32),
+    # Long enough for the radix sort, selection, searches and several tasks.
+    "ties": (_normal(6, 9000) * 300).round().index_fill(1, torch.tensor([5, 4444]), nan),
+    "distinct": torch.randperm(54000, generator=_generator).view(6, 9000) / 7 - 3000,
+    "many": _below(2**40, 6, 9000) - 2**39,
+    "anywhere": _below(9000, 6, 9000),
 }

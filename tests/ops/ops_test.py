@@ -16,6 +16,7 @@ import pytest
 import torch
 from torch.utils import _pytree as pytree
 
+from benchmarks.ops import cases as sweep
 from tests import harness
 from tests.ops import elementwise_cases, long_tail_cases, network_cases, ops_page, structure_cases
 from tests.ops.inputs import INPUTS
@@ -193,6 +194,12 @@ def test_the_page_of_ops_is_current_and_covers_core_aten():
     listed = set(ops_page.IMPORTED) | set(ops_page.REFUSED)
     assert set(core_ops()) - set(composites()) == listed
     assert len(ops_page.REFUSED) <= 15
+
+
+def test_the_benchmark_times_every_op():
+    supported = {name.split(".")[1] for name in [*composites(), *ops_page.IMPORTED]}
+    timed = set(re.findall(r"aten\.(\w+)", str(sweep.FAMILIES)))
+    assert sorted(supported - timed) == sorted(sweep.NOT_TIMED)
 
 
 def test_the_core_ops_that_only_the_importer_knows(tmp_path):

@@ -288,14 +288,15 @@ def test_a_file_keeps_the_variants_of_earlier_calls_and_warns_of_the_rest(tmp_pa
     shapes = ({0: torch.export.Dim("n")},)
     model = frit.compile(
         torch.export.export(
-            Function(lambda x: x.cumprod(0)), (torch.ones(5),), None, dynamic_shapes=shapes
+            Function(lambda x: x.logcumsumexp(0)), (torch.ones(5),), None, dynamic_shapes=shapes
         )
     )
     with pytest.warns(UserWarning, match="only part of the range of x_0"):
         model.save(tmp_path / "m.fritx")
     model(torch.ones(5)), model(torch.ones(5000))
     model.save(tmp_path / "m.fritx")
-    assert frit.load(tmp_path / "m.fritx")(torch.ones(4500)).sum() == 4500
+    last = frit.load(tmp_path / "m.fritx")(torch.zeros(4500))[-1]
+    assert last.exp().item() == pytest.approx(4500, rel=1e-4)
 
 
 @pytest.mark.parametrize("antialias", [False, True])

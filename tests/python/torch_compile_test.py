@@ -33,6 +33,14 @@ def check_gradients(function, *inputs, **options):
     close(torch.autograd.grad(actual, inputs, seed), torch.autograd.grad(expected, inputs, seed))
 
 
+def test_gradients_with_rules_of_their_own():
+    x = torch.rand(5, 9) + 0.5
+    x[0, 0] = x[1, 3] = x[2, 2] = x[2, 6] = x[3, 8] = 0
+    check_gradients(lambda x: x.cumprod(1), x)
+    points = torch.randn(7, 3) + 100
+    check_gradients(torch.cdist, points, torch.cat([points[:2], torch.randn(4, 3) + 100]))
+
+
 @pytest.fixture
 def compilations(monkeypatch):
     """Gives how many programs Frit has compiled for each region so far."""

@@ -49,6 +49,22 @@ int64_t BytesOf(const Group& group) {
   return bytes;
 }
 
+// Those of the ops that compute, unless the group only moves elements.
+Strings LayersOf(const Group& group) {
+  const auto only_moves = [](const Op* op) {
+    return op->Has(kMovesElements) || op->num_operands() == 0;
+  };
+  const bool computes = !std::ranges::all_of(group.ops, only_moves);
+  Strings layers;
+  for (const Op* op : group.ops) {
+    const std::string layer(op->location().layer());
+    if (layer.empty() || (computes && only_moves(op)) || std::ranges::count(layers, layer) > 0)
+      continue;
+    layers.push_back(layer);
+  }
+  return layers;
+}
+
 Strings TextOf(const Group& group) {
   Module module;
   absl::flat_hash_map<Value, Value> copies;
@@ -169,6 +185,7 @@ Json DescribeGroups(const hlir::Graph& graph, const Target& target,
     const Group& group = exact_list.groups()[index];
     const std::string name = compiler::KernelName(list.groups()[index]);
     Json& record = records.emplace_back(Json{{"name", name},
+                                             {"layers", LayersOf(list.groups()[index])},
                                              {"depth", list.depth(index)},
                                              {"location", group.ops.back()->location().text()},
                                              {"lines", TextOf(list.groups()[index])},

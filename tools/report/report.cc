@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <ctime>
 #include <filesystem>
 #include <optional>
 
@@ -32,8 +34,14 @@ std::vector<runtime::KernelTime> Profile(
   return profiler.Report();
 }
 
-// How many times a second the target runs the kernels of a program that is given as text.
-double RateOf(std::string_view text, CompileOptions options) {
+struct Rate {
+  double runs_per_second;
+  // How much of the time the threads had a processor. They spin between kernels.
+  double share_of_processors;
+};
+
+// Of the kernels of a program that is given as text.
+Rate RateOf(std::string_view text, CompileOptions options) {
   frontend::Program program(OrThrow(ParseModule(text)));
   Tensors inputs;
   for (Value input : program.module().body().inputs()) {
@@ -42,11 +50,14 @@ double RateOf(std::string_view text, CompileOptions options) {
   }
   options.optimize.reset();
   options.dump_dir.clear();
-  double milliseconds = 0;
-  for (const auto& kernel : Profile(OrThrow(Compile(std::move(program), options)), inputs, 0.1)) {
-    milliseconds += kernel.median_ms;
-  }
-  return 1e3 / milliseconds;
+  const auto executable = OrThrow(Compile(std::move(program), options));
+  double kernels_ms = 0;
+  const std::clock_t start = std::clock();
+  const double wall_ms = Milliseconds([&] {
+    for (const auto& kernel : Profile(executable, inputs, 0.1)) kernels_ms += kernel.median_ms;
+  });
+  const double processor_ms = 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  return {1e3 / kernels_ms, processor_ms / wall_ms / options.pool->num_threads()};
 }
 
 std::string Report(const std::string& model_path) {
@@ -77,11 +88,20 @@ std::string Report(const std::string& model_path) {
   data["memory"] = DescribeMemory(*executable);
   data["arena_bytes"] = executable->arena_bytes();
   data["constant_bytes"] = executable->constant_bytes();
-  data["flops_per_second"] =
-      2 * 0x1p30 *
+  const Rate products =
       RateOf("graph(%x: f32[1024,1024]): %y = matmul(x=%x, y=%x) return (%y)", options);
-  data["bytes_per_second"] =
-      8 * 0x1p25 * RateOf("graph(%x: f32[33554432]): %y = negative(x=%x) return (%y)", options);
+  const Rate copies = RateOf("graph(%x: f32[33554432]): %y = negative(x=%x) return (%y)", options);
+  data["flops_per_second"] = 2 * 0x1p30 * products.runs_per_second;
+  data["bytes_per_second"] = 8 * 0x1p25 * copies.runs_per_second;
+  constexpr double kUndisturbed = 0.8;
+  const double share = std::min(products.share_of_processors, copies.share_of_processors);
+  if (options.target.key == "cpu" && share < kUndisturbed) {
+    const std::string warning = absl::StrCat(
+        "the floor was measured under load: Frit's threads had a processor ",
+        static_cast<int>(100 * share), "% of the time, so the floor and the times are too long");
+    Warn(warning);
+    data["warning"] = warning;
+  }
 
   // With no '<' in the data, no name from a model can end its script element.
   const std::string text =

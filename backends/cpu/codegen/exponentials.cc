@@ -73,12 +73,12 @@ ExpParts SplitExp(Expr x, Expr correction, int bias) {
   const Expr n = shifted - rounder;
   const Expr small = correction ? Fma(n, -format.ln2_low, correction) : n * -format.ln2_low;
   const auto [r, error] = ExactSum(Fma(n, -format.ln2_high, x), small);
-  const Expr tail = Polynomial(
-      r, {0.000198910805, 0.00139337307, 0.00833331084, 0.0416664642, 0.166666667, 0.5},
-      {2.0914755325893202e-09, 2.5105312729622103e-08, 2.7557273478718582e-07,
-       2.7557255170000888e-06, 2.4801587325677461e-05, 0.00019841269875002279,
-       0.0013888888888883711, 0.0083333333333260838, 0.041666666666666671, 0.16666666666666671,
-       0.5});
+  const Expr tail =
+      Polynomial(r, {0.000198910805, 0.00139337307, 0.00833331084, 0.0416664642, 0.166666667, 0.5},
+                 {2.0914755325893202e-09, 2.5105312729622103e-08, 2.7557273478718582e-07,
+                  2.7557255170000888e-06, 2.4801587325677461e-05, 0.00019841269875002279,
+                  0.0013888888888883711, 0.0083333333333260838, 0.041666666666666671,
+                  0.16666666666666671, 0.5});
   return {BitsOf(shifted), r, Fma(r * r, tail, error)};
 }
 
@@ -88,8 +88,8 @@ Expr CorrectedExp(Expr x, Expr correction = {}) {
   const double lowest = IsF64(x) ? -1418 : -176;
   // Out of range, the correction may be anything.
   if (correction) correction = Select(Abs(x) < -lowest, correction, 0);
-  const auto [exponents, r, rest] = SplitExp(AtMost(AtLeast(x, lowest), format.highest_exponent),
-                                             correction, 2 * format.bias);
+  const auto [exponents, r, rest] =
+      SplitExp(AtMost(AtLeast(x, lowest), format.highest_exponent), correction, 2 * format.bias);
   const auto [mantissa, error] = ExactSum(r.Like(1), r);
   const Expr first = (exponents >> 1) << format.mantissa_bits;
   const Expr second = (exponents << format.mantissa_bits) - first;
@@ -107,7 +107,8 @@ LogParts SplitLog(Expr x) {
   const Expr is_subnormal = x < (IsF64(x) ? 0x1p-1022 : 0x1p-126);
   const Expr bits = BitsOf(Select(is_subnormal, x * 0x1p52, x));
   const Expr exponent = (bits - BitsOf(x.Like(std::numbers::sqrt2 / 2))) >> format.mantissa_bits;
-  const Expr narrow = IsF64(x) ? exponent.Convert(LLVMTrunc, x.builder().Type(DType::kI32)) : exponent;
+  const Expr narrow =
+      IsF64(x) ? exponent.Convert(LLVMTrunc, x.builder().Type(DType::kI32)) : exponent;
   const Expr e = narrow.Convert(LLVMSIToFP, x.element_type());
   return {Select(is_subnormal, e - 52, e),
           (bits - (exponent << format.mantissa_bits)).BitsAs(format.dtype) - 1};
@@ -120,9 +121,9 @@ Expr LogOrItsLimit(Expr x, Expr log) {
 
 // With s = f / (2 + f), log(1 + f) = 2 s + 2/3 s³ + s⁵ LogTail(s²).
 Expr LogTail(Expr square) {
-  return Polynomial(square, {0.12913496066803151, 0.13285967273890614, 0.15385574500458829,
-                             0.18181808251607398, 0.22222222271077449, 0.28571428571338559,
-                             0.40000000000000024});
+  return Polynomial(
+      square, {0.12913496066803151, 0.13285967273890614, 0.15385574500458829, 0.18181808251607398,
+               0.22222222271077449, 0.28571428571338559, 0.40000000000000024});
 }
 
 // Of an f64 that is not negative. A power magnifies its logarithm's error by up to 700.
@@ -180,8 +181,8 @@ Expr Log(Expr x) {
     const Expr s = f / (2 + f);
     const Expr square = s * s;
     const Expr half_square = 0.5 * f * f;
-    rest = Fma(s, Fma(square, Fma(square, LogTail(square), 2.0 / 3), half_square), rest) -
-           half_square;
+    rest =
+        Fma(s, Fma(square, Fma(square, LogTail(square), 2.0 / 3), half_square), rest) - half_square;
   } else {
     rest = Fma(f * f,
                Polynomial(f, {-0.0763449296, 0.12761575, -0.131601825, 0.142017588, -0.166233569,
@@ -252,29 +253,29 @@ Expr Atanh(Expr x) { return WithSignOf(0.5 * Log1p(2 * (Abs(x) / (1 - Abs(x)))),
 
 Expr Erf(Expr x) {
   if (!IsF64(x)) return Shared::Erf(x);
-  const Expr tail = Polynomial(
-      x * x, {-7.7958988270021425e-10, 1.3720064546777686e-08, -1.6208483801871705e-07,
-              1.6447424703317362e-06, -1.4924736907419661e-05, 0.00012055294904839707,
-              -0.00085483259753896918, 0.0052239776071164225, -0.02686617064323777,
-              0.11283791670945006, -0.37612638903183543, 0.12837916709551256});
+  const Expr tail =
+      Polynomial(x * x, {-7.7958988270021425e-10, 1.3720064546777686e-08, -1.6208483801871705e-07,
+                         1.6447424703317362e-06, -1.4924736907419661e-05, 0.00012055294904839707,
+                         -0.00085483259753896918, 0.0052239776071164225, -0.02686617064323777,
+                         0.11283791670945006, -0.37612638903183543, 0.12837916709551256});
   return WithSignOf(Select(Abs(x) < 1, Fma(x, tail, x), 1 - Erfc(Abs(x))), x);
 }
 
 Expr Erfc(Expr x) {
   // erfc(a) (1 + 2a) exp(a²) stays near 1, and is smooth in (a - 4) / (a + 4).
   const Expr a = AtMost(Abs(x), IsF64(x) ? 27.3 : 10.1);
-  const Expr excess = Polynomial(
-      (a - 4) / (a + 4),
-      {0.00460351455, -0.0177349035, 0.0367247768, -0.0658296064, 0.0939315055, -0.101099101,
-       0.0680748151, 0.0153825096, -0.139620528, 0.232995091},
-      {-8.8278241394762649e-09, -9.2297829649065689e-09, 1.018155763923159e-07,
-       5.8295860251036508e-08,  -8.1908031484500407e-07, 3.1046088701816412e-07,
-       5.7072832284892709e-06,  -1.1232342560632099e-05, -2.4398917153665706e-05,
-       0.00015062573837285406,  -0.00019925657847632148, -0.00075777431355172615,
-       0.005031969925454691,    -0.016197733896283931,   0.037167515546005871,
-       -0.066330365827137402,   0.093732834997724779,    -0.10103906603559304,
-       0.068097054254710743,    0.015379652102606434,    -0.13962111684056264,
-       0.23299511862555256});
+  const Expr excess =
+      Polynomial((a - 4) / (a + 4),
+                 {0.00460351455, -0.0177349035, 0.0367247768, -0.0658296064, 0.0939315055,
+                  -0.101099101, 0.0680748151, 0.0153825096, -0.139620528, 0.232995091},
+                 {-8.8278241394762649e-09, -9.2297829649065689e-09, 1.018155763923159e-07,
+                  5.8295860251036508e-08,  -8.1908031484500407e-07, 3.1046088701816412e-07,
+                  5.7072832284892709e-06,  -1.1232342560632099e-05, -2.4398917153665706e-05,
+                  0.00015062573837285406,  -0.00019925657847632148, -0.00075777431355172615,
+                  0.005031969925454691,    -0.016197733896283931,   0.037167515546005871,
+                  -0.066330365827137402,   0.093732834997724779,    -0.10103906603559304,
+                  0.068097054254710743,    0.015379652102606434,    -0.13962111684056264,
+                  0.23299511862555256});
   const Extended square = ExactProduct(a, a);
   const Expr factor = (1 + Fma(Negated(square.low), 1 + excess, excess)) / Fma(2, a, 1);
   const Expr tail = factor * Exp(Negated(square.high));

@@ -81,10 +81,9 @@ class LoopEmitter {
     const Size rest = extent % step;
     const Expr whole_steps = builder_.Number(extent / step);
     if (whole_steps.constant() != 0) {
-      builder_.For(begin, Same(rest, 0) ? end : AtMost(end, whole_steps),
-                   [&](Expr number) {
-                     iteration(number, Same(extent, step) ? builder_.Int(0) : number * step, step);
-                   });
+      builder_.For(begin, Same(rest, 0) ? end : AtMost(end, whole_steps), [&](Expr number) {
+        iteration(number, Same(extent, step) ? builder_.Int(0) : number * step, step);
+      });
     }
     if (Same(rest, 0)) return;
     builder_.If(end > whole_steps, [&] {

@@ -88,7 +88,9 @@ class Scheduler {
     double cost = 0;
     for (NodeId id = 0; id < std::ssize(form_.nodes); ++id) {
       const GenericNode& each = node(id);
-      double each_cost = each.kind == GenericNode::kLoad ? access(each.index, each.predicate == kNoNode) : hlir::CostOf(each);
+      double each_cost = each.kind == GenericNode::kLoad
+                             ? access(each.index, each.predicate == kNoNode)
+                             : hlir::CostOf(each);
       if (each.kind == GenericNode::kReduce && IsReduction(axis)) each_cost = 12;
       if (each.predicate != kNoNode && (node(each.predicate).varies_along & AxisBit(axis)))
         each_cost += 2;
@@ -192,7 +194,8 @@ class Scheduler {
     for (const GenericNode& load : form_.nodes) {
       if (load.kind != GenericNode::kLoad || IsContiguous(load.index, vector_axis)) continue;
       for (const auto& [axis, factor] : load.index.axes) {
-        if (!IsSquareAcross(form_, load, vector_axis, axis) || extent(axis) < kTransposeTile) continue;
+        if (!IsSquareAcross(form_, load, vector_axis, axis) || extent(axis) < kTransposeTile)
+          continue;
         schedule_.tile_axis = axis;
         schedule_.rows = schedule_.lanes = kTransposeTile;
       }
@@ -351,13 +354,15 @@ class Scheduler {
 
 }  // namespace
 
-bool IsSquareAcross(const GenericForm& form, const GenericNode& load, int vector_axis, int tile_axis) {
+bool IsSquareAcross(const GenericForm& form, const GenericNode& load, int vector_axis,
+                    int tile_axis) {
   const AxisSet both = AxisBit(vector_axis) | AxisBit(tile_axis);
-  if (!hlir::IsUnit(load.index.FactorOf(tile_axis)) || (form.VariesAlong({.nodes = load.index.nodes}) & both))
+  if (!hlir::IsUnit(load.index.FactorOf(tile_axis)) ||
+      (form.VariesAlong({.nodes = load.index.nodes}) & both))
     return false;
   // A square that is switched off is read from the buffer's start, which must hold one.
-  return load.predicate == kNoNode ||
-         (!(form.nodes[load.predicate].varies_along & both) && KnownAtMost(0, load.index.FactorOf(vector_axis)));
+  return load.predicate == kNoNode || (!(form.nodes[load.predicate].varies_along & both) &&
+                                       KnownAtMost(0, load.index.FactorOf(vector_axis)));
 }
 
 Schedule MakeSchedule(const GenericForm& form, const Isa& isa, const runtime::Machine& machine) {

@@ -27,7 +27,8 @@ Expr Concatenated(std::vector<Expr> vectors) {
     std::iota(both.begin(), both.end(), 0);
     std::vector<Expr> pairs;
     for (size_t first = 0; first < vectors.size(); first += 2)
-      pairs.push_back(vectors[first].Shuffle(vectors[std::min(first + 1, vectors.size() - 1)], both));
+      pairs.push_back(
+          vectors[first].Shuffle(vectors[std::min(first + 1, vectors.size() - 1)], both));
     vectors = std::move(pairs);
   }
   return LanesFrom(vectors[0], 0, total);

@@ -210,14 +210,16 @@ Expr TileEmitter::Load(NodeId id, int row) {
     const Expr zeros = builder_.Constant(0, StoredType(load.dtype, lanes));
     Expr offset = ScalarOffset(load.index, row);
     // Lanes that are switched off cannot fault, but on an unmapped page they take a hundred cycles.
-    if (load.predicate != kNoNode && MayStrayFar(load)) offset = Select(AnyLane(predicate), offset, 0);
+    if (load.predicate != kNoNode && MayStrayFar(load))
+      offset = Select(AnyLane(predicate), offset, 0);
     return builder_.CallIntrinsic(
         "llvm.masked.load", {zeros.type(), builder_.PointerType()},
-        {Address(load.buffer, offset),
-         builder_.Constant(1, builder_.Type(DType::kI32)), Opaque(predicate), zeros});
+        {Address(load.buffer, offset), builder_.Constant(1, builder_.Type(DType::kI32)),
+         Opaque(predicate), zeros});
   }
-  if (IsSquareAcross(form_, load, schedule_.vector_axis, schedule_.tile_axis) && !tile_.active_lanes &&
-      tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) && !form_.is_contraction) {
+  if (IsSquareAcross(form_, load, schedule_.vector_axis, schedule_.tile_axis) &&
+      !tile_.active_lanes && tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) &&
+      !form_.is_contraction) {
     return LoadTransposed(id, row);
   }
   if (is_affine && !predicate) {
@@ -256,14 +258,16 @@ Expr TileEmitter::LoadEachLane(const GenericNode& load, Expr offsets, Expr predi
 Expr TileEmitter::LoadNearby(const GenericNode& load, Expr offsets, Expr predicate) {
   const int lanes = schedule_.permuted_lanes;
   const int window = 2 * lanes;
-  const Expr last_start = EmitCast(builder_.Number(NumElements(form_.buffers[load.buffer].shape) - window),
-                                   DType::kI64, DType::kI32);
+  const Expr last_start =
+      EmitCast(builder_.Number(NumElements(form_.buffers[load.buffer].shape) - window), DType::kI64,
+               DType::kI32);
   LLVMTypeRef type = StoredType(load.dtype, lanes);
   LLVMTypeRef bits = LLVMIntTypeInContext(LLVMGetTypeContext(type), 8 * ByteWidth(load.dtype));
   std::vector<Expr> parts;
   for (int first = 0; first < offsets.lanes(); first += lanes) {
     const Expr own = LanesFrom(offsets, first, lanes);
-    const Expr is_on = predicate ? LanesFrom(predicate.Spread(offsets.lanes()), first, lanes) : Expr();
+    const Expr is_on =
+        predicate ? LanesFrom(predicate.Spread(offsets.lanes()), first, lanes) : Expr();
     const Expr least = builder_.CallIntrinsic("llvm.vector.reduce.smin", {own.type()},
                                               {is_on ? Select(is_on, own, last_start) : own});
     const Expr start = AtMost(least, last_start);
@@ -275,7 +279,8 @@ Expr TileEmitter::LoadNearby(const GenericNode& load, Expr offsets, Expr predica
         [&] {
           const Expr from = Address(load.buffer, EmitCast(start, DType::kI32, DType::kI64));
           const Expr nearby = builder_.Load(FunctionBuilder::WithLanes(bits, window), from);
-          builder_.Store(Permuted(nearby, picks).Convert(LLVMBitCast, LLVMGetElementType(type)), part);
+          builder_.Store(Permuted(nearby, picks).Convert(LLVMBitCast, LLVMGetElementType(type)),
+                         part);
         });
     parts.push_back(builder_.Load(type, part));
   }
@@ -289,7 +294,8 @@ Expr TileEmitter::LoadStrided(const GenericNode& load, int row, int lanes) {
   const int last_piece = (stride - 1) * lanes;
   std::vector<Expr> pieces;
   for (int start = 0; start <= last_piece; start += lanes) {
-    const Expr from = Address(load.buffer, first + (start < last_piece ? start : start - stride + 1));
+    const Expr from =
+        Address(load.buffer, first + (start < last_piece ? start : start - stride + 1));
     pieces.push_back(LoadInput(load.buffer, StoredType(load.dtype, lanes), from));
   }
   std::vector<int> picks;

@@ -35,7 +35,8 @@ class GeneratedKernel : public runtime::Kernel {
         task_scratch_(value_of(code.scratch_bytes_per_task)) {
     const int64_t max_tasks = value_of(code.max_tasks);
     num_tasks_ = static_cast<int>(std::min<int64_t>({max_tasks, num_units_, num_threads}));
-    const int64_t piece = std::clamp(max_tasks / (kPiecesForEachThread * num_threads), kLeastPiece, kMostPiece);
+    const int64_t piece =
+        std::clamp(max_tasks / (kPiecesForEachThread * num_threads), kLeastPiece, kMostPiece);
     grain_ = CeilDiv(num_units_, std::max<int64_t>(max_tasks / piece, 1));
     is_long_ = max_tasks >= kLongKernel;
   }

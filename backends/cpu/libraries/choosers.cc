@@ -89,9 +89,11 @@ Api ChooseVaryingGemm(const Op& op) {
 Api ChooseGemm(const Op& op) {
   if (HasVaryingSizes(op)) return ChooseVaryingGemm(op);
   const gemm::Problem problem = gemm::ProblemOf(op);
-  // A generated kernel does a vector of such products at once, where a library makes a call for each.
+  // A generated kernel does a vector of such products at once, where a library makes a call for
+  // each.
   constexpr int64_t kFewMultiplies = 64;
-  if (NumElements(problem.batch) >= kFewMultiplies && problem.x.value.dtype() == problem.y.value.dtype() &&
+  if (NumElements(problem.batch) >= kFewMultiplies &&
+      problem.x.value.dtype() == problem.y.value.dtype() &&
       problem.rows * problem.columns <= kFewMultiplies / std::max<int64_t>(problem.depth, 1)) {
     return {};
   }
@@ -159,7 +161,8 @@ Api ChooseConvolution(const Op& op) {
   // These two have the activations that oneDNN's calls lack.
   if (ConstantOf(convolution.weight) == nullptr) return {};
   constexpr int64_t kLeastLanes = 8;
-  if (packed::CanConvolveDepthwise(op) && convolution.groups % kLeastLanes == 0) return kDepthwiseConvolution;
+  if (packed::CanConvolveDepthwise(op) && convolution.groups % kLeastLanes == 0)
+    return kDepthwiseConvolution;
   return can_pack ? Api(kPackedConvolution) : Api();
 }
 

@@ -8,7 +8,8 @@
 namespace frit::cpu {
 namespace {
 
-bool Register(std::string_view name, hlir::BuiltKernel (*build)(const Op&, const SizeValues&, int)) {
+bool Register(std::string_view name,
+              hlir::BuiltKernel (*build)(const Op&, const SizeValues&, int)) {
   hlir::ExternalApiRegistry::Register(name, "cpu", std::string(name));
   return hlir::ExternalApiRegistry::RegisterBinder(
       name, "cpu", [build](const Op& op, const hlir::BuildOptions& options) {

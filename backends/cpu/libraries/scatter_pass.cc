@@ -109,8 +109,26 @@ Value WithoutGathering(const Op& op) {
       gather->operand(0) == op.operand(0)) {
     return {};
   }
-  return Call(op.module(), routines::kScatterGathered,
-              {op["x"], op["indices"], gather->operand(0), gather->operand(1), Ints{0}, op["combine"]});
+  return Call(
+      op.module(), routines::kScatterGathered,
+      {op["x"], op["indices"], gather->operand(0), gather->operand(1), Ints{0}, op["combine"]});
+}
+
+Value BehindReshapes(Value x) {
+  while (const Op* reshape = x.ProducerIf(kReshape)) x = reshape->operand(0);
+  return x;
+}
+
+// As in a cache that the caller passes in and gets back.
+bool ReplacesRowsOfInput(const Op& scatter) {
+  const auto is_own = [&](Value result) { return BehindReshapes(result) == scatter.result(); };
+  const auto picks_rows = [&](Value index) {
+    return !Same(Unbroadcast(index).numel(), scatter["updates"].value().numel());
+  };
+  return scatter["combine"].string() == "assign" &&
+         BehindReshapes(scatter.operand(0)).producer() == nullptr &&
+         std::ranges::any_of(scatter.parent().results(), is_own) &&
+         std::ranges::all_of(IndicesOf(scatter), picks_rows);
 }
 
 // Only the plain scatter updates state in place, which matters if it changes a small part.
@@ -118,8 +136,9 @@ bool MayUpdateState(const Op& scatter) {
   constexpr int64_t kSmallPart = 8;
   const Value x = scatter.operand(0);
   const auto is_assign = [](const Op* user) { return user->Is(kAssign); };
-  return std::ranges::any_of(x.users(), is_assign) ||
-         (!FillValueOf(x) && scatter["updates"].value().numel().estimate() < x.numel().estimate() / kSmallPart);
+  return std::ranges::any_of(x.users(), is_assign) || ReplacesRowsOfInput(scatter) ||
+         (!FillValueOf(x) &&
+          scatter["updates"].value().numel().estimate() < x.numel().estimate() / kSmallPart);
 }
 
 bool Specialize(Op& op, Rewriter& rewriter, const passes::PassContext& context) {

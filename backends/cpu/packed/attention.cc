@@ -6,9 +6,9 @@
 #include "frit/backends/cpu/packed/attention.h"
 
 #include <algorithm>
-#include <memory>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <tuple>
 
@@ -44,7 +44,9 @@ class AttentionKernel : public runtime::Kernel {
     workers_ = static_cast<int>(std::min<int64_t>(WorkersFor(work, threads), units_));
   }
 
-  int64_t scratch_bytes() const override { return workers_ * (worker_floats() * 4 + int64_t{sizeof(Keys)}); }
+  int64_t scratch_bytes() const override {
+    return workers_ * (worker_floats() * 4 + int64_t{sizeof(Keys)});
+  }
 
   void Run(const runtime::Launch& launch) const override {
     auto* const last_keys = reinterpret_cast<Keys*>(launch.scratch);

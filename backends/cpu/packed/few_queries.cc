@@ -12,8 +12,9 @@ namespace {
 
 using enum AttentionLayout::Operand;
 
-// Each matrix's keys are cut into parts by their number alone, so that no bit depends on the threads. A part
-// leaves a softmax of its own, and whichever worker ends a matrix's last part merges them.
+// Each matrix's keys are cut into parts by their number alone, so that no bit depends on the
+// threads. A part leaves a softmax of its own, and whichever worker ends a matrix's last part
+// merges them.
 constexpr int64_t kPartKeys = 256;
 
 class Kernel : public runtime::Kernel {
@@ -25,7 +26,8 @@ class Kernel : public runtime::Kernel {
         part_floats_(RoundUp(layout.queries * (layout.value_size + 2), 16)) {}
 
   int64_t scratch_bytes() const override {
-    return Countdowns::BytesFor(layout_.matrices) + layout_.matrices * PartsOf(layout_.keys) * part_floats_ * 4;
+    return Countdowns::BytesFor(layout_.matrices) +
+           layout_.matrices * PartsOf(layout_.keys) * part_floats_ * 4;
   }
 
   void Run(const runtime::Launch& launch) const override {
@@ -38,7 +40,8 @@ class Kernel : public runtime::Kernel {
     const int64_t units = layout_.matrices * parts;
     const Countdowns unfinished(launch.scratch, parts);
     unfinished.Start(layout_.matrices);
-    auto* const scratch = reinterpret_cast<float*>(launch.scratch + Countdowns::BytesFor(layout_.matrices));
+    auto* const scratch =
+        reinterpret_cast<float*>(launch.scratch + Countdowns::BytesFor(layout_.matrices));
     launch.pool.ShareOut(workers, units, 1, [&](int, int64_t first, int64_t end) {
       for (int64_t unit = first; unit < end && !IsInterrupted(); ++unit) {
         const int64_t matrix = unit / parts;
@@ -52,7 +55,9 @@ class Kernel : public runtime::Kernel {
 
  private:
   // An even number, so that two workers have equal shares of any number of heads.
-  static int64_t PartsOf(int64_t keys) { return keys <= kPartKeys / 2 ? 1 : 2 * CeilDiv(keys, 2 * kPartKeys); }
+  static int64_t PartsOf(int64_t keys) {
+    return keys <= kPartKeys / 2 ? 1 : 2 * CeilDiv(keys, 2 * kPartKeys);
+  }
 
   // A part is the results, then the largest scores, and then the sums.
   void Attend(const AttentionLayout::Matrices& of, int64_t first_key, int64_t end_key,

@@ -30,7 +30,8 @@ class Partition {
 
   Partition() = default;
   // The last panel may be a part of one.
-  Partition(int64_t matrices, int64_t rows, int64_t panels, int64_t max_rows, int max_workers, double last_panel = 1)
+  Partition(int64_t matrices, int64_t rows, int64_t panels, int64_t max_rows, int max_workers,
+            double last_panel = 1)
       : matrices_(matrices), rows_(rows), panels_(panels) {
     // What reading a panel once more costs, in rows.
     constexpr int64_t kPanelCost = 4;
@@ -65,9 +66,10 @@ class Partition {
   // Calls visit(worker, span) for all the units, at most `max_panels` at a time.
   template <typename Visit>
   void Run(runtime::ThreadPool& pool, int64_t least_panels, int64_t max_panels, Visit visit) const {
-    pool.ShareOut(workers_, units(), GrainFor(least_panels), [&](int worker, int64_t first, int64_t end) {
-      ForEachSpan(first, end, max_panels, [&](const Span& span) { visit(worker, span); });
-    });
+    pool.ShareOut(
+        workers_, units(), GrainFor(least_panels), [&](int worker, int64_t first, int64_t end) {
+          ForEachSpan(first, end, max_panels, [&](const Span& span) { visit(worker, span); });
+        });
   }
 
   template <typename Visit>

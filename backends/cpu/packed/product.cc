@@ -87,12 +87,15 @@ class Product::Kernel : public runtime::Kernel {
   }
 
   void Run(const runtime::Launch& launch) const override {
-    ForEachProduct(launch, [&](const Product& product, const Work& work) { product.Prepare(work, launch.pool); });
+    ForEachProduct(launch, [&](const Product& product, const Work& work) {
+      product.Prepare(work, launch.pool);
+    });
     if (list_bytes_ > 0) return RunSkipping(launch);
     launch.pool.ShareOut(workers_, units_, grain_, [&](int worker, int64_t first, int64_t end) {
       ForEachProduct(launch, [&](const Product& product, const Work& work) {
         const int64_t units = product.units();
-        product.Run(std::max<int64_t>(first, 0), std::min(end, units), work, ScratchOf(launch, worker));
+        product.Run(std::max<int64_t>(first, 0), std::min(end, units), work,
+                    ScratchOf(launch, worker));
         first -= units;
         end -= units;
       });
@@ -112,10 +115,12 @@ class Product::Kernel : public runtime::Kernel {
       const auto run = [&](const Work& work) {
         const Partition partition = product.PartitionOf(work);
         const int64_t left_out = product.SkipsRows(work) ? std::ssize(work.sorted.left_out) : 0;
-        launch.pool.ShareOut(workers_, left_out, left_out, [&](int worker, int64_t first, int64_t end) {
-          product.FinishRowsLeftOut(first, end, work, ScratchOf(launch, worker));
-        });
-        launch.pool.ShareOut(workers_, partition.units() * product.depth_parts_, partition.GrainFor(product.least_panels()),
+        launch.pool.ShareOut(
+            workers_, left_out, left_out, [&](int worker, int64_t first, int64_t end) {
+              product.FinishRowsLeftOut(first, end, work, ScratchOf(launch, worker));
+            });
+        launch.pool.ShareOut(workers_, partition.units() * product.depth_parts_,
+                             partition.GrainFor(product.least_panels()),
                              [&](int worker, int64_t first, int64_t end) {
                                product.Run(first, end, work, ScratchOf(launch, worker));
                              });
@@ -158,8 +163,10 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   const int64_t num_panels = CeilDiv(p.columns, width_);
   const double work = 1.0 * matrices * std::max(p.rows, kTileRows) * num_panels * width_ * p.depth;
   workers_ = WorkersFor(work, options.pool->num_threads());
-  partition_ = Partition(matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine), workers_,
- static_cast<double>(RoundUp(p.columns - (num_panels - 1) * width_, routines.lanes)) / static_cast<double>(width_));
+  partition_ = Partition(
+      matrices, p.rows, num_panels, MaxBlockRows(routines, *options.machine), workers_,
+      static_cast<double>(RoundUp(p.columns - (num_panels - 1) * width_, routines.lanes)) /
+          static_cast<double>(width_));
   if (panels_) {
     y_reading_ = panels_->is_prepacked ? Reading::kPrepacked : Reading::kPackedForEachRun;
   } else if (!patches_ && SuitsDotProducts(p, routines)) {
@@ -188,8 +195,8 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   depth_block_ = RoundUp(CeilDiv(p.depth, CeilDiv(p.depth, most_depth)), 4);
   // With few panels for each worker, some would have one more than others, or none.
   constexpr int64_t kEnoughUnitsEach = 4;
-  if (streams_panels && y_reading_ == Reading::kPrepacked && partition_.units() < kEnoughUnitsEach * workers_ &&
-      partition_.units() % workers_ != 0) {
+  if (streams_panels && y_reading_ == Reading::kPrepacked &&
+      partition_.units() < kEnoughUnitsEach * workers_ && partition_.units() % workers_ != 0) {
     depth_parts_ = CeilDiv(p.depth, depth_block_);
   }
   workers_ = static_cast<int>(std::min<int64_t>(workers_, units()));
@@ -301,7 +308,8 @@ int64_t Product::least_panels() const { return x_block_floats_ > 0 ? span_column
 
 int64_t Product::grain() const {
   // Reading y in place goes by long pieces of its rows.
-  return partition_.GrainFor(span_columns_ > kMaxSpanColumns ? span_columns_ / width_ : least_panels());
+  return partition_.GrainFor(span_columns_ > kMaxSpanColumns ? span_columns_ / width_
+                                                             : least_panels());
 }
 
 int64_t Product::shared_bytes() const {
@@ -311,7 +319,8 @@ int64_t Product::shared_bytes() const {
 }
 
 void Product::Prepare(const Work& work, runtime::ThreadPool& pool) const {
-  if (y_reading_ == Reading::kPackedForEachRun) panels_->Pack(work.buffers[slots_.y], work.shared, pool);
+  if (y_reading_ == Reading::kPackedForEachRun)
+    panels_->Pack(work.buffers[slots_.y], work.shared, pool);
   Countdowns(work.shared, depth_parts_).Start(partition_.units());
 }
 
@@ -330,17 +339,20 @@ void Product::Run(int64_t first, int64_t end, const Work& work, std::byte* scrat
     for (int64_t unit = first; unit < end; ++unit) RunPart(unit, work, scratch);
     return;
   }
-  PartitionOf(work).ForEachSpan(first, end, span_columns_ / width_, [&](const Partition::Span& span) {
-    RunSpan(span, work, scratch, reinterpret_cast<float*>(scratch), std::nullopt);
-  });
+  PartitionOf(work).ForEachSpan(
+      first, end, span_columns_ / width_, [&](const Partition::Span& span) {
+        RunSpan(span, work, scratch, reinterpret_cast<float*>(scratch), std::nullopt);
+      });
 }
 
-// The parts are added in the order in which one worker would add its blocks, which gives the same bits.
+// The parts are added in the order in which one worker would add its blocks, which gives the same
+// bits.
 void Product::RunPart(int64_t unit, const Work& work, std::byte* scratch) const {
   const int64_t whole = unit / depth_parts_;
   const int64_t size = problem_.rows * width_;
-  float* const parts = reinterpret_cast<float*>(work.shared + Countdowns::BytesFor(partition_.units())) +
-                       whole * depth_parts_ * size;
+  float* const parts =
+      reinterpret_cast<float*>(work.shared + Countdowns::BytesFor(partition_.units())) +
+      whole * depth_parts_ * size;
   partition_.ForEachSpan(whole, whole + 1, 1, [&](const Partition::Span& span) {
     RunSpan(span, work, scratch, parts + unit % depth_parts_ * size, unit % depth_parts_);
     if (!Countdowns(work.shared, depth_parts_).IsLast(whole)) return;
@@ -357,7 +369,8 @@ void Product::RunPart(int64_t unit, const Work& work, std::byte* scratch) const 
 }
 
 // They are products with no depth.
-void Product::FinishRowsLeftOut(int64_t first, int64_t end, const Work& work, std::byte* scratch) const {
+void Product::FinishRowsLeftOut(int64_t first, int64_t end, const Work& work,
+                                std::byte* scratch) const {
   const int64_t most = std::min(kTileRows, partition_.max_rows());
   for (; first < end; first += most) {
     const auto finish = [&](int64_t, int64_t row, int64_t rows) {
@@ -373,7 +386,8 @@ void Product::FinishRowsLeftOut(int64_t first, int64_t end, const Work& work, st
   }
 }
 
-void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch, float* sums, std::optional<int64_t> only_block) const {
+void Product::RunSpan(const Partition::Span& span, const Work& work, std::byte* scratch,
+                      float* sums, std::optional<int64_t> only_block) const {
   const Problem& p = problem_;
   std::byte* const* const buffers = work.buffers;
   const RowList rows = skipping_ == Skipping::kRows ? work.sorted.kept : RowList();

@@ -146,11 +146,12 @@ class SeparableKernel : public runtime::Kernel {
     launch.pool.ParallelFor(workers(), [&](int worker) { RunStrips(launch, worker); });
     if (!layers_.last || NarrowsEachStrip()) return;
     const Partition parts(1, pixels(), layers_.last->panels.panels(), kBlockPixels, workers());
-    parts.Run(launch.pool, 1, layers_.last->panels.panels(), [&](int worker, const Partition::Span& span) {
-        Narrow(launch, ScratchOf(launch, workers()) + span.first_row * channels_,
-               {span.first_row, span.first_row + span.rows}, {span.first_panel, span.end_panel},
-               ScratchOf(launch, worker));
-    });
+    parts.Run(launch.pool, 1, layers_.last->panels.panels(),
+              [&](int worker, const Partition::Span& span) {
+                Narrow(launch, ScratchOf(launch, workers()) + span.first_row * channels_,
+                       {span.first_row, span.first_row + span.rows},
+                       {span.first_panel, span.end_panel}, ScratchOf(launch, worker));
+              });
   }
 
  private:

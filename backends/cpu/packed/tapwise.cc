@@ -102,7 +102,8 @@ class ImageKernel : public runtime::Kernel {
         from_(layer.x.shape()),
         to_(layer.y.shape()),
         is_reversed_(layer.direction == Conv2dView::kBackwardData),
-        depth_block_(taps() == 1 ? routines.depth_block : CeilDiv(3 * routines.depth_block, taps())) {
+        depth_block_(taps() == 1 ? routines.depth_block
+                                 : CeilDiv(3 * routines.depth_block, taps())) {
     if (is_reversed_) {
       std::swap(from_, to_);
       for (std::vector<Link>& of_tap : links_) {
@@ -130,22 +131,27 @@ class ImageKernel : public runtime::Kernel {
     return (panel_rows() + tasks_.most_pieces() * batch_) * routines_.panel_width;
   }
 
-  // Each channel of `from_` gets a row for each tap. That goes by whole vectors, where picking out one
-  // tap would go element by element.
-  void PackTaps(const std::byte* weight, int64_t start, int64_t depth, int64_t first, int64_t columns,
-                float* panel) const {
+  // Each channel of `from_` gets a row for each tap. That goes by whole vectors, where picking out
+  // one tap would go element by element.
+  void PackTaps(const std::byte* weight, int64_t start, int64_t depth, int64_t first,
+                int64_t columns, float* panel) const {
     const int64_t width = routines_.panel_width;
     if (!is_reversed_) {
       const MatrixBytes filters{weight, 4, 1, from_.channels * taps()};
-      return PackPanel(filters.From(start * taps(), first), depth * taps(), columns, width, Bytes(panel), routines_);
+      return PackPanel(filters.From(start * taps(), first), depth * taps(), columns, width,
+                       Bytes(panel), routines_);
     }
     if (taps() == 1) {
-      return PackPanel(MatrixBytes{weight, 4, to_.channels, 1}.From(start, first), depth, columns, width, Bytes(panel), routines_);
+      return PackPanel(MatrixBytes{weight, 4, to_.channels, 1}.From(start, first), depth, columns,
+                       width, Bytes(panel), routines_);
     }
     for (int64_t row = 0; row < depth; ++row) {
-      // The spare rows are overwritten by the next channel's. After the last there is nothing to read.
-      const bool has_more = (from_.channels - 1 - start - row) * to_.channels * taps() >= routines_.lanes;
-      const MatrixBytes filters{weight + ((start + row) * to_.channels + first) * taps() * 4, 4, 1, taps()};
+      // The spare rows are overwritten by the next channel's. After the last there is nothing to
+      // read.
+      const bool has_more =
+          (from_.channels - 1 - start - row) * to_.channels * taps() >= routines_.lanes;
+      const MatrixBytes filters{weight + ((start + row) * to_.channels + first) * taps() * 4, 4, 1,
+                                taps()};
       PackPanel(filters, has_more ? RoundUp(taps(), routines_.lanes) : taps(), columns, width,
                 Bytes(panel + row * taps() * width), routines_);
     }

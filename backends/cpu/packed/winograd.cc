@@ -58,7 +58,8 @@ class WinogradKernel : public runtime::Kernel {
     const int64_t most_tiles = std::max(block_tiles, kLeastBlockTiles);
     partition_ = Partition(1, tiles_, panels_, most_tiles, threads_);
     // Blocks that are cut small to give each worker one would each read all the weights.
-    runs_in_stages_ = partition_.units() < threads_ || partition_.max_rows() < std::min(tiles_, most_tiles) / 2;
+    runs_in_stages_ =
+        partition_.units() < threads_ || partition_.max_rows() < std::min(tiles_, most_tiles) / 2;
     const int64_t rows = runs_in_stages_ ? tiles_ : partition_.max_rows();
     input_stride_ = rows * in_[3] + kPointPadding;
     sums_stride_ = rows * routines.panel_width + kPointPadding;
@@ -93,18 +94,22 @@ class WinogradKernel : public runtime::Kernel {
     return index / across / down;
   }
 
-  // Each worker takes blocks of tiles through all three steps. Both of these return whether every sum
-  // was finite.
+  // Each worker takes blocks of tiles through all three steps. Both of these return whether every
+  // sum was finite.
   bool RunInBlocks(const runtime::Launch& launch) const {
     std::atomic<bool> all_finite = true;
     partition_.Run(launch.pool, panels_, panels_, [&](int worker, const Partition::Span& span) {
       float* const inputs = reinterpret_cast<float*>(launch.scratch) + worker * worker_floats();
       float* const sums = inputs + points_ * input_stride_;
-      for (int64_t row = 0; row < span.rows; ++row) TransformInput(launch, span.first_row + row, inputs + row * in_[3]);
+      for (int64_t row = 0; row < span.rows; ++row)
+        TransformInput(launch, span.first_row + row, inputs + row * in_[3]);
       for (int64_t panel = span.first_panel; panel < span.end_panel; ++panel) {
-        for (int64_t point = 0; point < points_; ++point) Multiply(launch, panel, point, span.rows, inputs, sums);
+        for (int64_t point = 0; point < points_; ++point)
+          Multiply(launch, panel, point, span.rows, inputs, sums);
         for (int64_t row = 0; row < span.rows; ++row) {
-          if (!TransformOutput(launch, span.first_row + row, panel, sums + row * routines_.panel_width)) all_finite = false;
+          if (!TransformOutput(launch, span.first_row + row, panel,
+                               sums + row * routines_.panel_width))
+            all_finite = false;
         }
       }
     });
@@ -114,10 +119,12 @@ class WinogradKernel : public runtime::Kernel {
   // The workers share each step in turn, and so can divide the products by their points.
   bool RunInStages(const runtime::Launch& launch) const {
     auto* const inputs = reinterpret_cast<float*>(launch.scratch);
-    const auto sums_of = [&](int64_t panel) { return inputs + points_ * (input_stride_ + panel * sums_stride_); };
+    const auto sums_of = [&](int64_t panel) {
+      return inputs + points_ * (input_stride_ + panel * sums_stride_);
+    };
     const auto share = [&](int64_t units, double work_in_each, auto body) {
-      launch.pool.ShareOut(WorkersFor(static_cast<double>(units) * work_in_each, threads_), units, units,
-                           [&](int, int64_t first, int64_t end) {
+      launch.pool.ShareOut(WorkersFor(static_cast<double>(units) * work_in_each, threads_), units,
+                           units, [&](int, int64_t first, int64_t end) {
                              for (int64_t unit = first; unit < end; ++unit) body(unit);
                            });
     };
@@ -125,13 +132,15 @@ class WinogradKernel : public runtime::Kernel {
     constexpr int64_t kTransformWork = 24;
     const int64_t width = routines_.panel_width;
     std::atomic<bool> all_finite = true;
-    share(tiles_, points_ * in_[3] * kTransformWork, [&](int64_t tile) { TransformInput(launch, tile, inputs + tile * in_[3]); });
+    share(tiles_, points_ * in_[3] * kTransformWork,
+          [&](int64_t tile) { TransformInput(launch, tile, inputs + tile * in_[3]); });
     share(panels_ * points_, tiles_ * in_[3] * width, [&](int64_t unit) {
       Multiply(launch, unit / points_, unit % points_, tiles_, inputs, sums_of(unit / points_));
     });
     share(tiles_ * panels_, points_ * width * kTransformWork, [&](int64_t unit) {
       const int64_t tile = unit / panels_;
-      if (!TransformOutput(launch, tile, unit % panels_, sums_of(unit % panels_) + tile * width)) all_finite = false;
+      if (!TransformOutput(launch, tile, unit % panels_, sums_of(unit % panels_) + tile * width))
+        all_finite = false;
     });
     return all_finite;
   }
@@ -166,13 +175,16 @@ class WinogradKernel : public runtime::Kernel {
                         .sums_in_order = tiles_ > kTileRows});
   }
 
-  bool TransformOutput(const runtime::Launch& launch, int64_t number, int64_t panel, float* points) const {
+  bool TransformOutput(const runtime::Launch& launch, int64_t number, int64_t panel,
+                       float* points) const {
     const int64_t column = panel * routines_.panel_width;
     WinogradTile tile{size_, ColumnsOf(panel), points, sums_stride_, 0, 0, out_[1], out_[2]};
     const int64_t offset = Locate(number, tile) * out_[1] * out_[2] * out_[3] + column;
-    Epilogue epilogue{.activation = activation_, .out = {Floats(launch, num_reads_ + 1) + offset, out_[3], 1}};
+    Epilogue epilogue{.activation = activation_,
+                      .out = {Floats(launch, num_reads_ + 1) + offset, out_[3], 1}};
     if (bias_slot_ < num_reads_) epilogue.bias = {Floats(launch, bias_slot_) + column, 0, 1};
-    if (residual_slot_ < num_reads_) epilogue.residual = {Floats(launch, residual_slot_) + offset, out_[3], 1};
+    if (residual_slot_ < num_reads_)
+      epilogue.residual = {Floats(launch, residual_slot_) + offset, out_[3], 1};
     return routines_.transform_output(tile, epilogue);
   }
 

@@ -71,9 +71,10 @@ class GroupedLinearKernel : public runtime::Kernel {
     const int64_t panels = members_.back().end_panel;
     // Each span rounds its rows again.
     constexpr int64_t kLeastPanels = 16;
-    partition_.Run(launch.pool, kLeastPanels, panels, [&](int worker, const packed::Partition::Span& span) {
-      RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
-    });
+    partition_.Run(launch.pool, kLeastPanels, panels,
+                   [&](int worker, const packed::Partition::Span& span) {
+                     RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
+                   });
   }
 
  private:

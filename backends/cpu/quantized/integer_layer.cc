@@ -50,9 +50,10 @@ class IntegerProductKernel : public runtime::Kernel {
   int64_t scratch_bytes() const override { return partition_.workers() * worker_bytes_; }
 
   void Run(const runtime::Launch& launch) const override {
-    partition_.Run(launch.pool, span_panels_, span_panels_, [&](int worker, const packed::Partition::Span& span) {
-      RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
-    });
+    partition_.Run(launch.pool, span_panels_, span_panels_,
+                   [&](int worker, const packed::Partition::Span& span) {
+                     RunSpan(span, launch.buffers, launch.scratch + worker * worker_bytes_);
+                   });
   }
 
  private:

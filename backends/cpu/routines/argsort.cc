@@ -14,8 +14,8 @@ class ArgsortKernel : public runtime::Kernel {
   ArgsortKernel(const Op& op, const SizeValues& value_of, int num_threads)
       : x_(value_of(op.operand(0).symbolic_type()), AxisOf(op)),
         order_(x_.dtype, x_.length, IsDescending(op)),
-        num_tasks_(static_cast<int>(std::min<int64_t>(
-            TasksFor(16 * x_.num_elements(), num_threads), x_.outer * x_.inner))) {}
+        num_tasks_(static_cast<int>(std::min<int64_t>(TasksFor(16 * x_.num_elements(), num_threads),
+                                                      x_.outer * x_.inner))) {}
 
   int64_t scratch_bytes() const override { return num_tasks_ * order_.scratch_bytes(); }
 

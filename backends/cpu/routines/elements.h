@@ -6,8 +6,8 @@
 
 #include "frit/ir/tensor/elements.h"
 
-// Reading and writing a buffer's elements: directly for the common dtypes, and by conversion for the
-// others.
+// Reading and writing a buffer's elements: directly for the common dtypes, and by conversion for
+// the others.
 namespace frit::cpu::routines {
 
 template <typename T>

@@ -61,7 +61,8 @@ class ScatterKernel : public runtime::Kernel {
     }
     std::byte* result = launch.buffers[num_operands_];
     if (result != launch.buffers[0]) CopyOperand(launch, result);
-    if (num_picks_ > 0) launch.pool.ParallelFor(num_tasks_, [&](int task) { Update(launch, task); });
+    if (num_picks_ > 0)
+      launch.pool.ParallelFor(num_tasks_, [&](int task) { Update(launch, task); });
   }
 
  private:
@@ -102,9 +103,11 @@ class ScatterKernel : public runtime::Kernel {
       }
       for (int64_t number = 0; number < num_runs; ++number) {
         int64_t kept = 0;
-        for (int64_t i = 0, run = run_, mask = num_tasks_ - 1, start = run_starts_[number]; i < count; ++i) {
+        for (int64_t i = 0, run = run_, mask = num_tasks_ - 1, start = run_starts_[number];
+             i < count; ++i) {
           targets[kept] = offsets[i] + start;
-          sources[kept] = ((rows != nullptr ? rows[first + i] : first + i) * num_runs + number) * run;
+          sources[kept] =
+              ((rows != nullptr ? rows[first + i] : first + i) * num_runs + number) * run;
           kept += ((offsets[i] + start) >> block_bits & mask) == task ? 1 : 0;
         }
         apply_({.dtype = type_.dtype,
@@ -148,27 +151,32 @@ class ScatterAlongKernel : public runtime::Kernel {
     picks_ = shape[axis];
     index_columns_ = RowMajorStrides(of_index)[axis];
     // With one index for all lines, none needs its place worked out.
-    if (NumElements(of_index) > picks_ * index_columns_) outer_sizes_.assign(shape.begin(), shape.begin() + axis);
+    if (NumElements(of_index) > picks_ * index_columns_)
+      outer_sizes_.assign(shape.begin(), shape.begin() + axis);
     index_strides_ = BroadcastStrides(of_index, shape);
-    num_tasks_ = TasksFor(result_.outer * (result_.length + 4 * picks_) * result_.inner, num_threads);
+    num_tasks_ =
+        TasksFor(result_.outer * (result_.length + 4 * picks_) * result_.inner, num_threads);
     const int64_t strips = CeilDiv(num_tasks_, std::max<int64_t>(result_.outer, 1));
     strip_ = std::clamp<int64_t>(RoundUp(CeilDiv(result_.inner, strips), 16), 16, kChunk);
     // A block of the result stays in the L1 cache from its start to its updates.
     constexpr int64_t kBlockElements = 2048;
-    lines_at_once_ = CeilDiv(kBlockElements, std::max<int64_t>(std::max(result_.length, picks_) * result_.inner, 1));
+    lines_at_once_ = CeilDiv(
+        kBlockElements, std::max<int64_t>(std::max(result_.length, picks_) * result_.inner, 1));
   }
 
   void Run(const runtime::Launch& launch) const override {
     const int64_t strips = CeilDiv(result_.inner, strip_);
-    ShareOut(launch, num_tasks_, CeilDiv(result_.outer, lines_at_once_) * strips, [&](int, int64_t item) {
-      const int64_t first = item / strips * lines_at_once_;
-      const int64_t column = item % strips * strip_;
-      const Block block{first, std::min(first + lines_at_once_, result_.outer), column,
-                        std::min(strip_, result_.inner - column)};
-      Start(launch, block);
-      if (Update(launch, block)) return;
-      std::atomic_ref(launch.state->error).store(launch.first_error, std::memory_order_relaxed);
-    });
+    ShareOut(
+        launch, num_tasks_, CeilDiv(result_.outer, lines_at_once_) * strips,
+        [&](int, int64_t item) {
+          const int64_t first = item / strips * lines_at_once_;
+          const int64_t column = item % strips * strip_;
+          const Block block{first, std::min(first + lines_at_once_, result_.outer), column,
+                            std::min(strip_, result_.inner - column)};
+          Start(launch, block);
+          if (Update(launch, block)) return;
+          std::atomic_ref(launch.state->error).store(launch.first_error, std::memory_order_relaxed);
+        });
   }
 
  private:
@@ -209,11 +217,11 @@ class ScatterAlongKernel : public runtime::Kernel {
     const int64_t* checked = nullptr;
     for (int64_t line = block.first_line; line < block.end_line; ++line) {
       const int64_t* index = IndexOf(launch, line);
-      Updates updates{
-          .dtype = dtype,
-          .result = launch.buffers[3] + (line * length * inner + block.column) * width,
-          .values = launch.buffers[2] + (line * picks_ * inner + block.column) * update_step_ * width,
-          .target_step = inner};
+      Updates updates{.dtype = dtype,
+                      .result = launch.buffers[3] + (line * length * inner + block.column) * width,
+                      .values = launch.buffers[2] +
+                                (line * picks_ * inner + block.column) * update_step_ * width,
+                      .target_step = inner};
       if (index_columns_ == 1) {
         if (std::exchange(checked, index) != index && !are_in_range(index, picks_)) return false;
         updates.count = picks_;
@@ -221,13 +229,15 @@ class ScatterAlongKernel : public runtime::Kernel {
         updates.source_step = inner * update_step_;
         // One element stands for all the updates of a row only by a call for each column.
         updates.run = update_step_ == 0 ? 1 : block.columns;
-        for (int64_t done = 0; done < block.columns; done += updates.run, updates.result += width) apply_(updates);
+        for (int64_t done = 0; done < block.columns; done += updates.run, updates.result += width)
+          apply_(updates);
         continue;
       }
       updates.count = block.columns;
       updates.target_drift = 1;
       updates.source_step = update_step_;
-      for (int64_t pick = 0; pick < picks_; ++pick, updates.values += inner * update_step_ * width) {
+      for (int64_t pick = 0; pick < picks_;
+           ++pick, updates.values += inner * update_step_ * width) {
         updates.targets = index + pick * inner + block.column;
         if (!are_in_range(updates.targets, block.columns)) return false;
         apply_(updates);

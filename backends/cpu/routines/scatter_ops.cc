@@ -33,10 +33,12 @@ Values DecomposeAlong(const Op& op) {
 }
 
 Values DecomposeGathered(const Op& op) {
-  const Value updates = Call(op.module(), kGather, {op["table"], Values{op["sources"].value()}, Ints{0}});
+  const Value updates =
+      Call(op.module(), kGather, {op["table"], Values{op["sources"].value()}, Ints{0}});
   Require(op["axes"].ints() == Ints{0} && op["sources"].value().sizes() == op.operand(1).sizes(),
           "it moves rows, and needs one source for each");
-  return {Call(op.module(), kScatter, {op["x"], op["indices"], op["axes"], updates, op["combine"]})};
+  return {
+      Call(op.module(), kScatter, {op["x"], op["indices"], op["axes"], updates, op["combine"]})};
 }
 
 const bool kRegistered[] = {
@@ -54,8 +56,8 @@ Sizes UpdatedSizes(const Op& scatter_along) {
   const Value index = scatter_along["index"].value();
   const int64_t axis = scatter_along["axis"].integer();
   Sizes shape = scatter_along["shape"].sizes();
-  Require(index.rank() == std::ssize(shape) && axis >= 0 && axis < index.rank(), "the index ", index,
-          " and axis ", axis, " do not fit ", ToString(shape));
+  Require(index.rank() == std::ssize(shape) && axis >= 0 && axis < index.rank(), "the index ",
+          index, " and axis ", axis, " do not fit ", ToString(shape));
   shape[axis] = index.dim(axis);
   return shape;
 }

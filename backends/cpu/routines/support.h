@@ -41,7 +41,8 @@ inline int TasksFor(int64_t num_elements, int num_threads) {
 template <typename Body>
 void ShareOut(const runtime::Launch& launch, int num_tasks, int64_t num_items, Body body) {
   constexpr int64_t kPiecesForEachTask = 4;
-  launch.pool.ShareOut(num_tasks, num_items, CeilDiv(num_items, kPiecesForEachTask * std::max(num_tasks, 1)),
+  launch.pool.ShareOut(num_tasks, num_items,
+                       CeilDiv(num_items, kPiecesForEachTask * std::max(num_tasks, 1)),
                        [&](int task, int64_t first, int64_t end) {
                          for (int64_t item = first; item < end; ++item) body(task, item);
                        });

@@ -28,7 +28,8 @@ void FetchRun(const std::byte* buffer, int64_t offset, int64_t run, int64_t widt
 // The CPU target needs AVX2 anyway.
 template <typename Elements, ScalarOp kCombine>
 [[gnu::target("avx2")]] void Apply(const Updates& updates) {
-  const auto [dtype, result, values, run, count, targets, target_step, target_drift, sources, source_step] = updates;
+  const auto [dtype, result, values, run, count, targets, target_step, target_drift, sources,
+              source_step] = updates;
   Elements elements;
   if constexpr (requires { elements.dtype; }) elements.dtype = dtype;
   constexpr int64_t kAhead = 4;
@@ -44,7 +45,8 @@ template <typename Elements, ScalarOp kCombine>
       FetchRun(values, sources[next], run, width);
     }
     std::byte* const to = result + (targets[k] * target_step + k * target_drift) * width;
-    const std::byte* const from = values + (sources != nullptr ? sources[k] : k * source_step) * width;
+    const std::byte* const from =
+        values + (sources != nullptr ? sources[k] : k * source_step) * width;
     if (kCombine == ScalarOp::kNone) {
       std::memcpy(to, from, run * width);
       continue;

@@ -256,7 +256,7 @@ Items Scope::Convert(const onnx::NodeProto& proto, const Items& inputs,
   for (const std::string& name : proto.output()) node.wants_output.push_back(!name.empty());
   for (const auto& [name, attribute] : defaults) AddAttribute(attribute, node);
   for (const Attribute& attribute : proto.attribute()) AddAttribute(attribute, node);
-  const InsertionScope scope(*state_.block, Location(location));
+  const InsertionScope scope(*state_.block, Location(location, proto.name()));
   const GuardCause cause(GuardCause::kOp, node.op_type, location);
   const bool keeps_four_bits = KeepsFourBits(proto, inputs);
   Items outputs = (*converter)(node);

@@ -9,12 +9,6 @@
 namespace frit::pt2 {
 namespace {
 
-std::string_view MetadataOf(const Json& node, std::string_view key) {
-  const Json* metadata = OptionalField(node, "metadata");
-  const Json* text = metadata ? OptionalField(*metadata, key) : nullptr;
-  return text ? std::string_view(AsString(*text)) : "";
-}
-
 // Whether the node comes from a custom autograd.Function. A stack trace lists each method named
 // `forward`, with its line of source. If one of them belongs to no module, and its caller did not
 // call it by name, it is a Function's.

@@ -102,6 +102,20 @@ std::optional<DType> DefaultDTypeShownIn(const Json& graph) {
   return std::nullopt;
 }
 
+std::string_view MetadataOf(const Json& node, std::string_view key) {
+  const Json* metadata = OptionalField(node, "metadata");
+  const Json* text = metadata ? OptionalField(*metadata, key) : nullptr;
+  return text ? std::string_view(AsString(*text)) : "";
+}
+
+// Each module on the stack is "key,path,class".
+std::string LayerOf(const Json& node) {
+  const std::string_view stack = MetadataOf(node, "nn_module_stack");
+  const std::vector<std::string_view> fields =
+      absl::StrSplit(stack.substr(stack.rfind(';') + 1), ',');
+  return std::string(fields.size() == 3 ? fields[1] : "");
+}
+
 std::string SourceLocationOf(const Json& node) {
   const Json* metadata = OptionalField(node, "metadata");
   const Json* trace = metadata ? OptionalField(*metadata, "stack_trace") : nullptr;

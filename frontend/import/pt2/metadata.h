@@ -37,6 +37,10 @@ std::string PlainSymbolOf(const Json& number);
 std::optional<DType> DefaultDTypeShownBy(const Json& node, const Json& graph);
 std::optional<DType> DefaultDTypeShownIn(const Json& graph);
 
+// Empty if the node has none under that key.
+std::string_view MetadataOf(const Json& node, std::string_view key);
+// The path of the innermost module that the node is in.
+std::string LayerOf(const Json& node);
 // Empty for a node that has no stack trace.
 std::string SourceLocationOf(const Json& node);
 

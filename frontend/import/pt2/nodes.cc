@@ -49,8 +49,10 @@ const Json& Node::input(size_t position) const {
 void ImportNodes(Scope& scope) {
   UnsupportedOps& unsupported = scope.state().unsupported;
   for (const Json& json : AsArray(Field(scope.graph(), "nodes"))) {
-    const Location location(absl::StrCat(
-        LocationOf(json), scope.modes().turns_autocast_off ? frontend::kAutocastOff : ""));
+    const Location location(
+        absl::StrCat(LocationOf(json),
+                     scope.modes().turns_autocast_off ? frontend::kAutocastOff : ""),
+        LayerOf(json));
     const InsertionScope insertion(scope.block(), location);
     const Node node{json, CanonicalOpName(AsString(Field(json, "target"))), location.text()};
     const GuardCause cause(GuardCause::kOp, node.target, node.location);

@@ -48,7 +48,8 @@ Item Scope::Resolve(const Json& argument) {
   if (kind == "as_none") return {};
   const std::string_view name = NameOf(argument);
   if (name.empty()) return content.is_object() ? Resolve(content) : Item::Of(NumberOf(content));
-  if (IsSpare(name)) Unsupported("Frit gives only the first result of embedding_bag, not '", name, "'");
+  if (IsSpare(name))
+    Unsupported("Frit gives only the first result of embedding_bag, not '", name, "'");
   const auto found = items_.find(name);
   Require(found != items_.end(), "'", name, "' is used before it is defined");
   found->second.was_resolved = true;

@@ -131,8 +131,10 @@ class Peer:
         self.process = WorkerProcess(
             "benchmarks.worker", self.name, self.arguments, self.environment, log
         )
-        lenient = {"tolerance": BF16_TOLERANCE} if self.name == OPENVINO_BF16 else {}
-        return Measurement(**self.process.receive(), **lenient)
+        measurement = Measurement(**self.process.receive())
+        if self.name == OPENVINO_BF16:
+            measurement.tolerance = BF16_TOLERANCE
+        return measurement
 
     def time_slice(self, seconds: float) -> float:
         assert self.process

@@ -151,6 +151,9 @@ void AddShortStrides(CaseList& list) {
                         -Transpose(input(Normal(shape, dtype)), {0, 2, 1}),
                         Transpose(Gather(wide, {sources}, {1}), {1, 0}),
                         Pad(Transpose(wide, {1, 0}), {1, 2}, {3, 1}, 1),
+                        Concat({SliceAxis(wide, 1, step, step, -1), wide,
+                                SliceAxis(wide, 1, length - 1, step, 0)},
+                               1),
                         Transpose(SliceAxis(wide, 1, length - 1, length, -1), {1, 0})};
         });
       }

@@ -44,7 +44,7 @@ class Worker:
             return {
                 f"rate {count}": self._asynchronous_rate(count) for count in (0, self.callers[-1])
             }
-        figures = {}
+        figures: dict[str, float] = {}
         for count in self.callers:
             with ThreadPoolExecutor(count) as callers:
                 rates = list(callers.map(rate_of, [lambda: self.model.run(self.inputs)] * count))

@@ -30,6 +30,10 @@ NOT_TIMED = [
     "sym_stride",
 ]
 
+# In these dtypes, these have no one answer: many elements tie, or eager rounds positions to bf16.
+_TIED = "sort|topk|kthvalue|median"
+NOT_COMPARED = {"int64": _TIED, "bfloat16": f"{_TIED}|hist|fractional_|grid_sampler|matrix_exp"}
+
 _POLYNOMIALS = " ".join(
     [
         *(f"special_{s}chebyshev_polynomial_{kind}" for s in ("", "shifted_") for kind in "tuvw"),

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.building import build_package
-from benchmarks.ops.cases import FAMILIES
+from benchmarks.ops.cases import FAMILIES, NOT_COMPARED
 from benchmarks.report import header, number, row
 from benchmarks.results import FRIT
 from benchmarks.schedule import ContenderError
@@ -38,10 +38,18 @@ class Result:
     frit_ms: float = 0
     eager_ms: float = 0
     problem: str = ""
+    # Frit need not take every dtype and gradient that eager does, so long as it says so.
+    is_refused: bool = False
 
     @property
     def ratio(self) -> float:
         return self.frit_ms / self.eager_ms
+
+    @property
+    def is_compared(self) -> bool:
+        dtype = self.setting.split("-")[1]
+        is_open = dtype in NOT_COMPARED and re.search(NOT_COMPARED[dtype], self.case)
+        return self.family != "random" and not is_open
 
 
 def measure(bench: Bench, pending: list[Result]) -> Iterator[Result]:
@@ -59,10 +67,11 @@ def measure(bench: Bench, pending: list[Result]) -> Iterator[Result]:
                 if "failure" not in prepared:
                     prepared = workers[FRIT].ask(question)
                 result.problem = prepared.get("failure", "")
+                result.is_refused = prepared.get("is_refusal") and result.setting != SETTINGS[0]
                 if not result.problem:
                     times = bench.in_turns(workers, "time")
                     result.frit_ms, result.eager_ms = times[FRIT]["ms"], times[EAGER]["ms"]
-                    if prepared["difference"] > MOST_DIFFERING and result.family != "random":
+                    if prepared["difference"] > MOST_DIFFERING and result.is_compared:
                         result.problem = f"{prepared['difference']:.0%} of the elements differ"
             except ContenderError as error:
                 result.problem = str(error)
@@ -113,7 +122,7 @@ def main() -> None:
     print("", *summary(results), sep="\n")
     if flags.json:
         flags.json.write_text(json.dumps(list(map(asdict, results)), indent=1))
-    sys.exit(any(each.problem for each in results))
+    sys.exit(any(each.problem and not each.is_refused for each in results))
 
 
 if __name__ == "__main__":

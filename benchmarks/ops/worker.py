@@ -99,7 +99,8 @@ class Worker:
         try:
             return {"difference": self._prepare(Case(text), getattr(torch, dtype_name), route)}
         except Exception as error:
-            return {"failure": (str(error).strip().splitlines() or [repr(error)])[0][:200]}
+            message = (str(error).strip().splitlines() or [repr(error)])[0][:200]
+            return {"failure": message, "is_refusal": type(error).__module__.startswith("frit")}
 
     def time(self) -> dict[str, float]:
         return {"ms": median_ms(self.run, SLICE_SECONDS)}

@@ -64,11 +64,27 @@ Value NarrowDim(const Op& op) {
   return Narrow(x, DimOf(op), start < 0 ? start + x.dim(DimOf(op)) : start, op["length"].size());
 }
 
+// With a short step, choosing each element is quicker than scattering some.
+Value Interleaved(Value x, const Span& span, Value part) {
+  const auto [axis, start, size, step] = span;
+  const int64_t length = x.size(axis);
+  const int64_t before = start.Pin() / step;
+  const Sizes none(x.rank(), 0);
+  part = Pad(part, Spliced(none, axis, axis + 1, {before}),
+             Spliced(none, axis, axis + 1, {CeilDiv(length, step) - before - size}), 0);
+  const Value offsets = Positions(x, axis) - start;
+  return Select(GreaterEqual(offsets, 0) & Less(offsets, size * step) & Equal(offsets % step, 0),
+                Narrow(RepeatEach(part, axis, step), axis, 0, length), x);
+}
+
 Value Replaced(Value x, const Span& span, Value part) {
   const auto [axis, start, size, step] = span;
   part = BroadcastTo(Cast(part, x.dtype()), Spliced(x.sizes(), axis, axis + 1, {size}));
   if (size == 0) return x;
   if (step > 1 && !Same(size, 1)) {
+    constexpr int64_t kShortStep = 4;
+    if (step <= kShortStep && start.is_static() && size.is_static() && x.dim(axis).is_static())
+      return Interleaved(x, span, part);
     return Scatter(x, {Steps(x.module(), size, start, step)}, {axis}, MoveAxes(part, axis, 0),
                    "assign");
   }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
+#include "absl/container/flat_hash_map.h"
 #include "frit/hlir/kernel/expression_lowering.h"
 #include "frit/hlir/kernel/generic_form.h"
 #include "frit/ir/primitives/views.h"
@@ -139,6 +141,20 @@ bool MultipliesGathers(const Group& group, const GenericForm& form) {
   return unfused > 0 && fused > unfused + unfused / 2 + kTolerableWaste;
 }
 
+// Each tap of a resize would compute its table again.
+bool GathersAComputedTableTwice(const Group& group) {
+  absl::flat_hash_map<Value, Ints> picked;
+  for (const Op* op : group.ops) {
+    if (op->Is(kGather) && !IsViewOfInput(op->operand(0), group))
+      picked[op->operand(0)].push_back(op->result().numel().estimate());
+  }
+  return std::ranges::any_of(picked, [](const auto& entry) {
+    const auto& [table, counts] = entry;
+    return counts.size() > 1 &&
+           std::reduce(counts.begin(), counts.end()) > table.numel().estimate() + kTolerableWaste;
+  });
+}
+
 // Each piece of a fused concat is computed for every element, as a decoder's one new key would be
 // for its whole cache.
 bool BurdensAConcat(const Group& group, const Op& concat) {
@@ -257,7 +273,7 @@ bool LowersWithoutWaste(const Group& group) {
   const std::optional<GenericGroup> lowered = LowerWithoutGuards(group);
   return lowered && !BurdensAContraction(group, lowered->form) &&
          !RepeatsCostlyWork(lowered->form) && !MultipliesCostlyWork(group, lowered->form) &&
-         !MultipliesGathers(group, lowered->form);
+         !MultipliesGathers(group, lowered->form) && !GathersAComputedTableTwice(group);
 }
 
 }  // namespace frit::hlir

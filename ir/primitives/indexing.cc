@@ -162,7 +162,7 @@ Value Gather(Value x, Values indices, Ints axes) {
 }
 
 Value Scatter(Value x, Values indices, Ints axes, Value updates, std::string_view combine) {
-  if (IsHalf(x.dtype()) && (combine == "add" || combine == "mul")) {
+  if (IsHalf(x.dtype()) && combine != "assign") {
     return Cast(Scatter(Cast(x, DType::kF32), indices, axes, Cast(updates, DType::kF32), combine),
                 x.dtype());
   }

@@ -129,6 +129,18 @@ TEST(OpFusionPass, DoesNotRepeatCostlyWorkUnderAGather) {
               ElementsAre("e", "y"));
 }
 
+TEST(OpFusionPass, ComputesATableOnceForAllItsGathers) {
+  EXPECT_THAT(Fused(R"(
+      graph(%x: f32[256,512], %low: i64[512], %high: i64[512]):
+        %t = negative(x=%x)
+        %a = gather(x=%t, indices=[%low], axes=[0])
+        %b = gather(x=%t, indices=[%high], axes=[0])
+        %y = elementwise_add(x=%a, y=%b)
+        return (%y))",
+                    false),
+              ElementsAre("t", "a b y"));
+}
+
 TEST(OpFusionPass, DoesNotRepeatAGatherUnderABroadcast) {
   EXPECT_THAT(Fused(R"(
       graph(%x: f32[256,256], %table: f32[9], %places: i64[256]):

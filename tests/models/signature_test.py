@@ -134,3 +134,8 @@ def test_a_report_names_each_kernel_by_its_layer(tmp_path):
     data = json.loads(re.search(r'id="data">(.*)</script>', (tmp_path / "r.html").read_text())[1])
     layers = [group["layers"] for group in data["groups"] if group.get("ms")]
     assert layers == [["block.0"], ["block.1"], ["head"]]
+
+
+def test_a_decomposed_batch_norm_trains_in_halves(tmp_path):
+    norm, x = torch.nn.BatchNorm1d(3).bfloat16(), torch.randn(8, 3).bfloat16()
+    harness.export(norm, (x,), tmp_path).decomposed().check()

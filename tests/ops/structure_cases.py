@@ -65,6 +65,9 @@ SLICING = [
     *calls("slice", "cube, -1, 1", "cube, 2, -3, 99, 2", "x, 0, 2, 1", "x, 1, None, -1", "x, 0, 5"),
     *calls("select", "cube, 1, -1", "v3, 0, 1", "no_rows, 1, 2"),
     *calls("narrow", "cube, 2, -3, 2"),
+    *calls(
+        "slice_scatter", "s, s[:4], 0, 4, 15, 3", "s, s[:9], 0, 1, 19, 2", "s, s[:4], 0, 1, 19, 5"
+    ),
     *calls("slice_scatter", "x, y[:, :2], 1, 1, 3", "x, y[:, :2], 1, 0, None, 2", "x, y"),
     *calls("select_scatter", "cube, x, 0, -1", "x, v3, 1, 0"),
     *calls("split", "signal, 4, -1", "no_rows, 2"),
@@ -154,6 +157,11 @@ LARGE = [
     "ties.scatter_reduce(1, anywhere, distinct, 'amax')",
     "many.t().index_add(0, anywhere[0], many.t()[anywhere[1]])",
     "many.index_add(1, anywhere[0], many)",
+    "many.index_copy(1, distinct[0].argsort(), anywhere)",
+    *(
+        f"F.embedding_bag(anywhere[:, :11], (anywhere.t() % 9).{to}(), mode='sum')"
+        for to in ("float", "half", "bfloat16")
+    ),
     "many.cumsum(1)",
     "[*ties.cummax(1)]",
     "[*distinct.cummin(0)]",

@@ -34,7 +34,9 @@ class Scheduler {
 
   Schedule Run() && {
     schedule_.masked_lanes = isa_.vector_lanes;
-    schedule_.permuted_lanes = (isa_.llvm_cpu == kAvx512.llvm_cpu ? kAvx512 : kAvx2).vector_lanes;
+    const bool has_avx512 = isa_.llvm_cpu == kAvx512.llvm_cpu;
+    schedule_.permuted_lanes = (has_avx512 ? kAvx512 : kAvx2).vector_lanes;
+    if (has_avx512) schedule_.least_masked_width = 1;
     ChooseVectorAxis();
     MakeStages();
     form_.is_contraction ? TileContraction() : TilePointwise();

@@ -45,6 +45,8 @@ struct Schedule {
   int masked_lanes = 1;
   // How many lanes one instruction picks by a vector of positions.
   int permuted_lanes = 1;
+  // The bytes of the narrowest elements that one instruction loads under a mask.
+  int least_masked_width = 4;
 
   // Outermost first.
   std::vector<int> parallel_loops;

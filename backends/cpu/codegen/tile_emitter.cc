@@ -87,12 +87,35 @@ Expr TileEmitter::FromStored(Expr value, DType dtype) {
   return dtype == DType::kBool ? IsNotEqual(value, 0) : value;
 }
 
+bool TileEmitter::OnlyPicks(NodeId id, DType half, int depth) const {
+  // The search visits a shared node once for each path to it.
+  constexpr int kDeepest = 6;
+  const GenericNode& node = form_.nodes[id];
+  if (node.kind == GenericNode::kConstant) return true;
+  if (node.kind != GenericNode::kApply || depth > kDeepest || IsStashed(id)) return false;
+  if (node.op == ScalarOp::kCast) return form_.nodes[node.operands[0]].dtype == half;
+  return node.op == ScalarOp::kSelect && OnlyPicks(node.operands[1], half, depth + 1) &&
+         OnlyPicks(node.operands[2], half, depth + 1);
+}
+
+Expr TileEmitter::Picked(NodeId id, int row, DType half) {
+  const GenericNode& node = form_.nodes[id];
+  if (node.kind == GenericNode::kConstant) return EmitCast(Value(id, row), node.dtype, half);
+  const Expr first = Value(node.operands[0], row);
+  if (node.op == ScalarOp::kCast) return first;
+  const int lanes = LanesOf(node.varies_along);
+  return Select(first, Picked(node.operands[1], row, half).Spread(lanes),
+                Picked(node.operands[2], row, half).Spread(lanes));
+}
+
 Expr TileEmitter::Compute(NodeId id, int row) {
   const GenericNode& node = form_.nodes[id];
   if (IsStashed(id)) {
     return builder_.Load(builder_.Type(node.dtype, LanesOf(node.varies_along)),
                          StashAddress(*std::ranges::find(tile_.filled_stashes, id, &Stash::node)));
   }
+  if (node.op == ScalarOp::kCast && IsHalf(node.dtype) && OnlyPicks(node.operands[0], node.dtype))
+    return Picked(node.operands[0], row, node.dtype);
   std::vector<Expr> operands;
   for (NodeId operand : node.operands) operands.push_back(Value(operand, row));
   switch (node.kind) {
@@ -206,17 +229,13 @@ Expr TileEmitter::Load(NodeId id, int row) {
   if (is_affine && (lanes == 1 || hlir::IsUnit(stride)) && (!predicate || predicate.lanes() == 1)) {
     return LoadContiguous(load, row, lanes, lanes == 1 ? 0 : stride.hint());
   }
-  if (is_affine && Same(stride, 1) && ByteWidth(load.dtype) >= 4) {
-    const Expr zeros = builder_.Constant(0, StoredType(load.dtype, lanes));
-    Expr offset = ScalarOffset(load.index, row);
-    // Lanes that are switched off cannot fault, but on an unmapped page they take a hundred cycles.
-    if (load.predicate != kNoNode && MayStrayFar(load))
-      offset = Select(AnyLane(predicate), offset, 0);
-    return builder_.CallIntrinsic(
-        "llvm.masked.load", {zeros.type(), builder_.PointerType()},
-        {Address(load.buffer, offset), builder_.Constant(1, builder_.Type(DType::kI32)),
-         Opaque(predicate), zeros});
+  if (is_affine && lanes == 1) {
+    const Expr offset = Select(AnyLane(predicate), ScalarOffset(load.index, row), 0);
+    const Expr value = LoadInput(load.buffer, element, Address(load.buffer, offset));
+    return Select(predicate, value.Spread(predicate.lanes()), 0);
   }
+  if (is_affine && hlir::IsUnit(stride) && ByteWidth(load.dtype) >= schedule_.least_masked_width)
+    return LoadMasked(load, row, predicate);
   if (IsSquareAcross(form_, load, schedule_.vector_axis, schedule_.tile_axis) &&
       !tile_.active_lanes && tile_.rows == lanes && std::has_single_bit<unsigned>(lanes) &&
       !form_.is_contraction) {
@@ -239,6 +258,21 @@ Expr TileEmitter::Load(NodeId id, int row) {
   const Expr value =
       may_be_near ? LoadNearby(load, offsets, predicate) : LoadEachLane(load, offsets, predicate);
   return predicate ? Select(predicate, value, 0) : value;
+}
+
+Expr TileEmitter::LoadMasked(const GenericNode& load, int row, Expr predicate) {
+  const int lanes = predicate.lanes();
+  const bool runs_backwards = load.index.FactorOf(schedule_.vector_axis).hint() < 0;
+  const Expr zeros = builder_.Constant(0, StoredType(load.dtype, lanes));
+  Expr offset = ScalarOffset(load.index + (runs_backwards ? 1 - lanes : 0), row);
+  // Lanes that are switched off cannot fault, but on an unmapped page they take a hundred cycles.
+  if (load.predicate != kNoNode && MayStrayFar(load))
+    offset = Select(AnyLane(predicate), offset, 0);
+  const Expr value = builder_.CallIntrinsic(
+      "llvm.masked.load", {zeros.type(), builder_.PointerType()},
+      {Address(load.buffer, offset), builder_.Constant(1, builder_.Type(DType::kI32)),
+       Opaque(runs_backwards ? Reversed(predicate) : predicate), zeros});
+  return runs_backwards ? Reversed(value) : value;
 }
 
 // Lanes that are switched off read element 0, which saves a branch for each.

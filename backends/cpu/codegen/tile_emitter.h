@@ -53,6 +53,10 @@ class TileEmitter {
   int LanesOf(hlir::AxisSet varies_along) const;
   LLVMTypeRef StoredType(DType dtype, int lanes) const;
   Expr Compute(hlir::NodeId id, int row);
+  // Whether a node only selects among constants and widened halves. Then `Picked` gives it as a
+  // half, with no conversion.
+  bool OnlyPicks(hlir::NodeId id, DType half, int depth = 0) const;
+  Expr Picked(hlir::NodeId id, int row, DType half);
   // At the first lane, and without the terms of nodes that are vectors.
   Expr ScalarOffset(const hlir::GenericAffine& index, int row);
   Expr LaneOffsets(const hlir::GenericAffine& index, int row, DType dtype);
@@ -63,6 +67,7 @@ class TileEmitter {
   bool MayStrayFar(const hlir::GenericNode& load) const;
   Expr Load(hlir::NodeId id, int row);
   Expr LoadContiguous(const hlir::GenericNode& load, int row, int lanes, int64_t stride);
+  Expr LoadMasked(const hlir::GenericNode& load, int row, Expr predicate);
   Expr LoadStrided(const hlir::GenericNode& load, int row, int lanes);
   Expr LoadEachLane(const hlir::GenericNode& load, Expr offsets, Expr predicate);
   Expr LoadNearby(const hlir::GenericNode& load, Expr offsets, Expr predicate);

@@ -102,7 +102,12 @@ Value AlongOneAxis(const Op& op) {
 
 // As in a bag of embeddings, or in passing messages along a graph's edges.
 Value WithoutGathering(const Op& op) {
-  const Value updates = op["updates"].value();
+  Value updates = op["updates"].value();
+  if (const Op* cast = updates.ProducerIf(kCast);
+      cast != nullptr && updates.num_uses() == 1 &&
+      routines::AddsHalves(op, cast->operand(0).dtype())) {
+    updates = cast->operand(0);
+  }
   const Op* gather = updates.ProducerIf(kGather);
   if (gather == nullptr || updates.num_uses() > 1 || AxesOf(op) != Ints{0} ||
       AxesOf(*gather) != Ints{0} || !Same(gather->operand(1).sizes(), op.operand(1).sizes()) ||
@@ -125,8 +130,13 @@ bool ReplacesRowsOfInput(const Op& scatter) {
   const auto picks_rows = [&](Value index) {
     return !Same(Unbroadcast(index).numel(), scatter["updates"].value().numel());
   };
-  return scatter["combine"].string() == "assign" &&
-         BehindReshapes(scatter.operand(0)).producer() == nullptr &&
+  // Most of each row, element by element, is quicker to write anew.
+  const Value x = scatter.operand(0);
+  if (Contains(AxesOf(scatter), x.rank() - 1) && KnownAtMost(2, x.dim(-1)) &&
+      KnownAtMost(x.numel(), 2 * scatter["updates"].value().numel())) {
+    return false;
+  }
+  return scatter["combine"].string() == "assign" && BehindReshapes(x).producer() == nullptr &&
          std::ranges::any_of(scatter.parent().results(), is_own) &&
          std::ranges::all_of(IndicesOf(scatter), picks_rows);
 }

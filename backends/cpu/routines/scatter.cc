@@ -28,7 +28,8 @@ class ScatterKernel : public runtime::Kernel {
   ScatterKernel(const Op& op, const SizeValues& value_of, int num_threads)
       : type_(value_of(op.result().symbolic_type())),
         copy_tasks_(TasksFor(type_.num_elements(), num_threads)),
-        apply_(ApplierFor(CombinerNamed(op["combine"].string()), type_.dtype)),
+        apply_(ApplierFor(CombinerNamed(op["combine"].string()), type_.dtype,
+                          op.operand(1 + static_cast<int>(AxesOf(op).size())).dtype())),
         num_picks_(NumElements(value_of(op.operand(1).sizes()))),
         num_operands_(op.num_operands()) {
     const Ints& axes = AxesOf(op);
@@ -142,7 +143,7 @@ class ScatterAlongKernel : public runtime::Kernel {
  public:
   ScatterAlongKernel(const Op& op, const SizeValues& value_of, int num_threads)
       : result_(value_of(op.result().symbolic_type()), AxisOf(op)),
-        apply_(ApplierFor(CombinerNamed(op["combine"].string()), result_.dtype)),
+        apply_(ApplierFor(CombinerNamed(op["combine"].string()), result_.dtype, result_.dtype)),
         repeats_x_(value_of(op["x"].value().numel()) == 1),
         update_step_(value_of(op["updates"].value().numel()) == 1 ? 0 : 1) {
     const int64_t axis = AxisOf(op);

@@ -33,8 +33,8 @@ Values DecomposeAlong(const Op& op) {
 }
 
 Values DecomposeGathered(const Op& op) {
-  const Value updates =
-      Call(op.module(), kGather, {op["table"], Values{op["sources"].value()}, Ints{0}});
+  Value updates = Call(op.module(), kGather, {op["table"], Values{op["sources"].value()}, Ints{0}});
+  if (AddsHalves(op, updates.dtype())) updates = Cast(updates, DType::kF32);
   Require(op["axes"].ints() == Ints{0} && op["sources"].value().sizes() == op.operand(1).sizes(),
           "it moves rows, and needs one source for each");
   return {
@@ -60,6 +60,11 @@ Sizes UpdatedSizes(const Op& scatter_along) {
           index, " and axis ", axis, " do not fit ", ToString(shape));
   shape[axis] = index.dim(axis);
   return shape;
+}
+
+bool AddsHalves(const Op& scatter, DType of_table) {
+  return IsHalf(of_table) && scatter["x"].value().dtype() == DType::kF32 &&
+         scatter["combine"].string() == "add";
 }
 
 ScalarOp CombinerNamed(std::string_view combine) {

@@ -17,6 +17,8 @@ inline constexpr std::string_view kScatterGathered = "scatter_gathered";
 
 // Those of a `scatter_along`'s updates.
 Sizes UpdatedSizes(const Op& scatter_along);
+// Only then may a `scatter_gathered`'s table have another dtype than its result.
+bool AddsHalves(const Op& scatter, DType of_table);
 // As `CombinerOf` a `scatter`.
 ScalarOp CombinerNamed(std::string_view combine);
 

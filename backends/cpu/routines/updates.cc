@@ -1,6 +1,7 @@
 #include "frit/backends/cpu/routines/updates.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -13,9 +14,9 @@ template <ScalarOp kCombine, typename T>
 T Combined(T x, T y) {
   if (kCombine == ScalarOp::kAdd) return static_cast<T>(Wrapping<T>(x) + Wrapping<T>(y));
   if (kCombine == ScalarOp::kMultiply) return static_cast<T>(Wrapping<T>(x) * Wrapping<T>(y));
-  const T extreme = (kCombine == ScalarOp::kMax ? y > x : y < x) ? y : x;
-  if (kCombine == ScalarOp::kNone || __builtin_expect(std::isnan(y), 0)) return y;
-  return extreme;
+  // Written so, the comparison needs no branch.
+  if (kCombine == ScalarOp::kNone || std::isnan(y)) x = y;
+  return (kCombine == ScalarOp::kMax ? y > x : y < x) ? y : x;
 }
 
 void FetchRun(const std::byte* buffer, int64_t offset, int64_t run, int64_t width) {
@@ -25,40 +26,66 @@ void FetchRun(const std::byte* buffer, int64_t offset, int64_t run, int64_t widt
     __builtin_prefetch(buffer + offset * width + byte);
 }
 
-// The CPU target needs AVX2 anyway.
-template <typename Elements, ScalarOp kCombine>
-[[gnu::target("avx2")]] void Apply(const Updates& updates) {
+struct WidenedBFloat16 {
+  float Get(const std::byte* buffer, int64_t i) const {
+    return std::bit_cast<float>(uint32_t{reinterpret_cast<const uint16_t*>(buffer)[i]} << 16);
+  }
+};
+
+// The CPU target needs AVX2 and F16C anyway.
+template <typename Elements, ScalarOp kCombine, typename Sources = Elements>
+[[gnu::target("avx2,f16c")]] void Apply(const Updates& updates) {
   const auto [dtype, result, values, run, count, targets, target_step, target_drift, sources,
               source_step] = updates;
   Elements elements;
-  if constexpr (requires { elements.dtype; }) elements.dtype = dtype;
-  constexpr int64_t kAhead = 4;
+  Sources given;
+  if constexpr (requires { elements.dtype; }) elements.dtype = given.dtype = dtype;
   const int64_t width = ByteWidth(dtype);
+  const int64_t value_width = std::is_same_v<Sources, Elements> ? width : 2;
+  constexpr auto combined = Combined<kCombine, typename Elements::Value>;
   for (int64_t k = 0; run == 1 && k < count; ++k) {
     const int64_t target = targets[k] * target_step + k * target_drift;
-    const auto value = elements.Get(values, sources != nullptr ? sources[k] : k * source_step);
-    elements.Set(result, target, Combined<kCombine>(elements.Get(result, target), value));
+    const auto value = given.Get(values, sources != nullptr ? sources[k] : k * source_step);
+    elements.Set(result, target, combined(elements.Get(result, target), value));
   }
-  for (int64_t k = 0; run > 1 && k < count; ++k) {
-    if (const int64_t next = k + kAhead; next < count && sources != nullptr) {
-      if (targets[next] != targets[next - 1]) FetchRun(result, targets[next], run, width);
-      FetchRun(values, sources[next], run, width);
+  // Neighbouring updates of one run, as in a bag, read and write it once.
+  constexpr int64_t kAtOnce = 4;
+  constexpr bool kKeepsItsBits = !requires { elements.dtype; };
+  for (int64_t k = 0, fetched = 1; run > 1 && k < count; ++k) {
+    for (; fetched < std::min(k + 2 * kAtOnce, count) && sources != nullptr; ++fetched) {
+      if (targets[fetched] != targets[fetched - 1]) FetchRun(result, targets[fetched], run, width);
+      FetchRun(values, sources[fetched], run, value_width);
     }
     std::byte* const to = result + (targets[k] * target_step + k * target_drift) * width;
     const std::byte* const from =
-        values + (sources != nullptr ? sources[k] : k * source_step) * width;
+        values + (sources != nullptr ? sources[k] : k * source_step) * value_width;
     if (kCombine == ScalarOp::kNone) {
       std::memcpy(to, from, run * width);
-      continue;
+    } else if (kKeepsItsBits && sources != nullptr && k + kAtOnce <= count &&
+               std::count(targets + k, targets + k + kAtOnce, targets[k]) == kAtOnce) {
+      const std::byte* const second = values + sources[++k] * value_width;
+      const std::byte* const third = values + sources[++k] * value_width;
+      const std::byte* const fourth = values + sources[++k] * value_width;
+      for (int64_t i = 0; i < run; ++i) {
+        const auto half =
+            combined(combined(elements.Get(to, i), given.Get(from, i)), given.Get(second, i));
+        elements.Set(to, i, combined(combined(half, given.Get(third, i)), given.Get(fourth, i)));
+      }
+    } else {
+      for (int64_t i = 0; i < run; ++i)
+        elements.Set(to, i, combined(elements.Get(to, i), given.Get(from, i)));
     }
-    for (int64_t i = 0; i < run; ++i)
-      elements.Set(to, i, Combined<kCombine>(elements.Get(to, i), elements.Get(from, i)));
   }
 }
 
 }  // namespace
 
-ApplyUpdates ApplierFor(ScalarOp combine, DType dtype) {
+ApplyUpdates ApplierFor(ScalarOp combine, DType dtype, DType of_values) {
+  if (of_values != dtype) {
+    return of_values == DType::kBF16
+               ? Apply<PlainElements<float>, ScalarOp::kAdd, WidenedBFloat16>
+               : Apply<PlainElements<float>, ScalarOp::kAdd, PlainElements<_Float16>>;
+  }
   if (combine == ScalarOp::kNone) {
     const int64_t width = ByteWidth(dtype);
     return width == 1   ? Apply<PlainElements<uint8_t>, ScalarOp::kNone>

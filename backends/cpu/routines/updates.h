@@ -25,7 +25,7 @@ struct Updates {
 };
 
 using ApplyUpdates = void (*)(const Updates&);
-// `kNone` assigns.
-ApplyUpdates ApplierFor(ScalarOp combine, DType dtype);
+// `kNone` assigns. The values have the result's dtype, or are halves that are added to f32.
+ApplyUpdates ApplierFor(ScalarOp combine, DType dtype, DType of_values);
 
 }  // namespace frit::cpu::routines

@@ -313,7 +313,9 @@ class AtenImporter {
               " results, but the file records ", outputs_.size());
       Value result = op.results()[index];
       // As a rank-0 tensor, a number may have widened the result.
-      if (HasRunTimeNumber()) result = Cast(result, scope_.Recorded(name).type.dtype);
+      // And a trace gives a batch norm in halves its next statistics in f32, unlike eager.
+      if (HasRunTimeNumber() || (index > 0 && op.Has(kIsBatchNorm) && !IsUnusedResult(name)))
+        result = Cast(result, scope_.Recorded(name).type.dtype);
       Alias* parent =
           operands.empty() ? nullptr : operands[views_each ? index % operands.size() : 0];
       if (parent != nullptr && op.def().is_implemented()) {

@@ -219,17 +219,18 @@ TEST(VectorMath, StaysWithinItsBounds) {
   };
 #define FRIT_OF_ONE(op, name) ScalarOp::op, [](long double x, long double) { return name(x); }
   const Function functions[] = {
-      {FRIT_OF_ONE(kExp, expl), 1.5, 1},     {FRIT_OF_ONE(kExpm1, expm1l), 2, 2},
-      {FRIT_OF_ONE(kLog, logl), 1, 1},       {FRIT_OF_ONE(kLog1p, log1pl), 3, 3},
-      {FRIT_OF_ONE(kSin, sinl), 2, 2},       {FRIT_OF_ONE(kCos, cosl), 2, 2},
-      {FRIT_OF_ONE(kTan, tanl), 4, 4},       {FRIT_OF_ONE(kAsin, asinl), 3, 3},
-      {FRIT_OF_ONE(kAcos, acosl), 2, 2},     {FRIT_OF_ONE(kAtan, atanl), 2, 2},
-      {FRIT_OF_ONE(kSinh, sinhl), 4, 4},     {FRIT_OF_ONE(kCosh, coshl), 4, 4},
-      {FRIT_OF_ONE(kTanh, tanhl), 6, 3},     {FRIT_OF_ONE(kAsinh, asinhl), 4, 4},
-      {FRIT_OF_ONE(kAcosh, acoshl), 4, 4},   {FRIT_OF_ONE(kAtanh, atanhl), 4, 4},
-      {FRIT_OF_ONE(kErf, erfl), 6, 2},       {FRIT_OF_ONE(kErfc, erfcl), 6, 5},
-      {FRIT_OF_ONE(kLgamma, lgammal), 1, 8}, {ScalarOp::kPow, powl, 0.51, 1},
-      {ScalarOp::kAtan2, atan2l, 2, 2},      {ScalarOp::kMod, fmodl, 0, 0}};
+      {FRIT_OF_ONE(kExp, expl), 1.5, 1},   {FRIT_OF_ONE(kExpm1, expm1l), 2, 2},
+      {FRIT_OF_ONE(kLog, logl), 1, 1},     {FRIT_OF_ONE(kLog1p, log1pl), 3, 3},
+      {FRIT_OF_ONE(kSin, sinl), 2, 2},     {FRIT_OF_ONE(kCos, cosl), 2, 2},
+      {FRIT_OF_ONE(kTan, tanl), 4, 4},     {FRIT_OF_ONE(kAsin, asinl), 3, 3},
+      {FRIT_OF_ONE(kAcos, acosl), 2, 2},   {FRIT_OF_ONE(kAtan, atanl), 2, 2},
+      {FRIT_OF_ONE(kSinh, sinhl), 4, 4},   {FRIT_OF_ONE(kCosh, coshl), 4, 4},
+      {FRIT_OF_ONE(kTanh, tanhl), 6, 3},   {FRIT_OF_ONE(kAsinh, asinhl), 4, 4},
+      {FRIT_OF_ONE(kAcosh, acoshl), 4, 4}, {FRIT_OF_ONE(kAtanh, atanhl), 4, 4},
+      {FRIT_OF_ONE(kNone, exp2l), 1, 1},   {FRIT_OF_ONE(kErf, erfl), 6, 2},
+      {FRIT_OF_ONE(kErfc, erfcl), 6, 5},   {FRIT_OF_ONE(kLgamma, lgammal), 1, 8},
+      {ScalarOp::kPow, powl, 0.51, 1},     {ScalarOp::kAtan2, atan2l, 2, 2},
+      {ScalarOp::kMod, fmodl, 0, 0}};
 #undef FRIT_OF_ONE
   for (const DType dtype : {DType::kF32, DType::kF64}) {
     const Tensors samples = {MathSamples(dtype, 0), MathSamples(dtype, 1)};
@@ -238,6 +239,7 @@ TEST(VectorMath, StaysWithinItsBounds) {
     for (const auto& [op, exact, in_f32, in_f64] : functions) {
       const KernelCase test = MakeCase("", [&, op = op](const AddInput& input) {
         const Value first = input(samples[0]);
+        if (op == ScalarOp::kNone) return Values{Pow(2, first)};
         return Values{op < ScalarOp::kAdd ? Unary(op, first)
                                           : Binary(op, first, input(samples[1]))};
       });

@@ -114,12 +114,21 @@ Value Norm(const Op& op, Value g, int) {
   return g * slopes;
 }
 
+bool IsByProductsInPyTorch(const Op& distances) {
+  constexpr int64_t kManyRows = 26;
+  const Argument& mode = distances["compute_mode"];
+  const bool has_many = KnownAtMost(kManyRows, distances.operand(0).dim(-2)) ||
+                        KnownAtMost(kManyRows, distances.operand(1).dim(-2));
+  return distances.Is("aten.cdist.default") && distances["p"].real() == 2 &&
+         (mode.is_none() ? has_many : mode.integer() == 1);
+}
+
 Value Distances(const Op& op, Value g, int operand) {
   if (op["p"].real() == 0) return ZerosLike(op.operand(operand));
   const Value x = Widen(op.operand(0));
   const Value y = Widen(op.operand(1));
-  // Two products, which in f64 have the digits to take the differences afterwards.
-  if (op["p"].real() == 2 && x.dtype() == DType::kF32) {
+  // Products lose a distance that is tiny beside the coordinates, and in f32 a small one too.
+  if (IsByProductsInPyTorch(op) && x.dtype() == DType::kF32) {
     const Value weights =
         Select(Equal(op.result(), 0), 0, Cast(g, DType::kF64) / Cast(op.result(), DType::kF64));
     const int64_t last = weights.rank() - 1;

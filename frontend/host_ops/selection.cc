@@ -159,7 +159,7 @@ void Search(const T* boundaries, int64_t length, const T* x, int64_t count, bool
 template <typename T>
 HostWork PlanSearchOf(const Op& op) {
   const int64_t length = op.operand(0).size(1);
-  return {op.result().num_elements(), 8 * std::bit_width<uint64_t>(length),
+  return {op.result().num_elements(), 8 * static_cast<int64_t>(std::bit_width<uint64_t>(length)),
           [length, columns = op.result().size(1), right = op["right"].boolean()](
               HostBuffers buffers, int64_t first, int64_t end) {
             for (int64_t count = 0; first < end; first += count) {

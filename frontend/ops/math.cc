@@ -115,6 +115,15 @@ Value Glu(const Op& op) {
               op["self"].value().dtype());
 }
 
+// A whole power of the base has a whole logarithm. Computing in f64 gives narrower floats that, and
+// f64 itself takes a whole number that is within rounding.
+Value LogToBase(Value x, double log_of_e) {
+  const Value log = Log(Cast(x, DType::kF64)) * log_of_e;
+  if (x.dtype() != DType::kF64) return log;
+  const Value error = Unary(ScalarOp::kRound, log) - log;
+  return log + Detached(Select(Less(Abs(error), Abs(log) * 0x1.1p-52), error, 0));
+}
+
 void DefineFunctions() {
   Pointwise("neg", kExact, UnaryOf<ScalarOp::kNegate>);
   Pointwise("abs", kExact, Abs);
@@ -135,9 +144,8 @@ void DefineFunctions() {
   Transcendental("exp2", [](Value x) { return Pow(2, x); });
   Transcendental("expm1", UnaryOf<ScalarOp::kExpm1>);
   Transcendental("log", Log);
-  // In f64, so that a whole power of the base has a whole logarithm.
-  Transcendental("log2", [](Value x) { return Log(Cast(x, DType::kF64)) / std::numbers::ln2; });
-  Transcendental("log10", [](Value x) { return Log(Cast(x, DType::kF64)) / std::numbers::ln10; });
+  Transcendental("log2", [](Value x) { return LogToBase(x, std::numbers::log2e); });
+  Transcendental("log10", [](Value x) { return LogToBase(x, std::numbers::log10e); });
   Transcendental("log1p", Log1p);
   Transcendental("erf", Erf);
   Transcendental("erfc", UnaryOf<ScalarOp::kErfc>);

@@ -226,7 +226,14 @@ Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
     return labels;
   };
   const bool is_alone = terms.size() == 1;
-  for (const auto& [first, second] : CheapestOrder(all_labels(), output, sizes).steps) {
+  const auto steps = CheapestOrder(all_labels(), output, sizes).steps;
+  // In another order than PyTorch's, a step in halves could overflow.
+  const DType dtype = terms[0].value.dtype();
+  const bool widens =
+      std::ranges::any_of(steps, [](auto step) { return step.second > 1; }) && IsHalf(dtype) &&
+      std::ranges::all_of(terms, [&](const Term& term) { return term.value.dtype() == dtype; });
+  for (Term& term : terms) term.value = widens ? Widen(term.value) : term.value;
+  for (const auto& [first, second] : steps) {
     terms[first] =
         Contract(terms[first], terms[second], NeededBeyond(all_labels(), first, second, output));
     terms.erase(terms.begin() + static_cast<int64_t>(second));
@@ -236,6 +243,7 @@ Value SumOfProducts(std::vector<Term> terms, const Ints& output) {
     result.value = Cast(result.value, DType::kI64);
   }
   result = SumAllBut(result, output);
+  if (widens) result.value = Cast(result.value, dtype);
   return Reshape(result.Arranged(Only(output, result.labels)), shape);
 }
 

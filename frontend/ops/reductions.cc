@@ -143,7 +143,7 @@ Value CondensedDistances(const Op& op) {
   const int64_t rows = x.size(0);
   Require(rows <= 1 << 14, "takes at most 16384 rows, not ", rows);
   const Value pairs = Call(op.module(), "aten.triu_indices.default", {rows, rows, 1});
-  return Gather(Call(op.module(), "aten.cdist.default", {x, x, op["p"]}),
+  return Gather(Call(op.module(), "aten._cdist_forward.default", {x, x, op["p"]}),
                 {Flatten(Narrow(pairs, 0, 0, 1)), Flatten(Narrow(pairs, 0, 1, 1))}, {0, 1});
 }
 

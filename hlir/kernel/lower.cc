@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "frit/hlir/kernel/expression_lowering.h"
@@ -121,7 +122,8 @@ bool MultipliesCostlyWork(const Group& group, const GenericForm& form) {
 // The loads that take their lanes from places that data decides, along the innermost axis.
 bool GathersLanes(const GenericForm& form, const GenericNode& node) {
   return node.kind == GenericNode::kLoad &&
-         std::bit_width(form.VariesAlong({.nodes = node.index.nodes})) == std::ssize(form.axes);
+         std::cmp_equal(std::bit_width(form.VariesAlong({.nodes = node.index.nodes})),
+                        form.axes.size());
 }
 
 // Resizing an image's width and then enlarging its height in one kernel would resize each row again

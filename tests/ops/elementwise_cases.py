@@ -35,6 +35,8 @@ UNARY = [
     *calls("prelu", "image, v4", "x, v4[:1]", "v3, five"),
     *calls("glu", "x", "image, 1"),
     "(i64.abs() + 1).exp2().log2().floor()",
+    "(torch.arange(-1000, 1000) + two).double().exp2().log2().frac() == 0",
+    "(10 ** (torch.arange(-300, 300) + two).double()).log10().frac() == 0",
 ]
 
 _MIXED = ("i32, f16", "u8, i8", "f16, bf16", "x, half64", "i16, two", "i32, half64", "u8, mask")

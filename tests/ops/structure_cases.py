@@ -166,5 +166,7 @@ LARGE = [
     "[*ties.cummax(1)]",
     "[*distinct.cummin(0)]",
     "(distinct.double() / 1e6 + 1).cumprod(1)",
+    "aten.einsum('ij,jk,k->i', [(ties[:, :4] * 0 + 2**-10).half(), "
+    "(distinct[:4] * 0 + 8).half(), (distinct[0] * 0 + 8).half()])",
     "torch.einsum('ai,bi,bj,cj->ac', *[anywhere.double() % 5] * 4)",
 ]

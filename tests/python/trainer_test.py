@@ -118,3 +118,18 @@ def test_a_bad_rate_is_named_when_it_is_set():
     with pytest.raises(TypeError, match="lr must be a number, not dict"):
         trainer.lr = {"w": 1}
     assert trainer.lr == 0.5
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_distances_have_their_gradient_beside_a_close_point(count):
+    class Distances(torch.nn.Linear):
+        def forward(self, points):
+            return torch.cdist(self.weight, points).sum()
+
+    model, points = Distances(2, 1, bias=False), torch.randn(count, 2)
+    model.weight.data = torch.tensor([[1.0, 0]])
+    points[0] = torch.tensor([1, 1e-17 if count == 2 else 1e-6])
+    trainer = frit.Trainer(torch.export.export(model, (points,)), optimizer="sgd", lr=1)
+    trainer.step(points)
+    slopes = torch.nn.functional.normalize(model.weight - points, eps=0)
+    torch.testing.assert_close(trainer.state_dict()["weight"], model.weight - slopes.sum(0))

@@ -183,7 +183,7 @@ Product::Product(Problem problem, const Routines& routines, const hlir::BuildOpt
   } else if (streams_panels && !patches_) {
     // These blocks are only for workers to share, and a lone worker reads straight through a panel.
     constexpr int64_t kSharedDepth = 128;
-    most_depth = std::max(kSharedDepth, p.depth / kMostDepthParts);
+    most_depth = std::max(kSharedDepth, CeilDiv(p.depth, kMostDepthParts));
     span_columns_ = width_;
   } else if (y_reading_ == Reading::kRowsInPlace && num_panels > 2) {
     // Long pieces of a few of y's rows at a time, which the processor can fetch ahead.

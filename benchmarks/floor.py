@@ -13,9 +13,14 @@ from torch.utils.flop_counter import FlopCounterMode
 def count_flops(program: ExportedProgram, trains: bool = False) -> int:
     """Counts matrix products and direct convolutions."""
     args, kwargs = program.example_inputs
-    # The counter does not see inside the fused attention kernel.
+    # The counter does not see inside the fused attention kernel, or oneDNN's recurrent layers.
     counter = FlopCounterMode(display=False)
-    with torch.set_grad_enabled(trains), sdpa_kernel(SDPBackend.MATH), counter:
+    with (
+        torch.set_grad_enabled(trains),
+        sdpa_kernel(SDPBackend.MATH),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        counter,
+    ):
         result = program.module()(*args, **kwargs)
         if trains:
             result.backward()

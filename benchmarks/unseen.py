@@ -177,8 +177,13 @@ def diffusion_unet(scale: int) -> Instance:
 def conformer(scale: int) -> Instance:
     from transformers import Wav2Vec2BertConfig, Wav2Vec2BertModel
 
+    # With fused attention, its export to ONNX fails.
     config = Wav2Vec2BertConfig(
-        hidden_size=256, num_hidden_layers=12, num_attention_heads=4, intermediate_size=1024
+        hidden_size=256,
+        num_hidden_layers=12,
+        num_attention_heads=4,
+        intermediate_size=1024,
+        attn_implementation="eager",
     )
     model = SpeechEncoder(perturb_constant_parameters(Wav2Vec2BertModel(config)))
     return model, (torch.randn(scale, 250, 160),)

@@ -30,9 +30,17 @@ NOT_TIMED = [
     "sym_stride",
 ]
 
-# In these dtypes, these have no one answer: many elements tie, or eager rounds positions to bf16.
+# In these settings, eager is no reference for these cases.
 _TIED = "sort|topk|kthvalue|median"
-NOT_COMPARED = {"int64": _TIED, "bfloat16": f"{_TIED}|hist|fractional_|grid_sampler|matrix_exp"}
+NOT_COMPARED = {
+    # Many elements tie, and eager rounds positions to bf16.
+    "forward-int64": _TIED,
+    "forward-bfloat16": f"{_TIED}|hist|fractional_|grid_sampler|matrix_exp",
+    # Eager has only seven digits.
+    "forward-float64": "special_bessel_",
+    # These gradients magnify rounding, so that eager's own in f32 and in f64 disagree.
+    "compile-float32": "rnn_relu|eigh|eigvalsh|householder_product|ormqr",
+}
 
 _POLYNOMIALS = " ".join(
     [
@@ -392,6 +400,8 @@ FAMILIES = {
             "photo[..., :224, :224], [224, 224], [2, 3, 480, 640], False",
         ),
         "aten.upsample_trilinear3d(video[:1], [16, 64, 64], False)",
+        "aten.upsample_linear1d_backward(signal, [2048], [8, 64, 1024], False)",
+        "aten.upsample_trilinear3d_backward(video, [8, 32, 32], [2, 64, 4, 16, 16], False)",
         *(f"aten.grid_sampler(image, grid, {mode}, 0, False)" for mode in range(3)),
         "aten.grid_sampler_2d(image, grid, 0, 1, True)",
         "aten.grid_sampler_3d(video, grid3, 0, 0, False)",
@@ -427,8 +437,8 @@ FAMILIES = {
         "aten.cosine_embedding_loss(x, y, signs.detach())",
         "aten.hinge_embedding_loss(x, y.sign())",
         "aten.margin_ranking_loss(x, y, z.sign())",
-        *calls("multilabel_margin_loss", "points, n[:, :64] % 65 - 1, 1"),
-        "aten.multilabel_margin_loss_forward(points, n[:, :64] % 65 - 1, 1)[0]",
+        *calls("multilabel_margin_loss", "points, shuffled_rows[:, :64].argsort(1) - 1, 1"),
+        "aten.multilabel_margin_loss_forward(points, shuffled_rows[:, :64].argsort(1) - 1, 1)[0]",
         "aten.poisson_nll_loss(x, big, True, True, 1e-8, 1)",
         "aten.triplet_margin_loss(x, y, z)",
     ],

@@ -47,8 +47,7 @@ class Result:
 
     @property
     def is_compared(self) -> bool:
-        dtype = self.setting.split("-")[1]
-        is_open = dtype in NOT_COMPARED and re.search(NOT_COMPARED[dtype], self.case)
+        is_open = self.setting in NOT_COMPARED and re.search(NOT_COMPARED[self.setting], self.case)
         return self.family != "random" and not is_open
 
 

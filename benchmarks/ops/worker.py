@@ -99,8 +99,10 @@ class Worker:
         try:
             return {"difference": self._prepare(Case(text), getattr(torch, dtype_name), route)}
         except Exception as error:
-            message = (str(error).strip().splitlines() or [repr(error)])[0][:200]
-            return {"failure": message, "is_refusal": type(error).__module__.startswith("frit")}
+            # Dynamo wraps what a backend raises.
+            cause = getattr(error, "inner_exception", error)
+            message = " ".join(str(cause).split())[:200] or repr(cause)
+            return {"failure": message, "is_refusal": type(cause).__module__.startswith("frit")}
 
     def time(self) -> dict[str, float]:
         return {"ms": median_ms(self.run, SLICE_SECONDS)}

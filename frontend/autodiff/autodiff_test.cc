@@ -425,6 +425,23 @@ TEST(Autodiff, UsesTheForwardDropoutMask) {
   EXPECT_NEAR(std::ranges::count(gradient, 2), 512, 64);
 }
 
+TEST(Autodiff, RefusesALoopInsideALoop) {
+  const auto loop_around = [](std::string_view body) {
+    return absl::StrCat(R"(
+        %y = loop(carried=[%x])
+          block(%x: f32[1]):
+            %sum = reduce_sum(x=%x, axes=[0])
+            %goes_on = aten.lt.Scalar(self=%sum, other=9)
+            return (%goes_on)
+          block(%x: f32[1]):
+            )",
+                        body, "\nreturn (%y)\n");
+  };
+  const std::string nested = loop_around(loop_around("%y = exp(x=%x)"));
+  EXPECT_THAT(Guard([&] { GradientAt(nested, {1}); }).message(),
+              HasSubstr("has no gradient through a loop inside it"));
+}
+
 TEST(Autodiff, NamesAnOpThatHasNoGradient) {
   EXPECT_THAT(
       Guard([] { GradientAt("%y = aten.igamma.default(self=%x, other=%x)", {1}); }).message(),

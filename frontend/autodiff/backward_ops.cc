@@ -229,6 +229,13 @@ const bool kRegistered = [] {
       "grad_output, int[] output_size, int[] input_size, bool align_corners, float? scales_h=None, "
       "float? scales_w=None)",
       ResizeBackward);
+  constexpr std::string_view kResize =
+      "_backward.default(Tensor grad_output, int[] output_size, int[] input_size, bool "
+      "align_corners, ";
+  Define(absl::StrCat("upsample_linear1d", kResize, "float? scales=None)"), ResizeBackward);
+  Define(absl::StrCat("upsample_trilinear3d", kResize,
+                      "float? scales_d=None, float? scales_h=None, float? scales_w=None)"),
+         ResizeBackward);
   Define("_cdist_backward.default(Tensor grad, Tensor x1, Tensor x2, float p, Tensor cdist)",
          [](const Op& op) {
            return Pullback(op, "aten.cdist.default", op.operand(0), {{"x1", op["x1"]}});

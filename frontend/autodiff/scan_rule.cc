@@ -122,6 +122,9 @@ class ScanGradient {
     });
     const Values of_sources =
         Differentiate(outputs, Chained(seeds_.carried, seeds_.sequences), sources);
+    // A loop's rule reads its number of steps, since it took this copy for a whole program.
+    if (std::ranges::any_of(body.ops(), [](const Op* op) { return op->Is(kReadSize); }))
+      Unsupported(scan_.Describe(), " has no gradient through a loop inside it");
     Values of_inputs(inputs.size());
     Values used = body.results();
     for (size_t index = 0; index < sources.size(); ++index) {

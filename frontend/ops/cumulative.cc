@@ -104,8 +104,11 @@ Value Neighbours(Value x, int64_t axis, std::string_view combine) {
 
 template <bool kIsCumulative>
 Value Trapezoid(const Op& op) {
-  const Value y = op["y"].value();
+  Value y = op["y"].value();
   Require(y.dtype() != DType::kBool, "is not defined on bool");
+  // In this form PyTorch sums in i64, so neighbours do not wrap.
+  if (!kIsCumulative && IsInteger(y.dtype()) && Optional(op, "x").is_none())
+    y = Cast(y, DType::kI64);
   const int64_t axis = NormalizeAxis(op["dim"].integer(), y.rank());
   Argument widths = Optional(op, "dx");
   if (Value x = Optional(op, "x").value()) {

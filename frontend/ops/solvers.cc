@@ -92,7 +92,7 @@ Values SolveTriangularAndCopy(const Op& op) {
 }
 
 Values DecomposeDeterminant(const Op& op) {
-  const LuFactors factors = LuFactors::Of(op.operand(0));
+  const LuFactors factors = LuFactors::Of(SquaresOf(op, "x"));
   return {factors.Parity() * Reduce(ScalarOp::kMultiply, DiagonalOf(factors.packed), {-1})};
 }
 

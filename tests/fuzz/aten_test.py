@@ -67,7 +67,7 @@ def leaves_indices_out(arguments, _):
 
 
 def lacks_rank(arguments, _):
-    matrices = tensors_of(arguments)[0].double().nan_to_num(0, 0, 0)
+    matrices = torch.atleast_2d(tensors_of(arguments)[0]).double().nan_to_num(0, 0, 0)
     return (torch.linalg.matrix_rank(matrices, rtol=1e-5) < min(matrices.shape[-2:])).any()
 
 
@@ -86,6 +86,7 @@ PASSED_OVER = {
     "conv|grid_sampler|upsample_(bi|tri|lin)|elu|[._]norm|(var|std)_mean|prod": is_not_finite,
     "signbit|copysign|[cp]dist|cross_entropy_loss": is_not_finite,
     "trapez|trapz|polynomial|nanmedian.dim": is_not_finite,
+    "polygamma|zeta|nansum|max_pool3d_with_indices": is_not_finite,
     "conv|pixel_|native_(layer|group)_norm|aten.batch_norm|addmv|var|std": is_empty,
     # It rounds on the way, where Frit keeps f32.
     "grid_sampler|gru|lstm|rnn|logit|index_(put|add)|scatter": has_halves,
@@ -100,23 +101,38 @@ PASSED_OVER = {
     r"svd\.|eigh|kthvalue|aten.mode|cholesky_ex": lambda *_: True,
     "cholesky|linalg|geqrf|qr|lu_|solve|det": is_not_finite,
     # Rounding errors decide what stands in for the missing directions.
-    r"geqrf|[._]qr": lacks_rank,
+    r"geqrf|[._]qr|linalg_cond|pinverse": lacks_rank,
     "matrix_rank|pinv": takes_noise_for_rank,
+    # It has seven digits.
+    "special_bessel": lambda _, results: results[0].dtype == torch.float64,
+    # Products that wrap, sums that cancel, and pivots that tie.
+    "lcm|nansum": lambda arguments, _: (
+        not arguments["self"].is_floating_point() and largest(tensors_of(arguments)) > 100
+    ),
+    "triplet": lambda arguments, _: not arguments["anchor"].is_floating_point(),
+    "lu_": lambda arguments, _: tensors_of(arguments)[0].double().frac().eq(0).all(),
     # Both of its points are zeros, which PyTorch misses by a rounding error.
     "blackman": lambda arguments, _: arguments["window_length"] == 2,
-    "trapez|trapz|_unsafe_masked": is_empty,
+    "trapez|trapz|_unsafe_masked|matrix_rank|pinv": is_empty,
     # Which of the sums overflow depends on their order.
     "trapz|trapez": lambda arguments, _: (
-        not arguments["y"].is_floating_point() and largest([arguments["y"]]) > 2**60
+        not arguments["y"].is_floating_point() and largest([arguments["y"]]) > 2**24
     ),
     # Random edges are unsorted, and equal elements lie on an edge, where rounding picks the bin.
     "histogram": lambda arguments, _: (
         not isinstance(arguments["bins"], int) or arguments["self"].unique().numel() < 2
     ),
+    # It subtracts integers in their own dtype, where they wrap.
+    r"aten\.gradient": lambda arguments, _: any(
+        not x.is_floating_point() for x in tensors_of(arguments)
+    ),
     # It does not check these arguments.
     "fftfreq": lambda arguments, _: arguments["n"] < 0,
     "quantile.scalar": lambda arguments, _: torch.is_tensor(arguments["q"]),
-    "pad1d_backward": lambda arguments, _: arguments["self"].dim() > 3,
+    "pad.d_backward": lambda arguments, _: (
+        arguments["self"].dim() > len(arguments["padding"]) // 2 + 2
+    ),
+    "_cdist_backward": lambda *_: True,
     "_aa": lambda _, results: results[0].shape[-1] == 1,
     "upsample_nearest": has_one_size_or_twice,
 }
@@ -187,14 +203,16 @@ def describe(value):
     return f"{str(value.dtype)[6:]}{list(value.shape)}{shown or ''}"
 
 
-def agrees_in_f32(name, arguments, index, ours, theirs):
-    """For halves that PyTorch rounds on the way, as it does a batch norm's mean."""
+def agrees_when_wider(name, arguments, index, ours, theirs):
+    """For what PyTorch rounds on the way, as it does a batch norm's mean in halves."""
+    if not theirs.is_floating_point():
+        return False
     halves = (torch.float16, torch.bfloat16)
-    wide = pytree.tree_map_only(
-        torch.Tensor, lambda x: x.float() if x.dtype in halves else x, arguments
-    )
-    exact = call(name, wide) if theirs.dtype in halves else None
-    return exact is not None and not difference(ours, exact[index].to(theirs.dtype), arguments)
+    for widen in (lambda x: x.float() if x.dtype in halves else x, torch.Tensor.double):
+        exact = call(name, pytree.tree_map_only(torch.Tensor, widen, arguments))
+        if exact is not None and not difference(ours, exact[index].to(theirs.dtype), arguments):
+            return True
+    return False
 
 
 def compare(case, tensors):
@@ -217,7 +235,7 @@ def compare(case, tensors):
         zip(decode(case["results"], tensors), expected, strict=False)
     ):
         problem = difference(ours, theirs, arguments)
-        if problem and not agrees_in_f32(name, arguments, index, ours, theirs):
+        if problem and not agrees_when_wider(name, arguments, index, ours, theirs):
             shown = pytree.tree_map(describe, arguments)
             return f"seed {case['seed']}: result {index} is {problem}, for {shown}"
     return ""

@@ -159,14 +159,17 @@ class Guesser {
     return pool_.OfType({dtype, shape});
   }
 
-  // A search of an unsorted sequence has no one answer, and a polynomial takes a step for each
-  // degree.
+  // The bits of a NaN and a search of an unsorted sequence have no one answer, and a polynomial
+  // takes a step for each degree.
   Value WithinDomain(std::string_view name, Value x) const {
     constexpr int kHighestDegree = 100;
     if (name == "n" && absl::StrContains(def_.name(), "polynomial"))
       return Call(x.module(), "aten.clamp_max.default", {x, kHighestDegree});
-    if (name != "sorted_sequence" && name != "boundaries") return x;
+    const bool reads_bits = HasAny(def_.name(), "bitcast view.dtype view_copy.dtype");
+    if (!reads_bits && name != "sorted_sequence" && name != "boundaries" && name != "bins")
+      return x;
     x = Call(x.module(), "aten.nan_to_num.default", {x});
+    if (reads_bits) return x;
     return Call(x.module(), "aten.sort.default", {x}).producer()->result(0);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
@@ -118,7 +119,10 @@ class Noise {
       if (has_tensor_cores_ && absl::StrContains(op.name(), "attention") &&
           IsHalf(op.result().dtype()))
         weights_dtype_ = op.result().dtype();
+      const bool was_free =
+          std::exchange(has_other_forms_, has_other_forms_ || op.Has(kPrefersF32));
       Tensors results = Run(Expand(op)->body(), operands, state);
+      has_other_forms_ = was_free;
       weights_dtype_ = outer;
       return results;
     }
@@ -144,7 +148,9 @@ class Noise {
 
   Tensor Disturbed(const Op& op, const Tensors& operands, const Tensor& result) {
     const ScalarOp kind = op.def().scalar_op;
-    const double error = ErrorOf(op, operands);
+    const bool may_differ =
+        kind == ScalarOp::kAbs || (kind == ScalarOp::kCast && IsHalf(result.dtype()));
+    const double error = has_other_forms_ && may_differ ? 1 : ErrorOf(op, operands);
     Require(!op.Is(kConv2d) || IsFinite(operands[1]),
             "a kernel may or may not multiply this weight by padding");
     // Which zero these give is not defined.
@@ -235,6 +241,9 @@ class Noise {
   const bool has_tensor_cores_;
   // Set inside attention that runs on them.
   std::optional<DType> weights_dtype_;
+  // Set inside an op that AutoCast may widen, which drops its inner roundings. It may also be a
+  // norm, which takes the absolute value for a plain size of 1, and a root for a symbolic one.
+  bool has_other_forms_ = false;
   const bool reassociates_ = dice_.OneIn(2);
 };
 

@@ -52,6 +52,8 @@ bool SuitsFiniteDifferences(const std::vector<Op*>& ops) {
     if (op->name().starts_with("aten.detach") || op->name().starts_with("aten.embedding"))
       return false;
     if (op->Is("straight_through")) return false;
+    // These read one triangle, and as in PyTorch have the gradient for a symmetric matrix.
+    if (op->Is("cholesky_factor") || op->Is("symmetric_eigen")) return false;
     // As in PyTorch, an update that another overwrites gets a gradient too.
     if (op->Is(kScatter) && (*op)["combine"].string() == "assign") return false;
     if (op->def().is_composite()) return SuitsFiniteDifferences(Expand(*op)->body().ops());

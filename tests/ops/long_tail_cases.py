@@ -124,6 +124,9 @@ PLACING = [
 GRADIENTS_OF_THE_TAIL = [
     "aten._cdist_backward(square, x, y, 3.0, torch.cdist(x, y, 3.0))",
     "aten._pdist_backward(v3, x, 3.0, F.pdist(x, 3.0))",
+    "torch.trapezoid(F.pad(u8, [1, 1]), dx=0.5)",
+    "aten.upsample_linear1d_backward(signal, [9], [2, 4, 4], False)",
+    "aten.upsample_trilinear3d_backward(video, [4, 5, 3], [2, 4, 2, 7, 2], True)",
     *calls(
         "_upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward",
         "image, [7, 6], [2, 4, 9, 4], False",

@@ -162,6 +162,9 @@ LARGE = [
         f"F.embedding_bag(anywhere[:, :11], (anywhere.t() % 9).{to}(), mode='sum')"
         for to in ("float", "half", "bfloat16")
     ),
+    "many.index_put((anywhere[0, :40, None] % 6, anywhere[1, :2000]), many[0, :2000], True)",
+    "aten.index_put(many.view(6, 90, 10, 10), [None, anywhere[0, :99, None] % 90, None, "
+    "anywhere[1, :20] % 10], many[:, :10], True)",
     "many.cumsum(1)",
     "[*ties.cummax(1)]",
     "[*distinct.cummin(0)]",

@@ -426,3 +426,15 @@ def test_the_ir_and_the_passes_are_reachable():
     assert "FoldBatchNorm" not in training and set(training) < set(frit.passes())
     assert "link_xpu_op_max_pass" in frit.passes("inference", "xpu")
     assert {"cpu", "interpreter", "xpu"} <= set(frit.targets())
+
+
+def test_a_routine_takes_a_size_that_another_op_has_pinned():
+    class Pinning(torch.nn.Module):
+        def forward(self, x):
+            return (x * 2).cumprod(0), x.scatter_add(0, x.argsort(0), x), torch.pdist(x)
+
+    x = torch.randn(5, 3)
+    program = torch.export.export(Pinning(), (x,), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
+    model = frit.compile(program)
+    torch.testing.assert_close(model(x), Pinning()(x))
+    assert "== 5" in str(model.shapes)

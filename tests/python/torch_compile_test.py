@@ -41,6 +41,28 @@ def test_gradients_with_rules_of_their_own():
     check_gradients(torch.cdist, points, torch.cat([points[:2], torch.randn(4, 3) + 100]))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("mode", "size"), [("bilinear", (13, 20)), ("bicubic", (4, 11))])
+def test_a_resizes_gradient_is_summed_axis_by_axis(mode, size, dynamic):
+    def resize(x):
+        return torch.nn.functional.interpolate(x, size, mode=mode)
+
+    check_gradients(resize, torch.randn(2, 3, 7, 9), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+def test_a_multilabel_margin_ignores_the_labels_after_minus_one(reduction):
+    labels = torch.tensor([[3, 1, -1, 2], [-1, 0, 0, 0], [2, 2, 0, 1]])
+
+    def loss(x):
+        return torch.nn.functional.multilabel_margin_loss(x, labels, reduction=reduction)
+
+    check_gradients(loss, torch.randn(3, 4))
+    with torch.no_grad():
+        x = torch.randn(3, 4)
+        close(compiled(loss)(x), loss(x))
+
+
 @pytest.fixture
 def compilations(monkeypatch):
     """Gives how many programs Frit has compiled for each region so far."""

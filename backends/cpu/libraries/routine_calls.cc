@@ -3,6 +3,7 @@
 #include "frit/backends/cpu/routines/running.h"
 #include "frit/backends/cpu/routines/scatter.h"
 #include "frit/backends/cpu/routines/scatter_ops.h"
+#include "frit/backends/cpu/routines/support.h"
 #include "frit/hlir/external_api_registry.h"
 
 namespace frit::cpu {
@@ -13,7 +14,8 @@ bool Register(std::string_view name,
   hlir::ExternalApiRegistry::Register(name, "cpu", std::string(name));
   return hlir::ExternalApiRegistry::RegisterBinder(
       name, "cpu", [build](const Op& op, const hlir::BuildOptions& options) {
-        hlir::BuiltKernel built = build(op, SizeValues(Ints()), options.pool->num_threads());
+        // A size that is pinned still refers to its symbols.
+        hlir::BuiltKernel built = build(op, routines::HintsOf(op), options.pool->num_threads());
         built.takes_empty_operands = true;
         return built;
       });

@@ -44,6 +44,52 @@ Value OneElementIfFilled(Value x) {
   return filler ? ScalarLike(x, *filler) : Value();
 }
 
+// Into an earlier transpose, if there is one.
+Value Permuted(Value x, Ints order) {
+  if (const Op* transpose = x.ProducerIf(kTranspose)) {
+    order = Permute(AxesOf(*transpose), order);
+    x = transpose->operand(0);
+  }
+  return std::ranges::is_sorted(order) ? x : Transpose(x, order);
+}
+
+// For a sum in which each index varies along an axis of its own, as in the gradient of a resize.
+Value AxisByAxis(const Op& op) {
+  const Value x = op.operand(0);
+  const Ints& axes = AxesOf(op);
+  const int64_t count = std::ssize(axes);
+  if (count < 2 || IndicesOf(op)[0].rank() != count || op["combine"].string() != "add" ||
+      IsHalf(x.dtype())) {
+    return {};
+  }
+  Value sums = op["updates"].value();
+  const int64_t most = std::max(x.numel().estimate(), sums.numel().estimate());
+  const Ints order = InversePermutation(Joined(axes, OtherAxes(axes, x.rank())));
+  Sizes shape = Permute(sums.sizes(), order);
+  std::vector<Sizes> shapes;
+  for (int64_t k = 0; k < count; ++k) {
+    Value index = IndicesOf(op)[k];
+    while (const Op* broadcast = index.ProducerIf(kBroadcastTo)) index = broadcast->operand(0);
+    const int64_t own = k - count + index.rank();
+    shape[axes[k]] = x.dim(axes[k]);
+    if (own < 0 || !Same(index.dim(own), sums.dim(k)) || !Same(index.numel(), sums.dim(k)) ||
+        CountedAxis(IndicesOf(op)[k], x.dim(axes[k])) || NumElements(shape).estimate() > most) {
+      return {};
+    }
+    shapes.push_back(shape);
+  }
+  sums = Permuted(sums, order);
+  for (int64_t k = 0; k < count; ++k) {
+    Sizes along(x.rank(), 1);
+    along[axes[k]] = sums.dim(axes[k]);
+    const Value start = k + 1 < count ? ScalarLike(x, 0) : OneElementIfFilled(x);
+    sums = Call(op.module(), routines::kScatterAlong,
+                {start ? start : x, Reshape(Unbroadcast(IndicesOf(op)[k]), along), sums, axes[k],
+                 shapes[k], "add"});
+  }
+  return sums;
+}
+
 // For a scatter in which one index is data, and any others only say where each update came from.
 Value AlongOneAxis(const Op& op) {
   const Value x = op.operand(0);
@@ -68,7 +114,7 @@ Value AlongOneAxis(const Op& op) {
     }
   }
   // A scatter of whole rows is as good as it is.
-  if (!index || (axes == Ints{0} && !FillValueOf(updates))) return {};
+  if (!index || (axes == Ints{0} && (x.rank() > 1 || !FillValueOf(updates)))) return {};
   sources[axis] = OtherAxes(counted, index_rank);
   int64_t next = index_rank;
   for (int64_t other : OtherAxes(axes, x.rank())) sources[other] = {next++};
@@ -87,11 +133,7 @@ Value AlongOneAxis(const Op& op) {
       order = Joined(order, own);
       shape.push_back(NumElements(Permute(value.sizes(), own)));
     }
-    if (const Op* transpose = value.ProducerIf(kTranspose)) {
-      order = Permute(AxesOf(*transpose), order);
-      value = transpose->operand(0);
-    }
-    return Reshape(std::ranges::is_sorted(order) ? value : Transpose(value, order), shape);
+    return Reshape(Permuted(value, order), shape);
   };
   const Value start = OneElementIfFilled(x);
   const Value update = OneElementIfFilled(updates);
@@ -130,13 +172,8 @@ bool ReplacesRowsOfInput(const Op& scatter) {
   const auto picks_rows = [&](Value index) {
     return !Same(Unbroadcast(index).numel(), scatter["updates"].value().numel());
   };
-  // Most of each row, element by element, is quicker to write anew.
-  const Value x = scatter.operand(0);
-  if (Contains(AxesOf(scatter), x.rank() - 1) && KnownAtMost(2, x.dim(-1)) &&
-      KnownAtMost(x.numel(), 2 * scatter["updates"].value().numel())) {
-    return false;
-  }
-  return scatter["combine"].string() == "assign" && BehindReshapes(x).producer() == nullptr &&
+  return scatter["combine"].string() == "assign" &&
+         BehindReshapes(scatter.operand(0)).producer() == nullptr &&
          std::ranges::any_of(scatter.parent().results(), is_own) &&
          std::ranges::all_of(IndicesOf(scatter), picks_rows);
 }
@@ -144,7 +181,12 @@ bool ReplacesRowsOfInput(const Op& scatter) {
 // Only the plain scatter updates state in place, which matters if it changes a small part.
 bool MayUpdateState(const Op& scatter) {
   constexpr int64_t kSmallPart = 8;
+  // Most of each row, element by element, is quicker to write anew.
   const Value x = scatter.operand(0);
+  if (Contains(AxesOf(scatter), x.rank() - 1) && KnownAtMost(2, x.dim(-1)) &&
+      KnownAtMost(x.numel(), 2 * scatter["updates"].value().numel())) {
+    return false;
+  }
   const auto is_assign = [](const Op* user) { return user->Is(kAssign); };
   return std::ranges::any_of(x.users(), is_assign) || ReplacesRowsOfInput(scatter) ||
          (!FillValueOf(x) &&
@@ -158,6 +200,7 @@ bool Specialize(Op& op, Rewriter& rewriter, const passes::PassContext& context) 
   }
   Value special = WithoutGathering(op);
   if (!special) special = AlongOneAxis(op);
+  if (!special) special = AxisByAxis(op);
   if (special) rewriter.Replace(op, special);
   return static_cast<bool>(special);
 }

@@ -6,6 +6,7 @@
 #include "frit/backends/cpu/routines/concat.h"
 #include "frit/backends/cpu/routines/running.h"
 #include "frit/backends/cpu/routines/scatter.h"
+#include "frit/backends/cpu/routines/support.h"
 #include "frit/ir/core/module.h"
 #include "frit/ir/primitives/primitives.h"
 
@@ -26,9 +27,7 @@ Builder BuilderFor(const Op& op) {
 std::optional<hlir::BuiltKernel> FindRoutine(const Op& op, int num_threads) {
   const Builder build = BuilderFor(op);
   if (build == nullptr) return std::nullopt;
-  const Module& module = op.module();
-  hlir::BuiltKernel built =
-      build(op, SizeValues(module.has_symbols() ? module.symbols().hints() : Ints()), num_threads);
+  hlir::BuiltKernel built = build(op, routines::HintsOf(op), num_threads);
   if (!std::ranges::all_of(op.operands(), &Value::is_static)) {
     built.takes_empty_operands = true;
     built.for_sizes = [=, &op](const SizeValues& value_of) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "frit/ir/core/module.h"
 #include "frit/ir/core/op.h"
 #include "frit/ir/sizes/symbols.h"
 #include "frit/runtime/kernel.h"
@@ -46,6 +47,11 @@ void ShareOut(const runtime::Launch& launch, int num_tasks, int64_t num_items, B
                        [&](int task, int64_t first, int64_t end) {
                          for (int64_t item = first; item < end; ++item) body(task, item);
                        });
+}
+
+inline SizeValues HintsOf(const Op& op) {
+  const Module& module = op.module();
+  return SizeValues(module.has_symbols() ? module.symbols().hints() : Ints());
 }
 
 }  // namespace frit::cpu::routines

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch._C import DispatchKey
 from torch.utils.checkpoint import CheckpointPolicy
 
+from frit._torch import kernels
 from frit._torch.translation import axis_order, is_view
 
 aten = torch.ops.aten
@@ -153,15 +154,8 @@ def kept_whole(module: torch.fx.GraphModule) -> Iterator[None]:
     for part in module.modules():
         if isinstance(part, torch.fx.GraphModule):
             _keep_traced_strides(part)
-    kernels = dict(_SDPA.py_kernels)
-    _SDPA.py_kernels[DispatchKey.CompositeImplicitAutograd] = _attend
-    _SDPA._dispatch_cache.clear()
-    try:
+    with kernels.replaced(_SDPA, DispatchKey.CompositeImplicitAutograd, _attend):
         yield
-    finally:
-        _SDPA.py_kernels.clear()
-        _SDPA.py_kernels.update(kernels)
-        _SDPA._dispatch_cache.clear()
 
 
 def save_packed_operands(graph: torch.fx.Graph) -> None:

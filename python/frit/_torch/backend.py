@@ -21,7 +21,7 @@ from frit._options import (
     check_integer,
     passes_for,
 )
-from frit._torch import attention, guards, writes
+from frit._torch import attention, guards, kernels, writes
 from frit._torch.decompositions import decompositions
 from frit._torch.gpu_decompositions import for_gpu
 from frit._torch.partition import compile_regions, owner_of
@@ -212,7 +212,10 @@ def backend(
         decompositions=with_eagers_strides(table),
         partition_fn=_partition,
     )
-    with attention.kept_whole(module) if is_on_gpu else contextlib.nullcontext():
+    with (
+        kernels.corrected(),
+        attention.kept_whole(module) if is_on_gpu else contextlib.nullcontext(),
+    ):
         compiled = trace(module, inputs)
     if compiler.depends_on_offsets:
         guards.guard_storage_offsets(module, inputs)

@@ -6,6 +6,12 @@ exports_files([
     "run_python.sh",
 ])
 
+config_setting(
+    name = "clang",
+    flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
+    visibility = ["//:__subpackages__"],
+)
+
 precompiled_header(
     name = "precompiled",
     header = "common_headers.h",

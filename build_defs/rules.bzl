@@ -18,7 +18,14 @@ def _own_copts(precompiled = True):
 def _own_deps():
     return ["//build_defs:precompiled"] if _is_own_build() else []
 
-def frit_cc_library(name, hdrs = [], deps = [], implementation_deps = [], copts = [], **kwargs):
+# At -O2, g++ leaves most loops scalar. Clang does not, and refuses the second flag.
+def _vectorizing_copts():
+    return select({
+        Label("//build_defs:clang"): [],
+        "//conditions:default": ["-ftree-vectorize", "-fvect-cost-model=dynamic"],
+    })
+
+def frit_cc_library(name, hdrs = [], deps = [], implementation_deps = [], copts = [], vectorizes = False, **kwargs):
     """A library whose headers are included as frit/PACKAGE/FILE.h. Abseil is implied."""
 
     # Headers cannot be precompiled once for several instruction sets.
@@ -26,7 +33,7 @@ def frit_cc_library(name, hdrs = [], deps = [], implementation_deps = [], copts 
     native.cc_library(
         name = name,
         hdrs = hdrs,
-        copts = _own_copts(precompiled) + copts,
+        copts = _own_copts(precompiled) + (_vectorizing_copts() if vectorizes else []) + copts,
         # An include folder with no headers could only offer links left by an earlier build.
         include_prefix = "frit" if hdrs else None,
         strip_include_prefix = "/" if hdrs else None,

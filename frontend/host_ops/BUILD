@@ -11,14 +11,13 @@ frit_cc_library(
         "ordering.h",
     ],
     copts = [
-        "-ftree-vectorize",
-        "-fvect-cost-model=dynamic",
         # g++ 13 takes some of Eigen's scratch for values that are read.
         "-Wno-maybe-uninitialized",
     ],
     implementation_deps = [":private_headers"],
     # So that a program which embeds Frit can have another version of Eigen.
     local_defines = ["Eigen=FritEigen"],
+    vectorizes = True,
     deps = ["//ir"],
     alwayslink = True,
 )

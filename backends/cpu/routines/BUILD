@@ -7,10 +7,7 @@ frit_cc_library(
     name = "routines",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    copts = [
-        "-ftree-vectorize",
-        "-fvect-cost-model=dynamic",
-    ],
+    vectorizes = True,
     deps = [
         "//frontend/host_ops",
         "//hlir:backend",

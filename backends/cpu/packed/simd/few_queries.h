@@ -27,7 +27,7 @@ FRIT_INLINE Vector AddPairs(Vector a, Vector b, std::index_sequence<kLane...>) {
 }
 
 FRIT_INLINE void StoreFourTotals(const Vector (&sums)[4], float* to) {
-  using Four = float __attribute__((vector_size(16), aligned(4)));
+  using Four __attribute__((aligned(4))) = float __attribute__((vector_size(16)));
   constexpr auto kEach = std::make_index_sequence<kLanes>();
   const Vector all =
       AddPairs(AddPairs(sums[0], sums[1], kEach), AddPairs(sums[2], sums[3], kEach), kEach);

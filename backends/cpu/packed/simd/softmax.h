@@ -10,7 +10,7 @@
 // Attention's running softmax over blocks of keys.
 namespace frit::cpu::packed::FRIT_ISA {
 
-using Words = uint32_t __attribute__((vector_size(4 * kLanes), aligned(4)));
+using Words __attribute__((aligned(4))) = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 // `bits` are rows' words plus keys' steps.
 FRIT_INLINE IntVector IsKept(Words bits, const Dropout& dropout) {

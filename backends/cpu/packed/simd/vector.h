@@ -10,7 +10,8 @@
 namespace frit::cpu::packed::FRIT_ISA {
 
 static constexpr int64_t kLanes = FRIT_LANES;
-using Vector = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+// Clang lowers the alignment only if that follows the name.
+using Vector __attribute__((aligned(4))) = float __attribute__((vector_size(4 * kLanes)));
 using IntVector = int32_t __attribute__((vector_size(4 * kLanes)));
 
 #define FRIT_INLINE [[gnu::always_inline]] static inline

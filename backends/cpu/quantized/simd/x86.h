@@ -17,7 +17,8 @@ using namespace packed::FRIT_ISA;
 // Whether one instruction sums four products of bytes in each lane.
 constexpr bool kHasDots = FRIT_HAS_DOTS;
 
-using Lanes = int32_t __attribute__((vector_size(4 * kLanes), aligned(1), may_alias));
+using Lanes __attribute__((aligned(1), may_alias)) =
+    int32_t __attribute__((vector_size(4 * kLanes)));
 using Halves = int16_t __attribute__((vector_size(4 * kLanes)));
 
 #define FRIT_AS(Type, x) __builtin_bit_cast(Type, x)

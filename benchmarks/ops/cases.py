@@ -39,7 +39,7 @@ NOT_COMPARED = {
     # Eager has only seven digits.
     "forward-float64": "special_bessel_",
     # These gradients magnify rounding, so that eager's own in f32 and in f64 disagree.
-    "compile-float32": "rnn_relu|eigh|eigvalsh|householder_product|ormqr",
+    "compile-float32": "rnn_relu|eigh|eigvalsh",
 }
 
 _POLYNOMIALS = " ".join(
@@ -437,8 +437,8 @@ FAMILIES = {
         "aten.cosine_embedding_loss(x, y, signs.detach())",
         "aten.hinge_embedding_loss(x, y.sign())",
         "aten.margin_ranking_loss(x, y, z.sign())",
-        *calls("multilabel_margin_loss", "points, shuffled_rows[:, :64].argsort(1) - 1, 1"),
-        "aten.multilabel_margin_loss_forward(points, shuffled_rows[:, :64].argsort(1) - 1, 1)[0]",
+        *calls("multilabel_margin_loss", "points, n[:, :64] % 65 - 1, 1"),
+        "aten.multilabel_margin_loss_forward(points, n[:, :64] % 65 - 1, 1)[0]",
         "aten.poisson_nll_loss(x, big, True, True, 1e-8, 1)",
         "aten.triplet_margin_loss(x, y, z)",
     ],

@@ -11,6 +11,11 @@ def _well_conditioned(*shape: int) -> Tensor:
     return randn(shape) / shape[-1] + torch.eye(*shape[-2:])
 
 
+def _householder_factors() -> tuple[Tensor, Tensor]:
+    """Two inputs come from one matrix, so that their product is orthogonal."""
+    return torch.geqrf(randn(512, 128, generator=torch.Generator().manual_seed(0)))
+
+
 def _positive_definite(*shape: int) -> Tensor:
     factor = _well_conditioned(*shape)
     return factor @ factor.mT
@@ -77,8 +82,8 @@ MAKERS: dict[str, Callable[[], Tensor]] = {
     "squares": lambda: _well_conditioned(512, 16, 16),
     "definite": lambda: _positive_definite(256, 256),
     "sides": lambda: randn(256, 64),
-    "reflectors": lambda: torch.geqrf(_well_conditioned(512, 128))[0],
-    "taus": lambda: 1 + rand(128) / 100,
+    "reflectors": lambda: _householder_factors()[0],
+    "taus": lambda: _householder_factors()[1],
     "pivots": lambda: torch.arange(1, 257, dtype=torch.int32),
     **dict.fromkeys(("mask", "mask2"), lambda: rand(1024, 1024) < 0.5),
     **dict.fromkeys(("n", "n2"), lambda: randint(1, 1024, (1024, 1024))),

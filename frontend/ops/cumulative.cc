@@ -106,9 +106,9 @@ template <bool kIsCumulative>
 Value Trapezoid(const Op& op) {
   Value y = op["y"].value();
   Require(y.dtype() != DType::kBool, "is not defined on bool");
-  // In this form PyTorch sums in i64, so neighbours do not wrap.
-  if (!kIsCumulative && IsInteger(y.dtype()) && Optional(op, "x").is_none())
-    y = Cast(y, DType::kI64);
+  // In this form PyTorch sums in i64, so neighbours neither wrap nor lose digits.
+  const bool is_widened = !kIsCumulative && IsInteger(y.dtype()) && Optional(op, "x").is_none();
+  if (is_widened) y = Cast(y, DType::kF64);
   const int64_t axis = NormalizeAxis(op["dim"].integer(), y.rank());
   Argument widths = Optional(op, "dx");
   if (Value x = Optional(op, "x").value()) {
@@ -118,8 +118,9 @@ Value Trapezoid(const Op& op) {
   }
   const Value areas =
       Aten("div.Tensor", {Aten("mul.Tensor", {Neighbours(y, axis, "add.Tensor"), widths}), 2});
-  return kIsCumulative ? Aten("cumsum.default", {areas, axis})
-                       : Aten("sum.dim_IntList", {areas, Ints{axis}});
+  if (kIsCumulative) return Aten("cumsum.default", {areas, axis});
+  const Value total = Aten("sum.dim_IntList", {areas, Ints{axis}});
+  return is_widened ? Cast(total, DType::kF32) : total;
 }
 
 // The slope of the parabola through three neighbours, which are `before` and `after` apart. At an

@@ -86,7 +86,7 @@ PASSED_OVER = {
     "conv|grid_sampler|upsample_(bi|tri|lin)|elu|[._]norm|(var|std)_mean|prod": is_not_finite,
     "signbit|copysign|[cp]dist|cross_entropy_loss": is_not_finite,
     "trapez|trapz|polynomial|nanmedian.dim": is_not_finite,
-    "polygamma|zeta|nansum|max_pool3d_with_indices": is_not_finite,
+    "polygamma|zeta|max_pool3d_with_indices": is_not_finite,
     "conv|pixel_|native_(layer|group)_norm|aten.batch_norm|addmv|var|std": is_empty,
     # It rounds on the way, where Frit keeps f32.
     "grid_sampler|gru|lstm|rnn|logit|index_(put|add)|scatter": has_halves,
@@ -99,7 +99,7 @@ PASSED_OVER = {
     "searchsorted|bucketize": is_unsorted,
     # Vectors have open signs, tied positions are open, and so is a factor that broke down.
     r"svd\.|eigh|kthvalue|aten.mode|cholesky_ex": lambda *_: True,
-    "cholesky|linalg|geqrf|qr|lu_|solve|det": is_not_finite,
+    "cholesky|linalg|geqrf|qr|[._]lu_|solve|det": is_not_finite,
     # Rounding errors decide what stands in for the missing directions.
     r"geqrf|[._]qr|linalg_cond|pinverse": lacks_rank,
     "matrix_rank|pinv": takes_noise_for_rank,
@@ -110,13 +110,17 @@ PASSED_OVER = {
         not arguments["self"].is_floating_point() and largest(tensors_of(arguments)) > 100
     ),
     "triplet": lambda arguments, _: not arguments["anchor"].is_floating_point(),
-    "lu_": lambda arguments, _: tensors_of(arguments)[0].double().frac().eq(0).all(),
+    "[._]lu_": lambda arguments, _: tensors_of(arguments)[0].double().frac().eq(0).all(),
+    # An infinity has no integer.
+    "nansum": lambda arguments, results: (
+        not results[0].is_floating_point() and arguments["self"].isinf().any()
+    ),
     # Both of its points are zeros, which PyTorch misses by a rounding error.
     "blackman": lambda arguments, _: arguments["window_length"] == 2,
     "trapez|trapz|_unsafe_masked|matrix_rank|pinv": is_empty,
     # Which of the sums overflow depends on their order.
     "trapz|trapez": lambda arguments, _: (
-        not arguments["y"].is_floating_point() and largest([arguments["y"]]) > 2**24
+        not arguments["y"].is_floating_point() and largest([arguments["y"]]) > 2**60
     ),
     # Random edges are unsorted, and equal elements lie on an edge, where rounding picks the bin.
     "histogram": lambda arguments, _: (
@@ -132,10 +136,14 @@ PASSED_OVER = {
     "pad.d_backward": lambda arguments, _: (
         arguments["self"].dim() > len(arguments["padding"]) // 2 + 2
     ),
-    "_cdist_backward": lambda *_: True,
     "_aa": lambda _, results: results[0].shape[-1] == 1,
     "upsample_nearest": has_one_size_or_twice,
 }
+# PyTorch loses digits in these, or lets integers wrap, so its answer in f64 counts too.
+JUDGED_IN_F64 = (
+    "linalg_(cond|householder|tensorsolve)|(poisson_nll|soft_margin)_loss"
+    "|polygamma|ndtr|trapz|trapez"
+)
 
 
 def decode(held, tensors):
@@ -205,14 +213,17 @@ def describe(value):
 
 def agrees_when_wider(name, arguments, index, ours, theirs):
     """For what PyTorch rounds on the way, as it does a batch norm's mean in halves."""
-    if not theirs.is_floating_point():
-        return False
     halves = (torch.float16, torch.bfloat16)
-    for widen in (lambda x: x.float() if x.dtype in halves else x, torch.Tensor.double):
-        exact = call(name, pytree.tree_map_only(torch.Tensor, widen, arguments))
-        if exact is not None and not difference(ours, exact[index].to(theirs.dtype), arguments):
-            return True
-    return False
+    if re.search(JUDGED_IN_F64, name) and theirs.is_floating_point():
+        wide = pytree.tree_map_only(torch.Tensor, torch.Tensor.double, arguments)
+    elif theirs.dtype in halves:
+        wide = pytree.tree_map_only(
+            torch.Tensor, lambda x: x.float() if x.dtype in halves else x, arguments
+        )
+    else:
+        return False
+    exact = call(name, wide)
+    return exact is not None and not difference(ours, exact[index].to(theirs.dtype), arguments)
 
 
 def compare(case, tensors):
@@ -223,6 +234,12 @@ def compare(case, tensors):
     if re.match(r"aten.(arg)?sort", name):
         name = name.replace("default", "stable")
         arguments["stable"] = True
+    # The gradient takes the forward pass's result on trust.
+    if "_cdist_backward" in name:
+        forward = {key: arguments[key] for key in ("x1", "x2", "p")} | {"compute_mode": 2}
+        if (distances := call("aten._cdist_forward.default", forward)) is None:
+            return None
+        arguments["cdist"] = distances[0]
     expected = call(name, pytree.tree_map_only(torch.Tensor, torch.clone, arguments))
     if expected is None or any(
         re.search(ops, name) and applies(arguments, expected)

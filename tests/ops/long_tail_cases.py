@@ -65,6 +65,8 @@ STATISTICS = [
     *calls("cummax cummin", "rows, 1"),
     "aten.logcumsumexp(x, 1)",
     *calls("trapezoid trapz cumulative_trapezoid", "x", "x, v4"),
+    "torch.trapezoid(F.pad(u8, [1, 1]), dx=0.5)",
+    "torch.trapezoid(torch.stack([i32, i32 * 0 + 2**30, i32, i32 * 0 - 2**30, i32]), dim=0)",
     *calls("gradient", "x", "x, dim=[1]", "x, spacing=2, dim=[0]", "x, spacing=[2.0, 3.0]"),
     *calls("gradient", "x, spacing=[2.0], dim=[1]", "v4, spacing=[positive4.cumsum(0)]"),
     "aten.gradient(x, spacing=[positive4.cumsum(0)], dim=[1], edge_order=2)",
@@ -124,7 +126,6 @@ PLACING = [
 GRADIENTS_OF_THE_TAIL = [
     "aten._cdist_backward(square, x, y, 3.0, torch.cdist(x, y, 3.0))",
     "aten._pdist_backward(v3, x, 3.0, F.pdist(x, 3.0))",
-    "torch.trapezoid(F.pad(u8, [1, 1]), dx=0.5)",
     "aten.upsample_linear1d_backward(signal, [9], [2, 4, 4], False)",
     "aten.upsample_trilinear3d_backward(video, [4, 5, 3], [2, 4, 2, 7, 2], True)",
     *calls(

@@ -67,12 +67,11 @@ Value AxisByAxis(const Op& op) {
   const Ints order = InversePermutation(Joined(axes, OtherAxes(axes, x.rank())));
   Sizes shape = Permute(sums.sizes(), order);
   std::vector<Sizes> shapes;
+  Values indices;
   for (int64_t k = 0; k < count; ++k) {
-    Value index = IndicesOf(op)[k];
-    while (const Op* broadcast = index.ProducerIf(kBroadcastTo)) index = broadcast->operand(0);
-    const int64_t own = k - count + index.rank();
+    const Value index = indices.emplace_back(Unbroadcast(IndicesOf(op)[k]));
     shape[axes[k]] = x.dim(axes[k]);
-    if (own < 0 || !Same(index.dim(own), sums.dim(k)) || !Same(index.numel(), sums.dim(k)) ||
+    if (!Same(index.dim(k), sums.dim(k)) || !Same(index.numel(), sums.dim(k)) ||
         CountedAxis(IndicesOf(op)[k], x.dim(axes[k])) || NumElements(shape).estimate() > most) {
       return {};
     }
@@ -84,7 +83,7 @@ Value AxisByAxis(const Op& op) {
     along[axes[k]] = sums.dim(axes[k]);
     const Value start = k + 1 < count ? ScalarLike(x, 0) : OneElementIfFilled(x);
     sums = Call(op.module(), routines::kScatterAlong,
-                {start ? start : x, Reshape(Unbroadcast(IndicesOf(op)[k]), along), sums, axes[k],
+                {start ? start : x, Reshape(indices[k], along), sums, axes[k],
                  shapes[k], "add"});
   }
   return sums;

@@ -48,11 +48,9 @@ template <typename Elements, ScalarOp kCombine, typename Sources = Elements>
     const auto value = given.Get(values, sources != nullptr ? sources[k] : k * source_step);
     elements.Set(result, target, combined(elements.Get(result, target), value));
   }
-  // Neighbouring updates of one run, as in a bag, read and write it once.
-  constexpr int64_t kAtOnce = 4;
-  constexpr bool kKeepsItsBits = !requires { elements.dtype; };
+  constexpr int64_t kFetchedAhead = 8;
   for (int64_t k = 0, fetched = 1; run > 1 && k < count; ++k) {
-    for (; fetched < std::min(k + 2 * kAtOnce, count) && sources != nullptr; ++fetched) {
+    for (; fetched < std::min(k + kFetchedAhead, count) && sources != nullptr; ++fetched) {
       if (targets[fetched] != targets[fetched - 1]) FetchRun(result, targets[fetched], run, width);
       FetchRun(values, sources[fetched], run, value_width);
     }
@@ -61,16 +59,6 @@ template <typename Elements, ScalarOp kCombine, typename Sources = Elements>
         values + (sources != nullptr ? sources[k] : k * source_step) * value_width;
     if (kCombine == ScalarOp::kNone) {
       std::memcpy(to, from, run * width);
-    } else if (kKeepsItsBits && sources != nullptr && k + kAtOnce <= count &&
-               std::count(targets + k, targets + k + kAtOnce, targets[k]) == kAtOnce) {
-      const std::byte* const second = values + sources[++k] * value_width;
-      const std::byte* const third = values + sources[++k] * value_width;
-      const std::byte* const fourth = values + sources[++k] * value_width;
-      for (int64_t i = 0; i < run; ++i) {
-        const auto half =
-            combined(combined(elements.Get(to, i), given.Get(from, i)), given.Get(second, i));
-        elements.Set(to, i, combined(combined(half, given.Get(third, i)), given.Get(fourth, i)));
-      }
     } else {
       for (int64_t i = 0; i < run; ++i)
         elements.Set(to, i, combined(elements.Get(to, i), given.Get(from, i)));

@@ -33,8 +33,8 @@ class IntegerDepthwiseKernel : public runtime::Kernel {
       return (results - 1) * slide.stride + (slide.taps - 1) * slide.dilation + 1;
     };
     const auto band_bytes = [&](int64_t rows) {
-      return (reach(down, rows) * reach(across, across.result) + rows * across.result + taps) *
-             width_ * 4;
+      const int64_t pixels = reach(down, rows) * reach(across, across.result);
+      return ((pixels + taps) * kStripColumns + rows * across.result * width_) * 4;
     };
     // A band should stay in the L1 cache, but each one widens the rows that it shares with the
     // next.

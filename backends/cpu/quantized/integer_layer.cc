@@ -76,8 +76,7 @@ class IntegerProductKernel : public runtime::Kernel {
       const BlockForm form =
           routines_.fill_block(images, {span.matrix, span.first_row, span.rows, start, end, block,
                                         row_sums, span.end_panel - span.first_panel});
-      IntegerProduct product{.block = block,
-                             .form = form,
+      IntegerProduct product{.form = form,
                              .rows = span.rows,
                              .depth = end - start,
                              .strip_bytes = strips_.strip_bytes,

@@ -139,6 +139,19 @@ TEST(IntegerLayer, ConvolvesWithEachWindow) {
   }
 }
 
+// Pixels go eight, four or one at a time, and channels a vector at a time.
+TEST(IntegerLayer, ConvolvesDepthwiseAtEachWidth) {
+  for (const int width : {3, 7, 19}) {
+    for (const char* stride : {"[1,1]", "[2,2]"}) {
+      ByteCase(Substitute("%x: i8[1,10,$0,85], %w: i8[85,3,3,1], %wz: i8[85]", width),
+               Substitute("integer_layer(x=%x, weight=%w, x_zero=-3, weight_zero=%wz, groups=85, "
+                          "pad_before=[1,1], pad_after=[1,1], stride=$0)",
+                          stride))
+          .ExpectSameOnEverySet();
+    }
+  }
+}
+
 // Powers of two leave no rounding but the last, so the bytes must equal the interpreter's.
 TEST(IntegerLayer, GivesBytes) {
   for (const char* result :
@@ -147,17 +160,19 @@ TEST(IntegerLayer, GivesBytes) {
          {"", ", activation='relu'", ", residual=%r, residual_scale=0.5, residual_zero=3",
           ", residual=%r, rounding_dtype=u8, rounding_scale=4, rounding_zero=100, "
           "activation='relu'"}) {
+      for (const int columns : {69, 83, 120}) {
       const ByteCase test(
-          "%x: u8[21,20], %w: i8[83,20], %s: f32[83], %b: f32[83], %r: u8[21,83]",
+          Substitute("%x: u8[21,20], %w: i8[$0,20], %s: f32[$0], %b: f32[$0], %r: u8[21,$0]", columns),
           Substitute(
               "integer_layer(x=%x, weight=%w, x_zero=128, scale=%s, bias=%b, result_scale=2, $0$1)",
               result, stages),
           "%y");
-      for (int column = 0; column < 83; ++column) {
+      for (int column = 0; column < columns; ++column) {
         test.elements(2)[column] = column == 5 ? 0x1p30f : 0x1p-7f;
         test.elements(3)[column] = static_cast<float>(column - 40);
       }
       test.ExpectSameOnEverySet();
+      }
     }
   }
 }

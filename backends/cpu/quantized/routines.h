@@ -126,8 +126,11 @@ struct BytePatchBlock {
   int64_t panels = 1;
 };
 
-// What has been done to a block's bytes, for a processor without dots.
+// Where a block's bytes are, and what has been done to them for a processor without dots.
 struct BlockForm {
+  // In the block, or still in the images if they needed no change.
+  const std::byte* rows = nullptr;
+  int64_t row_stride = 0;
   // See simd/small_product.h. With 0 the bytes are widened.
   int chain = 0;
   uint8_t subtracted = 0;
@@ -135,7 +138,6 @@ struct BlockForm {
 
 // sums = block·panel, or sums += block·panel.
 struct IntegerProduct {
-  const std::byte* block = nullptr;
   BlockForm form;
   int64_t rows = 0;
   int64_t depth = 0;
@@ -160,7 +162,7 @@ struct DepthwiseBand {
   int64_t first_channel = 0;
   // As [taps, channels].
   const int8_t* weights = nullptr;
-  // Room for the band's padded input, its sums and the taps, each as a panel.
+  // Room for a strip of the band's padded input and of the taps, and for a panel of its sums.
   float* scratch = nullptr;
 };
 

@@ -11,6 +11,7 @@ _AVX2 = [
 _AVX512 = [
     "-mavx512f",
     "-mavx512bw",
+    "-mavx512vl",
     "-mavx512vnni",
 ]
 

@@ -52,6 +52,20 @@ FRIT_INLINE int32_t SumLessZero(const std::byte* run, int64_t count, uint8_t zer
   return static_cast<int32_t>(sums[0] + sums[1]) - at * zero;
 }
 
+// Whether each patch is one pixel, and they follow one another as the pixels do.
+FRIT_INLINE bool IsPointwise(const packed::Patches& patches) {
+  const auto is_pointwise = [](const packed::Slide& slide) {
+    return slide.taps == 1 && slide.stride == 1 && slide.result == slide.image;
+  };
+  return is_pointwise(patches.down) && is_pointwise(patches.across);
+}
+
+FRIT_INLINE const uint8_t* FirstPointwiseRun(const ByteImages& images,
+                                             const BytePatchBlock& block) {
+  return images.data + block.first_row * images.patches.channels +
+         block.group * images.patches.group_channels + block.start;
+}
+
 // Each row is followed by 32 bytes of the zero point.
 static void CopyBytePatches(const ByteImages& given, const BytePatchBlock& given_block) {
   const auto [patches, images, flip, zero] = given;
@@ -70,12 +84,8 @@ static void CopyBytePatches(const ByteImages& given, const BytePatchBlock& given
     FillRun(zero, 32, to + depth);
     if (block.row_sums) block.row_sums[row] += SumLessZero(to, depth, zero);
   };
-  const auto is_pointwise = [](const packed::Slide& slide) {
-    return slide.taps == 1 && slide.stride == 1 && slide.result == slide.image;
-  };
-  if (is_pointwise(down) && is_pointwise(across)) {
-    const uint8_t* from =
-        images + block.first_row * channels + block.group * group_channels + block.start;
+  if (IsPointwise(patches)) {
+    const uint8_t* from = FirstPointwiseRun(given, block);
     for (int64_t row = 0; row < block.rows; ++row, from += channels) {
       CopyRun(from, images + num_elements, depth, flip, block.to + row * kBlockStride);
       end_row(row);

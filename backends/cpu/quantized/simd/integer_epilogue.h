@@ -13,11 +13,8 @@ namespace frit::cpu::quantized::FRIT_ISA {
 // These two move the first `count` elements, and touch no other memory.
 template <typename T>
 FRIT_INLINE IntVector LoadSome(const T* from, int64_t count) {
-  T padded[kLanes];
-  if (count < kLanes) [[unlikely]] {
-    for (int lane = 0; lane < kLanes; ++lane) padded[lane] = lane < count ? from[lane] : T{};
-    from = padded;
-  }
+  if (count < kLanes) [[unlikely]]
+    return LoadFew(from, count);
   return sizeof(T) == 1 ? LoadBytes(from) : LoadLanes(from);
 }
 
@@ -25,7 +22,7 @@ template <typename T>
 FRIT_INLINE void StoreSome(IntVector x, T* to, int64_t count) {
   if (count >= kLanes) [[likely]]
     return sizeof(T) == 1 ? StoreBytes(x, to) : StoreLanes(x, to);
-  for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(x[lane]);
+  StoreFew(x, to, count);
 }
 
 FRIT_INLINE IntVector SignExtended(IntVector bytes) { return (bytes << 24) >> 24; }
@@ -53,6 +50,41 @@ struct Quantizer {
   Vector lowest;
   Vector highest;
 };
+
+#if FRIT_LANES == 8 || defined(__AVX512F__)
+#if FRIT_LANES == 8
+#define FRIT_WIDE(name) _mm256_##name
+#else
+#define FRIT_WIDE(name) _mm512_##name
+#endif
+// As a `Quantizer` whose inverse is 1, for four vectors at once.
+struct BytePacker {
+  using Bytes = decltype(FRIT_WIDE(set1_epi8)(0));
+
+  FRIT_INLINE BytePacker Of(const IntegerEpilogue::Steps& steps, float lowest, float highest) {
+    // The packing saturates as for a u8, so an i8 is made 128 more, and less again at the end.
+    const float shift = -steps.lowest;
+    return {Splat(highest - steps.zero),
+            FRIT_WIDE(set1_epi16)(static_cast<int16_t>(steps.zero + shift)),
+            FRIT_WIDE(set1_epi8)(static_cast<char>(static_cast<int>(lowest + shift))),
+            FRIT_WIDE(set1_epi8)(static_cast<char>(static_cast<int>(shift)))};
+  }
+  [[gnu::always_inline]] Bytes operator()(const Vector (&y)[4]) const {
+    const auto whole = [&](int i) { return FRIT_AS(Bytes, ToNearest(most < y[i] ? most : y[i])); };
+    const auto halves = [&](int i) {
+      return FRIT_WIDE(adds_epi16)(FRIT_WIDE(packs_epi32)(whole(i), whole(i + 1)), zeros);
+    };
+    const Bytes mixed = FRIT_WIDE(max_epu8)(FRIT_WIDE(packus_epi16)(halves(0), halves(2)), lowest);
+    return FRIT_AS(Bytes, InOrderAfterPacking(FRIT_AS(IntVector, mixed ^ shifts)));
+  }
+
+  Vector most;
+  Bytes zeros;
+  Bytes lowest;
+  Bytes shifts;
+};
+#undef FRIT_WIDE
+#endif
 
 // One vector of a panel's columns, whose coefficients then stay in registers.
 struct SumsColumn {
@@ -113,7 +145,7 @@ FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
 }
 
 // What most layers of a convolutional network end in: sums scaled to bytes, perhaps with bytes
-// added. Their few channels leave this as costly as the product, so it packs two rows at a time if
+// added. Their few channels leave this as costly as the product, so it packs four vectors at a time if
 // it can.
 template <bool kAddsResidual, bool kRounds>
 [[gnu::noinline]] static void RescalePanel(const IntegerEpilogue& epilogue,
@@ -164,27 +196,24 @@ template <bool kAddsResidual, bool kRounds>
     out += count * stride;
     if (kAddsResidual) residual += count * stride;
   };
+#if FRIT_LANES == 8 || defined(__AVX512F__)
+  const BytePacker packer =
+      BytePacker::Of(epilogue.result_steps, result.lowest[0], result.highest[0]);
+#endif
 #if FRIT_LANES == 8
-  // The packing saturates as for a u8, so an i8 is made 128 more, and less again at the end.
-  const float shift = -epilogue.result_steps.lowest;
-  const Vector most = result.highest - epilogue.result_steps.zero;
-  const __m256i zeros = _mm256_set1_epi16(static_cast<int16_t>(epilogue.result_steps.zero + shift));
-  const __m256i lowest =
-      _mm256_set1_epi8(static_cast<char>(static_cast<int>(result.lowest[0] + shift)));
-  const __m256i shifts = _mm256_set1_epi8(static_cast<char>(static_cast<int>(shift)));
-  const auto halves = [&](int row) {
-    const auto whole = [&](int i) {
-      return _mm256_cvtps_epi32(_mm256_min_ps(most, scaled(row, i)));
-    };
-    return _mm256_adds_epi16(_mm256_packs_epi32(whole(0), whole(1)), zeros);
-  };
   for (; rows >= 2 && columns == kPanelWidth; rows -= 2, advance(2)) {
-    const __m256i mixed =
-        _mm256_max_epu8(_mm256_packus_epi16(halves(0), halves(1)), lowest) ^ shifts;
-    const __m256i bytes =
-        _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
     _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(out + stride), reinterpret_cast<__m128i*>(out),
-                         bytes);
+                         packer({scaled(0, 0), scaled(0, 1), scaled(1, 0), scaled(1, 1)}));
+  }
+#elif defined(__AVX512F__)
+  const __mmask64 kept = ~uint64_t{0} >> (kPanelWidth - columns);
+  for (; rows > 0 && columns == kPanelWidth; --rows, advance(1))
+    _mm512_storeu_si512(out, packer({scaled(0, 0), scaled(0, 1), scaled(0, 2), scaled(0, 3)}));
+  for (; rows > 0 && columns > kLanes; --rows, advance(1)) {
+    const auto some = [&](int i) __attribute__((always_inline)) {
+      return columns > i * kLanes ? scaled(0, i, columns - i * kLanes) : Vector{};
+    };
+    _mm512_mask_storeu_epi8(out, kept, packer({scaled(0, 0), some(1), some(2), some(3)}));
   }
 #endif
   result.inverse = Splat(1);

@@ -25,12 +25,13 @@ template <int kRows, int kVectors, bool kIsExpanded>
     }
   }
   const int64_t strip_bytes = product.strip_bytes;
+  const int64_t row_stride = kHasDots ? product.form.row_stride : kBlockStride;
   for (int64_t left = product.depth; left > 0; left -= 4, x += 4 * Signed::kBytesPerX) {
     if constexpr (kIsExpanded) {
-      AddExpandedLine<Signed>(sums, panel, x, kBlockStride);
+      AddExpandedLine<Signed>(sums, panel, x, row_stride);
       panel += Signed::kStepsPerLine * kStepBytes;
     } else {
-      AddLine<Signed>(sums, panel, strip_bytes, x, kBlockStride);
+      AddLine<Signed>(sums, panel, strip_bytes, x, row_stride);
       panel += kLineBytes;
     }
   }
@@ -41,12 +42,20 @@ template <int kRows, int kVectors, bool kIsExpanded>
 }
 
 static BlockForm FillBlock(const ByteImages& images, const BytePatchBlock& block) {
+  // The products read whole words, and none may lie past the images.
+  if (kHasDots && IsPointwise(images.patches) && images.flip == 0 && block.row_sums == nullptr &&
+      images.patches.group_channels % 4 == 0) {
+    return {reinterpret_cast<const std::byte*>(FirstPointwiseRun(images, block)),
+            images.patches.channels};
+  }
   CopyBytePatches(images, block);
-#if FRIT_HAS_DOTS
-  return {};
-#else
-  return PrepareBlock(block, images.zero);
+  BlockForm form;
+#if !FRIT_HAS_DOTS
+  form = PrepareBlock(block, images.zero);
 #endif
+  form.rows = block.to;
+  form.row_stride = kBlockStride;
+  return form;
 }
 
 static void MultiplyIntegers(const IntegerProduct& product) {
@@ -95,7 +104,7 @@ static void MultiplyIntegers(const IntegerProduct& product) {
         }
       }
       (tile < long_tiles ? long_tile : short_tile)(product, panel,
-                                                   product.block + row * kBlockStride,
+                                                   product.form.rows + row * product.form.row_stride,
                                                    sums + (row - first_row) * kPanelWidth);
       row += short_rows + (tile < long_tiles ? 1 : 0);
     }

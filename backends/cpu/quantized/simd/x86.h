@@ -59,6 +59,30 @@ FRIT_INLINE void StoreBytes(IntVector x, void* to) {
   _mm_storeu_si128(static_cast<__m128i*>(to),
                    _mm512_maskz_cvtepi32_epi8(kAllLanes, FRIT_AS(__m512i, x)));
 }
+// These two move fewer elements than there are lanes, perhaps none.
+FRIT_INLINE __mmask16 FirstLanes(int64_t count) { return (1 << Most(count, 0)) - 1; }
+template <typename T>
+FRIT_INLINE IntVector LoadFew(const T* from, int64_t count) {
+  const __mmask16 lanes = FirstLanes(count);
+  return FRIT_AS(IntVector,
+                 sizeof(T) == 1
+                     ? _mm512_maskz_cvtepu8_epi32(kAllLanes, _mm_maskz_loadu_epi8(lanes, from))
+                     : _mm512_maskz_loadu_epi32(lanes, from));
+}
+template <typename T>
+FRIT_INLINE void StoreFew(IntVector x, T* to, int64_t count) {
+  const __mmask16 lanes = FirstLanes(count);
+  sizeof(T) == 1 ? _mm512_mask_cvtepi32_storeu_epi8(to, lanes, FRIT_AS(__m512i, x))
+                 : _mm512_mask_storeu_epi32(to, lanes, FRIT_AS(__m512i, x));
+}
+// Ties go to the even integer.
+FRIT_INLINE IntVector ToNearest(Vector x) {
+  return FRIT_AS(IntVector, _mm512_maskz_cvtps_epi32(kAllLanes, x));
+}
+// Packing four vectors into one interleaves them, four bytes at a time.
+FRIT_INLINE IntVector InOrderAfterPacking(IntVector x) {
+  return __builtin_shufflevector(x, x, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+}
 // Towards zero. A NaN becomes the lowest integer.
 FRIT_INLINE IntVector ToIntegers(Vector x) {
   return FRIT_AS(IntVector, _mm512_maskz_cvttps_epi32(kAllLanes, x));
@@ -97,6 +121,22 @@ FRIT_INLINE void StoreBytes(IntVector x, void* to) {
         _mm_unpacklo_epi32(_mm256_castsi256_si128(lows), _mm256_extracti128_si256(lows, 1)));
   }
 }
+template <typename T>
+FRIT_INLINE IntVector LoadFew(const T* from, int64_t count) {
+  T padded[kLanes];
+  for (int lane = 0; lane < kLanes; ++lane) padded[lane] = lane < count ? from[lane] : T{};
+  return sizeof(T) == 1 ? LoadBytes(padded) : LoadLanes(padded);
+}
+template <typename T>
+FRIT_INLINE void StoreFew(IntVector x, T* to, int64_t count) {
+  for (int lane = 0; lane < count; ++lane) to[lane] = static_cast<T>(x[lane]);
+}
+#if FRIT_LANES == 8
+FRIT_INLINE IntVector ToNearest(Vector x) { return FRIT_AS(IntVector, _mm256_cvtps_epi32(x)); }
+FRIT_INLINE IntVector InOrderAfterPacking(IntVector x) {
+  return __builtin_shufflevector(x, x, 0, 4, 1, 5, 2, 6, 3, 7);
+}
+#endif
 FRIT_INLINE IntVector ToIntegers(Vector x) {
   return ByParts([=](int part) {
     return _mm256_cvttps_epi32(FRIT_AS(__m256, PartOf(FRIT_AS(IntVector, x), part)));

@@ -83,8 +83,7 @@ Value AxisByAxis(const Op& op) {
     along[axes[k]] = sums.dim(axes[k]);
     const Value start = k + 1 < count ? ScalarLike(x, 0) : OneElementIfFilled(x);
     sums = Call(op.module(), routines::kScatterAlong,
-                {start ? start : x, Reshape(indices[k], along), sums, axes[k],
-                 shapes[k], "add"});
+                {start ? start : x, Reshape(indices[k], along), sums, axes[k], shapes[k], "add"});
   }
   return sums;
 }

@@ -161,17 +161,18 @@ TEST(IntegerLayer, GivesBytes) {
           ", residual=%r, rounding_dtype=u8, rounding_scale=4, rounding_zero=100, "
           "activation='relu'"}) {
       for (const int columns : {69, 83, 120}) {
-      const ByteCase test(
-          Substitute("%x: u8[21,20], %w: i8[$0,20], %s: f32[$0], %b: f32[$0], %r: u8[21,$0]", columns),
-          Substitute(
-              "integer_layer(x=%x, weight=%w, x_zero=128, scale=%s, bias=%b, result_scale=2, $0$1)",
-              result, stages),
-          "%y");
-      for (int column = 0; column < columns; ++column) {
-        test.elements(2)[column] = column == 5 ? 0x1p30f : 0x1p-7f;
-        test.elements(3)[column] = static_cast<float>(column - 40);
-      }
-      test.ExpectSameOnEverySet();
+        const ByteCase test(
+            Substitute("%x: u8[21,20], %w: i8[$0,20], %s: f32[$0], %b: f32[$0], %r: u8[21,$0]",
+                       columns),
+            Substitute("integer_layer(x=%x, weight=%w, x_zero=128, scale=%s, bias=%b, "
+                       "result_scale=2, $0$1)",
+                       result, stages),
+            "%y");
+        for (int column = 0; column < columns; ++column) {
+          test.elements(2)[column] = column == 5 ? 0x1p30f : 0x1p-7f;
+          test.elements(3)[column] = static_cast<float>(column - 40);
+        }
+        test.ExpectSameOnEverySet();
       }
     }
   }

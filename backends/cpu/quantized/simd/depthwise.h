@@ -118,9 +118,9 @@ static void ConvolveDepthwise(const ByteImages& images, const DepthwiseBand& ban
                                                          : ConvolveBand<0, 0>;
   // One vector at a time keeps the widened pixels in the L1 cache.
   for (int64_t column = 0; column < columns; column += kLanes) {
-    const auto widen = columns - column < kLanes                ? WidenBand<false, true>
+    const auto widen = columns - column < kLanes              ? WidenBand<false, true>
                        : images.zero != 0 || images.flip != 0 ? WidenBand<true, true>
-                                                                : WidenBand<true, false>;
+                                                              : WidenBand<true, false>;
     widen(images, band, band.first_channel + column, height, width);
     const auto load = [&](const int8_t* from) {
       return SignExtended(LoadSome(from + column, columns - column));

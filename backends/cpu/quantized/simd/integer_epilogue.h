@@ -145,8 +145,8 @@ FRIT_INLINE auto ScalerFor(const IntegerEpilogue& epilogue) {
 }
 
 // What most layers of a convolutional network end in: sums scaled to bytes, perhaps with bytes
-// added. Their few channels leave this as costly as the product, so it packs four vectors at a time if
-// it can.
+// added. Their few channels leave this as costly as the product, so it packs four vectors at a time
+// if it can.
 template <bool kAddsResidual, bool kRounds>
 [[gnu::noinline]] static void RescalePanel(const IntegerEpilogue& epilogue,
                                            const IntVector (&given_offsets)[kPanelVectors],

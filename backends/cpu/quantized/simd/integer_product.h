@@ -103,9 +103,9 @@ static void MultiplyIntegers(const IntegerProduct& product) {
               product.next_lines + strip * product.strip_bytes + fetched * kLineBytes, 0, 2);
         }
       }
-      (tile < long_tiles ? long_tile : short_tile)(product, panel,
-                                                   product.form.rows + row * product.form.row_stride,
-                                                   sums + (row - first_row) * kPanelWidth);
+      (tile < long_tiles ? long_tile : short_tile)(
+          product, panel, product.form.rows + row * product.form.row_stride,
+          sums + (row - first_row) * kPanelWidth);
       row += short_rows + (tile < long_tiles ? 1 : 0);
     }
     if (product.epilogue)

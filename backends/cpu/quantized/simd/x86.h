@@ -64,10 +64,9 @@ FRIT_INLINE __mmask16 FirstLanes(int64_t count) { return (1 << Most(count, 0)) -
 template <typename T>
 FRIT_INLINE IntVector LoadFew(const T* from, int64_t count) {
   const __mmask16 lanes = FirstLanes(count);
-  return FRIT_AS(IntVector,
-                 sizeof(T) == 1
-                     ? _mm512_maskz_cvtepu8_epi32(kAllLanes, _mm_maskz_loadu_epi8(lanes, from))
-                     : _mm512_maskz_loadu_epi32(lanes, from));
+  return FRIT_AS(IntVector, sizeof(T) == 1 ? _mm512_maskz_cvtepu8_epi32(
+                                                 kAllLanes, _mm_maskz_loadu_epi8(lanes, from))
+                                           : _mm512_maskz_loadu_epi32(lanes, from));
 }
 template <typename T>
 FRIT_INLINE void StoreFew(IntVector x, T* to, int64_t count) {

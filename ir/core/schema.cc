@@ -132,13 +132,15 @@ Arguments Schema::Bind(Arguments leading) const {
 Arguments Schema::BindByName(NamedArguments named) const {
   Arguments bound(parameters_.size());
   std::vector<bool> given(parameters_.size());
-  // Some of ATen's aliases name their tensors `self` and so on, where the op itself does not.
-  const bool is_of_alias =
-      name_.starts_with("aten.") && !named.empty() && named[0].first == "self" && Find("self") < 0;
+  // Some of ATen's aliases name their tensors `self` and so on, where the op itself does not. Later
+  // versions of PyTorch rename `grad` to `grad_output`.
+  const std::string first = named.empty() ? "" : named[0].first;
+  const bool is_renamed = name_.starts_with("aten.") && Find(first) < 0 &&
+                          (first == "self" || (first == "grad_output" && Find("grad") == 0));
   for (size_t position = 0; position < named.size(); ++position) {
     auto& [name, argument] = named[position];
     int index = Find(name);
-    if (index < 0 && is_of_alias && position < parameters_.size() && argument.Is<Value>())
+    if (index < 0 && is_renamed && position < parameters_.size() && argument.Is<Value>())
       index = static_cast<int>(position);
     if (index < 0) {
       std::string known;

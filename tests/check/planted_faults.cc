@@ -54,7 +54,8 @@ bool CopyGradientWrongly(Module& module, const passes::PassContext&) {
 
 bool ScaleBeforeRounding(Module& module, const passes::PassContext&) {
   const std::vector<Op*> ops = module.body().ops();
-  const auto last = std::find_if(ops.rbegin(), ops.rend(), [](Op* op) { return op->Is("quantize"); });
+  const auto last =
+      std::find_if(ops.rbegin(), ops.rend(), [](Op* op) { return op->Is("quantize"); });
   Require(last != ops.rend(), "the program quantises nothing");
   Interpose((*last)->operand(0), Scaled);
   return true;

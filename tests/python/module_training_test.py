@@ -171,6 +171,16 @@ def test_any_change_to_the_module_is_followed():
     assert trainer.state_dict()["a"] == 1
 
 
+def test_a_frozen_weight_that_is_transposed_in_place_is_followed():
+    net, example = Net(lambda net, h: net.mixer(h)), batch()
+    net.mixer = nn.Linear(6, 6).requires_grad_(False)
+    trainer = frit.Trainer(net, optimizer="none")
+    trainer.step(*example)
+    net.mixer.weight.data = net.mixer.weight.data.t()
+    with pytest.warns(match="is frozen but has changed"):
+        assert trainer.step(*example) == pytest.approx(net(*example).item(), rel=1e-4)
+
+
 def test_pythons_own_random_numbers_get_a_warning():
     with pytest.warns(match="Python's or NumPy's generator"):
         frit.Trainer(Net(lambda _, h: h if random.random() < 2 else -h)).step(*batch())

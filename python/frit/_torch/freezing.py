@@ -7,6 +7,7 @@ writing. With no other copy, that state costs nothing and moves nothing.
 
 import ctypes
 import functools
+from typing import Any
 
 import numpy
 import torch
@@ -37,9 +38,10 @@ def _may_have_other_writers(weight: torch.Tensor) -> bool:
     return is_held or not storage.resizable() or is_shared or storage.nbytes() == 0
 
 
-def _identity(weight: torch.Tensor) -> tuple[int, int, int]:
+def _identity(weight: torch.Tensor) -> tuple[Any, ...]:
     version = 0 if weight.is_inference() else weight._version
-    return torch._C._data_address(weight), weight.storage_offset(), version
+    view = weight.storage_offset(), weight.shape, weight.stride(), weight.dtype
+    return torch._C._data_address(weight), view, version
 
 
 class _Watch:
@@ -74,7 +76,9 @@ def fingerprint(weight: torch.Tensor, options: Options) -> bytes:
     # In the order of memory, which needs no copy.
     order = sorted(range(weight.dim()), key=weight.stride, reverse=True)
     array = _native.view([_gpus.on_host(weight.detach().permute(order))], ["a weight"])
-    checksums = _native.checksums(array, options)
+    # The same bytes in another layout are other elements.
+    layout = [axis for axis in order if weight.size(axis) > 1], weight.shape, weight.dtype
+    checksums = _native.checksums(array, options) + repr(layout).encode()
     del array
     if not _may_have_other_writers(weight):
         storage._frit_watch = _Watch(weight, checksums)

@@ -243,7 +243,9 @@ def _choose_nodes(graph: torch.fx.Graph, trials: _Trials, strict: bool) -> set[N
             except Error as error:
                 if node.target in STRIDED:
                     _leave_storage_to_pytorch(node, taken)
-                refused.setdefault((str(node.target), str(error)), {})[location_of(node)] = None
+                name = str(node.target)
+                why = str(error).removeprefix(f"{name}: ")
+                refused.setdefault((name, why), {})[location_of(node)] = None
     lines = [f"{name} at {', '.join(places)}: {why}" for (name, why), places in refused.items()]
     if strict and refused:
         raise UnsupportedError("\n  ".join(["these ops are not supported:", *lines]))

@@ -94,9 +94,15 @@ Value Linspace(const Op& op) {
 }
 
 Value Logspace(const Op& op) {
+  const DType dtype = DTypeOr(op, DType::kF32);
+  // PyTorch converts both ends to the result's dtype, unless there is only one step.
+  const bool moves_ends = (!IsFloat(dtype) || IsHalf(dtype)) && op["steps"].size() > 1;
+  const auto end = [&](std::string_view name) {
+    return moves_ends ? Argument(ElementWithin(op, name, dtype)) : op[name];
+  };
   const Value exponents = Call(op.module(), "aten.linspace.default",
-                               {op["start"], op["end"], op["steps"], DType::kF64});
-  return Cast(Pow(op["base"].real(), exponents), DTypeOr(op, DType::kF32));
+                               {end("start"), end("end"), op["steps"], DType::kF64});
+  return Cast(Pow(op["base"].real(), exponents), dtype);
 }
 
 Value Eye(const Op& op) {

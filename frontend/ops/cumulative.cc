@@ -53,8 +53,8 @@ Values RunningProduct(const Op& op) {
 Value CumulativeProduct(const Op& op) {
   const Value x = Summand(op);
   const Ints axes = ReducedAxes(x, op["dim"]);
-  return axes.empty() ? x
-                      : Cast(Call(op.module(), "running_product", {Widen(x), axes[0]}), x.dtype());
+  if (axes.empty() || Same(x.dim(axes[0]), 1)) return x;
+  return Cast(Call(op.module(), "running_product", {Widen(x), axes[0]}), x.dtype());
 }
 
 // Gives positions. The later of a tie wins, and so does a NaN.

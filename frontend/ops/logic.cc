@@ -119,11 +119,13 @@ const bool kRegistered = [] {
       "Scalar",
       BinaryOf<ScalarOp::kXor>);
   ExactBinary(
-      "bitwise_left_shift.Tensor|bitwise_left_shift.Tensor_Scalar|__lshift__.Tensor|"
+      "bitwise_left_shift.Tensor|bitwise_left_shift.Tensor_Scalar|"
+      "bitwise_left_shift.Scalar_Tensor|__lshift__.Tensor|"
       "__lshift__.Scalar",
       BinaryOf<ScalarOp::kShiftLeft>);
   ExactBinary(
-      "bitwise_right_shift.Tensor|bitwise_right_shift.Tensor_Scalar|__rshift__.Tensor|"
+      "bitwise_right_shift.Tensor|bitwise_right_shift.Tensor_Scalar|"
+      "bitwise_right_shift.Scalar_Tensor|__rshift__.Tensor|"
       "__rshift__.Scalar",
       BinaryOf<ScalarOp::kShiftRight>);
   Pointwise("logical_not", kExact, [](Value x) { return ~Cast(x, DType::kBool); });

@@ -192,7 +192,6 @@ Values HistogramOf(const Op& op, Value points) {
   Sizes shape;
   Value cells = Fill(op.module(), {points.dim(0)}, 0, DType::kI64);
   Value is_inside = Fill(op.module(), {}, true, DType::kBool);
-  Value volumes = ScalarLike(points, 1);
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Value own = edges[axis];
     Require(own.rank() == 1 && own.dim(0) > 1,
@@ -202,14 +201,18 @@ Values HistogramOf(const Op& op, Value points) {
     cells = cells * count + Min(Aten("bucketize.Tensor", {x, own, false, true}) - 1, count - 1);
     is_inside =
         is_inside & GreaterEqual(x, Narrow(own, 0, 0, 1)) & LessEqual(x, Narrow(own, 0, count, 1));
-    volumes = volumes * Along(Aten("diff.default", {own}), axis, rank);
   }
   const Value weight = op["weight"].value();
   Value counts =
       Reshape(CountInBins(cells, is_inside, weight ? Flatten(weight) : ScalarLike(points, 1),
                           NumElements(shape)),
               shape);
-  if (Flag(op, "density")) counts = counts / Sum(counts, Iota(rank)) / volumes;
+  if (Flag(op, "density")) {
+    counts = counts / Sum(counts, Iota(rank));
+    // One width at a time, since a cell's volume may underflow.
+    for (int64_t axis = 0; axis < rank; ++axis)
+      counts = counts / Along(Aten("diff.default", {edges[axis]}), axis, rank);
+  }
   edges.insert(edges.begin(), counts);
   std::ranges::transform(edges, edges.begin(), Detached);
   return edges;

@@ -66,6 +66,14 @@ def _has_infinite_singular_values(sample: Sample, edge: str, _) -> bool:
     return edge == "masked" and any(order in (2, -2, "nuc") for order in orders)
 
 
+def _has_tied_singular_values(sample: Sample, edge: str, tensors: Tensors) -> bool:
+    orders = [*sample.given.args[:1], sample.given.kwargs.get("ord")]
+    reads_the_least = sample.op.endswith(("nuc", "svdvals")) or any(
+        order in (-2, "nuc") for order in orders
+    )
+    return reads_the_least and _has_tied_gradient(sample, edge, tensors)
+
+
 def _has_tied_gradient(_, edge: str, tensors: Tensors) -> bool:
     return edge in ("zeros", "ties", "masked") and tensors[0].requires_grad
 
@@ -150,7 +158,11 @@ _EXCLUSIONS = [
         "(linalg.)?(householder_product|ormqr|lu_solve)",
         _has_grown_gradient,
     ),
-    ("a singular value of zero leaves the gradient open", "norm.nuc", _has_tied_gradient),
+    (
+        "a singular value of zero leaves the gradient open",
+        r"norm\.nuc|linalg\.(svdvals|(matrix_)?norm.*)",
+        _has_tied_singular_values,
+    ),
     (
         "the algorithm decides which results an infinity makes NaN",
         r"fft\.i?[rh]?fft.?|i?stft",
@@ -200,7 +212,7 @@ _EXCLUSIONS = [
 
 def has_open_strides(sample: Sample) -> bool:
     """The first may ask for strides that overlap. PyTorch traces the rest with other strides."""
-    return sample.op.endswith("empty_strided") or sample.op.startswith(("unique", "ldexp"))
+    return sample.op.endswith("empty_strided") or sample.op.startswith(("unique", "ldexp", "lcm"))
 
 
 def is_excluded(sample: Sample, edge: str, tensors: Tensors) -> bool:

@@ -73,6 +73,7 @@ LOGIC = [
     *calls("bitwise_and bitwise_or bitwise_xor", "u8, i8", "mask, other_mask", "i32, 6", "6, i32"),
     *calls("__and__ __or__ __xor__", "mask, other_mask", "i64, 5"),
     *calls("bitwise_left_shift bitwise_right_shift __lshift__ __rshift__", "i8, 2", "i32, u8 % 9"),
+    *calls("bitwise_left_shift bitwise_right_shift", "100, i32 % 9"),
     *calls("logical_and logical_or logical_xor", "s, s_column", "i8, mask"),
     *calls("maximum minimum fmax fmin", "s, s_column", "u8, i8"),
     *calls("max.other min.other clamp_min.Tensor clamp_max.Tensor", "x, i32"),

@@ -43,6 +43,8 @@ TAPERS_AND_RANGES = [
     *calls("fft_fftfreq fft_rfftfreq", "5", "6, 0.5"),
     *calls("fft_fftshift fft_ifftshift", "x", "x, [0]"),
     "aten.logspace(0, 2, 4, 2.0)",
+    "aten.logspace(4.3, 2.9, 3, 2.0, dtype=torch.int64)",
+    "aten.logspace(4.3, 2.9, 1, 2.0, dtype=torch.int64)",
     *calls("tril_indices triu_indices", "3, 4, 1"),
     "aten.new_empty_strided(x, [2, 3], [1, 2]).fill_(2)",
 ]
@@ -50,6 +52,7 @@ TAPERS_AND_RANGES = [
 # `run_decompositions` fails on the first, and gives the second private ops that Frit lacks.
 AS_EXPORTED = [
     *calls("linspace logspace", "half64.float(), 2, 3", "1, five, 3", "half64.float(), five, 3"),
+    "torch.histogramdd(w45 * 1e-10, [2] * 5, density=True)[0].isnan()",
     *calls("histogramdd", "w45[:, :2], [2, 3]", "w45[:, :2], [tenths * 9, tenths * 7]"),
 ]
 

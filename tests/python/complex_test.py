@@ -117,3 +117,10 @@ def test_complex_weights_train_as_in_eager(exports):
         optimizer.step()
         assert trainer.step(x) == pytest.approx(loss.item(), rel=1e-4)
     torch.testing.assert_close(trainer.state_dict(), module.state_dict(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("join", [torch.complex, torch.polar])
+def test_parts_of_two_dtypes_are_refused_as_in_eager(join):
+    program = torch.export.export(Function(lambda x: join(x, x.double())), (torch.ones(2),))
+    with pytest.raises(frit.Error, match="two tensors of one float dtype"):
+        frit.compile(program)

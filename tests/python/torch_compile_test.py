@@ -61,6 +61,8 @@ def test_a_multilabel_margin_ignores_the_labels_after_minus_one(reduction):
     with torch.no_grad():
         x = torch.randn(3, 4)
         close(compiled(loss)(x), loss(x))
+        x[0, 2:] = -torch.inf
+        close(compiled(loss)(x), loss(x))
 
 
 @pytest.fixture
@@ -276,3 +278,8 @@ def test_two_ranks_train_as_one_process_does(tmp_path):
         subprocess.run([sys.executable, *launcher, *script], env=environment, check=True)
     for rank in (0, 1):
         close(torch.load(tmp_path / f"{rank}.pt"), torch.load(tmp_path / "alone.pt"))
+
+
+def test_a_number_is_shifted_by_a_tensor():
+    counts = torch.arange(5)
+    close(compiled(lambda n: (1 << n) + (64 >> n))(counts), (1 << counts) + (64 >> counts))

@@ -142,6 +142,16 @@ Results OfTwo(const Call& call) {
   return z.Give(kFormula(z[0], z[1]));
 }
 
+template <Complex (*kFormula)(Complex, Complex)>
+Results OfTwoReals(const Call& call) {
+  Require(call.inputs.size() == 2, "it needs two arguments");
+  const Value first = call.inputs[0].argument.value();
+  const Value second = call.inputs[1].argument.value();
+  Require(IsFloat(first.dtype()) && first.dtype() == second.dtype(),
+          "it needs two tensors of one float dtype, not ", first, " and ", second);
+  return OfTwo<kFormula>(call);
+}
+
 Results Power(const Call& call) {
   constexpr double kLargestWhole = 16;
   const Promoted z(call, 2);
@@ -243,8 +253,8 @@ Rules ElementwiseRules() {
 }
 
 Rules ConversionRules() {
-  return {{"complex", OfTwo<FromParts>},
-          {"polar", OfTwo<FromPolar>},
+  return {{"complex", OfTwoReals<FromParts>},
+          {"polar", OfTwoReals<FromPolar>},
           {"imag", OnePart<kImaginary>},
           {"view_as_complex view_as_complex_copy", AsComplex},
           {"view_as_real view_as_real_copy",

@@ -356,6 +356,11 @@ class AtenImporter {
     const Values results =
         is_complex_ ? Values{ComplexCall().Build().at(0).value} : Create().results();
     Require(!results.empty(), "it has no result");
+    // Eager refuses to convert these results, but export does not notice.
+    const std::string_view symbol = AtenSymbolOf(name_);
+    Require(results[0].dtype() == target.type().dtype ||
+                (symbol != "multinomial" && symbol != "complex" && symbol != "polar"),
+            "'out' must have the dtype of ", results[0]);
     const Value updated = Cast(results[0], target.type().dtype);
     if (updated.sizes() != target.type().shape) Unsupported("it resizes a tensor in place");
     scope_.Adopt(OutputName(), updated);

@@ -28,8 +28,9 @@ def _multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[
     counts = (labels < 0).cumsum(1) == 0
     labels = torch.where(counts, labels, 0)
     is_target = torch.zeros_like(labels).scatter_add(1, labels, counts.long()) > 0
-    margins = (1 - rows.gather(1, labels)[:, :, None] + rows[:, None, :]).relu()
-    terms = torch.where(counts[:, :, None] & ~is_target[:, None, :], margins, 0)
+    margins = 1 - rows.gather(1, labels)[:, :, None] + rows[:, None, :]
+    # Unlike relu, this drops a NaN, as eager does.
+    terms = torch.where(counts[:, :, None] & ~is_target[:, None, :] & (margins > 0), margins, 0)
     losses = (terms.sum((1, 2)) / rows.size(1)).reshape(x.shape[:-1])
     reduce = (torch.clone, torch.mean, torch.sum)[reduction]
     return reduce(losses), is_target.to(x.dtype).reshape(target.shape)

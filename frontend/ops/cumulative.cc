@@ -116,10 +116,14 @@ Value Trapezoid(const Op& op) {
     x = Reshape(x, Joined(Sizes(std::max<int64_t>(y.rank() - x.rank(), 0), 1), x.sizes()));
     widths = Neighbours(x, axis, "sub.Tensor");
   }
-  const Value areas =
-      Aten("div.Tensor", {Aten("mul.Tensor", {Neighbours(y, axis, "add.Tensor"), widths}), 2});
-  if (kIsCumulative) return Aten("cumsum.default", {areas, axis});
-  const Value total = Aten("sum.dim_IntList", {areas, Ints{axis}});
+  const Value doubled = Aten("mul.Tensor", {Neighbours(y, axis, "add.Tensor"), widths});
+  const auto halved = [](Value x) { return Aten("div.Tensor", {x, 2}); };
+  const auto summed = [&](Value x) {
+    return kIsCumulative ? Aten("cumsum.default", {x, axis})
+                         : Aten("sum.dim_IntList", {x, Ints{axis}});
+  };
+  // Integers are summed while they are exact, and floats where they overflow less.
+  const Value total = IsFloat(doubled.dtype()) ? summed(halved(doubled)) : halved(summed(doubled));
   return is_widened ? Cast(total, DType::kF32) : total;
 }
 

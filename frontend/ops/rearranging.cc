@@ -130,7 +130,8 @@ Value SumToSize(const Op& op) {
   Ints axes = Iota(x.rank());
   std::erase_if(axes,
                 [&](int64_t axis) { return axis >= extra && shape[axis - extra] == x.dim(axis); });
-  return axes.empty() ? x : Reshape(Aten("sum.dim_IntList", {x, axes}), shape);
+  // For a shape with no axes PyTorch always sums, which widens integers.
+  return axes.empty() && !shape.empty() ? x : Reshape(Aten("sum.dim_IntList", {x, axes}), shape);
 }
 
 template <bool kIsLower>

@@ -90,6 +90,12 @@ PASSED_OVER = {
     "conv|pixel_|native_(layer|group)_norm|aten.batch_norm|addmv|var|std": is_empty,
     # It rounds on the way, where Frit keeps f32.
     "grid_sampler|gru|lstm|rnn|logit|index_(put|add)|scatter": has_halves,
+    # Its eps is 0 in f16, and large integers are infinite.
+    "cosine_similarity": lambda arguments, results: (
+        results[0].dtype == torch.float16 and len(floats_of(arguments)) < 2
+    ),
+    # Its exponential overflows, where the loss does not.
+    "soft_margin_loss": lambda _, results: results[0].isinf().any(),
     r"isin\.": lambda arguments, _: arguments["assume_unique"],
     # The root magnifies any rounding.
     r"\.norm|vector_norm": lambda arguments, _: (
@@ -141,8 +147,8 @@ PASSED_OVER = {
 }
 # PyTorch loses digits in these, or lets integers wrap, so its answer in f64 counts too.
 JUDGED_IN_F64 = (
-    "linalg_(cond|householder|tensorsolve)|(poisson_nll|soft_margin)_loss"
-    "|polygamma|ndtr|trapz|trapez"
+    "linalg_(cond|householder|tensorsolve|svdvals)|poisson_nll_loss"
+    "|geqrf|polygamma|ndtr|trapz|trapez"
 )
 
 
@@ -234,12 +240,13 @@ def compare(case, tensors):
     if re.match(r"aten.(arg)?sort", name):
         name = name.replace("default", "stable")
         arguments["stable"] = True
-    # The gradient takes the forward pass's result on trust.
-    if "_cdist_backward" in name:
-        forward = {key: arguments[key] for key in ("x1", "x2", "p")} | {"compute_mode": 2}
-        if (distances := call("aten._cdist_forward.default", forward)) is None:
+    # These gradients take the forward pass's result on trust.
+    if found := re.search("_([cp]dist)_backward", name):
+        forward = {key: x for key, x in arguments.items() if key not in ("grad", found[1])}
+        forward |= {"compute_mode": 2} if found[1] == "cdist" else {}
+        if (distances := call(f"aten._{found[1]}_forward.default", forward)) is None:
             return None
-        arguments["cdist"] = distances[0]
+        arguments[found[1]] = distances[0]
     expected = call(name, pytree.tree_map_only(torch.Tensor, torch.clone, arguments))
     if expected is None or any(
         re.search(ops, name) and applies(arguments, expected)

@@ -101,7 +101,7 @@ REARRANGING = [
     *calls("dstack column_stack block_diag", "[x, y]"),
     "aten.cartesian_prod([v3, v4])",
     "aten._chunk_cat([x, y], 0, 2)",
-    "aten.sum_to_size(cube, [1, 4])",
+    *calls("sum_to_size", "cube, [1, 4]", "i32.max(), []"),
 ]
 
 PLACING = [

@@ -85,3 +85,10 @@ frit_cc_test(
         "//ir/text",
     ],
 )
+
+frit_cc_test(
+    name = "guesses_test",
+    size = "small",
+    srcs = ["guesses_test.cc"],
+    deps = [":guesses"],
+)

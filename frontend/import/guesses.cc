@@ -76,7 +76,7 @@ bool Guesses::Revise(const Symbols& symbols, const std::vector<std::string>& ope
   const std::vector<Symbol> list = symbols.list();
   // Each size from data may need tries of its own.
   const size_t num_counts = std::ranges::count_if(list, &Symbol::is_from_data);
-  if (open.empty() || tried_.size() >= kMaxImports + kMaxGuardsRevisited * num_counts) return false;
+  if (open.empty() || ++failures_ >= kMaxImports + kMaxGuardsRevisited * num_counts) return false;
   const std::vector<SizeGuard> all = symbols.guards();
   std::span<const SizeGuard> guards = all;
   for (; !guards.empty() && all.size() - guards.size() < kMaxGuardsRevisited;

@@ -27,6 +27,8 @@ class Guesses {
  private:
   std::map<std::string, int64_t> hints_;
   std::set<Ints> tried_;
+  // More than `tried_` holds, if an import does not take the hints that it is given.
+  size_t failures_ = 0;
 };
 
 // Calls `import` again with other hints for its sizes from data, for as long as it fails on them.

@@ -72,8 +72,10 @@ Sizes SliceShape(const Op& op) {
         return step > 0 ? first >= 0 && last < limit : last >= 0 && first < limit;
       return is_inside(first) && is_inside(last);
     };
-    Require(reach >= -kMaxElements && reach <= kMaxElements && ends_are_inside(),
-            "reaches outside axis ", axis, " of ", op.operand(0));
+    // So that adding the two does not overflow.
+    const auto is_small = [](__int128 n) { return n >= -kMaxElements && n <= kMaxElements; };
+    Require(is_small(reach) && is_small(first.hint()) && ends_are_inside(), "reaches outside axis ",
+            axis, " of ", op.operand(0));
   }
   return sizes;
 }

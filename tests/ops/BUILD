@@ -15,6 +15,6 @@ frit_py_test(
 
 filegroup(
     name = "cases",
-    srcs = glob(["*.py"]),
+    srcs = glob(["*.py"]) + ["//benchmarks:ops/cases.py"],
     visibility = ["//tests:__subpackages__"],
 )
